@@ -1,0 +1,71 @@
+"""The devices and code targets that the tests run on."""
+
+import os
+
+import pytest
+
+import cl_core as cl
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device",
+        action="append",
+        metavar="SELECTOR",
+        help="a device to test on; may be repeated (default: the default device and 'baseline')",
+    )
+    parser.addoption(
+        "--require-all",
+        action="store_true",
+        help="fail, rather than skip, a test whose driver or tool is missing",
+    )
+
+
+def _resolve(selector):
+    if selector == "default":
+        return cl.device()
+    with cl.use_device(selector):
+        return cl.device()
+
+
+def pytest_generate_tests(metafunc):
+    selectors = metafunc.config.getoption("--device") or ["default", "baseline"]
+    if "target" in metafunc.fixturenames:
+        pairs = [
+            (selector, target)
+            for selector in selectors
+            for target in ("spirv", "opencl-c")
+            if target == "opencl-c" or "spirv" in _resolve(selector).features
+        ]
+        metafunc.parametrize(("device", "target"), pairs, indirect=True)
+    elif "device" in metafunc.fixturenames:
+        metafunc.parametrize("device", selectors, indirect=True)
+
+
+@pytest.fixture
+def device(request):
+    """Each device under test, current for the length of the test."""
+    chosen = _resolve(request.param)
+    with cl.use_device(chosen):
+        yield chosen
+        cl.synchronize()
+
+
+@pytest.fixture
+def target(request, device, monkeypatch):
+    """Each code target that each device takes, as the default of every kernel."""
+    monkeypatch.setitem(os.environ, "CL_COMPILER_TARGET", request.param)
+    return request.param
+
+
+@pytest.fixture
+def require(request):
+    """`require(found, "what")` skips the test if `found` is false, or fails it under --require-all."""
+
+    def check(found, what):
+        if not found:
+            stop = pytest.fail if request.config.getoption("--require-all") else pytest.skip
+            stop(f"{what} is not installed")
+        return found
+
+    return check
