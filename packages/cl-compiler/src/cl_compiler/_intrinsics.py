@@ -1,0 +1,109 @@
+"""The functions that mean something only inside a kernel.
+
+The compiler replaces each call through its table. When CPython runs a kernel, the call goes to the method of
+the same name of the running work-item.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from numpy.typing import DTypeLike, NDArray
+
+_T = TypeVar("_T")
+
+running_item: ContextVar[Any] = ContextVar("running_item")
+
+
+def forward(name: str, *arguments: Any) -> Any:
+    """Hand a call to the work-item that CPython is running."""
+    item = running_item.get(None)
+    if item is None:
+        raise RuntimeError(f"{name}() can only be called inside a kernel")
+    return getattr(item, name)(*arguments)
+
+
+class Const:
+    """As a parameter's annotation: its value is fixed at compile time, and each new value compiles anew."""
+
+
+def global_id(axis: int | None = None) -> int:
+    """This work-item's position in the launch. The last axis varies fastest; rank 1 may omit the axis."""
+    return int(forward("global_id", axis))
+
+
+def local_id(axis: int | None = None) -> int:
+    """This work-item's position in its work-group."""
+    return int(forward("local_id", axis))
+
+
+def group_id(axis: int | None = None) -> int:
+    """The position of this work-group in the launch."""
+    return int(forward("group_id", axis))
+
+
+def global_size(axis: int | None = None) -> int:
+    """The `global_size` of the launch."""
+    return int(forward("global_size", axis))
+
+
+def local_size(axis: int | None = None) -> int:
+    """The size of a work-group."""
+    return int(forward("local_size", axis))
+
+
+def num_groups(axis: int | None = None) -> int:
+    """The number of work-groups."""
+    return int(forward("num_groups", axis))
+
+
+def barrier() -> None:
+    """Wait for the whole work-group, and make its writes to local and global memory visible within it."""
+    forward("barrier")
+
+
+def local_array(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """An uninitialised array that the work-group shares, one for each call site and chain of callers.
+
+    Each extent is a constant, or arithmetic on integer arguments, shapes and sizes of the launch.
+    """
+    array: NDArray[Any] = forward("local_array", shape, dtype)
+    return array
+
+
+def unroll(iterable: Iterable[_T]) -> Iterable[_T]:
+    """Mark a loop to be unrolled at compile time, so that its variable is a constant in each round."""
+    return iterable
+
+
+def has_feature(name: str) -> bool:
+    """Whether the device has a feature, as a compile-time constant."""
+    return bool(forward("has_feature", name))
+
+
+def launch_rank() -> int:
+    """The number of axes of the launch, as a compile-time constant."""
+    return int(forward("launch_rank"))
+
+
+def launch_argument(position: int) -> Any:
+    """An argument of the kernel itself, from any helper."""
+    return forward("launch_argument", position)
+
+
+def stop_unless(condition: object) -> None:
+    """End this work-item as padding unless the condition holds. It still reaches every barrier."""
+    forward("stop_unless", condition)
+
+
+def read_only(array: _T) -> _T:
+    """A view of an array through which any write is refused."""
+    view: _T = forward("read_only", array)
+    return view
+
+
+def constant_call(function: Callable[..., _T], *arguments: Any) -> _T:
+    """Call a pure host function at compile time, on arguments that are known then."""
+    return function(*arguments)

@@ -1,0 +1,143 @@
+"""The operations of the IR, each with one meaning on every device."""
+
+import enum
+
+
+class Op(enum.Enum):
+    """A pure operation. Operands have one type, which is the result's too, unless stated."""
+
+    __hash__ = object.__hash__
+
+    # Integers wrap. Floats round once for each operation, unless the kernel allows contraction.
+    ADD = "add"
+    SUB = "sub"
+    MUL = "mul"
+    NEG = "neg"
+    # Truncating, for integers, where the divisor must be nonzero and the quotient must fit.
+    DIV = "div"
+    REM = "rem"
+    # Integers only, with NumPy's meaning for every input: x // 0 == x % 0 == 0. The passes lower these.
+    FLOOR_DIV = "floor_div"
+    FLOOR_MOD = "floor_mod"
+    # Integers only.
+    MIN = "min"
+    MAX = "max"
+    # Integers or BOOL.
+    AND = "and"
+    OR = "or"
+    XOR = "xor"
+    NOT = "not"
+    # The count must lie in [0, bits). SHR keeps the sign of a signed type.
+    SHL = "shl"
+    SHR = "shr"
+    # These give BOOL. With a NaN, only NE is true. BOOL operands allow EQ and NE alone.
+    EQ = "eq"
+    NE = "ne"
+    LT = "lt"
+    LE = "le"
+    # (BOOL condition, if true, if false), of any type.
+    SELECT = "select"
+    # To any type but BOOL. Between integers it wraps; to a float it rounds to nearest even; from a float to
+    # an integer it truncates and saturates, and NaN gives 0.
+    CONVERT = "convert"
+    # Between types of one width.
+    BITCAST = "bitcast"
+    # F32 or F64 to the U16 bits of the nearest float16, and such bits to F32.
+    PACK_HALF = "pack_half"
+    UNPACK_HALF = "unpack_half"
+
+
+class Builtin(enum.Enum):
+    """A pure function of OpenCL's library, by its OpenCL C name. Operands and result have one type."""
+
+    __hash__ = object.__hash__
+
+    ACOS = "acos"
+    ACOSH = "acosh"
+    ASIN = "asin"
+    ASINH = "asinh"
+    ATAN = "atan"
+    ATAN2 = "atan2"
+    ATANH = "atanh"
+    CBRT = "cbrt"
+    CEIL = "ceil"
+    COPYSIGN = "copysign"
+    COS = "cos"
+    COSH = "cosh"
+    COSPI = "cospi"
+    ERF = "erf"
+    ERFC = "erfc"
+    EXP = "exp"
+    EXP2 = "exp2"
+    EXPM1 = "expm1"
+    FABS = "fabs"
+    FLOOR = "floor"
+    FMA = "fma"
+    FMAX = "fmax"
+    FMIN = "fmin"
+    FMOD = "fmod"
+    HYPOT = "hypot"
+    LGAMMA = "lgamma"
+    LOG = "log"
+    LOG10 = "log10"
+    LOG1P = "log1p"
+    LOG2 = "log2"
+    NEXTAFTER = "nextafter"
+    POW = "pow"
+    REMAINDER = "remainder"
+    RINT = "rint"
+    RSQRT = "rsqrt"
+    SIN = "sin"
+    SINH = "sinh"
+    SINPI = "sinpi"
+    SQRT = "sqrt"
+    TAN = "tan"
+    TANH = "tanh"
+    TGAMMA = "tgamma"
+    TRUNC = "trunc"
+    # (float, I32) to float, and float to I32.
+    LDEXP = "ldexp"
+    ILOGB = "ilogb"
+    # Integers.
+    CLZ = "clz"
+    MUL_HI = "mul_hi"
+    POPCOUNT = "popcount"
+
+
+class Geometry(enum.Enum):
+    """What a work-item can ask about its launch, padding included. Launches have no global offset."""
+
+    GLOBAL_ID = "global_id"
+    LOCAL_ID = "local_id"
+    GROUP_ID = "group_id"
+    LOCAL_SIZE = "local_size"
+    NUM_GROUPS = "num_groups"
+
+
+class AtomicOp(enum.Enum):
+    """A relaxed read-modify-write with device scope, on a 32- or 64-bit integer."""
+
+    ADD = "add"
+    SUB = "sub"
+    MIN = "min"
+    MAX = "max"
+    AND = "and"
+    OR = "or"
+    XOR = "xor"
+    EXCHANGE = "exchange"
+    # (expected, value)
+    COMPARE_EXCHANGE = "compare_exchange"
+
+
+class SubGroupOp(enum.Enum):
+    """A query of the sub-group, or an exchange within it."""
+
+    SIZE = "size"
+    ID = "id"
+    COUNT = "count"
+    LANE = "lane"
+    BARRIER = "barrier"
+    # (value, U32 lane)
+    SHUFFLE = "shuffle"
+    ALL = "all"
+    ANY = "any"
