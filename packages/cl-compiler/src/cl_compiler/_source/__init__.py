@@ -1,0 +1,53 @@
+"""Find the syntax tree of a function, wherever it was defined."""
+
+from __future__ import annotations
+
+import ast
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import FunctionType
+
+from cl_compiler._errors import Refusal
+from cl_compiler._source import matching, texts
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    """A function's syntax. Only the names of its parameters and its body are meaningful.
+
+    Columns count UTF-8 bytes, as everywhere in `ast`. The tree is shared, so nobody may change it.
+    """
+
+    node: ast.FunctionDef | ast.Lambda
+    file: str
+    lines: Sequence[str] = ()
+
+    def line(self, number: int) -> str:
+        """The text of a line without its line end, or "" if it is unknown."""
+        return self.lines[number - 1].rstrip("\r\n") if 0 < number <= len(self.lines) else ""
+
+
+# By identity, since code objects from different files can be equal.
+_known: dict[int, Definition] = {}
+
+
+def definition(function: FunctionType) -> Definition:
+    """The syntax of the code that `function` runs, even if its file has changed since."""
+    code = function.__code__
+    found = _known.get(id(code))
+    if found is None:
+        found = _known[id(code)] = find(function)
+        weakref.finalize(code, _known.pop, id(code), None).atexit = False
+    return found
+
+
+def find(function: FunctionType) -> Definition:
+    """Take the first text that compiles to the function's code."""
+    code = function.__code__
+    if code.co_flags & matching.ASYNC_FLAGS:
+        raise Refusal(f"a kernel cannot use the async function {code.co_name}", "Define it with a plain def.")
+    for lines in texts.candidates(function):
+        if node := matching.find(function, lines):
+            return Definition(node, code.co_filename, lines)
+    raise Refusal(f"the source of {code.co_name} is missing or has changed", "Define it in a file.")
