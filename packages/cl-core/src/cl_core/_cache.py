@@ -1,0 +1,102 @@
+"""The disk cache of built programs. Any fault in it costs a rebuild and nothing else."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import re
+import tempfile
+import time
+from pathlib import Path
+
+_DEFAULT_MEBIBYTES = 512
+_DIGEST_BYTES = 32
+# The folder may be one that holds the user's own files, which are never touched.
+_ENTRY = re.compile(r"[0-9a-f]{64}\.clbin(\.\w+\.part)?")
+_written_since_trim: dict[Path, int] = {}
+
+
+def folder() -> Path:
+    """Where the cache is."""
+    import platformdirs
+
+    return Path(os.environ.get("CL_CORE_CACHE_DIR") or platformdirs.user_cache_dir("cl-core", False))
+
+
+def limit() -> int:
+    """The most bytes that it may hold; 0 turns it off."""
+    text = os.environ.get("CL_CORE_CACHE_SIZE") or str(_DEFAULT_MEBIBYTES)
+    if not re.fullmatch(r"\d+(\.\d+)?", text.strip()):
+        raise ValueError(f"CL_CORE_CACHE_SIZE must be a number of MiB, not {text!r}")
+    return int(float(text) * 2**20)
+
+
+def key(*parts: str | bytes) -> str:
+    """The name of the entry for some inputs."""
+    digest = hashlib.sha256()
+    for part in parts:
+        data = part.encode(errors="surrogateescape") if isinstance(part, str) else part
+        digest.update(len(data).to_bytes(8) + data)
+    return digest.hexdigest()
+
+
+def _checksum(name: str, data: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + data).digest()
+
+
+def load(name: str) -> bytes | None:
+    """An entry, if it is there and whole. Drivers crash on a damaged binary, so they never see one."""
+    if not limit():
+        return None
+    path = folder() / f"{name}.clbin"
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return None
+    data = content[_DIGEST_BYTES:]
+    if content[:_DIGEST_BYTES] != _checksum(name, data):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)
+    return data
+
+
+def store(name: str, data: bytes) -> None:
+    """Add an entry. Other processes see all of it or none."""
+    most, place = limit(), folder()
+    if len(data) + _DIGEST_BYTES > most:
+        return
+    with contextlib.suppress(OSError):
+        place.mkdir(mode=0o700, parents=True, exist_ok=True)
+        handle, partial = tempfile.mkstemp(".part", f"{name}.clbin.", place)
+        try:
+            with open(handle, "wb") as file:
+                file.write(_checksum(name, data) + data)
+            os.replace(partial, place / f"{name}.clbin")
+        finally:
+            Path(partial).unlink(missing_ok=True)
+        # Listing the folder is slow, so a trim leaves room for a tenth of the limit to be written.
+        written = _written_since_trim.get(place, most) + len(data) + _DIGEST_BYTES
+        if written > most // 10:
+            _trim(place, most - most // 10)
+            written = 0
+        _written_since_trim[place] = written
+
+
+def _trim(place: Path, keep: int) -> None:
+    """Delete the entries that were used longest ago, and what killed processes left half written."""
+    entries = []
+    for entry in os.scandir(place):
+        if _ENTRY.fullmatch(entry.name):
+            with contextlib.suppress(OSError):
+                status = entry.stat()
+                if not entry.name.endswith(".part"):
+                    entries.append((status.st_mtime, status.st_size, entry.path))
+                elif status.st_mtime < time.time() - 3600:
+                    os.unlink(entry.path)
+    for _, size, path in sorted(entries, reverse=True):
+        keep -= size
+        if keep < 0:
+            with contextlib.suppress(OSError):
+                os.unlink(path)

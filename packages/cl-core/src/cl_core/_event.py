@@ -1,0 +1,149 @@
+"""Events: handles on commands that were enqueued."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import pyopencl
+
+from . import _callbacks, _fork, _reports, _selection, _waiting
+from ._errors import DeviceError
+
+if TYPE_CHECKING:
+    from ._queue import Queue
+    from ._reports import Clock
+
+_SPIN_SECONDS = 50e-6
+unfinished_user_events: dict[int, pyopencl.UserEvent] = {}
+
+
+class Event:
+    """A command on a `queue`. `raw` is its pyopencl event."""
+
+    __module__ = "cl_core"
+    __slots__ = ("_inherited", "_serial", "queue", "raw")
+
+    def __init__(self, raw: pyopencl.Event, queue: Queue) -> None:
+        self.raw = raw
+        self.queue = queue
+        # The reporting launches that came before this command: on its own queue, and on others.
+        self._serial: int = queue._log.serial
+        self._inherited: Clock = queue._inherited
+
+    @property
+    def done(self) -> bool:
+        """Whether the command has finished. Never waits."""
+        _fork.check()
+        self.queue._raw.flush()
+        return _waiting.status(self.raw) <= 0
+
+    def _finish(self) -> None:
+        """Wait, and leave reported failures for someone else."""
+        if _fork.inherited:
+            _fork.refuse()
+        self.queue._raw.flush()
+        _waiting.wait(self.raw)
+
+    def _report(self) -> None:
+        """Print the messages and raise the failures that this finished command depends on."""
+        log = self.queue._log
+        if self._serial > log.checked or log.failures or self._inherited:
+            _reports.deliver({**self._inherited, log: self._serial})
+
+    def wait(self) -> None:
+        """Wait for the command, and raise what kernels reported up to it."""
+        self._finish()
+        self._report()
+
+    async def _finish_async(self) -> None:
+        import asyncio
+        import contextlib
+
+        deadline = perf_counter() + _SPIN_SECONDS
+        while not self.done and perf_counter() < deadline:
+            pass
+        if not self.done:
+            loop = asyncio.get_running_loop()
+            finished = asyncio.Event()
+
+            def wake() -> None:
+                with contextlib.suppress(RuntimeError):  # The wait was cancelled, and its loop is closed.
+                    loop.call_soon_threadsafe(finished.set)
+
+            _callbacks.call_when_done(self.raw, wake)
+            await finished.wait()
+        self._finish()
+
+    async def wait_async(self) -> None:
+        """Like `wait`, while other asyncio tasks run."""
+        await self._finish_async()
+        self._report()
+
+    def add_callback(self, function: Callable[[Event], object]) -> None:
+        """Call `function(event)` on a background thread when the command has finished."""
+        if not callable(function):
+            raise TypeError(f"a callback must be callable, not {type(function).__name__}")
+        _fork.check()
+        self.queue._raw.flush()
+        _callbacks.call_when_done(self.raw, lambda: function(self))
+
+    def _nanoseconds(self, moment: Any) -> int:
+        self._finish()
+        try:
+            stamp: Any = self.raw.get_profiling_info(moment)
+        except pyopencl.Error:
+            raise DeviceError(
+                "this event has no times: it is a user event, or its queue was made without profiling"
+            ) from None
+        return int(stamp)
+
+    @property
+    def start_ns(self) -> int:
+        """When the command started, in nanoseconds on the device's clock. Waits for it."""
+        return self._nanoseconds(pyopencl.profiling_info.START)
+
+    @property
+    def end_ns(self) -> int:
+        """When the command ended, in nanoseconds on the device's clock. Waits for it."""
+        return self._nanoseconds(pyopencl.profiling_info.END)
+
+    @property
+    def duration(self) -> float:
+        """The seconds that the command ran on the device. Waits for it."""
+        return (self.end_ns - self.start_ns) * 1e-9
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} on {self.queue.device.name!r}>"
+
+
+class UserEvent(Event):
+    """An event that the host completes. Commands that list it in `wait_for` are held back until then."""
+
+    __module__ = "cl_core"
+    __slots__ = ("__weakref__", "_complete")
+
+    def __init__(self, device: _selection.Selector | None = None) -> None:
+        from ._queue import queue
+
+        current = queue(device)
+        raw = pyopencl.UserEvent(current.device.context)
+        super().__init__(raw, current)
+        self._serial, self._inherited = 0, {}
+        unfinished_user_events[id(raw)] = raw
+        # Nobody could complete an event that was dropped, and its queue would be stuck for good.
+        self._complete = weakref.finalize(self, _complete, raw)
+        self._complete.atexit = False
+
+    def complete(self) -> None:
+        """Let the commands that wait for this event run. Later calls do nothing."""
+        _fork.check()
+        self._complete()
+
+
+def _complete(raw: pyopencl.UserEvent) -> None:
+    if not _fork.inherited:
+        raw.set_status(pyopencl.command_execution_status.COMPLETE)
+        del unfinished_user_events[id(raw)]

@@ -1,0 +1,113 @@
+"""Memory that the host and a device both use in place."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyopencl
+from numpy.typing import NDArray
+
+from ._allocation import Allocation, check_size
+from ._device import Device
+from ._errors import DeviceError
+from ._pool import Block, bytes_at
+from ._transfer import check_writable
+from ._view import View, check_dtype, lay_over, reach
+
+# Every allocation starts on a multiple of this, so an offset's alignment is that of its address.
+ALIGNMENT = 128
+_SHARED = pyopencl.mem_flags.READ_WRITE | pyopencl.mem_flags.USE_HOST_PTR
+
+
+def address_of(array: NDArray[Any]) -> int:
+    """The address of the first element."""
+    return array.ctypes.data
+
+
+def borrow(device: Device, start: int, end: int, owner: object, access: str = "rw") -> Allocation:
+    """An allocation on a range of host addresses."""
+    check_size(device, end - start)
+    span = bytes_at(start, end - start, owner)
+    try:
+        memory = pyopencl.Buffer(device.context, _SHARED, 0, span)
+    except pyopencl.Error as error:
+        raise DeviceError(f"{device} cannot use host memory in place: {error}") from None
+    return Allocation._around(device, Block(memory, end - start, span, span), access)
+
+
+def share(device: Device, array: NDArray[Any], access: str = "rw") -> View:
+    """A view of a NumPy array's own memory, which it keeps alive. Raises ValueError if a copy is needed."""
+    check_dtype(array.dtype)
+    if not device._shares_memory:
+        raise ValueError(f"{device} does not share memory with the host, so the array must be copied")
+    if not array.dtype.isnative:
+        raise ValueError(f"an array of byte-swapped dtype {array.dtype} must be copied")
+    if not array.nbytes:
+        return View(
+            Allocation(device, 0, access), 0, array.shape, array.strides, array.dtype, array.flags.writeable
+        )
+    address = address_of(array)
+    low, high = reach(address, array.shape, array.strides, array.itemsize)
+    low -= low % ALIGNMENT
+    allocation = borrow(device, low, high, array, access)
+    return View(allocation, address - low, array.shape, array.strides, array.dtype, array.flags.writeable)
+
+
+def _ready(view: View, write: bool) -> NDArray[np.uint8]:
+    allocation = view.allocation
+    if not allocation._is_on_host():
+        allocation._check(allocation.device)
+        raise ValueError(
+            f"this memory on {allocation.device} is not shared with the host, so it must be copied"
+        )
+    if write:
+        allocation._before_write()
+        allocation._blank = False
+    allocation._finish()
+    allocation._report()
+    return allocation._host()
+
+
+class host_access:
+    """`with host_access(view, write) as array:` gives a NumPy array on the view's own bytes.
+
+    It waits first, and raises the failures that the memory depends on. The array must not outlive the block.
+    """
+
+    __slots__ = ("_view", "_write")
+
+    def __init__(self, view: View, write: bool) -> None:
+        if write:
+            check_writable(view)
+        self._view = view
+        self._write = write
+
+    def __enter__(self) -> NDArray[Any]:
+        array = lay_over(self._view, _ready(self._view, self._write))
+        if not self._write:
+            array.setflags(write=False)
+        return array
+
+    def __exit__(self, *exception: object) -> None:
+        """The memory is coherent, so there is nothing to send back."""
+
+
+class _Export:
+    """Marks an allocation as exported, and holds its block, for as long as an array refers to this."""
+
+    def __init__(self, allocation: Allocation) -> None:
+        self.allocation = allocation
+        self.block = allocation._block
+        allocation._host_exports += 1
+
+    def __del__(self) -> None:
+        self.allocation._host_exports -= 1
+
+
+def export_host(view: View) -> NDArray[Any]:
+    """A NumPy array on the view's own bytes for outside code. The memory is exported while it lives."""
+    host = _ready(view, write=True)
+    array = lay_over(view, bytes_at(address_of(host), host.size, _Export(view.allocation)))
+    array.setflags(write=view.writable)
+    return array

@@ -1,0 +1,245 @@
+"""The launch path: a function generated for each shape of parameter list."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import struct
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
+
+import pyopencl
+from pyopencl import _cl
+
+from . import _profile, _queue, _reports
+from ._event import Event
+
+if TYPE_CHECKING:
+    from ._allocation import Allocation
+    from ._program import Program
+
+# A scalar of this format is already bytes: a vector, a struct or a half.
+PACKED = "s"
+_INTEGERS = "bBhHiIqQ"
+_reporter_ids = itertools.count(1)
+
+# The driver keeps a kernel's arguments between launches, so only those that changed are set.
+_TEMPLATE = """
+def bind(device, kernel, label, kind, reporter, reporter_id, check_local):
+    thread = device._thread
+    set_memory = kernel.set_arg
+    set_bytes = kernel._set_arg_buf
+    set_number = kernel._set_arg_buf_pack_multi
+    {remembered} = None
+
+    def launch(allocations, local_bytes, scalars, global_size, local_size, wait_for=None, offset=None):
+        nonlocal {nonlocals}
+        [{allocations}] = allocations
+        [{scalars}] = scalars
+        {before_writes}
+        queue = thread.queue
+        if queue is None or entered() is not None:
+            queue = current(device)
+        with device._lock:
+            ordinary = wait_for is None{on_this_queue}
+            waits = None if ordinary else queue._order(allocations, wait_for)
+            log = queue._log
+            {set_arguments}
+            try:
+                raw = enqueue(queue._raw, kernel, global_size, local_size, offset, waits, False, True)
+            except DriverError as error:
+                raw = queue._retry(error, f"kernel {{label!r}}", partial(
+                    enqueue, queue._raw, kernel, global_size, local_size, offset, waits, False, True))
+            {count_launch}
+            event = new(Event)
+            event.raw = queue._last = raw
+            event.queue = queue
+            event._serial = log.serial
+            event._inherited = queue._inherited
+            {record_use}
+            if not ordinary:
+                queue._claim(allocations, event)
+        if profiles:
+            record(label, kind, event, 0)
+        return event
+
+    return launch
+"""
+
+
+class _Launch(Protocol):
+    def __call__(
+        self,
+        allocations: Sequence[Allocation],
+        local_bytes: tuple[int, ...],
+        scalars: Sequence[Any],
+        global_size: tuple[int, ...],
+        local_size: tuple[int, ...] | None,
+        wait_for: _queue.WaitFor = None,
+        offset: tuple[int, ...] | None = None,
+    ) -> Event: ...
+
+
+def _refuse_write(label: str) -> NoReturn:
+    raise ValueError(f"kernel {label!r} writes to memory that was allocated with access='r'")
+
+
+def _set_arguments(writes: Sequence[bool], local_count: int, scalars: str, slots: Sequence[int]) -> list[str]:
+    slot = iter(slots)
+    lines = []
+    for i in range(len(writes)):
+        lines += [
+            f"block = a{i}._block",
+            f"if block.token is not last_a{i}:",
+            f"    set_memory({next(slot)}, block.memory)",
+            f"    last_a{i} = block.token",
+        ]
+    if local_count:
+        lines += ["if local_bytes != last_local:", "    check_local(local_bytes)", "    last_local = None"]
+        lines += [f"    set_memory({next(slot)}, Local(local_bytes[{i}] or 1))" for i in range(local_count)]
+        lines += ["    last_local = tuple(local_bytes)"]
+    for i, code in enumerate(scalars):
+        if code in "fd":  # By identity, since 0.0 == -0.0.
+            lines += [f"if s{i} is not last_s{i}:", f"    set_number(({next(slot)}, b'{code}', s{i}))"]
+        else:
+            value = f"s{i}" if code == PACKED else f"pack_{code}(s{i})"
+            lines += [f"if s{i} != last_s{i}:", f"    set_bytes({next(slot)}, {value})"]
+        lines.append(f"    last_s{i} = s{i}")
+    return lines
+
+
+@functools.lru_cache(1024)
+def _generate(
+    writes: tuple[bool, ...],
+    local_count: int,
+    scalars: str,
+    slots: tuple[int, ...],
+    reports: bool,
+    transfer: bool,
+) -> Callable[..., _Launch]:
+    pointers = [f"a{i}" for i in range(len(writes))]
+    values = [f"s{i}" for i in range(len(scalars))]
+    written = list(itertools.compress(pointers, writes))
+    remembered = [f"last_{name}" for name in (*pointers, *values, "local", "page")]
+    before_writes = []
+    for name in written:
+        if not transfer:
+            before_writes.append(f"if {name}.access == 'r': refuse_write(label)")
+        before_writes.append(f"if {name}._readers: {name}._before_write()")
+    set_arguments = _set_arguments(writes, local_count, scalars, slots)
+    count_launch = []
+    if reports:
+        first = len(slots)
+        set_arguments += [
+            "page = log.page or log.open_page(queue)",
+            "if page.token is not last_page:",
+            f"    set_memory({first}, page.memory)",
+            f"    set_bytes({first + 2}, pack_I(reporter_id))",
+            "    last_page = page.token",
+            f"set_bytes({first + 1}, pack_I(log.serial % {_reports.SERIALS} + 1))",
+            "log.reporters[reporter_id] = reporter",
+        ]
+        count_launch = ["log.serial += 1", "log.last_launch = raw"]
+    uses = [f"{name}._used = " for name in pointers] + [f"{name}._written = " for name in written]
+    source = _TEMPLATE.format(
+        remembered=" = ".join(remembered),
+        nonlocals=", ".join(remembered),
+        allocations=", ".join(pointers),
+        scalars=", ".join(values),
+        before_writes=("\n" + 8 * " ").join(before_writes),
+        on_this_queue="".join(f" and {name}._queue is queue" for name in pointers),
+        set_arguments=("\n" + 12 * " ").join(set_arguments),
+        count_launch=("\n" + 12 * " ").join(count_launch),
+        record_use="".join(uses) + "event",
+    )
+    namespace: dict[str, Any] = {
+        **{f"pack_{code}": struct.Struct("=" + code).pack for code in _INTEGERS},
+        "DriverError": pyopencl.Error,
+        "Event": Event,
+        "Local": pyopencl.LocalMemory,
+        "current": _queue.current,
+        "enqueue": _cl.enqueue_nd_range_kernel,
+        "entered": _queue.entered.get,
+        "new": object.__new__,
+        "partial": functools.partial,
+        "profiles": _profile.active,
+        "record": _profile.record,
+        "refuse_write": _refuse_write,
+    }
+    exec(compile(source, "<cl_core launch>", "exec"), namespace)
+    return namespace["bind"]  # type: ignore[no-any-return]
+
+
+class Launcher:
+    """Launches a generated kernel whose parameters are known, with no checks of types or sizes.
+
+    The parameters are one global pointer for each entry of `writes`, `local_count` local pointers, one
+    scalar for each `struct` format character of `scalars`, and, with a reporter,
+    `global uint *log, uint serial, uint reporter_id`.
+
+    `launcher(allocations, local_bytes, scalars, global_size, local_size, wait_for=None)` returns an Event.
+    """
+
+    # With `__call__` in a slot, calling a launcher enters the generated function directly.
+    __slots__ = (
+        "__call__",
+        "__weakref__",
+        "device",
+        "local_memory_size",
+        "max_work_group_size",
+        "preferred_multiple",
+        "private_memory_size",
+        "program",
+        "raw",
+    )
+    __call__: _Launch
+
+    def __init__(
+        self,
+        program: Program,
+        name: str,
+        *,
+        writes: Sequence[bool],
+        local_count: int = 0,
+        scalars: str = "",
+        reporter: _reports.Reporter | None = None,
+        label: str | None = None,
+        _slots: Sequence[int] | None = None,
+        _transfer: bool = False,
+    ) -> None:
+        if unknown := set(scalars) - set(_INTEGERS + "fd" + PACKED):
+            raise ValueError(f"unknown scalar format {min(unknown)!r}; the formats are {_INTEGERS}fd")
+        self.program = program
+        self.device = device = program.device
+        self.raw = kernel = program._new_kernel(name)
+        label = label or name
+        count = len(writes) + local_count + len(scalars)
+        described = count + 3 * (reporter is not None)
+        if kernel.num_args != described:
+            raise TypeError(
+                f"kernel {name!r} has {kernel.num_args} parameters, but {described} were described"
+            )
+
+        def ask(what: Any) -> int:
+            return int(kernel.get_work_group_info(what, device.raw))
+
+        info = pyopencl.kernel_work_group_info
+        self.max_work_group_size = min(ask(info.WORK_GROUP_SIZE), device.max_work_group_size)
+        self.preferred_multiple = min(ask(info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE), self.max_work_group_size)
+        self.local_memory_size = fixed = ask(info.LOCAL_MEM_SIZE)
+        self.private_memory_size = ask(info.PRIVATE_MEM_SIZE)
+
+        def check_local(sizes: Sequence[int]) -> None:
+            if fixed + sum(sizes) > device.local_memory_size:
+                raise ValueError(
+                    f"kernel {label!r} needs {fixed + sum(sizes):,} bytes of local memory, "
+                    f"and {device} has {device.local_memory_size:,}"
+                )
+
+        check_local(())
+        slots = tuple(range(count) if _slots is None else _slots)
+        bind = _generate(
+            tuple(map(bool, writes)), local_count, scalars, slots, reporter is not None, _transfer
+        )
+        kind = "copy" if _transfer else "kernel"
+        self.__call__ = bind(device, kernel, label, kind, reporter, next(_reporter_ids), check_local)

@@ -1,0 +1,58 @@
+"""Work that was put off, such as fused array expressions, and must be done before its inputs change."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from typing import Protocol, TypeAlias
+
+
+class Pending(Protocol):
+    """Work that reads device memory late."""
+
+    def evaluate(self) -> object:
+        """Enqueue the work. Must do nothing the second time, and be safe to call from two threads."""
+
+
+# Keyed by id: pendings may be arrays, whose == is element-wise.
+Registry: TypeAlias = "dict[int, weakref.ref[Pending]]"
+
+tracked: Registry = {}
+# The (thread, pending) pairs being evaluated, since evaluating writes memory and so comes back here.
+_active: set[tuple[int, int]] = set()
+
+
+def register(registry: Registry, pending: Pending) -> None:
+    """Add a pending for as long as something else refers to it."""
+    key = id(pending)
+    registry[key] = weakref.ref(pending, lambda _: registry.pop(key, None))
+
+
+def evaluate_all(registry: Registry, *, keep_failed: bool) -> None:
+    """Evaluate, oldest first. An entry stays until it is done, so another thread cannot write ahead of it."""
+    thread = threading.get_ident()
+    for key in list(registry):
+        reference = registry.get(key)
+        pending = None if reference is None else reference()
+        if pending is None or (thread, key) in _active:
+            continue
+        _active.add((thread, key))
+        try:
+            pending.evaluate()
+        except Exception:
+            if not keep_failed:
+                registry.pop(key, None)
+            raise
+        finally:
+            _active.discard((thread, key))
+        registry.pop(key, None)
+
+
+def track(pending: Pending) -> None:
+    """Have `synchronize` evaluate a pending, if it is still referenced then."""
+    register(tracked, pending)
+
+
+def untrack(pending: Pending) -> None:
+    """Undo `track`. Does nothing if the pending is not tracked."""
+    tracked.pop(id(pending), None)

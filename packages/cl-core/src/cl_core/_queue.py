@@ -1,0 +1,299 @@
+"""Queues: ordering commands within and between them, and waiting for them."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar, Token
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import pyopencl
+from pyopencl import _cl
+
+from . import _callbacks, _pending, _profile, _reports, _selection, _waiting
+from ._device import Device
+from ._errors import DeviceError
+from ._event import Event, UserEvent, unfinished_user_events
+from ._pool import is_out_of_memory
+from ._selection import Selector
+
+if TYPE_CHECKING:
+    from ._allocation import Allocation
+
+WaitFor: TypeAlias = "Event | pyopencl.Event | Iterable[Event | pyopencl.Event] | None"
+Waits: TypeAlias = "list[pyopencl.Event] | None"
+
+# The queues that `with queue:` blocks have made current, by device.
+entered: ContextVar[dict[Device, Queue] | None] = ContextVar("cl_core.queues", default=None)
+_exits: ContextVar[tuple[tuple[Token[Any], Token[Any]], ...]] = ContextVar("cl_core.exits", default=())
+every_queue: weakref.WeakValueDictionary[int, Queue] = weakref.WeakValueDictionary()
+# Queues that were dropped with work unfinished, each with its last command.
+orphans: list[tuple[pyopencl.CommandQueue, pyopencl.Event]] = []
+
+
+class _ThreadQueues(threading.local):
+    def __init__(self) -> None:
+        self.defaults: list[Queue] = []
+        self.extras: weakref.WeakSet[Queue] = weakref.WeakSet()
+
+
+_used = _ThreadQueues()
+
+
+class Queue:
+    """An in-order queue on a `device`. Inside `with queue:` it and its device are current."""
+
+    __module__ = "cl_core"
+
+    def __init__(self, device: Selector | None = None) -> None:
+        chosen = _selection.device(device)
+        timed = pyopencl.command_queue_properties.PROFILING_ENABLE
+        self._start(chosen, pyopencl.CommandQueue(chosen.context, chosen.raw, timed))
+
+    def _start(self, device: Device, raw: pyopencl.CommandQueue) -> None:
+        from . import _shutdown
+
+        self.device = device
+        self._raw = raw
+        self._last: pyopencl.Event | None = None
+        # Once outside code has the queue, our last command need not be its last command.
+        self._exposed = False
+        self._inherited: _reports.Clock = {}
+        self._log = _reports.Log(self)
+        every_queue[raw.int_ptr] = self
+        _shutdown.prepare()
+        _reports.forget_abandoned()
+        for orphan in orphans[:]:
+            if _waiting.status(orphan[1]) <= 0:
+                with device._lock:
+                    orphans[:] = [other for other in orphans if other is not orphan]
+
+    def __del__(self, orphans: list[Any] = orphans) -> None:
+        # Releasing a busy queue blocks on some drivers, and its work must be found at exit.
+        if getattr(self, "_last", None) is not None:
+            orphans.append((self._raw, self._last))
+
+    @classmethod
+    def from_pyopencl(cls, raw: pyopencl.CommandQueue) -> Queue:
+        """Wrap another library's in-order queue. Its context becomes that of the queue's `device`."""
+        from ._interop import device_of
+
+        if not isinstance(raw, pyopencl.CommandQueue):
+            raise TypeError(f"expected a pyopencl.CommandQueue, not {type(raw).__name__}")
+        device = device_of(raw.context, raw.device)
+        if raw.properties & pyopencl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
+            raise ValueError("an out-of-order queue cannot be wrapped; make an in-order one in its context")
+        with device._lock:
+            wrapped = every_queue.get(raw.int_ptr)
+            if wrapped is None:
+                wrapped = cls.__new__(cls)
+                wrapped._start(device, raw)
+            wrapped._exposed = True
+            return wrapped
+
+    @property
+    def raw(self) -> pyopencl.CommandQueue:
+        """The pyopencl queue. What outside code enqueues on it is ordered with our commands."""
+        self._exposed = True
+        return self._raw
+
+    def __enter__(self) -> Self:
+        _used.extras.add(self)
+        queues = entered.set({**(entered.get() or {}), self.device: self})
+        _exits.set((*_exits.get(), (queues, _selection.override.set(self.device))))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        *outer, (queues, device) = _exits.get()
+        _exits.set(tuple(outer))
+        entered.reset(queues)
+        _selection.override.reset(device)
+        self._raw.flush()
+
+    def marker(self, wait_for: WaitFor = None) -> Event:
+        """An event for everything enqueued so far. Later commands also wait for the events in `wait_for`."""
+        return self._submit(
+            (), (), lambda waits: _cl._enqueue_barrier_with_wait_list(self._raw, waits), wait_for
+        )
+
+    def synchronize(self) -> None:
+        """Wait for everything on this queue, and raise what its kernels reported."""
+        _finish([self._tail()])
+
+    async def synchronize_async(self) -> None:
+        """Like `synchronize`, while other asyncio tasks run."""
+        await _finish_async([self._tail()])
+
+    def _tail(self) -> Event | None:
+        with self.device._lock:
+            if self._exposed:
+                return self.marker()
+            return None if self._last is None else Event(self._last, self)
+
+    def _is_idle(self) -> bool:
+        return not self._exposed and (self._last is None or _waiting.status(self._last) == 0)
+
+    def _inherit(self, event: Event) -> None:
+        """Make later commands depend on the reporting launches that `event` depends on."""
+        if event.queue is not self:
+            merged = dict(self._inherited)
+            for log, serial in (*event._inherited.items(), (event.queue._log, event._serial)):
+                merged[log] = max(serial, merged.get(log, 0))
+            self._inherited = {
+                log: serial
+                for log, serial in merged.items()
+                if log is not self._log and not log.is_settled(serial)
+            }
+
+    def _local(self, event: object) -> pyopencl.Event:
+        """An event that commands on this queue can wait for. OpenCL's own do not cross contexts."""
+        if isinstance(event, Event):
+            self._inherit(event)
+            event.queue._raw.flush()
+            if event.queue.device is self.device:
+                return event.raw
+            event = event.raw
+        if not isinstance(event, pyopencl.Event):
+            raise TypeError(f"wait_for takes events, not {type(event).__name__}")
+        if event.get_info(pyopencl.event_info.CONTEXT) == self.device.context:
+            return event
+        bridge = UserEvent(self.device)
+        _callbacks.call_when_done(event, bridge.complete)
+        return bridge.raw
+
+    def _order(self, allocations: Iterable[Allocation], wait_for: WaitFor) -> Waits:
+        """What a command on these allocations must wait for. The caller holds the device's lock."""
+        waits: list[pyopencl.Event] = []
+        if wait_for is not None:
+            waits += map(self._local, wait_for if isinstance(wait_for, Iterable) else [wait_for])
+        for allocation in allocations:
+            if allocation._queue is not self:
+                allocation._check(self.device)
+                waits += allocation._unfinished(self)
+                if allocation._written is not None:
+                    self._inherit(allocation._written)
+        return waits or None
+
+    def _claim(self, allocations: Iterable[Allocation], event: Event) -> None:
+        """Record that a command, ordered by `_order`, uses these allocations."""
+        for allocation in allocations:
+            allocation._used = event
+            if allocation._partners is None:
+                allocation._queue = self
+            else:
+                allocation._partners.follow(event)
+
+    def _submit(
+        self,
+        reads: Sequence[Allocation],
+        writes: Sequence[Allocation],
+        enqueue: Callable[[Waits], pyopencl.Event],
+        wait_for: WaitFor = None,
+        label: str | None = None,
+        nbytes: int = 0,
+    ) -> Event:
+        """Enqueue a command other than a launch, with everything that `Launcher` does for those."""
+        for allocation in writes:
+            if allocation._readers:
+                allocation._before_write()
+        allocations = (*reads, *writes)
+        with self.device._lock:
+            waits = self._order(allocations, wait_for)
+            try:
+                self._last = enqueue(waits)
+            except pyopencl.Error as error:
+                self._last = self._retry(error, label or "a marker", lambda: enqueue(waits))
+            event = Event(self._last, self)
+            self._claim(allocations, event)
+            for allocation in writes:
+                allocation._written = event
+                allocation._blank = False
+        if _profile.active and label:
+            _profile.record(label, "copy", event, nbytes)
+        return event
+
+    def _retry(
+        self, error: pyopencl.Error, what: str, enqueue: Callable[[], pyopencl.Event]
+    ) -> pyopencl.Event:
+        """Try a refused command again after freeing memory, if that could help; else explain."""
+        if is_out_of_memory(error):
+            self.device._pool.trim()
+            try:
+                return enqueue()
+            except pyopencl.Error as again:
+                error = again
+        if isinstance(error, pyopencl.MemoryError):
+            used, total = self.device.pool_statistics().used_bytes, self.device.global_memory_size
+            raise MemoryError(
+                f"{self.device} has no memory for {what}: {used:,} of {total:,} bytes are in use"
+            )
+        raise DeviceError(f"{self.device} refused {what}: {error}") from None
+
+    def __repr__(self) -> str:
+        return f"<Queue on {self.device.name!r}>"
+
+
+def current(device: Device) -> Queue:
+    """The queue that this thread or task uses for a device."""
+    chosen = entered.get()
+    if chosen is not None and device in chosen:
+        return chosen[device]
+    default = device._thread.queue
+    if default is None:
+        default = device._thread.queue = Queue(device)
+        _used.defaults.append(default)
+    return default
+
+
+def queue(device: Selector | None = None) -> Queue:
+    """The current queue of a device: that of the innermost `with queue:` block, else this thread's own."""
+    return current(_selection.device(device))
+
+
+def settle(device: Device) -> None:
+    """Wait for the calling thread's work on a device, unless the host itself is holding it back."""
+    tail = current(device)._tail()
+    if tail is not None and not unfinished_user_events:
+        tail._finish()
+    _waiting.release_finished()
+
+
+def _finish(tails: list[Event | None]) -> None:
+    clock: _reports.Clock = {}
+    for tail in tails:
+        if tail is not None:
+            tail._finish()
+            log = tail.queue._log
+            if tail._serial > log.checked or log.failures:
+                clock[log] = tail._serial
+    if _waiting.in_flight:
+        _waiting.release_finished()
+    if clock:
+        _reports.deliver(clock)
+
+
+async def _finish_async(tails: list[Event | None]) -> None:
+    for tail in tails:
+        if tail is not None:
+            await tail._finish_async()
+    _finish(tails)
+
+
+def _thread_tails() -> list[Event | None]:
+    if _pending.tracked:
+        _pending.evaluate_all(_pending.tracked, keep_failed=False)
+    queues = _used.defaults
+    if _used.extras or entered.get():
+        queues = list({*queues, *_used.extras, *(entered.get() or {}).values()})
+    return [each._tail() for each in queues]
+
+
+def synchronize() -> None:
+    """Finish pending work and every queue that this thread has used, and raise what kernels reported."""
+    _finish(_thread_tails())
+
+
+async def synchronize_async() -> None:
+    """Like `synchronize`, while other asyncio tasks run."""
+    await _finish_async(_thread_tails())

@@ -1,0 +1,73 @@
+"""Ending the process cleanly while work is queued."""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import functools
+import os
+import sys
+import time
+import traceback
+
+import pyopencl
+
+from . import _callbacks, _device, _event, _fork, _queue, _reports, _waiting
+
+_held_over_fork: list[object] = []
+
+
+def _driver_objects() -> list[object]:
+    return [list(_queue.every_queue.values()), _queue.orphans, _waiting.in_flight, _reports.logs]
+
+
+def _abandon() -> None:
+    """Keep the interpreter from freeing what unfinished commands use, or blocking to release it."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object([_driver_objects(), _device._every_device]))
+
+
+def _last_commands() -> list[pyopencl.Event]:
+    tails = [queue._tail() for queue in list(_queue.every_queue.values())]
+    commands = [*_queue.orphans, *((tail.queue._raw, tail.raw) for tail in tails if tail is not None)]
+    for queue, _ in commands:
+        queue.flush()
+    return [event for _, event in commands]
+
+
+def _drain() -> None:
+    """Wait for all queues. This polls because no thread may be started at exit."""
+    start = time.perf_counter()
+    while True:
+        busy = any(_waiting.status(event) > 0 for event in _last_commands())
+        if _callbacks.run_due():
+            continue
+        waited = time.perf_counter() - start
+        # Work behind a user event that nobody completed will never run.
+        if not busy or (_event.unfinished_user_events and waited > 1):
+            return
+        time.sleep(min(waited / 8, 0.01))
+
+
+def _at_exit() -> None:
+    try:
+        if _fork.inherited or isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+            return
+        _drain()
+        for log in _reports.logs[:]:
+            log.collect_finished()
+            if failures := log.take_failures(log.serial):
+                print("A kernel failed, and nothing waited for it:", file=sys.stderr)
+                traceback.print_exception(_reports.combine(failures))
+    finally:
+        _abandon()
+
+
+@functools.cache
+def prepare() -> None:
+    """Register the handlers, when the first queue is made."""
+    atexit.register(_at_exit)
+    if hasattr(os, "register_at_fork"):
+        # A child drops the other threads' queues at once, and releasing them could hang in the driver.
+        os.register_at_fork(
+            before=lambda: _held_over_fork.append(_driver_objects()), after_in_parent=_held_over_fork.clear
+        )

@@ -1,0 +1,267 @@
+"""Reading, writing, filling and copying strided views."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pyopencl import _cl
+
+from . import _profile, _waiting
+from ._allocation import Allocation
+from ._event import Event
+from ._queue import WaitFor, current
+from ._strided import copy_elements
+from ._view import View, bounds, byte_count, check_dtype, dense_strides, is_contiguous, lay_over, overlap
+
+# Below this, copying bytes once more on the host costs less than waiting or a launch.
+_SMALL = 1 << 18
+
+
+def dense_like(view: View) -> View:
+    """New memory on the same device for the view's elements, in C order."""
+    allocation = Allocation(view.allocation.device, byte_count(view))
+    return View(allocation, 0, view.shape, dense_strides(view.shape, view.dtype.itemsize), view.dtype)
+
+
+def _flat_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
+    return array.reshape(-1).view(np.uint8)
+
+
+def _download(allocation: Allocation, offset: int, target: NDArray[np.uint8]) -> None:
+    queue = current(allocation.device)
+    # Some drivers block in the call for a read, where Ctrl-C cannot reach, so wait for earlier work first.
+    allocation._finish()
+    if queue._last is not None:
+        Event(queue._last, queue)._finish()
+    event = queue._submit(
+        (allocation,),
+        (),
+        lambda waits: _cl._enqueue_read_buffer(
+            queue._raw, allocation._block.memory, target, offset, waits, target.size < _SMALL and not waits
+        ),
+        label="device to host",
+        nbytes=target.size,
+    )
+    _finish_transfer(event)
+
+
+def _finish_transfer(event: Event) -> None:
+    """Wait for a transfer, and have its event let go of the host array."""
+    try:
+        event._finish()
+    except BaseException:
+        _waiting.keep_until(event.raw, None)  # Dropping it would block until the transfer ends.
+        raise
+    event.raw.wait()
+
+
+def read_into(view: View, target: NDArray[Any]) -> None:
+    """Copy a view into a host array of its shape and dtype, without raising reported failures."""
+    allocation, nbytes = view.allocation, byte_count(view)
+    if not nbytes:
+        allocation._finish()
+    elif allocation._is_on_host() and not _profile.active:
+        allocation._finish()
+        target[...] = lay_over(view, allocation._host())
+    elif is_contiguous(view) and target.flags.c_contiguous and not _has_gaps(view.dtype):
+        _download(allocation, bounds(view)[0], _flat_bytes(target))
+    else:
+        low, high = bounds(view)
+        if high - low > max(2 * nbytes, _SMALL):
+            packed = dense_like(view)
+            copy_elements(packed, view)
+            read_into(packed, target)
+        else:
+            span = np.empty(high - low, np.uint8)
+            _download(allocation, low, span)
+            target[...] = lay_over(view, span, low)
+
+
+def read(view: View) -> NDArray[Any]:
+    """The elements as a new NumPy array in C order. Waits, and raises the failures that they depend on."""
+    result = (np.empty if view.dtype.names is None else np.zeros)(view.shape, view.dtype)
+    read_into(view, result)
+    view.allocation._report()
+    return result
+
+
+def check_writable(view: View) -> None:
+    """Refuse to change a read-only view."""
+    if not view.writable:
+        raise ValueError("assignment destination is read-only")
+
+
+@functools.lru_cache(256)
+def _has_gaps(dtype: np.dtype[Any]) -> bool:
+    if dtype.subdtype is not None:
+        return _has_gaps(dtype.base)
+    parts = [dtype[name] for name in dtype.names or ()]
+    return bool(parts) and (
+        sum(part.itemsize for part in parts) < dtype.itemsize or any(map(_has_gaps, parts))
+    )
+
+
+def _keeps_gaps(view: View) -> bool:
+    """Whether a write must go field by field: the gaps of `a[["x", "z"]]` are the other fields of `a`."""
+    allocation = view.allocation
+    return _has_gaps(view.dtype) and not (allocation._blank and allocation._written is None)
+
+
+def _fields(view: View) -> Iterator[View]:
+    """Views that cover the bytes of a record's fields, and none of its gaps."""
+    if not _has_gaps(view.dtype):
+        yield view
+        return
+    for part, offset, *_ in map((view.dtype.fields or {}).__getitem__, view.dtype.names or ()):
+        shape = view.shape + part.shape
+        strides = view.strides + dense_strides(part.shape, part.base.itemsize)
+        if part.itemsize:
+            yield from _fields(View(view.allocation, view.offset + offset, shape, strides, part.base))
+
+
+def _assign(target: View, source: View, wait_for: WaitFor) -> Event:
+    if not _keeps_gaps(target):
+        return copy_elements(target, source, wait_for)
+    for target_field, source_field in zip(_fields(target), _fields(source), strict=True):
+        event = copy_elements(target_field, source_field, wait_for)
+        wait_for = None
+    return event
+
+
+def _upload(view: View, array: NDArray[Any]) -> None:
+    allocation, small = view.allocation, array.nbytes < _SMALL
+    data = _flat_bytes(np.array(array, order="C", copy=small or None))
+    queue = current(allocation.device)
+    offset = bounds(view)[0]
+    if not small and queue._last is not None:
+        Event(queue._last, queue)._finish()
+    event = queue._submit(
+        (),
+        (allocation,),
+        lambda waits: _cl._enqueue_write_buffer(
+            queue._raw, allocation._block.memory, data, offset, waits, False
+        ),
+        label="host to device",
+        nbytes=data.size,
+    )
+    if small:
+        queue._raw.flush()
+        _waiting.keep_until(event.raw, None)  # Dropping it would block until the transfer ends.
+    else:
+        _finish_transfer(event)
+
+
+def _is_idle_on_host(allocation: Allocation) -> bool:
+    """Whether the host could write this memory now, with no wait and nothing to record."""
+    if not allocation._is_on_host() or allocation._escaped or _profile.active:
+        return False
+    allocation._before_write()
+    with allocation.device._lock:
+        return not allocation._unfinished(None)
+
+
+def _write_on_host(view: View, values: NDArray[Any]) -> None:
+    allocation = view.allocation
+    allocation._before_write()
+    allocation._finish()
+    allocation._blank = False
+    lay_over(view, allocation._host())[...] = values
+
+
+def write(view: View, array: ArrayLike) -> None:
+    """Assign host values to a view, cast and broadcast as NumPy would. They may be changed on return."""
+    check_writable(view)
+    values = np.asarray(array, view.dtype)
+    check_dtype(values.dtype)
+    if values.shape != view.shape:
+        values = np.broadcast_to(values, view.shape)
+    allocation = view.allocation
+    if not values.nbytes:
+        allocation._check(allocation.device)
+    elif _is_idle_on_host(allocation) or (
+        values.nbytes >= _SMALL and allocation._is_on_host() and not _profile.active
+    ):
+        _write_on_host(view, values)
+    elif is_contiguous(view) and not _keeps_gaps(view):
+        _upload(view, values)
+    else:
+        bounds(view)
+        packed = dense_like(view)
+        _upload(packed, values)
+        _assign(view, packed, None)
+
+
+def _nothing(view: View, wait_for: WaitFor) -> Event:
+    view.allocation._check(view.allocation.device)
+    return current(view.allocation.device).marker(wait_for)
+
+
+def fill(view: View, scalar: Any, wait_for: WaitFor = None) -> Event:
+    """Set every element to one value, converted as NumPy would. Does not wait."""
+    check_writable(view)
+    element = np.zeros((), view.dtype)
+    element[()] = scalar
+    allocation, nbytes = view.allocation, byte_count(view)
+    if not nbytes:
+        return _nothing(view, wait_for)
+    low, high = bounds(view)
+    pattern = element.tobytes()
+    if len(set(pattern)) == 1:
+        pattern = pattern[:1]
+    ordered = sorted(zip(map(abs, view.strides), view.shape, strict=True), reverse=True)
+    shape, strides = tuple(n for _, n in ordered), tuple(stride for stride, _ in ordered)
+    dense = is_contiguous(View(allocation, low, shape, strides, view.dtype))
+    if dense and 128 % len(pattern) == 0 and low % len(pattern) == 0 and not _keeps_gaps(view):
+        queue = current(allocation.device)
+        return queue._submit(
+            (),
+            (allocation,),
+            lambda waits: _cl._enqueue_fill_buffer(
+                queue._raw, allocation._block.memory, pattern, low, high - low, waits
+            ),
+            wait_for,
+            "fill",
+            nbytes,
+        )
+    single = Allocation(allocation.device, view.dtype.itemsize)
+    write(View(single, 0, (), (), view.dtype), element)
+    return _assign(view, View(single, 0, view.shape, (0,) * len(view.shape), view.dtype), wait_for)
+
+
+def copy(destination: View, source: View, wait_for: WaitFor = None) -> Event:
+    """Copy between views of one shape and dtype, which may overlap. Waits only between two devices."""
+    check_writable(destination)
+    if destination.shape != source.shape:
+        raise ValueError(f"cannot copy shape {source.shape} into shape {destination.shape}")
+    if destination.dtype != source.dtype:
+        raise TypeError(f"cannot copy {source.dtype} into {destination.dtype}: a copy does not convert")
+    if not byte_count(source):
+        return _nothing(destination, wait_for)
+    bounds(destination)
+    bounds(source)
+    target, origin = destination.allocation, source.allocation
+    if target.device is not origin.device:
+        if wait_for is not None:
+            current(origin.device).marker(wait_for)._finish()
+        if origin._is_on_host():
+            origin._finish()
+            origin._report()
+            write(destination, lay_over(source, origin._host()))
+        else:
+            write(destination, read(source))
+        return current(target.device).marker()
+    if overlap(destination, source) or _alias_on_host(target, origin):
+        snapshot = dense_like(source)
+        copy_elements(snapshot, source, wait_for)
+        return _assign(destination, snapshot, None)
+    return _assign(destination, source, wait_for)
+
+
+def _alias_on_host(first: Allocation, second: Allocation) -> bool:
+    """Two allocations can be the same bytes, when host memory was shared with the device twice."""
+    one, other = first._block.host, second._block.host
+    return first is not second and one is not None and other is not None and np.may_share_memory(one, other)

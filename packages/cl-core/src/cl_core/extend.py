@@ -1,0 +1,35 @@
+"""What a compiler, an array library or a plug-in builds on. See docs/extending-core.md."""
+
+from ._allocation import Allocation
+from ._host import export_host, host_access, share
+from ._interop import export_raw, view_of
+from ._launcher import Launcher
+from ._pending import Pending, track, untrack
+from ._reports import LogLayout, Reporter
+from ._selection import Selector
+from ._staging import Staging, stage
+from ._transfer import copy, fill, read, write
+from ._view import View
+
+__all__ = [
+    "Allocation",
+    "Launcher",
+    "LogLayout",
+    "Pending",
+    "Reporter",
+    "Selector",
+    "Staging",
+    "View",
+    "copy",
+    "export_host",
+    "export_raw",
+    "fill",
+    "host_access",
+    "read",
+    "share",
+    "stage",
+    "track",
+    "untrack",
+    "view_of",
+    "write",
+]
