@@ -1,0 +1,34 @@
+"""The meaning of numbers in a kernel: CPython's with NumPy 2. Importing this fills the table of callables."""
+
+from cl_compiler._front.table import MEANINGS
+from cl_compiler._numbers import complexes, floats, integers, math_module, numpy_functions  # noqa: F401
+from cl_compiler._numbers.attributes import attribute
+from cl_compiler._numbers.conversion import as_index, convert, from_storage, to_storage, truth
+from cl_compiler._numbers.extras import clz, fma, mul_hi, popcount, rsqrt
+from cl_compiler._numbers.kinds import as_dtype, check_dtype, join, kind_of
+from cl_compiler._numbers.loops import LOOPS
+from cl_compiler._numbers.operators import extreme
+from cl_compiler._numbers.scipy_special import discover
+from cl_compiler._numbers.ufuncs import lowering
+
+__all__ = [
+    "as_dtype",
+    "as_index",
+    "attribute",
+    "check_dtype",
+    "clz",
+    "convert",
+    "discover",
+    "extreme",
+    "fma",
+    "from_storage",
+    "join",
+    "kind_of",
+    "mul_hi",
+    "popcount",
+    "rsqrt",
+    "to_storage",
+    "truth",
+]
+
+MEANINGS.update({ufunc: lowering(ufunc) for ufunc in LOOPS})

@@ -1,0 +1,125 @@
+"""Functions of integers that need a loop."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cl_compiler._numbers.extras import clz, mul_hi
+
+Integer: TypeAlias = Any
+
+
+def power(base: Integer, exponent: Integer) -> Integer:
+    """A power with an exponent that is not negative. It wraps."""
+    result = base.dtype.type(1)
+    while exponent > 0:
+        result = np.where(exponent & 1, result * base, result)
+        base = base * base
+        exponent = exponent >> 1
+    return result
+
+
+def gcd(a: Integer, b: Integer) -> Integer:
+    """Of unsigned integers."""
+    while b != 0:
+        a, b = b, a % b
+    return a
+
+
+def lcm(a: Integer, b: Integer) -> Integer:
+    """Of unsigned integers. It wraps."""
+    return a // gcd(a, b) * b
+
+
+def _multiply_modulo(a: Integer, b: Integer, modulus: Integer) -> Integer:
+    """Of uint64 below a modulus of at most 2**63, so that doubling cannot overflow."""
+    if mul_hi(a, b) == 0:
+        return a * b % modulus
+    result = np.uint64(0)
+    while b != 0:
+        if b & 1:
+            result = result + a
+            result = np.minimum(result, result - modulus)
+        a = a + a
+        a = np.minimum(a, a - modulus)
+        b = b >> 1
+    return result
+
+
+def _inverse_modulo(number: Integer, modulus: Integer) -> Integer:
+    """Of uint64, by Euclid's extended algorithm."""
+    a, b = modulus, number
+    previous, factor = 0, 1
+    while b != 0:
+        previous, factor = factor, previous - int(a // b) * factor
+        a, b = b, a % b
+    if a != 1:
+        raise ValueError("base is not invertible for the given modulus")
+    return np.uint64(previous) + modulus if previous < 0 else np.uint64(previous)
+
+
+def modular_power(base: int, exponent: int, modulus: int) -> int:
+    """Python's pow() of three ints."""
+    if modulus == 0:
+        raise ValueError("pow() 3rd argument cannot be 0")
+    size = np.uint64(abs(modulus))
+    factor = np.uint64(abs(base)) % size
+    if base < 0:
+        factor = (size - factor) % size
+    if exponent < 0:
+        factor = _inverse_modulo(factor, size)
+    count = np.uint64(abs(exponent))
+    result = 1 % size
+    while count != 0:
+        if count & 1:
+            result = _multiply_modulo(result, factor, size)
+        factor = _multiply_modulo(factor, factor, size)
+        count = count >> 1
+    return int(result) + modulus if modulus < 0 and result != 0 else int(result)
+
+
+def isqrt(number: Integer) -> int:
+    """Of a uint64."""
+    # The estimate has 20 good bits on any device; a step of Newton's method leaves it at most one too high.
+    estimate = np.uint64(math.sqrt(np.float32(number))) + 1
+    root = np.minimum((estimate + number // estimate) >> 1, 0xFFFFFFFF)
+    return int(root) - int(root * root > number)
+
+
+def bit_length(number: Integer) -> int:
+    """Of a uint64."""
+    return 64 - int(clz(number))
+
+
+def permutations(n: int, k: int) -> int:
+    """Python's math.perm() of ints that are not negative. It wraps."""
+    if k > n:
+        return 0
+    result = 1
+    for step in range(min(k, 66)):  # Any 66 factors in a row make a multiple of 2**64.
+        result *= n - step
+    return result
+
+
+def combinations(n: int, k: int) -> int:
+    """Python's math.comb() of ints that are not negative. A result past 64 bits raises."""
+    if k > n:
+        return 0
+    result = 1
+    for step in range(1, min(k, n - k) + 1):
+        common = math.gcd(result, step)
+        left, right = result // common, (n - step + 1) // (step // common)
+        result = left * right
+        if mul_hi(left, right) != 0 or result < 0:
+            raise OverflowError("math.comb() does not fit the 64 bits of a kernel's int")
+    return result
+
+
+def round_to_multiple(number: Integer, unit: int) -> Integer:
+    """The nearest multiple of an even unit, with ties to the even multiple."""
+    quotient, rest = divmod(number, unit)
+    up = (rest > unit // 2) | ((rest == unit // 2) & (quotient & 1 == 1))
+    return (quotient + up) * unit

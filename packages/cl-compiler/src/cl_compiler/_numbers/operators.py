@@ -1,0 +1,181 @@
+"""Python's operators: NumPy's ufuncs if an operand is typed, and Python's own meaning if none is."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cl_compiler._errors import Refusal
+from cl_compiler._front.context import Context
+from cl_compiler._front.table import lowers
+from cl_compiler._front.values import BOOL, INT64, Scalar, weak_integer
+from cl_compiler._ir.operations import Op
+from cl_compiler._numbers.comparisons import RELATIONS, compare_exactly
+from cl_compiler._numbers.conversion import as_index, convert, parts_as, refuse_complex, truth
+from cl_compiler._numbers.kinds import UINT64, check_promotion, join, kind_name, kind_of
+from cl_compiler._numbers.library import integers
+from cl_compiler._numbers.loops import LOOPS, compute
+from cl_compiler._numbers.powers import natural_power
+from cl_compiler._numbers.ufuncs import apply, fold
+
+OPERATORS: dict[Callable[..., Any], tuple[str, np.ufunc]] = {
+    operator.add: ("+", np.add),
+    operator.sub: ("-", np.subtract),
+    operator.mul: ("*", np.multiply),
+    operator.truediv: ("/", np.divide),
+    operator.floordiv: ("//", np.floor_divide),
+    operator.mod: ("%", np.remainder),
+    operator.pow: ("**", np.power),
+    operator.lshift: ("<<", np.left_shift),
+    operator.rshift: (">>", np.right_shift),
+    operator.and_: ("&", np.bitwise_and),
+    operator.or_: ("|", np.bitwise_or),
+    operator.xor: ("^", np.bitwise_xor),
+    operator.eq: ("==", np.equal),
+    operator.ne: ("!=", np.not_equal),
+    operator.lt: ("<", np.less),
+    operator.le: ("<=", np.less_equal),
+    operator.gt: (">", np.greater),
+    operator.ge: (">=", np.greater_equal),
+    operator.neg: ("-", np.negative),
+    operator.pos: ("+", np.positive),
+    operator.invert: ("~", np.invert),
+    operator.inv: ("~", np.invert),
+    operator.abs: ("abs()", np.absolute),
+    abs: ("abs()", np.absolute),
+    divmod: ("divmod()", np.divmod),
+}
+
+_BITWISE = frozenset({np.bitwise_and, np.bitwise_or, np.bitwise_xor})
+_DIVISIONS = {
+    np.divide: "division by zero",
+    np.floor_divide: "integer division or modulo by zero",
+    np.divmod: "integer division or modulo by zero",
+    np.remainder: "integer modulo by zero",
+}
+_LARGEST_CONSTANT_BITS = 1 << 16
+
+
+def operate(context: Context, function: Callable[..., Any], *numbers: Any) -> Any:
+    """Apply one of OPERATORS."""
+    symbol, ufunc = OPERATORS[function]
+    if len(numbers) != ufunc.nin:
+        raise Refusal(f"{function.__name__}() takes {ufunc.nin} operands, not {len(numbers)}")
+    letters = ""
+    for number in numbers:
+        dtype, weak = kind_of(context, number)
+        if not weak:
+            return apply(context, ufunc, *numbers)
+        letters += dtype.kind
+    _refuse_huge_constant(ufunc, numbers)
+    folded = fold(function, numbers)
+    if folded is not None:
+        return folded
+    if "c" in letters:
+        letter, dtype = "c", context.weak_complex
+    elif ufunc in RELATIONS:
+        return compare_exactly(context, ufunc, *numbers, weak=True)
+    elif "f" in letters:
+        letter, dtype = "f", context.weak_float
+    elif letters == "bb" and ufunc in _BITWISE:
+        letter, dtype = "b", BOOL
+    else:
+        return _on_integers(context, ufunc, numbers)
+    if letter not in LOOPS[ufunc] or (ufunc in RELATIONS and symbol not in ("==", "!=")):
+        names = " and ".join(kind_name(kind_of(context, number)) for number in numbers)
+        raise Refusal(f"Python has no {symbol} for {names}")
+    typed = [Scalar(dtype, parts_as(context, number, dtype)) for number in numbers]
+    return weaken(apply(context, ufunc, *typed))
+
+
+def weaken(result: Any) -> Any:
+    """A Scalar of a default dtype, or a tuple of them, as Python's numbers."""
+    if isinstance(result, tuple):
+        return tuple(map(weaken, result))
+    return Scalar(result.dtype, result.parts, True)
+
+
+def _refuse_huge_constant(ufunc: np.ufunc, numbers: tuple[Any, ...]) -> None:
+    if (ufunc is np.power or ufunc is np.left_shift) and all(isinstance(each, int) for each in numbers):
+        base, count = numbers
+        bits = count * (base.bit_length() - 1) if ufunc is np.power else count * bool(base)
+        if count > 0 and bits > _LARGEST_CONSTANT_BITS:
+            raise Refusal(
+                f"this constant has more than {_LARGEST_CONSTANT_BITS} bits",
+                "A Python int has 64 bits in a kernel.",
+            )
+
+
+def _on_integers(context: Context, ufunc: np.ufunc, numbers: tuple[Any, ...]) -> Any:
+    last = numbers[-1]
+    if ufunc is np.divide or (ufunc is np.power and isinstance(last, int) and last < 0):
+        divisor = last if ufunc is np.divide else numbers[0]
+        message = _DIVISIONS.get(ufunc, "zero cannot be raised to a negative power")
+        context.require(truth(context, divisor), ZeroDivisionError, message)
+        return weaken(
+            apply(context, ufunc, *(convert(context, each, context.weak_float) for each in numbers))
+        )
+    operands = [parts_as(context, number, INT64)[0] for number in numbers]
+    if ufunc is np.power:
+        complaint = "in a kernel, an int to a negative power needs a constant exponent or a float base"
+        return weak_integer(natural_power(context, operands[0], operands[1], complaint))
+    if ufunc in _DIVISIONS:
+        context.require(truth(context, last), ZeroDivisionError, _DIVISIONS[ufunc])
+    elif ufunc is np.left_shift or ufunc is np.right_shift:
+        context.require(compute(context, Op.LE, 0, operands[1]), ValueError, "negative shift count")
+    result = LOOPS[ufunc]["i"](context, *operands)
+    if not isinstance(result, tuple):
+        return weak_integer(result)
+    return tuple(map(weak_integer, result)) if ufunc.nout > 1 else weak_integer(result[0])
+
+
+def _register(function: Callable[..., Any]) -> None:
+    lowers(function, elementwise=True)(lambda context, *numbers: operate(context, function, *numbers))
+
+
+for _function in OPERATORS:
+    _register(_function)
+
+
+@lowers(pow, elementwise=True)
+def _pow(context: Context, base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return operate(context, operator.pow, base, exp)
+    numbers = (base, exp, mod)
+    if any(kind_of(context, number) not in ((INT64, True), (BOOL, True)) for number in numbers):
+        raise Refusal("pow() with a modulus takes Python ints alone", "Convert each argument with int().")
+    folded = fold(pow, numbers)
+    if folded is not None:
+        return folded
+    return context.call(integers.modular_power, *(convert(context, each, INT64, True) for each in numbers))
+
+
+@lowers(operator.index)
+def _index(context: Context, number: Any) -> Any:
+    as_index(context, number)
+    return convert(context, number, INT64, True) if type(number) is Scalar else int(number)
+
+
+def extreme(context: Context, name: str, first: Any, second: Any) -> Any:
+    """Python's "min" or "max" of two numbers: the first, unless the second beats it."""
+    kinds = kind_of(context, first), kind_of(context, second)
+    for number in (first, second):
+        refuse_complex(context, number, f"{name}()")
+    beats = operator.lt if name == "min" else operator.gt
+    if Scalar not in (type(first), type(second)):
+        return second if operate(context, beats, second, first) else first
+    dtype, weak = join(context, kinds)
+    check_promotion(context, f"{name}()", kinds, dtype)
+    # A run-time Python int may not fit the other's type, so they are compared before it wraps.
+    widened = any(type(each) is Scalar and each.weak and each.dtype == INT64 for each in (first, second))
+    if dtype.kind in "iu" and not (widened and dtype == UINT64):
+        common = INT64 if widened else dtype
+        operands = (*parts_as(context, first, common), *parts_as(context, second, common))
+        chosen = context.compute(Op.MIN if name == "min" else Op.MAX, *operands)
+        return convert(context, Scalar(common, (chosen,)), dtype, weak)
+    condition = truth(context, operate(context, beats, second, first))
+    choices = (*parts_as(context, second, dtype), *parts_as(context, first, dtype))
+    return Scalar(dtype, (context.compute(Op.SELECT, condition, *choices),), weak)

@@ -1,0 +1,127 @@
+"""Call a ufunc on numbers: NumPy chooses the loop, and folds constants."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cl_compiler._errors import Refusal
+from cl_compiler._front.context import Context
+from cl_compiler._front.table import Lowering
+from cl_compiler._front.values import BOOL, REGISTER_TYPES, DType, Scalar
+from cl_compiler._numbers import comparisons
+from cl_compiler._numbers.conversion import cast_constant, parts_as, round_to_half
+from cl_compiler._numbers.kinds import (
+    FLOAT16,
+    FLOAT32,
+    PYTHON_CLASSES,
+    SINGLE,
+    Kind,
+    as_dtype,
+    check_promotion,
+    follows_default_float,
+    kind_name,
+    kind_of,
+)
+from cl_compiler._numbers.loops import LOOPS, Emitter
+
+_EXACT_IN_FLOAT16 = frozenset(
+    getattr(np, name)
+    for name in (
+        *("negative", "positive", "absolute", "fabs", "conjugate", "sign", "copysign", "heaviside"),
+        *("maximum", "minimum", "fmax", "fmin", "floor", "ceil", "trunc", "rint", "fmod", "modf", "frexp"),
+    )
+)
+
+
+class Loop(NamedTuple):
+    """How a ufunc treats operands of some kinds."""
+
+    inputs: tuple[DType, ...]
+    outputs: tuple[DType, ...]
+    emit: Emitter
+    rounds: bool
+    """Whether float16 outputs must be rounded."""
+    unusual: DType | None
+    """A dtype of the loop that some device lacks."""
+
+
+@functools.cache
+def resolve(ufunc: np.ufunc, kinds: tuple[Kind, ...], single: bool, dtype: DType | None) -> Loop:
+    """NumPy's loop for some operands. `single` says that Python's floats are float32."""
+    operands = [PYTHON_CLASSES[each.kind] if weak and each != BOOL else each for each, weak in kinds]
+    if ufunc is np.ldexp and operands[1] is int:
+        operands[1] = kinds[1][0]  # NumPy would choose int32, and a large exponent must not wrap.
+    names = " and ".join(map(kind_name, kinds))
+    signature = (None,) * ufunc.nin + (dtype,) * ufunc.nout
+    try:
+        dtypes = ufunc.resolve_dtypes((*operands, *[None] * ufunc.nout), signature=signature)
+    except TypeError as error:
+        advice = str(error) if "boolean" in str(error) else "Convert the operands to a type that it takes."
+        raise Refusal(f"NumPy has no {ufunc.__name__} of {names}", advice) from None
+    if single and dtype is None and follows_default_float(kinds):
+        dtypes = tuple(SINGLE.get(each, each) for each in dtypes)
+    emitters = LOOPS[ufunc]
+    emit = (dtypes[0] == FLOAT16 and emitters.get("e")) or emitters.get(dtypes[0].kind)
+    if emit is None:
+        raise Refusal(f"a kernel has no {ufunc.__name__} of {names}")
+    outputs = dtypes[ufunc.nin :]
+    rounds = FLOAT16 in outputs and ufunc not in _EXACT_IN_FLOAT16
+    unusual = next((each for each in dtypes if each in SINGLE or each not in REGISTER_TYPES), None)
+    return Loop(dtypes[: ufunc.nin], outputs, emit, rounds, unusual)
+
+
+def fold(function: Callable[..., Any], numbers: Sequence[Any]) -> Any:
+    """The host's result, or None if a number is unknown or the host raises, where the device may not."""
+    if Scalar in map(type, numbers):
+        return None
+    try:
+        with np.errstate(all="ignore"):
+            return function(*numbers)
+    except (ArithmeticError, ValueError, TypeError):
+        return None
+
+
+def apply(context: Context, ufunc: np.ufunc, *numbers: Any, dtype: DType | None = None) -> Any:
+    """The result of a ufunc: a number, or a tuple of them."""
+    kinds = tuple([kind_of(context, number) for number in numbers])
+    if ufunc in comparisons.RELATIONS and all(each.kind in "biu" for each, _ in kinds):
+        return comparisons.compare_exactly(context, ufunc, *numbers, weak=False)
+    loop = resolve(ufunc, kinds, context.weak_float == FLOAT32, dtype)
+    outputs = loop.outputs
+    folded = fold(ufunc if dtype is None else functools.partial(ufunc, dtype=dtype), numbers)
+    if isinstance(folded, np.generic):
+        return cast_constant(folded, outputs[0])
+    if isinstance(folded, tuple):
+        return tuple(map(cast_constant, folded, outputs))
+    if loop.unusual is not None:
+        check_promotion(context, ufunc.__name__, kinds, loop.unusual)
+    parts = parts_as(context, numbers[0], loop.inputs[0])
+    if len(numbers) == 2:
+        parts += parts_as(context, numbers[1], loop.inputs[1])
+    results = loop.emit(context, *parts)
+    if not isinstance(results, tuple):
+        results = (results,)
+    if loop.rounds:
+        results = tuple(round_to_half(context, each) for each in results)
+    if len(outputs) == 1:
+        return Scalar(outputs[0], results)
+    return tuple(Scalar(output, (result,)) for output, result in zip(outputs, results, strict=True))
+
+
+def lowering(ufunc: np.ufunc) -> Lowering:
+    """What a call of a ufunc that has loops means."""
+
+    def call(context: Context, *numbers: Any, dtype: Any = None, **others: Any) -> Any:
+        if others or len(numbers) != ufunc.nin:
+            raise Refusal(
+                f"in a kernel, {ufunc.__name__}() takes {ufunc.nin} operand{'s' * (ufunc.nin > 1)} "
+                "and no option but dtype",
+                "Assign its result rather than passing `out`.",
+            )
+        return apply(context, ufunc, *numbers, dtype=None if dtype is None else as_dtype(context, dtype))
+
+    return Lowering(call, elementwise=True)
