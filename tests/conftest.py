@@ -6,6 +6,8 @@ import pytest
 
 import cl_core as cl
 
+pytest_plugins = ["spirv_validation"]
+
 
 def pytest_addoption(parser):
     parser.addoption(

@@ -115,7 +115,10 @@ class Geometry(enum.Enum):
 
 
 class AtomicOp(enum.Enum):
-    """A relaxed read-modify-write with device scope, on a 32- or 64-bit integer."""
+    """A relaxed read-modify-write with device scope, on a 32- or 64-bit integer.
+
+    ADD takes floats too, on a device with PTX.
+    """
 
     ADD = "add"
     SUB = "sub"
@@ -132,12 +135,15 @@ class AtomicOp(enum.Enum):
 class SubGroupOp(enum.Enum):
     """A query of the sub-group, or an exchange within it."""
 
+    # The full width, and the items of this sub-group, which may be fewer.
     SIZE = "size"
+    MEMBERS = "members"
     ID = "id"
     COUNT = "count"
     LANE = "lane"
     BARRIER = "barrier"
-    # (value, U32 lane)
+    # (U32 value, U32 lane), where the lane is one of the members.
     SHUFFLE = "shuffle"
+    # BOOL to BOOL.
     ALL = "all"
     ANY = "any"

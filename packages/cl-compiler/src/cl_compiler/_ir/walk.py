@@ -141,6 +141,11 @@ def uses(body: nodes.Body, callees: dict[nodes.Function, Uses] | None = None) ->
     return found
 
 
+def hidden_arguments(used: Uses) -> list[Memory | Parameter]:
+    """What a function must be passed besides its arguments, given its uses."""
+    return [*(memory for memory in used.memories if memory.space is not Space.PRIVATE), *used.parameters]
+
+
 def written_buffers(kernel: nodes.Kernel) -> list[Memory]:
     """Those of a kernel's buffers that it may change."""
     written = uses(kernel.body).written

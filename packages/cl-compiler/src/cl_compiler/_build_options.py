@@ -1,0 +1,28 @@
+"""The options with which a driver builds a kernel's code."""
+
+from __future__ import annotations
+
+from cl_compiler._ir import nodes, walk
+from cl_core import Device
+
+
+def build_options(kernel: nodes.Kernel, device: Device, target: str) -> tuple[str, ...]:
+    """The build options for what the writer of a target ("spirv" or "opencl-c") makes of a kernel."""
+    options = ["-w"]  # A warning about generated code is nothing that the user could act on.
+    if kernel.fast_math:
+        options.append("-cl-fast-relaxed-math")
+    elif "correctly_rounded_divide_sqrt" in device.features:
+        options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+    if target == "opencl-c" and _needs_standard_sub_groups(kernel, device):
+        options.append("-cl-std=CL{}.{}".format(*device.opencl_c_version))
+    return tuple(options)
+
+
+def _needs_standard_sub_groups(kernel: nodes.Kernel, device: Device) -> bool:
+    """Whether the C calls sub-group functions that OpenCL C 1.2 lacks."""
+    if "subgroups" not in device.features or "ptx" in device.features:
+        return False
+    bodies = [kernel.body, *(function.body for function in kernel.functions)]
+    return "cl_intel_subgroups" not in device.extensions and any(
+        isinstance(statement, nodes.SubGroup) for body in bodies for statement in walk.walk(body)
+    )
