@@ -1,0 +1,66 @@
+"""The passes: all that lies between the front end and the writers."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from cl_compiler._ir import nodes, walk
+from cl_compiler._ir.types import Memory, Parameter, Space, Type
+from cl_compiler._passes.convergence import converge
+from cl_compiler._passes.divergence import refuse_divergent_barriers
+from cl_compiler._passes.everyone import localise
+from cl_compiler._passes.prove import prove
+from cl_compiler._passes.prune import prune
+from cl_compiler._passes.reports import Reporter
+from cl_compiler._passes.rewrite import is_collective
+from cl_compiler._passes.simplify import simplify
+from cl_core import Device
+
+
+def lower(kernel: nodes.Kernel, device: Device) -> nodes.Kernel:
+    """Give a kernel with no checked statement and no floor division. The argument is used up."""
+    log = nodes.Log(
+        Memory(Space.GLOBAL, Type.U32, "log"), Parameter(Type.U32, "serial"), Parameter(Type.U32, "reporter")
+    )
+    stopping: set[nodes.Function] = set()
+    for function in kernel.functions:
+        function.body = _proven(_simplified(function.body, False), False, device)
+        Reporter(log, kernel.rank, stopping).lower_helper(function)
+
+    body = kernel.body
+    collective = is_collective(body)
+    if collective:
+        localise(body)
+    body = _simplified(body, True)
+    if collective:
+        refuse_divergent_barriers(body, kernel.rank)
+    reporter = Reporter(log, kernel.rank, stopping)
+    body = reporter.expand(_proven(body, True, device))
+    if collective:
+        body = converge(body, reporter.end)
+    reporter.finish(body)
+    if collective:
+        body = _simplified(body, False)
+
+    used = walk.uses(body)
+    return dataclasses.replace(
+        kernel,
+        body=body,
+        buffers=[buffer for buffer in kernel.buffers if buffer in used.memories],
+        local_pointers=[pointer for pointer in kernel.local_pointers if pointer in used.memories],
+        parameters=[parameter for parameter in kernel.parameters if parameter in used.parameters],
+        log=log if log.memory in used.memories else None,
+        functions=[function for function in kernel.functions if function in used.functions],
+    )
+
+
+def _simplified(body: nodes.Body, is_kernel: bool) -> nodes.Body:
+    body = simplify(body, is_kernel)
+    prune(body)
+    return body
+
+
+def _proven(body: nodes.Body, is_kernel: bool, device: Device) -> nodes.Body:
+    body = prove(body, is_kernel, device)
+    prune(body)
+    return body

@@ -1,0 +1,479 @@
+"""One forward rewrite that propagates copies and constants, shares repeated work, and tidies control flow.
+
+It always makes new values and labels, so a body can be rewritten twice to give two versions of it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from cl_compiler._ir import nodes, walk
+from cl_compiler._ir.builder import FALSE, TRUE, Builder, fold
+from cl_compiler._ir.operations import Builtin, Geometry, Op
+from cl_compiler._ir.types import Constant, Label, Operand, Type, Value, Variable
+from cl_compiler._passes.algebra import OPPOSITE, identity
+from cl_compiler._passes.rewrite import REBUILD
+from cl_compiler._passes.scope import Scope
+from cl_compiler._passes.survey import Survey
+
+_CHEAP = frozenset(Op) - {Op.DIV, Op.REM, Op.FLOOR_DIV, Op.FLOOR_MOD, Op.SHL, Op.SHR, Op.PACK_HALF}
+_MOST_SPECULATED = 14
+_MOST_NESTED_EXITS = 8
+
+
+@dataclass(slots=True)
+class Arrival:
+    """One path into a place where paths meet."""
+
+    contents: dict[Variable, Operand | None]
+    """The variables that it changed, with their contents where known."""
+    facts: Any = None
+
+
+@dataclass(slots=True)
+class Exits:
+    """A label being rewritten, and the paths that break to it."""
+
+    label: Label
+    mark: Any
+    arrivals: list[Arrival] = field(default_factory=list)
+
+
+def simplify(body: nodes.Body, is_kernel: bool) -> nodes.Body:
+    """Rewrite one function."""
+    simplifier = Simplifier(body, is_kernel)
+    simplifier.run(simplifier.opened(body))
+    return simplifier.body
+
+
+class Simplifier(Builder):
+    """Writes a simpler copy of what it runs. Each statement's handler says whether control goes on."""
+
+    def __init__(self, body: nodes.Body, is_kernel: bool) -> None:
+        super().__init__()
+        self.survey = Survey(body)
+        self.is_kernel = is_kernel
+        self.renamed: dict[Operand, Operand] = {}
+        self.definitions: dict[Operand, nodes.Compute] = {}
+        self.known: Scope[object, Operand] = Scope()
+        """The results of operations and queries, and the truth of conditions."""
+        self.contents: Scope[Variable, Operand | None] = Scope()
+        self.exits: dict[Label, Exits] = {}
+        self._returns: set[Label] = set()
+        self._handlers: dict[type[nodes.Statement], Callable[[Any], bool]] = {
+            **dict.fromkeys((nodes.Atomic, nodes.Barrier, nodes.SubGroup, nodes.Call), self.copy),
+            **dict.fromkeys((nodes.Print, nodes.Return), self.copy),
+            **dict.fromkeys((nodes.Load, nodes.Store), self._access),
+            **dict.fromkeys((nodes.Break, nodes.Continue), self.jump),
+            **dict.fromkeys((nodes.Loop, nodes.For), self.loop),
+            nodes.Compute: self.computation,
+            nodes.Query: lambda step: self.bind(step.result, self.query(step.geometry, step.axis)),
+            nodes.Read: lambda step: self.bind(step.result, self.content(step.variable)),
+            nodes.Assign: lambda step: self.change(step.variable, self.value(step.value)),
+            nodes.If: self.branch,
+            nodes.Block: self._block,
+            nodes.Require: lambda step: self.require(self.value(step.condition), step.report),
+            nodes.Index: self.index,
+            nodes.Everyone: self.everyone,
+        }
+
+    def opened(self, body: nodes.Body) -> nodes.Body:
+        """A kernel's body without the Blocks that it ends in, since to leave those is to return."""
+        while self.is_kernel and body and isinstance(last := body[-1], nodes.Block | nodes.Return):
+            body = body[:-1]
+            if isinstance(last, nodes.Block):
+                self._returns.add(last.label)
+                body += last.body
+        return body
+
+    def run(self, body: nodes.Body) -> bool:
+        """Rewrite statements, and say whether control can reach their end."""
+        handlers = self._handlers
+        for statement in body:
+            self.position = statement.position
+            if not handlers[type(statement)](statement):
+                return False
+        return True
+
+    def mark(self) -> Any:
+        """A point to `undo` what is learned to."""
+        return self.known.mark(), self.contents.mark()
+
+    def undo(self, mark: Any) -> None:
+        """Forget what was learned since a mark."""
+        self.known.undo(mark[0])
+        self.contents.undo(mark[1])
+
+    # Values.
+
+    def value(self, operand: Operand) -> Operand:
+        """What an operand of the original has become."""
+        if type(operand) is not Value:
+            return operand
+        operand = self.renamed.get(operand, operand)
+        return self.known.get(operand, operand) if operand.type is Type.BOOL else operand
+
+    def bind(self, original: Value, operand: Operand) -> bool:
+        """Let an operand stand for a result of the original."""
+        self.renamed[original] = operand
+        if original.name and type(operand) is Value and not operand.name:
+            operand.name = original.name
+        return True
+
+    def computation(self, step: nodes.Compute) -> bool:
+        """Rewrite a Compute."""
+        operands = map(self.value, step.operands)
+        return self.bind(
+            step.result, self.compute(step.op, *operands, type=step.result.type, exact=step.exact)
+        )
+
+    def compute(
+        self, op: Op | Builtin, *operands: Operand, type: Type | None = None, exact: bool = False
+    ) -> Operand:
+        if type is None:
+            type = Type.BOOL if op in OPPOSITE else operands[1 if op is Op.SELECT else 0].type
+        result = fold(op, operands, type)
+        if result is not None:
+            return result
+        key: tuple[object, ...] = (op, type, operands)
+        if operands[-1].type.is_float or operands[0].type.is_float:
+            # Constants compare as numbers, so 0.0 and -0.0 would share a key.
+            key += tuple([math.copysign(1, x.value) for x in operands if isinstance(x, Constant)])
+        result = self.known.get(key)
+        if result is None:
+            result = identity(self, self.definitions, op, operands, type) or self.operate(
+                op, operands, type, exact
+            )
+            self.known.put(key, result)
+        return self.known.get(result, result) if type is Type.BOOL else result
+
+    def operate(self, op: Op | Builtin, operands: tuple[Operand, ...], kind: Type, exact: bool) -> Operand:
+        """Write an operation that has no known result."""
+        result = Value(kind)
+        statement = self.definitions[result] = nodes.Compute(self.position, result, op, operands, exact)
+        self.body.append(statement)
+        return result
+
+    def query(self, geometry: Geometry, axis: int) -> Value:
+        result = self.known.get((geometry, axis))
+        if not isinstance(result, Value):
+            result = super().query(geometry, axis)
+            self.known.put((geometry, axis), result)
+        return result
+
+    def copy(self, statement: nodes.Statement) -> bool:
+        """Rewrite a statement that has no simpler form."""
+        kind = type(statement)
+        originals = walk.RESULTS[kind](statement)
+        results = tuple([Value(result.type, result.name) for result in originals])
+        self.renamed.update(zip(originals, results, strict=True))
+        operands = tuple(map(self.value, walk.OPERANDS[kind](statement)))
+        self.body.append(REBUILD[kind](statement, operands, results))
+        return kind is not nodes.Return
+
+    # Variables.
+
+    def content(self, variable: Variable) -> Operand:
+        """What a variable holds here."""
+        operand = self.contents.get(variable)
+        if operand is None:
+            operand = self.read(variable)
+            self.contents.put(variable, operand)
+        return operand
+
+    def change(self, variable: Variable, operand: Operand) -> bool:
+        """Assign a variable, unless it holds that operand."""
+        if self.contents.get(variable) is not operand:
+            self.assign(variable, operand)
+            self.contents.put(variable, operand)
+        return True
+
+    def _access(self, access: nodes.Load | nodes.Store) -> bool:
+        if access.memory not in self.survey.cells:
+            return self.copy(access)
+        for place, variable in enumerate(self.survey.cell_variables(access)):
+            if isinstance(access, nodes.Load):
+                self.bind(access.results[place], self.content(variable))
+            else:
+                self.change(variable, self.value(access.values[place]))
+        return True
+
+    def arrival(self, mark: Any) -> Arrival:
+        """This path, as seen from a mark."""
+        contents = self.contents.since(mark[1])
+        for variable, operand in contents.items():
+            if operand is not None and operand.type is Type.BOOL:
+                contents[variable] = self.known.get(operand, operand)
+        return Arrival(contents)
+
+    def merge(self, arrivals: list[Arrival]) -> None:
+        """Go on from where paths meet. The state is that of the mark that they share."""
+        for variable in {variable: None for arrival in arrivals for variable in arrival.contents}:
+            before = self.contents.get(variable)
+            choices = [arrival.contents.get(variable, before) for arrival in arrivals]
+            first = choices[0]
+            visible = first is before or isinstance(first, Constant)
+            if visible and all(choice is first for choice in choices):
+                self.contents.put(variable, first)
+            else:
+                self.disagree(variable, choices, arrivals)
+
+    def disagree(self, variable: Variable, choices: list[Operand | None], arrivals: list[Arrival]) -> None:
+        """Note that paths leave different things in a variable."""
+        self.contents.put(variable, None)
+
+    # Checks.
+
+    def assume(self, condition: Operand, truth: bool) -> None:
+        """Learn the truth of a condition."""
+        pending = [(condition, truth)]
+        while pending:
+            condition, truth = pending.pop()
+            if isinstance(condition, Constant) or condition in self.known:
+                continue
+            self.known.put(condition, TRUE if truth else FALSE)
+            source = self.definitions.get(condition)
+            if source is not None and source.op is Op.NOT:
+                pending.append((source.operands[0], not truth))
+            elif source is not None and source.op is (Op.AND if truth else Op.OR):
+                pending += ((operand, truth) for operand in reversed(source.operands))
+            else:
+                self.learn(condition, truth)
+
+    def learn(self, condition: Value, truth: bool) -> None:
+        """Take note of a condition that has no simpler parts."""
+
+    def report(self, report: nodes.Report | None) -> nodes.Report | None:
+        """What a report of the original has become."""
+        return None if report is None else nodes.Report(report.site, tuple(map(self.value, report.values)))
+
+    def require(self, condition: Operand, report: nodes.Report | None) -> bool:
+        """Check a condition. The report is the original's."""
+        if condition != TRUE:
+            self.emit(nodes.Require(self.position, condition, self.report(report)))
+            self.assume(condition, True)
+        return condition != FALSE
+
+    def index(self, step: nodes.Index) -> bool:
+        """Rewrite an Index, once for each index and extent."""
+        index, extent = self.value(step.index), self.value(step.extent)
+        key = (nodes.Index, index, extent, step.report is None)
+        result = self.known.get(key)
+        if result is None:
+            if isinstance(index, Constant) and isinstance(extent, Constant):
+                if -extent.value <= index.value < extent.value:
+                    return self.bind(step.result, Constant(Type.I64, index.value % extent.value))
+                if step.report is not None:
+                    return self.require(FALSE, step.report)
+            result = self.locate(index, extent, step.report)
+            if result is None:
+                return False
+            self.known.put(key, result)
+        return self.bind(step.result, result)
+
+    def locate(self, index: Operand, extent: Operand, report: nodes.Report | None) -> Operand | None:
+        """Wrap and check an index, or give None if that always fails. The report is the original's."""
+        result = Value(Type.I64)
+        self.emit(nodes.Index(self.position, result, index, extent, self.report(report)))
+        return result
+
+    # Control flow.
+
+    def branch(self, statement: nodes.If) -> bool:
+        """Rewrite an If."""
+        condition = self.value(statement.condition)
+        if isinstance(condition, Constant):
+            return self.run(statement.then if condition.value else statement.otherwise)
+        then, otherwise = statement.then, statement.otherwise
+        if (_leaves(otherwise) and not _leaves(then)) or (otherwise and not then):
+            condition, then, otherwise = self.compute(Op.NOT, condition), otherwise, then
+            if isinstance(condition, Constant):
+                return self.run(then if condition.value else otherwise)
+        copy = nodes.If(statement.position, condition, [], [])
+        mark = self.mark()
+        first = self._arm(condition, True, then, copy.then, mark)
+        self.position = statement.position
+        if first is None:
+            return self._leave_if(copy) and self.run(otherwise)
+        second = self._arm(condition, False, otherwise, copy.otherwise, mark)
+        self.position = statement.position
+        if second is not None and self._is_cheap(copy.then + copy.otherwise, (nodes.Assign,)):
+            self._choose(copy, first, second)
+            return True
+        self.emit(copy)
+        self.merge([first] if second is None else [first, second])
+        if second is None:
+            self.assume(condition, True)
+        return True
+
+    def _arm(
+        self, condition: Operand, truth: bool, old: nodes.Body, new: nodes.Body, mark: Any
+    ) -> Arrival | None:
+        outer, self.body = self.body, new
+        self.assume(condition, truth)
+        arrival = self.arrival(mark) if self.run(old) else None
+        self.undo(mark)
+        self.body = outer
+        return arrival
+
+    def _leave_if(self, copy: nodes.If) -> bool:
+        """Write an If whose only branch leaves. One that just fails or returns is a Require."""
+        last = copy.then[-1] if copy.then else None
+        stops = isinstance(last, nodes.Require) or (self.is_kernel and isinstance(last, nodes.Return))
+        if stops and self._is_cheap(copy.then[:-1], ()):
+            self._speculate(copy.then[:-1])
+            self.position = copy.then[-1].position
+            report = last.report if isinstance(last, nodes.Require) else None
+            return self.require(self.compute(Op.NOT, copy.condition), report)
+        self.emit(copy)
+        self.assume(copy.condition, False)
+        return True
+
+    def _is_cheap(self, body: nodes.Body, also: tuple[type[nodes.Statement], ...]) -> bool:
+        return len(body) <= _MOST_SPECULATED and all(
+            step.op in _CHEAP
+            if isinstance(step, nodes.Compute)
+            else type(step) in (nodes.Read, nodes.Query, *also)
+            for step in body
+        )
+
+    def _speculate(self, body: nodes.Body) -> None:
+        """Rewrite the pure statements of a rewritten branch once more, outside it."""
+        for step in body:
+            if isinstance(step, nodes.Compute):
+                self.computation(nodes.Compute(step.position, step.result, step.op, step.operands))
+            elif not isinstance(step, nodes.Assign):
+                self.run([step])
+
+    def _choose(self, copy: nodes.If, first: Arrival, second: Arrival) -> None:
+        """Turn an If that only computes and assigns into selections."""
+        body = copy.then + copy.otherwise
+        self._speculate(body)
+        self.position = copy.position
+        chosen: dict[Variable, Operand] = {}
+        for variable in {step.variable: None for step in body if isinstance(step, nodes.Assign)}:
+            yes, no = (arm.contents.get(variable) or self.content(variable) for arm in (first, second))
+            chosen[variable] = self.select(variable, copy.condition, self.value(yes), self.value(no))
+        for variable, operand in chosen.items():
+            if type(operand) is Value and not operand.name:
+                operand.name = variable.name
+            self.change(variable, operand)
+
+    def select(self, variable: Variable, condition: Operand, yes: Operand, no: Operand) -> Operand:
+        """Choose the new content of a variable."""
+        return self.compute(Op.SELECT, condition, yes, no)
+
+    def _block(self, statement: nodes.Block) -> bool:
+        body = statement.body
+        if self.survey.jumps[statement.label] <= _MOST_NESTED_EXITS:
+            body = _untail(body, nodes.Break, statement.label, statement not in self.survey.collective)
+        exits = self.exits[statement.label] = Exits(Label(statement.label.name), self.mark())
+        outer, self.body = self.body, []
+        reaches_end = self.run(body)
+        inner, self.body = self.body, outer
+        if not exits.arrivals:
+            self.body += inner
+            return reaches_end
+        if reaches_end:
+            exits.arrivals.append(self.arrival(exits.mark))
+        self.undo(exits.mark)
+        self.emit(nodes.Block(statement.position, exits.label, inner))
+        self.merge(exits.arrivals)
+        return True
+
+    def jump(self, statement: nodes.Break | nodes.Continue) -> bool:
+        """Rewrite a Break or Continue."""
+        if statement.label in self._returns:
+            self.emit(nodes.Return(self.position))
+            return False
+        exits = self.exits[statement.label]
+        if isinstance(statement, nodes.Break):
+            exits.arrivals.append(Arrival({}) if exits.mark is None else self.arrival(exits.mark))
+        self.emit(type(statement)(self.position, exits.label))
+        return False
+
+    def loop(self, statement: nodes.Loop | nodes.For) -> bool:
+        """Rewrite a Loop or For."""
+        label = Label(statement.label.name)
+        copy: nodes.Loop | nodes.For = nodes.Loop(statement.position, label, [])
+        if isinstance(statement, nodes.For):
+            start, stop, step = map(self.value, (statement.start, statement.stop, statement.step))
+            direction = statement.direction
+            if isinstance(step, Constant):
+                direction = (step.value > 0) - (step.value < 0)
+                if not direction:  # The check that forbids this has failed.
+                    return True
+            if direction and self.is_empty(*((start, stop) if direction > 0 else (stop, start))):
+                return True
+            counter = self.renamed[statement.counter] = Value(start.type, statement.counter.name)
+            copy = nodes.For(statement.position, label, counter, start, stop, step, direction, [])
+        for variable in self.survey.assigned[statement]:
+            self.contents.put(variable, None)
+        exits = self.exits[statement.label] = Exits(label, None)
+        self.emit(copy)
+        mark = self.mark()
+        with self.inside(copy.body):
+            self.round(statement, copy, _untail(statement.body, nodes.Continue, statement.label, False))
+        self.undo(mark)
+        return bool(exits.arrivals) or isinstance(statement, nodes.For)
+
+    def is_empty(self, low: Operand, high: Operand) -> bool:
+        """Whether no number lies from one operand up to another."""
+        return low is high or (
+            isinstance(low, Constant) and isinstance(high, Constant) and low.value >= high.value
+        )
+
+    def round(self, original: nodes.Loop | nodes.For, copy: nodes.Loop | nodes.For, body: nodes.Body) -> None:
+        """Rewrite the body of a loop."""
+        self.run(body)
+
+    def everyone(self, statement: nodes.Everyone) -> bool:
+        """Rewrite an Everyone. Stopped items run it too, so nothing learned before it holds inside."""
+        live = self.renamed[statement.live] = Value(Type.BOOL, statement.live.name)
+        copy = nodes.Everyone(statement.position, live, [])
+        self.emit(copy)
+        outer = self.known, self.contents
+        self.known, self.contents = Scope(), Scope()
+        with self.inside(copy.body):
+            self.run(statement.body)
+        self.known, self.contents = outer
+        for variable in self.survey.assigned[statement]:
+            self.contents.put(variable, None)
+        return True
+
+
+def _leaves(body: nodes.Body) -> bool:
+    """Whether control plainly never reaches the end of a body."""
+    last = body[-1] if body else None
+    if isinstance(last, nodes.If):
+        return _leaves(last.then) and _leaves(last.otherwise)
+    return type(last) in walk.JUMPS or (isinstance(last, nodes.Require) and last.condition == FALSE)
+
+
+def _untail(
+    body: nodes.Body, kind: type[nodes.Break | nodes.Continue], label: Label, nest: bool
+) -> nodes.Body:
+    """Drop the jumps that only skip to a body's end. With `nest`, what they skip may move into an `else`."""
+
+    def is_exit(branch: nodes.Body) -> bool:
+        return bool(branch) and isinstance(last := branch[-1], kind) and last.label is label
+
+    if is_exit(body):
+        body = body[:-1]
+    for place in range(0 if nest else max(len(body) - 1, 0), len(body)):
+        step = body[place]
+        if not isinstance(step, nodes.If):
+            continue
+        then, otherwise = step.then, step.otherwise
+        if is_exit(then) and not _leaves(otherwise):
+            otherwise = otherwise + body[place + 1 :]
+        elif is_exit(otherwise) and not _leaves(then):
+            then = then + body[place + 1 :]
+        elif place + 1 < len(body):
+            continue
+        branches = _untail(then, kind, label, nest), _untail(otherwise, kind, label, nest)
+        return [*body[:place], nodes.If(step.position, step.condition, *branches)]
+    return body
