@@ -160,7 +160,7 @@ class Steps:
 
     def query(self, step: nodes.Query) -> None:
         """Write a Query."""
-        self.define(step.result, self.support.query(step.geometry, step.axis))
+        self.define(step.result, Expression(f"(long)get_{step.geometry.value}({step.axis})", UNARY))
 
     def read(self, step: nodes.Read) -> None:
         """Write a Read."""

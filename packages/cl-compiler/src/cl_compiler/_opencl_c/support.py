@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from cl_compiler._ir.operations import AtomicOp, Builtin, Geometry, Op, SubGroupOp
+from cl_compiler._ir.operations import AtomicOp, Builtin, Op, SubGroupOp
 from cl_compiler._ir.types import Memory, Space, Type
-from cl_compiler._opencl_c.expressions import SUM, TYPE_NAMES, UNARY, Expression
+from cl_compiler._opencl_c.expressions import TYPE_NAMES
 from cl_core import Device
 
 _ATOMIC_NAMES = {AtomicOp.EXCHANGE: "xchg", AtomicOp.COMPARE_EXCHANGE: "cmpxchg"}
@@ -110,13 +110,6 @@ class Support:
             self.definitions[_UNPACK_HALF] = None
         elif op is Op.CONVERT and source.is_float and type.is_integer:
             self.definitions[_SATURATE.format(source=TYPE_NAMES[source], type=TYPE_NAMES[type])] = None
-
-    def query(self, geometry: Geometry, axis: int) -> Expression:
-        """An id or size."""
-        if geometry is Geometry.GLOBAL_ID and self.ptx:  # NVIDIA's get_global_id wraps at 32 bits.
-            text = f"(long)get_group_id({axis}) * (long)get_local_size({axis}) + (long)get_local_id({axis})"
-            return Expression(text, SUM)
-        return Expression(f"(long)get_{geometry.value}({axis})", UNARY)
 
     def atomic(self, op: AtomicOp, type: Type, space: Space) -> str:
         """The name of an atomic function."""
