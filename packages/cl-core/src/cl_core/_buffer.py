@@ -16,16 +16,17 @@ from . import _host, _interop, _selection, _transfer
 from ._allocation import Allocation
 from ._device import Device
 from ._event import Event
-from ._queue import Queue, WaitFor
+from ._queue import Queue, WaitFor, current
 from ._selection import Selector
 from ._view import View, byte_count, check_dtype, dense_strides
 
 
-def _layout(shape: SupportsIndex | Iterable[SupportsIndex], dtype: DTypeLike) -> tuple[tuple[int, ...], Any]:
-    if isinstance(shape, int):
-        extents: tuple[int, ...] = (shape,)
-    else:
-        extents = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))  # type: ignore[arg-type, list-item]
+def layout(shape: SupportsIndex | Iterable[SupportsIndex], dtype: DTypeLike) -> tuple[tuple[int, ...], Any]:
+    """A shape as a tuple, and a dtype that a device can hold."""
+    axes: Any = shape
+    extents = (
+        (axes,) if type(axes) is int else tuple(map(operator.index, axes if np.iterable(axes) else [axes]))
+    )
     if extents and min(extents) < 0:
         raise ValueError("negative dimensions are not allowed")
     element = np.dtype(dtype)
@@ -54,7 +55,7 @@ class Buffer:
         device: Selector | None = None,
         unified: bool = False,
     ) -> None:
-        extents, element = _layout(shape, dtype)
+        extents, element = layout(shape, dtype)
         nbytes = math.prod(extents) * element.itemsize
         allocation = Allocation(_selection.device(device), nbytes, access, unified=unified)
         self._view = View(allocation, 0, extents, dense_strides(extents, element.itemsize), element)
@@ -95,12 +96,12 @@ class Buffer:
 
         Give the `queue` on which that library uses it, and its commands and ours stay in order.
         """
-        extents, element = _layout(shape, dtype)
+        extents, element = layout(shape, dtype)
         allocation = _interop.adopt(raw, queue.raw if isinstance(queue, Queue) else queue, None)
         self = cls._on(allocation, operator.index(offset), extents, element)
         if offset < 0 or offset + self.nbytes > allocation.nbytes:
             raise ValueError(
-                f"{self.nbytes:,} bytes at offset {offset:,} do not fit a buffer of {allocation.nbytes:,} bytes"
+                f"{self.nbytes:,} bytes at offset {offset:,} do not fit in {allocation.nbytes:,} bytes"
             )
         return self
 
@@ -154,7 +155,7 @@ class Buffer:
 
     @property
     def raw(self) -> pyopencl.Buffer:
-        """A pyopencl buffer of exactly these bytes, for use on `queue().raw`. It never returns to the pool."""
+        """A pyopencl buffer of exactly these bytes, for `queue().raw`. It never returns to the pool."""
         view, device = self._view, self.device
         if view.offset % device._base_alignment:
             raise ValueError(
@@ -186,8 +187,6 @@ class Buffer:
 
     def copy_from(self, source: object, *, wait_for: WaitFor = None) -> Event:
         """Take the contents of a host array, or of device memory anywhere, of the same shape and dtype."""
-        from ._queue import current
-
         view = _interop.view_of(source)
         if view is not None:
             return _transfer.copy(self._view, view, wait_for)
@@ -280,7 +279,7 @@ class Buffer:
         """The same bytes as another dtype and shape; one-dimensional if no shape is given."""
         if shape is None:
             shape = self.nbytes // (np.dtype(dtype).itemsize or 1)
-        result = Buffer._on(self._view.allocation, self._view.offset, *_layout(shape, dtype))
+        result = Buffer._on(self._view.allocation, self._view.offset, *layout(shape, dtype))
         if result.nbytes != self.nbytes:
             raise ValueError(f"cannot view {self.nbytes:,} bytes as shape {result.shape} of {result.dtype}")
         return result

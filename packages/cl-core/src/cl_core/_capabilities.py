@@ -81,7 +81,9 @@ def query(raw: pyopencl.Device) -> Capabilities:
         (entry.version >> 22, entry.version >> 12 & 0x3FF)
         for entry in _optional(raw, "opencl_c_all_versions", ())
     ]
-    spirv = max(versions(_optional(raw, "il_version", ""), "SPIR-V_"), default=None)
+    # A module is written for one width of pointer, and ours are for 64 bits.
+    intermediate = _optional(raw, "il_version", "") if raw.address_bits == 64 else ""
+    spirv = max(versions(intermediate, "SPIR-V_"), default=None)
     present = {
         "fp16": "cl_khr_fp16" in extensions,
         "fp64": "cl_khr_fp64" in extensions,

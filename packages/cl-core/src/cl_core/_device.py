@@ -81,6 +81,7 @@ class Device:
         self._hardware: Device = hardware or self
         self._shares_memory = "shared_memory" in self.features
         self._base_alignment: int = raw.mem_base_addr_align // 8
+        self._constant_memory_size: int = raw.max_constant_buffer_size
         self._variants: dict[tuple[str, Capabilities], Device] = {}
         self._context: pyopencl.Context | None = None
         self._side_queue: pyopencl.CommandQueue | None = None

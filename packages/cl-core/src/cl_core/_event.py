@@ -73,7 +73,7 @@ class Event:
                 with contextlib.suppress(RuntimeError):  # The wait was cancelled, and its loop is closed.
                     loop.call_soon_threadsafe(finished.set)
 
-            _callbacks.call_when_done(self.raw, wake)
+            _waiting.wait_in_background(self.raw, wake)
             await finished.wait()
         self._finish()
 

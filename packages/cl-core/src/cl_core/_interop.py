@@ -71,7 +71,7 @@ def adopt(
     if queue is not None and queue.context != memory.context:
         raise ValueError("the buffer and the queue belong to different contexts")
     allocation = _allocations.get(memory.int_ptr)
-    device = allocation.device if allocation else device_of(memory.context, queue and queue.device)
+    device = allocation.device if allocation else device_of(memory.context, queue.device if queue else None)
     with device._lock:
         if allocation is None or allocation._block.memory is None:
             flags = pyopencl.mem_flags
@@ -93,7 +93,7 @@ def adopt(
 
 def _view_of_pyopencl(array: Any) -> View:
     if array.base_data is None:
-        device = device_of(array.context, array.queue and array.queue.device)
+        device = device_of(array.context, array.queue.device if array.queue else None)
         allocation = Allocation(device, 0)
     else:
         allocation = adopt(array.base_data, array.queue, array.events)

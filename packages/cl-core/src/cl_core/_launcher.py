@@ -16,10 +16,13 @@ from ._event import Event
 
 if TYPE_CHECKING:
     from ._allocation import Allocation
+    from ._device import Device
     from ._program import Program
 
 # A scalar of this format is already bytes: a vector, a struct or a half.
 PACKED = "s"
+# An image or a sampler, as pyopencl's object.
+OPAQUE = "o"
 _INTEGERS = "bBhHiIqQ"
 _reporter_ids = itertools.count(1)
 
@@ -99,7 +102,9 @@ def _set_arguments(writes: Sequence[bool], local_count: int, scalars: str, slots
         lines += [f"    set_memory({next(slot)}, Local(local_bytes[{i}] or 1))" for i in range(local_count)]
         lines += ["    last_local = tuple(local_bytes)"]
     for i, code in enumerate(scalars):
-        if code in "fd":  # By identity, since 0.0 == -0.0.
+        if code == OPAQUE:
+            lines += [f"if s{i} is not last_s{i}:", f"    set_memory({next(slot)}, s{i})"]
+        elif code in "fd":  # By identity, since 0.0 == -0.0.
             lines += [f"if s{i} is not last_s{i}:", f"    set_number(({next(slot)}, b'{code}', s{i}))"]
         else:
             value = f"s{i}" if code == PACKED else f"pack_{code}(s{i})"
@@ -115,7 +120,7 @@ def _generate(
     scalars: str,
     slots: tuple[int, ...],
     reports: bool,
-    transfer: bool,
+    checks_access: bool,
 ) -> Callable[..., _Launch]:
     pointers = [f"a{i}" for i in range(len(writes))]
     values = [f"s{i}" for i in range(len(scalars))]
@@ -123,7 +128,7 @@ def _generate(
     remembered = [f"last_{name}" for name in (*pointers, *values, "local", "page")]
     before_writes = []
     for name in written:
-        if not transfer:
+        if checks_access:
             before_writes.append(f"if {name}.access == 'r': refuse_write(label)")
         before_writes.append(f"if {name}._readers: {name}._before_write()")
     set_arguments = _set_arguments(writes, local_count, scalars, slots)
@@ -170,6 +175,15 @@ def _generate(
     return namespace["bind"]  # type: ignore[no-any-return]
 
 
+def kernel_limits(kernel: pyopencl.Kernel, device: Device) -> tuple[int, int, int, int]:
+    """The largest group, the preferred multiple of its size, and the bytes of local and private memory."""
+    info = pyopencl.kernel_work_group_info
+    ask: Any = kernel.get_work_group_info
+    largest = min(ask(info.WORK_GROUP_SIZE, device.raw), device.max_work_group_size)
+    multiple = min(ask(info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE, device.raw), largest)
+    return largest, multiple, ask(info.LOCAL_MEM_SIZE, device.raw), ask(info.PRIVATE_MEM_SIZE, device.raw)
+
+
 class Launcher:
     """Launches a generated kernel whose parameters are known, with no checks of types or sizes.
 
@@ -190,7 +204,6 @@ class Launcher:
         "preferred_multiple",
         "private_memory_size",
         "program",
-        "raw",
     )
     __call__: _Launch
 
@@ -205,13 +218,14 @@ class Launcher:
         reporter: _reports.Reporter | None = None,
         label: str | None = None,
         _slots: Sequence[int] | None = None,
-        _transfer: bool = False,
+        _kind: str = "kernel",
+        _checks_access: bool = True,
     ) -> None:
-        if unknown := set(scalars) - set(_INTEGERS + "fd" + PACKED):
+        if unknown := set(scalars) - set(_INTEGERS + "fd" + PACKED + OPAQUE):
             raise ValueError(f"unknown scalar format {min(unknown)!r}; the formats are {_INTEGERS}fd")
         self.program = program
         self.device = device = program.device
-        self.raw = kernel = program._new_kernel(name)
+        kernel = program._new_kernel(name)
         label = label or name
         count = len(writes) + local_count + len(scalars)
         described = count + 3 * (reporter is not None)
@@ -220,14 +234,10 @@ class Launcher:
                 f"kernel {name!r} has {kernel.num_args} parameters, but {described} were described"
             )
 
-        def ask(what: Any) -> int:
-            return int(kernel.get_work_group_info(what, device.raw))
-
-        info = pyopencl.kernel_work_group_info
-        self.max_work_group_size = min(ask(info.WORK_GROUP_SIZE), device.max_work_group_size)
-        self.preferred_multiple = min(ask(info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE), self.max_work_group_size)
-        self.local_memory_size = fixed = ask(info.LOCAL_MEM_SIZE)
-        self.private_memory_size = ask(info.PRIVATE_MEM_SIZE)
+        self.max_work_group_size, self.preferred_multiple, fixed, self.private_memory_size = kernel_limits(
+            kernel, device
+        )
+        self.local_memory_size = fixed
 
         def check_local(sizes: Sequence[int]) -> None:
             if fixed + sum(sizes) > device.local_memory_size:
@@ -239,7 +249,6 @@ class Launcher:
         check_local(())
         slots = tuple(range(count) if _slots is None else _slots)
         bind = _generate(
-            tuple(map(bool, writes)), local_count, scalars, slots, reporter is not None, _transfer
+            tuple(map(bool, writes)), local_count, scalars, slots, reporter is not None, _checks_access
         )
-        kind = "copy" if _transfer else "kernel"
-        self.__call__ = bind(device, kernel, label, kind, reporter, next(_reporter_ids), check_local)
+        self.__call__ = bind(device, kernel, label, _kind, reporter, next(_reporter_ids), check_local)

@@ -64,7 +64,7 @@ def bytes_at(address: int, size: int, owner: object) -> NDArray[np.uint8]:
 
 
 class Block:
-    """A driver's buffer. `token` names it without keeping it alive; `used` is its last command when pooled."""
+    """A driver's buffer. `token` names it without keeping it alive; `used` is its last command."""
 
     __slots__ = ("host", "memory", "owner", "size", "token", "used")
 

@@ -24,7 +24,10 @@ _MOST_UNREAD = 1024
 
 @dataclass(frozen=True, slots=True)
 class ProfileRecord:
-    """One command. `kind` is "kernel" or "copy"; `start` (since the profile began) and `duration` are seconds."""
+    """One command. `kind` is "kernel" or "copy".
+
+    `start`, counted from when the profile was made, and `duration` are in seconds.
+    """
 
     __module__ = "cl_core"
 

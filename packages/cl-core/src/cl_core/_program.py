@@ -1,54 +1,216 @@
-"""Programs: building them from source, SPIR-V or a binary."""
+"""Programs, from OpenCL C, SPIR-V or a binary, and through the disk cache."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import pyopencl
-from pyopencl import _cl
 
-from . import _cache, _selection
-from ._errors import BuildError
+from . import _binary, _build, _cache, _fork, _selection, _signature, _spirv
+from ._errors import BuildError, DeviceError
+from ._selection import Selector
+from ._signature import Parameter
+from ._sources import Sources, read_text
+
+if TYPE_CHECKING:
+    from ._kernel import Kernel
+
+PathLike: TypeAlias = str | os.PathLike[str]
 
 
 class Program:
-    """A built program."""
+    """A program, built at once for one `device` from OpenCL C `source`, SPIR-V (`il`) or a `binary`.
+
+    `options` go to the driver's compiler. `defines` maps macro names to text or numbers, and
+    `include_paths` lists folders for `#include`. `cached` says whether the disk cache had the result.
+    """
+
+    __module__ = "cl_core"
 
     def __init__(
         self,
         source: str | None = None,
         *,
         il: bytes | None = None,
-        device: _selection.Selector | None = None,
+        binary: bytes | None = None,
+        device: Selector | None = None,
         options: str | Sequence[str] = (),
         defines: Mapping[str, object] | None = None,
+        include_paths: PathLike | Iterable[PathLike] = (),
+        _path: Path | None = None,
     ) -> None:
+        if [source is None, il is None, binary is None].count(False) != 1:
+            raise TypeError("a Program takes exactly one of source, il and binary")
+        if source is not None and not isinstance(source, str):
+            raise TypeError(
+                f"source must be a string, not {type(source).__name__}; "
+                "use il= for SPIR-V, binary= for a binary, and Program.from_file for a path"
+            )
+        _fork.check()
         self.device = chosen = _selection.device(device)
-        flags = options.split() if isinstance(options, str) else list(options)
-        flags += [f"-D{k}={v}" for k, v in (defines or {}).items()]
-        if il is not None and "spirv" not in chosen.features:
-            raise BuildError(f"{chosen} does not take SPIR-V")
-        text = " ".join(flags).encode()
-        key = _cache.key(
-            source or il or "", text, chosen.name, chosen.platform.version, chosen.driver_version
-        )
-        binary = _cache.load(key)
-        raw: Any
-        if binary:
-            raw = _cl._Program(chosen.context, [chosen.raw], [binary])
-        elif il is not None:
-            raw = _cl._create_program_with_il(chosen.context, il)
+        self.source = source
+        self.cached = False
+        self._il = None if il is None else bytes(memoryview(il))
+        self._sources: Sources | None = None
+        self._key: str | None = None
+        self._signatures: dict[str, list[Parameter] | None] = {}
+        self._kernels: dict[str, Kernel] = {}
+        self._flags, paths, macros = _build.split_options(options)
+        paths += map(Path, [include_paths] if isinstance(include_paths, str | os.PathLike) else include_paths)
+
+        if source is not None:
+            folders = [path.absolute() for path in paths]
+            self._sources = sources = Sources(source, _path, folders, {**macros, **(defines or {})}, chosen)
+            self._flags = _build.source_flags(self._flags, sources, chosen)
+            hidden_inputs = not sources.complete or any(flag.startswith("-i") for flag in self._flags)
+            code = None if hidden_inputs else sources.texts
+            self._raw = self._load_or_build(code, lambda: _build.from_source(sources, self._flags, chosen))
+        elif defines or paths or macros:
+            raise TypeError("definitions and include paths apply only to OpenCL C source")
+        elif (module := self._il) is not None:
+
+            def build() -> Any:
+                _spirv.check(module, chosen)
+                return _build.from_il(module, self._flags, chosen)
+
+            self._raw = self._load_or_build([b"spirv", module], build)
+        elif binary is not None:
+            inner, self._signatures = _binary.unpack(bytes(memoryview(binary)), chosen)
+            self._raw = _build.from_binary(inner, self._flags, chosen)
+
+    @classmethod
+    def from_file(
+        cls,
+        path: PathLike,
+        *,
+        device: Selector | None = None,
+        options: str | Sequence[str] = (),
+        defines: Mapping[str, object] | None = None,
+        include_paths: PathLike | Iterable[PathLike] = (),
+    ) -> Self:
+        """Build a file of OpenCL C, of SPIR-V, or saved from `Program.binary`. Its content tells which."""
+        file = Path(path)
+        content = file.read_bytes()
+        code: dict[str, Any]
+        if content.startswith(_spirv.MAGIC):
+            code = {"il": content}
+        elif content.startswith(_binary.MAGIC):
+            code = {"binary": content}
         else:
-            raw = _cl._Program(chosen.context, source or "")
-        try:
-            raw._build(text, [chosen.raw])
-        except pyopencl.Error as error:
-            log = raw.get_build_info(chosen.raw, pyopencl.program_build_info.LOG)
-            raise BuildError(f"{error}\n{log}", log) from None
-        if not binary:
-            _cache.store(key, raw.get_info(pyopencl.program_info.BINARIES)[0])
-        self.raw = raw
+            code = {"source": read_text(file), "_path": file}
+        return cls(**code, device=device, options=options, defines=defines, include_paths=include_paths)
+
+    def _load_or_build(self, code: Sequence[str | bytes] | None, build: Callable[[], Any]) -> Any:
+        device = self.device
+        if code is None or not _cache.limit():
+            return build()
+        self._key = _cache.key(
+            *code,
+            repr([self._flags, [os.environ.get(name) for name in _build.DRIVER_VARIABLES]]),
+            repr([device._hardware.name, device.platform.version, device.raw.version, device.driver_version]),
+            repr([sorted(device.features), sorted(device.extensions)]),
+        )
+        if binary := _cache.load(self._key):
+            try:
+                raw = _build.from_binary(binary, self._flags, device)
+            except BuildError:
+                pass
+            else:
+                self.cached = True
+                return raw
+        raw = build()
+        if binary := _driver_binary(raw):
+            _cache.store(self._key, binary)
+        return raw
+
+    @property
+    def raw(self) -> pyopencl.Program:
+        """The pyopencl program."""
+        return pyopencl.Program(self._raw)
+
+    @property
+    def log(self) -> str:
+        """What the driver said while building or loading."""
+        _fork.check()
+        return _build.log_of(self._raw, self.device)
+
+    @property
+    def kernel_names(self) -> list[str]:
+        """The kernels in the program."""
+        _fork.check()
+        names = self._raw.get_info(pyopencl.program_info.KERNEL_NAMES).strip("\0")
+        return [name for name in names.split(";") if name]
+
+    @property
+    def binary(self) -> bytes:
+        """The built program, for `Program(binary=...)` on the same kind of device and driver."""
+        signatures = {name: self._signature(name) for name in self.kernel_names}
+        if binary := _driver_binary(self._raw):
+            return _binary.pack(binary, signatures, self.device)
+        raise DeviceError(f"{self.device} does not give out binaries")
+
+    def kernel(self, name: str) -> Kernel:
+        """The kernel of that name."""
+        from ._kernel import Kernel
+
+        if name not in self._kernels:
+            self._kernels[name] = Kernel(self, name)
+        return self._kernels[name]
 
     def _new_kernel(self, name: str) -> pyopencl.Kernel:
-        return pyopencl.Kernel(self.raw, name)
+        if name not in (names := self.kernel_names):
+            raise KeyError(f"the program has no kernel {name!r}; it has {', '.join(names) or 'none'}")
+        try:
+            return _build.new_kernel(self._raw, name)
+        except pyopencl.Error as error:
+            log = self.log
+            raise BuildError(
+                f"kernel {name!r} does not build for {self.device}: {error}\n{log}", log
+            ) from None
+
+    def _signature(self, name: str) -> list[Parameter] | None:
+        """A kernel's parameters, or None for a binary that does not tell."""
+        if name not in self._signatures:
+            if self._il is not None:
+                self._signatures.update(_spirv.signatures(self._il))
+            elif self._sources is None:
+                self._signatures[name] = _signature.from_driver(self._new_kernel(name))
+            else:
+                self._signatures.update(self._source_signatures(self._sources))
+        return self._signatures.get(name)
+
+    def _source_signatures(self, sources: Sources) -> dict[str, list[Parameter] | None]:
+        """The signatures of all kernels. They are cached too, since most drivers' binaries lack them."""
+        key = self._key and _cache.key(self._key, "signatures", *Parameter.__dataclass_fields__)
+        if key and (stored := _cache.load(key)):
+            return {name: _binary.decode_signature(data) for name, data in json.loads(stored).items()}
+        device, flags = self.device, self._flags
+        raw = _build.from_source(sources, flags, device) if self.cached else self._raw
+        found = {name: _signature.from_driver(_build.new_kernel(raw, name)) for name in self.kernel_names}
+        resolved = iter(
+            _signature.resolve_types(
+                [parameter for parameters in found.values() for parameter in parameters or ()],
+                device,
+                lambda text, name: _build.new_kernel(_build.from_source(sources, flags, device, text), name),
+            )
+        )
+        found = {name: each and [next(resolved) for _ in each] for name, each in found.items()}
+        if key:
+            data = {name: _binary.encode_signature(each) for name, each in found.items()}
+            _cache.store(key, json.dumps(data).encode())
+        return found
+
+    def __repr__(self) -> str:
+        return f"<Program of {', '.join(self.kernel_names) or 'no kernel'} on {self.device.name!r}>"
+
+
+def _driver_binary(raw: Any) -> bytes:
+    try:
+        binaries = raw.get_info(pyopencl.program_info.BINARIES)
+    except pyopencl.Error:
+        return b""
+    return bytes(max(binaries, key=len))

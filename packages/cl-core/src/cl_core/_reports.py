@@ -30,7 +30,7 @@ logs: list[Log] = []
 
 
 class LogLayout:
-    """Where things lie in the log, in uint32 words. A record is `[length, serial, reporter_id, payload...]`."""
+    """Places in the log, in uint32 words. A record is `[length, serial, reporter_id, payload...]`."""
 
     CLAIM: Final = 0
     FAILURE_CURSOR: Final = 1

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import SupportsIndex, TypeAlias
+from typing import SupportsIndex, TextIO, TypeAlias
 
 import pyopencl
 
@@ -41,7 +41,7 @@ class Inventory:
 
 
 def _rank(device: Device) -> tuple[object, ...]:
-    """Smaller is better: real hardware, GPUs first and discrete ones before the rest, then the best driver."""
+    """Smaller is better: real hardware, GPUs first and of those the discrete, then the best driver."""
     platform = device.platform
     return (
         any(word in platform.name for word in ("Oclgrind", "Emulation")),
@@ -106,9 +106,16 @@ def devices() -> list[Device]:
     return list(inventory().devices)
 
 
-def no_device_message(found: Inventory) -> str:
+def versioninfo(file: TextIO | None = None) -> None:
+    """Print the versions, platforms and devices, and why any installed driver is unusable."""
+    from . import _diagnosis
+
+    _diagnosis.versioninfo(file)
+
+
+def search_report(found: Inventory) -> str:
     """What was searched, what was found wanting, and the command that helps."""
-    lines = ["no usable OpenCL device was found. Searched:"]
+    lines = ["Searched:"]
     lines += [f"  {place}" for place in found.search.places]
     if found.problems:
         lines += ["Installed but unusable:", *(f"  {problem}" for problem in found.problems)]
@@ -148,7 +155,7 @@ def _resolve(selector: object, origin: str = "") -> Device:
     found = inventory()
     available = found.devices
     if not available:
-        raise NoDeviceError(no_device_message(found))
+        raise NoDeviceError(f"no usable OpenCL device was found. {search_report(found)}")
     if isinstance(selector, str):
         chosen = _match(selector.strip().casefold(), available)
     else:

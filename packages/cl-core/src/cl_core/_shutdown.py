@@ -38,7 +38,7 @@ def _drain() -> None:
     """Wait for all queues. This polls because no thread may be started at exit."""
     start = time.perf_counter()
     while True:
-        busy = any(_waiting.status(event) > 0 for event in _last_commands())
+        busy = bool(_waiting.busy_waiters) or any(_waiting.status(event) > 0 for event in _last_commands())
         if _callbacks.run_due():
             continue
         waited = time.perf_counter() - start

@@ -37,12 +37,18 @@ kernel void copy_strided(
 def _launcher(device: Device, word: int, index: str) -> Launcher:
     program = Program(_SOURCE, device=device, defines={"WORD": _WORDS[word], "INDEX": index})
     return Launcher(
-        program, "copy_strided", writes=(True, False), scalars="q" * 14, label="strided copy", _transfer=True
+        program,
+        "copy_strided",
+        writes=(True, False),
+        scalars="q" * 14,
+        label="strided copy",
+        _kind="copy",
+        _checks_access=False,
     )
 
 
 def _simplify(target: View, source: View) -> tuple[int, int, list[tuple[int, int, int]]]:
-    """Both offsets, and the fewest (extent, target stride, source stride) axes over bytes, innermost first."""
+    """Both offsets, and the fewest (extent, target stride, source stride) byte axes, innermost first."""
     to, start = target.offset, source.offset
     axes = []
     for extent, to_stride, from_stride in zip(target.shape, target.strides, source.strides, strict=True):

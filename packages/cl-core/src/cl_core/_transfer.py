@@ -116,7 +116,8 @@ def _fields(view: View) -> Iterator[View]:
     if not _has_gaps(view.dtype):
         yield view
         return
-    for part, offset, *_ in map((view.dtype.fields or {}).__getitem__, view.dtype.names or ()):
+    fields: Any = view.dtype.fields
+    for part, offset, *_ in (fields[name] for name in view.dtype.names or ()):
         shape = view.shape + part.shape
         strides = view.strides + dense_strides(part.shape, part.base.itemsize)
         if part.itemsize:

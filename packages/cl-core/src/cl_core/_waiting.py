@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import threading
 from collections import deque
+from collections.abc import Callable
 from queue import SimpleQueue
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyopencl
 
@@ -17,7 +18,9 @@ _STATUS = pyopencl.event_info.COMMAND_EXECUTION_STATUS
 # About what it costs to sleep and be woken.
 _SPIN_SECONDS = 60e-6
 
-_idle_waiters: list[SimpleQueue[tuple[pyopencl.Event, threading.Lock]]] = []
+_Requests: TypeAlias = "SimpleQueue[tuple[pyopencl.Event, Callable[[], object]]]"
+_idle_waiters: list[_Requests] = []
+busy_waiters: set[_Requests] = set()
 in_flight: deque[tuple[pyopencl.Event, object]] = deque()
 
 
@@ -34,38 +37,58 @@ def block(event: pyopencl.Event) -> None:
         pass
 
 
-def _serve(requests: SimpleQueue[tuple[pyopencl.Event, threading.Lock]]) -> None:
+def _serve(requests: _Requests) -> None:
     while True:
-        event, finished = requests.get()
+        event, wake = requests.get()
         block(event)
         del event
+        busy_waiters.discard(requests)
         _idle_waiters.append(requests)
-        finished.release()
+        wake()
+        del wake
+
+
+def wait_in_background(event: pyopencl.Event, wake: Callable[[], object]) -> None:
+    """Have a helper thread sleep in the driver, then call `wake`.
+
+    Polling would not do: Intel's runtime keeps one core for a waiting thread, which joins the work.
+    """
+    try:
+        requests = _idle_waiters.pop()
+    except IndexError:
+        requests = SimpleQueue()
+        threading.Thread(target=_serve, args=(requests,), name="cl_core waiter", daemon=True).start()
+    busy_waiters.add(requests)
+    requests.put((event, wake))
 
 
 def _sleep(event: pyopencl.Event) -> None:
-    """The main thread must stay awake to signals, so a helper thread sleeps in the driver for it."""
+    """Only the main thread gets signals, so only it must stay out of the driver."""
     if threading.current_thread() is not threading.main_thread():
         block(event)
         return
-    if _idle_waiters:
-        requests = _idle_waiters.pop()
-    else:
-        requests = SimpleQueue()
-        threading.Thread(target=_serve, args=(requests,), name="cl_core waiter", daemon=True).start()
     finished = threading.Lock()
     finished.acquire()
-    requests.put((event, finished))
+    try:
+        wait_in_background(event, finished.release)
+    except RuntimeError:  # No thread can start once the interpreter is exiting.
+        block(event)
+        return
     # A signal that lands on one of the driver's threads, or any signal on Windows, does not end the wait.
     while not finished.acquire(timeout=0.1):
         pass
 
 
+def error_name(code: int) -> str:
+    """OpenCL's name for an error code."""
+    codes: Any = pyopencl.status_code
+    return str(codes.to_string(code, "error %d"))
+
+
 def check(state: int) -> None:
     """Raise if a finished command's status is an error."""
     if state < 0:
-        name = pyopencl.status_code.to_string(state, "error %d")
-        raise DeviceError(f"the driver failed a command, or one that it waited for ({name})")
+        raise DeviceError(f"the driver failed a command, or one that it waited for ({error_name(state)})")
 
 
 def wait(event: Any) -> None:
