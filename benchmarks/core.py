@@ -5,9 +5,11 @@ from __future__ import annotations
 import argparse
 import gc
 import mmap
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,10 +22,10 @@ import cl_core as cl
 from .harness import Case, Figure, Peer, main
 
 SOURCE = """
-kernel void scaled_sum(global const float *a, global const float *b, global float *c, float scale, int n)
+kernel void scaled_sum(global const float *a, global const float *b, global float *c, float scale, int shift)
 {
-    int i = get_global_id(0);
-    if (i < n) c[i] = scale * a[i] + b[i];
+    size_t i = get_global_id(0);
+    c[i] = scale * a[i] + b[i] + shift;
 }
 """
 
@@ -62,7 +64,7 @@ def launches(n: int, label: str, *, enqueue: bool) -> Iterator[Case]:
             "pyopencl": Peer(theirs, lambda: bare.download(z), finish=queue.finish, time_finish=wait),
         }
         calls = 1000 // launches if enqueue else None
-        return Case(name, peers, 3 * values, calls=calls, targets={"pyopencl": 1.3})
+        return Case(name, peers, 3 * values + n, calls=calls, targets={"pyopencl": 1.3})
 
     def ours_changing() -> None:
         kernel(b, c, a, 0.0, 0, global_size=n)
@@ -102,7 +104,11 @@ def round_trip(n: int, label: str) -> Case:
 def import_time(rounds: int) -> Figure:
     """What importing cl_core takes once pyopencl is imported, in fresh processes."""
     code = "import pyopencl, time; t = time.perf_counter(); import cl_core; print(time.perf_counter() - t)"
-    seconds = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(rounds)]
+    with tempfile.TemporaryDirectory() as bytecode:
+        # The first run compiles the modules to bytecode, as installing them does.
+        environment = {**os.environ, "PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
+        command = [sys.executable, "-c", code]
+        seconds = [float(subprocess.check_output(command, env=environment)) for _ in range(1 + rounds)][1:]
     return Figure("import, beyond pyopencl's", 1e3 * statistics.median(seconds), "ms", 50)
 
 
@@ -116,7 +122,7 @@ def memory_growth(count: int) -> Figure:
             c = cl.Buffer(64 + step % 1000, np.float32)
             kernel(a, a, c, 2.0, 64, global_size=64)
             if step % 1000 == 999:
-                np.testing.assert_array_equal(c.to_host()[:64], 3)
+                np.testing.assert_array_equal(c.to_host()[:64], 67)
         gc.collect()
         return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 2**20
 

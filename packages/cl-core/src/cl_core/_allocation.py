@@ -195,7 +195,10 @@ class Allocation:
         """Wait until no command uses this memory."""
         with self.device._lock:
             self._check(self.device)
-            waits = self._unfinished(None)
+            used = self._used
+            waits = self._unfinished(None) if self._escaped else ()
+        if used is not None:
+            used._finish()
         for event in waits:
             _waiting.wait(event)
 

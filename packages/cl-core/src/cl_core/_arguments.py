@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import numbers
-import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, SupportsIndex
 
@@ -196,16 +195,3 @@ def space_of(value: object) -> str:
         return "opaque"
     is_array = isinstance(value, np.ndarray) and value.ndim > 0
     return "global" if is_array or value is None or view_of(value) is not None else "private"
-
-
-def sizes(value: Any, what: str) -> tuple[int, ...]:
-    """A launch's size or offset as a tuple of one to three integers."""
-    try:
-        result = tuple(map(operator.index, value if np.iterable(value) else [value]))
-    except TypeError:
-        raise TypeError(f"{what} must be an integer or a tuple of integers, not {value!r}") from None
-    if not 1 <= len(result) <= 3:
-        raise ValueError(f"{what} must have one to three axes, not {len(result)}")
-    if min(result) < 0:
-        raise ValueError(f"{what} must not be negative: {result}")
-    return result

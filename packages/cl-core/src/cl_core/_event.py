@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import weakref
 from collections.abc import Callable
 from time import perf_counter
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
     from ._queue import Queue
     from ._reports import Clock
 
-_SPIN_SECONDS = 50e-6
+# In the units of `Queue._work`: some tens of microseconds, and some milliseconds.
+_TINY_WORK = 1 << 15
+_SHORT_WORK = 1 << 23
 unfinished_user_events: dict[int, pyopencl.UserEvent] = {}
 
 
@@ -44,8 +47,20 @@ class Event:
         """Wait, and leave reported failures for someone else."""
         if _fork.inherited:
             _fork.refuse()
-        self.queue._raw.flush()
-        _waiting.wait(self.raw)
+        queue = self.queue
+        queue._raw.flush()
+        work = math.inf if queue._exposed else queue._work
+        if not queue._on_cpu:
+            _waiting.wait(self.raw, _waiting.GPU_SPIN_SECONDS)
+        elif work < _SHORT_WORK:
+            _waiting.wait(self.raw, _waiting.CPU_SPIN_SECONDS * (work < _TINY_WORK), surely_short=True)
+        elif _waiting.status(self.raw):
+            # Work of unknown length is taken to be like the last: spinning only delays one that is long.
+            start = perf_counter()
+            _waiting.wait(self.raw, _waiting.CPU_SPIN_SECONDS * queue._waited_briefly)
+            queue._waited_briefly = perf_counter() - start < 2 * _waiting.CPU_SPIN_SECONDS
+        if queue._last is self.raw:
+            queue._work = 0
 
     def _report(self) -> None:
         """Print the messages and raise the failures that this finished command depends on."""
@@ -62,7 +77,7 @@ class Event:
         import asyncio
         import contextlib
 
-        deadline = perf_counter() + _SPIN_SECONDS
+        deadline = perf_counter() + _waiting.CPU_SPIN_SECONDS
         while not self.done and perf_counter() < deadline:
             pass
         if not self.done:
@@ -136,6 +151,9 @@ class UserEvent(Event):
         # Nobody could complete an event that was dropped, and its queue would be stuck for good.
         self._complete = weakref.finalize(self, _complete, raw)
         self._complete.atexit = False
+
+    def _finish(self) -> None:
+        _waiting.wait(self.raw)
 
     def complete(self) -> None:
         """Let the commands that wait for this event run. Later calls do nothing."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import struct
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
@@ -28,7 +29,7 @@ _reporter_ids = itertools.count(1)
 
 # The driver keeps a kernel's arguments between launches, so only those that changed are set.
 _TEMPLATE = """
-def bind(device, kernel, label, kind, reporter, reporter_id, check_local):
+def bind(device, kernel, label, kind, reporter, reporter_id, check_local, weight):
     thread = device._thread
     set_memory = kernel.set_arg
     set_bytes = kernel._set_arg_buf
@@ -53,6 +54,7 @@ def bind(device, kernel, label, kind, reporter, reporter_id, check_local):
             except DriverError as error:
                 raw = queue._retry(error, f"kernel {{label!r}}", partial(
                     enqueue, queue._raw, kernel, global_size, local_size, offset, waits, False, True))
+            queue._work += weight * (prod(global_size) + 256)
             {count_launch}
             event = new(Event)
             event.raw = queue._last = raw
@@ -167,6 +169,7 @@ def _generate(
         "entered": _queue.entered.get,
         "new": object.__new__,
         "partial": functools.partial,
+        "prod": math.prod,
         "profiles": _profile.active,
         "record": _profile.record,
         "refuse_write": _refuse_write,
@@ -251,4 +254,6 @@ class Launcher:
         bind = _generate(
             tuple(map(bool, writes)), local_count, scalars, slots, reporter is not None, _checks_access
         )
-        self.__call__ = bind(device, kernel, label, _kind, reporter, next(_reporter_ids), check_local)
+        self.__call__ = bind(
+            device, kernel, label, _kind, reporter, next(_reporter_ids), check_local, program._weight
+        )

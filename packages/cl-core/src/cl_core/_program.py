@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import json
+import math
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
@@ -126,6 +129,18 @@ class Program:
         if binary := _driver_binary(raw):
             _cache.store(self._key, binary)
         return raw
+
+    @functools.cached_property
+    def _weight(self) -> float:
+        """A bound on the cost of one work-item, a short kernel's being 1. Only code with no loop has one."""
+        if self._il is not None:
+            return math.inf if _spirv.has_loop(self._il) else 1 + len(self._il) / 4096
+        if self._sources is None or not self._sources.complete:
+            return math.inf
+        text = (
+            "".join(file.text for file in self._sources.files) + self._sources.texts[0].partition("#line")[0]
+        )
+        return math.inf if re.search(r"\b(for|while|goto)\b", text) else 1 + len(text) / 1024
 
     @property
     def raw(self) -> pyopencl.Program:

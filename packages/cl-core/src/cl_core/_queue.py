@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -59,6 +60,10 @@ class Queue:
         self._last: pyopencl.Event | None = None
         # Once outside code has the queue, our last command need not be its last command.
         self._exposed = False
+        # A bound on the unfinished work, in work-items of a short kernel; infinite after one with a loop.
+        self._work = 0.0
+        self._on_cpu = device._hardware.type == "cpu"
+        self._waited_briefly = True
         self._inherited: _reports.Clock = {}
         self._log = _reports.Log(self)
         every_queue[raw.int_ptr] = self
@@ -173,6 +178,8 @@ class Queue:
                 waits += allocation._unfinished(self)
                 if allocation._written is not None:
                     self._inherit(allocation._written)
+        if waits:
+            self._work = math.inf
         return waits or None
 
     def _claim(self, allocations: Iterable[Allocation], event: Event) -> None:
@@ -204,6 +211,7 @@ class Queue:
                 self._last = enqueue(waits)
             except pyopencl.Error as error:
                 self._last = self._retry(error, label or "a marker", lambda: enqueue(waits))
+            self._work += 1 + nbytes // 4
             event = Event(self._last, self)
             self._claim(allocations, event)
             for allocation in writes:

@@ -16,6 +16,7 @@ _HEADER_WORDS = 5
 _NAME, _ENTRY_POINT, _CAPABILITY = 5, 15, 17
 _INT, _FLOAT, _VECTOR, _IMAGE, _SAMPLER, _ARRAY, _STRUCT, _POINTER = 21, 22, 23, 25, 26, 28, 30, 32
 _CONSTANT, _FUNCTION, _PARAMETER, _FUNCTION_END, _DECORATE = 43, 54, 55, 56, 71
+_LABEL, _BRANCH, _BRANCH_CONDITIONAL, _SWITCH = 248, 249, 250, 251
 _KERNEL_CAPABILITY, _KERNEL_MODEL = 6, 6
 _PACKED, _NO_WRITE = (10,), (38, 6)
 _SPACES = {0: "constant", 4: "local", 5: "global"}
@@ -68,6 +69,17 @@ def check(module: bytes, device: Device) -> None:
     for capability, feature in _NEEDS.items():
         if capability in capabilities and feature not in device.features:
             raise BuildError(f"the SPIR-V module needs the feature {feature!r}, which {device} lacks")
+
+
+def has_loop(module: bytes) -> bool:
+    """Whether a branch may lead to an earlier block."""
+    labels: set[int] = set()
+    for opcode, operands in _instructions(module):
+        if opcode == _LABEL:
+            labels.update(operands)
+        elif opcode in (_BRANCH, _BRANCH_CONDITIONAL, _SWITCH) and not labels.isdisjoint(operands):
+            return True
+    return False
 
 
 @dataclass(frozen=True)

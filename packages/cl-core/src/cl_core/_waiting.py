@@ -15,8 +15,9 @@ from . import _fork
 from ._errors import DeviceError
 
 _STATUS = pyopencl.event_info.COMMAND_EXECUTION_STATUS
-# About what it costs to sleep and be woken.
-_SPIN_SECONDS = 60e-6
+# On a CPU, spinning takes a core from the kernel, so it lasts only about as long as a sleep costs.
+CPU_SPIN_SECONDS = 50e-6
+GPU_SPIN_SECONDS = 1e-3
 
 _Requests: TypeAlias = "SimpleQueue[tuple[pyopencl.Event, Callable[[], object]]]"
 _idle_waiters: list[_Requests] = []
@@ -91,16 +92,19 @@ def check(state: int) -> None:
         raise DeviceError(f"the driver failed a command, or one that it waited for ({error_name(state)})")
 
 
-def wait(event: Any) -> None:
-    """Wait for a pyopencl event whose queue has been flushed."""
+def wait(event: Any, spin_seconds: float = CPU_SPIN_SECONDS, surely_short: bool = False) -> None:
+    """Wait for a pyopencl event whose queue has been flushed.
+
+    Staying awake to signals costs two thread switches, which a wait that is `surely_short` saves.
+    """
     if _fork.inherited:
         _fork.refuse()
     state = event.get_info(_STATUS)
     if state > 0:
-        deadline = perf_counter() + _SPIN_SECONDS
+        deadline = perf_counter() + spin_seconds
         while (state := event.get_info(_STATUS)) > 0:
-            if perf_counter() > deadline:
-                _sleep(event)
+            if perf_counter() >= deadline:
+                (block if surely_short else _sleep)(event)
     if state:
         check(state)
 
