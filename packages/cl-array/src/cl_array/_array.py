@@ -1,0 +1,461 @@
+"""CLArray: its attributes, methods and operators. The work is done by the functions they call."""
+
+from __future__ import annotations
+
+import operator
+import weakref
+from collections.abc import Callable, Iterator
+from types import GenericAlias, ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+import cl_array as xp
+import cl_core as cl
+from cl_array._fusion import schedule
+from cl_array._fusion.graph import Node, stored
+from cl_array._layout import dense_strides, is_dense
+from cl_core.extend import Selector, View
+
+if TYPE_CHECKING:
+    import pyopencl.array
+
+_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+_Binary = Callable[["CLArray", Any], "CLArray"]
+
+
+class Flags(NamedTuple):
+    """An array's layout and permissions. As in NumPy, `flags["C_CONTIGUOUS"]` works too."""
+
+    c_contiguous: bool
+    f_contiguous: bool
+    writeable: bool
+    owndata: bool
+
+    def __getitem__(self, name: Any) -> Any:
+        initials = {field[0]: field for field in self._fields}
+        return self._asdict()[initials.get(name.lower(), name.lower())]
+
+
+def _method(name: str) -> Callable[..., CLArray]:
+    """The method that calls the function of the same name."""
+
+    def method(self: CLArray, *arguments: Any, **options: Any) -> Any:
+        return getattr(xp, name)(self, *arguments, **options)
+
+    method.__name__, method.__qualname__ = name, f"CLArray.{name}"
+    method.__doc__ = f"`cl_array.{name}` of this array."
+    return method
+
+
+def _is_foreign(other: object) -> bool:
+    """Whether an operand is not data of ours, so that its own operator should be tried."""
+    if isinstance(other, (CLArray, int, float, complex, np.generic, np.ndarray, list, tuple, range)):
+        return False
+    return not hasattr(other, "__cl_view__") and not type(other).__module__.startswith("pyopencl")
+
+
+def _forward(ufunc: np.ufunc) -> _Binary:
+    def forward(self: CLArray, other: Any) -> Any:
+        return NotImplemented if _is_foreign(other) else xp._elementwise.apply(ufunc, (self, other))
+
+    return forward
+
+
+def _reflected(ufunc: np.ufunc) -> _Binary:
+    def reflected(self: CLArray, other: Any) -> Any:
+        return NotImplemented if _is_foreign(other) else xp._elementwise.apply(ufunc, (other, self))
+
+    return reflected
+
+
+def _in_place(ufunc: np.ufunc) -> _Binary:
+    def in_place(self: CLArray, other: Any) -> Any:
+        if self._is_scalar or _is_foreign(other):
+            return NotImplemented
+        return xp._elementwise.apply_into(self, ufunc, (self, other))
+
+    return in_place
+
+
+def _unary(ufunc: np.ufunc) -> Callable[[CLArray], CLArray]:
+    return lambda self: xp._elementwise.apply(ufunc, (self,))
+
+
+class CLArray:
+    """An n-dimensional array on an OpenCL device, which behaves as NumPy's does.
+
+    Make one with `asarray`, `zeros` and the like. `CLArray(view)` wraps a `cl_core.extend.View`.
+    """
+
+    __module__ = "cl_array"
+    __slots__ = ("__weakref__", "_base", "_is_scalar", "_node")
+    __array_priority__ = 100.0
+    __hash__ = None  # type: ignore[assignment]
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
+
+    _node: Node
+    _base: CLArray | None
+    # Where NumPy would have given a scalar, `+=` makes a new array, so that other names keep their value.
+    _is_scalar: bool
+
+    def __init__(self, view: View) -> None:
+        if not isinstance(view, View):
+            raise TypeError(f"CLArray() takes a View, not {type(view).__name__}; use cl_array.asarray()")
+        self._node = stored(view)
+        self._node.owner = weakref.ref(self)
+        self._base = None
+        self._is_scalar = False
+
+    def __cl_view__(self) -> View:
+        return self._node.view or schedule.view_of(self._node)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The extent of each axis."""
+        return self._node.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the elements."""
+        return self._node.dtype
+
+    @property
+    def device(self) -> cl.Device:
+        """The device that holds the elements."""
+        return self._node.device
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._node.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self._node.size
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes of one element."""
+        return self._node.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of all elements."""
+        return self.size * self.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The bytes between neighbours along each axis."""
+        view = self._node.view
+        return dense_strides(self.shape, self.itemsize) if view is None else view.strides
+
+    @property
+    def base(self) -> CLArray | None:
+        """The array that this one is a view of, if any."""
+        return self._base
+
+    @property
+    def flags(self) -> Flags:
+        """`c_contiguous`, `f_contiguous`, `writeable` and `owndata`."""
+        shape, strides, view = self.shape, self.strides, self._node.view
+        return Flags(
+            is_dense(shape, strides, self.itemsize),
+            is_dense(shape[::-1], strides[::-1], self.itemsize),
+            view is None or view.writable,
+            self._base is None,
+        )
+
+    @property
+    def T(self) -> CLArray:
+        """A view with the axes reversed."""
+        return xp.transpose(self)
+
+    @property
+    def mT(self) -> CLArray:
+        """A view with the last two axes swapped."""
+        return xp.matrix_transpose(self)
+
+    @property
+    def real(self) -> CLArray:
+        """A view of the real parts."""
+        return xp.real(self)
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        self.real[...] = value
+
+    @property
+    def imag(self) -> CLArray:
+        """A view of the imaginary parts; read-only zeros if the array is not complex."""
+        return xp.imag(self)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        self.imag[...] = value
+
+    def get(self) -> NDArray[Any]:
+        """Wait for the values, and give them as a new NumPy array."""
+        return xp._transfer.download(self)
+
+    def item(self, *index: Any) -> Any:
+        """One element as a Python number."""
+        if not index:
+            if self.size != 1:
+                raise ValueError("can only convert an array of size 1 to a Python scalar")
+            return self.get().item()
+        position = index[0] if len(index) == 1 else index
+        if not isinstance(position, tuple):
+            position = np.unravel_index(range(self.size)[position], self.shape)
+        return self[position].item()
+
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers."""
+        return self.get().tolist()
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        """The bytes of the elements."""
+        return self.get().tobytes(order)
+
+    def to_device(self, device: Selector, /, *, stream: None = None) -> CLArray:
+        """A copy on another device, or this array if it is there already."""
+        if stream is not None:
+            raise ValueError("stream must be None; choose a queue with `with cl_core.Queue(device):`")
+        return xp.asarray(self, device=device)
+
+    def to_pyopencl(self) -> pyopencl.array.Array:
+        """A pyopencl array on the same memory and on the current queue."""
+        return xp._interchange.to_pyopencl(self)
+
+    def fill(self, value: Any) -> None:
+        """Set every element to one value."""
+        if xp.ndim(value) and self.dtype.names is None:
+            raise ValueError("fill takes one value, not a sequence")
+        self[...] = value
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> CLArray:
+        """The elements in another shape: a view if that is possible."""
+        if not shape:
+            raise TypeError("reshape() needs a shape")
+        return xp.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+    def transpose(self, *axes: Any) -> CLArray:
+        """A view with the axes reordered, or reversed if none are given."""
+        return xp.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self, order: str = "C") -> CLArray:
+        """A copy with one axis."""
+        return xp._views.flatten(self, order)
+
+    def view(self, dtype: DTypeLike | None = None) -> CLArray:
+        """The same bytes as another dtype, which may change the last extent."""
+        return xp._views.reinterpret(self, dtype)
+
+    def copy(self, order: str = "C") -> CLArray:
+        """The same values in memory of their own."""
+        return xp.copy(self, order)
+
+    def sort(self, axis: int = -1, *arguments: Any, **options: Any) -> None:
+        """Sort in place."""
+        self[...] = _method("sort")(self, operator.index(axis), *arguments, **options)
+
+    def compress(self, condition: Any, axis: int | None = None) -> CLArray:
+        """The slices along an axis for which a condition holds."""
+        return _method("compress")(condition, self, axis)
+
+    all = _method("all")
+    any = _method("any")
+    argmax = _method("argmax")
+    argmin = _method("argmin")
+    argsort = _method("argsort")
+    astype = _method("astype")
+    clip = _method("clip")
+    conj = _method("conj")
+    conjugate = _method("conjugate")
+    cumprod = _method("cumprod")
+    cumsum = _method("cumsum")
+    diagonal = _method("diagonal")
+    dot = _method("dot")
+    max = _method("max")
+    mean = _method("mean")
+    min = _method("min")
+    nonzero: Callable[..., Any] = _method("nonzero")
+    prod = _method("prod")
+    put = _method("put")
+    ravel = _method("ravel")
+    repeat = _method("repeat")
+    round = _method("round")
+    searchsorted = _method("searchsorted")
+    squeeze = _method("squeeze")
+    std = _method("std")
+    sum = _method("sum")
+    swapaxes = _method("swapaxes")
+    take = _method("take")
+    trace = _method("trace")
+    var = _method("var")
+
+    def __getitem__(self, key: Any) -> CLArray:
+        return xp._indexing.read(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        xp._indexing.write(self, key, value)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[CLArray]:
+        if not self.shape:
+            raise TypeError("iteration over a 0-d array")
+        return map(self.__getitem__, range(self.shape[0]))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(xp.any(self == value))
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            which = "with more than one element" if self.size else "that is empty"
+            raise ValueError(f"The truth value of an array {which} is ambiguous. Use a.any() or a.all()")
+        return bool(self.get())
+
+    def _number(self) -> Any:
+        if self.shape:
+            raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
+        return self.get().item()
+
+    def __int__(self) -> int:
+        return int(self._number())
+
+    def __float__(self) -> float:
+        return float(self._number())
+
+    def __complex__(self) -> complex:
+        return complex(self._number())
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return int(self._number())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._number()) if digits is None else xp.round(self, digits)
+
+    def __repr__(self) -> str:
+        return xp._printing.represent(self)
+
+    def __str__(self) -> str:
+        return xp._printing.describe(self)
+
+    def __format__(self, specification: str) -> str:
+        return super().__format__(specification) if self.shape else format(self.get(), specification)
+
+    __add__, __radd__, __iadd__ = _forward(np.add), _reflected(np.add), _in_place(np.add)
+    __sub__, __rsub__, __isub__ = _forward(np.subtract), _reflected(np.subtract), _in_place(np.subtract)
+    __mul__, __rmul__, __imul__ = _forward(np.multiply), _reflected(np.multiply), _in_place(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _forward(np.divide), _reflected(np.divide), _in_place(np.divide)
+    __floordiv__, __rfloordiv__ = _forward(np.floor_divide), _reflected(np.floor_divide)
+    __ifloordiv__ = _in_place(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _forward(np.remainder), _reflected(np.remainder), _in_place(np.remainder)
+    __pow__, __rpow__, __ipow__ = _forward(np.power), _reflected(np.power), _in_place(np.power)
+    __and__, __rand__ = _forward(np.bitwise_and), _reflected(np.bitwise_and)
+    __iand__ = _in_place(np.bitwise_and)
+    __or__, __ror__, __ior__ = _forward(np.bitwise_or), _reflected(np.bitwise_or), _in_place(np.bitwise_or)
+    __xor__, __rxor__ = _forward(np.bitwise_xor), _reflected(np.bitwise_xor)
+    __ixor__ = _in_place(np.bitwise_xor)
+    __lshift__, __rlshift__ = _forward(np.left_shift), _reflected(np.left_shift)
+    __ilshift__ = _in_place(np.left_shift)
+    __rshift__, __rrshift__ = _forward(np.right_shift), _reflected(np.right_shift)
+    __irshift__ = _in_place(np.right_shift)
+    __eq__, __ne__ = _forward(np.equal), _forward(np.not_equal)  # type: ignore[assignment]
+    __lt__, __le__ = _forward(np.less), _forward(np.less_equal)
+    __gt__, __ge__ = _forward(np.greater), _forward(np.greater_equal)
+    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
+    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
+
+    def __divmod__(self, other: Any) -> tuple[CLArray, CLArray]:
+        return NotImplemented if _is_foreign(other) else (self // other, self % other)
+
+    def __rdivmod__(self, other: Any) -> tuple[CLArray, CLArray]:
+        return NotImplemented if _is_foreign(other) else (self.__rfloordiv__(other), self.__rmod__(other))
+
+    def __matmul__(self, other: Any) -> CLArray:
+        return NotImplemented if _is_foreign(other) else _method("matmul")(self, other)
+
+    def __rmatmul__(self, other: Any) -> CLArray:
+        return NotImplemented if _is_foreign(other) else _method("matmul")(other, self)
+
+    def __imatmul__(self, other: Any) -> CLArray:
+        return NotImplemented if _is_foreign(other) else xp._assignment.deliver(self @ other, self)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in _API_VERSIONS:
+            raise ValueError(f"version {api_version!r} of the Array API standard is not supported")
+        return xp
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return xp._transfer.download_implicitly(self, dtype, copy)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(map(_is_foreign, inputs)):
+            return NotImplemented
+        return xp._interchange.call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        if not all(issubclass(each, CLArray | np.ndarray) for each in types):
+            return NotImplemented
+        return xp._interchange.call_function(function, arguments, options)
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[Any, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        return xp._interchange.to_capsule(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return xp._interchange.dlpack_device(self)
+
+    def __copy__(self) -> CLArray:
+        return xp.copy(self)
+
+    def __deepcopy__(self, memo: object) -> CLArray:
+        return xp.copy(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return xp._interchange.pickled_state(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        CLArray.__init__(self, xp._interchange.unpickled_view(state))
+
+    def _viewed(self, view: View) -> Self:
+        """A view of this array's memory."""
+        array = object.__new__(type(self))
+        array._node = stored(view)
+        array._node.owner = self._node.owner
+        array._base = self if self._base is None else self._base
+        array._is_scalar = False
+        return array
+
+
+def publish(node: Node) -> CLArray:
+    """The array that has a new pending value."""
+    array = object.__new__(CLArray)
+    array._node = node
+    array._base = None
+    array._is_scalar = not node.shape
+    node.owner = weakref.ref(array)
+    schedule.postpone(node)
+    return array
+
+
+def derive(array: CLArray, operation: Any) -> CLArray:
+    """The pending result of an operation on one array."""
+    node = array._node
+    return publish(Node(node.shape, node.size, operation.dtype, node.device, None, operation, (node,)))

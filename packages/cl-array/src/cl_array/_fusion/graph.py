@@ -1,0 +1,158 @@
+"""The expression graph: what each array is, stored or still to be computed."""
+
+from __future__ import annotations
+
+import functools
+import math
+import weakref
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import cl_core as cl
+from cl_core.extend import View
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Operation:
+    """A function of scalars at fixed types. Kernels are looked up by its identity, so make each one once."""
+
+    function: Callable[..., Any]
+    casts: tuple[type | None, ...]
+    """What each operand is converted to first, if anything."""
+    dtype: np.dtype[Any]
+    cost: float
+    """The time for one element, as the number of bytes that memory would move meanwhile."""
+    checked: bool = False
+    """Whether it may index arrays of its own, which needs bounds checks."""
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+@functools.cache
+def conversion(source: np.dtype[Any], target: np.dtype[Any]) -> Operation:
+    """The operation that `astype` is."""
+    if source == target:
+        return Operation(_same, (None,), target, 0)
+    return Operation(target.type, (None,), target, 0.25)
+
+
+class Node:
+    """The value of an array: a `view` of memory, or, while that is None, an operation on operands.
+
+    An operand is a node or a NumPy scalar. All other links are weak, so a graph dies with its last array.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "consumers",
+        "debt",
+        "device",
+        "dtype",
+        "flat",
+        "operands",
+        "operation",
+        "owner",
+        "shape",
+        "size",
+        "view",
+        "watch",
+        "weight",
+    )
+
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        size: int,
+        dtype: np.dtype[Any],
+        device: cl.Device,
+        view: View | None,
+        operation: Operation | None = None,
+        operands: tuple[Any, ...] = (),
+    ) -> None:
+        self.shape = shape
+        self.size = size
+        self.dtype = dtype
+        self.device = device
+        self.view = view
+        self.operation = operation
+        self.operands = operands
+        # An upper bound on the steps and kernel parameters that this value takes.
+        self.weight = 2 + len(shape)
+        # The array that has this value; for a view of memory, the array that the memory was made for.
+        self.owner: Callable[[], object] = nobody
+        # The pending nodes that have this one as an operand, among others that are stored or gone by now.
+        self.consumers: list[weakref.ref[Node]] = []
+        self.watch: Any = None
+        # The view with one axis, once a kernel has found that it is contiguous.
+        self.flat: View | None = None
+        # What computing this value within other kernels has cost, beyond what reading it would have.
+        self.debt = 0.0
+
+
+def nobody() -> None:
+    """The owner of a value that no array has."""
+
+
+def stored(view: View) -> Node:
+    """The node for a view of memory."""
+    return Node(view.shape, math.prod(view.shape), view.dtype, view.allocation.device, view)
+
+
+def converted(node: Node, dtype: np.dtype[Any]) -> Node:
+    """A node in another dtype, for use at once: nothing watches its operand."""
+    if node.dtype == dtype:
+        return node
+    return Node(node.shape, node.size, dtype, node.device, None, conversion(node.dtype, dtype), (node,))
+
+
+def copied(node: Node) -> Node | None:
+    """The stored node whose elements a node has: itself, or the one it is a late copy of."""
+    while node.operation is not None and node.operation.function is _same:
+        node = node.operands[0]
+    return None if node.view is None else node
+
+
+def gather(roots: Iterable[Any], found: dict[Node, None]) -> dict[Node, None]:
+    """Add to `found` every node that some operands are made of, each after its own operands."""
+    for node in roots:
+        if type(node) is Node and node not in found:
+            if node.view is None:
+                gather(node.operands, found)
+            found[node] = None
+    return found
+
+
+def weigh(nodes: Iterable[Node]) -> int:
+    """The weight of some distinct nodes together."""
+    total = 0
+    for node in nodes:
+        if node.view is None:
+            total += 1 + sum(type(operand) is not Node for operand in node.operands)
+        else:
+            total += node.weight
+    return total
+
+
+def still_pending(references: Iterable[weakref.ref[Node]]) -> list[Node]:
+    """The nodes that are alive and not stored yet."""
+    return [node for reference in references if (node := reference()) is not None and node.view is None]
+
+
+def remember(references: list[weakref.ref[Node]], reference: weakref.ref[Node]) -> None:
+    """Add a pending node to a list, which stays within a small multiple of those that are still pending."""
+    if references:
+        last = references[-1]()
+        if last is None or last.view is not None:
+            references[-1] = reference
+            return
+        count = len(references)
+        if count >= 16 and not count & (count - 1):
+            alive = still_pending(references)
+            if 2 * len(alive) <= count:
+                references[:] = map(weakref.ref, alive)
+    references.append(reference)

@@ -1,0 +1,86 @@
+"""Writing an expression into memory that it may itself read."""
+
+from __future__ import annotations
+
+import weakref
+
+from cl_array._fusion import schedule
+from cl_array._fusion.graph import Node, conversion, converted, gather, nobody, remember, weigh
+from cl_array._fusion.launch import compute
+from cl_array._fusion.reuse import worth_storing
+from cl_array._layout import may_overlap, same_elements
+
+
+def overwrite(target: Node, value: Node) -> None:
+    """Write a value, which broadcasts to it, into a stored node that is not empty."""
+    view = target.view
+    assert view is not None
+    allocation = view.allocation
+    with schedule.lock:
+        parts = gather((value,), {})
+        if value.view is None and (value.owner() is not None or any(_is_pending(value.operands))):
+            if weigh(parts) > schedule.MAX_WEIGHT:
+                schedule.lighten(value)
+            if chosen := worth_storing((value,), target.size, kept=False):
+                schedule.store_all(chosen, tidy=False)
+            parts = gather((value,), {})
+
+        exported = allocation.exported
+        aliases = []
+        for part in parts:
+            if part.view is not None and (exported or part.view.allocation is allocation):
+                if not same_elements(view, part.view) and may_overlap(view, part.view):
+                    _through_a_copy(target, value)
+                    return
+                if part.view.allocation is allocation:
+                    aliases.append(part)
+
+        if value.view is not None:
+            if not (aliases and value.dtype == target.dtype and same_elements(view, value.view)):
+                compute((converted(value, target.dtype),), (target,))
+        elif not aliases or value.owner() is None:
+            _release(aliases)
+            compute((converted(value, target.dtype),), (target,))
+        elif value.shape == target.shape and value.dtype == target.dtype:
+            _hand_over(target, value, aliases)
+        else:
+            _through_a_copy(target, value)
+
+
+def _is_pending(operands: tuple[object, ...]) -> list[bool]:
+    return [type(operand) is Node and operand.view is None for operand in operands]
+
+
+def _release(aliases: list[Node]) -> None:
+    """Store the other readers of the target now, so that the kernel can use their values."""
+    for alias in aliases:
+        if alias.watch is not None:
+            alias.watch.evaluate()
+
+
+def _through_a_copy(target: Node, value: Node) -> None:
+    if value.view is not None:
+        original = value
+        value = Node(value.shape, value.size, value.dtype, value.device, None)
+        value.operation, value.operands = conversion(value.dtype, value.dtype), (original,)
+    schedule.store((value,))
+    compute((converted(value, target.dtype),), (target,))
+
+
+def _hand_over(target: Node, value: Node, aliases: list[Node]) -> None:
+    """Write a value that reads the target and that an array still has. It becomes a late copy of the target,
+    which costs nothing if, as is usual, the array is dropped."""
+    owner, value.owner = value.owner, nobody
+    try:
+        _release(aliases)
+        compute((value,), (target,))
+    except BaseException:
+        value.owner = owner
+        schedule.rewatch((value,))
+        raise
+    value.owner = owner
+    if value.view is None:
+        value.operation, value.operands = conversion(value.dtype, value.dtype), (target,)
+        value.weight = target.weight + 1
+        remember(target.consumers, weakref.ref(value))
+        schedule.watch(target)

@@ -1,0 +1,69 @@
+"""Which parts of an expression are worth storing, because they will be used again.
+
+Nobody knows whether a named value has another use ahead. So it is computed within other kernels until that
+has cost what storing it would, and stored then. Costs are in bytes of memory traffic for each element.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+
+from cl_array._fusion.graph import Node, gather, still_pending
+
+# A launch takes about as long as moving this many bytes.
+_LAUNCH_COST = 1 << 18
+# Arithmetic up to this cost hides behind the memory traffic of the kernel it is in.
+_FREE_ARITHMETIC = 3.5
+
+
+def _parts(node: Node, chosen: Container[Node], found: dict[Node, None]) -> dict[Node, None]:
+    """The nodes that computing a node involves, if the chosen ones are stored."""
+    for operand in node.operands:
+        if type(operand) is Node and operand not in found:
+            found[operand] = None
+            if operand.view is None and operand not in chosen:
+                _parts(operand, chosen, found)
+    return found
+
+
+def worth_storing(roots: Sequence[Node], size: int, kept: bool) -> list[Node]:
+    """The pending nodes to store when a kernel of `size` elements computes some roots, operands first.
+
+    `kept` says that this kernel stores the roots themselves.
+    """
+    nodes = gather(roots, {})
+    chosen: dict[Node, None] = {}
+    for node in nodes:
+        if node.view is not None or (kept and node in roots):
+            continue
+        shared = any(consumer not in nodes for consumer in still_pending(node.consumers))
+        wanted = shared or node.owner() is not None
+        if not wanted and node.size == size:
+            continue
+
+        assert node.operation is not None
+        arithmetic, traffic, growing = node.operation.cost, 0.0, False
+        for part in _parts(node, chosen, {}):
+            if part.view is None and part not in chosen:
+                assert part.operation is not None
+                arithmetic += part.operation.cost
+                growing |= part.debt > 0 and part.owner() is None
+            else:
+                traffic += part.dtype.itemsize * part.size / node.size
+
+        if arithmetic > _FREE_ARITHMETIC and arithmetic * (size - node.size) > _LAUNCH_COST:
+            chosen[node] = None
+        elif wanted and growing:
+            # A loop is adding to an expression that it has used before; each round would be a new kernel.
+            chosen[node] = None
+        elif wanted and node.size == 1 and arithmetic <= _FREE_ARITHMETIC:
+            node.debt = 1.0
+        elif wanted:
+            itemsize = node.dtype.itemsize
+            debt = node.debt + max(arithmetic + traffic - itemsize, 0.125)
+            # A root always has an owner, though that may just be the argument of the present call.
+            if debt > 2 * itemsize and (shared or node.debt or node not in roots):
+                chosen[node] = None
+            else:
+                node.debt = debt
+    return list(chosen)

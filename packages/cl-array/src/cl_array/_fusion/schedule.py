@@ -1,0 +1,247 @@
+"""When pending values are stored: on demand, before their inputs change, and before they grow too large."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from cl_array._fusion.graph import Node, gather, remember, still_pending, weigh
+from cl_array._fusion.launch import compute
+from cl_array._fusion.reuse import worth_storing
+from cl_array._layout import dense_strides
+from cl_core.extend import Allocation, View, track
+
+# A unit of weight is at most 8 bytes of kernel parameters, of which every device takes 1024.
+MAX_WEIGHT = 108
+_MAX_KERNEL_WEIGHT = 122
+# Allocations from this size on are not kept alive just for expressions that would be smaller.
+LARGE = 1 << 18
+
+lock = threading.RLock()
+
+
+class Watch:
+    """Stores the expressions that read a view, when its allocation is about to change. Serves once."""
+
+    __slots__ = ("__weakref__", "allocation", "consumers", "owner", "spent")
+
+    def __init__(self, node: Node, allocation: Allocation) -> None:
+        self.allocation = allocation
+        self.consumers = node.consumers
+        self.owner = node.owner
+        self.spent = False
+
+    def evaluate(self) -> None:
+        with lock:
+            if not self.spent:
+                store_all(_nearest_owned(self.consumers))
+                self.spent = True
+
+
+class _Unfinished:
+    """Stores every value that is still referenced, when the user synchronizes. Serves once."""
+
+    current: _Unfinished
+
+    def __init__(self) -> None:
+        self.nodes: list[weakref.ref[Node]] = []
+        _Unfinished.current = self
+        track(self)
+
+    def evaluate(self) -> None:
+        with lock:
+            if _Unfinished.current is self:
+                _Unfinished()
+                store_all([node for node in still_pending(self.nodes) if node.owner() is not None])
+
+
+_Unfinished()
+_large_watches: weakref.WeakSet[Watch] = weakref.WeakSet()
+
+
+def _nearest_owned(references: Iterable[weakref.ref[Node]]) -> list[Node]:
+    """The first pending nodes that arrays have, on each way up from some consumers."""
+    queue = still_pending(references)
+    seen = set()
+    owned = []
+    for node in queue:
+        if node not in seen:
+            seen.add(node)
+            if node.owner() is None:
+                queue += still_pending(node.consumers)
+            else:
+                owned.append(node)
+    return owned
+
+
+def watch(node: Node) -> None:
+    """Make sure that a stored node's consumers are stored before its memory changes, or now if it can
+    change unseen."""
+    if node.watch is None or node.watch.spent:
+        assert node.view is not None
+        allocation = node.view.allocation
+        node.watch = Watch(node, allocation)
+        if allocation.nbytes >= LARGE:
+            _large_watches.add(node.watch)
+        allocation.defer(node.watch)
+
+
+def postpone(node: Node) -> None:
+    """Enter a new pending node, which has its owner, into the graph."""
+    reference = weakref.ref(node)
+    with lock:
+        weight = 1
+        unwatched = False
+        for operand in node.operands:
+            if type(operand) is Node:
+                weight += operand.weight
+                remember(operand.consumers, reference)
+                if operand.view is not None and (operand.watch is None or operand.watch.spent):
+                    unwatched = True
+            else:
+                weight += 1
+        node.weight = weight
+        remember(_Unfinished.current.nodes, reference)
+        if weight > MAX_WEIGHT:
+            lighten(node)
+        if unwatched:
+            for operand in node.operands:
+                if type(operand) is Node and operand.view is not None:
+                    watch(operand)
+
+
+def lighten(node: Node) -> None:
+    """Store parts of a pending node until one kernel can compute it."""
+    while True:
+        parts = gather((node,), {})
+        node.weight = weigh(parts)
+        direct = [operand for operand in node.operands if type(operand) is Node and operand.view is None]
+        if node.weight <= MAX_WEIGHT or not direct:
+            return
+        # Cutting at the user's variables, rather than within a statement, gives a loop the same few kernels.
+        named = [
+            part
+            for part in parts
+            if part.view is None and part.owner() is not None and part is not node and part not in direct
+        ]
+        store_all(named or [max(direct, key=lambda operand: operand.weight)])
+
+
+def release_orphans(spared: Sequence[Node] = ()) -> None:
+    """Store the values that alone keep more memory alive than they would take."""
+    with lock:
+        held: defaultdict[Node, set[Allocation]] = defaultdict(set)
+        for each in list(_large_watches):
+            if each.spent:
+                _large_watches.discard(each)
+            elif each.owner() is None:
+                for node in _nearest_owned(each.consumers):
+                    held[node].add(each.allocation)
+        inside = gather(spared, {}) if held else {}
+        hoarders = [
+            node
+            for node, allocations in held.items()
+            if node not in inside
+            and sum(allocation.nbytes for allocation in allocations) > node.size * node.dtype.itemsize
+        ]
+        held.clear()
+        store_all(hoarders, tidy=False)
+
+
+def store_all(nodes: Sequence[Node], tidy: bool = True) -> None:
+    """Store some nodes. Those of one shape that have steps in common share a kernel."""
+    with lock:
+        teams: list[tuple[list[Node], dict[Node, None]]] = []
+        team_of: dict[Node, int] = {}
+        for node in dict.fromkeys(nodes):
+            if node.view is not None:
+                continue
+            parts = gather((node,), {})
+            for number in sorted({team_of[part] for part in parts if part in team_of}):
+                members, shared = teams[number]
+                weight = weigh(shared | parts) + (len(members) + 1) * (2 + len(node.shape))
+                if members[0].shape == node.shape and weight <= _MAX_KERNEL_WEIGHT:
+                    members.append(node)
+                    shared |= parts
+                    break
+            else:
+                number = len(teams)
+                teams.append(([node], parts))
+            team_of.update((part, number) for part in parts if part.view is None)
+        # Holding on to the parts would keep their memory until the last kernel.
+        waiting = [members for members, _ in reversed(teams)]
+        teams, team_of, parts, shared = [], {}, {}, {}
+        while waiting:
+            store(waiting.pop(), tidy)
+
+
+def prepare(roots: Sequence[Node], shape: tuple[int, ...], size: int) -> list[Node]:
+    """Store what an element-wise kernel should read, and give the nodes it should store besides its roots."""
+    for root in roots:
+        for operand in root.operands:
+            if type(operand) is Node and operand.view is None:
+                break
+        else:
+            continue
+        chosen = worth_storing(roots, size, kept=True)
+        if not chosen:
+            return chosen
+        room = (_MAX_KERNEL_WEIGHT - weigh(gather(roots, {}))) // (2 + len(shape)) - len(roots)
+        extra = [node for node in chosen if node.shape == shape][: max(room, 0)]
+        store_all([node for node in chosen if node not in extra], tidy=False)
+        return [node for node in extra if node.view is None]
+    return []
+
+
+def store(roots: Sequence[Node], tidy: bool = True) -> None:
+    """Store some nodes of one shape with one kernel."""
+    with lock:
+        first = roots[0]
+        if tidy and first.size * first.dtype.itemsize >= LARGE and _large_watches:
+            release_orphans(roots)
+        extra = prepare(roots, first.shape, first.size) if first.size else ()
+        nodes = [node for node in (*roots, *extra) if node.view is None]
+        if nodes:
+            homes = [home_for(node) for node in nodes]
+            if first.size:
+                compute(nodes, homes)
+            settle(nodes, homes)
+
+
+def home_for(node: Node) -> Node:
+    """New memory for the value of a node."""
+    shape, dtype = node.shape, node.dtype
+    allocation = Allocation(node.device, node.size * dtype.itemsize)
+    view = View(allocation, 0, shape, dense_strides(shape, dtype.itemsize), dtype)
+    return Node(shape, node.size, dtype, node.device, view)
+
+
+def settle(nodes: Sequence[Node], homes: Sequence[Node]) -> None:
+    """Record that the values of some nodes are now in memory."""
+    for node, home in zip(nodes, homes, strict=True):
+        if node.view is not None:
+            continue
+        node.view = home.view
+        node.flat = home.flat
+        node.weight = home.weight
+        node.operands = ()
+        node.operation = None
+        if node.consumers:
+            watch(node)
+
+
+def view_of(node: Node) -> View:
+    """The memory of a node, which is stored first if it is pending."""
+    if node.view is None:
+        store((node,))
+        assert node.view is not None
+    return node.view
+
+
+def rewatch(roots: Sequence[Node]) -> None:
+    """Watch again all that some nodes read, after a time in which no array had them."""
+    for node in gather(roots, {}):
+        if node.view is not None:
+            watch(node)

@@ -1,0 +1,100 @@
+"""Expressions as the input of other kernels, such as reductions and scans."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+import cl_array as xp
+import cl_core as cl
+from cl_array._fusion import schedule
+from cl_array._fusion.graph import Node, gather, weigh
+from cl_array._fusion.program import Program, arrange, axes_of, collapse, evaluator, locator, trace
+from cl_array._fusion.reuse import worth_storing
+from cl_array._language import clc, kernel
+from cl_array._layout import new_view, restrided
+
+if TYPE_CHECKING:
+    from cl_array._array import CLArray
+
+
+class Source(NamedTuple):
+    """A kernel argument whose elements are computed as they are read."""
+
+    read: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+
+def elements(source: Source, *index: Any) -> Any:
+    """In a kernel: the element of each of a source's arrays. There is one index for each group of axes."""
+    return source.read(source.arguments, index)
+
+
+def element(source: Source, *index: Any) -> Any:
+    """In a kernel: the element of a source's only array."""
+    return source.read(source.arguments, index)[0]
+
+
+@functools.lru_cache(4096)
+def _reader(program: Program) -> Callable[..., Any]:
+    locate, evaluate = locator(program), evaluator(program)
+
+    def read(arguments: Any, index: Any) -> Any:
+        return evaluate(arguments, locate(arguments, index))
+
+    return read
+
+
+class Traced:
+    """Expressions of one shape, ready to be read in any grouping of their axes until memory is written."""
+
+    def __init__(self, roots: Sequence[Node]) -> None:
+        first = roots[0]
+        with schedule.lock:
+            if any(root.view is None for root in roots):
+                if first.size:
+                    schedule.store_all(worth_storing(roots, first.size, kept=False), tidy=False)
+                if not first.size or (len(roots) > 1 and weigh(gather(roots, {})) > schedule.MAX_WEIGHT):
+                    schedule.store_all(roots)
+            self._steps, self._results, self._items = trace(roots)
+        self.axes = axes_of(self._items, first.shape)
+
+    def source(self, *groups: Sequence[int]) -> Source:
+        """The source with one index for each group of axes."""
+        parts = [collapse([self.axes[axis] for axis in group]) for group in groups]
+        arguments, patterns = arrange(self._items, parts)
+        program = Program(self._steps, self._results, patterns, tuple(map(len, parts)))
+        return Source(_reader(program), tuple(arguments))
+
+
+def fused(arrays: CLArray | Sequence[CLArray], *groups: Sequence[int]) -> Source:
+    """One array, or several of one shape, as a source. Each group of axes is flattened into one index.
+
+    With no groups there is one flat index. Launch the kernel before anything else writes to memory.
+    """
+    roots = [array._node for array in arrays] if isinstance(arrays, Sequence) else [arrays._node]
+    return Traced(roots).source(*(groups or (range(len(roots[0].shape)),)))
+
+
+@kernel
+def _generate(function: Any, target: Any, *arguments: Any) -> None:
+    index = clc.global_id(0)
+    target[index] = function(index, *arguments)
+
+
+def generate(
+    function: Callable[..., Any],
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    device: cl.Device,
+    *arguments: Any,
+) -> CLArray:
+    """A new array whose element at each flat index is `function(index, *arguments)`."""
+    view = new_view(shape, dtype, device)
+    result = xp.CLArray(view)
+    if size := result.size:
+        _generate(function, restrided(view, (size,), (dtype.itemsize,)), *arguments, global_size=size)
+    return result
