@@ -1,11 +1,12 @@
 """The meaning of numbers in a kernel: CPython's with NumPy 2. Importing this fills the table of callables."""
 
-from cl_compiler._front.table import MEANINGS
+from cl_compiler._front.table import MEANINGS, Lowering
 from cl_compiler._numbers import complexes, floats, integers, math_module, numpy_functions  # noqa: F401
 from cl_compiler._numbers.attributes import attribute
 from cl_compiler._numbers.conversion import as_index, convert, from_storage, to_storage, truth
 from cl_compiler._numbers.extras import clz, fma, mul_hi, popcount, rsqrt
 from cl_compiler._numbers.kinds import as_dtype, check_dtype, join, kind_of
+from cl_compiler._numbers.library import sums  # noqa: F401
 from cl_compiler._numbers.loops import LOOPS
 from cl_compiler._numbers.operators import extreme
 from cl_compiler._numbers.scipy_special import discover
@@ -18,6 +19,7 @@ __all__ = [
     "check_dtype",
     "clz",
     "convert",
+    "defines",
     "discover",
     "extreme",
     "fma",
@@ -32,3 +34,9 @@ __all__ = [
 ]
 
 MEANINGS.update({ufunc: lowering(ufunc) for ufunc in LOOPS})
+
+
+def defines(lowering: Lowering) -> bool:
+    """Whether a lowering is one of this package's, and so takes numbers alone."""
+    function = getattr(lowering.function, "func", lowering.function)
+    return bool(function.__module__.startswith(__name__))

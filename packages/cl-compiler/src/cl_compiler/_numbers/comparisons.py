@@ -15,8 +15,8 @@ from cl_compiler._front.values import BOOL, INT64, REGISTER_TYPES, Scalar
 from cl_compiler._ir.builder import FALSE, TRUE
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Operand, Type
-from cl_compiler._numbers.conversion import cast_constant, literal, nonzero, parts_as
-from cl_compiler._numbers.kinds import UINT64
+from cl_compiler._numbers.conversion import cast_constant, nonzero, parts_as
+from cl_compiler._numbers.kinds import FLOAT32, UINT64
 from cl_compiler._numbers.loops import compute, loop
 
 RELATIONS: dict[np.ufunc, tuple[Op, bool]] = {
@@ -42,7 +42,7 @@ def compare_exactly(context: Context, ufunc: np.ufunc, left: Any, right: Any, *,
     op, swapped = RELATIONS[ufunc]
     if swapped:
         left, right = right, left
-    left, right = (each.item() if isinstance(each, np.generic) else each for each in (left, right))
+    left, right = _plain(left, right), _plain(right, left)
     if type(left) is Scalar and type(right) is Scalar:
         result = _between_scalars(context, op, left, right)
     elif type(left) is Scalar:
@@ -55,6 +55,13 @@ def compare_exactly(context: Context, ufunc: np.ufunc, left: Any, right: Any, *,
     return Scalar(BOOL, (result,), weak)
 
 
+def _plain(number: Any, other: Any) -> Any:
+    """A constant as Python's number. A Python float has the precision of the float that it meets."""
+    if isinstance(number, float) and not isinstance(number, np.generic) and type(other) is Scalar:
+        return float(cast_constant(number, other.dtype)) if other.dtype.kind == "f" else number
+    return number.item() if isinstance(number, np.generic) else number
+
+
 def _ordered(context: Context, operand: Operand) -> Operand:
     return context.compute(Op.CONVERT, operand, type=Type.U8) if operand.type is Type.BOOL else operand
 
@@ -62,11 +69,10 @@ def _ordered(context: Context, operand: Operand) -> Operand:
 def _with_constant(context: Context, op: Op, number: Scalar, value: float, constant_first: bool) -> Operand:
     operand = _ordered(context, number.operand)
     type = operand.type
-    if type.is_float and isinstance(value, float):
-        nearest = value = float(cast_constant(value, number.dtype))
-    elif type.is_float:
+    if type.is_float:
         largest = float(np.finfo(number.dtype).max)
-        nearest = float(cast_constant(min(max(value, -largest), largest), number.dtype))
+        reachable = value if isinstance(value, float) else min(max(value, -largest), largest)
+        nearest = float(cast_constant(reachable, number.dtype))
     elif type.lowest <= value <= type.highest:
         nearest = math.floor(value)
     else:
@@ -99,14 +105,14 @@ def _between_scalars(context: Context, op: Op, left: Scalar, right: Scalar) -> O
 
 
 def _integer_with_float(context: Context, op: Op, left: Scalar, right: Scalar) -> Operand:
-    inexact = left if left.dtype.kind == "f" else right
-    floats = (*parts_as(context, left, inexact.dtype), *parts_as(context, right, inexact.dtype))
-    integers = (*parts_as(context, left, INT64), *parts_as(context, right, INT64))
-    # Rounding keeps the order but makes ties, which the integers settle. None of them reaches 2**63.
-    fits = context.compute(Op.LT, inexact.operand, literal(REGISTER_TYPES[inexact.dtype], 2.0**63))
-    tie = context.compute(Op.AND, context.compute(Op.EQ, *floats), fits)
+    inexact, exact = (left, right) if left.dtype.kind == "f" else (right, left)
+    rounded, whole = np.promote_types(inexact.dtype, FLOAT32), UINT64 if exact.dtype == UINT64 else INT64
+    floats = (*parts_as(context, left, rounded), *parts_as(context, right, rounded))
+    integers = (*parts_as(context, left, whole), *parts_as(context, right, whole))
+    # Rounding keeps the order but makes ties, which the integers settle, unless the float is past them all.
+    fits = compute(context, Op.LT, inexact.operand, REGISTER_TYPES[whole].highest + 1)
     beyond = Constant(Type.BOOL, _ON_HOST[op](*((1, 0) if inexact is left else (0, 1))))
-    settled = context.compute(Op.SELECT, tie, context.compute(op, *integers), beyond)
+    settled = context.compute(Op.SELECT, fits, context.compute(op, *integers), beyond)
     return context.compute(Op.SELECT, context.compute(Op.EQ, *floats), settled, context.compute(op, *floats))
 
 

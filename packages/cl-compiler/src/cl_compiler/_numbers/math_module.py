@@ -95,8 +95,8 @@ def _define(function: Callable[..., Any], compute: Compute, *counts: int, comple
     @lowers(function)
     def lower(context: Context, *numbers: Any) -> Any:
         if len(numbers) not in counts:
-            expected = " or ".join(map(str, counts))
-            raise Refusal(f"{function.__name__}() takes {expected} arguments, not {len(numbers)}")
+            expected, plural = " or ".join(map(str, counts)), "s" * (counts[-1] > 1)
+            raise Refusal(f"{function.__name__}() takes {expected} argument{plural}, not {len(numbers)}")
         return evaluate(context, function, compute, *numbers, complex_=complex_)
 
 

@@ -17,6 +17,7 @@ from cl_compiler._numbers.conversion import cast_constant, parts_as, round_to_ha
 from cl_compiler._numbers.kinds import (
     FLOAT16,
     FLOAT32,
+    FLOAT64,
     PYTHON_CLASSES,
     SINGLE,
     Kind,
@@ -85,10 +86,22 @@ def fold(function: Callable[..., Any], numbers: Sequence[Any]) -> Any:
         return None
 
 
+def _compares_exactly(context: Context, numbers: tuple[Any, ...], kinds: tuple[Kind, ...]) -> bool:
+    """Whether NumPy compares these in a type that holds both, or in a float64 that is to be avoided."""
+    (left, _), (right, _) = kinds
+    if left.kind in "biu" and right.kind in "biu":
+        return True
+    if context.weak_float != FLOAT32 or "c" in (left.kind, right.kind):
+        return False
+    if any(type(number) is Scalar and number.dtype == FLOAT64 for number in numbers):
+        return False
+    return resolve(np.less, kinds, False, None).inputs[0] == FLOAT64
+
+
 def apply(context: Context, ufunc: np.ufunc, *numbers: Any, dtype: DType | None = None) -> Any:
     """The result of a ufunc: a number, or a tuple of them."""
     kinds = tuple([kind_of(context, number) for number in numbers])
-    if ufunc in comparisons.RELATIONS and all(each.kind in "biu" for each, _ in kinds):
+    if ufunc in comparisons.RELATIONS and _compares_exactly(context, numbers, kinds):
         return comparisons.compare_exactly(context, ufunc, *numbers, weak=False)
     loop = resolve(ufunc, kinds, context.weak_float == FLOAT32, dtype)
     outputs = loop.outputs

@@ -1,0 +1,1 @@
+"""A differential fuzzer: random kernels must do on a device what they do in CPython."""

@@ -1,0 +1,131 @@
+"""Run one program on the current device, through each of its targets, and compare with CPython."""
+
+import collections
+import itertools
+import linecache
+import re
+import traceback
+from typing import NamedTuple
+
+import numpy as np
+
+import cl_compiler as clc
+import cl_core as cl
+from cl_core.extend import View
+from fuzz import reference
+from fuzz.launches import GUARD, launches
+
+_INTRINSICS = ("global_id", "global_size", "local_id", "group_id", "local_size", "local_array", "barrier")
+_DOCUMENTED_REFUSALS = re.compile(r"the constant \S+ does not fit")
+"""A program meets these when its random arithmetic cancels, so that the compiler knows the value."""
+_serial = itertools.count()
+
+
+class Disagreement(NamedTuple):
+    """What a device did that CPython did not."""
+
+    kind: str
+    detail: str
+
+
+class Outcome(NamedTuple):
+    """What ran, and the first disagreement, if any."""
+
+    counts: collections.Counter
+    disagreement: Disagreement | None
+
+
+def targets_of(device):
+    """The targets that a device takes."""
+    return ("spirv", "opencl-c") if "spirv" in device.features else ("opencl-c",)
+
+
+def define(text):
+    """The function `generated` of a program."""
+    file = f"<fuzz {next(_serial)}>"
+    linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
+    namespace = {name: getattr(clc, name) for name in (*_INTRINSICS, "atomic_add")}
+    namespace |= {"np": np, **reference.CLASSES}
+    exec(compile(text, file, "exec"), namespace)
+    return namespace["generated"]
+
+
+def _view(buffer, array):
+    """The array within a device's copy of its whole."""
+    part = array.part(array.whole)
+    start, whole = part.ctypes.data - array.whole.ctypes.data, buffer.__cl_view__()
+    return View(whole.allocation, whole.offset + start, part.shape, part.strides, part.dtype)
+
+
+def _failure(error):
+    text = "\n".join([str(error), *getattr(error, "__notes__", ())])
+    lines, item = (
+        re.findall(r'File "<fuzz \d+>", line (\d+)', text),
+        re.search(r"work-item \(?([\d, ]+)", text),
+    )
+    ids = tuple(map(int, re.findall(r"\d+", item[1]))) if item else None
+    return reference.Failure(type(error), int(lines[-1]) if lines else None, ids)
+
+
+def run(kernel, launch):
+    """The whole of each array after a launch, and the exception that it raised, if any."""
+    buffers = {name: cl.Buffer.from_host(array.whole) for name, array in launch.arrays.items()}
+    views = {name: _view(buffers[name], array) for name, array in launch.arrays.items()}
+    kernel(**views, **launch.scalars, global_size=launch.global_size, local_size=launch.local_size)
+    raised = None
+    try:
+        cl.synchronize()
+    except reference.FAILURES as error:
+        raised = error
+    return {name: buffer.to_host() for name, buffer in buffers.items()}, raised
+
+
+def _differing(found, wanted):
+    if found.dtype.kind != "f":
+        return found != wanted
+    same = (found == wanted) & (np.signbit(found) == np.signbit(wanted))
+    return ~(same | (np.isnan(found) & np.isnan(wanted)))
+
+
+def compare(launch, found, raised, wanted, failures):
+    """The disagreement of a launch with CPython, if any. Items that did not fail must finish their work."""
+    for name, array in launch.arrays.items():
+        outside = np.ones(len(array.whole), bool)
+        array.part(outside)[...] = False
+        if len(places := np.flatnonzero(_differing(found[name], array.whole) & outside)):
+            return Disagreement("stray write", f"{name} at offsets {(places - GUARD).tolist()}")
+    expected = sorted(failures, key=lambda failure: failure.item)[:4]
+    if raised is None and failures:
+        return Disagreement("missing exception", f"CPython raises {expected}")
+    if raised is not None and _failure(raised) not in failures:
+        shown = "".join(traceback.format_exception_only(raised))
+        return Disagreement("wrong exception", f"{shown}CPython raises {expected or 'nothing'}")
+    for name, array in launch.arrays.items():
+        one, other = array.part(found[name]), array.part(wanted[name])
+        if len(places := np.argwhere(_differing(one, other))):
+            at = tuple(places[0].tolist())
+            return Disagreement("wrong value", f"{name}{list(at)} is {one[at]}, not {other[at]}")
+    return None
+
+
+def trial(program, seed, targets):
+    """Launch a program in several ways through each target."""
+    cases = [(launch, *reference.run(program.text, launch)) for launch in launches(program, seed)]
+    function, counts = define(program.text), collections.Counter()
+    for target in targets:
+        kernel = clc.kernel(target=target)(function)
+        for launch, wanted, failures in cases:
+            try:
+                found, raised = run(kernel, launch)
+            except Exception as error:
+                if isinstance(error, clc.CompileError) and _DOCUMENTED_REFUSALS.search(str(error)):
+                    return Outcome(collections.Counter(["refused"]), None)
+                problem = Disagreement(type(error).__name__, "".join(traceback.format_exception(error, -6)))
+            else:
+                problem = compare(launch, found, raised, wanted, failures)
+            if problem:
+                return Outcome(counts, problem._replace(detail=f"{target}, {launch}\n{problem.detail}"))
+            counts.update(["launches", *["launches that raised"] * bool(failures)])
+        counts[f"kernels agreed through {target}"] += 1
+    counts["kernels agreed"] += 1
+    return Outcome(counts, None)
