@@ -1,0 +1,198 @@
+"""Counting, or adding up weights, in bins."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import cl_array as xp
+from cl_array._algorithms.indexing import update
+from cl_array._algorithms.launching import GROUP, check_numbers, cpu_chunk, has_atomics, pieces
+from cl_array._algorithms.searching import insertion_point
+from cl_array._algorithms.selection import Selection
+from cl_array._arguments import ArrayLike, as_arrays
+from cl_array._array import CLArray
+from cl_array._creation import allocate
+from cl_array._dtypes import INT64, DType, default_float, fitted, sum_dtype
+from cl_array._fusion import Source, element, fused, generate
+from cl_array._language import clc, is_cpu, kernel
+
+_Bin = Callable[..., Any]
+"""A device function from a position and some arguments to a bin. One more than the last means none."""
+
+_LOCAL_BYTES = 16 * 1024
+_LONGEST_CHUNK = 1 << 30
+_UINT32 = np.dtype(np.uint32)
+
+
+def _weight(weights: Source | None, position: Any) -> Any:
+    return 1 if weights is None else element(weights, position)
+
+
+@kernel
+def _tally_chunks(
+    bin_of: _Bin, arguments: Any, weights: Source | None, rows: Any, size: int, chunk: int
+) -> None:
+    number = clc.global_id(0)
+    for place in range(rows.shape[1]):
+        rows[number, place] = 0
+    for position in range(number * chunk, min((number + 1) * chunk, size)):
+        rows[number, bin_of(position, *arguments)] += _weight(weights, position)
+
+
+@kernel
+def _tally_groups(
+    bin_of: _Bin, arguments: Any, weights: Source | None, rows: Any, size: int, chunk: int
+) -> None:
+    number, item, width = clc.group_id(0), clc.local_id(0), rows.shape[1]
+    tally = clc.local_array(width, rows.dtype)
+    for place in range(item, width, GROUP):
+        tally[place] = 0
+    clc.barrier()
+    for position in range(number * chunk + item, min((number + 1) * chunk, size), GROUP):
+        clc.atomic_add(tally, bin_of(position, *arguments), _weight(weights, position))
+    clc.barrier()
+    for place in range(item, width, GROUP):
+        rows[number, place] = tally[place]
+
+
+def _tally(
+    bin_of: _Bin, arguments: tuple[Any, ...], x: CLArray, weights: CLArray | None, bins: int
+) -> CLArray:
+    """The count or total weight in each bin. Each core or group fills a row, and the rows are added up."""
+    device, size, width = x.device, x.size, bins + 1
+    dtype = INT64 if weights is None else weights.dtype
+    partial = _UINT32 if weights is None else dtype
+    if not size:
+        return xp.zeros(bins, dtype=dtype, device=device)
+    if is_cpu(device):
+        launch, group, chunk = _tally_chunks, 1, max(cpu_chunk(size, device), 4 * width)
+    elif width * partial.itemsize <= _LOCAL_BYTES and has_atomics(partial, device):
+        chunk = pieces(max(pieces(size, 32 * device.compute_units), 4 * width), GROUP) * GROUP
+        launch, group = _tally_groups, GROUP
+    else:
+        totals = xp.zeros(width, dtype=partial if size < 2**32 else dtype, device=device)
+        places = generate(bin_of, (size,), INT64, device, *arguments)
+        axis = (width, totals.dtype.itemsize)
+        amounts = xp.ones((), dtype=totals.dtype, device=device) if weights is None else weights.reshape(-1)
+        update(Selection(totals.__cl_view__(), (), [axis], (), [places], (size,), False), amounts, np.add)
+        return totals[:bins].astype(dtype, copy=False)
+    chunk = min(chunk, _LONGEST_CHUNK)
+    rows = allocate((pieces(size, chunk), width), partial, device)
+    source = None if weights is None else fused(weights)
+    launch(bin_of, arguments, source, rows, size, chunk, global_size=len(rows) * group, local_size=group)
+    return xp.sum(rows[:, :bins], axis=0, dtype=dtype)
+
+
+def _own_bin(position: Any, values: Source, bins: Any) -> Any:
+    return min(max(int(element(values, position)), 0), bins)
+
+
+def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int = 0) -> CLArray:
+    """How often each non-negative integer occurs, or the total of its weights."""
+    values, *amounts = as_arrays(x) if weights is None else as_arrays(x, weights)
+    if values.ndim != 1:
+        raise ValueError(f"bincount takes a 1-d array, not one of shape {values.shape}")
+    if values.dtype.kind not in "biu" and (values.size or hasattr(x, "dtype")):
+        raise TypeError(f"bincount counts integers, not {values.dtype}")
+    bins = operator.index(minlength)
+    if bins < 0:
+        raise ValueError("'minlength' must not be negative")
+    if amounts and amounts[0].shape != values.shape:
+        raise ValueError("the weights and list don't have the same length")
+    if amounts and amounts[0].dtype.kind not in "biuf":
+        raise TypeError(f"bincount takes real weights, not {amounts[0].dtype}")
+    if values.size:
+        low, high = xp.min(values), xp.max(values)
+        if int(low) < 0:
+            raise ValueError("bincount takes no negative values")
+        bins = max(bins, int(high) + 1)
+    summed = amounts[0].astype(default_float(values.device), copy=False) if amounts else None
+    return _tally(_own_bin, (fused(values), bins), values, summed, bins)
+
+
+def _even_bin(position: Any, values: Source, edges: Any, scale: Any) -> Any:
+    x, bins = element(values, position), len(edges) - 1
+    if not edges[0] <= x <= edges[bins]:
+        return bins
+    # Rounding can make this guess wrong, and the edges decide.
+    place = min(max(int((x - edges[0]) * scale), 0), bins - 1)
+    while x < edges[place]:
+        place -= 1
+    while place < bins - 1 and x >= edges[place + 1]:
+        place += 1
+    return place
+
+
+def _searched_bin(position: Any, values: Source, edges: Any) -> Any:
+    x, bins = element(values, position), len(edges) - 1
+    place = min(insertion_point(edges, x, True), bins) - 1
+    return place if edges[0] <= x <= edges[bins] else bins
+
+
+def _even_edges(values: CLArray, bins: int, limits: Any) -> Any:
+    """NumPy's own edges, which depend on the values only through their dtype and extremes."""
+    extremes = np.empty(0, values.dtype)
+    if limits is not None:
+        limits = [limit.get()[()] if isinstance(limit, CLArray) else limit for limit in limits]
+    elif values.size:
+        extremes = xp.stack([xp.min(values), xp.max(values)]).get()
+    edges = np.histogram_bin_edges(extremes, bins, limits)
+    return edges.astype(fitted(edges.dtype, values.device))
+
+
+def _weights_dtype(weights: CLArray) -> DType:
+    """Sums are made in a wider dtype, as NumPy's are."""
+    if weights.dtype.kind in "fc":
+        return fitted(np.result_type(weights.dtype, np.float64), weights.device)
+    return sum_dtype(weights.dtype)
+
+
+def histogram(
+    a: ArrayLike,
+    bins: ArrayLike = 10,
+    range: tuple[Any, Any] | None = None,
+    density: bool | None = None,
+    weights: ArrayLike | None = None,
+) -> tuple[CLArray, CLArray]:
+    """The count in each bin, and the edges. `bins` is a number of equal bins, or rising edges."""
+    if isinstance(bins, str):
+        raise TypeError(f"histogram takes a number of bins or their edges; it has no estimator {bins!r}")
+    values, *amounts = as_arrays(a) if weights is None else as_arrays(a, weights)
+    check_numbers("histogram", values, *amounts)
+    if values.dtype.kind == "c":
+        raise TypeError("histogram takes real numbers, not complex ones")
+    if amounts and amounts[0].shape != values.shape:
+        raise ValueError("weights should have the same shape as a")
+    if values.dtype.kind == "b":
+        values = values.astype(np.uint8)
+    summed = amounts[0].astype(_weights_dtype(amounts[0]), copy=False) if amounts else None
+
+    bin_of: _Bin
+    if np.ndim(bins) == 0:
+        host_edges = _even_edges(values, operator.index(bins), range)
+        edges = xp.asarray(host_edges, device=values.device)
+        dtype = np.result_type(xp.result_type(values, edges), np.float32)
+        with np.errstate(over="ignore"):
+            scale = dtype.type((edges.size - 1) / (float(host_edges[-1]) - float(host_edges[0])))
+        bin_of, extras = _even_bin, [scale]
+    else:
+        edges = as_arrays(values, bins)[1]
+        if edges.ndim != 1 or edges.size < 2:
+            raise ValueError("`bins` must be 1-d with two edges at least, when an array")
+        if xp.any(edges[:-1] > edges[1:]):
+            raise ValueError("`bins` must increase monotonically, when an array")
+        bin_of, extras, dtype = _searched_bin, [], xp.result_type(values, edges)
+    dtype = fitted(dtype, values.device)
+    table = edges.astype(dtype, copy=False)
+    counts = _tally(
+        bin_of, (fused(values.astype(dtype, copy=False)), table, *extras), values, summed, edges.size - 1
+    )
+    if amounts:
+        counts = counts.astype(amounts[0].dtype, copy=False)
+    if density:
+        counts = counts / xp.diff(edges).astype(default_float(values.device)) / xp.sum(counts)
+    return counts, edges

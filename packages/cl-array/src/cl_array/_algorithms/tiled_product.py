@@ -1,0 +1,152 @@
+"""The GPU's matrix product: a group computes a tile of the result from panels in local memory."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from cl_array._algorithms.launching import pieces
+from cl_array._array import CLArray
+from cl_array._creation import allocate
+from cl_array._language import clc, kernel
+
+_RUN = 4
+"""Neighbouring rows or columns that a work-item owns, and reads as one vector."""
+
+
+class Tiling(NamedTuple):
+    """How a group shares out a tile. Each pair is for rows, then columns."""
+
+    items: tuple[int, int]
+    """The group as a rectangle, of multiples of 4 and 8."""
+    runs: tuple[int, int]
+    """The runs that a work-item owns."""
+    depth: int
+    """How far along the summed axis a panel reaches. That axis must be at least as long."""
+
+    def count(self, batches: int, rows: int, columns: int) -> int:
+        """The groups that a product takes."""
+        height, width = (items * runs * _RUN for items, runs in zip(self.items, self.runs, strict=True))
+        return batches * pieces(rows, height) * pieces(columns, width)
+
+
+SMALL_TILES = Tiling((16, 16), (1, 1), 8)
+_LARGE_TILES = Tiling((16, 16), (2, 2), 8)
+_LARGE_TILES_FROM = 128
+
+
+def _spots(item: Any, lines: Any, tiling: Any, along_depth: Any) -> Any:
+    """The depth, and the lines of a panel, that a work-item loads. Neighbours load neighbouring memory."""
+    apart = tiling.items[0] * tiling.items[1] // tiling.depth
+    if along_depth:
+        first, depth = divmod(item, tiling.depth)
+    else:
+        depth, first = divmod(item, apart)
+    return depth, (*[first + step * apart for step in range(lines // apart)],)
+
+
+def _lines(matrix: Any, first: Any, spots: Any) -> Any:
+    """The lines of a matrix that a work-item loads from. The last stands in for those past the edge."""
+    return (*[matrix[min(first + line, len(matrix) - 1)] for line in spots[1]],)
+
+
+def _fetch(lines: Any, spots: Any, start: Any) -> Any:
+    return (*[line[start + spots[0]] for line in lines],)
+
+
+def _fetch_first(lines: Any, spots: Any, count: Any) -> Any:
+    return (*[value if spots[0] < count else value.dtype.type(0) for value in _fetch(lines, spots, 0)],)
+
+
+def _stage(panel: Any, spots: Any, values: Any) -> None:
+    for line, value in zip(spots[1], values):  # noqa: B905
+        panel[spots[0], line] = value
+
+
+def _owned(panel: Any, depth: Any, place: Any, items: Any, runs: Any) -> Any:
+    values: Any = ()
+    for run in clc.unroll(range(runs)):
+        values = (*values, *clc.load_vector(panel, (depth, (run * items + place) * _RUN), _RUN))
+    return values
+
+
+def _accumulate(sums: Any, lefts: Any, rights: Any, depth: Any, y: Any, x: Any, tiling: Any) -> Any:
+    column = _owned(lefts, depth, y, tiling.items[0], tiling.runs[0])
+    row = _owned(rights, depth, x, tiling.items[1], tiling.runs[1])
+    return (*[column[cell // len(row)] * row[cell % len(row)] + sums[cell] for cell in range(len(sums))],)
+
+
+@kernel(fma=True)
+def _multiply(left: Any, right: Any, out: Any, constants: clc.Const) -> None:
+    """`out[b] = left[b] @ right[b].T`."""
+    plan: Any = constants
+    tiling, left_along_depth, right_along_depth = plan
+    own_rows, own_columns, depth = tiling.runs[0] * _RUN, tiling.runs[1] * _RUN, tiling.depth
+    height, width = own_rows * tiling.items[0], own_columns * tiling.items[1]
+    rows, columns, length = out.shape[1], out.shape[2], left.shape[2]
+    rest, across = divmod(clc.group_id(0), (columns + width - 1) // width)
+    batch, down = divmod(rest, (rows + height - 1) // height)
+    item = clc.local_id(0)
+    # A warp covers 4 by 8 work-items of the rectangle, which keeps its reads of a panel few.
+    warp_y, warp_x = divmod(item // 32, tiling.items[1] // 8)
+    y, x = warp_y * 4 + item % 32 // 8, warp_x * 8 + item % 8
+
+    # Two panels each, so that one is filled while the other is read. The padding spreads a column over banks.
+    lefts = clc.local_array((2, depth, height + _RUN), out.dtype)
+    rights = clc.local_array((2, depth, width + _RUN), out.dtype)
+    left_spots = _spots(item, height, tiling, left_along_depth)
+    right_spots = _spots(item, width, tiling, right_along_depth)
+    left_lines = _lines(left[batch], down * height, left_spots)
+    right_lines = _lines(right[batch], across * width, right_spots)
+
+    # The first panel is the partial one, so the loop needs no test.
+    head = (length - 1) % depth + 1
+    _stage(lefts[0], left_spots, _fetch_first(left_lines, left_spots, head))
+    _stage(rights[0], right_spots, _fetch_first(right_lines, right_spots, head))
+    clc.barrier()
+    sums = (*[out.dtype.type(0) for _ in range(own_rows * own_columns)],)
+    for step in range((length + depth - 1) // depth):
+        start = min(head + step * depth, length - depth)
+        next_left = _fetch(left_lines, left_spots, start)
+        next_right = _fetch(right_lines, right_spots, start)
+        side = step & 1
+        if clc.has_feature("ptx"):
+            for level in clc.unroll(range(depth)):
+                sums = _accumulate(sums, lefts[side], rights[side], level, y, x, tiling)
+        else:
+            for level in range(depth):
+                sums = _accumulate(sums, lefts[side], rights[side], level, y, x, tiling)
+        _stage(lefts[1 - side], left_spots, next_left)
+        _stage(rights[1 - side], right_spots, next_right)
+        clc.barrier()
+
+    for i in clc.unroll(range(own_rows)):
+        row = down * height + (i // _RUN * tiling.items[0] + y) * _RUN + i % _RUN
+        if row < rows:
+            line = out[batch, row]
+            for j in clc.unroll(range(own_columns)):
+                column = across * width + (j // _RUN * tiling.items[1] + x) * _RUN + j % _RUN
+                if column < columns:
+                    line[column] = sums[i * own_columns + j]
+
+
+def _along_depth(operand: CLArray) -> bool:
+    """Whether an operand's memory runs along the summed axis."""
+    return abs(operand.strides[2]) <= abs(operand.strides[1])
+
+
+def _tiling_for(shape: tuple[int, ...], itemsize: int) -> Tiling:
+    """Large tiles load less for each product, if registers hold them and there are enough to go round."""
+    large = itemsize <= 4 and min(shape[1:]) > 64 and _LARGE_TILES.count(*shape) >= _LARGE_TILES_FROM
+    return _LARGE_TILES if large else SMALL_TILES
+
+
+def tiled_product(left: CLArray, right: CLArray, tiling: Tiling | None = None) -> CLArray:
+    """The products of two stacks of matrices of one dtype."""
+    right = right.mT
+    shape = (*left.shape[:2], right.shape[1])
+    tiling = tiling or _tiling_for(shape, left.itemsize)
+    group = tiling.items[0] * tiling.items[1]
+    result = allocate(shape, left.dtype, left.device)
+    plan = tiling, _along_depth(left), _along_depth(right)
+    _multiply(left, right, result, plan, global_size=tiling.count(*shape) * group, local_size=group)
+    return result
