@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pyopencl
 
-from . import _capabilities, _fork
+from . import _capabilities, _fork, _notebook
 from ._capabilities import Capabilities
 from ._errors import DeviceError
 from ._pool import Pool, PoolStatistics
@@ -160,6 +160,9 @@ class Device:
 
     def __repr__(self) -> str:
         return f"<Device {self.name!r}, {self.type} on {self.platform.name!r}>"
+
+    def _repr_html_(self) -> str:
+        return _notebook.device_table([self])
 
 
 def device_in_context(hardware: Device, context: pyopencl.Context) -> Device:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pyopencl
 
-from . import _pending, _waiting
+from . import _notebook, _pending, _waiting
 
 if TYPE_CHECKING:
     from ._event import Event
@@ -111,8 +111,7 @@ class Profile:
         self._read(wait=True)
         return list(self._records)
 
-    def table(self) -> str:
-        """Calls and device time for each kernel and kind of copy, the costliest first."""
+    def _rows(self) -> list[tuple[str, ...]]:
         records = self.records
         several = len({each.device for each in records}) > 1
         groups: dict[tuple[str, str], list[ProfileRecord]] = {}
@@ -120,14 +119,22 @@ class Profile:
             name = f"{each.name} [{each.device}]" if several else each.name
             groups.setdefault((name, each.kind), []).append(each)
         totals = {key: sum(each.duration for each in group) for key, group in groups.items()}
-        rows = [("name", "kind", "calls", "total", "mean", "longest", "share", "GB/s")]
+        rows: list[tuple[str, ...]] = [("name", "kind", "calls", "total", "mean", "longest", "share", "GB/s")]
         for key in sorted(groups, key=totals.__getitem__, reverse=True):
             group, total = groups[key], totals[key]
             times = (total, total / len(group), max(each.duration for each in group))
             moved = sum(each.nbytes for each in group)
             share = f"{total / (sum(totals.values()) or 1):.1%}"
             rate = f"{moved / total / 1e9:.1f}" if moved and total else ""
-            rows.append((*key, str(len(group)), *map(_format_time, times), share, rate))  # type: ignore[arg-type]
+            rows.append((*key, str(len(group)), *map(_format_time, times), share, rate))
+        return rows
+
+    def _repr_html_(self) -> str:
+        return _notebook.table(self._rows())
+
+    def table(self) -> str:
+        """Calls and device time for each kernel and kind of copy, the costliest first."""
+        rows = self._rows()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return "\n".join(
             "  ".join(

@@ -14,7 +14,7 @@ from typing import SupportsIndex, TextIO, TypeAlias
 
 import pyopencl
 
-from . import _capabilities, _drivers, _fork, _problems
+from . import _capabilities, _drivers, _fork, _notebook, _problems
 from ._device import Device, Platform
 from ._errors import NoDeviceError
 
@@ -103,7 +103,7 @@ def platforms() -> list[Platform]:
 
 def devices() -> list[Device]:
     """Every usable device, best first."""
-    return list(inventory().devices)
+    return _notebook.DeviceList(inventory().devices)
 
 
 def versioninfo(file: TextIO | None = None) -> None:
