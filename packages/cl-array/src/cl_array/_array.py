@@ -422,6 +422,10 @@ class CLArray:
     def __dlpack_device__(self) -> tuple[int, int]:
         return xp._interchange.dlpack_device(self)
 
+    def __sizeof__(self) -> int:
+        # Dask weighs its chunks by this, to decide what to spill and where to run.
+        return super().__sizeof__() + self.nbytes
+
     def __copy__(self) -> CLArray:
         return xp.copy(self)
 
