@@ -40,7 +40,7 @@ class Bare:
             self.kernel = pyopencl.Program(self.context, SOURCE).build().scaled_sum
         self.kernel.set_scalar_arg_dtypes([None, None, None, np.float32, np.int32])
         flags = pyopencl.mem_flags.READ_WRITE | pyopencl.mem_flags.COPY_HOST_PTR
-        self.buffers = [pyopencl.Buffer(self.context, flags, hostbuf=values) for _ in range(3)]
+        self.buffers = [pyopencl.Buffer(self.context, flags, hostbuf=values) for _ in range(4)]
         self.size = values.size
 
     def download(self, buffer: pyopencl.Buffer) -> np.ndarray:
@@ -54,9 +54,9 @@ def launches(n: int, label: str, *, enqueue: bool) -> Iterator[Case]:
     """One kernel on `n` elements."""
     values = np.arange(n, dtype=np.float32)
     kernel = cl.Program(SOURCE).kernel("scaled_sum")
-    a, b, c = (cl.Buffer.from_host(values) for _ in range(3))
+    a, b, c, d = (cl.Buffer.from_host(values) for _ in range(4))
     bare = Bare(values)
-    call, queue, (x, y, z), size = bare.kernel, bare.queue, bare.buffers, (n,)
+    call, queue, (x, y, z, w), size = bare.kernel, bare.queue, bare.buffers, (n,)
 
     def case(name: str, ours, theirs, launches: int = 1, wait: bool = False) -> Case:
         peers = {
@@ -67,11 +67,11 @@ def launches(n: int, label: str, *, enqueue: bool) -> Iterator[Case]:
         return Case(name, peers, 3 * values + n, calls=calls, targets={"pyopencl": 1.3})
 
     def ours_changing() -> None:
-        kernel(b, c, a, 0.0, 0, global_size=n)
+        kernel(b, c, d, 0.0, 0, global_size=n)
         kernel(a, b, c, 2.0, n, global_size=n)
 
     def theirs_changing() -> None:
-        call(queue, size, None, y, z, x, 0.0, 0)
+        call(queue, size, None, y, z, w, 0.0, 0)
         call(queue, size, None, x, y, z, 2.0, n)
 
     if enqueue:

@@ -117,12 +117,8 @@ class Staging:
             array = self._arrays[position]
             if not changed or position not in self._copied:
                 view.allocation._finish()
-            elif array.dtype.isnative:
-                read_into(view, array)
             else:
-                values = np.empty(view.shape, view.dtype)
-                read_into(view, values)
-                array[...] = values
+                read_into(view, array)
         for view in self.views:
             if view.allocation._used is not None:
                 view.allocation._used._report()

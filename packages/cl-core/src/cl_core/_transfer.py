@@ -60,25 +60,30 @@ def _finish_transfer(event: Event) -> None:
 
 
 def read_into(view: View, target: NDArray[Any]) -> None:
-    """Copy a view into a host array of its shape and dtype, without raising reported failures."""
+    """Copy a view into a host array of its shape, in either byte order, without raising reported failures."""
     allocation, nbytes = view.allocation, byte_count(view)
     if not nbytes:
         allocation._finish()
-    elif allocation._is_on_host() and not _profile.active:
+        return
+    low, high = bounds(view)
+    if allocation._is_on_host() and not _profile.active:
         allocation._finish()
         target[...] = lay_over(view, allocation._host())
-    elif is_contiguous(view) and target.flags.c_contiguous and not _has_gaps(view.dtype):
-        _download(allocation, bounds(view)[0], _flat_bytes(target))
+    elif (
+        is_contiguous(view)
+        and target.flags.c_contiguous
+        and target.dtype.isnative
+        and not _has_gaps(view.dtype)
+    ):
+        _download(allocation, low, _flat_bytes(target))
+    elif high - low > max(2 * nbytes, _SMALL):
+        packed = dense_like(view)
+        copy_elements(packed, view)
+        read_into(packed, target)
     else:
-        low, high = bounds(view)
-        if high - low > max(2 * nbytes, _SMALL):
-            packed = dense_like(view)
-            copy_elements(packed, view)
-            read_into(packed, target)
-        else:
-            span = np.empty(high - low, np.uint8)
-            _download(allocation, low, span)
-            target[...] = lay_over(view, span, low)
+        span = np.empty(high - low, np.uint8)
+        _download(allocation, low, span)
+        target[...] = lay_over(view, span, low)
 
 
 def read(view: View) -> NDArray[Any]:
@@ -137,7 +142,7 @@ def _upload(view: View, array: NDArray[Any]) -> None:
     allocation, small = view.allocation, array.nbytes < _SMALL
     data = _flat_bytes(np.array(array, order="C", copy=small or None))
     queue = current(allocation.device)
-    offset = bounds(view)[0]
+    offset = view.offset
     if not small and queue._last is not None:
         Event(queue._last, queue)._finish()
     event = queue._submit(
@@ -183,14 +188,15 @@ def write(view: View, array: ArrayLike) -> None:
     allocation = view.allocation
     if not values.nbytes:
         allocation._check(allocation.device)
-    elif _is_idle_on_host(allocation) or (
+        return
+    bounds(view)
+    if _is_idle_on_host(allocation) or (
         values.nbytes >= _SMALL and allocation._is_on_host() and not _profile.active
     ):
         _write_on_host(view, values)
     elif is_contiguous(view) and not _keeps_gaps(view):
         _upload(view, values)
     else:
-        bounds(view)
         packed = dense_like(view)
         _upload(packed, values)
         _assign(view, packed, None)

@@ -1,0 +1,64 @@
+"""Other OpenCL libraries use our queues and memory, and we use theirs, in order and with no copy."""
+
+import threading
+
+import numpy as np
+import pyopencl
+import pyopencl.array
+import pytest
+from numpy.testing import assert_array_equal
+
+import cl_core as cl
+
+
+def test_pyopencl_works_on_our_memory_between_our_kernels(kernels):
+    a = cl.Buffer.from_host(np.zeros(4, np.int32))
+    with cl.Queue():
+        kernels("increase")(a, 1, global_size=4)
+    pyopencl.enqueue_fill_buffer(cl.queue().raw, a.raw, np.int32(10), 0, 8)
+    kernels("increase")(a, 1, global_size=4)
+    assert a.raw.size == 16
+    assert_array_equal(a.to_host(), [11, 11, 2, 2])
+
+
+def test_a_download_waits_for_outside_work_on_our_queue(device):
+    a, gate = cl.Buffer.from_host(np.zeros(4, np.int32)), cl.UserEvent()
+    pyopencl.enqueue_fill_buffer(cl.queue().raw, a.raw, np.int32(10), 0, 16, [gate.raw])
+    threading.Timer(0.02, gate.complete).start()
+    assert_array_equal(a.to_host(), 10)
+
+
+def test_a_pyopencl_array_on_another_queue_is_an_argument(device, kernels):
+    theirs, gate = pyopencl.CommandQueue(device.context), cl.UserEvent()
+    array = pyopencl.array.to_device(theirs, np.arange(4, dtype=np.int32))
+    kernels("increase")(array, 10, global_size=4, wait_for=gate)
+    threading.Timer(0.02, gate.complete).start()
+    assert_array_equal(array.get(), [10, 11, 12, 13])
+    with pytest.raises(ValueError, match="contiguous"):
+        kernels("increase")(array[::2], 1, global_size=2)
+
+
+def test_a_queue_and_buffer_of_another_context_are_wrapped(hardware):
+    context = pyopencl.Context([hardware.raw])
+    theirs = pyopencl.CommandQueue(context)
+    raw = pyopencl.Buffer(context, pyopencl.mem_flags.COPY_HOST_PTR, hostbuf=np.arange(4, dtype=np.int32))
+    with cl.Queue.from_pyopencl(theirs) as queue:
+        assert queue is cl.Queue.from_pyopencl(theirs)
+        assert cl.device().context == context
+        twice = cl.Program("kernel void twice(global int *a) { a[get_global_id(0)] *= 2; }").kernel("twice")
+        twice(cl.Buffer.from_pyopencl(raw, 2, np.int32, offset=8, queue=queue), global_size=2)
+        with pytest.raises(TypeError, match="from_pyopencl"):
+            twice(raw, global_size=2)
+    result = np.empty(4, np.int32)
+    pyopencl.enqueue_copy(theirs, result, raw)
+    assert_array_equal(result, [0, 1, 4, 6])
+    with pytest.raises(ValueError, match="do not fit"):
+        cl.Buffer.from_pyopencl(raw, 5, np.int32)
+    with pytest.raises(ValueError, match="different contexts"):
+        cl.Buffer.from_pyopencl(raw, 4, np.int32, queue=cl.queue())
+
+
+def test_an_out_of_order_queue_is_refused(hardware):
+    unordered = pyopencl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+    with pytest.raises(ValueError, match="out-of-order"):
+        cl.Queue.from_pyopencl(pyopencl.CommandQueue(hardware.context, properties=unordered))
