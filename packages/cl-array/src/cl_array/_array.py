@@ -1,4 +1,4 @@
-"""CLArray: its attributes, methods and operators. The work is done by the functions they call."""
+"""CLArray: its attributes, methods and protocols. The work is done by the functions they call."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ import cl_core as cl
 from cl_array._fusion import schedule
 from cl_array._fusion.graph import Node, stored
 from cl_array._layout import dense_strides, is_dense
+from cl_array._operators import Operators, is_foreign
 from cl_core.extend import Selector, View
 
 if TYPE_CHECKING:
     import pyopencl.array
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
-_Binary = Callable[["CLArray", Any], "CLArray"]
 
 
 class Flags(NamedTuple):
@@ -49,41 +49,7 @@ def _method(name: str) -> Callable[..., CLArray]:
     return method
 
 
-def _is_foreign(other: object) -> bool:
-    """Whether an operand is not data of ours, so that its own operator should be tried."""
-    if isinstance(other, (CLArray, int, float, complex, np.generic, np.ndarray, list, tuple, range)):
-        return False
-    return not hasattr(other, "__cl_view__") and not type(other).__module__.startswith("pyopencl")
-
-
-def _forward(ufunc: np.ufunc) -> _Binary:
-    def forward(self: CLArray, other: Any) -> Any:
-        return NotImplemented if _is_foreign(other) else xp._elementwise.apply(ufunc, (self, other))
-
-    return forward
-
-
-def _reflected(ufunc: np.ufunc) -> _Binary:
-    def reflected(self: CLArray, other: Any) -> Any:
-        return NotImplemented if _is_foreign(other) else xp._elementwise.apply(ufunc, (other, self))
-
-    return reflected
-
-
-def _in_place(ufunc: np.ufunc) -> _Binary:
-    def in_place(self: CLArray, other: Any) -> Any:
-        if self._is_scalar or _is_foreign(other):
-            return NotImplemented
-        return xp._elementwise.apply_into(self, ufunc, (self, other))
-
-    return in_place
-
-
-def _unary(ufunc: np.ufunc) -> Callable[[CLArray], CLArray]:
-    return lambda self: xp._elementwise.apply(ufunc, (self,))
-
-
-class CLArray:
+class CLArray(Operators):
     """An n-dimensional array on an OpenCL device, which behaves as NumPy's does.
 
     Make one with `asarray`, `zeros` and the like. `CLArray(view)` wraps a `cl_core.extend.View`.
@@ -92,7 +58,6 @@ class CLArray:
     __module__ = "cl_array"
     __slots__ = ("__weakref__", "_base", "_is_scalar", "_node")
     __array_priority__ = 100.0
-    __hash__ = None  # type: ignore[assignment]
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
     _node: Node
@@ -352,44 +317,6 @@ class CLArray:
     def __format__(self, specification: str) -> str:
         return super().__format__(specification) if self.shape else format(self.get(), specification)
 
-    __add__, __radd__, __iadd__ = _forward(np.add), _reflected(np.add), _in_place(np.add)
-    __sub__, __rsub__, __isub__ = _forward(np.subtract), _reflected(np.subtract), _in_place(np.subtract)
-    __mul__, __rmul__, __imul__ = _forward(np.multiply), _reflected(np.multiply), _in_place(np.multiply)
-    __truediv__, __rtruediv__, __itruediv__ = _forward(np.divide), _reflected(np.divide), _in_place(np.divide)
-    __floordiv__, __rfloordiv__ = _forward(np.floor_divide), _reflected(np.floor_divide)
-    __ifloordiv__ = _in_place(np.floor_divide)
-    __mod__, __rmod__, __imod__ = _forward(np.remainder), _reflected(np.remainder), _in_place(np.remainder)
-    __pow__, __rpow__, __ipow__ = _forward(np.power), _reflected(np.power), _in_place(np.power)
-    __and__, __rand__ = _forward(np.bitwise_and), _reflected(np.bitwise_and)
-    __iand__ = _in_place(np.bitwise_and)
-    __or__, __ror__, __ior__ = _forward(np.bitwise_or), _reflected(np.bitwise_or), _in_place(np.bitwise_or)
-    __xor__, __rxor__ = _forward(np.bitwise_xor), _reflected(np.bitwise_xor)
-    __ixor__ = _in_place(np.bitwise_xor)
-    __lshift__, __rlshift__ = _forward(np.left_shift), _reflected(np.left_shift)
-    __ilshift__ = _in_place(np.left_shift)
-    __rshift__, __rrshift__ = _forward(np.right_shift), _reflected(np.right_shift)
-    __irshift__ = _in_place(np.right_shift)
-    __eq__, __ne__ = _forward(np.equal), _forward(np.not_equal)  # type: ignore[assignment]
-    __lt__, __le__ = _forward(np.less), _forward(np.less_equal)
-    __gt__, __ge__ = _forward(np.greater), _forward(np.greater_equal)
-    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
-    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
-
-    def __divmod__(self, other: Any) -> tuple[CLArray, CLArray]:
-        return NotImplemented if _is_foreign(other) else (self // other, self % other)
-
-    def __rdivmod__(self, other: Any) -> tuple[CLArray, CLArray]:
-        return NotImplemented if _is_foreign(other) else (self.__rfloordiv__(other), self.__rmod__(other))
-
-    def __matmul__(self, other: Any) -> CLArray:
-        return NotImplemented if _is_foreign(other) else _method("matmul")(self, other)
-
-    def __rmatmul__(self, other: Any) -> CLArray:
-        return NotImplemented if _is_foreign(other) else _method("matmul")(other, self)
-
-    def __imatmul__(self, other: Any) -> CLArray:
-        return NotImplemented if _is_foreign(other) else xp._assignment.deliver(self @ other, self)
-
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version is not None and api_version not in _API_VERSIONS:
             raise ValueError(f"version {api_version!r} of the Array API standard is not supported")
@@ -399,7 +326,7 @@ class CLArray:
         return xp._transfer.download_implicitly(self, dtype, copy)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if any(map(_is_foreign, inputs)):
+        if any(map(is_foreign, inputs)):
             return NotImplemented
         return xp._interchange.call_ufunc(ufunc, method, inputs, options)
 

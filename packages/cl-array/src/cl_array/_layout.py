@@ -57,10 +57,13 @@ def restrided(view: View, shape: _Ints, strides: _Ints, shift: int = 0) -> View:
 
 def broadcast_strides(view: View, shape: _Ints) -> _Ints:
     """The strides of a view that is stretched to a shape it broadcasts to."""
-    if view.shape == shape:
-        return view.strides
-    own = [0 if extent == 1 else stride for extent, stride in zip(view.shape, view.strides, strict=True)]
-    return (0,) * (len(shape) - len(own)) + tuple(own)
+    return view.strides if view.shape == shape else stretched(view.shape, view.strides, len(shape))
+
+
+def stretched(shape: _Ints, strides: _Ints, rank: int) -> _Ints:
+    """Strides that are zero along the axes of extent 1, and along new leading ones up to a rank."""
+    own = [0 if extent == 1 else stride for extent, stride in zip(shape, strides, strict=True)]
+    return (0,) * (rank - len(own)) + tuple(own)
 
 
 @functools.lru_cache(1024)
@@ -131,3 +134,8 @@ def same_elements(target: View, source: View) -> bool:
         return False
     pairs = zip(target.shape, target.strides, broadcast_strides(source, target.shape), strict=True)
     return source.dtype.itemsize == target.dtype.itemsize and all(n == 1 or a == b for n, a, b in pairs)
+
+
+def pieces(total: int, size: int) -> int:
+    """How many pieces of a size cover a total."""
+    return -(-total // size)

@@ -32,8 +32,8 @@ _CONSTANT_EXPONENTS = frozenset({2, 3, 4, -1, -2, 0.5, -0.5, 1.5})
 
 _CHEAP = (
     "add subtract multiply negative positive absolute fabs conjugate square sign signbit copysign maximum "
-    "minimum fmax fmin floor ceil trunc rint equal not_equal less less_equal greater greater_equal isnan isinf "
-    "isfinite logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor invert "
+    "minimum fmax fmin floor ceil trunc rint equal not_equal less less_equal greater greater_equal isnan "
+    "isinf isfinite logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor invert "
     "left_shift right_shift deg2rad rad2deg degrees radians"
 )
 _COSTS = {**dict.fromkeys(_CHEAP.split(), 0.25), "divide": 1.5, "reciprocal": 1.5, "sqrt": 1.5}

@@ -49,11 +49,11 @@ class Node:
 
     __slots__ = (
         "__weakref__",
+        "arranged",
         "consumers",
         "debt",
         "device",
         "dtype",
-        "flat",
         "operands",
         "operation",
         "owner",
@@ -88,8 +88,8 @@ class Node:
         # The pending nodes that have this one as an operand, among others that are stored or gone by now.
         self.consumers: list[weakref.ref[Node]] = []
         self.watch: Any = None
-        # The view with one axis, once a kernel has found that it is contiguous.
-        self.flat: View | None = None
+        # The view with the axes that a kernel last wanted, kept since the compiler remembers views.
+        self.arranged: View | None = None
         # What computing this value within other kernels has cost, beyond what reading it would have.
         self.debt = 0.0
 

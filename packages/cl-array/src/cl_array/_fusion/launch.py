@@ -1,77 +1,93 @@
-"""The element-wise kernel, which writes the values of some expressions into memory."""
+"""Choosing and launching the element-wise kernel for a program and the geometry of its views."""
 
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from cl_array._fusion.graph import Node, copied
-from cl_array._fusion.program import (
-    Program,
+import cl_core as cl
+from cl_array._fusion import kernels
+from cl_array._fusion.arrangement import (
+    Arrangement,
+    Axis,
+    Geometry,
     arrange,
-    arrange_flat,
     axes_of,
+    bind,
     collapse,
-    evaluator,
-    locator,
-    trace,
+    geometry_of,
+    volume,
 )
-from cl_array._language import HAS_COMPILER, build_kernel, clc, is_cpu
-from cl_array._layout import broadcast_strides, is_contiguous, restrided
+from cl_array._fusion.graph import Node, copied
+from cl_array._fusion.program import Program, cost_of, trace
+from cl_array._language import HAS_COMPILER, is_cpu
+from cl_array._layout import broadcast_strides, is_contiguous, pieces, restrided
 from cl_core.extend import copy
 
-# A GPU reaches its memory's speed only with several loads in flight for each work-item.
-_BATCH = 4
-_BATCH_GROUP = 256
-_BATCH_FROM = 1 << 21
 _COPY_KERNEL_FROM = 1 << 15
-_ONE_AXIS = (1,)
+_GROUP = 256
+# Below this many elements a GPU has too little work for the kernel's shape to matter.
+_TUNED_FROM = 1 << 20
+_BATCH = 4
+# A costlier element keeps a GPU busy by itself, and its code is not worth repeating.
+_BATCH_COST = 12
+_THIN = 16
 
 
-def _writer(program: Program) -> Callable[..., Any]:
-    count = program.steps.count(None)
-    targets = tuple((count + number, axes) for number, axes in enumerate(program.patterns[count:]))
-
-    def write(arguments: Any, position: Any, values: Any) -> None:
-        for slot, axes in targets:
-            arguments[slot][(*[position[axis] for axis in axes],)] = values[slot - count]  # type: ignore[union-attr]
-
-    return write
+class _Plan(NamedTuple):
+    kernel: Callable[..., Any]
+    arrangement: Arrangement
+    extents: tuple[int, ...]
+    """The kernel's first arguments."""
+    global_size: tuple[int, ...]
+    local_size: tuple[int, ...] | None = None
 
 
-def _build(program: Program, function: Callable[..., None]) -> Callable[..., Any]:
-    return build_kernel(function, boundscheck=any(step and step[0].checked for step in program.steps))
+def _crossing(axes: Sequence[Axis], inputs: int) -> Axis | None:
+    """The axis along which the inputs lie, if that is not the last, along which the targets lie."""
+
+    def pitch(axis: Axis) -> int:
+        return sum(map(abs, axis.strides[:inputs]))
+
+    wide = [axis for axis in axes[:-1] if axis.extent >= _THIN and pitch(axis)]
+    best = min(wide, key=pitch, default=None)
+    return best if best and axes[-1].extent >= _THIN and pitch(best) * _THIN <= pitch(axes[-1]) else None
 
 
 @functools.lru_cache(4096)
-def _plain_kernel(*key: Any) -> Callable[..., Any]:
-    program = Program(*key)
-    locate, evaluate, write = locator(program), evaluator(program), _writer(program)
-    axes = tuple(range(len(program.ranks)))
+def _plan(steps: tuple[Any, ...], results: tuple[int, ...], geometry: Geometry, device: cl.Device) -> _Plan:
+    target = geometry[-1]
+    assert target is not None
+    # Follow the target's memory, so that the work-items of a group write side by side.
+    axes = collapse(sorted(axes_of(geometry, target[0]), key=lambda axis: -abs(axis.strides[-1])))
+    size = volume(axes)
+    crossing = _crossing(axes, len(axes[0].strides) - len(results)) if size >= _COPY_KERNEL_FROM else None
+    if crossing is not None:
+        groups = [[axis for axis in axes[:-1] if axis is not crossing], [crossing], axes[-1:]]
+    elif len(axes) > 3:
+        groups = [axes[:-2], axes[-2:-1], axes[-1:]]
+    else:
+        groups = [[axis] for axis in axes] or [[]]
+    arrangement = arrange(geometry, groups)
+    program = Program(steps, results, arrangement.patterns, arrangement.ranks)
+    sizes = tuple(map(volume, groups))
 
-    def elementwise(*arguments: Any) -> None:
-        position = locate(arguments, (*[clc.global_id(axis) for axis in axes],))
-        write(arguments, position, evaluate(arguments, position))
-
-    return _build(program, elementwise)
-
-
-@functools.lru_cache(1024)
-def _batch_kernel(*key: Any) -> Callable[..., Any]:
-    program = Program(*key)
-    evaluate, write = evaluator(program), _writer(program)
-    offsets = tuple(range(0, _BATCH * _BATCH_GROUP, _BATCH_GROUP))
-
-    def elementwise(size: int, *arguments: Any) -> None:
-        first = clc.group_id(0) * (_BATCH * _BATCH_GROUP) + clc.local_id(0)
-        batch = (*[evaluate(arguments, (min(first + offset, size - 1),)) for offset in offsets],)
-        for offset, values in zip(offsets, batch):  # noqa: B905
-            if first + offset < size:
-                write(arguments, (first + offset,), values)
-
-    return _build(program, elementwise)
+    if size >= _TUNED_FROM and not is_cpu(device) and device.max_work_group_size >= _GROUP:
+        if crossing is not None and len(results) == 1:
+            slabs, rows, columns = sizes
+            group = (1, kernels.TILE_ROWS, kernels.TILE)
+            tiles = (slabs, pieces(rows, kernels.TILE) * group[1], pieces(columns, kernels.TILE) * group[2])
+            return _Plan(kernels.transposing_kernel(program), arrangement, (rows, columns), tiles, group)
+        if cost_of(steps) <= _BATCH_COST:
+            along = max(len(sizes) - 2, 0)
+            if sizes[along] < _THIN:
+                along = sizes.index(max(sizes))
+            spacing = _GROUP if along == len(sizes) - 1 or sizes[-1] < _THIN else 1
+            items = (*sizes[:along], pieces(sizes[along], _BATCH * spacing) * spacing, *sizes[along + 1 :])
+            kernel = kernels.batch_kernel(program, along, _BATCH, spacing)
+            return _Plan(kernel, arrangement, (sizes[along],), items)
+    return _Plan(kernels.plain_kernel(program), arrangement, (), sizes)
 
 
 def _copy(source: Node, target: Node) -> bool:
@@ -80,11 +96,11 @@ def _copy(source: Node, target: Node) -> bool:
     assert origin is not None and destination is not None
     if origin.shape != destination.shape:
         origin = restrided(origin, destination.shape, broadcast_strides(origin, destination.shape))
-    worth_a_kernel = HAS_COMPILER and target.size >= _COPY_KERNEL_FROM and target.dtype.names is None
-    if worth_a_kernel and (
-        is_cpu(target.device) or not (is_contiguous(origin) and is_contiguous(destination))
-    ):
-        return False
+    if HAS_COMPILER and target.size >= _COPY_KERNEL_FROM and target.dtype.names is None:
+        is_plain = is_contiguous(origin) and is_contiguous(destination)
+        is_open = origin.allocation.access != "w" and destination.allocation.access != "r"
+        if is_open and (is_cpu(target.device) or not is_plain):
+            return False
     copy(destination, origin)
     return True
 
@@ -95,24 +111,6 @@ def compute(roots: Sequence[Node], targets: Sequence[Node]) -> None:
         return
     steps, results, items = trace(roots)
     items += targets
-    first = targets[0]
-    size = first.size
-    flat = arrange_flat(items, size)
-    if flat is not None:
-        arguments, patterns = flat
-        device = first.device
-        if size < _BATCH_FROM or is_cpu(device) or device.max_work_group_size < _BATCH_GROUP:
-            _plain_kernel(steps, results, patterns, _ONE_AXIS)(*arguments, global_size=size)
-        else:
-            groups = -(-size // (_BATCH * _BATCH_GROUP))
-            _batch_kernel(steps, results, patterns, _ONE_AXIS)(
-                size, *arguments, global_size=groups * _BATCH_GROUP, local_size=_BATCH_GROUP
-            )
-        return
-
-    # Follow the target's memory, so that the work-items of a group write side by side.
-    axes = collapse(sorted(axes_of(items, first.shape), key=lambda axis: -abs(axis[1][-1])))
-    parts = [[axis] for axis in axes] if len(axes) <= 3 else [axes[:-2], axes[-2:-1], axes[-1:]]
-    arguments, patterns = arrange(items, parts)
-    launch = _plain_kernel(steps, results, patterns, tuple(map(len, parts)))
-    launch(*arguments, global_size=tuple([math.prod([extent for extent, _ in part]) for part in parts]))
+    plan = _plan(steps, results, geometry_of(items), targets[0].device)
+    kernel, arrangement, extents, global_size, local_size = plan
+    kernel(*extents, *bind(items, arrangement), global_size=global_size, local_size=local_size)

@@ -5,18 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from cl_array._fusion.graph import Node
-from cl_array._layout import broadcast_strides, is_contiguous, restrided
-from cl_core.extend import View
 
 _Ints = tuple[int, ...]
 Pattern = _Ints | None
 """Which axes of the iteration index an argument, or None for a number."""
-
-_ALONG: Pattern = (0,)
-_SINGLE: Pattern = ()
 
 
 class Program(NamedTuple):
@@ -29,6 +22,16 @@ class Program(NamedTuple):
     """One for each input, then one for each target."""
     ranks: _Ints
     """How many axes of the iteration each index of the kernel stands for."""
+
+    @property
+    def checked(self) -> bool:
+        """Whether a step may index arrays of its own."""
+        return any(step and step[0].checked for step in self.steps)
+
+
+def cost_of(steps: Sequence[Any]) -> float:
+    """The arithmetic of one element, in the unit of `Operation.cost`."""
+    return sum(step[0].cost for step in steps if step)
 
 
 def trace(roots: Sequence[Node]) -> tuple[tuple[Any, ...], _Ints, list[Any]]:
@@ -58,95 +61,6 @@ def _trace(operands: Sequence[Any], steps: list[Any], inputs: list[Any], seen: d
             position = seen[operand] = len(steps) - 1
         positions.append(position)
     return positions
-
-
-def arrange_flat(items: Sequence[Any], size: int) -> tuple[list[Any], tuple[Pattern, ...]] | None:
-    """The arguments and patterns for one flat index, if no item is strided or partly broadcast."""
-    arguments = []
-    patterns: list[Pattern] = []
-    for item in items:
-        if type(item) is not Node:
-            arguments.append(item)
-            patterns.append(None)
-        elif item.size == size:
-            flat = item.flat or _flatten(item)
-            if flat is None:
-                return None
-            arguments.append(flat)
-            patterns.append(_ALONG)
-        elif item.size == 1:
-            assert item.view is not None
-            arguments.append(restrided(item.view, (), ()) if item.shape else item.view)
-            patterns.append(_SINGLE)
-        else:
-            return None
-    return arguments, tuple(patterns)
-
-
-def _flatten(node: Node) -> View | None:
-    view = node.view
-    assert view is not None
-    strides = (view.dtype.itemsize,)
-    if view.strides == strides:
-        node.flat = view
-    elif is_contiguous(view):
-        node.flat = restrided(view, (node.size,), strides)
-    return node.flat
-
-
-Axis = tuple[int, _Ints]
-"""An axis of the iteration: its extent, and the stride of each stored item along it."""
-
-
-def axes_of(items: Sequence[Any], shape: _Ints) -> list[Axis]:
-    """The axes of a shape that all items broadcast to."""
-    strides = [broadcast_strides(item.view, shape) for item in items if type(item) is Node]  # type: ignore[arg-type]
-    return [(extent, tuple(each[axis] for each in strides)) for axis, extent in enumerate(shape)]
-
-
-def collapse(axes: Sequence[Axis]) -> list[Axis]:
-    """The fewest axes that visit the same elements in the same order."""
-    merged: list[Axis] = []
-    for extent, strides in axes:
-        if extent == 1:
-            continue
-        if merged and merged[-1][1] == tuple([extent * stride for stride in strides]):
-            merged[-1] = (merged[-1][0] * extent, strides)
-        else:
-            merged.append((extent, strides))
-    return merged
-
-
-def arrange(items: Sequence[Any], groups: Sequence[Sequence[Axis]]) -> tuple[list[Any], tuple[Pattern, ...]]:
-    """The arguments and patterns for one index for each group of axes.
-
-    A view loses the axes that it is broadcast along, so the compiler knows them. The extents that split
-    the index of a group of several axes come last.
-    """
-    axes = [axis for group in groups for axis in group]
-    arguments: list[Any] = []
-    patterns: list[Pattern] = []
-    column = 0
-    for item in items:
-        if type(item) is not Node:
-            arguments.append(item)
-            patterns.append(None)
-            continue
-        assert item.view is not None
-        used = tuple([number for number, axis in enumerate(axes) if axis[1][column]])
-        shape = tuple([axes[number][0] for number in used])
-        arguments.append(restrided(item.view, shape, tuple([axes[number][1][column] for number in used])))
-        patterns.append(used)
-        column += 1
-    for group in groups:
-        if len(group) > 1:
-            size = 1
-            for extent, _ in group:
-                size *= extent
-            # Division is several times faster in 32 bits.
-            word = np.uint32 if size < 2**32 else np.uint64
-            arguments.extend(word(extent) for extent, _ in reversed(group[1:]))
-    return arguments, tuple(patterns)
 
 
 def locator(program: Program) -> Callable[..., Any]:
@@ -210,3 +124,13 @@ def evaluator(program: Program) -> Callable[..., Any]:
         return (*[values[result] for result in results],)
 
     return evaluate
+
+
+def reader(program: Program) -> Callable[..., Any]:
+    """The device function from the arguments and the kernel's indices to the tuple of results."""
+    locate, evaluate = locator(program), evaluator(program)
+
+    def read(arguments: Any, index: Any) -> Any:
+        return evaluate(arguments, locate(arguments, index))
+
+    return read

@@ -224,7 +224,7 @@ def settle(nodes: Sequence[Node], homes: Sequence[Node]) -> None:
         if node.view is not None:
             continue
         node.view = home.view
-        node.flat = home.flat
+        node.arranged = home.arranged
         node.weight = home.weight
         node.operands = ()
         node.operation = None

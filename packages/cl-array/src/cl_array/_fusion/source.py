@@ -12,7 +12,8 @@ import cl_array as xp
 import cl_core as cl
 from cl_array._fusion import schedule
 from cl_array._fusion.graph import Node, gather, weigh
-from cl_array._fusion.program import Program, arrange, axes_of, collapse, evaluator, locator, trace
+from cl_array._fusion.program import Program, reader, trace
+from cl_array._fusion.arrangement import arrange, axes_of, bind, collapse, geometry_of
 from cl_array._fusion.reuse import worth_storing
 from cl_array._language import clc, kernel
 from cl_array._layout import new_view, restrided
@@ -38,36 +39,19 @@ def element(source: Source, *index: Any) -> Any:
     return source.read(source.arguments, index)[0]
 
 
-@functools.lru_cache(4096)
-def _reader(program: Program) -> Callable[..., Any]:
-    locate, evaluate = locator(program), evaluator(program)
-
-    def read(arguments: Any, index: Any) -> Any:
-        return evaluate(arguments, locate(arguments, index))
-
-    return read
+_reader = functools.lru_cache(4096)(reader)
 
 
-class Traced:
-    """Expressions of one shape, ready to be read in any grouping of their axes until memory is written."""
-
-    def __init__(self, roots: Sequence[Node]) -> None:
-        first = roots[0]
-        with schedule.lock:
-            if any(root.view is None for root in roots):
-                if first.size:
-                    schedule.store_all(worth_storing(roots, first.size, kept=False), tidy=False)
-                if not first.size or (len(roots) > 1 and weigh(gather(roots, {})) > schedule.MAX_WEIGHT):
-                    schedule.store_all(roots)
-            self._steps, self._results, self._items = trace(roots)
-        self.axes = axes_of(self._items, first.shape)
-
-    def source(self, *groups: Sequence[int]) -> Source:
-        """The source with one index for each group of axes."""
-        parts = [collapse([self.axes[axis] for axis in group]) for group in groups]
-        arguments, patterns = arrange(self._items, parts)
-        program = Program(self._steps, self._results, patterns, tuple(map(len, parts)))
-        return Source(_reader(program), tuple(arguments))
+def trace_for_reading(roots: Sequence[Node]) -> tuple[tuple[Any, ...], tuple[int, ...], list[Any]]:
+    """`trace`, after storing what is worth it. The result holds until memory is next written."""
+    first = roots[0]
+    with schedule.lock:
+        if any(root.view is None for root in roots):
+            if first.size and (chosen := worth_storing(roots, first.size, kept=False)):
+                schedule.store_all(chosen, tidy=False)
+            if not first.size or (len(roots) > 1 and weigh(gather(roots, {})) > schedule.MAX_WEIGHT):
+                schedule.store_all(roots)
+        return trace(roots)
 
 
 def fused(arrays: CLArray | Sequence[CLArray], *groups: Sequence[int]) -> Source:
@@ -76,7 +60,14 @@ def fused(arrays: CLArray | Sequence[CLArray], *groups: Sequence[int]) -> Source
     With no groups there is one flat index. Launch the kernel before anything else writes to memory.
     """
     roots = [array._node for array in arrays] if isinstance(arrays, Sequence) else [arrays._node]
-    return Traced(roots).source(*(groups or (range(len(roots[0].shape)),)))
+    shape = roots[0].shape
+    steps, results, items = trace_for_reading(roots)
+    geometry = geometry_of(items)
+    axes = axes_of(geometry, shape)
+    parts = [collapse([axes[axis] for axis in group]) for group in groups or (range(len(shape)),)]
+    arrangement = arrange(geometry, parts)
+    program = Program(steps, results, arrangement.patterns, arrangement.ranks)
+    return Source(_reader(program), tuple(bind(items, arrangement)))
 
 
 @kernel

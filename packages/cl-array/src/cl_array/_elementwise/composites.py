@@ -1,0 +1,212 @@
+"""The element-wise functions that are not ufuncs: selecting, rounding, and comparing within a tolerance."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import cl_array as xp
+import cl_core as cl
+from cl_array._arguments import ArrayLike, as_array, as_arrays
+from cl_array._array import CLArray, derive, publish
+from cl_array._assignment import deliver
+from cl_array._dtypes import BOOL, NUMBER_DTYPES, DType, default_float, fitted, real_dtype
+from cl_array._elementwise.application import TRANSCENDENTAL_COST, Kind, array_kinds, casts, classify, combine
+from cl_array._fusion.graph import Operation
+from cl_array._language import require_compiler
+
+
+@functools.cache
+def _selection(kinds: tuple[Kind, ...], arrays: tuple[DType | None, ...], device: cl.Device) -> Operation:
+    require_compiler()
+    if any(isinstance(kind, np.dtype) and kind not in NUMBER_DTYPES for kind in kinds):
+        raise TypeError("where takes numbers, not records; select a field")
+    examples = [kind() if isinstance(kind, type) else kind for kind in kinds[1:]]
+    dtype = NUMBER_DTYPES[fitted(np.result_type(*examples), device)]
+    return Operation(np.where, casts(arrays, (BOOL, dtype, dtype)), dtype, 0.25)
+
+
+def where(condition: ArrayLike, x1: ArrayLike | None = None, x2: ArrayLike | None = None, /) -> Any:
+    """`x1` where a condition holds and `x2` elsewhere. With the condition alone, its `nonzero`."""
+    if x1 is None or x2 is None:
+        if x1 is not x2:
+            raise ValueError("either both or neither of x and y should be given")
+        return as_array(condition).nonzero()
+    values, kinds, device = classify((condition, x1, x2))
+    arrays = array_kinds(values)
+    operation = _selection(kinds, arrays, device)
+    for number, dtype in enumerate((BOOL, operation.dtype, operation.dtype)):
+        if arrays[number] is None:
+            values[number] = dtype.type(values[number])
+    result = publish(combine(operation, values, device))
+    result._is_scalar = False
+    return result
+
+
+def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0) -> CLArray:
+    """For each element, the choice of the first condition that holds."""
+    if len(condlist) != len(choicelist) or not len(condlist):
+        raise ValueError("select needs as many choices as conditions, and at least one")
+    result: CLArray = default
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        result = where(condition, choice, result)
+    return result
+
+
+def clip(
+    x: ArrayLike,
+    /,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
+    out: Any = None,
+    *,
+    a_min: ArrayLike | None = None,
+    a_max: ArrayLike | None = None,
+) -> CLArray:
+    """The values, brought within some bounds. Either bound may be None."""
+    result = x = as_array(x)
+    low, high = a_min if min is None else min, a_max if max is None else max
+    is_integer = x.dtype.kind in "iu"
+    if low is not None and not (is_integer and type(low) is int and low <= np.iinfo(x.dtype).min):
+        result = xp.maximum(result, low)
+    if high is not None and not (is_integer and type(high) is int and high >= np.iinfo(x.dtype).max):
+        result = xp.minimum(result, high)
+    return deliver(x.copy() if result is x else result, out)
+
+
+@functools.cache
+def _unary(function: Callable[..., Any], dtype: DType, cost: float) -> Operation:
+    require_compiler()
+    return Operation(function, (None,), dtype, cost)
+
+
+def _real_part(z: Any) -> Any:
+    return z.real
+
+
+def _imaginary_part(z: Any) -> Any:
+    return z.imag
+
+
+def _parts(z: CLArray) -> tuple[CLArray, CLArray]:
+    """The parts of a complex array as expressions; views of them would make it be stored."""
+    dtype = real_dtype(z.dtype)
+    return derive(z, _unary(_real_part, dtype, 0)), derive(z, _unary(_imaginary_part, dtype, 0))
+
+
+@functools.cache
+def _joining(dtype: DType) -> Operation:
+    number = dtype.type
+    return Operation(lambda real, imaginary: number(complex(real, imaginary)), (None, None), dtype, 0)
+
+
+def _by_parts(function: Callable[[CLArray], CLArray], z: CLArray) -> CLArray:
+    real, imaginary = map(function, _parts(z))
+    return publish(combine(_joining(z.dtype), [real._node, imaginary._node], z.device))
+
+
+def round(x: ArrayLike, /, decimals: int = 0, out: Any = None) -> CLArray:
+    """The values rounded to some decimal places, with ties to even."""
+    x, decimals = as_array(x), operator.index(decimals)
+    if x.dtype.kind in "iu" and decimals >= 0:
+        result = x.copy()
+    elif not decimals:
+        result = xp.rint(x)
+    elif x.dtype.kind == "c":
+        result = _by_parts(lambda part: round(part, decimals), x)
+    else:
+        scale = 10.0 ** abs(decimals) if abs(decimals) < 309 else np.inf
+        result = xp.rint(x * scale) / scale if decimals > 0 else xp.rint(x / scale) * scale
+        result = result.astype(x.dtype, copy=False)
+    return deliver(result, out)
+
+
+def nan_to_num(
+    x: ArrayLike, /, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> CLArray:
+    """The values with numbers in place of NaNs and infinities, by default zero and the dtype's extremes."""
+    x = as_array(x)
+    if x.dtype.kind not in "fc":
+        return x.copy() if copy else x
+    limits = np.finfo(x.dtype)
+
+    def replace(part: CLArray) -> CLArray:
+        highest, lowest = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
+        chosen = select([xp.isnan(part), part == np.inf, part == -np.inf], [nan, highest, lowest], part)
+        return chosen.astype(part.dtype, copy=False)
+
+    return deliver(_by_parts(replace, x) if x.dtype.kind == "c" else replace(x), None if copy else x)
+
+
+def angle(z: ArrayLike, /, deg: bool = False) -> CLArray:
+    """The argument of each complex number, in radians or degrees."""
+    z = as_array(z)
+    real, imaginary = _parts(z) if z.dtype.kind == "c" else (z, 0)
+    result: CLArray = xp.arctan2(imaginary, real)
+    return result * (180 / np.pi) if deg else result
+
+
+def sinc(x: ArrayLike, /) -> CLArray:
+    """`sin(pi * x) / (pi * x)`, which is 1 at zero."""
+    x = as_array(x)
+    x = x if x.dtype.kind in "fc" else x.astype(default_float(x.device))
+    return derive(x, _unary(np.sinc, x.dtype, TRANSCENDENTAL_COST))
+
+
+def isposinf(x: ArrayLike, /) -> CLArray:
+    """Whether each element is positive infinity."""
+    x = as_array(x)
+    result: CLArray = xp.isinf(x) & ~xp.signbit(x)
+    return result
+
+
+def isneginf(x: ArrayLike, /) -> CLArray:
+    """Whether each element is negative infinity."""
+    x = as_array(x)
+    result: CLArray = xp.isinf(x) & xp.signbit(x)
+    return result
+
+
+def iscomplex(x: ArrayLike, /) -> CLArray:
+    """Whether each element has an imaginary part."""
+    x = as_array(x)
+    return _parts(x)[1] != 0 if x.dtype.kind == "c" else xp.zeros_like(x, BOOL)
+
+
+def isreal(x: ArrayLike, /) -> CLArray:
+    """Whether each element lacks an imaginary part."""
+    return ~iscomplex(x)
+
+
+def isclose(
+    a: ArrayLike, b: ArrayLike, /, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False
+) -> CLArray:
+    """Whether `abs(a - b) <= atol + rtol * abs(b)`, or the two are the same infinity."""
+    if isinstance(b, int | float | complex):
+        a, b = as_array(a), b * 1.0
+        finite = bool(np.isfinite(b))
+    else:
+        a, b = (a, as_array(b)) if isinstance(a, int | float | complex) else as_arrays(a, b)
+        b = b.astype(xp.result_type(b, 1.0), copy=False)
+        finite = xp.isfinite(b)
+    result: CLArray = ((abs(a - b) <= atol + rtol * abs(b)) & finite) | (a == b)
+    return result | ((a != a) & (b != b)) if equal_nan else result
+
+
+def allclose(
+    a: ArrayLike, b: ArrayLike, /, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False
+) -> bool:
+    """Whether `isclose` holds for every element. It waits."""
+    return bool(isclose(a, b, rtol, atol, equal_nan).all())
+
+
+def array_equal(a1: ArrayLike, a2: ArrayLike, /, equal_nan: bool = False) -> bool:
+    """Whether two arrays have the same shape and elements. It waits."""
+    a1, a2 = as_arrays(a1, a2)
+    if a1.shape != a2.shape:
+        return False
+    return bool(((a1 == a2) | ((a1 != a1) & (a2 != a2)) if equal_nan else a1 == a2).all())

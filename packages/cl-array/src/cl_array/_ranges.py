@@ -1,0 +1,217 @@
+"""Arrays whose elements follow from their positions: ranges, grids, diagonals and triangles."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import cl_array as xp
+import cl_core as cl
+from cl_array._arguments import ArrayLike, ShapeLike, as_array, as_arrays, as_shape, common_device
+from cl_array._array import CLArray
+from cl_array._creation import upload, zeros
+from cl_array._dtypes import BOOL, FLOAT16, FLOAT64, INT64, checked_dtype, fitted
+from cl_array._fusion import generate
+from cl_array._language import HAS_COMPILER
+from cl_array._views import broadcast_to, diagonal, diagonal_view, moveaxis, reshape
+from cl_core import extend
+from cl_core.extend import Selector
+
+# Below this many elements, uploading NumPy's result costs less than a launch, and compiles nothing.
+_KERNEL_FROM = 1 << 16
+
+
+def _number(value: Any) -> Any:
+    return value.item() if isinstance(value, CLArray) else value
+
+
+def _progression(index: int, first: Any, step: Any) -> Any:
+    return first + first.dtype.type(index) * step
+
+
+def arange(
+    start: Any,
+    /,
+    stop: Any = None,
+    step: Any = 1,
+    dtype: DTypeLike | None = None,
+    *,
+    device: Selector | None = None,
+) -> CLArray:
+    """The values from `start` up to but without `stop`, a step apart. With one argument, that is `stop`."""
+    place = common_device((start, stop, step)) if device is None else cl.device(device)
+    start, stop, step = map(_number, (0, start, step) if stop is None else (start, stop, step))
+    step = 1 if step is None else step
+    if dtype is None:
+        dtype = fitted(np.result_type(INT64, *map(np.asarray, (start, stop, step))), place)
+    wanted = checked_dtype(dtype, place)
+    count = 0.0 if wanted.kind == "c" else (stop - start) / step
+    if not (HAS_COMPILER and _KERNEL_FROM <= count < math.inf) or wanted in (BOOL, FLOAT16):
+        values = np.arange(start, stop, step, dtype=wanted)
+        return upload(values, wanted, place)
+    # As in NumPy, the step is the difference of the first two values in the dtype.
+    ends = np.array([start, start + step], wanted)
+    return generate(_progression, (math.ceil(count),), wanted, place, ends[0], np.diff(ends)[0])
+
+
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    /,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+    *,
+    device: Selector | None = None,
+) -> Any:
+    """`num` evenly spaced values, and with `retstep` their spacing too. The ends may be arrays."""
+    place = common_device((start, stop)) if device is None else cl.device(device)
+    wanted = None if dtype is None else checked_dtype(dtype, place)
+    num = operator.index(num)
+    if num < 0:
+        raise ValueError(f"Number of samples, {num}, must be non-negative.")
+    on_device = isinstance(start, CLArray) or isinstance(stop, CLArray)
+    if not on_device and not (HAS_COMPILER and num >= _KERNEL_FROM and fitted(FLOAT64, place) == FLOAT64):
+        host, step = np.linspace(start, stop, num, endpoint, True, wanted, axis)
+        result = upload(host, checked_dtype(fitted(host.dtype, place), place), place)
+        return (result, step) if retstep else result
+
+    start, stop = (end if np.isscalar(end) else xp.asarray(end, device=place) for end in (start, stop))
+    working = fitted(xp.result_type(start, stop, 1.0), place)
+    start, stop = (xp.asarray(end, working, device=place) for end in (start, stop))
+    intervals = num - endpoint
+    step = (stop - start) / (intervals if intervals > 0 else np.nan)
+    positions = reshape(arange(num, dtype=working, device=place), (num, *(1,) * step.ndim))
+    result = positions * (step if intervals > 0 else stop - start) + start
+    if endpoint and num > 1:
+        result[-1] = stop
+    if wanted is not None:
+        result = (xp.floor(result) if wanted.kind in "iu" else result).astype(wanted, copy=False)
+    result = moveaxis(result, 0, axis) if axis else result
+    return (result, step) if retstep else result
+
+
+def logspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    /,
+    num: int = 50,
+    endpoint: bool = True,
+    base: float = 10.0,
+    dtype: DTypeLike | None = None,
+    *,
+    device: Selector | None = None,
+) -> CLArray:
+    """The powers of a base to evenly spaced exponents."""
+    powers: CLArray = base ** linspace(start, stop, num, endpoint, device=device)
+    return powers if dtype is None else powers.astype(dtype, copy=False)
+
+
+def meshgrid(*arrays: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
+    """The coordinates of a grid, from those along each axis. With "xy", the first two axes are swapped."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
+    lines = as_arrays(*arrays)
+    axes = list(range(len(lines)))
+    if indexing == "xy":
+        axes[:2] = axes[:2][::-1]
+    grids = [
+        reshape(x, [x.size if n == axis else 1 for n in sorted(axes)])
+        for x, axis in zip(lines, axes, strict=True)
+    ]
+    if not sparse:
+        grids = [broadcast_to(grid, [lines[axis].size for axis in axes]) for grid in grids]
+    return tuple(grid.copy() if copy else grid for grid in grids)
+
+
+def indices(
+    dimensions: ShapeLike, /, dtype: DTypeLike = int, sparse: bool = False, *, device: Selector | None = None
+) -> Any:
+    """Each element's index along each axis of a shape."""
+    lines = [arange(extent, dtype=dtype, device=device) for extent in as_shape(dimensions)]
+    grids = meshgrid(*lines, copy=False, sparse=sparse, indexing="ij")
+    return grids if sparse else xp.stack(grids)
+
+
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    /,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    *,
+    M: int | None = None,
+    device: Selector | None = None,
+) -> CLArray:
+    """Ones on the `k`-th diagonal, and zeros elsewhere."""
+    columns = M if n_cols is None else n_cols
+    result = zeros((n_rows, n_rows if columns is None else columns), dtype, device=device)
+    extend.fill(diagonal_view(result, k, 0, 1, writable=True).__cl_view__(), 1)
+    return result
+
+
+def identity(n: int, /, dtype: DTypeLike | None = None, *, device: Selector | None = None) -> CLArray:
+    """The identity matrix."""
+    return eye(n, dtype=dtype, device=device)
+
+
+def diag(v: ArrayLike, /, k: int = 0) -> CLArray:
+    """A view of a matrix's `k`-th diagonal, or the matrix that has a vector there."""
+    v = as_array(v)
+    if v.ndim == 2:
+        return diagonal(v, k)
+    if v.ndim != 1:
+        raise ValueError("Input must be 1- or 2-d.")
+    result = zeros((v.size + abs(k),) * 2, v.dtype, device=v.device)
+    diagonal_view(result, k, 0, 1, writable=True)[...] = v
+    return result
+
+
+def fill_diagonal(a: CLArray, /, val: ArrayLike) -> None:
+    """Assign to the main diagonal of a matrix."""
+    if not isinstance(a, CLArray) or a.ndim != 2:
+        raise ValueError("fill_diagonal takes a CLArray with two axes")
+    diagonal_view(a, 0, 0, 1, writable=True)[...] = val
+
+
+def _below(rows: int, columns: int, k: int, device: cl.Device) -> CLArray:
+    """Whether each element is on or below the `k`-th diagonal."""
+    k = max(-rows, min(operator.index(k), columns))
+    return arange(k, rows + k, device=device)[:, None] >= arange(columns, device=device)
+
+
+def tri(
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    *,
+    device: Selector | None = None,
+) -> CLArray:
+    """Ones on and below the `k`-th diagonal, and zeros above."""
+    place = cl.device(device)
+    return _below(N, N if M is None else M, k, place).astype(checked_dtype(dtype, place))
+
+
+def _triangle(x: CLArray, k: int, lower: bool) -> CLArray:
+    if not x.ndim:
+        raise TypeError("a triangle needs an array with at least one axis")
+    mask, zero = _below(x.shape[-2:][0], x.shape[-1], k, x.device), x.dtype.type(0)
+    result: CLArray = xp.where(mask, x, zero) if lower else xp.where(mask, zero, x)
+    return result
+
+
+def tril(x: ArrayLike, /, k: int = 0) -> CLArray:
+    """Matrices with zeros above the `k`-th diagonal."""
+    return _triangle(as_array(x), k, lower=True)
+
+
+def triu(x: ArrayLike, /, k: int = 0) -> CLArray:
+    """Matrices with zeros below the `k`-th diagonal."""
+    return _triangle(as_array(x), k - 1, lower=False)

@@ -1,0 +1,1 @@
+"""Reductions over any axes, which read fused expressions and do not wait."""

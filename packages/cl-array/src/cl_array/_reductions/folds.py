@@ -1,0 +1,253 @@
+"""Reductions by one operation: sums, products, extremes, truth, and users' functions."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import cl_array as xp
+from cl_array._arguments import ArrayLike, Axes, as_array, as_axes
+from cl_array._array import CLArray
+from cl_array._assignment import deliver
+from cl_array._creation import full
+from cl_array._dtypes import BOOL, INT64, NUMBER_DTYPES, DType, checked_dtype, fitted
+from cl_array._elementwise.application import apply
+from cl_array._language import require_compiler
+from cl_array._reductions import reducers
+from cl_array._reductions.passes import reduced_shape, run
+
+
+def as_numbers(value: ArrayLike, name: str) -> CLArray:
+    """The array that a reduction is given."""
+    require_compiler()
+    array = as_array(value)
+    if array.dtype.names is not None:
+        raise TypeError(f"{name} takes numbers, not records of dtype {array.dtype}; select a field")
+    return array
+
+
+def reduced_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
+    """The axes of a reduction. As in NumPy, a 0-d array takes axis 0 and -1."""
+    if type(axis) is int and -ndim <= axis < ndim:
+        return (axis % ndim,)
+    return () if not ndim and axis in (0, -1) else as_axes(axis, ndim)
+
+
+def _constant(x: CLArray, axes: tuple[int, ...], keepdims: bool, value: Any, dtype: DType) -> CLArray:
+    result = full(reduced_shape(x.shape, axes, keepdims), value, dtype, device=x.device)
+    result._is_scalar = not result.shape
+    return result
+
+
+def _is_over_nothing(x: CLArray, axes: tuple[int, ...]) -> bool:
+    return not math.prod(x.shape[axis] for axis in axes)
+
+
+def masked(x: CLArray, where: ArrayLike, fill: Any) -> CLArray:
+    """An array with a value in place of the elements that a `where` argument leaves out."""
+    mask = xp.asarray(where, device=None if isinstance(where, CLArray) else x.device)
+    if mask.dtype != BOOL:
+        raise TypeError(f"`where` must be boolean, not {mask.dtype}")
+    if xp.broadcast_shapes(mask.shape, x.shape) != x.shape:
+        raise ValueError(f"`where` of shape {mask.shape} does not broadcast to shape {x.shape}")
+    return xp.where(mask, x, fill)
+
+
+@functools.cache
+def _result_dtype(ufunc: np.ufunc, given: DType, wanted: DType | None) -> DType:
+    """NumPy's choice, or NumPy's error."""
+    result: DType = ufunc.reduce(np.zeros(1, given if wanted is None else wanted), dtype=wanted).dtype
+    return NUMBER_DTYPES[result]
+
+
+def fold(
+    ufunc: np.ufunc,
+    x: ArrayLike,
+    axis: Axes,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
+) -> CLArray:
+    """What `ufunc.reduce` does."""
+    x = as_numbers(x, ufunc.__name__)
+    axes = reduced_axes(axis, x.ndim)
+    wanted = None if dtype is None else checked_dtype(dtype, x.device)
+    dtype = fitted(_result_dtype(ufunc, x.dtype, wanted), x.device)
+    reducer = reducers.folding(ufunc, dtype)
+    if reducer.start[0] is None:
+        raise TypeError(
+            f"{ufunc.__name__}.reduce is not implemented for CLArray, since it is not associative"
+        )
+    if dtype != x.dtype and (wanted is not None or where is not True):
+        x = x.astype(dtype)
+    if initial is None and ufunc.identity is None:
+        if where is not True:
+            raise ValueError(f"{ufunc.__name__} has no identity, so `where` needs `initial`")
+        if not x.size and _is_over_nothing(x, axes):
+            raise ValueError(f"zero-size array to reduction operation {ufunc.__name__} which has no identity")
+    if where is not True:
+        x = masked(x, where, reducers.neutral(ufunc, dtype))
+    if x.size:
+        result = run(x._node, axes, reducer, keepdims)
+    else:
+        result = _constant(x, axes, keepdims, reducers.neutral(ufunc, dtype), dtype)
+    if initial is not None:
+        result = apply(ufunc, (_as_initial(initial, dtype), result))
+    return result if out is None else deliver(result, out, "unsafe")
+
+
+def _as_initial(initial: Any, dtype: DType) -> Any:
+    if xp.ndim(initial):
+        raise ValueError("`initial` must be one number")
+    return initial.astype(dtype) if isinstance(initial, CLArray) else dtype.type(initial)
+
+
+def sum(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
+) -> CLArray:
+    """The sum over some axes. Floats are compensated, so the error does not grow with their number."""
+    return fold(np.add, x, axis, dtype, out, keepdims, initial, where)
+
+
+def prod(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
+) -> CLArray:
+    """The product over some axes."""
+    return fold(np.multiply, x, axis, dtype, out, keepdims, initial, where)
+
+
+def _extreme(name: str, ufunc: np.ufunc, summary: str) -> Callable[..., CLArray]:
+    def extreme(
+        x: ArrayLike,
+        /,
+        axis: Axes = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: ArrayLike = True,
+    ) -> CLArray:
+        return fold(ufunc, x, axis, None, out, keepdims, initial, where)
+
+    return named(extreme, name, summary)
+
+
+def named(function: Callable[..., CLArray], name: str, summary: str) -> Callable[..., CLArray]:
+    """Give one of a family of functions its public name, by which it is also pickled."""
+    function.__module__ = "cl_array"
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = summary
+    return function
+
+
+max = _extreme("max", np.maximum, "The largest element over some axes; NaN if there is one.")
+min = _extreme("min", np.minimum, "The smallest element over some axes; NaN if there is one.")
+nanmax = _extreme("nanmax", np.fmax, "The largest element over some axes that is not NaN, if any.")
+nanmin = _extreme("nanmin", np.fmin, "The smallest element over some axes that is not NaN, if any.")
+
+
+def any(
+    x: ArrayLike, /, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: ArrayLike = True
+) -> CLArray:
+    """Whether any element over some axes is true."""
+    return fold(np.logical_or, x, axis, None, out, keepdims, None, where)
+
+
+def all(
+    x: ArrayLike, /, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: ArrayLike = True
+) -> CLArray:
+    """Whether every element over some axes is true."""
+    return fold(np.logical_and, x, axis, None, out, keepdims, None, where)
+
+
+def count_nonzero(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> CLArray:
+    """The number of true elements over some axes."""
+    return fold(np.add, as_numbers(x, "count_nonzero").astype(BOOL, copy=False), axis, keepdims=keepdims)
+
+
+def ptp(x: ArrayLike, /, axis: Axes = None, out: Any = None, keepdims: bool = False) -> CLArray:
+    """The largest element over some axes minus the smallest."""
+    x = as_array(x)
+    return deliver(max(x, axis, keepdims=keepdims) - min(x, axis, keepdims=keepdims), out)
+
+
+def _locator(name: str, beats: np.ufunc, summary: str) -> Callable[..., CLArray]:
+    def locate(
+        x: ArrayLike, /, axis: int | None = None, out: Any = None, *, keepdims: bool = False
+    ) -> CLArray:
+        x = as_numbers(x, name)
+        axes = reduced_axes(None if axis is None else axis.__index__(), x.ndim)
+        if _is_over_nothing(x, axes):
+            raise ValueError(f"attempt to get {name} of an empty sequence")
+        if not x.size:
+            return deliver(_constant(x, axes, keepdims, 0, INT64), out)
+        if name.startswith("nan") and x.dtype.kind in "fc":
+            gaps = xp.isnan(x)
+            if any(all(gaps, axes)):
+                raise ValueError("All-NaN slice encountered")
+            x = xp.where(gaps, -np.inf if beats is np.greater else np.inf, x)
+        return deliver(run(x._node, axes, reducers.locating(beats, x.dtype), keepdims), out)
+
+    return named(locate, name, summary)
+
+
+argmax = _locator(
+    "argmax", np.greater, "The position of the first NaN, or else of the first largest element."
+)
+argmin = _locator("argmin", np.less, "The position of the first NaN, or else of the first smallest element.")
+nanargmax = _locator("nanargmax", np.greater, "`argmax` without the NaNs. It waits, to refuse only NaNs.")
+nanargmin = _locator("nanargmin", np.less, "`argmin` without the NaNs. It waits, to refuse only NaNs.")
+
+
+def reduce(
+    op: Callable[[Any, Any], Any],
+    a: ArrayLike,
+    /,
+    *,
+    axis: Axes = None,
+    initial: Any = None,
+    keepdims: bool = False,
+) -> CLArray:
+    """Combine the elements over some axes with a function, which must be associative but need not commute.
+
+    `initial` is combined once, from the left; an empty reduction needs it. The dtype is the one `op` gives.
+    """
+    ufunc = getattr(np, getattr(op, "__name__", ""), None)
+    if isinstance(ufunc, np.ufunc) and op in (ufunc, getattr(xp, ufunc.__name__, None)):
+        return fold(ufunc, a, axis, keepdims=keepdims, initial=initial)
+    a = as_numbers(a, "reduce")
+    axes = reduced_axes(axis, a.ndim)
+    combine = xp.vectorize(op)
+    dtype, tried = xp.result_type(a, *(() if initial is None else (initial,))), []
+    while dtype not in tried:
+        tried.append(dtype)
+        nothing = xp.empty(0, dtype, device=a.device)
+        dtype = xp.result_type(nothing, combine(nothing, nothing))
+    first = None if initial is None else _as_initial(initial, dtype)
+    if not a.size:
+        if first is None and _is_over_nothing(a, axes):
+            raise ValueError("a reduction over no elements needs `initial`")
+        return _constant(a, axes, keepdims, 0 if first is None else first, dtype)
+    a = a.astype(dtype, copy=False)
+    result = run(a._node, axes, reducers.ordered(op, dtype), keepdims)
+    return result if first is None else combine(first, result).astype(dtype, copy=False)
