@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import cl_core as cl
+from cl_core.extend import activate
 
 
 @pytest.fixture
@@ -46,6 +47,18 @@ def test_the_default_is_for_all_threads_and_an_override_for_one(restore_default)
         assert cl.device() is cl.devices()[0]
         assert pool.submit(cl.device).result() is baseline
     assert cl.device() is baseline
+
+
+def test_an_activation_lasts_until_set_device_or_the_end_of_its_block(restore_default):
+    best = cl.set_device(0)
+    with cl.use_device(best):
+        assert activate("baseline") is cl.device() is cl.device("baseline")
+    assert cl.device() is best
+    with cl.use_device(activate("baseline")):
+        cl.set_device(best)
+        assert cl.device() is cl.device("baseline")
+    cl.set_device(best)
+    assert cl.device() is best
 
 
 def test_the_environment_chooses_the_default(restore_default, monkeypatch):

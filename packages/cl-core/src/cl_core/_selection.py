@@ -24,6 +24,8 @@ _ALIASES = {"pocl": "portable computing language"}
 _TYPE_ORDER = ("gpu", "accelerator", "cpu", "custom")
 
 override: ContextVar[Device | None] = ContextVar("cl_core.device", default=None)
+# The override that `activate` made, which no block will undo.
+_activated: ContextVar[Device | None] = ContextVar("cl_core.activated", default=None)
 _default: Device | None = None
 _inventory: Inventory | None = None
 _discovering = threading.RLock()
@@ -191,15 +193,26 @@ def set_device(selector: Selector | None) -> Device:
     """Choose the default device of the whole process, and return it. None restores the initial choice."""
     global _default
     _default = _first_default() if selector is None else device(selector)
+    if override.get() is _activated.get():
+        override.set(None)
     return _default
+
+
+def activate(selector: Selector) -> Device:
+    """Make a device current for this thread or task, until `set_device` or the end of an enclosing block."""
+    chosen = device(selector)
+    override.set(chosen)
+    _activated.set(chosen)
+    return chosen
 
 
 @contextmanager
 def use_device(selector: Selector) -> Iterator[Device]:
     """Make a device current for this thread or task, for the length of a `with` block."""
     chosen = device(selector)
-    token = override.set(chosen)
+    token, activation = override.set(chosen), _activated.set(None)
     try:
         yield chosen
     finally:
         override.reset(token)
+        _activated.reset(activation)

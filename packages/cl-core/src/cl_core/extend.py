@@ -6,7 +6,7 @@ from ._interop import export_raw, view_of
 from ._launcher import Launcher
 from ._pending import Pending, track, untrack
 from ._reports import LogLayout, Reporter
-from ._selection import Selector
+from ._selection import Selector, activate
 from ._staging import Staging, stage
 from ._transfer import copy, fill, read, write
 from ._view import View
@@ -20,6 +20,7 @@ __all__ = [
     "Selector",
     "Staging",
     "View",
+    "activate",
     "copy",
     "export_host",
     "export_raw",
