@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from numpy.typing import DTypeLike, NDArray
 
@@ -25,8 +25,12 @@ def forward(name: str, *arguments: Any) -> Any:
     return getattr(item, name)(*arguments)
 
 
-class Const:
-    """As a parameter's annotation: its value is fixed at compile time, and each new value compiles anew."""
+if TYPE_CHECKING:
+    Const: TypeAlias = Any
+else:
+
+    class Const:
+        """As a parameter's annotation: its value is fixed at compile time, and each new one compiles anew."""
 
 
 def global_id(axis: int | None = None) -> int:

@@ -26,6 +26,7 @@ class Options:
     fastmath: bool = False
     default_float: DType | None = None
     target: str | None = None
+    library: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +34,7 @@ class Site:
     """A place that reports to the host, and how the host makes text of the numbers that it sends."""
 
     position: Position | None
-    render: Callable[..., str]
+    render: Callable[..., str | BaseException]
     numbers: tuple[tuple[DType, bool], ...]
     """The dtype and weakness of each number sent."""
     exception: type[BaseException] | None = None
@@ -48,13 +49,18 @@ class Context(Builder, abc.ABC):
         self.options = options
         self.rank = rank
         self.sites: list[Site] = []
+        self.inline_demands = 0
         widest = np.dtype(np.float64 if "fp64" in device.features else np.float32)
         self.weak_float: DType = widest if options.default_float is None else options.default_float
         self.weak_complex: DType = np.result_type(self.weak_float, np.complex64)
 
     @abc.abstractmethod
-    def call(self, function: Any, *arguments: Any, **keywords: Any) -> Any:
+    def call(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         """Compile a call of any callable value, such as a library function in the kernel language."""
+
+    def keep_inline(self) -> None:
+        """Keep the calls that led here in the kernel's own body, as barriers and per-item state need."""
+        self.inline_demands += 1
 
     def need_feature(self, feature: str, purpose: str, remedy: str = "") -> None:
         """Refuse, unless the device has a feature."""
@@ -62,7 +68,10 @@ class Context(Builder, abc.ABC):
             raise Refusal(f"{purpose} needs {feature}, which {self.device.name} lacks", remedy)
 
     def report(
-        self, exception: type[BaseException] | None, render: Callable[..., str], numbers: Sequence[Scalar]
+        self,
+        exception: type[BaseException] | None,
+        render: Callable[..., str | BaseException],
+        numbers: Sequence[Scalar],
     ) -> nodes.Report:
         """Make a site here. The host calls `render` with the numbers, as Python or NumPy scalars."""
         self.sites.append(Site(self.position, render, tuple((n.dtype, n.weak) for n in numbers), exception))

@@ -87,8 +87,7 @@ class Array:
     """What messages call it."""
     alignment: int = 16
     """In a memory of bytes, a power of two that divides the offset and every stride."""
-    protection: str = ""
-    """Why it cannot be written, if it cannot."""
+    read_only: bool = False
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -111,7 +110,8 @@ class Instance:
 
     cls: type
     fields: dict[str, Any]
-    sealed: bool = True
+    open_at: int | None = None
+    """While it is being constructed, the depth of branches at which fields may be set."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -127,7 +127,8 @@ class Host:
     """An object that stays on the host, such as a module, function or dataclass, and how launches find it."""
 
     object: Any
-    path: Path
+    path: Path | None
+    """None for an object that cannot change, such as a part of our own library."""
     variable: bool = False
     """Whether its numbers are run-time arguments, rather than constants that a change recompiles."""
 
@@ -141,9 +142,41 @@ class Partial:
     keywords: dict[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Fields:
+    """A NumPy record that the host passes by value."""
+
+    fields: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Range:
+    """A `range`, with I64 operands and a nonzero step."""
+
+    start: Operand
+    stop: Operand
+    step: Operand
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Slice:
+    """A `slice`, whose parts are integers or None."""
+
+    start: Any
+    stop: Any
+    step: Any
+
+
+class Transient:
+    """Base of the values that cannot be taken apart, so cannot meet another where paths join."""
+
+    __slots__ = ()
+    noun = ""
+
+
 @dataclass(frozen=True, slots=True)
-class Unmergeable:
-    """What a variable holds after paths that disagree about it. Using it is refused."""
+class Unusable:
+    """What a name holds when using it must be refused, such as after paths that disagree about it."""
 
     problem: str
     remedy: str

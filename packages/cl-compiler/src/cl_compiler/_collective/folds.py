@@ -1,0 +1,44 @@
+"""What all reductions and scans share: the typing of the user's function, and the initial value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from cl_compiler._collective.flat import Form
+
+if TYPE_CHECKING:
+    from cl_compiler._front.translator import Translator
+
+TOTAL, INCLUSIVE, EXCLUSIVE = "total", "inclusive", "exclusive"
+
+Combine = Callable[[Any, Any], Any]
+Algorithm = Callable[[bool, Combine, Any, str], tuple[Any, bool]]
+"""Kernel language that stopped items run too, of (live, combine, flat value, mode).
+
+It gives the result, and whether this is the first live item, for which an exclusive scan has none.
+"""
+
+
+def reduce(context: Translator, name: str, algorithm: Algorithm, op: Any, value: Any) -> Any:
+    """Compile a reduction."""
+    form = Form(context, value)
+    combine = form.operation(op, name)
+    return form.restore(context.everyone(algorithm, combine, form.flatten(value), TOTAL)[0])
+
+
+def scan(context: Translator, name: str, algorithm: Algorithm, op: Any, value: Any, initial: Any) -> Any:
+    """Compile a scan, which is exclusive if it has an initial value."""
+    form = Form(context, value)
+    if initial is not None:
+        form.admit(initial, "the initial value")
+    combine = form.operation(op, name)
+    mode = INCLUSIVE if initial is None else EXCLUSIVE
+    result, first = context.everyone(algorithm, combine, form.flatten(value), mode)
+    if initial is not None:
+        result = context.call(_start_from, combine, form.flatten(initial), result, first)
+    return form.restore(result)
+
+
+def _start_from(combine: Combine, initial: Any, prefix: Any, first: bool) -> Any:
+    return initial if first else combine(initial, prefix)

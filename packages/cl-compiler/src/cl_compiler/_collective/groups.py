@@ -1,0 +1,205 @@
+"""Reductions and scans over a work-group.
+
+A stopped item has neither a value nor what the user's function captures, so it never runs that function: each
+serial sweep falls to the first live item of its range. After its last barrier an algorithm reads nothing that
+it writes before its first, so a loop can repeat it at once.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cl_compiler import _numbers
+from cl_compiler._collective import flat, folds
+from cl_compiler._collective.folds import EXCLUSIVE, INCLUSIVE, TOTAL, Combine
+from cl_compiler._collective.primitives import primitive, work_item
+from cl_compiler._collective.sub_groups import place_in_group, scan_lanes, shuffle, sub_group_size
+from cl_compiler._front.table import lowers
+from cl_compiler._front.values import Array, Scalar, weak_boolean
+from cl_compiler._intrinsics import barrier, local_array
+from cl_compiler._ir.builder import integer
+from cl_compiler._ir.operations import Op
+from cl_compiler._ir.types import Constant, Operand, Type
+from cl_core import Device
+
+if TYPE_CHECKING:
+    from cl_compiler._front.translator import Translator
+
+_CHUNK = 16
+
+
+def group_reduce(op: Combine, value: Any) -> Any:
+    """Combine the values of the work-group with an associative function. Every item gets the result.
+
+    The order is that of the local ids, so `op` need not commute. Items that have stopped are left out.
+    """
+    pairs = work_item("group_reduce").group_exchange(copy.deepcopy(value))
+    return functools.reduce(op, [copy.copy(value) for _, value in pairs])
+
+
+def group_scan(op: Combine, value: Any, initial: Any = None) -> Any:
+    """Combine the values of the work-group up to and including this item's, as `group_reduce` would.
+
+    With `initial` the scan is exclusive: it starts from that, and ends just before this item's value.
+    """
+    pairs = work_item("group_scan").group_exchange(copy.deepcopy(value))
+    own = place_in_group()[0]
+    earlier = [copy.copy(value) for item, value in pairs if item < own]
+    return functools.reduce(op, [*earlier, value] if initial is None else [initial, *earlier])
+
+
+# A table is a local array of words with one column for each value. Its last row marks those that are present.
+def _cell(context: Translator, table: Array, row: int, column: Any) -> Operand:
+    start = context.compute(Op.MUL, integer(row), table.strides[0], exact=True)
+    start = context.compute(Op.ADD, table.offset, start, exact=True)
+    return context.compute(Op.ADD, start, _numbers.as_index(context, column), exact=True)
+
+
+@primitive
+def _rows(context: Translator, like: flat.Flat) -> int:
+    return flat.word_count(like) + 1
+
+
+@primitive
+def _put(context: Translator, table: Array, column: Any, value: flat.Flat) -> None:
+    for row, word in enumerate(flat.to_words(context, value)):
+        context.store(table.memory, _cell(context, table, row, column), word)
+
+
+@primitive
+def _get(context: Translator, table: Array, column: Any, like: flat.Flat) -> flat.Flat:
+    cells = [_cell(context, table, row, column) for row in range(flat.word_count(like))]
+    return flat.from_words(context, [context.load(table.memory, cell) for cell in cells], like)
+
+
+def _flag(context: Translator, table: Array, column: Any) -> Operand:
+    assert isinstance(table.shape[0], Constant)
+    return _cell(context, table, int(table.shape[0].value) - 1, column)
+
+
+@primitive
+def _mark(context: Translator, table: Array, column: Any, present: Any) -> None:
+    word = context.compute(Op.CONVERT, _numbers.truth(context, present), type=Type.U32)
+    context.store(table.memory, _flag(context, table, column), word)
+
+
+@primitive
+def _has(context: Translator, table: Array, column: Any) -> Scalar | bool:
+    word = context.load(table.memory, _flag(context, table, column))
+    return weak_boolean(context.compute(Op.NE, word, Constant(Type.U32, 0)))
+
+
+def _is_empty(table: Any, start: int, stop: int) -> bool:
+    """Whether no value is present in a range of columns. Nearly always the first answers that."""
+    empty = start >= stop or not _has(table, start)
+    if empty:
+        for column in range(start + 1, stop):
+            if _has(table, column):
+                empty = False
+                break
+    return empty
+
+
+def _sweep(
+    combine: Combine, table: Any, out: Any, start: int, stop: int, first: int, like: Any, mode: str
+) -> Any:
+    """The total of a range of columns, given the first that is present. A scan leaves its results in `out`."""
+    running = _get(table, first, like)
+    # The bounds leave `first` out, so that a CPU's vector lanes all agree on them.
+    for column in range(start + 1, stop):
+        if column > first and _has(table, column):
+            value = _get(table, column, like)
+            if mode == EXCLUSIVE:
+                _put(out, column, running)
+            running = combine(running, value)
+            if mode == INCLUSIVE:
+                _put(out, column, running)
+    return running
+
+
+def _serially(live: bool, combine: Combine, value: Any, mode: str) -> tuple[Any, bool]:
+    """For CPUs, where one core runs a group's items in turn anyway."""
+    item, count = place_in_group()
+    table = local_array((_rows(value), count + 1), np.uint32)
+    _put(table, item, value)
+    _mark(table, item, live)
+    barrier()
+    first = live and _is_empty(table, 0, item)
+    if first:
+        _put(table, count, _sweep(combine, table, table, 0, count, item, value, mode))
+    barrier()
+    return _get(table, count if mode == TOTAL else item, value), first
+
+
+def _by_chunks(live: bool, combine: Combine, value: Any, mode: str) -> tuple[Any, bool]:
+    """For any GPU: the chunks of a group are swept side by side."""
+    item, count = place_in_group()
+    chunk, chunks = item // _CHUNK, (count + _CHUNK - 1) // _CHUNK
+    start = chunk * _CHUNK
+    stop = min(start + _CHUNK, count)
+    table = local_array((_rows(value), count), np.uint32)
+    totals = local_array((_rows(value), chunks), np.uint32)
+    _put(table, item, value)
+    _mark(table, item, live)
+    barrier()
+    first = live and _is_empty(table, start, item)
+    if first:
+        _put(totals, chunk, _sweep(combine, table, table, start, stop, item, value, mode))
+    if item == start:
+        _mark(totals, chunk, not _is_empty(table, start, stop))
+    barrier()
+    return _across(live, combine, _get(table, item, value), mode, first, totals, chunk, chunks)
+
+
+def _by_warps(live: bool, combine: Combine, value: Any, mode: str) -> tuple[Any, bool]:
+    """For NVIDIA's GPUs, where a chunk is a sub-group and needs no memory."""
+    item, count = place_in_group()
+    width = sub_group_size()
+    chunk, lane, chunks = item // width, item % width, (count + width - 1) // width
+    totals = local_array((_rows(value), width), np.uint32)  # No group has more warps than a warp has lanes.
+    value, previous, last = scan_lanes(live, combine, value)
+    if lane == max(last, 0):
+        _put(totals, chunk, value)
+        _mark(totals, chunk, live)
+    if mode == EXCLUSIVE:
+        value = shuffle(value, previous)
+    barrier()
+    return _across(live, combine, value, mode, live and previous < 0, totals, chunk, chunks)
+
+
+def _across(
+    live: bool, combine: Combine, value: Any, mode: str, first: bool, totals: Any, chunk: int, chunks: int
+) -> tuple[Any, bool]:
+    """Finish from each chunk's total, and each item's result within its chunk, of which it may be `first`."""
+    before = local_array((_rows(value) - 1, totals.shape[1] + 1), np.uint32)
+    earliest = _is_empty(totals, 0, chunk)
+    if first and earliest:
+        kept = TOTAL if mode == TOTAL else EXCLUSIVE
+        _put(before, chunks, _sweep(combine, totals, before, 0, chunks, chunk, value, kept))
+    barrier()
+    if mode == TOTAL:
+        value = _get(before, chunks, value)
+    elif live and not earliest:
+        prefix = _get(before, chunk, value)
+        value = prefix if mode == EXCLUSIVE and first else combine(prefix, value)
+    return value, first and earliest
+
+
+def _algorithm(device: Device) -> folds.Algorithm:
+    if device.type == "cpu":
+        return _serially
+    return _by_warps if {"ptx", "subgroups"} <= device.features else _by_chunks
+
+
+@lowers(group_reduce)
+def _lower_reduce(context: Translator, op: Any, value: Any) -> Any:
+    return folds.reduce(context, "group_reduce", _algorithm(context.device), op, value)
+
+
+@lowers(group_scan)
+def _lower_scan(context: Translator, op: Any, value: Any, initial: Any = None) -> Any:
+    return folds.scan(context, "group_scan", _algorithm(context.device), op, value, initial)

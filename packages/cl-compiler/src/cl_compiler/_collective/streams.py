@@ -1,0 +1,171 @@
+"""Each work-item's stream of random numbers.
+
+Its blocks are Philox of (the block's number, the item's linear global id) under the launch's seed, so they
+depend on neither the device nor the group size.
+"""
+
+from __future__ import annotations
+
+import operator
+import weakref
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cl_compiler import _numbers
+from cl_compiler._collective import seeds
+from cl_compiler._collective.philox import integer_from_bits, normals_from_bits, philox, uniform_from_bits
+from cl_compiler._collective.primitives import work_item
+from cl_compiler._errors import Refusal
+from cl_compiler._front import elements
+from cl_compiler._front.table import lowers, overload
+from cl_compiler._front.values import DType, Scalar
+from cl_compiler._intrinsics import global_id, global_size, launch_rank, running_item, unroll
+from cl_compiler._ir.types import Type, Variable
+
+if TYPE_CHECKING:
+    from cl_compiler._front.translator import Translator
+
+_UINT64 = np.dtype(np.uint64)
+# How the key differs from the launch's seed, the next block's number, half a block and whether it is unused.
+_FIELDS = "rekey", "block", "spare", "has_spare"
+_variables: weakref.WeakKeyDictionary[Translator, dict[str, Variable]] = weakref.WeakKeyDictionary()
+
+
+def _get(field: str) -> Any:
+    return np.uint64(work_item("a function of cl_compiler.random").private_state().get(field, 0))
+
+
+def _set(field: str, value: Any) -> None:
+    running_item.get().private_state()[field] = value
+
+
+def _launch_seed() -> Any:
+    return np.uint64(running_item.get().launch_seed())
+
+
+def _variable(context: Translator, field: str) -> Variable:
+    context.keep_inline()
+    if context not in _variables:
+        _variables[context] = {name: Variable(Type.U64, f"random_{name}") for name in _FIELDS}
+    return _variables[context][field]
+
+
+@lowers(_get)
+def _lower_get(context: Translator, field: str) -> Scalar:
+    return Scalar(_UINT64, (context.read(_variable(context, field)),))
+
+
+@lowers(_set)
+def _lower_set(context: Translator, field: str, value: Any) -> None:
+    context.assign(_variable(context, field), _numbers.convert(context, value, _UINT64).operand)
+
+
+lowers(_launch_seed)(lambda context: Scalar(_UINT64, (context.launch_seed(),)))
+
+
+def _dtype(dtype: Any, kinds: str) -> DType:
+    """The dtype to draw, which must be of some kinds. None is that of Python's numbers."""
+    chosen: DType = np.dtype((float if kinds == "f" else int) if dtype is None else dtype)
+    if chosen.kind not in kinds:
+        raise TypeError(_unsuitable(chosen, kinds))
+    return chosen
+
+
+def _unsuitable(dtype: DType, kinds: str) -> str:
+    return f"this function draws {'floats' if kinds == 'f' else 'integers'}, not {dtype}"
+
+
+@lowers(_dtype)
+def _lower_dtype(context: Translator, dtype: Any, kinds: str) -> DType:
+    chosen = _numbers.as_dtype(context, (float if kinds == "f" else int) if dtype is None else dtype)
+    if chosen.kind not in kinds:
+        raise Refusal(_unsuitable(chosen, kinds))
+    _numbers.check_dtype(context, chosen)
+    return chosen
+
+
+def _next_block() -> tuple[Any, Any, Any, Any]:
+    block = _get("block")
+    _set("block", block + 1)
+    item = 0
+    for axis in unroll(range(launch_rank())):
+        item = item * global_size(axis) + global_id(axis)
+    key = _launch_seed() ^ _get("rekey")
+    return philox((block, block >> 32, item, item >> 32), (key, key >> 32))
+
+
+def _next_half_block() -> tuple[Any, Any]:
+    if _get("has_spare"):
+        words = np.uint32(_get("spare") >> 32), np.uint32(_get("spare"))
+        _set("has_spare", 0)
+    else:
+        block = _next_block()
+        words = block[0], block[1]
+        _set("spare", np.uint64(block[2]) << 32 | block[3])
+        _set("has_spare", 1)
+    return words
+
+
+def uniform(low: Any = 0.0, high: Any = 1.0, dtype: DTypeLike | None = None) -> Any:
+    """`low + (high - low) * u`, for the next u in [0, 1): a Python float unless a dtype is given."""
+    drawn = _dtype(dtype, "f")
+    fraction = uniform_from_bits(_next_half_block(), drawn)
+    if dtype is None:
+        return low + (high - low) * float(fraction)
+    return drawn.type(low + (high - low) * fraction)
+
+
+def normal(loc: Any = 0.0, scale: Any = 1.0, dtype: DTypeLike | None = None) -> Any:
+    """`loc + scale * z`, for the next standard normal z: a Python float unless a dtype is given."""
+    drawn = _dtype(dtype, "f")
+    deviation = normals_from_bits(_next_block(), drawn)[0]
+    if dtype is None:
+        return loc + scale * float(deviation)
+    return drawn.type(loc + scale * deviation)
+
+
+def integers(low: Any, high: Any = None, dtype: DTypeLike | None = None) -> Any:
+    """The next integer in [low, high), or in [0, low) alone: a Python int unless a dtype is given."""
+    if high is None:
+        low, high = 0, low
+    drawn = _dtype(dtype, "iu")
+    start, span = _as_bits(low), np.subtract(_as_bits(high), _as_bits(low))
+    if low >= high:
+        raise ValueError(f"low >= high: there is no integer from {low} to below {high}")
+    if low < np.iinfo(drawn).min or high - 1 > np.iinfo(drawn).max:
+        raise ValueError(f"the integers from {low} to below {high} do not fit the dtype")
+    number = drawn.type(np.add(start, integer_from_bits(_next_block(), span)))
+    return int(number) if dtype is None else number
+
+
+def _as_bits(number: Any) -> Any:
+    """An integer modulo 2**64."""
+    return np.uint64(operator.index(number) % 2**64)
+
+
+@lowers(_as_bits)
+def _lower_as_bits(context: Translator, number: Any) -> Any:
+    number = elements.unwrap(context, number)
+    _numbers.as_index(context, number)
+    return _numbers.convert(context, number, _UINT64) if isinstance(number, Scalar) else _as_bits(number)
+
+
+def seed(number: int | None = None) -> None:
+    """Make random numbers reproducible.
+
+    In a kernel, this item's stream starts again from the number; streams of different items still differ.
+    On the host, the launches that follow get seeds that the number fixes, and None makes them fresh again.
+    """
+    if running_item.get(None) is not None:
+        _restart(number)
+    else:
+        seeds.restart(None if number is None else int(_as_bits(number)))
+
+
+@overload(seed)
+def _restart(number: Any = None) -> None:
+    _set("rekey", _as_bits(number) ^ _launch_seed())
+    _set("block", 0)
+    _set("has_spare", 0)

@@ -1,0 +1,122 @@
+"""Translate a kernel, from its function and its arguments to IR."""
+
+from __future__ import annotations
+
+import contextlib
+import types
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+# These modules fill the table of meanings as they are imported.
+from cl_compiler._front import (  # noqa: F401
+    aliasing,
+    array_creation,
+    array_reductions,
+    builtins,
+    calls,
+    flow,
+    work_items,
+)
+from cl_compiler._front.context import Options, Site
+from cl_compiler._front.inputs import Inputs, OtherDevice, overlap
+from cl_compiler._front.paths import Path, Step
+from cl_compiler._front.translator import Translator
+from cl_compiler._front.values import Host
+from cl_compiler._ir import nodes
+from cl_compiler._ir.operations import Geometry, Op
+from cl_compiler._ir.types import Memory, Position
+from cl_core import Device
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    """An argument of a launch."""
+
+    name: str
+    value: Any
+    constant: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Translation:
+    """A kernel's IR, with what it takes to launch it and to read its reports."""
+
+    kernel: nodes.Kernel
+    device: Device
+    inputs: Inputs
+    sites: list[Site]
+    cooperative: bool
+    position: Position | None
+    """Where the kernel is defined."""
+
+
+def translate(
+    function: types.FunctionType, arguments: Sequence[Argument], device: Device, options: Options, rank: int
+) -> Translation:
+    """Translate for the device of the kernel's arrays, or for `device` if it has none."""
+    try:
+        return _translate(Translator(device, options, rank), function, arguments)
+    except OtherDevice as other:
+        return translate(function, arguments, other.args[0], options, rank)
+
+
+def _translate(
+    context: Translator, function: types.FunctionType, arguments: Sequence[Argument]
+) -> Translation:
+    importer = context.importer
+    for place, argument in enumerate(arguments):
+        host = Host(argument.value, Path(Step.ARGUMENT, place, argument.name), not argument.constant)
+        context.arguments.append(host)
+        if not argument.constant:
+            importer.check_argument(host)
+    frame, node = calls.open_frame(context, Host(function, importer.root(function, function.__name__)))
+    context.frame = context.entry = frame
+    context.active.append(function)
+    context.point_at(node)
+    position, context.position = context.position, None
+    values = [importer.take(host) for host in context.arguments]
+    listed = node.args
+    positional = [*listed.posonlyargs, *listed.args]
+    end = len(values) - len(listed.kwonlyargs)
+    names = [one.arg for one in (*positional, *listed.kwonlyargs)]
+    frame.variables.update(zip(names, [*values[: len(positional)], *values[end:]], strict=True))
+    if listed.vararg:
+        frame.variables[listed.vararg.arg] = tuple(values[len(positional) : end])
+    with contextlib.suppress(flow.PathEnded):
+        calls.run_function(context, frame, node, last=True)
+    _check_aliasing(context)
+    body, context.body = context.body, []
+    if not context.cooperative:
+        for axis in range(context.rank):
+            index = context.query(Geometry.GLOBAL_ID, context.rank - 1 - axis)
+            inside = context.compute(Op.LT, index, work_items.size_parameter(context, axis))
+            context.emit(nodes.Require(None, inside, None))
+    inputs, options = importer.inputs, context.options
+    kernel = nodes.Kernel(
+        function.__name__,
+        context.rank,
+        context.body + body,
+        buffers=[entry.array.memory for entry in inputs.arrays.values()],
+        local_pointers=list(inputs.local_bytes),
+        parameters=list(inputs.sources),
+        functions=context.outliner.functions,
+        contract=options.fma or options.fastmath,
+        fast_math=options.fastmath,
+    )
+    return Translation(kernel, context.device, inputs, context.sites, context.cooperative, position)
+
+
+def _check_aliasing(context: Translator) -> None:
+    importer = context.importer
+    paths = {entry.array.memory: path for path, entry in importer.inputs.arrays.items()}
+
+    def may_overlap(one: Memory, other: Memory) -> bool:
+        if one not in paths or other not in paths:
+            return False
+        if overlap(importer.objects[paths[one]], importer.objects[paths[other]]):
+            return True
+        importer.inputs.apart.add((paths[one], paths[other]))
+        return False
+
+    aliasing.check(context.events, may_overlap)

@@ -1,0 +1,200 @@
+"""The state of one compilation, and the dispatch from syntax to the rules that compile it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from cl_compiler._errors import Refusal, describe
+from cl_compiler._front import aliasing, attributes, calls, expressions, flow, limits, statements
+from cl_compiler._front.context import Context, Options
+from cl_compiler._front.formulas import Formulas
+from cl_compiler._front.inputs import ArgumentError, Importer, OtherDevice, Seed
+from cl_compiler._front.outlining import Cost, Outliner
+from cl_compiler._front.scope import Frame
+from cl_compiler._front.values import Host, Unusable, weak_boolean
+from cl_compiler._ir import nodes
+from cl_compiler._ir.operations import Builtin, Op
+from cl_compiler._ir.types import Memory, Operand, Position, Type, Value
+from cl_core import Device
+
+
+class Translator(Context):
+    """Compiles one kernel, by running its syntax on values that stand for the real ones."""
+
+    frame: Frame
+    entry: Frame
+
+    def __init__(self, device: Device, options: Options, rank: int) -> None:
+        super().__init__(device, options, rank)
+        self.importer = Importer(self)
+        self.outliner = Outliner(self)
+        self.formulas = Formulas()
+        self.hints = flow.Hints()
+        self.arguments: list[Host] = []
+        self.events: list[aliasing.Event] = []
+        self.access: dict[Memory, str] = {}
+        """What the kernel may do to each global memory: "r", "w", "rw", or "" for a read-only view."""
+        self.bounded: set[Operand] = set()
+        """The lengths that constants in the source limit."""
+        self.local_memories: dict[object, Memory] = {}
+        self.inlined: dict[object, Cost] = {}
+        self.active: list[object] = []
+        """The functions being compiled."""
+        self.call_chain: list[ast.Call] = []
+        self.cooperative = False
+        """Whether the items of a group work together, so that a launch cannot be padded."""
+        self.nesting = 0
+        self.unrolled = 1
+        self.last_call: ast.expr | None = None
+        """The expression that is the last thing that the kernel does."""
+        self.ending = False
+        self._caller: Position | None = None
+        self._steps = 0
+
+    def emit(self, statement: nodes.Statement) -> None:
+        """Append a statement."""
+        if isinstance(statement, (nodes.Barrier, nodes.SubGroup, nodes.Everyone)):
+            self.keep_inline()
+            self.cooperative = True
+        self.body.append(statement)
+
+    def compute(
+        self, op: Op | Builtin, *operands: Operand, type: Type | None = None, exact: bool = False
+    ) -> Operand:
+        """Apply an operation, and note its formula if it has one."""
+        result = super().compute(op, *operands, type=type, exact=exact)
+        if isinstance(result, Value) and result not in operands:
+            self.formulas.note(result, op, operands)
+        return result
+
+    def point_at(self, node: ast.stmt | ast.expr | ast.pattern) -> Position | None:
+        """Move the position to a node, and give the one before."""
+        frame, previous = self.frame, self.position
+        if frame.internal and self._caller is not None:
+            return previous
+        text = frame.source.line(node.lineno)
+        start, end = node.col_offset, node.end_col_offset if node.end_lineno == node.lineno else None
+        if not text.isascii():
+            start, end = (len(text.encode()[:column].decode(errors="ignore")) for column in (start, end))
+        end = len(text.rstrip()) if end is None else end
+        self.position = Position(
+            frame.source.file, frame.name, node.lineno, text, start, end, self._caller, frame.internal
+        )
+        return previous
+
+    @contextmanager
+    def within(self, frame: Frame) -> Iterator[None]:
+        """Look names up in another frame for a while."""
+        outer, self.frame = self.frame, frame
+        try:
+            yield
+        finally:
+            self.frame = outer
+
+    @contextmanager
+    def calling(self, frame: Frame) -> Iterator[None]:
+        """Compile the body of a function that is called at the present position."""
+        outer = self.frame, self._caller, self.position
+        self.frame, self._caller = frame, self.position
+        try:
+            yield
+        except Refusal as refusal:
+            refusal.position = refusal.position or self.position
+            raise
+        finally:
+            self.frame, self._caller, self.position = outer
+
+    def evaluate(self, node: ast.expr, discard: bool = False) -> Any:
+        """The value of an expression."""
+        if type(node) is ast.Constant:
+            return node.value
+        if type(node) is ast.Name:
+            value = self.frame.variables.get(node.id, self)
+            if value is not self and type(value) is not Unusable:
+                return value
+        outer = self.point_at(node)
+        rule = expressions.RULES.get(type(node))
+        if rule is None:
+            raise statements.unsupported(node)
+        self._steps += 1
+        value = rule(self, node)
+        if type(value) is Unusable and not discard:
+            raise Refusal(value.problem, value.remedy)
+        self.position = outer
+        return value
+
+    def condition(self, node: ast.expr) -> Operand:
+        """The truth of an expression."""
+        return expressions.condition(self, node)
+
+    def run(self, body: Sequence[ast.stmt]) -> None:
+        """Compile statements."""
+        outer = self.position
+        for statement in body:
+            self.point_at(statement)
+            rule = statements.RULES.get(type(statement))
+            if rule is None:
+                raise statements.unsupported(statement)
+            self._steps += 1
+            if self._steps > limits.OPERATIONS:
+                problem = f"the kernel has more than {limits.OPERATIONS} operations once helpers and loops are expanded"
+                raise Refusal(problem, "Use loops in place of unrolling, or split the kernel.")
+            rule(self, statement)
+        self.position = outer
+
+    def bind(self, target: ast.expr, value: Any) -> None:
+        """Assign a value to a target."""
+        statements.bind(self, target, value)
+
+    def attribute(self, value: Any, name: str) -> Any:
+        """`value.name`."""
+        return attributes.get(self, value, name)
+
+    def call(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        """Compile a call of any callable value."""
+        self.ending = False
+        result = calls.call(self, function, arguments, keywords)
+        if type(result) is Unusable:
+            raise Refusal(result.problem, result.remedy)
+        return result
+
+    def call_from(
+        self, node: ast.Call, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Any:
+        """Compile a call that the source spells out."""
+        self.ending = node is self.last_call and self.frame.returns is None
+        self.call_chain.append(node)
+        try:
+            return calls.call(self, function, arguments, keywords)
+        finally:
+            self.call_chain.pop()
+
+    def everyone(self, function: Any, *arguments: Any) -> Any:
+        """Compile `function(live, *arguments)` so that stopped work-items run it too."""
+        statement = nodes.Everyone(self.position, Value(Type.BOOL, "live"), [])
+        junction = flow.Junction(self.frame, ())
+        junction.follow(
+            self, statement.body, lambda: self.call(function, weak_boolean(statement.live), *arguments)
+        )
+        self.emit(statement)
+        return junction.merge(self)
+
+    def launch_seed(self) -> Operand:
+        """A U64 that differs for every launch."""
+        return self.importer.parameter(Seed(), Type.U64, "launch_seed")
+
+    def on_host(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        """Call a function now. What it raises is a mistake in the kernel."""
+        try:
+            return function(*arguments, **keywords)
+        except (Refusal, ArgumentError, OtherDevice, RecursionError):
+            raise
+        except Exception as error:
+            raise Refusal(f"{type(error).__name__}: {error}") from None
+
+    def argument_error(self, exception: type[Exception], problem: str) -> ArgumentError:
+        """An error in what the launch passes, which shows at the present position."""
+        return ArgumentError(exception(describe(problem, self.position)))

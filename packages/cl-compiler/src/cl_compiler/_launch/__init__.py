@@ -1,0 +1,1 @@
+"""From a call on the host to an enqueued kernel, and from its reports back to exceptions."""

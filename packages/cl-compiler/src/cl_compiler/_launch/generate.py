@@ -1,0 +1,244 @@
+"""Write the Python function that checks a launch against one compiled variant, and enqueues it."""
+
+from __future__ import annotations
+
+import functools
+import math
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from types import CodeType
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+
+import cl_core as cl
+from cl_compiler._collective.seeds import next_launch_seed
+from cl_compiler._front import formulas
+from cl_compiler._front.entry import Translation
+from cl_compiler._front.formulas import Formula, LaunchSize
+from cl_compiler._front.inputs import ArrayInput, Seed, Size, Word, overlap
+from cl_compiler._front.layout import digest
+from cl_compiler._front.paths import Guard, Path, Step, Test, same
+from cl_compiler._ir import nodes, walk
+from cl_compiler._ir.operations import Geometry as Query
+from cl_compiler._ir.types import Parameter, Type
+from cl_compiler._launch.geometry import Geometry
+from cl_core.extend import Launcher, stage, view_of
+
+Launch: TypeAlias = Callable[[tuple[Any, ...], Any, Any, Any], cl.Event | int]
+"""Takes the flat arguments, both sizes and `wait_for`. If it does not fit them, it gives a miss instead:
+the place in `Inputs.guards` of the one that failed, or OTHER."""
+OTHER = -1
+PROBE = object()
+"""As `global_size`: launch nothing, and give FITS if the arguments do."""
+FITS = -2
+
+# Only numbered names enter the text. Whatever the user wrote is passed as an object.
+_TESTS = {
+    Test.IDENTITY: "{0} is not {1}",
+    Test.TYPE: "type({0}) is not {1}",
+    Test.VALUE: "{0} is not {1} and not same({0}, {1})",
+    Test.LENGTH: "len({0}) != {1}",
+    Test.LACKS: "{1} in {0}",
+}
+_STEPS = {Step.ATTRIBUTE: "getattr({0}, {1})", Step.ITEM: "{0}[{1}]", Step.CALL: "{1}({0})"}
+_PLAIN_ATTRIBUTES = frozenset({"__code__", "__globals__", "__closure__", "cell_contents"})
+
+
+def _is_host_array(value: object, dtype: np.dtype[Any], ndim: int) -> bool:
+    if not isinstance(value, np.ndarray) or (type(value) is not np.ndarray and np.ma.isMaskedArray(value)):
+        return False
+    return value.ndim == ndim and (value.dtype == dtype or value.dtype.newbyteorder("=") == dtype)
+
+
+def _launch_nothing(device: cl.Device, wait_for: Any) -> cl.Event:
+    return cl.queue(device).marker(wait_for)
+
+
+def _refuse_integer(parameters: Sequence[Parameter], values: Sequence[Any]) -> NoReturn:
+    for parameter, value in zip(parameters, values, strict=True):
+        if parameter.type is Type.I64 and Type.I64.wrap(int(value)) != value:
+            problem = f"argument `{parameter.name}` is {value}, and a Python int has 64 bits in a kernel"
+            raise OverflowError(f"{problem}. Pass it as np.uint64 or as a float.") from None
+    raise
+
+
+@functools.lru_cache(512)
+def _compile(source: str) -> CodeType:
+    return compile(source, "<cl_compiler launch>", "exec")
+
+
+class _Writer:
+    def __init__(self, translation: Translation, lowered: nodes.Kernel) -> None:
+        self.inputs, self.device, self.kernel = translation.inputs, translation.device, lowered
+        self.lines: list[str] = []
+        self.names: dict[Path, str] = {}
+        self.digests: dict[ArrayInput, str] = {}
+        self.namespace: dict[str, Any] = {
+            "current_device": cl.device,
+            "device": self.device,
+            "digest": digest,
+            "is_host_array": _is_host_array,
+            "launch_nothing": _launch_nothing,
+            "next_launch_seed": next_launch_seed,
+            "overlap": overlap,
+            "PROBE": PROBE,
+            "PackError": struct.error,
+            "refuse_integer": functools.partial(_refuse_integer, lowered.parameters),
+            "same": same,
+            "stage": stage,
+            "view_of": view_of,
+        }
+
+    def constant(self, value: Any) -> str:
+        name = f"c{len(self.namespace)}"
+        self.namespace[name] = value
+        return name
+
+    def reach(self, path: Path) -> str:
+        """The variable that holds the object at the end of a path."""
+        if path.step is Step.ARGUMENT:
+            return f"a{path.key}"
+        if path not in self.names:
+            if path.parent is None:
+                self.names[path] = self.constant(path.key)
+                return self.names[path]
+            parent = self.reach(path.parent)
+            if path.step is Step.ATTRIBUTE and path.key in _PLAIN_ATTRIBUTES:
+                found = f"{parent}.{path.key}"
+            else:
+                found = _STEPS[path.step].format(parent, self.constant(path.key))
+            self.names[path] = f"p{len(self.names)}"
+            self.lines.append(f"{self.names[path]} = {found}")
+        return self.names[path]
+
+    def miss_if(self, condition: str, miss: int = OTHER) -> None:
+        self.lines.append(f"if {condition}: return {miss}")
+
+    def guards(self, count: int, guards: Sequence[Guard]) -> None:
+        """Reach every host object. If that fails, the front end will say why."""
+        self.lines.append(f"[{', '.join(f'a{place}' for place in range(count))}] = arguments")
+        for place, guard in enumerate(guards):
+            self.miss_if(
+                _TESTS[guard.test].format(self.reach(guard.path), self.constant(guard.expected)), place
+            )
+        for source in (*self.inputs.arrays, *self.inputs.sources.values()):
+            if isinstance(source, Path):
+                self.reach(source)
+        self.lines = ["try:", *(f"    {line}" for line in self.lines), f"except Exception: return {OTHER}"]
+
+    def take_digest(self, entry: ArrayInput, expression: str) -> None:
+        self.digests[entry] = name = f"d{len(self.digests)}"
+        self.lines.append(f"{name} = {expression}")
+        self.miss_if(f"{name}[0] is not {self.constant(entry.layout)}")
+
+    def device_arrays(self, entries: Sequence[ArrayInput]) -> None:
+        for entry in entries:
+            name = self.reach(entry.path)
+            self.lines.append(
+                f"view = {name}.__cl_view__() if type({name}) is {self.constant(entry.viewer)} "
+                f"else view_of({name})"
+            )
+            self.miss_if("view is None")
+            self.take_digest(entry, "view.memo or digest(view)")
+        if not entries:
+            self.miss_if("current_device() is not device")
+
+    def host_arrays(self, entries: Sequence[ArrayInput]) -> None:
+        names = [self.reach(entry.path) for entry in entries]
+        for name, entry in zip(names, entries, strict=True):
+            self.miss_if(
+                f"not is_host_array({name}, {self.constant(entry.layout.dtype)}, {entry.layout.ndim})"
+            )
+        self.lines.append(f"staging = stage(device, [{', '.join(names)}])")
+        for place, entry in enumerate(entries):
+            self.take_digest(entry, f"digest(staging.views[{place}])")
+
+    def leaf(self, leaf: Parameter | LaunchSize) -> str:
+        """The expression for what the kernel gets."""
+        if isinstance(leaf, LaunchSize):
+            size = f"group[{leaf.axis}]"
+            return size if leaf.geometry is Query.LOCAL_SIZE else f"padded[{leaf.axis}] // {size}"
+        match source := self.inputs.sources[leaf]:
+            case Word(array, place):
+                return f"{self.digests[array]}[{place}]"
+            case Size(axis):
+                return f"items[{axis}]"
+            case Seed():
+                return "next_launch_seed()"
+        return self.reach(source)
+
+    def evaluate(self, given: Iterable[Formula], finish: Callable[..., Any]) -> str:
+        """The expression that applies `finish` to the values of formulas."""
+        given = tuple(given)
+        leaves = list(dict.fromkeys(leaf for formula in given for leaf in formulas.leaves(formula)))
+
+        @functools.lru_cache(64)
+        def work_out(*values: Any) -> Any:
+            known = dict(zip(leaves, map(int, values), strict=True))
+            return finish(*(formulas.evaluate(formula, known.__getitem__).value for formula in given))
+
+        return f"{self.constant(work_out)}({', '.join(map(self.leaf, leaves))})"
+
+    def assumptions(self) -> None:
+        for formula, extent in self.inputs.pins.items():
+            found = self.leaf(formula) if isinstance(formula, Parameter) else self.evaluate([formula], int)
+            self.miss_if(f"{found} != {extent}")
+        for one, other in self.inputs.apart:
+            self.miss_if(f"overlap({self.reach(one)}, {self.reach(other)})")
+
+    def enqueue(self) -> None:
+        by_memory = {entry.array.memory: name for entry, name in self.digests.items()}
+        allocations = "".join(f"{by_memory[memory]}[1], " for memory in self.kernel.buffers)
+        local_bytes = ""
+        for memory in self.kernel.local_pointers:
+            extents, itemsize = self.inputs.local_bytes[memory]
+            local_bytes += (
+                self.evaluate(extents, functools.partial(_local_bytes, memory.name, itemsize)) + ", "
+            )
+        self.lines += [
+            "if padded is None: return launch_nothing(device, wait_for)",
+            f"scalars = ({''.join(self.leaf(parameter) + ', ' for parameter in self.kernel.parameters)})",
+            f"try: event = launcher(({allocations}), ({local_bytes}), scalars, padded, group, wait_for)",
+            "except PackError: refuse_integer(scalars)",
+        ]
+
+
+def _local_bytes(name: str, itemsize: int, *shape: int) -> int:
+    if min(shape) < 0:
+        raise ValueError(f"the local array{f' `{name}`' if name else ''} has the negative shape {shape}")
+    return itemsize * math.prod(shape)
+
+
+def generate(
+    translation: Translation, lowered: nodes.Kernel, count: int, launcher: Launcher, geometry: Geometry
+) -> Launch:
+    """The launch function of a variant that takes `count` flat arguments."""
+    writer = _Writer(translation, lowered)
+    writer.namespace.update(launcher=launcher.__call__, geometry=geometry)
+    entries = translation.inputs.arrays.values()
+    on_host = [entry for entry in entries if entry.on_host]
+    writer.guards(count, translation.inputs.guards)
+    writer.device_arrays([entry for entry in entries if not entry.on_host])
+    if on_host:
+        writer.host_arrays(on_host)
+    writer.assumptions()
+    writer.lines += [
+        "last_global, last_local, plan = geometry.last",
+        "if global_size is not last_global or local_size is not last_local:",
+        f"    if global_size is PROBE: return {FITS}",
+        "    plan = geometry.plan(global_size, local_size)",
+        f"    if plan is None: return {OTHER}",
+        "items, padded, group = plan",
+    ]
+    writer.enqueue()
+    if on_host:
+        written = walk.written_buffers(lowered)
+        writer.lines += [
+            f"staging.finish({[entry.array.memory in written for entry in on_host]})",
+            "event.wait()",
+        ]
+    body = "\n    ".join([*writer.lines, "return event"])
+    exec(_compile(f"def launch(arguments, global_size, local_size, wait_for):\n    {body}"), writer.namespace)
+    launch: Launch = writer.namespace.pop("launch")
+    return launch

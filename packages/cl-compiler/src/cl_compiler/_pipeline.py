@@ -1,0 +1,189 @@
+"""The compiler's stages in order: front end, passes, verifier, writer and driver."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import tempfile
+import threading
+import types
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ParamSpec, TypeVar
+
+import numpy as np
+import pyopencl
+
+import cl_core as cl
+from cl_compiler import _opencl_c, _passes, _spirv
+from cl_compiler._build_options import build_options
+from cl_compiler._errors import CompileError, Refusal, describe
+from cl_compiler._front import entry, limits
+from cl_compiler._front.context import Options
+from cl_compiler._front.entry import Argument, Translation
+from cl_compiler._front.inputs import ArgumentError
+from cl_compiler._ir import nodes, walk
+from cl_compiler._ir.types import Parameter, Space, Type
+from cl_compiler._ir.verify import verify
+from cl_compiler._launch.reporter import Reporter
+from cl_core.extend import Launcher
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+_CPU = pyopencl.device_type.CPU  # Of the hardware, which a restricted device does not change.
+_FORMATS = dict(zip(list(Type)[1:], "bhiqBHIQfd", strict=True))
+_EXTRA_FRAMES = 10_000
+"""Enough for the deepest nesting and the longest chain of calls that the limits allow."""
+_GROUP_STACK = 1 << 20
+"""CPU drivers keep a whole group's private arrays on one thread's stack, and crash if it overflows."""
+_stack_lock = threading.Lock()
+_stages_running = 0
+
+
+def _extend_stack(change: int) -> None:
+    global _stages_running
+    with _stack_lock:
+        if 0 in (_stages_running, _stages_running + change):
+            sys.setrecursionlimit(sys.getrecursionlimit() + change * _EXTRA_FRAMES)
+        _stages_running += change
+
+
+def stage(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Give a stage room to recurse, and raise the user's mistakes without its frames."""
+
+    @functools.wraps(function)
+    def run(*arguments: _P.args, **keywords: _P.kwargs) -> _R:
+        error: Exception
+        _extend_stack(1)
+        try:
+            return function(*arguments, **keywords)
+        except Refusal as refusal:
+            error = CompileError(describe(refusal.problem, refusal.position, refusal.remedy))
+        except ArgumentError as carrier:
+            error = carrier.args[0]
+        except RecursionError:
+            error = CompileError("the kernel is nested too deeply to compile\nSplit its longest expression.")
+        finally:
+            _extend_stack(-1)
+        raise error
+
+    return run
+
+
+@dataclass(frozen=True, slots=True)
+class Lowered:
+    """A kernel that is ready for either writer."""
+
+    translation: Translation
+    kernel: nodes.Kernel
+    local_bytes: int
+    private_bytes: int
+
+
+@stage
+def translate(
+    function: types.FunctionType, arguments: Sequence[Argument], options: Options, rank: int
+) -> Translation:
+    """Type a kernel for the device of its arrays, or else for the current one."""
+    translation = entry.translate(function, arguments, cl.device(), options, rank)
+    if options.default_float == np.float64 and "fp64" not in translation.device.features:
+        problem = f"default_float=float64 needs fp64, which {translation.device.name} lacks"
+        raise Refusal(problem, "Leave the option out.", translation.position)
+    return translation
+
+
+@stage
+def lower(translation: Translation) -> Lowered:
+    """Run the passes, which use the translation's IR up, and check the result against the device."""
+    device = translation.device
+    kernel = _passes.lower(translation.kernel, device)
+    verify(kernel)
+    declared = dict.fromkeys(Space, 0)
+    for memory in walk.uses(kernel.body).memories:
+        declared[memory.space] += (memory.length or 0) * memory.element.size
+    passed = sum(one.type.size if isinstance(one, Parameter) else 8 for one in walk.signature(kernel))
+    for what, size, limit, remedy in (
+        ("local arrays", declared[Space.LOCAL], device.local_memory_size, "Use smaller tiles."),
+        (
+            "own arrays",
+            declared[Space.PRIVATE],
+            limits.ALL_PRIVATE_BYTES,
+            "Pass a work array as an argument.",
+        ),
+        (
+            "arguments",
+            passed,
+            device.max_parameter_size,
+            "Gather numbers, or arrays of one type, in one array.",
+        ),
+    ):
+        if size > limit:
+            problem = f"the kernel's {what} take {size} bytes, and the limit on {device.name} is {limit}"
+            raise Refusal(problem, remedy, translation.position)
+    return Lowered(translation, kernel, declared[Space.LOCAL], declared[Space.PRIVATE])
+
+
+def check_target(wanted: str | None) -> None:
+    """Refuse an unknown target."""
+    if wanted and wanted not in ("spirv", "opencl-c"):
+        raise ValueError(f'the target must be "spirv" or "opencl-c", not {wanted!r}')
+
+
+def choose_target(device: cl.Device, wanted: str | None) -> str:
+    """The code that a device gets."""
+    check_target(wanted)
+    if wanted == "spirv" and "spirv" not in device.features:
+        raise CompileError(f'{device.name} does not take SPIR-V\nUse the target "opencl-c", or name none.')
+    return wanted or ("spirv" if "spirv" in device.features else "opencl-c")
+
+
+@stage
+def write_spirv(lowered: Lowered) -> bytes:
+    """The SPIR-V module."""
+    return _spirv.write(lowered.kernel, lowered.translation.device)
+
+
+@stage
+def write_opencl_c(lowered: Lowered) -> str:
+    """The OpenCL C source."""
+    return _opencl_c.write(lowered.kernel, lowered.translation.device)
+
+
+def build(lowered: Lowered, code: bytes | str) -> tuple[Launcher, int]:
+    """Have the driver build the code. The number is the size of the largest group."""
+    kernel, device = lowered.kernel, lowered.translation.device
+    try:
+        if isinstance(code, bytes):
+            program = cl.Program(il=code, device=device, options=build_options(kernel, device, "spirv"))
+        else:
+            program = cl.Program(code, device=device, options=build_options(kernel, device, "opencl-c"))
+    except cl.BuildError as error:
+        raise _rejection(kernel, device, code, error.log) from None
+    written = walk.written_buffers(kernel)
+    launcher = Launcher(
+        program,
+        walk.entry_name(kernel),
+        writes=[buffer in written for buffer in kernel.buffers],
+        local_count=len(kernel.local_pointers),
+        scalars="".join(_FORMATS[parameter.type] for parameter in kernel.parameters),
+        reporter=Reporter(lowered.translation.sites, kernel.rank) if kernel.log else None,
+        label=kernel.name,
+    )
+    largest = launcher.max_work_group_size
+    if device.raw.type & _CPU and lowered.private_bytes:
+        largest = min(largest, 1 << (_GROUP_STACK // lowered.private_bytes).bit_length() - 1)
+    return launcher, largest
+
+
+def _rejection(kernel: nodes.Kernel, device: cl.Device, code: bytes | str, log: str) -> cl.BuildError:
+    suffix = ".spv" if isinstance(code, bytes) else ".cl"
+    with tempfile.NamedTemporaryFile(
+        prefix=f"{walk.entry_name(kernel)}-", suffix=suffix, delete=False
+    ) as file:
+        file.write(code if isinstance(code, bytes) else code.encode())
+    return cl.BuildError(
+        f"{device.name} rejected the code generated for {kernel.name}(). That is a fault of cl-compiler or of "
+        f"the driver, not of the kernel. The code is saved in {file.name}. The driver said:\n{log}",
+        log,
+    )

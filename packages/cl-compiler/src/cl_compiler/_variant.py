@@ -1,0 +1,40 @@
+"""One compilation of a kernel: for one device, rank, target and set of argument types."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from cl_compiler import _pipeline
+from cl_compiler._launch.generate import FITS, PROBE, Launch, generate
+from cl_compiler._launch.geometry import Geometry
+
+
+class Variant:
+    """Built code, and the function that launches it if it fits."""
+
+    def __init__(self, lowered: _pipeline.Lowered, count: int, wanted_target: str | None) -> None:
+        translation, kernel = lowered.translation, lowered.kernel
+        self.lowered = lowered
+        self.device = translation.device
+        self.target = _pipeline.choose_target(self.device, wanted_target)
+        code = self.spirv if self.target == "spirv" else self.opencl_c
+        self.launcher, self.largest_group = _pipeline.build(lowered, code)
+        geometry = Geometry(
+            kernel.name, self.device, kernel.rank, translation.cooperative, self.largest_group
+        )
+        self.launch: Launch = generate(translation, kernel, count, self.launcher, geometry)
+
+    def fits(self, arguments: tuple[Any, ...]) -> bool:
+        """Whether the code is right for some flat arguments, and for what the kernel captures now."""
+        return self.launch(arguments, PROBE, None, None) == FITS
+
+    @functools.cached_property
+    def spirv(self) -> bytes:
+        """The SPIR-V module."""
+        return _pipeline.write_spirv(self.lowered)
+
+    @functools.cached_property
+    def opencl_c(self) -> str:
+        """The OpenCL C source."""
+        return _pipeline.write_opencl_c(self.lowered)

@@ -1,0 +1,6 @@
+"""Random numbers inside kernels. Each work-item has a stream of its own, which is fresh at each launch."""
+
+from cl_compiler._collective.philox import philox
+from cl_compiler._collective.streams import integers, normal, seed, uniform
+
+__all__ = ["integers", "normal", "philox", "seed", "uniform"]
