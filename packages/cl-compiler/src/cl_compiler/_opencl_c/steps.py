@@ -231,6 +231,9 @@ class Steps:
 
     def sub_group(self, step: nodes.SubGroup) -> None:
         """Write a SubGroup."""
+        if step.result is not None and step.operands and isinstance(step.operands[0], Constant):
+            self.defer(step.result, self.take(step.operands[0]))  # A shuffle or vote of one constant.
+            return
         arguments = ", ".join([self.take(operand).text for operand in step.operands])
         function = self.support.sub_group(step.op)
         self.effect(step.result, f"{function}({FENCES if step.op is SubGroupOp.BARRIER else arguments})")

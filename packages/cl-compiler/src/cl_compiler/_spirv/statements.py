@@ -7,7 +7,7 @@ from typing import Any
 
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.operations import AtomicOp, Geometry, SubGroupOp
-from cl_compiler._ir.types import Label, Memory, Operand, Parameter, Space, Type, Variable
+from cl_compiler._ir.types import Constant, Label, Memory, Operand, Parameter, Space, Type, Variable
 from cl_compiler._spirv import spec
 from cl_compiler._spirv.arithmetic import Arithmetic
 from cl_compiler._spirv.module import Module
@@ -162,6 +162,8 @@ class Statements(Arithmetic):
         operands = [self.id(operand) for operand in step.operands]
         if step.op in _SUB_GROUP_QUERIES:
             result = self.make(Opcode.LOAD, type, module.input(_SUB_GROUP_QUERIES[step.op], type))
+        elif isinstance(step.operands[0], Constant):
+            result = operands[0]  # A shuffle or vote of one constant.
         elif step.op is not SubGroupOp.SHUFFLE:
             module.capabilities.add(Capability.GROUPS)
             opcode = Opcode.GROUP_ALL if step.op is SubGroupOp.ALL else Opcode.GROUP_ANY
