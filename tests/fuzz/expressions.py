@@ -244,7 +244,8 @@ class Expressions:
         """An index for an axis whose length has the given text."""
         if self.chance(0.6) and not extent.isdigit():
             if self.chance(0.15):
-                return f"{extent} - {self.pick([0, 2]) if self.chance(self.sloppiness) else 1} - {self.pick(scope.counters)}"
+                last = self.pick([0, 2]) if self.chance(self.sloppiness) else 1
+                return f"{extent} - {last} - {self.pick(scope.counters)}"
             return self.affine(scope) if self.chance(0.9) else str(self.random.randint(-2, 2))
         found = self.any(scope, depth)
         if self.chance(self.risk):
