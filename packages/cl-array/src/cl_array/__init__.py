@@ -30,6 +30,7 @@ from cl_array import _interchange as _interchange
 from cl_array import _printing as _printing
 from cl_array import _transfer as _transfer
 from cl_array import _views as _views
+from cl_array import random
 from cl_array._algorithms.compaction import argwhere, flatnonzero, nonzero
 from cl_array._algorithms.correlation import convolve, corrcoef, correlate, cov
 from cl_array._algorithms.cumulative import (
@@ -537,6 +538,7 @@ __all__ = [
     "quantile",
     "rad2deg",
     "radians",
+    "random",
     "ravel",
     "ravel_multi_index",
     "real",

@@ -9,7 +9,7 @@ import numpy as np
 import cl_array as xp
 from cl_array._algorithms.launching import GROUP, check_numbers, cpu_chunk, pieces
 from cl_array._algorithms.scanning import scanned
-from cl_array._arguments import ArrayLike, as_array
+from cl_array._arguments import ArrayLike, Shape, as_array
 from cl_array._array import CLArray
 from cl_array._creation import allocate
 from cl_array._dtypes import BOOL, INT64
@@ -115,17 +115,20 @@ def flatnonzero(a: ArrayLike) -> CLArray:
     return pack(array.astype(BOOL, copy=False))
 
 
+def unravelled(flat: CLArray, shape: Shape) -> list[CLArray]:
+    """The index along each axis of some flat positions in C order."""
+    parts = [flat.astype(INT64, copy=False)]
+    for extent in reversed(shape[1:]):
+        parts[:1] = [parts[0] // extent, parts[0] % extent]
+    return parts
+
+
 def nonzero(a: ArrayLike) -> tuple[CLArray, ...]:
     """The indices of the non-zero elements, in C order: one array for each axis."""
     array = as_array(a)
     if not array.ndim:
         raise ValueError("calling nonzero on a 0-d array is not allowed; reshape it to one dimension first")
-    rest = flatnonzero(array)
-    indices = []
-    for extent in reversed(array.shape[1:]):
-        indices.append(rest % extent)
-        rest = rest // extent
-    return (rest, *reversed(indices))
+    return tuple(unravelled(flatnonzero(array), array.shape))
 
 
 def argwhere(a: ArrayLike) -> CLArray:

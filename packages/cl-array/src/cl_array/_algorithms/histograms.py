@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -23,6 +24,7 @@ from cl_array._language import clc, is_cpu, kernel
 _Bin = Callable[..., Any]
 """A device function from a position and some arguments to a bin. One more than the last means none."""
 
+_RULES = ("auto", "fd", "rice", "scott", "sqrt", "sturges")
 _LOCAL_BYTES = 16 * 1024
 _LONGEST_CHUNK = 1 << 30
 _UINT32 = np.dtype(np.uint32)
@@ -144,6 +146,33 @@ def _even_edges(values: CLArray, bins: int, limits: Any) -> Any:
     return edges.astype(fitted(edges.dtype, values.device))
 
 
+def _bin_width(values: CLArray, rule: str) -> float:
+    count = values.size
+    if rule == "auto":
+        quartiles, root, sturges = (_bin_width(values, each) for each in ("fd", "sqrt", "sturges"))
+        return min(max(quartiles, root / 2), sturges)
+    if rule == "fd":
+        lower, upper = xp.percentile(values, [25, 75]).tolist()
+        return float(2 * (upper - lower) * count ** (-1 / 3))
+    if rule == "scott":
+        return math.cbrt(24 * math.sqrt(math.pi) / count) * float(xp.std(values))
+    bins = {"sqrt": math.sqrt(count), "sturges": math.log2(count) + 1, "rice": 2 * count ** (1 / 3)}[rule]
+    return float(xp.max(values).item() - xp.min(values).item()) / float(bins)
+
+
+def _estimated_bins(values: CLArray, rule: str, limits: Any) -> int:
+    """The number of equal bins that one of NumPy's rules gives."""
+    if rule not in _RULES:
+        raise ValueError(f"{rule!r} is not a valid estimator for `bins`; use one of {', '.join(_RULES)}")
+    first, last = _even_edges(values, 1, limits).tolist()
+    if limits is not None:
+        values = values[(values >= first) & (values <= last)]
+    width = _bin_width(values, rule) if values.size else 0
+    if not width:
+        return 1
+    return math.ceil((last - first) / (width if values.dtype.kind == "f" else max(width, 1)))
+
+
 def _weights_dtype(weights: CLArray) -> DType:
     """Sums are made in a wider dtype, as NumPy's are."""
     if weights.dtype.kind in "fc":
@@ -158,9 +187,7 @@ def histogram(
     density: bool | None = None,
     weights: ArrayLike | None = None,
 ) -> tuple[CLArray, CLArray]:
-    """The count in each bin, and the edges. `bins` is a number of equal bins, or rising edges."""
-    if isinstance(bins, str):
-        raise TypeError(f"histogram takes a number of bins or their edges; it has no estimator {bins!r}")
+    """The count in each bin, and the edges. `bins` is a number of equal bins, a rule for that, or edges."""
     values, *amounts = as_arrays(a) if weights is None else as_arrays(a, weights)
     check_numbers("histogram", values, *amounts)
     if values.dtype.kind == "c":
@@ -171,6 +198,10 @@ def histogram(
         values = values.astype(np.uint8)
     summed = amounts[0].astype(_weights_dtype(amounts[0]), copy=False) if amounts else None
 
+    if isinstance(bins, str):
+        if amounts:
+            raise TypeError("the number of bins cannot be estimated for weighted data")
+        bins = _estimated_bins(values, bins, range)
     bin_of: _Bin
     if np.ndim(bins) == 0:
         host_edges = _even_edges(values, operator.index(bins), range)

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any
 
 import numpy as np
 
 import cl_array as xp
+from cl_array._algorithms.compaction import unravelled
 from cl_array._algorithms.indexing import as_values, gather, update
 from cl_array._algorithms.selection import Selection, checked_indices, out_of_bounds, slices_at
-from cl_array._arguments import ArrayLike, Shape, as_array, as_arrays, as_axis, common_device
+from cl_array._arguments import (
+    ArrayLike,
+    Shape,
+    ShapeLike,
+    as_array,
+    as_arrays,
+    as_axis,
+    as_shape,
+    common_device,
+)
 from cl_array._array import CLArray
 from cl_array._assignment import deliver
 from cl_array._creation import allocate
@@ -91,6 +102,39 @@ def _check_target(name: str, a: object) -> None:
         raise TypeError(f"{name} changes a CLArray in place, not a {type(a).__name__}")
 
 
+def _is_fortran(order: str) -> bool:
+    if order not in ("C", "F"):
+        raise ValueError(f"order must be 'C' or 'F', not {order!r}")
+    return order == "F"
+
+
+def _check_within(indices: CLArray, extent: int) -> None:
+    strays = (indices < 0) | (indices >= extent)
+    if xp.any(strays):
+        raise ValueError(f"index {int(indices[strays][0])} is out of bounds for size {extent}")
+
+
+def unravel_index(indices: ArrayLike, shape: ShapeLike, order: str = "C") -> tuple[CLArray, ...]:
+    """The index along each axis of a shape, for some flat positions."""
+    flat, extents = as_array(_as_integers("indices", indices)), as_shape(shape)
+    _check_within(flat, math.prod(extents))
+    step = -1 if _is_fortran(order) else 1
+    return tuple(unravelled(flat.copy(), extents[::step])[::step]) if extents else ()
+
+
+def ravel_multi_index(multi_index: Any, dims: ShapeLike, mode: str = "raise", order: str = "C") -> CLArray:
+    """The flat positions in a shape, for an array of indices along each axis."""
+    extents, parts = as_shape(dims), as_arrays(*(_as_integers("indices", part) for part in multi_index))
+    if len(parts) != len(extents) or math.prod(extents) >= 2**63:
+        raise ValueError(f"{len(parts)} arrays of indices cannot give flat positions in the shape {extents}")
+    flat = xp.zeros((), INT64, device=common_device(parts))
+    for part, extent in list(zip(parts, extents, strict=True))[:: -1 if _is_fortran(order) else 1]:
+        if mode == "raise" or not extent:
+            _check_within(part, extent)
+        flat = flat * extent + _in_mode(part, extent, mode).astype(INT64, copy=False)
+    return flat
+
+
 def put(a: CLArray, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     """Set the elements at some flat indices to values, which are repeated if they are too few."""
     _check_target("put", a)
@@ -103,11 +147,7 @@ def put(a: CLArray, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
         values = xp.tile(values, -(-indices.size // values.size))[: indices.size]
     view = a.__cl_view__()
     axes = list(zip(view.shape, view.strides, strict=True)) or [(1, 0)]
-    parts = [indices]
-    for extent, _ in reversed(axes[1:]):
-        rest = parts[0].astype(INT64, copy=False)
-        parts[:1] = [rest // extent, rest % extent]
-    update(Selection(view, (), axes, (), parts, indices.shape, False), values)
+    update(Selection(view, (), axes, (), unravelled(indices, a.shape), indices.shape, False), values)
 
 
 def put_along_axis(arr: CLArray, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:

@@ -1,0 +1,277 @@
+"""Random arrays, drawn on the device. A seed gives the same numbers on every device, but not NumPy's."""
+
+from __future__ import annotations
+
+import math
+import operator
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import cl_array as xp
+import cl_core as cl
+from cl_array._algorithms import sampling
+from cl_array._arguments import ArrayLike, Shape, ShapeLike, as_axis, as_shape, common_device
+from cl_array._array import CLArray
+from cl_array._assignment import deliver
+from cl_array._dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, checked_dtype
+from cl_core.extend import Selector
+
+__all__ = ["Generator", "default_rng"]
+
+_PICKLE_FORMAT = 1
+# Held only to count a draw, so one serves every generator.
+_counting = threading.Lock()
+
+
+def _float_dtype(dtype: DTypeLike | None, device: cl.Device) -> DType:
+    chosen = checked_dtype(dtype, device)
+    if chosen not in (FLOAT32, FLOAT64):
+        raise TypeError(f"random floats are float32 or float64, not {chosen}")
+    return chosen
+
+
+def _shape(size: ShapeLike | None, *parameters: Any) -> Shape:
+    """The shape of a result, to which the parameters must broadcast."""
+    own = xp.broadcast_shapes(*map(np.shape, parameters))
+    shape = own if size is None else as_shape(size)
+    if xp.broadcast_shapes(own, shape) != shape:
+        raise ValueError(f"parameters of shape {own} do not broadcast to the size {shape}")
+    return shape
+
+
+def _real(value: ArrayLike, dtype: DType, device: cl.Device) -> Any:
+    """A parameter as a Python float, or as an array of the dtype that is drawn."""
+    if not isinstance(value, CLArray) and np.ndim(value) == 0:
+        return float(value)
+    if (value.dtype if isinstance(value, CLArray) else np.asarray(value).dtype).kind == "c":
+        raise TypeError("the parameters of a distribution must be real, not complex")
+    return xp.asarray(value, dtype, device=device)
+
+
+def _integer(value: ArrayLike, device: cl.Device) -> Any:
+    """A bound as a Python int, or as an array of integers."""
+    if not isinstance(value, CLArray) and np.ndim(value) == 0:
+        return int(value)
+    array = xp.asarray(value, device=device)
+    return array if array.dtype.kind in "iu" else array.astype(INT64)
+
+
+def _wrapped(value: Any) -> Any:
+    return value.astype(UINT64) if isinstance(value, CLArray) else np.uint64(value % 2**64)
+
+
+def _refuse(condition: Any, problem: str) -> None:
+    """Raise a ValueError if a condition holds anywhere. For an array, this waits."""
+    if condition.any() if isinstance(condition, CLArray) else condition:
+        raise ValueError(problem)
+
+
+class Generator:
+    """A stream of random arrays, with the methods of NumPy's generator. Make one with `default_rng`.
+
+    Where NumPy gives one number, this gives a 0-d array.
+    """
+
+    def __init__(self, seed: Any = None, *, device: Selector | None = None) -> None:
+        if isinstance(seed, CLArray):
+            seed = seed.tolist()
+        self._seeds = seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
+        self._key = tuple(self._seeds.generate_state(2, np.uint32))
+        self._draws = 0
+        self._device = None if device is None else cl.device(device)
+
+    def __repr__(self) -> str:
+        return "Generator(Philox4x32-10)"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"format": _PICKLE_FORMAT, "seeds": self._seeds.state, "draws": self._draws}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > _PICKLE_FORMAT:
+            raise ValueError(
+                f"this generator was pickled in the later format {state['format']}; upgrade cl-array"
+            )
+        Generator.__init__(self, np.random.SeedSequence(**state["seeds"]))
+        self._draws = state["draws"]
+
+    def __deepcopy__(self, memo: object) -> Generator:
+        twin = object.__new__(type(self))
+        twin.__setstate__(self.__getstate__())
+        twin._device = self._device
+        return twin
+
+    def __copy__(self) -> Generator:
+        return self.__deepcopy__(None)
+
+    def _next(self) -> sampling.Draw:
+        with _counting:
+            self._draws += 1
+            return sampling.Draw(self._key, self._draws - 1)
+
+    def _place(self, *values: Any) -> cl.Device:
+        """The device of any arrays among some values; else the generator's, or the current one."""
+        if self._device is None or any(isinstance(value, CLArray) for value in values):
+            return common_device(values)
+        return self._device
+
+    def spawn(self, n_children: int) -> list[Generator]:
+        """New generators, independent of this one and of each other."""
+        return [Generator(seed, device=self._device) for seed in self._seeds.spawn(n_children)]
+
+    def _standard(self, sample: Any, size: Any, dtype: DTypeLike | None, out: CLArray | None) -> CLArray:
+        device = self._place(out)
+        if isinstance(out, CLArray):
+            size, dtype = out.shape if size is None else size, out.dtype if dtype is None else dtype
+        shape, chosen = _shape(size), _float_dtype(dtype, device)
+        return deliver(sample(self._next(), shape, chosen, device), out, "no")
+
+    def random(
+        self, size: ShapeLike | None = None, dtype: DTypeLike | None = None, out: CLArray | None = None
+    ) -> CLArray:
+        """Floats that are uniform in [0, 1)."""
+        return self._standard(sampling.uniforms, size, dtype, out)
+
+    def standard_normal(
+        self, size: ShapeLike | None = None, dtype: DTypeLike | None = None, out: CLArray | None = None
+    ) -> CLArray:
+        """Normal floats of mean 0 and standard deviation 1."""
+        return self._standard(sampling.normals, size, dtype, out)
+
+    def _request(self, size: Any, dtype: DTypeLike | None, *parameters: Any) -> tuple[Any, ...]:
+        """The shape, dtype and device of a draw of floats, then its parameters."""
+        device = self._place(*parameters)
+        chosen = _float_dtype(dtype, device)
+        values = [_real(parameter, chosen, device) for parameter in parameters]
+        return (_shape(size, *values), chosen, device), *values
+
+    def uniform(
+        self,
+        low: ArrayLike = 0.0,
+        high: ArrayLike = 1.0,
+        size: ShapeLike | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> CLArray:
+        """Floats that are uniform from `low` to `high`."""
+        request, low, high = self._request(size, dtype, low, high)
+        span, largest = high - low, float(np.finfo(request[1]).max)
+        if not (xp.all(abs(span) <= largest) if isinstance(span, CLArray) else abs(span) <= largest):
+            raise OverflowError("high - low range exceeds valid bounds")
+        _refuse(span < 0, "high - low < 0")
+        return sampling.uniforms(self._next(), *request) * span + low
+
+    def normal(
+        self,
+        loc: ArrayLike = 0.0,
+        scale: ArrayLike = 1.0,
+        size: ShapeLike | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> CLArray:
+        """Normal floats of mean `loc` and standard deviation `scale`."""
+        request, loc, scale = self._request(size, dtype, loc, scale)
+        _refuse(scale < 0, "scale < 0")
+        return sampling.normals(self._next(), *request) * scale + loc
+
+    def exponential(
+        self, scale: ArrayLike = 1.0, size: ShapeLike | None = None, *, dtype: DTypeLike | None = None
+    ) -> CLArray:
+        """Exponential floats of mean `scale`."""
+        request, scale = self._request(size, dtype, scale)
+        _refuse(scale < 0, "scale < 0")
+        result: CLArray = xp.log1p(-sampling.uniforms(self._next(), *request)) * -scale
+        return result
+
+    def integers(
+        self,
+        low: ArrayLike,
+        high: ArrayLike | None = None,
+        size: ShapeLike | None = None,
+        dtype: DTypeLike = np.int64,
+        endpoint: bool = False,
+    ) -> CLArray:
+        """Integers from `low` to below `high`, or from 0 to below `low`. `endpoint` includes the last."""
+        if high is None:
+            low, high = 0, low
+        device = self._place(low, high)
+        chosen = checked_dtype(dtype, device)
+        if chosen.kind not in "biu":
+            raise TypeError(f"random integers cannot have dtype {chosen}")
+        low, high = _integer(low, device), _integer(high, device)
+        shape = _shape(size, low, high)
+        if math.prod(shape):
+            least, most = (0, 1) if chosen == BOOL else (np.iinfo(chosen).min, np.iinfo(chosen).max)
+            _refuse(low < least, f"low is out of bounds for {chosen}")
+            _refuse(high > most + (not endpoint), f"high is out of bounds for {chosen}")
+            _refuse(low > high if endpoint else low >= high, "low > high" if endpoint else "low >= high")
+        with np.errstate(over="ignore"):
+            last = _wrapped(high) - _wrapped(low) - np.uint64(not endpoint)
+        return sampling.integers(self._next(), shape, chosen, device, _wrapped(low), last)
+
+    def _order(self, count: int, device: cl.Device) -> CLArray:
+        """A random order: that of 64-bit keys, which are all but certain to differ."""
+        return xp.argsort(sampling.keys(self._next(), count, device), stable=False)
+
+    def permutation(self, x: ArrayLike, axis: int = 0) -> CLArray:
+        """The integers below `x` in random order, or the slices of an array along an axis."""
+        device = self._place(x)
+        if isinstance(x, int | np.integer):
+            return self._order(max(operator.index(x), 0), device)
+        array = xp.asarray(x, device=device)
+        axis = as_axis(axis, array.ndim)
+        return xp.take(array, self._order(array.shape[axis], device), axis)
+
+    def shuffle(self, x: CLArray, axis: int = 0) -> None:
+        """Put the slices of an array along an axis in random order, in place."""
+        if not isinstance(x, CLArray):
+            raise TypeError(f"shuffle changes a CLArray in place, not a {type(x).__name__}")
+        x[...] = self.permutation(x, axis)
+
+    def choice(
+        self,
+        a: ArrayLike,
+        size: ShapeLike | None = None,
+        replace: bool = True,
+        p: ArrayLike | None = None,
+        axis: int = 0,
+    ) -> CLArray:
+        """Random slices of an array along an axis, or integers below `a`, with the probabilities `p`."""
+        device, shape = self._place(a, p), _shape(size)
+        array = xp.asarray(a, device=device) if np.ndim(a) else None
+        population = operator.index(a) if array is None else array.shape[as_axis(axis, array.ndim)]
+        count = math.prod(shape)
+        _refuse(count and population <= 0, "a cannot be empty unless no samples are taken")
+        _refuse(not replace and count > population, "cannot take more samples than a has without replacement")
+        if p is not None:
+            picks = self._weighted(_real(p, checked_dtype(None, device), device), population, count, replace)
+        elif replace:
+            last = np.uint64(max(population - 1, 0))
+            picks = sampling.integers(self._next(), shape, INT64, device, np.uint64(0), last)
+        else:
+            picks = self._order(population, device)[:count].copy()
+        return picks.reshape(shape) if array is None else xp.take(array, picks.reshape(shape), axis)
+
+    def _weighted(self, p: Any, population: int, count: int, replace: bool) -> CLArray:
+        _refuse(np.shape(p) != (population,), "p must be 1-d, with a probability for each item of a")
+        _refuse(~(p >= 0), "probabilities must not be negative or NaN")
+        _refuse(abs(p.sum() - 1) > math.sqrt(np.finfo(FLOAT32).eps), "probabilities do not sum to 1")
+        if replace:
+            # A parallel sum may wobble by a rounding error, which must not give an impossible item a share.
+            ends = xp.scan(np.maximum, xp.where(p > 0, xp.cumsum(p), 0))
+            fractions = sampling.uniforms(self._next(), (count,), p.dtype, p.device)
+            return xp.searchsorted(ends, (1 - fractions) * ends[-1])
+        _refuse((p > 0).sum() < count, "fewer non-zero entries in p than size")
+        # Items arrive after exponential times at their own rates, and the first ones are taken.
+        times = -xp.log1p(-sampling.uniforms(self._next(), p.shape, p.dtype, p.device)) / p
+        return xp.argsort(times)[:count].copy()
+
+
+def default_rng(seed: Any = None, *, device: Selector | None = None) -> Generator:
+    """A generator from an integer, a sequence of them or a SeedSequence; from fresh entropy if None.
+
+    It draws on `device`, or without one on the device that is current at each call.
+    """
+    return seed if isinstance(seed, Generator) else Generator(seed, device=device)

@@ -1,0 +1,100 @@
+"""Matrix products and the other sums of products."""
+
+import numpy as np
+import pytest
+
+import cl_array as xp
+import cl_core as cl
+from like_numpy import agree, compare, fail_alike, held, sample
+
+
+def operands(left, right, dtype="f4"):
+    return sample(left, held(dtype), -4, 5), sample(right, held(dtype), -4, 5, seed=1)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((64, 24), (24, 64)),
+        ((65, 17), (17, 130)),
+        ((1500, 33), (33, 1400)),
+        ((20, 5003), (5003, 13)),
+        ((3, 1, 20, 19), (2, 19, 21)),
+        ((6, 20, 19), (19, 21)),
+        ((100, 3), (3, 3)),
+        ((50, 4, 4), (50, 4, 4)),
+        ((30, 100), (100,)),
+        ((100,), (2, 100, 30)),
+        ((1000,), (1000,)),
+        ((0, 3), (3, 2)),
+        ((2, 0), (0, 3)),
+    ],
+)
+def test_matmul_of_any_shape(device, left, right):
+    agree(lambda np, a, b: a @ b, *operands(left, right))
+
+
+def test_matmul_of_views_and_expressions(device):
+    agree(lambda np, a, b: a.T @ (b + 1)[::-1].T, *operands((23, 40), (50, 23)))
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "i8", "f2", "f8", "c8"])
+def test_matmul_of_every_kind_of_dtype(device, dtype):
+    agree(lambda np, a, b: a @ b, *operands((70, 60), (60, 67), dtype))
+
+
+def test_an_infinity_stays_in_its_row_and_column(device):
+    left, right = operands((20, 19), (19, 20))
+    left[3, 4], right[7, 2] = np.inf, np.nan
+    agree(lambda np, a, b: a @ b, left, right)
+
+
+def test_a_thin_product_needs_no_room_for_all_its_terms(device):
+    small = cl.device().restricted(max_allocation_size=1 << 20)
+    left, right = operands((400, 500), (500, 6), "i4")
+    compare(xp.asarray(left, device=small) @ xp.asarray(right, device=small), left @ right)
+
+
+def test_the_output_may_be_an_operand(device):
+    left, right = operands((20, 20), (20, 20))
+    agree(lambda np, a, b: np.matmul(a, b, out=b), left, right)
+    agree(lambda np, a, b: a.__imatmul__(b), left, right)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda np, a, b: np.tensordot(a, b, ([0, 2], [2, 1])),
+        lambda np, a, b: (np.tensordot(a, b[0], 1), np.tensordot(a[0], b[0], 0)),
+        lambda np, a, b: (np.dot(a, b), a.dot(b[0]), np.dot(a[0, 0, 0], b)),
+        lambda np, a, b: np.inner(a, b.mT),
+        lambda np, a, b: np.vecdot(a[0], b[:, None, :, 0]),
+        lambda np, a, b: (np.outer(a, b), np.kron(a[0], b[0])),
+        lambda np, a, b: np.cross(a[..., :3], b[0, :4]),
+        lambda np, a, b: np.trace(a, 1, 1, 2),
+    ],
+)
+def test_the_other_products_follow_numpy(device, call):
+    agree(call, *operands((3, 4, 5), (2, 5, 3)))
+
+
+def test_vdot_and_vecdot_conjugate_the_first(device):
+    agree(lambda np, a, b: (np.vdot(a, b), np.vecdot(a, b, axis=0)), *operands((4, 5), (4, 5), "c8"))
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda np, a: a @ a,
+        lambda np, a: a @ 2,
+        lambda np, a: a[:2] @ a.mT,
+        lambda np, a: np.matmul(a, a.mT, out=a),
+        lambda np, a: np.dot(a, a),
+        lambda np, a: np.vdot(a, a[0]),
+        lambda np, a: np.vecdot(a, a[..., :1]),
+        lambda np, a: np.tensordot(a, a, 1),
+        lambda np, a: np.cross(a, a),
+    ],
+)
+def test_mistakes_raise_numpys_errors(device, mistake):
+    fail_alike(mistake, sample((3, 4, 5)))
