@@ -43,11 +43,13 @@ def definition(function: FunctionType) -> Definition:
 
 
 def find(function: FunctionType) -> Definition:
-    """Take the first text that compiles to the function's code."""
+    """Take the first text that compiles to the function's code, and else rebuild the syntax."""
     code = function.__code__
     if code.co_flags & matching.ASYNC_FLAGS:
         raise Refusal(f"a kernel cannot use the async function {code.co_name}", "Define it with a plain def.")
     for lines in texts.candidates(function):
         if node := matching.find(function, lines):
             return Definition(node, code.co_filename, lines)
-    raise Refusal(f"the source of {code.co_name} is missing or has changed", "Define it in a file.")
+    from cl_compiler._source import bytecode  # Few programs need it, so the others do not load it.
+
+    return Definition(bytecode.rebuild(code), code.co_filename)
