@@ -9,6 +9,7 @@ import pytest
 
 import cl_compiler as clc
 import cl_core as cl
+from cl_compiler._collective import groups
 
 MODULUS = 10007
 START = (np.int32(3), np.int32(5))
@@ -63,6 +64,16 @@ def test_any_group_size(device, target):
 
 
 def test_items_that_have_returned_are_left_out(device, target):
+    check_absences(70)
+
+
+def test_nvidias_algorithm_on_any_sub_groups(require, monkeypatch):
+    require("subgroups" in cl.device().features, "a driver with sub-groups")
+    monkeypatch.setattr(groups, "_algorithm", lambda device: groups._by_warps)
+    check_absences(70)
+
+
+def check_absences(size):
     @clc.kernel
     def folds(maps, present, out):
         i = clc.global_id()
@@ -70,10 +81,17 @@ def test_items_that_have_returned_are_left_out(device, target):
             return
         fold(maps, out, i)
 
-    size, place = 70, np.arange(70)
+    place = np.arange(size)
     scattered = np.random.default_rng(1).random((2, size)) < [[0.5], [0.1]]
-    patterns = [place < 6, place >= 37, place == 69, place % 2 == 1, place < 0, place // 32 != 1, *scattered]
-    present = np.concatenate(patterns)
+    runs = (
+        place < 6,
+        place > size // 2,
+        place == size - 1,
+        place < 0,
+        place >= 0,
+        place // (size // 2 - 3) != 1,
+    )
+    present = np.concatenate([*runs, place % 2 == 1, *scattered])
     maps = maps_of(present.size)
     out = np.full((len(maps), 3, 2), -1, np.int32)
     folds(maps, present, out, global_size=len(maps), local_size=size)
@@ -162,7 +180,6 @@ def test_the_group_size_must_be_given():
 
     with pytest.raises(ValueError, match="local_size"):
         total(np.zeros(1, np.int32), global_size=10, local_size=4)
-    cl.synchronize()
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from cl_compiler._front.translator import Translator
 
 _CHUNK = 16
+_MOST_WARPS = 32  # NVIDIA's groups have up to 1024 items.
 
 
 def group_reduce(op: Combine, value: Any) -> Any:
@@ -107,7 +108,7 @@ def _is_empty(table: Any, start: int, stop: int) -> bool:
 def _sweep(
     combine: Combine, table: Any, out: Any, start: int, stop: int, first: int, like: Any, mode: str
 ) -> Any:
-    """The total of a range of columns, given the first that is present. A scan leaves its results in `out`."""
+    """The total of a range of columns, given the first that is present. A scan's results go to `out`."""
     running = _get(table, first, like)
     # The bounds leave `first` out, so that a CPU's vector lanes all agree on them.
     for column in range(start + 1, stop):
@@ -160,7 +161,7 @@ def _by_warps(live: bool, combine: Combine, value: Any, mode: str) -> tuple[Any,
     item, count = place_in_group()
     width = sub_group_size()
     chunk, lane, chunks = item // width, item % width, (count + width - 1) // width
-    totals = local_array((_rows(value), width), np.uint32)  # No group has more warps than a warp has lanes.
+    totals = local_array((_rows(value), _MOST_WARPS), np.uint32)
     value, previous, last = scan_lanes(live, combine, value)
     if lane == max(last, 0):
         _put(totals, chunk, value)
