@@ -7,12 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 from cl_compiler._collective.philox import integer_from_bits, normals_from_bits, uniform_from_bits
+from cl_compiler._front.table import alias, has_overload
 from cl_compiler._inference import infer
 from cl_compiler._intrinsics import constant_call, launch_argument, launch_rank, read_only, stop_unless
 from cl_compiler._kernel import Kernel, make_options
 
 __all__ = [
+    "alias",
     "constant_call",
+    "has_overload",
     "infer",
     "integer_from_bits",
     "launch_argument",

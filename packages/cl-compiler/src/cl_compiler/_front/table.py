@@ -45,3 +45,14 @@ def overload(host_function: Callable[..., Any]) -> Callable[[_Function], _Functi
         return function
 
     return register
+
+
+def has_overload(host_function: Callable[..., Any]) -> bool:
+    """Whether a function has a meaning in kernels other than its own code."""
+    return host_function in MEANINGS
+
+
+def alias(host_function: Callable[..., Any], original: Callable[..., Any]) -> None:
+    """Give a function the meaning that another now has in kernels, if that has one."""
+    if original in MEANINGS:
+        MEANINGS[host_function] = MEANINGS[original]
