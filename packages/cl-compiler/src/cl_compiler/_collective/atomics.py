@@ -134,7 +134,7 @@ def _lower(
             f"{name}() cannot put a float into an array of {place.dtype}",
             "Use an array of floats, or convert the value with int().",
         )
-    olds = []
+    olds: list[Operand] = []
     parts = zip(*(_numbers.to_storage(context, value, place.dtype) for value in values), strict=True)
     for number, operands in enumerate(parts):
         type = operands[0].type
