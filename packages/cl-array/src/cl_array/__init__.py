@@ -27,10 +27,10 @@ from cl_array import _assignment as _assignment
 from cl_array import _elementwise as _elementwise
 from cl_array import _indexing as _indexing
 from cl_array import _interchange as _interchange
+from cl_array import _kernel_names, random
 from cl_array import _printing as _printing
 from cl_array import _transfer as _transfer
 from cl_array import _views as _views
-from cl_array import random
 from cl_array._algorithms.compaction import argwhere, flatnonzero, nonzero
 from cl_array._algorithms.correlation import convolve, corrcoef, correlate, cov
 from cl_array._algorithms.cumulative import (
@@ -221,6 +221,7 @@ from cl_array._elementwise.ufuncs import (
     true_divide,
     trunc,
 )
+from cl_array._elementwise.vectorize import vectorize
 from cl_array._inspection import (
     __array_namespace_info__,
     iscomplexobj,
@@ -609,8 +610,11 @@ __all__ = [
     "var",
     "vdot",
     "vecdot",
+    "vectorize",
     "vstack",
     "where",
     "zeros",
     "zeros_like",
 ]
+
+_kernel_names.declare(globals())

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+import sys
+import traceback
 import warnings
 from typing import Any
 
@@ -100,6 +103,8 @@ def _from_host(
 ) -> CLArray:
     place = cl.device(device)
     wanted = None if dtype is None else checked_dtype(dtype, place)
+    if type(data) is not np.ndarray and isinstance(data, np.ndarray) and hasattr(data, "mask"):
+        raise TypeError("a CLArray has no mask; upload the data and the mask of a masked array separately")
     host = host_data(data, wanted, False if copy is False else None)
     if host is None:
         place = common_device(_leaves(data)) if device is None else place
@@ -148,7 +153,9 @@ def check_conversion(source: DType, target: DType) -> None:
     require_compiler()
     if source.kind == "c" and target.kind not in "bc":
         message = "Casting complex values to real discards the imaginary part"
-        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=4)
+        callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+        ours = sum(1 for _ in itertools.takewhile(lambda name: name.startswith("cl_array."), callers))
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=ours + 1)
 
 
 def _convert(array: CLArray, dtype: DType) -> CLArray:

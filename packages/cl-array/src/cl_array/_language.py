@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import cl_core as cl
 
-__all__ = ["HAS_COMPILER", "clc", "is_cpu", "kernel", "require_compiler"]
+__all__ = ["HAS_COMPILER", "clc", "compiler", "is_cpu", "kernel", "require_compiler"]
 
 HAS_COMPILER = importlib.util.find_spec("cl_compiler") is not None
 
 if TYPE_CHECKING or HAS_COMPILER:
     import cl_compiler as clc
+    from cl_compiler import extend as compiler
 else:
-    clc = None
+    clc = compiler = None
 
 
 def require_compiler() -> None:
@@ -30,9 +31,7 @@ def require_compiler() -> None:
 def build_kernel(function: Callable[..., None], **options: Any) -> Callable[..., Any]:
     """The kernel of a function of this library, whose indices are unchecked unless the options say so."""
     require_compiler()
-    from cl_compiler.extend import library_kernel
-
-    built: Callable[..., Any] = library_kernel(**{"boundscheck": False, **options})(function)
+    built: Callable[..., Any] = compiler.library_kernel(**{"boundscheck": False, **options})(function)
     return built
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._language import has_overload
+from cl_array._array import CLArray
+from cl_array._language import compiler
 
 _LIBRARIES = frozenset({"builtins", "math", "cmath", "operator", "numpy", "scipy", "cl_compiler", "cl_array"})
 _CONSTANTS = (int, float, complex, str, bool, types.NoneType)
@@ -17,7 +18,7 @@ _MAX_DEPTH = 8
 
 
 class _Changeable(Exception):
-    """A function captures something that cannot be frozen, such as an array or an object."""
+    """A function captures something that cannot be frozen, such as an object."""
 
 
 class _Frozen:
@@ -53,17 +54,20 @@ def _is_library(value: Any) -> bool:
     )
 
 
-def _freeze(value: Any, depth: int) -> _Frozen:
+def _freeze(value: Any, depth: int, arrays: list[Any]) -> _Frozen:
     if type(value) in _CONSTANTS:
         return _Frozen(value, (type(value), repr(value)))
     if isinstance(value, np.number | np.bool_):
         return _Frozen(value, (type(value), value.tobytes()))
+    if isinstance(value, CLArray | np.ndarray):
+        arrays.append(value)
+        return _Frozen(None, (CLArray, value.dtype, value.ndim))
     if _is_library(value):
         return _Frozen(value, value)
     if depth < _MAX_DEPTH and type(value) is tuple:
-        parts = [_freeze(part, depth + 1) for part in value]
+        parts = [_freeze(part, depth + 1, arrays) for part in value]
         return _Frozen(tuple(part.value for part in parts), tuple(parts))
-    if depth >= _MAX_DEPTH or type(value) is not types.FunctionType or has_overload(value):
+    if depth >= _MAX_DEPTH or type(value) is not types.FunctionType or compiler.has_overload(value):
         raise _Changeable
     space, code = value.__globals__, value.__code__
     names = (*(name for name in _global_names(code) if name in space), "__name__")
@@ -73,7 +77,7 @@ def _freeze(value: Any, depth: int) -> _Frozen:
         raise _Changeable from None
     options = tuple((value.__kwdefaults__ or {}).items())
     captured = (tuple(map(space.get, names)), cells, value.__defaults__, options)
-    parts = [_freeze(part, depth) for part in captured]
+    parts = [_freeze(part, depth, arrays) for part in captured]
     clone = _clone(code, code.co_filename, names, *parts)
     return _Frozen(clone, clone)
 
@@ -88,9 +92,13 @@ def _clone(code: types.CodeType, file: str, names: tuple[str, ...], *captured: _
     return clone
 
 
-def frozen(function: Any) -> Any:
-    """A function that will always do what this one does now, or None. Equal requests give the same one."""
+def snapshot(function: Any) -> tuple[Any, bool]:
+    """A likeness of a function, or None, and whether calling that will always do what the function does now.
+
+    Functions that differ only in the contents of the arrays that they capture have the same likeness.
+    """
+    arrays: list[Any] = []
     try:
-        return _freeze(function, 0).value
+        return _freeze(function, 0, arrays).value, not arrays
     except _Changeable:
-        return None
+        return None, False

@@ -25,8 +25,6 @@ class Operation:
     dtype: np.dtype[Any]
     cost: float
     """The time for one element, as the number of bytes that memory would move meanwhile."""
-    checked: bool = False
-    """Whether it may index arrays of its own, which needs bounds checks."""
 
 
 def _same(value: Any) -> Any:

@@ -35,7 +35,7 @@ def plain_kernel(program: Program) -> Callable[..., Any]:
         position = locate(arguments, (*[clc.global_id(axis) for axis in axes],))
         write(arguments, position, evaluate(arguments, position))
 
-    return build_kernel(elementwise, boundscheck=program.checked)
+    return build_kernel(elementwise)
 
 
 @functools.lru_cache(1024)
@@ -65,7 +65,7 @@ def batch_kernel(program: Program, along: int, count: int, spacing: int) -> Call
                 position = place(arguments, first + number * spacing)
                 write(arguments, position, evaluate(arguments, position))
 
-    return build_kernel(elementwise, boundscheck=program.checked)
+    return build_kernel(elementwise)
 
 
 @functools.lru_cache(1024)
@@ -93,4 +93,4 @@ def transposing_kernel(program: Program) -> Callable[..., Any]:
                 position = locate(arguments, (slab, top + slow + offset, left + fast))
                 write(arguments, position, (tile[fast, slow + offset],))
 
-    return build_kernel(elementwise, boundscheck=program.checked)
+    return build_kernel(elementwise)

@@ -23,11 +23,6 @@ class Program(NamedTuple):
     ranks: _Ints
     """How many axes of the iteration each index of the kernel stands for."""
 
-    @property
-    def checked(self) -> bool:
-        """Whether a step may index arrays of its own."""
-        return any(step and step[0].checked for step in self.steps)
-
 
 def cost_of(steps: Sequence[Any]) -> float:
     """The arithmetic of one element, in the unit of `Operation.cost`."""

@@ -11,9 +11,9 @@ import numpy as np
 import cl_array as xp
 import cl_core as cl
 from cl_array._fusion import schedule
+from cl_array._fusion.arrangement import arrange, axes_of, bind, collapse, geometry_of
 from cl_array._fusion.graph import Node, gather, weigh
 from cl_array._fusion.program import Program, reader, trace
-from cl_array._fusion.arrangement import arrange, axes_of, bind, collapse, geometry_of
 from cl_array._fusion.reuse import worth_storing
 from cl_array._language import clc, kernel
 from cl_array._layout import new_view, restrided

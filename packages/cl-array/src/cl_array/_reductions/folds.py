@@ -249,5 +249,5 @@ def reduce(
             raise ValueError("a reduction over no elements needs `initial`")
         return _constant(a, axes, keepdims, 0 if first is None else first, dtype)
     a = a.astype(dtype, copy=False)
-    result = run(a._node, axes, reducers.ordered(op, dtype), keepdims)
+    result = run(a._node, axes, reducers.ordered(dtype), keepdims, (op,))
     return result if first is None else combine(first, result).astype(dtype, copy=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -72,10 +73,13 @@ def column_kernel(stage: Stage) -> Callable[..., Any]:
             first += rounds * batch
         for row in range(first, stop):
             new = take(arguments, (slab, row, column), row)
-            state = new if is_ordered and row == first else merge(state, new)
+            if is_ordered:
+                state = new if row == first else merge(state, new, *extras)
+            else:
+                state = merge(state, new)
         put(outputs, (number * clc.global_size(1) + slab) * clc.global_size(2) + column, state, extras)
 
-    return build_kernel(reduction, boundscheck=is_ordered or stage.program.checked)
+    return build_kernel(reduction)
 
 
 @functools.lru_cache(2048)
@@ -92,7 +96,7 @@ def line_kernel(stage: Stage, lines: int, lanes: int, width: int) -> Callable[..
     counts = [lanes]
     while counts[-1] > width:
         counts.append(max(counts[-1] // _FAN_IN, width) if counts[-1] > 2 * _FAN_IN * width else width)
-    meetings = tuple((after, before // after) for before, after in zip(counts, counts[1:], strict=False))
+    meetings = tuple((after, before // after) for before, after in itertools.pairwise(counts))
 
     def reduction(length: int, chunk: int, count: int, outputs: Any, extras: Any, *arguments: Any) -> None:
         number, lane = clc.global_id(0), clc.local_id(2)
@@ -130,4 +134,4 @@ def line_kernel(stage: Stage, lines: int, lanes: int, width: int) -> Callable[..
         if lane < width and clc.global_id(1) < count:
             put(outputs, (line * clc.global_size(0) + number) * width + lane, state, extras)
 
-    return build_kernel(reduction, boundscheck=stage.program.checked)
+    return build_kernel(reduction)

@@ -178,7 +178,7 @@ def _flat(size: int, dtype: DType, device: cl.Device) -> View:
 
 
 def run(node: Node, over: _Ints, reducer: Reducer, keepdims: bool, extras: Sequence[Any] = ()) -> CLArray:
-    """Reduce a value that is not empty over some axes. `extras` go to the reducer's `finish`."""
+    """Reduce a value that is not empty over some axes. `extras` are the reducer's further arguments."""
     steps, results, items = trace_for_reading((node,))
     device = node.device
     passes, strides = _plan(steps, results, geometry_of(items), node.shape, over, reducer, device)
@@ -186,7 +186,7 @@ def run(node: Node, over: _Ints, reducer: Reducer, keepdims: bool, extras: Seque
         arguments = bind(items, arrangement)
         if left > 1:
             outputs = tuple([_flat(outer * left * inner, part.dtype, device) for part in reducer.start])
-            kernel(*extents, outputs, (), *arguments, global_size=global_size, local_size=local_size)
+            kernel(*extents, outputs, extras, *arguments, global_size=global_size, local_size=local_size)
             items = [stored(output) for output in outputs]
         else:
             flat = _flat(outer * inner, reducer.dtype, device)

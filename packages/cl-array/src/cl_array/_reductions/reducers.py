@@ -34,7 +34,7 @@ def _alone(value: Any, position: int) -> Any:
     return (value,)
 
 
-def _first(state: Any) -> Any:
+def _first(state: Any, *unused: Any) -> Any:
     return state[0]
 
 
@@ -108,12 +108,12 @@ def folding(ufunc: np.ufunc, dtype: DType) -> Reducer:
     return Reducer((neutral(ufunc, carried),), lift, merge, _first, dtype)
 
 
-@functools.lru_cache(256)
-def ordered(op: Callable[[Any, Any], Any], dtype: DType) -> Reducer:
-    """The reduction by any associative function."""
+@functools.cache
+def ordered(dtype: DType) -> Reducer:
+    """The reduction by any associative function, which is its one further argument."""
     number = dtype.type
 
-    def merge(left: Any, right: Any) -> Any:
+    def merge(left: Any, right: Any, op: Callable[[Any, Any], Any]) -> Any:
         return (number(op(left[0], right[0])),)
 
     return Reducer((number(0),), _alone, merge, _first, dtype, ordered=True)
