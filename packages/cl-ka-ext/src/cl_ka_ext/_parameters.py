@@ -1,0 +1,92 @@
+"""A kernel's parameters, and what their annotations ask for."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import types
+import typing
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+_T = TypeVar("_T")
+
+ReadOnly: TypeAlias = Annotated[_T, "ReadOnly"]
+"""As the annotation of an array parameter: the kernel cannot write to it."""
+
+Const: TypeAlias = Annotated[_T, "Const"]
+"""As a parameter's annotation: its value is fixed at compile time, and each new value compiles anew."""
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    """A positional parameter of a kernel. `variadic` is true for `*args`."""
+
+    name: str
+    constant: bool = False
+    read_only: bool = False
+    variadic: bool = False
+
+
+def check_function(function: object) -> types.FunctionType:
+    """Refuse whatever is not a plain Python function."""
+    if not isinstance(function, types.FunctionType):
+        kind = f"{type(function).__module__}.{type(function).__qualname__}".removeprefix("builtins.")
+        hint = "; its `__wrapped__` is one" if hasattr(function, "__wrapped__") else ""
+        raise TypeError(f"a kernel must be a plain Python function, not a {kind}{hint}")
+    return function
+
+
+def _marks(annotation: Any, namespace: dict[str, Any]) -> Sequence[Any]:
+    if isinstance(annotation, str):
+        try:
+            return _marks(eval(annotation, namespace), namespace)
+        except Exception:  # Postponed annotations may name what only a type checker or a caller can see.
+            return re.findall(r"\w+", annotation)
+    if typing.get_origin(annotation) is Annotated:
+        return [
+            mark
+            for part in annotation.__metadata__
+            for mark in ([part] if type(part) is str else _marks(part, namespace))
+        ]
+    # cl_compiler's Const is a class, which this module cannot import.
+    return (
+        [annotation.__name__]
+        if isinstance(annotation, type) and annotation.__module__.startswith("cl_compiler")
+        else []
+    )
+
+
+def parameters_of(function: types.FunctionType) -> tuple[Parameter, ...]:
+    """The parameters that a launch fills."""
+    code = function.__code__
+    names = list(code.co_varnames[: code.co_argcount])
+    if code.co_flags & inspect.CO_VARARGS:
+        names.append(code.co_varnames[code.co_argcount + code.co_kwonlyargcount])
+    marks = [_marks(function.__annotations__.get(name), function.__globals__) for name in names]
+    return tuple(
+        Parameter(name, "Const" in found, "ReadOnly" in found, place == code.co_argcount)
+        for place, (name, found) in enumerate(zip(names, marks, strict=True))
+    )
+
+
+def check_count(function: types.FunctionType, arguments: Sequence[Any]) -> None:
+    """Refuse too many or too few arguments."""
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*arguments)
+    except TypeError as mismatch:
+        names = ", ".join("*" * one.variadic + one.name for one in parameters_of(function))
+        raise TypeError(
+            f"{function.__name__}({names}) is given {len(arguments)} arguments: {mismatch}"
+        ) from None
+
+
+def name_arguments(function: types.FunctionType, arguments: Sequence[Any]) -> list[tuple[str, Parameter]]:
+    """What the user calls each argument, and the parameter that it goes to."""
+    check_count(function, arguments)
+    listed = parameters_of(function)
+    named = [(one.name, one) for one in listed if not one.variadic][: len(arguments)]
+    return named + [
+        (f"{listed[-1].name}[{place}]", listed[-1]) for place in range(len(arguments) - len(named))
+    ]

@@ -1,0 +1,174 @@
+"""Kernels of the old interface: the decorator, static sizes, and launches."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any, overload
+
+from numpy.typing import DTypeLike
+
+from .._parameters import check_count, check_function
+from .._sizes import MOST_ITEMS, MOST_PLANS, Size, Sizes, as_sizes, count_groups, fit_group
+from ._backend import Backend
+
+
+class Kernel:
+    """What `@ka.kernel` makes. `kernel(backend, workgroup_size, ndrange)` fixes static sizes, if any."""
+
+    __module__ = "cl_ka_ext.ka"
+
+    def __init__(
+        self, function: Callable[..., None], unsafe_indices: bool, options: Mapping[str, Any]
+    ) -> None:
+        functools.update_wrapper(self, function)
+        self.function: FunctionType = check_function(function)
+        self.unsafe_indices = unsafe_indices
+        self.options = options
+        self._plans: dict[Hashable, Any] = {}
+
+    def __call__(
+        self, backend: Backend, workgroup_size: Size | None = None, ndrange: Size | None = None
+    ) -> BoundKernel:
+        """The kernel on a back end. Sizes given here are compile-time constants."""
+        if not isinstance(backend, Backend):
+            kind = f"{type(backend).__module__}.{type(backend).__qualname__}".removeprefix("builtins.")
+            raise TypeError(
+                f"{self.function.__name__}() takes a ka back end, not a {kind}. "
+                f"Launch it as {self.function.__name__}(backend)(arguments, ndrange=...)."
+            )
+        return BoundKernel(
+            self,
+            backend,
+            None if workgroup_size is None else as_sizes(workgroup_size, "workgroup_size"),
+            None if ndrange is None else as_sizes(ndrange, "ndrange"),
+        )
+
+    def __reduce__(self) -> str:
+        return self.function.__qualname__
+
+    def __repr__(self) -> str:
+        return f"<ka.Kernel {self.function.__name__}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """A checked launch of at least one work-item. A `workgroup_size` has the rank of the `ndrange`."""
+
+    __module__ = "cl_ka_ext.ka"
+
+    kernel: Kernel
+    ndrange: Sizes
+    workgroup_size: Sizes | None
+    """None leaves the choice to the back end."""
+    static_ndrange: bool
+    static_workgroup_size: bool
+
+
+class BoundKernel:
+    """A `kernel` with its `backend` and its static sizes. Call it to launch it."""
+
+    __module__ = "cl_ka_ext.ka"
+    __slots__ = ("backend", "kernel", "ndrange", "workgroup_size")
+
+    def __init__(
+        self, kernel: Kernel, backend: Backend, workgroup_size: Sizes | None, ndrange: Sizes | None
+    ) -> None:
+        self.kernel = kernel
+        self.backend = backend
+        self.workgroup_size = workgroup_size
+        self.ndrange = ndrange
+
+    def __call__(
+        self, *arguments: Any, ndrange: Size | None = None, workgroup_size: Size | None = None
+    ) -> None:
+        """Start the kernel once for each index of the ndrange."""
+        backend = self.backend
+        items = None if ndrange is None else as_sizes(ndrange, "ndrange")
+        group = None if workgroup_size is None else as_sizes(workgroup_size, "workgroup_size")
+        key = (type(backend), backend.activate(), items, group, self.ndrange, self.workgroup_size)
+        plans = self.kernel._plans
+        plan = plans.get(key)
+        if plan is None:
+            check_count(self.kernel.function, arguments)
+            launch = self._check(items, group)
+            if launch is None:
+                return
+            if len(plans) >= MOST_PLANS:
+                plans.clear()
+            plan = plans[key] = backend.plan(launch, arguments)
+        try:
+            backend.enqueue(plan, arguments)
+        except TypeError:
+            check_count(self.kernel.function, arguments)  # A back end's own count includes hidden arguments.
+            raise
+
+    def _check(self, items: Sizes | None, group: Sizes | None) -> Launch | None:
+        """The launch that static and dynamic sizes make together, or None if it has no item."""
+        if items is None:
+            items = self.ndrange
+        elif self.ndrange not in (None, items):
+            raise ValueError(f"ndrange {items} contradicts the static ndrange {self.ndrange}")
+        if items is None:
+            raise TypeError(
+                f"{self.kernel.function.__name__}() needs an ndrange, at the launch or with the back end"
+            )
+        # One item needs no axis, so a kernel with a static group size can serve 0-d arrays too.
+        groups = [
+            fit_group(each, len(items or each), "ndrange")
+            for each in (self.workgroup_size, group)
+            if each is not None
+        ]
+        if len(set(groups)) > 1:
+            raise ValueError(
+                f"workgroup_size {group} contradicts the static workgroup_size {self.workgroup_size}"
+            )
+        group = groups[0] if groups else None
+        if group is not None and math.prod(group) > (largest := self.backend.max_work_group_size):
+            raise ValueError(
+                f"workgroup_size {group} has {math.prod(group)} work-items, "
+                f"and {self.backend.device()} allows {largest}"
+            )
+        if 0 in items:
+            return None
+        group = group if items else ()
+        if math.prod(items if group is None else (*count_groups(items, group), *group)) > MOST_ITEMS:
+            raise ValueError(f"the number of work-items in {items} overflows a 64-bit integer")
+        return Launch(self.kernel, items, group, self.ndrange is not None, self.workgroup_size is not None)
+
+    def __repr__(self) -> str:
+        return f"<ka.Kernel {self.kernel.function.__name__} on {self.backend!r}>"
+
+
+@overload
+def kernel(function: Callable[..., None], /) -> Kernel: ...
+@overload
+def kernel(
+    *,
+    unsafe_indices: bool = False,
+    boundscheck: bool = True,
+    fma: bool = False,
+    fastmath: bool = False,
+    default_float: DTypeLike | None = None,
+) -> Callable[[Callable[..., None]], Kernel]: ...
+def kernel(
+    function: Callable[..., None] | None = None,
+    /,
+    *,
+    unsafe_indices: bool = False,
+    boundscheck: bool = True,
+    fma: bool = False,
+    fastmath: bool = False,
+    default_float: DTypeLike | None = None,
+) -> Any:
+    """Make a function a kernel whose padding items do nothing, unless `unsafe_indices` lets them run.
+
+    `boundscheck=False` drops array checks. `fma` and `fastmath` allow faster, differently rounded floats,
+    and `default_float` is the precision of Python floats.
+    """
+    options = {"boundscheck": boundscheck, "fma": fma, "fastmath": fastmath, "default_float": default_float}
+    make = functools.partial(Kernel, unsafe_indices=bool(unsafe_indices), options=options)
+    return make if function is None else make(function)

@@ -1,0 +1,110 @@
+"""The base class of ki back ends, and the ways to get one."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Mapping
+from types import FunctionType
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._discovery import Registry
+from .._host import HostBackend
+from .._sizes import Size
+from ._geometry import Geometry, Program, last_axes
+from ._launching import Kernel, launches_of
+
+
+class Backend(HostBackend):
+    """Runs plain functions as kernels. A subclass adds `build` and `enqueue` to the host's core."""
+
+    __module__ = "cl_ka_ext.ki"
+
+    options: ClassVar[frozenset[str]] = frozenset({"boundscheck", "fma", "fastmath"})
+    """What `compile` and `launch` take besides sizes. These three are permissions, which may be ignored."""
+
+    @abc.abstractmethod
+    def build(
+        self, function: FunctionType, arguments: tuple[Any, ...], ndim: int | None, options: Mapping[str, Any]
+    ) -> Program:
+        """Compile for the active device and a launch of `ndim` axes; for None, the fewest that will do."""
+
+    @abc.abstractmethod
+    def enqueue(self, program: Program, arguments: tuple[Any, ...], geometry: Geometry) -> None:
+        """Run every work-item, after this thread's earlier work. The arguments' types may be new ones."""
+
+    def compile(self, function: Callable[..., None], /, *arguments: Any, **options: Any) -> Kernel:
+        """A kernel to launch again and to query, for the device that work goes to now."""
+        launches = launches_of(function, self, self.activate(), options)
+        return Kernel(self, launches, launches.build(self, arguments, None))
+
+    def launch(
+        self,
+        function: Callable[..., None],
+        /,
+        *arguments: Any,
+        ndrange: Size | None = None,
+        num_groups: Size | None = None,
+        workgroup_size: Size | None = None,
+        max_work_group_size: int | None = None,
+        **options: Any,
+    ) -> None:
+        """Start `function(*arguments)` once for each work-item.
+
+        An `ndrange` is rounded up to whole groups, and the extra items run too. Without `workgroup_size` it
+        gets groups of at most `max_work_group_size`. Any other size that is not given is one.
+        """
+        launches = launches_of(function, self, self.activate(), options)
+        launches.run(self, arguments, ndrange, num_groups, workgroup_size, max_work_group_size)
+
+    def max_work_group_dims(self, ndim: int = 3) -> tuple[int, ...]:
+        """The longest that a work-group may be on each axis of a launch with `ndim` axes."""
+        return last_axes(self.limits.max_work_group_dims, ndim)
+
+    def max_num_groups(self, ndim: int = 3) -> tuple[int, ...]:
+        """The most work-groups on each axis of a launch with `ndim` axes."""
+        return last_axes(self.limits.max_num_groups, ndim)
+
+    @property
+    def multiprocessor_count(self) -> int:
+        """How many work-groups the device runs side by side, at the least."""
+        return self.limits.multiprocessor_count
+
+    @property
+    def supports_subgroups(self) -> bool:
+        """Whether kernels have sub-groups of one fixed width."""
+        return self.limits.sub_group_size is not None
+
+    @property
+    def sub_group_size(self) -> int | None:
+        """That width, or None."""
+        return self.limits.sub_group_size
+
+    def supports_shuffle(self, dtype: DTypeLike) -> bool:
+        """Whether `shuffle_down` moves numbers of a dtype."""
+        return np.dtype(dtype) in self.limits.shuffle_dtypes
+
+
+_registry = Backend._registry = Registry("ki", Backend)  # type: ignore[type-abstract]
+
+
+def backends() -> list[str]:
+    """The names of the installed back ends. This starts no driver."""
+    return _registry.names()
+
+
+def backend(name: str, /, **options: Any) -> Backend:
+    """The back end of a name, such as "opencl", "cpu" or "simulator"."""
+    return _registry.create(name, options)
+
+
+def get_backend(array: object) -> Backend:
+    """The back end whose array, or view of one, this is. Raises TypeError if there is none."""
+    return _registry.owner(array)
+
+
+def device(array: object) -> Any:
+    """The device that holds an array."""
+    return _registry.owner(array).device(array)
