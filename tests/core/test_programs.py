@@ -107,6 +107,7 @@ def test_a_build_error_shows_each_offending_line(hardware, tmp_path):
         (lambda: cl.Program(STORE, options="-DVALUE -no-such-option"), cl.BuildError, "no-such-option"),
         (lambda: cl.Program(STORE, options="-cl-std=CL9.0"), cl.BuildError, "takes up to"),
         (lambda: cl.Program(STORE, options="-DVALUE").kernel("stroe"), KeyError, "it has store"),
+        (lambda: cl.Program("").kernel("store"), KeyError, "it has none"),
         (lambda: cl.Program.from_file("absent.cl"), FileNotFoundError, "absent.cl"),
         (lambda: cl.Program(binary=b""), cl.BuildError, "binary"),
     ],

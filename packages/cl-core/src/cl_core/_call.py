@@ -6,7 +6,6 @@ hands every other call to `general`. So it decides nothing, and raises nothing o
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,24 +14,28 @@ import numpy as np
 from . import _arguments
 from ._buffer import Buffer
 from ._event import Event
+from ._geometry import Geometry
+from ._launcher import Entry
 from ._signature import Parameter
 from ._view import View, is_contiguous
 
 _TEMPLATE = """
-def bind(launch, general, geometry, driver_chooses, fitting):
-    def call(*args, global_size, local_size=None, global_offset=None, wait_for=None):
-        if len(args) == {count} and global_offset is None:
-            [{names}] = args
-            if {conditions}:
-                if type(global_size) is int and local_size is None and 0 < global_size < driver_chooses:
-                    items = (global_size,)
-                else:
-                    items, local_size = geometry(global_size, local_size)
-                return launch(({allocations}), ({local_bytes}), ({values}), items, local_size, wait_for)
-        return general(args, global_size, local_size, global_offset, wait_for)
-
-    return call
+    def call({names}*more, global_size, local_size=None, global_offset=None, wait_for=None):
+        if more or global_offset is not None or not ({conditions}):
+            args = (*given({names_only}), *more)
+            return general(args, global_size, local_size, global_offset, wait_for)
+        if type(global_size) is int and local_size is None and 0 < global_size < driver_chooses:
+            global_size = (global_size,)
+        else:
+            global_size, local_size = geometry(global_size, local_size)
+        offset = None
+        {assignments}
 """
+_MISSING = object()
+
+
+def _given(*args: object) -> list[object]:
+    return [each for each in args if each is not _MISSING]
 
 
 def _plain_view(value: Any) -> View | None:
@@ -41,7 +44,7 @@ def _plain_view(value: Any) -> View | None:
 
 
 def _condition(position: int, parameter: Parameter) -> str:
-    value, view = f"a{position}", f"v{position}"
+    value, view = f"p{position}", f"v{position}"
     if parameter.space == "local":
         return f"type({value}) is LocalMemory and {value}.dtype is fitting[{position}]"
     if parameter.is_pointer:
@@ -62,30 +65,36 @@ def _condition(position: int, parameter: Parameter) -> str:
     return "False"
 
 
-@functools.lru_cache(256)
-def _compile(source: str) -> Any:
-    namespace: dict[str, Any] = {
+def entry(
+    parameters: Sequence[Parameter], general: Callable[..., Event], geometry: Geometry, fitting: list[object]
+) -> Entry:
+    """The start of the call for a signature. `fitting` has the dtype that passed for each pointer."""
+    numbered = list(enumerate(parameters))
+    pointers = [f"v{i}.allocation" for i, each in numbered if each.space in ("global", "constant")]
+    values = [f"p{i}" for i, each in numbered if not each.is_pointer]
+    local_bytes = "".join(f"p{i}.nbytes, " for i, each in numbered if each.space == "local")
+    assignments = [
+        *(f"a{i} = {text}" for i, text in enumerate(pointers)),
+        *(f"s{i} = {text}" for i, text in enumerate(values)),
+        f"local_bytes = ({local_bytes})",
+    ]
+    source = _TEMPLATE.format(
+        names="".join(f"p{i}=missing, " for i, _ in numbered) + "/, " * bool(numbered),
+        names_only=", ".join(f"p{i}" for i, _ in numbered),
+        conditions=" and ".join(_condition(i, each) for i, each in numbered) or "True",
+        assignments="; ".join(assignments),
+    )
+    names = {
         "Buffer": Buffer,
         "LocalMemory": _arguments.LocalMemory,
+        "driver_chooses": geometry.driver_chooses,
+        "fitting": fitting,
         "floats": {float, np.float32, np.float64},
+        "general": general,
+        "geometry": geometry.check,
+        "given": _given,
         "integers": {np.int32, np.uint32, np.int64, np.uint64},
+        "missing": _MISSING,
         "plain_view": _plain_view,
     }
-    exec(compile(source, "<cl_core call>", "exec"), namespace)
-    return namespace["bind"]
-
-
-def generate(parameters: Sequence[Parameter] | None) -> Callable[..., Callable[..., Event]]:
-    """The `bind` of the template, for a signature."""
-    numbered = list(enumerate(parameters or ()))
-    source = _TEMPLATE.format(
-        count=-1 if parameters is None else len(parameters),
-        names=", ".join(f"a{i}" for i, _ in numbered),
-        conditions=" and ".join(_condition(i, each) for i, each in numbered) or "True",
-        allocations="".join(
-            f"v{i}.allocation, " for i, each in numbered if each.space in ("global", "constant")
-        ),
-        local_bytes="".join(f"a{i}.nbytes, " for i, each in numbered if each.space == "local"),
-        values="".join(f"a{i}, " for i, each in numbered if not each.is_pointer),
-    )
-    return _compile(source)  # type: ignore[no-any-return]
+    return Entry(source, names)

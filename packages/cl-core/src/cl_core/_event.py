@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 # In the units of `Queue._work`: some tens of microseconds, and some milliseconds.
 _TINY_WORK = 1 << 15
 _SHORT_WORK = 1 << 23
+# When tiny work outlasts a spin, the cores are busy and spinning only keeps the driver's threads off this one.
+_SPINLESS_WAITS = 100
 unfinished_user_events: dict[int, pyopencl.UserEvent] = {}
 
 
@@ -52,8 +54,12 @@ class Event:
         work = math.inf if queue._exposed else queue._work
         if not queue._on_cpu:
             _waiting.wait(self.raw, _waiting.GPU_SPIN_SECONDS)
+        elif work < _TINY_WORK and not queue._spinless_waits:
+            if _waiting.wait(self.raw, _waiting.CPU_SPIN_SECONDS, surely_short=True):
+                queue._spinless_waits = _SPINLESS_WAITS
         elif work < _SHORT_WORK:
-            _waiting.wait(self.raw, _waiting.CPU_SPIN_SECONDS * (work < _TINY_WORK), surely_short=True)
+            _waiting.wait(self.raw, 0, surely_short=True)
+            queue._spinless_waits = max(queue._spinless_waits - 1, 0)
         elif _waiting.status(self.raw):
             # Work of unknown length is taken to be like the last: spinning only delays one that is long.
             start = perf_counter()

@@ -12,7 +12,7 @@ from . import _arguments, _call, _geometry, _pointers
 from ._event import Event
 from ._geometry import Geometry, Size
 from ._interop import view_of
-from ._launcher import Launcher, kernel_limits
+from ._launcher import Entry, Launcher, kernel_limits
 from ._pointers import Pointer
 from ._queue import WaitFor
 from ._signature import Parameter
@@ -38,12 +38,14 @@ class _Call(Protocol):
 class _Plan:
     """A launcher for one signature, and the positions of each kind of parameter."""
 
-    def __init__(self, program: Program, name: str, parameters: Sequence[Parameter]) -> None:
+    def __init__(
+        self, program: Program, name: str, parameters: Sequence[Parameter], entry: Entry | None = None
+    ) -> None:
         self.parameters = parameters
         self.pointers = [i for i, each in enumerate(parameters) if each.space in ("global", "constant")]
         self.locals = [i for i, each in enumerate(parameters) if each.space == "local"]
         self.values = [i for i, each in enumerate(parameters) if not each.is_pointer]
-        self.launch = Launcher(
+        launcher = Launcher(
             program,
             name,
             writes=[not parameters[i].const for i in self.pointers],
@@ -51,7 +53,9 @@ class _Plan:
             scalars="".join(_arguments.format_of(parameters[i]) for i in self.values),
             _slots=[*self.pointers, *self.locals, *self.values],
             _checks_access=False,
-        ).__call__
+            _entry=entry,
+        )
+        self.launch, self.call = launcher.__call__, launcher._call
 
 
 class Kernel:
@@ -82,17 +86,25 @@ class Kernel:
         required = self.raw.get_work_group_info(info.COMPILE_WORK_GROUP_SIZE, device.raw)
         self._geometry = geometry = Geometry(name, device, self.max_work_group_size, required)
         parameters = program._signature(name)
-        self._plan = plan = None if parameters is None else _Plan(program, name, parameters)
         self._guessed: dict[tuple[str, ...], _Plan] = {}
         # For each pointer, the last dtype that was found to fit it whatever the array's shape.
         self._fitting: list[object] = [None] * self.raw.num_args
-        self.__call__ = _call.generate(parameters)(
-            plan and plan.launch,
-            self._check_and_launch,
-            geometry.check,
-            geometry.driver_chooses,
-            self._fitting,
-        )
+        self._plan: _Plan | None = None
+        self.__call__ = self._call_unsigned
+        if parameters is not None:
+            entry = _call.entry(parameters, self._check_and_launch, geometry, self._fitting)
+            self._plan = _Plan(program, name, parameters, entry)
+            self.__call__ = self._plan.call
+
+    def _call_unsigned(
+        self,
+        *args: Any,
+        global_size: Size,
+        local_size: Size | None = None,
+        global_offset: Size | None = None,
+        wait_for: WaitFor = None,
+    ) -> Event:
+        return self._check_and_launch(args, global_size, local_size, global_offset, wait_for)
 
     def _check_and_launch(
         self,
@@ -123,7 +135,7 @@ class Kernel:
         items, group = self._geometry.check(global_size, local_size)
         offset = None if global_offset is None else _geometry.offset(global_offset, items)
 
-        arrays = [*(pointer.value for pointer in pointers), *(args[i] for i in plan.locals)]
+        arrays: list[Any] = [*(pointer.value for pointer in pointers), *(args[i] for i in plan.locals)]
         for position, array in zip(plan.pointers + plan.locals, arrays, strict=True):
             if plan.parameters[position].space != "constant" and hasattr(array, "dtype"):
                 numbers_as_vectors = plan.parameters[position].lanes > 1 and array.dtype.kind in "biuf"

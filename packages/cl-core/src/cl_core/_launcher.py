@@ -7,7 +7,7 @@ import itertools
 import math
 import struct
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
 import pyopencl
 from pyopencl import _cl
@@ -27,9 +27,8 @@ OPAQUE = "o"
 _INTEGERS = "bBhHiIqQ"
 _reporter_ids = itertools.count(1)
 
-# The driver keeps a kernel's arguments between launches, so only those that changed are set.
 _TEMPLATE = """
-def bind(device, kernel, label, kind, reporter, reporter_id, check_local, weight):
+def bind(device, kernel, label, kind, reporter, reporter_id, check_local, weight{entry_names}):
     thread = device._thread
     set_memory = kernel.set_arg
     set_bytes = kernel._set_arg_buf
@@ -37,16 +36,24 @@ def bind(device, kernel, label, kind, reporter, reporter_id, check_local, weight
     {remembered} = None
 
     def launch(allocations, local_bytes, scalars, global_size, local_size, wait_for=None, offset=None):
-        nonlocal {nonlocals}
         [{allocations}] = allocations
         [{scalars}] = scalars
+        {body}
+
+    {entry}
+
+    return launch, call
+"""
+# The driver keeps a kernel's arguments between launches, so only those that changed are set.
+_BODY = """
+        nonlocal {nonlocals}
         {before_writes}
         queue = thread.queue
         if queue is None or entered() is not None:
             queue = current(device)
         with device._lock:
             ordinary = wait_for is None{on_this_queue}
-            waits = None if ordinary else queue._order(allocations, wait_for)
+            waits = None if ordinary else queue._order([{allocations}], wait_for)
             log = queue._log
             {set_arguments}
             try:
@@ -54,7 +61,9 @@ def bind(device, kernel, label, kind, reporter, reporter_id, check_local, weight
             except DriverError as error:
                 raw = queue._retry(error, f"kernel {{label!r}}", partial(
                     enqueue, queue._raw, kernel, global_size, local_size, offset, waits, False, True))
-            queue._work += weight * (prod(global_size) + 256)
+            if global_size != last_size:
+                last_size, last_work = tuple(global_size), weight * (prod(global_size) + 256)
+            queue._work += last_work
             {count_launch}
             event = new(Event)
             event.raw = queue._last = raw
@@ -63,13 +72,22 @@ def bind(device, kernel, label, kind, reporter, reporter_id, check_local, weight
             event._inherited = queue._inherited
             {record_use}
             if not ordinary:
-                queue._claim(allocations, event)
+                queue._claim([{allocations}], event)
         if profiles:
             record(label, kind, event, 0)
         return event
-
-    return launch
 """
+
+
+class Entry(NamedTuple):
+    """A second way into a launch, which saves a call: the launch's code is written out after `source`.
+
+    `source` starts a function `call` that may use `names`. It sets what `launch` takes as parameters, with
+    `a0`, `a1`... for the allocations and `s0`, `s1`... for the scalars.
+    """
+
+    source: str
+    names: dict[str, Any]
 
 
 class _Launch(Protocol):
@@ -123,11 +141,13 @@ def _generate(
     slots: tuple[int, ...],
     reports: bool,
     checks_access: bool,
-) -> Callable[..., _Launch]:
+    entry: str,
+    entry_names: tuple[str, ...],
+) -> Callable[..., tuple[_Launch, Any]]:
     pointers = [f"a{i}" for i in range(len(writes))]
     values = [f"s{i}" for i in range(len(scalars))]
     written = list(itertools.compress(pointers, writes))
-    remembered = [f"last_{name}" for name in (*pointers, *values, "local", "page")]
+    remembered = [f"last_{name}" for name in (*pointers, *values, "local", "page", "size", "work")]
     before_writes = []
     for name in written:
         if checks_access:
@@ -148,16 +168,22 @@ def _generate(
         ]
         count_launch = ["log.serial += 1", "log.last_launch = raw"]
     uses = [f"{name}._used = " for name in pointers] + [f"{name}._written = " for name in written]
-    source = _TEMPLATE.format(
-        remembered=" = ".join(remembered),
+    body = _BODY.format(
         nonlocals=", ".join(remembered),
         allocations=", ".join(pointers),
-        scalars=", ".join(values),
         before_writes=("\n" + 8 * " ").join(before_writes),
         on_this_queue="".join(f" and {name}._queue is queue" for name in pointers),
         set_arguments=("\n" + 12 * " ").join(set_arguments),
         count_launch=("\n" + 12 * " ").join(count_launch),
         record_use="".join(uses) + "event",
+    )
+    source = _TEMPLATE.format(
+        entry_names="".join(f", {name}" for name in entry_names),
+        remembered=" = ".join(remembered),
+        allocations=", ".join(pointers),
+        scalars=", ".join(values),
+        body=body,
+        entry=entry + body if entry else "call = None",
     )
     namespace: dict[str, Any] = {
         **{f"pack_{code}": struct.Struct("=" + code).pack for code in _INTEGERS},
@@ -201,6 +227,7 @@ class Launcher:
     __slots__ = (
         "__call__",
         "__weakref__",
+        "_call",
         "device",
         "local_memory_size",
         "max_work_group_size",
@@ -223,6 +250,7 @@ class Launcher:
         _slots: Sequence[int] | None = None,
         _kind: str = "kernel",
         _checks_access: bool = True,
+        _entry: Entry | None = None,
     ) -> None:
         if unknown := set(scalars) - set(_INTEGERS + "fd" + PACKED + OPAQUE):
             raise ValueError(f"unknown scalar format {min(unknown)!r}; the formats are {_INTEGERS}fd")
@@ -251,9 +279,17 @@ class Launcher:
 
         check_local(())
         slots = tuple(range(count) if _slots is None else _slots)
+        entry, names = _entry or ("", {})
         bind = _generate(
-            tuple(map(bool, writes)), local_count, scalars, slots, reporter is not None, _checks_access
+            tuple(map(bool, writes)),
+            local_count,
+            scalars,
+            slots,
+            reporter is not None,
+            _checks_access,
+            entry,
+            tuple(names),
         )
-        self.__call__ = bind(
-            device, kernel, label, _kind, reporter, next(_reporter_ids), check_local, program._weight
+        self.__call__, self._call = bind(
+            device, kernel, label, _kind, reporter, next(_reporter_ids), check_local, program._weight, **names
         )

@@ -157,7 +157,10 @@ class Program:
     def kernel_names(self) -> list[str]:
         """The kernels in the program."""
         _fork.check()
-        names = self._raw.get_info(pyopencl.program_info.KERNEL_NAMES).strip("\0")
+        try:
+            names = self._raw.get_info(pyopencl.program_info.KERNEL_NAMES).strip("\0")
+        except pyopencl.LogicError:  # Intel's runtime takes a program with no kernel for one not built.
+            return []
         return [name for name in names.split(";") if name]
 
     @property

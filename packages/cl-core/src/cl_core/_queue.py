@@ -64,6 +64,7 @@ class Queue:
         self._work = 0.0
         self._on_cpu = device._hardware.type == "cpu"
         self._waited_briefly = True
+        self._spinless_waits = 0
         self._inherited: _reports.Clock = {}
         self._log = _reports.Log(self)
         every_queue[raw.int_ptr] = self

@@ -92,21 +92,22 @@ def check(state: int) -> None:
         raise DeviceError(f"the driver failed a command, or one that it waited for ({error_name(state)})")
 
 
-def wait(event: Any, spin_seconds: float = CPU_SPIN_SECONDS, surely_short: bool = False) -> None:
-    """Wait for a pyopencl event whose queue has been flushed.
+def wait(event: Any, spin_seconds: float = CPU_SPIN_SECONDS, surely_short: bool = False) -> bool:
+    """Wait for a pyopencl event whose queue has been flushed, and say whether that took a sleep.
 
     Staying awake to signals costs two thread switches, which a wait that is `surely_short` saves.
     """
     if _fork.inherited:
         _fork.refuse()
-    state = event.get_info(_STATUS)
-    if state > 0:
-        deadline = perf_counter() + spin_seconds
-        while (state := event.get_info(_STATUS)) > 0:
-            if perf_counter() >= deadline:
-                (block if surely_short else _sleep)(event)
+    slept = False
+    deadline = perf_counter() + spin_seconds
+    while (state := event.get_info(_STATUS)) > 0:
+        if not spin_seconds or perf_counter() >= deadline:
+            (block if surely_short else _sleep)(event)
+            slept = True
     if state:
         check(state)
+    return slept
 
 
 def keep_until(event: pyopencl.Event, held: object) -> None:
