@@ -31,6 +31,7 @@ from cl_array import _kernel_names, random
 from cl_array import _printing as _printing
 from cl_array import _transfer as _transfer
 from cl_array import _views as _views
+from cl_array import lib as lib
 from cl_array._algorithms.compaction import argwhere, flatnonzero, nonzero
 from cl_array._algorithms.correlation import convolve, corrcoef, correlate, cov
 from cl_array._algorithms.cumulative import (
