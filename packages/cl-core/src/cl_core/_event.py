@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 # In the units of `Queue._work`: some tens of microseconds, and some milliseconds.
 _TINY_WORK = 1 << 15
 _SHORT_WORK = 1 << 23
-# When tiny work outlasts a spin, the cores are busy and spinning only keeps the driver's threads off this one.
+# When tiny work outlasts a spin, the cores are busy, and spinning only delays the driver's threads.
 _SPINLESS_WAITS = 100
 unfinished_user_events: dict[int, pyopencl.UserEvent] = {}
 
