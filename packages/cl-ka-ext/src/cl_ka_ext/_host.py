@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._nested import is_array, map_leaves
+from ._nested import check_leaf, is_array, is_storable, map_leaves
 from ._sizes import Size, Sizes, as_sizes
 
 if TYPE_CHECKING:
@@ -174,7 +174,7 @@ class HostBackend(abc.ABC):
     def allocate(self, shape: Size, dtype: DTypeLike, *, unified: bool = False) -> Any:
         """An uninitialised array."""
         extents, kind = as_sizes(shape, "shape"), np.dtype(dtype)
-        if kind.hasobject or kind.kind not in "biufcV":
+        if not is_storable(kind):
             raise TypeError(f"an array of dtype {kind} cannot live on a device")
         device = self.activate()
         if unified and not self._limits(device).supports_unified:
@@ -229,11 +229,9 @@ class HostBackend(abc.ABC):
         return host
 
     def _upload(self, array: Any) -> Any:
-        if np.ma.isMaskedArray(array):
-            raise TypeError("a masked array cannot live on a device; pass its data and mask separately")
         if self.owns(array):
             return array
-        return self.copyto(self.allocate(array.shape, array.dtype), array)
+        return self.copyto(self.allocate(array.shape, np.dtype(array.dtype).newbyteorder("=")), array)
 
     def adapt(self, value: _T, *, to_host: bool = False, name: str = "value") -> _T:
         """Move the arrays in nested tuples and dataclasses to this back end, or to the host.
@@ -244,6 +242,8 @@ class HostBackend(abc.ABC):
 
         def move(part: Any, path: str) -> Any:
             if is_array(part) and id(part) not in moved:
+                if not to_host:
+                    check_leaf(part, path)
                 try:
                     moved[id(part)] = self._download(part) if to_host else self._upload(part)
                 except TypeError as error:

@@ -22,6 +22,13 @@ def is_array(value: object) -> bool:
     return hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, (np.generic, type))
 
 
+def is_storable(dtype: np.dtype[Any]) -> bool:
+    """Whether elements are numbers, or records of them."""
+    if dtype.names is None:
+        return dtype.kind in "biufc"
+    return all(is_storable(dtype[name].base) for name in dtype.names)
+
+
 def map_leaves(function: Callable[[Any, str], Any], value: Any, path: str, depth: int = 0) -> Any:
     """A copy of nested tuples and dataclasses, in which `function(part, path)` replaces every other part."""
     if depth > MAX_DEPTH:
@@ -51,9 +58,12 @@ def map_leaves(function: Callable[[Any, str], Any], value: Any, path: str, depth
     return result
 
 
-def _check_leaf(value: Any, path: str) -> Any:
+def check_leaf(value: Any, path: str) -> Any:
+    """Refuse a value that no device could take."""
     if is_array(value):
-        if np.dtype(value.dtype).kind not in "biufcV" or np.dtype(value.dtype).hasobject:
+        if np.ma.isMaskedArray(value):
+            raise TypeError(f"`{path}` is a masked array; pass its data and mask separately")
+        if not is_storable(np.dtype(value.dtype)):
             raise TypeError(f"`{path}` has dtype {value.dtype}, which kernels do not have")
     elif not (value is None or callable(value) or isinstance(value, (*_PORTABLE, types.ModuleType))):
         raise TypeError(
@@ -70,4 +80,4 @@ def check_arguments(function: types.FunctionType, arguments: Sequence[Any]) -> N
     """
     for (name, parameter), value in zip(name_arguments(function, arguments), arguments, strict=True):
         if not parameter.constant:
-            map_leaves(_check_leaf, value, name)
+            map_leaves(check_leaf, value, name)
