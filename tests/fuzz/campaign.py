@@ -5,7 +5,6 @@ import collections
 import multiprocessing
 import multiprocessing.connection
 import os
-import sys
 import time
 
 import cl_core as cl

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from cl_compiler._numbers.attributes import imaginary_part, real_part
 from cl_compiler._numbers.casts import cast
 from cl_compiler._numbers.conversion import convert, parts_as, refuse_complex, truth
 from cl_compiler._numbers.kinds import PART, check_promotion, join, kind_of
-from cl_compiler._numbers.operators import extreme
+from cl_compiler._numbers.operators import extreme, operate
 from cl_compiler._numbers.ufuncs import apply
 
 lowers(np.real, elementwise=True)(lambda context, val: real_part(context, val))
@@ -110,7 +111,7 @@ def _isneginf(context: Context, x: Any) -> Any:
 
 @lowers(np.isreal, elementwise=True)
 def _isreal(context: Context, x: Any) -> Any:
-    return apply(context, np.equal, imaginary_part(context, x), 0)
+    return operate(context, operator.eq, imaginary_part(context, x), 0)
 
 
 @lowers(np.iscomplex, elementwise=True)

@@ -56,6 +56,8 @@ def resolve(ufunc: np.ufunc, kinds: tuple[Kind, ...], single: bool, dtype: DType
     operands = [PYTHON_CLASSES[each.kind] if weak and each != BOOL else each for each, weak in kinds]
     if ufunc is np.ldexp and operands[1] is int:
         operands[1] = kinds[1][0]  # NumPy would choose int32, and a large exponent must not wrap.
+    elif ufunc is np.signbit and kinds[0][0].kind in "iu":
+        operands[0] = FLOAT32  # It keeps the sign of any integer, and needs no fp64.
     names = " and ".join(map(kind_name, kinds))
     signature = (None,) * ufunc.nin + (dtype,) * ufunc.nout
     try:

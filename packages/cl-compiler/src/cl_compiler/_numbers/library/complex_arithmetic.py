@@ -95,7 +95,7 @@ def expm1(x: Real, y: Real) -> Pair:
     real, imaginary = exp(x, y)
     if abs(x) < 1:
         half = np.sin(y * 0.5)
-        return np.expm1(x) * np.cos(y) - 2 * half * half, imaginary
+        return np.expm1(x + 0) * np.cos(y) - 2 * half * half, imaginary
     return real - 1, imaginary
 
 

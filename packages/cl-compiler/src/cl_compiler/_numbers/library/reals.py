@@ -111,4 +111,4 @@ def rectangular(radius: Real, angle: Real) -> Pair:
     lost = ~np.isfinite(angle) & ((radius == 0) | np.isinf(radius))
     x = where(lost, abs(radius), radius * np.cos(angle))
     y = where(lost & (radius == 0), 0, radius * np.sin(angle))
-    return x, where(angle == 0, where(radius < 0, -angle, angle), y)
+    return x, where(angle == 0, where(np.signbit(radius), -angle, angle), y)
