@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -196,7 +197,7 @@ def _locator(name: str, beats: np.ufunc, summary: str) -> Callable[..., CLArray]
         x: ArrayLike, /, axis: int | None = None, out: Any = None, *, keepdims: bool = False
     ) -> CLArray:
         x = as_numbers(x, name)
-        axes = reduced_axes(None if axis is None else axis.__index__(), x.ndim)
+        axes = reduced_axes(None if axis is None else operator.index(axis), x.ndim)
         if _is_over_nothing(x, axes):
             raise ValueError(f"attempt to get {name} of an empty sequence")
         if not x.size:

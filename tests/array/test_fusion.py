@@ -1,0 +1,189 @@
+"""Fusion is invisible: how many kernels run, what memory they take, and when values are read."""
+
+import gc
+import threading
+
+import numpy as np
+import pytest
+
+import cl_array as xp
+import cl_compiler as clc
+import cl_core as cl
+from array_checks import agree, commands, same, sample
+
+pytestmark = pytest.mark.usefixtures("device")
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    """A list with an entry for each program that is built or loaded."""
+    made, original = [], cl.Program.__init__
+
+    def counting(self, *arguments, **options):
+        made.append(None)
+        original(self, *arguments, **options)
+
+    monkeypatch.setattr(cl.Program, "__init__", counting)
+    return made
+
+
+@pytest.mark.parametrize(
+    ("source", "launches"),
+    [
+        ("c = np.exp(-a * a) * np.sin(a) + 1", 1),
+        ("c = (a[:, :1] + b[0]).astype(np.int32) > 0", 1),
+        ("b[1:-1] = 0.5 * (a[2:] + a[:-2])", 1),
+        ("a += 2 * b", 1),
+        ("a[...] = a * a + b", 1),
+        ("a[1:] += a[:-1]", 2),
+        ("c = ((a - b) ** 2).sum(axis=1)", 1),
+        ("t = np.exp(a); c, d = t + b, t - b; del t", 1),
+        ("t = np.exp(a); c = t[1:] - t[:-1]", 2),
+        ("e = np.exp(a - a.max(1, keepdims=True)); c = e / e.sum(1, keepdims=True); del e", 3),
+        ("a * b", 0),
+        ("c = a.T[::2].reshape(-1, 1, 8)", 0),
+    ],
+)
+def test_number_of_launches(source, launches):
+    hosts = {"a": sample((8, 12)), "b": sample((8, 12), seed=1)}
+    ours = {name: xp.asarray(host) for name, host in hosts.items()}
+    with commands() as names:
+        exec(source, {"np": xp}, ours)
+    exec(source, {"np": np}, hosts)
+    assert len(names) == launches
+    same(list(ours.values()), list(hosts.values()), rtol=1e-5)
+
+
+def test_conjugate_gradients_never_wait_for_a_scalar():
+    def iterate(np, x, r, p, product, norm):
+        product[1:-1] = 2 * p[1:-1] - p[2:] - p[:-2]
+        step = norm / np.sum(p * product)
+        x += step * p
+        r -= step * product
+        new_norm = np.sum(r * r)
+        return r + (new_norm / norm) * p, new_norm
+
+    def solve(np, r):
+        x, p, product, norm = np.zeros_like(r), r.copy(), np.zeros_like(r), np.sum(r * r)
+        for _ in range(5):
+            with commands() as names:
+                p, norm = iterate(np, x, r, p, product, norm)
+            assert np is not xp or names == [
+                "elementwise",
+                "reduction",
+                *["elementwise"] * 2,
+                "reduction",
+                "elementwise",
+            ]
+        return x
+
+    agree(solve, np.pad(sample(200), 1), rtol=1e-3)
+
+
+@pytest.mark.parametrize("source", ["x = x + dt * v; v = v - dt * x", "x += dt * v; v -= dt * x"])
+def test_a_long_loop_neither_keeps_compiling_nor_grows(device, builds, source):
+    step = compile(source, "<step>", "exec")
+    hosts = {"x": sample(64), "v": sample(64, seed=1)}
+    ours = {name: xp.asarray(host) for name, host in hosts.items()}
+
+    def run(variables, steps):
+        for number in steps:
+            exec(step, {"dt": 1e-3 + number * 1e-8}, variables)
+        gc.collect()
+        return len(builds), device.pool_statistics().used_blocks, len(gc.get_objects())
+
+    compiled, blocks, objects = run(ours, range(1000))
+    later = run(ours, range(1000, 10_000))
+    assert later[0] == compiled <= 6
+    assert later[1] <= blocks + 4 and later[2] <= objects + 1000
+    run(hosts, range(10_000))
+    same(list(ours.values()), list(hosts.values()), rtol=1e-4)
+
+
+def test_an_expression_allocates_only_its_result(device):
+    x = xp.asarray(sample(1 << 16) ** 2)
+    before = device.pool_statistics()
+    result = xp.exp(-x * x) * xp.sin(x) + xp.sqrt(x)
+    xp.evaluate(result)
+    after = device.pool_statistics()
+    assert after.hits + after.misses == before.hits + before.misses + 1
+
+
+def test_an_accumulation_does_not_keep_its_inputs_alive(device):
+    gc.collect()
+    total = xp.zeros(1 << 18, dtype=xp.float32)
+    start = device.pool_statistics().used_bytes
+    for _ in range(40):
+        total = total + xp.ones(1 << 18, dtype=xp.float32)
+        assert device.pool_statistics().used_bytes - start <= 3 * total.nbytes
+    assert set(total.tolist()) == {40}
+
+
+def test_an_expression_of_many_arrays_is_split():
+    agree(lambda np, *arrays: sum(arrays[1:], arrays[0]), *sample((150, 3, 2)))
+
+
+def test_an_expensive_result_that_is_used_again_is_stored():
+    x = xp.asarray(sample(1 << 16))
+    costly = xp.sin(xp.exp(x)) * xp.cos(x)
+    for _ in range(2):
+        costly.sum()
+    with commands() as names:
+        xp.evaluate(costly)
+    assert not names
+
+
+@clc.kernel
+def _clear(a):
+    a[clc.global_id()] = 0
+
+
+def _clear_in_opencl_c(a):
+    cl.Program("kernel void f(global float *a) { a[get_global_id(0)] = 0; }").kernel("f")(
+        a, global_size=a.size
+    )
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda a: a.fill(0),
+        lambda a: a.__setitem__(slice(None, None, 2), np.zeros(3, "f4")),
+        lambda a: a[::-1].__imul__(0),
+        lambda a: a.__setitem__(a > 0, 0),
+        lambda a: _clear(a, global_size=6),
+        _clear_in_opencl_c,
+        lambda a: a.to_pyopencl().set(np.zeros(6, "f4")),
+    ],
+)
+def test_every_write_comes_after_the_expressions_that_read(write):
+    a = xp.ones(6, dtype=xp.float32)
+    pending = (a * 2) + 1
+    write(a)
+    assert (pending.tolist(), float(a[0])) == ([3] * 6, 0)
+
+
+def test_synchronize_finishes_what_is_still_referenced():
+    result = xp.ones(6, dtype=xp.float32) * 2 + 1
+    xp.synchronize()
+    with commands() as names:
+        xp.evaluate(result)
+    assert not names
+
+
+def test_threads_share_a_pending_expression(device):
+    shared, results = xp.ones(64, dtype=xp.float32) * 2, {}
+
+    def work(number):
+        own = xp.zeros(64, dtype=xp.float32, device=device)
+        for _ in range(50):
+            own += shared
+            xp.synchronize()
+        results[number] = set(own.tolist())
+
+    threads = [threading.Thread(target=work, args=(number,)) for number in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert results == {number: {100} for number in range(4)}

@@ -1,0 +1,98 @@
+"""Seeded random programs of operations, views, writes, launches and deletions, run beside NumPy."""
+
+import random
+
+import numpy as np
+import pytest
+
+import cl_array as xp
+import cl_compiler as clc
+from array_checks import same, sample
+
+SIDE = 4
+# Every variable is a square of integers, so any two combine and every result is exact.
+VIEWS = ["{}.T", "{}[::-1]", "{}[:, ::-1]", "{}[...]"]
+PARTS = ["[...]", "[1:]", "[:-1]", "[::2]", "[1::2]", "[1]", "[:, 2]", "[2, 1]"]
+MATCHES = [("[1:]", "[:-1]"), ("[:-1]", "[1:]"), ("[::2]", "[1::2]"), ("[1]", "[:, 2]"), ("[...]", "[2]")]
+MATCHES += [("[...]", "[...]")] * 3 + [("[2, 1]", "[0, 0]"), ("[1:]", "[1:]"), ("[...]", "[3, 0]")]
+
+
+@clc.kernel
+def _bump(a, amount):
+    a[clc.global_id(0), clc.global_id(1)] += amount
+
+
+def bump(a, amount):
+    if isinstance(a, np.ndarray):
+        a += amount
+    else:
+        _bump(a, amount, global_size=a.shape)
+
+
+def statements(seed, count):
+    """Yield statements, and None wherever a variable is to be compared."""
+    rng = random.Random(seed)
+    live = ["a", "b"]
+
+    def expression(depth):
+        name = rng.choice(live)
+        if not depth:
+            return name
+        left, right = expression(depth - 1), expression(rng.randrange(depth))
+        return rng.choice(
+            [f"({left} + {right})"] * 3
+            + [f"({left} * {rng.randrange(2, 9)})", f"({left} - {name}[0])", f"({left} ^ {name}[1, 2])"]
+            + [f"np.where({left} > {right}, {name}, 1)", f"({left} - {right}.sum(0, dtype='i4'))"]
+        )
+
+    for _ in range(count):
+        old, new = rng.choice(live), rng.choice("abcdef")
+        target, source = rng.choice(MATCHES)
+        match rng.choice(
+            ["compute"] * 4 + ["view", "assign", "assign", "update", "update", "other", "other"]
+        ):
+            case "compute":
+                yield f"{new} = {expression(rng.choice([1, 1, 2]))}"
+            case "view":
+                yield f"{new} = " + rng.choice([*VIEWS, "{}", "{}.copy()"]).format(old)
+            case "assign":
+                yield f"{old}{target} = {expression(rng.randrange(2))}{source.replace('[...]', '')}"
+                continue
+            case "update":
+                plain = target.replace("[...]", "")
+                yield f"{old}{plain} += {expression(rng.randrange(2))}{source.replace('[...]', '')}"
+                continue
+            case _:
+                choices = [
+                    f"bump({old}, 3)",
+                    f"{old}{rng.choice(PARTS)} = 5",
+                    f"np.add({old}, 1, out={rng.choice(live)})",
+                ]
+                choices += [f"check({old})", "wait()", *[f"del {old}"] * (2 * (len(live) > 2))]
+                yield (choice := rng.choice(choices))
+                live = [name for name in live if choice != f"del {name}"]
+                continue
+        live = sorted({*live, new})
+    yield from (f"check({name})" for name in live)
+
+
+def run_beside_numpy(seed, count):
+    seen, done = [], []
+    hosts = {"a": sample((SIDE, SIDE), "i4", seed), "b": sample((SIDE, SIDE), "i4", seed + 1)}
+    ours = {name: xp.asarray(host) for name, host in hosts.items()}
+    for statement in statements(seed, count):
+        done.append(statement)
+        with np.errstate(over="ignore"):
+            exec(statement, {"np": np, "bump": bump, "check": seen.append, "wait": tuple}, hosts)
+        helpers = {
+            "check": lambda array: same(array, seen.pop(), label="\n".join(done)),
+            "wait": xp.synchronize,
+        }
+        exec(statement, {"np": xp, "bump": bump, **helpers}, ours)
+
+
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 40))]
+)
+def test_random_program_agrees_with_numpy(device, seed):
+    run_beside_numpy(seed, 40)

@@ -1,0 +1,102 @@
+"""`vectorize` and `reduce`: Python functions as array operations."""
+
+import functools
+import math
+import types
+
+import numpy as np
+import pytest
+
+import cl_array as xp
+import cl_compiler as clc
+from array_checks import commands, same, sample
+
+pytestmark = pytest.mark.usefixtures("device")
+
+GAIN = 3
+
+
+def amplified(x):
+    return GAIN * x
+
+
+def test_vectorize_broadcasts_and_fuses():
+    @xp.vectorize
+    def ramp(x, y, slope):
+        return math.sqrt(x) + y if x > 0 else slope * x
+
+    column, row = sample((5, 1)), sample(4)
+    a, b = xp.asarray(column), xp.asarray(row)
+    with commands() as names:
+        result = ramp(a * 2, b, 0.5) + 1
+    assert len(names) == 1
+    same(result, np.where(column > 0, np.sqrt(abs(column) * 2) + row, column) + 1, rtol=1e-6)
+
+
+def test_several_results_come_from_one_kernel():
+    host = sample(9, "i4")
+    a = xp.asarray(host)
+    with commands() as names:
+        results = xp.vectorize(lambda x: (x // 3, x > 0))(a)
+    assert len(names) == 1
+    same(results, (host // 3, host > 0))
+
+
+def test_captures_are_read_when_the_expression_is_built(monkeypatch):
+    a, table = xp.arange(3), xp.asarray([5, 6, 7])
+    settings = types.SimpleNamespace(offset=1)
+    through_helper = xp.vectorize(lambda x: amplified(x))
+    early = [through_helper(a), xp.vectorize(lambda x: table[x] + settings.offset)(a)]
+    monkeypatch.setitem(globals(), "GAIN", 4)
+    table[0], settings.offset = 0, 2
+    assert [each.tolist() for each in (*early, through_helper(a))] == [[0, 3, 6], [6, 7, 8], [0, 4, 8]]
+
+
+def test_an_overloaded_helper_keeps_its_meaning():
+    def helper(x):
+        return x
+
+    clc.overload(helper)(lambda x: x + 10)
+    assert xp.vectorize(lambda x: helper(x))(xp.arange(2)).tolist() == [10, 11]
+
+
+def test_a_failing_check_is_raised_even_if_the_result_is_dropped():
+    @xp.vectorize
+    def positive(x):
+        assert x > 0, "not positive"
+        return x
+
+    positive(xp.arange(3))
+    with pytest.raises(AssertionError, match="not positive"):
+        xp.synchronize()
+    table = xp.arange(2)
+    with pytest.raises(IndexError):
+        xp.vectorize(lambda i: table[i])(xp.arange(3)).sum().get()
+
+
+def test_what_cannot_compile_is_refused_at_the_call():
+    with pytest.raises(clc.CompileError, match="dict"):
+        xp.vectorize(lambda x: {1: x}[1])(xp.arange(3))
+    with pytest.raises(TypeError, match="function"):
+        xp.vectorize(3)
+
+
+def test_reduce_keeps_the_order_of_its_operands():
+    def last_nonzero(left, right):
+        return right if right != 0 else left
+
+    host = sample((40_009, 3), "i4") * (sample((40_009, 3), "i4", seed=1) > 6)
+    expected = [functools.reduce(last_nonzero, line) for line in (*host.T.tolist(), host.ravel().tolist())]
+    a = xp.asarray(host)
+    assert [*xp.reduce(last_nonzero, a, axis=0).tolist(), int(xp.reduce(last_nonzero, a))] == expected
+
+
+def test_reduce_uses_initial_once_and_needs_it_for_nothing():
+    def add(left, right):
+        return left + right
+
+    a = xp.arange(100)
+    assert int(xp.reduce(add, a, initial=5)) == int(xp.reduce(xp.add, a, initial=5)) == 4955
+    assert int(xp.reduce(add, a[:0], initial=5)) == 5
+    with pytest.raises(ValueError, match="initial"):
+        xp.reduce(add, a[:0])
