@@ -62,6 +62,7 @@ class Case:
     `expected` is the right result, compared within `rtol` and `atol`, or a function that says whether a
     result is right. `calls` is the size of a batch; by default it lasts about 20 ms. `targets` gives, for
     a peer, the most that our time may be as a multiple of its time: 1.15, or 1 / 5 for five times faster.
+    `timings` holds the measurements once the case has run.
     """
 
     name: str
@@ -72,6 +73,7 @@ class Case:
     calls: int | None = None
     rounds: int | None = None
     targets: Mapping[str, float] = field(default_factory=dict)
+    timings: Mapping[str, Timing] = field(default_factory=dict)
 
 
 @dataclass
@@ -229,6 +231,7 @@ def main(
             results.append(asdict(case))
         else:
             case.rounds = 1 if options.quick else case.rounds
-            results.append(_show(case, measure(case, options.rounds)))
+            case.timings = measure(case, options.rounds)
+            results.append(_show(case, case.timings))
     if options.json:
         options.json.write_text(json.dumps({"machine": machine, "results": results}, indent=1), "utf-8")

@@ -15,46 +15,53 @@ pytestmark = pytest.mark.usefixtures("device")
 CREATION = """
 np.zeros((2, 3)); np.ones(4, dtype=np.int8); np.full((2, 2), 7); np.full(3, 2.5); np.full((2, 4), a[0, 0])
 np.zeros_like(a); np.ones_like(a, dtype=bool); np.full_like(a, 3, shape=(2,)); np.zeros((0, 3), order="F")
-np.asarray([[1, 2], [3, 4]]); np.asarray(1.5); np.asarray([1j]); np.array([a[0, 0], a[1, 1]]); np.array(a, ndmin=5)
-np.asarray([a[0, 0, 0], a[1, 1, 1]]); np.asarray(range(3)); np.asarray([]); np.asarray(True); np.asfortranarray(a)
-np.arange(5); np.arange(2, 11, 3, dtype=np.int16); np.arange(0, 1, 0.25); np.arange(5, 0); np.arange(9, -9, -4)
-np.arange(100_000); np.arange(3, -70_000, -0.5, dtype=np.float32); np.linspace(0, 1, 5, dtype=np.float32)
+np.asarray([[1, 2], [3, 4]]); np.asarray(1.5); np.asarray([1j]); np.array([a[0, 0], a[1, 1]])
+np.array(a, ndmin=5); np.asarray([a[0, 0, 0], a[1, 1, 1]]); np.asarray(range(3)); np.asarray([])
+np.asarray(True); np.asfortranarray(a); np.arange(5); np.arange(2, 11, 3, dtype=np.int16)
+np.arange(0, 1, 0.25); np.arange(5, 0); np.arange(9, -9, -4); np.arange(100_000)
+np.arange(3, -70_000, -0.5, dtype=np.float32); np.linspace(0, 1, 5, dtype=np.float32)
 np.linspace(0, 8, 4, endpoint=False); np.linspace(0, 1, 0); np.linspace(0, 65_536, 65_537)
-np.linspace(a[0, 0], a[1, 1], 5, axis=1); np.eye(3); np.eye(2, 4, k=1, dtype=int); np.eye(2, k=-5); np.identity(2)
-np.tri(3, 4, -1); np.tril(a); np.triu(a, 2); np.diag(a[0, 0], -1); np.diag(a[0], 1); np.indices((2, 3))
-np.meshgrid(a[0, 0], a[0, :, 0]); np.meshgrid(a[0, 0], a[0, :, 0], a[:, 0, 0], indexing="ij", sparse=True)
+np.linspace(a[0, 0], a[1, 1], 5, axis=1); np.eye(3); np.eye(2, 4, k=1, dtype=int); np.eye(2, k=-5)
+np.identity(2); np.tri(3, 4, -1); np.tril(a); np.triu(a, 2); np.diag(a[0, 0], -1); np.diag(a[0], 1)
+np.indices((2, 3)); np.meshgrid(a[0, 0], a[0, :, 0])
+np.meshgrid(a[0, 0], a[0, :, 0], a[:, 0, 0], indexing="ij", sparse=True)
 """
 VIEWS = """
-a[1]; a[-1, 1:]; a[..., ::-2]; a[:, None, 1]; a[5:]; a[1, 2, 3]; a[1, 2, 3, ...]; a[()]; a[:, 2:0:-1, -99:99]
-a.T; a.mT; a.transpose(1, 0, 2); np.permute_dims(a, (2, 0, 1)); a.swapaxes(0, -1); np.moveaxis(a, (0, 1), (2, 0))
-a.reshape(4, -1); a.T.reshape(6, 4); a[:, :, ::2].reshape(6, 2); a.reshape(4, 6, order="F"); a.ravel("F")
-a.T.ravel("K"); a.T.flatten(); a[:, :1].squeeze(); np.expand_dims(a, (0, -1)); np.flip(a); np.flip(a, 1)
-np.rot90(a, 3); np.broadcast_to(a[:, :1], (5, 2, 3, 4)); np.broadcast_arrays(a[0, 0], a[:, :, :1]); np.unstack(a, axis=1)
+a[1]; a[-1, 1:]; a[..., ::-2]; a[:, None, 1]; a[5:]; a[1, 2, 3]; a[1, 2, 3, ...]; a[()]
+a[:, 2:0:-1, -99:99]; a.T; a.mT; a.transpose(1, 0, 2); np.permute_dims(a, (2, 0, 1)); a.swapaxes(0, -1)
+np.moveaxis(a, (0, 1), (2, 0)); a.reshape(4, -1); a.T.reshape(6, 4); a[:, :, ::2].reshape(6, 2)
+a.reshape(4, 6, order="F"); a.ravel("F"); a.T.ravel("K"); a.T.flatten(); a[:, :1].squeeze()
+np.expand_dims(a, (0, -1)); np.flip(a); np.flip(a, 1); np.rot90(a, 3)
+np.broadcast_to(a[:, :1], (5, 2, 3, 4)); np.broadcast_arrays(a[0, 0], a[:, :, :1]); np.unstack(a, axis=1)
 np.split(a, 2, axis=2); np.array_split(a, 3, axis=2); np.split(a, [1, 9], axis=1); a.diagonal(1, 1, 2)
-np.atleast_2d(a[0, 0]); np.atleast_3d(a[0]); a.view(np.uint8); a.view(np.complex64).imag; a.real; a.imag; list(a)
+np.atleast_2d(a[0, 0]); np.atleast_3d(a[0]); a.view(np.uint8); a.view(np.complex64).imag; a.real; a.imag
+list(a)
 """
 JOINING = """
 np.concatenate([a, a[:1]]); np.concat([a, a[:, :0], a], axis=1); np.concatenate([a, a[0]], axis=None)
 np.concatenate([a, a > 0]); np.stack([a, a[::-1]], axis=-1); np.vstack([a[0], a[1, 0]]); np.hstack([a, a])
-np.hstack([a[0, 0], a[0, 1]]); np.dstack([a[0], a[1]]); np.column_stack([a[0], a[0, :, 0]]); np.append(a, a[0])
-np.tile(a, 2); np.tile(a[0, 0], (2, 1, 3)); np.tile(a, 0); np.roll(a, 5); np.roll(a, (1, -7, 1), (0, 2, 2))
-np.pad(a, 1); np.pad(a[0], ((1, 2), (0, 3)), constant_values=(4, 5)); np.pad(a, 2, "edge"); np.pad(a, 9, "wrap")
-np.pad(a, (9, 4), "reflect"); np.pad(a, (3, 11), "symmetric"); np.pad(a[0, 0], 7, "reflect", reflect_type="odd")
-np.pad(a[0, 0], (1, 2), "maximum", stat_length=2); np.pad(a[0, 0], 4, "linear_ramp", end_values=(1, 2))
+np.hstack([a[0, 0], a[0, 1]]); np.dstack([a[0], a[1]]); np.column_stack([a[0], a[0, :, 0]])
+np.append(a, a[0]); np.tile(a, 2); np.tile(a[0, 0], (2, 1, 3)); np.tile(a, 0); np.roll(a, 5)
+np.roll(a, (1, -7, 1), (0, 2, 2)); np.pad(a, 1); np.pad(a[0], ((1, 2), (0, 3)), constant_values=(4, 5))
+np.pad(a, 2, "edge"); np.pad(a, 9, "wrap"); np.pad(a, (9, 4), "reflect"); np.pad(a, (3, 11), "symmetric")
+np.pad(a[0, 0], 7, "reflect", reflect_type="odd"); np.pad(a[0, 0], (1, 2), "maximum", stat_length=2)
+np.pad(a[0, 0], 4, "linear_ramp", end_values=(1, 2))
 """
 ASSIGNMENTS = """
-a[0] = 1; a[..., 1] = [1, 2, 3]; a[1, 2, 3] = -2.5; a[:, ::2] = a[0, 0]; a[0] = a[1:]; a[::-1] = a; a.fill(3)
-a[0, 0, 0], a[0, 0, 1] = a[0, 0, 1], a[0, 0, 0]; a[:, 1:] = a[:, :-1]; a[:0] = 5; a[0, 0] = np.arange(4)
-a.T[1] = 7; a.reshape(-1)[::5] = 9; a.view(np.complex64).real = 1; np.fill_diagonal(a[0], 8); a.copy()[0] = 1
+a[0] = 1; a[..., 1] = [1, 2, 3]; a[1, 2, 3] = -2.5; a[:, ::2] = a[0, 0]; a[0] = a[1:]; a[::-1] = a
+a.fill(3); a[0, 0, 0], a[0, 0, 1] = a[0, 0, 1], a[0, 0, 0]; a[:, 1:] = a[:, :-1]; a[:0] = 5
+a[0, 0] = np.arange(4); a.T[1] = 7; a.reshape(-1)[::5] = 9; a.view(np.complex64).real = 1
+np.fill_diagonal(a[0], 8); a.copy()[0] = 1
 """
 MISTAKES = """
-a[2]; a[0, 0, 0, 0]; a[..., ...]; a[1.0]; a["x"]; a[::0]; a.reshape(5, -1); a.reshape(-1, -1); a.transpose(0, 1)
-a.transpose(0, 0, 1); a.swapaxes(0, 3); a.squeeze(0); np.broadcast_to(a, (3, 4)); np.zeros(-1); np.zeros(2.5)
-np.zeros(2, "nonsense"); np.concatenate([]); np.concatenate([a, a[0]]); np.concatenate([a, a[:, :1]])
-np.stack([a, a[:1]]); np.split(a, 3); np.asarray([[1], [1, 2]]); np.asarray(300, dtype=np.int8); bool(a); float(a)
-len(a[0, 0, 0, ...]); a.T.reshape(-1, copy=False); a.T.view(np.uint8); np.pad(a, -1); np.pad(a, 1, "nonsense")
-np.arange(0, 1, 0); np.linspace(0, 1, -1); a.astype(np.int8, casting="safe"); hash(a); a.item(); range(a[0, 0, 0])
-a[0] = a; a[0] = [1, 2]; a[0, 0, 0] = "text"; np.broadcast_to(a, (2, 2, 3, 4))[0] = 1; a.diagonal()[0] = 1
+a[2]; a[0, 0, 0, 0]; a[..., ...]; a[1.0]; a["x"]; a[::0]; a.reshape(5, -1); a.reshape(-1, -1)
+a.transpose(0, 1); a.transpose(0, 0, 1); a.swapaxes(0, 3); a.squeeze(0); np.broadcast_to(a, (3, 4))
+np.zeros(-1); np.zeros(2.5); np.zeros(2, "nonsense"); np.concatenate([]); np.concatenate([a, a[0]])
+np.concatenate([a, a[:, :1]]); np.stack([a, a[:1]]); np.split(a, 3); np.asarray([[1], [1, 2]])
+np.asarray(300, dtype=np.int8); bool(a); float(a); len(a[0, 0, 0, ...]); a.T.reshape(-1, copy=False)
+a.T.view(np.uint8); np.pad(a, -1); np.pad(a, 1, "nonsense"); np.arange(0, 1, 0); np.linspace(0, 1, -1)
+a.astype(np.int8, casting="safe"); hash(a); a.item(); range(a[0, 0, 0]); a[0] = a; a[0] = [1, 2]
+a[0, 0, 0] = "text"; np.broadcast_to(a, (2, 2, 3, 4))[0] = 1; a.diagonal()[0] = 1
 """
 
 
@@ -226,9 +233,9 @@ a[0] = a[1, 1]
 double = cl.Program("kernel void f(global long *a) { a[get_global_id(0)] *= 2; }").kernel("f")
 double(a, global_size=a.size)
 print(a.tolist())
-for compute in (lambda: a + 1, a.sum, lambda: a.astype("f4"), lambda: xp.vectorize(abs)(a), lambda: xp.where(a, a, a)):
+for source in ("a + 1", "a.sum()", "a.astype('f4')", "xp.vectorize(abs)(a)", "xp.where(a, a, a)"):
     try:
-        compute()
+        eval(source)
     except ImportError as error:
         print('pip install "cl-array[compiler]"' in str(error))
 """

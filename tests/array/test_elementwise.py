@@ -173,8 +173,15 @@ def test_large_overlapping_update_reads_old_values():
 
 @pytest.mark.parametrize(
     "source",
-    ["a.ravel()[3:] * 2", "a - a[0]", "a.T.copy()", "a[:1021, :1021].T * 2 + a[:1021, 1:1022].T"]
-    + ["a.reshape(-1, 3) + a[0, :3]", "a.reshape(3, -1) * a[:3, :1]", "a.reshape(3, 343, -1)[:, 1:, 1:] + 1"],
+    [
+        "a.ravel()[3:] * 2",
+        "a - a[0]",
+        "a.T.copy()",
+        "a[:1021, :1021].T * 2 + a[:1021, 1:1022].T",
+        "a.reshape(-1, 3) + a[0, :3]",
+        "a.reshape(3, -1) * a[:3, :1]",
+        "a.reshape(3, 343, -1)[:, 1:, 1:] + 1",
+    ],
 )
 def test_large_arrays_of_odd_shapes(source):
     agree(evaluated(source), sample((1029, 1031)))

@@ -51,8 +51,14 @@ def test_reduction_is_numpys(source):
 
 @pytest.mark.parametrize(
     "source",
-    ["np.nansum(a), np.nanprod(a, 0)", "np.nanmax(a, 1), np.nanmin(a, 1)", "np.nanmean(a, 1)"]
-    + ["np.nanstd(a, 1, ddof=1)", "np.nanargmax(a[:2], 1)", "a.max(1), a.argmax(1), a.sum(1)"],
+    [
+        "np.nansum(a), np.nanprod(a, 0)",
+        "np.nanmax(a, 1), np.nanmin(a, 1)",
+        "np.nanmean(a, 1)",
+        "np.nanstd(a, 1, ddof=1)",
+        "np.nanargmax(a[:2], 1)",
+        "a.max(1), a.argmax(1), a.sum(1)",
+    ],
 )
 def test_nans_are_skipped_or_spread(source):
     agree(evaluated(source), np.float32([[2, np.nan, 7], [1, np.inf, 3], [np.nan] * 3]), rtol=1e-6)
@@ -102,9 +108,20 @@ def test_empty_input():
 
 @pytest.mark.parametrize(
     "source",
-    ["a[:0].max()", "a[:0].argmin(0)", "a.sum(2)", "a.sum((0, 0))", "a.sum(0.5)", "a.argmax((0, 1))"]
-    + ["a.max(where=a > 0)", "a.sum(0, out=np.zeros(9))", "np.nanargmax(a * np.nan)", "a.sum(where=a.T > 0)"]
-    + ["np.average(a, weights=a * 0)", "np.sin.reduce(a)"],
+    [
+        "a[:0].max()",
+        "a[:0].argmin(0)",
+        "a.sum(2)",
+        "a.sum((0, 0))",
+        "a.sum(0.5)",
+        "a.argmax((0, 1))",
+        "a.max(where=a > 0)",
+        "a.sum(0, out=np.zeros(9))",
+        "np.nanargmax(a * np.nan)",
+        "a.sum(where=a.T > 0)",
+        "np.average(a, weights=a * 0)",
+        "np.sin.reduce(a)",
+    ],
 )
 def test_mistake_raises_numpys_exception(source):
     both_refuse(evaluated(source), sample((2, 3)))

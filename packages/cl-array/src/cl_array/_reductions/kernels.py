@@ -73,10 +73,12 @@ def column_kernel(stage: Stage) -> Callable[..., Any]:
             first += rounds * batch
         for row in range(first, stop):
             new = take(arguments, (slab, row, column), row)
-            if is_ordered:
-                state = new if row == first else merge(state, new, *extras)
-            else:
+            if not is_ordered:
                 state = merge(state, new)
+            elif row > first:
+                state = merge(state, new, *extras)
+            else:
+                state = new
         put(outputs, (number * clc.global_size(1) + slab) * clc.global_size(2) + column, state, extras)
 
     return build_kernel(reduction)
