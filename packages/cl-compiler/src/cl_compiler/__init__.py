@@ -46,6 +46,7 @@ from cl_compiler._intrinsics import (
     unroll,
 )
 from cl_compiler._numbers import clz, fma, mul_hi, popcount, rsqrt
+from cl_compiler._simulator import simulate
 
 __version__ = "0.1.0"
 
@@ -90,6 +91,7 @@ __all__ = [
     "shuffle_up",
     "shuffle_xor",
     "store_vector",
+    "simulate",
     "sub_group_all",
     "sub_group_any",
     "sub_group_barrier",

@@ -13,6 +13,7 @@ from cl_compiler._source.bytecode.stack import (
     PLACEHOLDER,
     Scope,
     Slot,
+    Temporary,
 )
 
 
@@ -55,6 +56,13 @@ class Machine(Operations):
             self.emit(definition)
         else:
             self.assign(ast.Name(name, ast.Store()))
+
+    def do_name(self, name: str) -> None:
+        if self.stack and isinstance(self.stack[-1], Temporary):  # A `case` captures its subject.
+            self.do_copy(1)
+            self.do_store(name)
+        else:
+            self.push(ast.NamedExpr(self.at(ast.Name(name, ast.Store())), self.pop()))
 
     def do_store_attr(self, name: str) -> None:
         self.assign(ast.Attribute(self.pop(), name, ast.Store()))

@@ -13,7 +13,6 @@ from cl_compiler._source.bytecode.stack import (
     PLACEHOLDER,
     Comprehension,
     Stack,
-    Temporary,
     negated,
 )
 
@@ -116,13 +115,6 @@ class Operations(Stack):
 
     def do_choose(self, arms: tuple[ast.expr, ast.expr]) -> None:
         self.push(ast.IfExp(self.pop(), *arms))
-
-    def do_name(self, name: str) -> None:
-        if self.stack and isinstance(self.stack[-1], Temporary):  # A `case` captures its subject.
-            self.do_copy(1)
-            self.do_store(name)
-        else:
-            self.push(ast.NamedExpr(self.at(ast.Name(name, ast.Store())), self.pop()))
 
     def do_yield_value(self, _: object) -> None:
         self.push(ast.Yield(self.pop()))

@@ -1,0 +1,95 @@
+"""Where in the user's code a work-item is."""
+
+from __future__ import annotations
+
+import itertools
+import linecache
+import sys
+from types import CodeType, FrameType, TracebackType
+from typing import Any, NamedTuple, TypeAlias
+
+Site: TypeAlias = tuple[tuple[int, Any], ...]
+"""A chain of calls, outermost first: the id of each caller's code, and the span of its call."""
+
+_PACKAGE = __name__.rpartition(".")[0]
+_MACHINERY = ("cl_compiler.", "numpy.", "cl_ka_ext.")
+_STANDARD = frozenset({"copy", "functools"})
+_passed_over: dict[str, bool] = {}
+
+
+class Line(NamedTuple):
+    """A line of a function."""
+
+    code: CodeType
+    number: int
+
+    def __str__(self) -> str:
+        file = self.code.co_filename
+        heading = f'  File "{file}", line {self.number}, in {self.code.co_name}'
+        text = linecache.getline(file, self.number).strip()
+        return f"{heading}\n    {text}" if text else heading
+
+
+def _is_machinery(frame: FrameType) -> bool:
+    module = frame.f_globals.get("__name__") or ""
+    if module not in _passed_over:
+        ours = module.startswith(_MACHINERY) and ".testing" not in module
+        _passed_over[module] = ours or module in _STANDARD
+    return _passed_over[module]
+
+
+def user_frame() -> FrameType:
+    """The innermost frame of the code that is being simulated."""
+    frame = sys._getframe(2)
+    while _is_machinery(frame) and frame.f_back is not None:
+        frame = frame.f_back
+    return frame
+
+
+def user_line() -> Line:
+    """The line that `user_frame` is running."""
+    frame = user_frame()
+    return Line(frame.f_code, frame.f_lineno)
+
+
+def callers(frame: FrameType | None, root: FrameType | None) -> list[FrameType]:
+    """A frame and its callers, outermost first, back to the one that `root` called."""
+    chain = []
+    while frame is not None and frame is not root:
+        chain.append(frame)
+        frame = frame.f_back
+    return chain[::-1]
+
+
+class Sites:
+    """Identifies chains of calls by their text, since CPython may compile one call to several places."""
+
+    def __init__(self) -> None:
+        self._steps: dict[tuple[int, int], tuple[int, Any]] = {}
+        self._alive: list[CodeType] = []
+
+    def of(self, frame: FrameType | None, root: FrameType | None) -> Site:
+        """The calls that lead from `root` to where a frame is."""
+        return tuple([self._step(each.f_code, each.f_lasti) for each in callers(frame, root)])
+
+    def _step(self, code: CodeType, offset: int) -> tuple[int, Any]:
+        key = id(code), offset
+        if key not in self._steps:
+            span = next(itertools.islice(code.co_positions(), offset // 2, None))
+            self._steps[key] = id(code), offset if span[2] is None else span
+            self._alive.append(code)
+        return self._steps[key]
+
+
+def without_ours(traceback: TracebackType | None) -> TracebackType | None:
+    """A traceback that lacks the simulator's frames, so that a post-mortem begins in the kernel."""
+    entries = []
+    while traceback is not None:
+        entries.append(traceback)
+        traceback = traceback.tb_next
+    kept = None
+    for entry in reversed(entries):
+        module = entry.tb_frame.f_globals.get("__name__") or ""
+        if not module.startswith(_PACKAGE) and (kept or not module.startswith("cl_compiler.")):
+            kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return kept
