@@ -6,7 +6,7 @@ import pytest
 
 import cl_core as cl
 
-pytest_plugins = ["spirv_validation"]
+pytest_plugins = ["from_bytecode", "spirv_validation"]
 
 
 def pytest_addoption(parser):
