@@ -83,3 +83,12 @@ def commands():
     with cl.profile() as profile:
         yield names
     names += [record.name for record in profile.records]
+
+
+def whole_numbers(shape, dtype="f4", low=-50, high=50, seed=0):
+    """Random whole numbers, whose sums and products are exact in any order."""
+    rng = np.random.default_rng(seed)
+    values = rng.integers(low, high, shape)
+    if np.dtype(dtype).kind == "c":
+        values = values + 1j * rng.integers(low, high, shape)
+    return np.asarray(values > 0 if np.dtype(dtype).kind == "b" else values).astype(dtype)

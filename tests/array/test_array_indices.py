@@ -5,7 +5,7 @@ import pytest
 
 import cl_array as xp
 import cl_core as cl
-from like_numpy import agree, compare, fail_alike, sample
+from array_checks import agree, both_refuse, same, whole_numbers
 
 CUBE = np.arange(60, dtype="f4").reshape(3, 4, 5)
 KEYS = [
@@ -31,16 +31,16 @@ def test_reading_follows_numpy(device, key):
 
 @pytest.mark.parametrize("key", KEYS)
 def test_writing_follows_numpy_and_the_last_value_wins(device, key):
-    agree(lambda np, a, values: a.__setitem__(key(np), values), CUBE, sample(CUBE[key(np)].shape))
+    agree(lambda np, a, values: a.__setitem__(key(np), values), CUBE, whole_numbers(CUBE[key(np)].shape))
 
 
 @pytest.mark.parametrize("size", [0, 1, 2047, 2049, 150_001])
 def test_a_mask_selects_in_order_at_any_size(device, size):
-    agree(lambda np, a: (a[a > 10], a[a > 99], a[a > -99], *np.nonzero(a > 10)), sample(size))
+    agree(lambda np, a: (a[a > 10], a[a > 99], a[a > -99], *np.nonzero(a > 10)), whole_numbers(size))
 
 
 def test_nonzero_and_argwhere(device):
-    values = sample((3, 4, 5), low=-1, high=2)
+    values = whole_numbers((3, 4, 5), low=-1, high=2)
     values[0, 0, :2] = np.nan, -0.0
     agree(lambda np, a: (*a.nonzero(), np.argwhere(a), np.argwhere(a[0, 0, 0])), values)
 
@@ -52,7 +52,7 @@ def test_writing_one_value_through_a_mask(device):
 
 def test_values_and_indices_may_overlap_the_target(device):
     order = np.random.default_rng(0).permutation(5000)
-    agree(lambda np, a, order: a.__setitem__(order, a), sample(5000), order)
+    agree(lambda np, a, order: a.__setitem__(order, a), whole_numbers(5000), order)
     agree(lambda np, a: a.__setitem__(a, np.arange(5000)), order)
 
 
@@ -60,17 +60,17 @@ def test_an_expression_is_read_before_a_write_by_index(device):
     a = xp.asarray(CUBE[0, 0])
     doubled = a * 2
     a[[1, 2]] = 0
-    compare(doubled, CUBE[0, 0] * 2)
+    same(doubled, CUBE[0, 0] * 2)
 
 
 def test_few_repeated_picks_in_a_large_array_keep_the_last(device):
     picks = np.array([5, 2_000_000, 5, 7, -100_000, 5])
-    agree(lambda np, a, i, v: a.__setitem__(i, v), np.zeros(2_100_000, "f4"), picks, sample(6))
+    agree(lambda np, a, i, v: a.__setitem__(i, v), np.zeros(2_100_000, "f4"), picks, whole_numbers(6))
 
 
 def test_records_and_their_fields(device):
     records = np.zeros(6, [("tag", "u1"), ("x", "f4")])
-    records["tag"], records["x"] = range(6), sample(6)
+    records["tag"], records["x"] = range(6), whole_numbers(6)
     agree(lambda np, a: (a[[4, 1]], a[a["tag"] > 2]["x"], a["x"][[5, 0]]), records)
     agree(lambda np, a: a.__setitem__([0, 0, 3], a[3:]), records)
 
@@ -79,8 +79,8 @@ def test_records_and_their_fields(device):
     ("name", "dtype"), [("add", "f4"), ("add", "i8"), ("maximum", "f4"), ("multiply", "i1")]
 )
 def test_at_counts_every_occurrence(device, name, dtype):
-    picks, values = sample(3000, "i8", -7, 7), sample(3000, dtype, 0, 3) * 2 + 1
-    agree(lambda np, a, i, v: getattr(np, name).at(a, i, v), sample(9, dtype), picks, values)
+    picks, values = whole_numbers(3000, "i8", -7, 7), whole_numbers(3000, dtype, 0, 3) * 2 + 1
+    agree(lambda np, a, i, v: getattr(np, name).at(a, i, v), whole_numbers(9, dtype), picks, values)
 
 
 def test_at_takes_rows_slices_and_one_operand(device):
@@ -97,7 +97,7 @@ def test_at_takes_rows_slices_and_one_operand(device):
         lambda np, a: np.take(a, np.asarray([[7, -1], [0, 59]])),
         lambda np, a: a.take([3, -4], axis=1),
         lambda np, a: (np.take(a, [-70, 99], mode="wrap"), np.take(a, [-70, 99], mode="clip")),
-        lambda np, a: np.take_along_axis(a, np.asarray(sample((3, 2, 1), "i8", -4, 4)), 1),
+        lambda np, a: np.take_along_axis(a, np.asarray(whole_numbers((3, 2, 1), "i8", -4, 4)), 1),
         lambda np, a: np.put(a, [3, -1, 17], [1, 2]),
         lambda np, a: np.put_along_axis(a[0], np.asarray([[1], [0], [4], [4]]), -1, 1),
         lambda np, a: (np.compress([False, True], a, axis=1), np.extract(a > 30, a)),
@@ -147,7 +147,7 @@ def test_functions_of_indices_follow_numpy(device, call):
     ],
 )
 def test_mistakes_raise_numpys_errors_and_change_nothing(device, mistake):
-    fail_alike(mistake, CUBE)
+    both_refuse(mistake, CUBE)
 
 
 def test_the_error_names_the_index_and_the_axis(device):

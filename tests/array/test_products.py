@@ -5,11 +5,11 @@ import pytest
 
 import cl_array as xp
 import cl_core as cl
-from like_numpy import agree, compare, fail_alike, held, sample
+from array_checks import agree, both_refuse, fitted, same, whole_numbers
 
 
 def operands(left, right, dtype="f4"):
-    return sample(left, held(dtype), -4, 5), sample(right, held(dtype), -4, 5, seed=1)
+    return whole_numbers(left, fitted(dtype), -4, 5), whole_numbers(right, fitted(dtype), -4, 5, seed=1)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_an_infinity_stays_in_its_row_and_column(device):
 def test_a_thin_product_needs_no_room_for_all_its_terms(device):
     small = cl.device().restricted(max_allocation_size=1 << 20)
     left, right = operands((400, 500), (500, 6), "i4")
-    compare(xp.asarray(left, device=small) @ xp.asarray(right, device=small), left @ right)
+    same(xp.asarray(left, device=small) @ xp.asarray(right, device=small), left @ right)
 
 
 def test_the_output_may_be_an_operand(device):
@@ -97,4 +97,4 @@ def test_vdot_and_vecdot_conjugate_the_first(device):
     ],
 )
 def test_mistakes_raise_numpys_errors(device, mistake):
-    fail_alike(mistake, sample((3, 4, 5)))
+    both_refuse(mistake, whole_numbers((3, 4, 5)))

@@ -9,7 +9,7 @@ import pytest
 
 import cl_array as xp
 import cl_core as cl
-from like_numpy import held, sample
+from array_checks import fitted, whole_numbers
 
 COUNT = 100_003
 
@@ -34,7 +34,7 @@ def assert_shares(values, shares):
 def test_floats_have_their_distributions(device, dtype):
     rng = xp.random.default_rng(1)
     fractions = rng.random(COUNT, dtype)
-    assert (fractions.shape, fractions.dtype) == ((COUNT,), held(dtype))
+    assert (fractions.shape, fractions.dtype) == ((COUNT,), fitted(dtype))
     assert 0 <= fractions.get().min() < fractions.get().max() < 1
     assert_distributed(fractions, lambda x: x)
     assert_distributed(rng.uniform(-3, 5, COUNT, dtype=dtype), lambda x: (x + 3) / 8)
@@ -73,7 +73,7 @@ def test_a_permutation_moves_everything_evenly(device):
     order = rng.permutation(200).get()
     assert sorted(order) == list(range(200)) != list(order)
     assert_shares(xp.asarray([int(rng.permutation(3).get()[0]) for _ in range(200)]), [1 / 3] * 3)
-    rows = sample((30, 2))
+    rows = whole_numbers((30, 2))
     shuffled = xp.asarray(rows)
     rng.shuffle(shuffled)
     assert sorted(shuffled.tolist()) == sorted(rows.tolist())

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cl_array as xp
-from like_numpy import agree, fail_alike, sample
+from array_checks import agree, both_refuse, whole_numbers
 
 NOISE = np.random.default_rng(0).standard_normal(50_000).astype("f4")
 METHODS = (
@@ -15,16 +15,16 @@ METHODS = (
 
 @pytest.mark.parametrize(("size", "bins"), [(0, 1), (5, 3), (100_000, 200), (20_000, 9000)])
 def test_bincount_with_few_and_many_bins(device, size, bins):
-    values = sample(size, "i4", 0, bins)
+    values = whole_numbers(size, "i4", 0, bins)
     agree(lambda np, x: (np.bincount(x), np.bincount(x, minlength=250)), values)
     if size:
-        agree(lambda np, x, w: np.bincount(x, w), values, sample(size))
+        agree(lambda np, x, w: np.bincount(x, w), values, whole_numbers(size))
 
 
 def test_histogram_puts_every_value_in_numpys_bin(device):
     agree(lambda np, a: np.histogram(a, 97), NOISE)
     agree(lambda np, a: np.histogram(a, 10, (0, 1)), np.r_[np.linspace(-1, 2, 61), np.nan].astype("f4"))
-    agree(lambda np, a, edges: np.histogram(a, edges), sample(999), np.array([-20, 0, 0, 3, 40], "f4"))
+    agree(lambda np, a, edges: np.histogram(a, edges), whole_numbers(999), np.array([-20, 0, 0, 3, 40], "f4"))
     agree(lambda np, a: (*np.histogram(a[:0]), *np.histogram(a[:1])), NOISE)
 
 
@@ -34,42 +34,40 @@ def test_histogram_estimates_the_number_of_bins(device, rule):
 
 
 def test_histogram_with_weights_and_as_a_density(device):
-    agree(lambda np, a, w: np.histogram(a, 8, weights=w), NOISE, sample(NOISE.size))
-    agree(lambda np, a: np.histogram(a, 8, density=True), NOISE, tolerance=1e-6)
+    agree(lambda np, a, w: np.histogram(a, 8, weights=w), NOISE, whole_numbers(NOISE.size))
+    agree(lambda np, a: np.histogram(a, 8, density=True), NOISE, rtol=1e-5)
 
 
 @pytest.mark.parametrize("axis", [None, 0, (0, 2)])
 def test_median(device, axis):
-    values = sample((5, 3, 7))
+    values = whole_numbers((5, 3, 7))
     values[1, 1, 1] = np.nan
     agree(lambda np, a: (np.median(a, axis), np.nanmedian(a, axis, keepdims=True)), values)
 
 
 def test_the_median_of_integers_and_of_nothing(device):
-    agree(lambda np, a: (np.median(a), np.median(a[:0])), sample(10, "i4"))
+    agree(lambda np, a: (np.median(a), np.median(a[:0])), whole_numbers(10, "i4"))
 
 
 @pytest.mark.parametrize("method", METHODS.split())
 def test_every_method_of_quantiles(device, method):
     shares = np.array([0, 0.1, 0.25, 0.5, 0.62, 0.75, 1])
-    agree(lambda np, a: np.quantile(a, shares, 1, method=method), NOISE[:60].reshape(3, 20), tolerance=1e-6)
+    agree(lambda np, a: np.quantile(a, shares, 1, method=method), NOISE[:60].reshape(3, 20), rtol=1e-5)
 
 
 def test_percentiles(device):
     values = NOISE[:60].reshape(3, 20).copy()
-    agree(lambda np, a: np.percentile(a, 37), values, tolerance=1e-6)
+    agree(lambda np, a: np.percentile(a, 37), values, rtol=1e-5)
     values[0, :5] = values[2] = np.nan
-    agree(
-        lambda np, a: (np.percentile(a, [5, 90], 1), np.nanpercentile(a, [5, 90], 1)), values, tolerance=1e-6
-    )
+    agree(lambda np, a: (np.percentile(a, [5, 90], 1), np.nanpercentile(a, [5, 90], 1)), values, rtol=1e-5)
 
 
 def test_interp(device):
     points = np.r_[NOISE[:200] * 3, -2, 0.5, 4, np.nan, np.inf].astype("f4")
     table = np.array([-2, -1, 0.5, 4], "f4"), np.array([3, -1, 2, 7], "f4")
-    agree(lambda np, *a: (np.interp(*a), np.interp(*a, left=-9, right=9)), points, *table, tolerance=1e-6)
-    agree(lambda np, *a: np.interp(*a, period=7), points[:200], *table, tolerance=1e-5)
-    agree(lambda np, *a: np.interp(*a), points[:200], table[0], table[1] * (1 + 2j), tolerance=1e-6)
+    agree(lambda np, *a: (np.interp(*a), np.interp(*a, left=-9, right=9)), points, *table, rtol=1e-5)
+    agree(lambda np, *a: np.interp(*a, period=7), points[:200], *table, rtol=1e-4)
+    agree(lambda np, *a: np.interp(*a), points[:200], table[0], table[1] * (1 + 2j), rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -84,18 +82,18 @@ def test_interp(device):
     ],
 )
 def test_differences_and_covariances_follow_numpy(device, call):
-    agree(call, sample((4, 5)), tolerance=1e-5)
+    agree(call, whole_numbers((4, 5)), rtol=1e-4)
 
 
 @pytest.mark.parametrize("mode", ["full", "same", "valid"])
 @pytest.mark.parametrize("lengths", [(1000, 7), (4, 9), (7, 10), (900, 600), (1, 1)])
 def test_convolve_and_correlate(device, mode, lengths):
-    signals = sample(lengths[0]), sample(lengths[1], seed=1)
+    signals = whole_numbers(lengths[0]), whole_numbers(lengths[1], seed=1)
     agree(lambda np, a, v: (np.convolve(a, v, mode), np.correlate(a, v, mode)), *signals)
 
 
 def test_correlate_conjugates_the_second(device):
-    agree(lambda np, a, v: np.correlate(a, v, "full"), sample(4, "c8"), sample(9, "c8"))
+    agree(lambda np, a, v: np.correlate(a, v, "full"), whole_numbers(4, "c8"), whole_numbers(9, "c8"))
 
 
 @pytest.mark.parametrize(
@@ -127,9 +125,9 @@ def test_correlate_conjugates_the_second(device):
     ],
 )
 def test_mistakes_raise_numpys_errors(device, mistake):
-    fail_alike(mistake, sample(6))
+    both_refuse(mistake, whole_numbers(6))
 
 
 def test_numpys_functions_stay_on_the_device(device):
     with xp.strict_transfers():
-        assert isinstance(np.median(xp.asarray(sample(6))), xp.CLArray)
+        assert isinstance(np.median(xp.asarray(whole_numbers(6))), xp.CLArray)

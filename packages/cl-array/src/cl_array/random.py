@@ -27,7 +27,7 @@ _counting = threading.Lock()
 
 
 def _float_dtype(dtype: DTypeLike | None, device: cl.Device) -> DType:
-    chosen = checked_dtype(dtype, device)
+    chosen = checked_dtype(float if dtype is None else dtype, device)
     if chosen not in (FLOAT32, FLOAT64):
         raise TypeError(f"random floats are float32 or float64, not {chosen}")
     return chosen
@@ -161,7 +161,8 @@ class Generator:
         if not (xp.all(abs(span) <= largest) if isinstance(span, CLArray) else abs(span) <= largest):
             raise OverflowError("high - low range exceeds valid bounds")
         _refuse(span < 0, "high - low < 0")
-        return sampling.uniforms(self._next(), *request) * span + low
+        result: CLArray = sampling.uniforms(self._next(), *request) * span + low
+        return result
 
     def normal(
         self,
@@ -174,7 +175,8 @@ class Generator:
         """Normal floats of mean `loc` and standard deviation `scale`."""
         request, loc, scale = self._request(size, dtype, loc, scale)
         _refuse(scale < 0, "scale < 0")
-        return sampling.normals(self._next(), *request) * scale + loc
+        result: CLArray = sampling.normals(self._next(), *request) * scale + loc
+        return result
 
     def exponential(
         self, scale: ArrayLike = 1.0, size: ShapeLike | None = None, *, dtype: DTypeLike | None = None
@@ -246,7 +248,7 @@ class Generator:
         _refuse(count and population <= 0, "a cannot be empty unless no samples are taken")
         _refuse(not replace and count > population, "cannot take more samples than a has without replacement")
         if p is not None:
-            picks = self._weighted(_real(p, checked_dtype(None, device), device), population, count, replace)
+            picks = self._weighted(_real(p, checked_dtype(float, device), device), population, count, replace)
         elif replace:
             last = np.uint64(max(population - 1, 0))
             picks = sampling.integers(self._next(), shape, INT64, device, np.uint64(0), last)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import cl_array as xp
-from cl_array._algorithms.launching import GROUP, check_numbers, cpu_chunk, pieces
+from cl_array._algorithms.launching import GROUP, check_numbers, cpu_chunk
 from cl_array._algorithms.scanning import scanned
 from cl_array._arguments import ArrayLike, Shape, as_array
 from cl_array._array import CLArray
@@ -15,6 +15,7 @@ from cl_array._creation import allocate
 from cl_array._dtypes import BOOL, INT64
 from cl_array._fusion import Source, element, fused
 from cl_array._language import clc, is_cpu, kernel
+from cl_array._layout import pieces
 
 _EACH = 8
 _TILE = GROUP * _EACH

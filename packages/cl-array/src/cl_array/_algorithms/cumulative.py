@@ -163,4 +163,4 @@ def scan(op: Callable[[Any, Any], Any], a: ArrayLike, /, *, axis: int | None = N
         tried.append(dtype)
         nothing = allocate((0,), dtype, array.device)
         dtype = xp.result_type(nothing, xp.vectorize(op)(nothing, nothing))
-    return scanned(op, array.astype(dtype, copy=False), axis, checked=True)
+    return scanned(op, array.astype(dtype, copy=False), axis)

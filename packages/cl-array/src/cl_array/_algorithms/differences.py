@@ -58,7 +58,7 @@ def _steps(spacing: Any, f: CLArray, axis: int) -> Any:
 
 def _edge(f: CLArray, near: Any, far: Any, order: int) -> CLArray:
     """The derivative at the first sample, from steps to the second and on to the third."""
-    slope = (f[1:2] - f[:1]) / near
+    slope: CLArray = (f[1:2] - f[:1]) / near
     if order == 1:
         return slope
     return slope - ((f[2:3] - f[1:2]) / far - slope) * (near / (near + far))

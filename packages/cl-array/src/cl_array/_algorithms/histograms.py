@@ -11,7 +11,7 @@ import numpy as np
 
 import cl_array as xp
 from cl_array._algorithms.indexing import update
-from cl_array._algorithms.launching import GROUP, check_numbers, cpu_chunk, has_atomics, pieces
+from cl_array._algorithms.launching import GROUP, check_numbers, cpu_chunk, has_atomics
 from cl_array._algorithms.searching import insertion_point
 from cl_array._algorithms.selection import Selection
 from cl_array._arguments import ArrayLike, as_arrays
@@ -20,6 +20,7 @@ from cl_array._creation import allocate
 from cl_array._dtypes import INT64, DType, default_float, fitted, sum_dtype
 from cl_array._fusion import Source, element, fused, generate
 from cl_array._language import clc, is_cpu, kernel
+from cl_array._layout import pieces
 
 _Bin = Callable[..., Any]
 """A device function from a position and some arguments to a bin. One more than the last means none."""
@@ -170,7 +171,7 @@ def _estimated_bins(values: CLArray, rule: str, limits: Any) -> int:
     width = _bin_width(values, rule) if values.size else 0
     if not width:
         return 1
-    return math.ceil((last - first) / (width if values.dtype.kind == "f" else max(width, 1)))
+    return math.ceil(float(last - first) / (width if values.dtype.kind == "f" else max(width, 1)))
 
 
 def _weights_dtype(weights: CLArray) -> DType:

@@ -13,15 +13,11 @@ import cl_core as cl
 from cl_array._array import CLArray
 from cl_array._dtypes import DType, real_dtype
 from cl_array._language import is_cpu, require_compiler
+from cl_array._layout import pieces
 from cl_core.extend import host_access
 
 GROUP = 256
 """The work-items in a group of the GPU shapes. Every supported GPU has at least as many."""
-
-
-def pieces(total: int, size: int) -> int:
-    """How many pieces of a size cover a total."""
-    return -(-total // size)
 
 
 def cpu_chunk(total: int, device: cl.Device) -> int:

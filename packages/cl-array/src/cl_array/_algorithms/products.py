@@ -70,7 +70,7 @@ def _split_product(left: CLArray, right: CLArray) -> CLArray:
     batches, rows, length = left.shape
     columns = right.shape[2]
     parts = min(
-        2 * left.device.compute_units // SMALL_TILES.count(batches, rows, columns), length // _SPLIT_LENGTH
+        2 * left.device.compute_units // SMALL_TILES.groups(batches, rows, columns), length // _SPLIT_LENGTH
     )
     if parts < 2 or batches > 1:
         return tiled_product(left, right)

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import cl_array as xp
-from cl_array._algorithms.launching import GROUP, as_bits, pieces
+from cl_array._algorithms.launching import GROUP, as_bits
 from cl_array._algorithms.scanning import scanned
 from cl_array._array import CLArray
 from cl_array._creation import allocate
 from cl_array._dtypes import INT64, DType
 from cl_array._language import clc, kernel
+from cl_array._layout import pieces
 
 _DIGITS = GROUP
 """The values of a byte. Each work-item of a group keeps the books of one."""

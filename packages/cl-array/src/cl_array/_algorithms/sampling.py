@@ -10,17 +10,15 @@ import numpy as np
 
 import cl_array as xp
 import cl_core as cl
-from cl_array._algorithms.launching import pieces
 from cl_array._arguments import Shape
 from cl_array._array import CLArray
 from cl_array._dtypes import UINT64, DType
 from cl_array._fusion import Source, elements, fused, generate
 from cl_array._language import HAS_COMPILER, clc, kernel
-from cl_array._layout import dense_strides, new_view, restrided
+from cl_array._layout import dense_strides, new_view, pieces, restrided
 
 if TYPE_CHECKING or HAS_COMPILER:
     from cl_compiler.extend import integer_from_bits, normals_from_bits, uniform_from_bits
-
     from cl_compiler.random import philox
 
 _NARROW_SPAN = 1 << 32

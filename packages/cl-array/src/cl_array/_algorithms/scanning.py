@@ -11,11 +11,12 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from cl_array._algorithms.launching import GROUP, pieces
+from cl_array._algorithms.launching import GROUP
 from cl_array._array import CLArray
 from cl_array._creation import allocate
 from cl_array._fusion import Source, element, fused
 from cl_array._language import clc, is_cpu, kernel
+from cl_array._layout import pieces
 
 Combine = Callable[[Any, Any], Any]
 
@@ -44,6 +45,7 @@ def _place(number: Any, cut: _Cut) -> Any:
     return slab, rest - slab * cut.chunks, number - rest * cut.inner
 
 
+@kernel
 def _scan_serially(op: Combine, source: Source, carries: Any, out: Any, totals: Any, cut: _Cut) -> None:
     """Each work-item walks along one chunk, and writes either `out` or `totals`."""
     slab, chunk, column = _place(clc.global_id(0), cut)
@@ -62,6 +64,7 @@ def _scan_serially(op: Combine, source: Source, carries: Any, out: Any, totals: 
         totals[slab, chunk, column] = running
 
 
+@kernel
 def _scan_tiles(
     op: Combine, source: Source, carries: Any, out: Any, totals: Any, cut: _Cut, each: clc.Const
 ) -> None:
@@ -105,6 +108,7 @@ def _scan_tiles(
                 out[slab, first + step * size, column] = tile[item + step * size]
 
 
+@kernel
 def _scan_strips(op: Combine, source: Source, out: Any, strips: int) -> None:
     """Each work-item walks down a strip of columns, row by row, which suits a CPU's caches and vectors."""
     slab, strip = divmod(clc.global_id(0), strips)
@@ -117,15 +121,7 @@ def _scan_strips(op: Combine, source: Source, out: Any, strips: int) -> None:
             out[slab, row, column] = op(out[slab, row - 1, column], element(source, slab, row, column))
 
 
-# A user's function may index arrays of its own, so it runs with checks.
-_KERNELS = {
-    (function, checked): kernel(function, boundscheck=checked)
-    for function in (_scan_serially, _scan_tiles, _scan_strips)
-    for checked in (False, True)
-}
-
-
-def scan_into(op: Combine, a: CLArray, axis: int, out: CLArray, *, checked: bool = False) -> None:
+def scan_into(op: Combine, a: CLArray, axis: int, out: CLArray) -> None:
     """Scan an array along an axis into new memory of its dtype, shaped (outer, length, inner)."""
     if not a.size:
         return
@@ -133,7 +129,7 @@ def scan_into(op: Combine, a: CLArray, axis: int, out: CLArray, *, checked: bool
     outer, length, inner = out.shape
     source = fused(a, range(axis), (axis,), range(axis + 1, a.ndim))
     lines = outer * inner
-    function: Callable[..., None] = _scan_serially
+    function = _scan_serially
     extras: tuple[int, ...] = ()
     group: int | None = None
     items = 1
@@ -141,7 +137,7 @@ def scan_into(op: Combine, a: CLArray, axis: int, out: CLArray, *, checked: bool
     if is_cpu(device):
         if inner >= _WIDE:
             strips = pieces(inner, _STRIP)
-            _KERNELS[_scan_strips, checked](op, source, out, strips, global_size=outer * strips, local_size=1)
+            _scan_strips(op, source, out, strips, global_size=outer * strips, local_size=1)
             return
         cores = device.compute_units
         chunk = length if cores < _CORES_FOR_CHUNKS * lines else max(pieces(length, cores), 1 << 16)
@@ -156,7 +152,7 @@ def scan_into(op: Combine, a: CLArray, axis: int, out: CLArray, *, checked: bool
 
     def launch(carries: CLArray | None, target: CLArray | None, totals: CLArray | None, chunks: int) -> None:
         arguments = op, source, carries, target, totals, _Cut(length, inner, chunk, chunks), *extras
-        _KERNELS[function, checked](*arguments, global_size=lines * chunks * items, local_size=group)
+        function(*arguments, global_size=lines * chunks * items, local_size=group)
 
     chunks = pieces(length, chunk)
     # With one chunk nothing is carried in, and passing `out` unread saves compiling a second kernel.
@@ -164,7 +160,7 @@ def scan_into(op: Combine, a: CLArray, axis: int, out: CLArray, *, checked: bool
     if chunks > 1:
         totals = allocate((outer, chunks - 1, inner), a.dtype, device)
         launch(None, None, totals, chunks - 1)
-        carries = scanned(op, totals, 1, checked=checked)
+        carries = scanned(op, totals, 1)
     launch(carries, out, None, chunks)
 
 
@@ -173,8 +169,8 @@ def as_slabs(a: CLArray, axis: int) -> CLArray:
     return a.reshape(math.prod(a.shape[:axis]), a.shape[axis], math.prod(a.shape[axis + 1 :]))
 
 
-def scanned(op: Combine, a: CLArray, axis: int, *, checked: bool = False) -> CLArray:
+def scanned(op: Combine, a: CLArray, axis: int) -> CLArray:
     """The inclusive scan of an array along an axis."""
     result = allocate(a.shape, a.dtype, a.device)
-    scan_into(op, a, axis, as_slabs(result, axis), checked=checked)
+    scan_into(op, a, axis, as_slabs(result, axis))
     return result

@@ -134,7 +134,8 @@ def interp(
     period: float | None = None,
 ) -> CLArray:
     """The piecewise linear function through the points `(xp, fp)`, at `x`. `xp` must rise."""
-    return _interp(*as_arrays(x, xp, fp), left, right, period)
+    points, knots, heights = as_arrays(x, xp, fp)
+    return _interp(points, knots, heights, left, right, period)
 
 
 def _interp(
@@ -153,8 +154,8 @@ def _interp(
     if heights.dtype.kind == "c":
         result = xp.empty(points.shape, dtype=fitted(COMPLEX128, device), device=device)
         for part in ("real", "imag"):
-            ends = [None if end is None else getattr(end, part) for end in (left, right)]
-            getattr(result, part)[...] = _interp(points, knots, getattr(heights, part), *ends, period)  # type: ignore[call-arg]
+            first, last = (None if end is None else getattr(end, part) for end in (left, right))
+            getattr(result, part)[...] = _interp(points, knots, getattr(heights, part), first, last, period)
         return result
     real = default_float(device)
     points, knots, heights = (array.astype(real, copy=False) for array in (points, knots, heights))

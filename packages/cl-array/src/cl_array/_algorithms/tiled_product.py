@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from cl_array._algorithms.launching import pieces
 from cl_array._array import CLArray
 from cl_array._creation import allocate
 from cl_array._language import clc, kernel
+from cl_array._layout import pieces
 
 _RUN = 4
 """Neighbouring rows or columns that a work-item owns, and reads as one vector."""
@@ -23,7 +23,7 @@ class Tiling(NamedTuple):
     depth: int
     """How far along the summed axis a panel reaches. That axis must be at least as long."""
 
-    def count(self, batches: int, rows: int, columns: int) -> int:
+    def groups(self, batches: int, rows: int, columns: int) -> int:
         """The groups that a product takes."""
         height, width = (items * runs * _RUN for items, runs in zip(self.items, self.runs, strict=True))
         return batches * pieces(rows, height) * pieces(columns, width)
@@ -136,7 +136,7 @@ def _along_depth(operand: CLArray) -> bool:
 
 def _tiling_for(shape: tuple[int, ...], itemsize: int) -> Tiling:
     """Large tiles load less for each product, if registers hold them and there are enough to go round."""
-    large = itemsize <= 4 and min(shape[1:]) > 64 and _LARGE_TILES.count(*shape) >= _LARGE_TILES_FROM
+    large = itemsize <= 4 and min(shape[1:]) > 64 and _LARGE_TILES.groups(*shape) >= _LARGE_TILES_FROM
     return _LARGE_TILES if large else SMALL_TILES
 
 
@@ -148,5 +148,5 @@ def tiled_product(left: CLArray, right: CLArray, tiling: Tiling | None = None) -
     group = tiling.items[0] * tiling.items[1]
     result = allocate(shape, left.dtype, left.device)
     plan = tiling, _along_depth(left), _along_depth(right)
-    _multiply(left, right, result, plan, global_size=tiling.count(*shape) * group, local_size=group)
+    _multiply(left, right, result, plan, global_size=tiling.groups(*shape) * group, local_size=group)
     return result
