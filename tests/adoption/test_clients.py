@@ -56,7 +56,7 @@ def test_array_api_compat(load, device):
 EXTRA = {
     "at": lambda xpx, a: xpx.at(a)[a > 0.5].set(2, copy=True),
     "apply_where": lambda xpx, a: xpx.apply_where(a > 0.5, a, lambda a: 1 / a, fill_value=0),
-    "cov": lambda xpx, a: xpx.cov(a),
+    "cov": lambda xpx, a: xpx.cov(a).astype(a.dtype),
     "create_diagonal": lambda xpx, a: xpx.create_diagonal(a[0], offset=1),
     "isclose": lambda xpx, a: xpx.isclose(a, a[0]),
     "kron": lambda xpx, a: xpx.kron(a, a[:2, :2]),

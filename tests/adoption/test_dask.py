@@ -196,7 +196,7 @@ def test_an_array_larger_than_all_the_workers_memory(da, client):
     rows, length = 160, 1 << 22
     workers = set(client.run(os.getpid).values())
     steps = da.arange(rows, chunks=1, dtype=np.int32).to_backend("cl_array")
-    x = steps[:, None] + da.ones((rows, length), chunks=(1, length), dtype=np.int32, meta=xp.empty((0, 0)))
+    x = steps[:, None] + da.ones((rows, length), chunks=(1, length), dtype=np.int32, meta=steps._meta)
     assert x.nbytes > 2 * MEMORY_LIMIT
     x = x.persist()
     distributed.wait(x, timeout=600)
