@@ -85,11 +85,17 @@ def _from_host(context: Translator, host: Host, name: str) -> Any:
     return context.importer.take(context.on_host(context.importer.follow, host, Step.ATTRIBUTE, name))
 
 
+def _is_property(instance: object, name: str) -> bool:
+    return isinstance(inspect.getattr_static(type(instance), name, None), property)
+
+
 def get(context: Translator, value: Any, name: str) -> Any:
     """`value.name`."""
     match value:
         case Array():
             return array_views.attribute(context, value, name)
+        case Host(target) if dataclasses.is_dataclass(target) and _is_property(target, name):
+            return _from_class(context, value, name)  # Compiled, since it may read what the kernel writes.
         case Host():
             return _from_host(context, value, name)
         case Instance(_, fields) | Fields(fields) if name in fields:

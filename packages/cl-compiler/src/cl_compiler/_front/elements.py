@@ -17,7 +17,7 @@ from cl_compiler._front.values import INT64, STORAGE_TYPES, Array, Range, Record
 from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
-from cl_compiler._ir.types import Constant, Operand, Type, Value
+from cl_compiler._ir.types import Constant, Operand, Space, Type, Value
 
 if TYPE_CHECKING:
     from cl_compiler._front.translator import Translator
@@ -87,6 +87,17 @@ def _store_part(context: Translator, place: Array, start: int, part: Operand) ->
         context.store(place.memory, _at(context, place, start + byte), piece)
 
 
+def _is_aligned_pair(context: Translator, place: Array) -> bool:
+    """Whether both parts of a complex element move in one access, as a GPU needs for its full bandwidth."""
+    return (
+        place.dtype.kind == "c"
+        and place.alignment >= place.dtype.itemsize
+        and place.memory.space is Space.GLOBAL
+        and place.memory.element is not Type.U8
+        and "shared_memory" not in context.device.features
+    )
+
+
 def load(context: Translator, place: Array) -> Any:
     """The element that a 0-d view holds."""
     if place.dtype.names is not None:
@@ -94,6 +105,10 @@ def load(context: Translator, place: Array) -> Any:
     _numbers.check_dtype(context, place.dtype)
     note_read(context, place)
     type = STORAGE_TYPES[place.dtype]
+    if _is_aligned_pair(context, place):
+        pair = Value(type), Value(type)
+        context.emit(nodes.Load(context.position, pair, place.memory, place.offset, True))
+        return _numbers.from_storage(context, pair, place.dtype)
     parts = tuple(
         _load_part(context, place, start, type) for start in range(0, place.dtype.itemsize, type.size)
     )
@@ -108,7 +123,11 @@ def store(context: Translator, place: Array, value: Any) -> None:
         raise Refusal(problem, "Store a number, or index one axis fewer.")
     _numbers.check_dtype(context, place.dtype)
     note_write(context, place)
-    for number, part in enumerate(_numbers.to_storage(context, value, place.dtype)):
+    parts = tuple(_numbers.to_storage(context, value, place.dtype))
+    if _is_aligned_pair(context, place):
+        context.emit(nodes.Store(context.position, place.memory, place.offset, parts, True))
+        return
+    for number, part in enumerate(parts):
         _store_part(context, place, number * part.type.size, part)
 
 

@@ -90,6 +90,8 @@ class Inputs:
         self.guards: list[Guard] = []
         self.arrays: dict[Path, ArrayInput] = {}
         self.sources: dict[Parameter, Path | Word | Size | Seed] = {}
+        self.integers: dict[Parameter, int | np.integer[Any]] = {}
+        """What the integer parameters were in the arguments that were compiled for."""
         self.pins: dict[formulas.Formula, int] = {}
         """Extents that the code is specialised on."""
         self.apart: set[tuple[Path, Path]] = set()
@@ -259,7 +261,10 @@ class Importer:
         paths = (
             [path.child(Step.ATTRIBUTE, part) for part in ("real", "imag")] if dtype.kind == "c" else [path]
         )
-        return Scalar(dtype, tuple(self.parameter(part, type_, part.label) for part in paths), weak)
+        parts = tuple(self.parameter(part, type_, part.label) for part in paths)
+        if type_.is_integer:
+            self.inputs.integers[parts[0]] = value
+        return Scalar(dtype, parts, weak)
 
     def _array(self, value: Any, path: Path) -> Array:
         if path in self.inputs.arrays:
@@ -281,9 +286,11 @@ class Importer:
         entry = ArrayInput(path, layout, Array(memory, layout.dtype, integer(0), (), ()), on_host, viewer)
 
         def word(place: int, role: str, lowest: int) -> Operand:
-            return self.parameter(
+            parameter = self.parameter(
                 Word(entry, FIRST_WORD + place), Type.I64, f"{name}_{role}", (lowest, MAX_EXTENT)
             )
+            self.inputs.integers[parameter] = words[FIRST_WORD + place]
+            return parameter
 
         axes = range(layout.ndim)
         unit = integer(layout.dtype.itemsize // layout.element.size)

@@ -49,6 +49,8 @@ def digest(view: View) -> Digest:
     element = STORAGE_TYPES.get(dtype, Type.U8)
     if alignment < element.size:
         element = Type.U8
+    elif dtype.kind == "c" and math.gcd(view.offset, *strides) % dtype.itemsize == 0:
+        alignment = dtype.itemsize
     elif dtype.names is None:
         alignment = element.size
     unit_axis = None

@@ -72,6 +72,7 @@ class Outliner:
         self._context = context
         self._made: dict[Any, tuple[nodes.Function, Any]] = {}
         self._writes: dict[nodes.Function, list[aliasing.Access]] = {}
+        self._steps: dict[nodes.Function, int] = {}
         self._inline_only: set[object] = set()
         self._helper_calls = 0
 
@@ -109,7 +110,7 @@ class Outliner:
             inner, parameters = _renewed(arguments)
             frame.variables = dict(zip(frame.variables, inner, strict=True))
             body: nodes.Body = []
-            demands, first = context.inline_demands, len(context.events)
+            demands, first, steps = context.inline_demands, len(context.events), context.steps
             try:
                 with context.inside(body):
                     result = compile_body()
@@ -124,7 +125,9 @@ class Outliner:
             function = nodes.Function(frame.name, parameters, tuple(one.type for one in returned), body)
             self._made[key] = function, result
             self._writes[function] = _shared_writes(context.events[first:])
+            self._steps[function], context.steps = context.steps - steps, steps
         function, result = self._made[key]
+        context.spend(self._steps[function])
         context.events.extend(self._writes[function])
         result, values = _renewed(result)
         context.emit(nodes.Call(context.position, values, function, tuple(_passed(arguments))))

@@ -52,7 +52,7 @@ class Translator(Context):
         """The expression that is the last thing that the kernel does."""
         self.ending = False
         self._caller: Position | None = None
-        self._steps = 0
+        self.steps = 0
 
     def emit(self, statement: nodes.Statement) -> None:
         """Append a statement."""
@@ -119,7 +119,7 @@ class Translator(Context):
         rule = expressions.RULES.get(type(node))
         if rule is None:
             raise statements.unsupported(node)
-        self._steps += 1
+        self.steps += 1
         value = rule(self, node)
         if type(value) is Unusable and not discard:
             raise Refusal(value.problem, value.remedy)
@@ -138,12 +138,18 @@ class Translator(Context):
             rule = statements.RULES.get(type(statement))
             if rule is None:
                 raise statements.unsupported(statement)
-            self._steps += 1
-            if self._steps > limits.OPERATIONS:
-                problem = f"the kernel has more than {limits.OPERATIONS} operations once helpers and loops are expanded"
-                raise Refusal(problem, "Use loops in place of unrolling, or split the kernel.")
+            self.spend(1)
             rule(self, statement)
         self.position = outer
+
+    def spend(self, steps: int) -> None:
+        """Count operations towards the limit. Drivers inline every function, so each call counts in full."""
+        self.steps += steps
+        if self.steps > limits.OPERATIONS:
+            problem = (
+                f"the kernel has over {limits.OPERATIONS} operations once helpers and loops are expanded"
+            )
+            raise Refusal(problem, "Use loops in place of unrolling and repeated calls, or split the kernel.")
 
     def bind(self, target: ast.expr, value: Any) -> None:
         """Assign a value to a target."""
