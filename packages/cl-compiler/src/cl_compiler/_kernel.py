@@ -16,13 +16,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import cl_core as cl
-from cl_compiler import _pipeline
+from cl_compiler import _pipeline, _simulator
+from cl_compiler._errors import CompileError
 from cl_compiler._front.context import Options
 from cl_compiler._front.layout import digest
 from cl_compiler._front.paths import Test
 from cl_compiler._ir import text
 from cl_compiler._launch.generate import OTHER, Launch
-from cl_compiler._launch.geometry import Size, check_rank, sizes
+from cl_compiler._launch.geometry import Shape, Size, check_rank, sizes, smallest
 from cl_compiler._launch.signature import Signature
 from cl_compiler._variant import Variant
 from cl_core.extend import view_of
@@ -30,6 +31,8 @@ from cl_core.extend import view_of
 WaitFor = cl.Event | Sequence[cl.Event] | None
 
 _MOST_VARIANTS = 1024
+_MOST_SAMPLES = 6
+"""How many variants may differ only in their premises. The next one has none."""
 _CHANGES_OF_CAPTURED = 5
 _CHANGES_OF_ARGUMENT = 32
 _PLAIN_KEYS = (int, float, str, type, np.dtype, np.ufunc)
@@ -114,10 +117,15 @@ class Kernel:
             arguments = self._signature.bind(arguments, keywords)
         target, launch, variant = self._last
         wanted = self._options.target or os.environ.get("CL_COMPILER_TARGET")
+        if _simulator.is_on(self._options):
+            return self._simulate(arguments, (global_size, local_size), wait_for, wanted)
         outcome = launch(arguments, global_size, local_size, wait_for) if wanted == target else OTHER
         if not isinstance(outcome, int):
             return outcome
-        return self._dispatch(arguments, global_size, local_size, wait_for, wanted, variant, outcome)
+        try:
+            return self._dispatch(arguments, global_size, local_size, wait_for, wanted, variant, outcome)
+        except CompileError as error:
+            raise error.with_traceback(None) from None
 
     def _dispatch(
         self,
@@ -136,7 +144,7 @@ class Kernel:
             if not isinstance(outcome, int):
                 break
         else:
-            variant = self._variant(key, arguments, rank, target)
+            variant = self._variant(key, arguments, rank, target, (global_size, local_size))
             if previous is not None and miss != OTHER:
                 self._note_change(previous, miss)
             outcome = variant.launch(arguments, global_size, local_size, wait_for)
@@ -146,8 +154,18 @@ class Kernel:
                 raise RuntimeError(
                     f"{self.__name__}() depends on {subject}, which changes each time it is read"
                 )
-        self._last = target, variant.launch, variant
+        if variant.lowered.premises.has_sample:  # Otherwise, a faster variant may take the next launch.
+            self._last = target, variant.launch, variant
         return outcome
+
+    def _simulate(
+        self, arguments: tuple[Any, ...], shape: Shape, wait_for: WaitFor, target: str | None
+    ) -> cl.Event:
+        from cl_compiler._simulator import launching  # Only programs that simulate pay for loading it.
+
+        rank = check_rank(len(sizes(shape[0], "global_size")))
+        variant = self._variant(self._key(arguments, rank, target), arguments, rank, target, shape)
+        return launching.launch(self._function, variant, arguments, *shape, wait_for)
 
     def _key(self, arguments: tuple[Any, ...], rank: int, target: str | None) -> Hashable:
         constants = [
@@ -155,28 +173,43 @@ class Kernel:
         ]
         return rank, target, *map(_kind, arguments), *map(hash, constants)
 
-    def _lower(self, arguments: tuple[Any, ...], rank: int) -> _pipeline.Lowered:
+    def _lower(self, arguments: tuple[Any, ...], rank: int, shape: Shape | None = None) -> _pipeline.Lowered:
         if self._signature.code is not self._function.__code__:  # A reloader has replaced the code.
             self._signature = Signature(self._function)
         described = self._signature.describe(arguments)
-        return _pipeline.lower(_pipeline.translate(self._function, described, self._options, rank))
+        return _pipeline.lower(_pipeline.translate(self._function, described, self._options, rank), shape)
 
-    def _variant(self, key: Hashable, arguments: tuple[Any, ...], rank: int, target: str | None) -> Variant:
+    def _variant(
+        self, key: Hashable, arguments: tuple[Any, ...], rank: int, target: str | None, shape: Shape
+    ) -> Variant:
         with self._compiling:
-            for variant in self._variants.get(key, []):
-                if variant.fits(arguments):
+            alike = [variant for variant in self._variants.get(key, []) if variant.fits(arguments)]
+            for variant in alike:
+                if variant.accepts(arguments, shape):
                     return variant
-            variant = Variant(self._lower(arguments, rank), len(arguments), target)
-            # Lists are replaced, never changed, since launches read them without the lock.
-            self._variants[key] = [variant, *self._variants.pop(key, [])]
-            self._count += 1
-            if self._count > _MOST_VARIANTS:
-                oldest = next(iter(self._variants))
-                self._variants[oldest] = self._variants[oldest][:-1]
-                self._count -= 1
-                if not self._variants[oldest]:
-                    del self._variants[oldest]
-            return variant
+            if len(alike) < _MOST_SAMPLES:
+                variant = self._keep(
+                    key, Variant(self._lower(arguments, rank, shape), len(arguments), target)
+                )
+                # The sample had to guess the group size, which the built kernel may limit.
+                if variant.accepts(arguments, shape) or not variant.fits(arguments):
+                    return variant
+            return self._keep(key, Variant(self._lower(arguments, rank), len(arguments), target))
+
+    def _keep(self, key: Hashable, variant: Variant) -> Variant:
+        # Lists are replaced, never changed, since launches read them without the lock.
+        others = self._variants.pop(key, [])
+        self._variants[key] = (
+            [variant, *others] if variant.lowered.premises.has_sample else [*others, variant]
+        )
+        self._count += 1
+        if self._count > _MOST_VARIANTS:
+            oldest = next(iter(self._variants))
+            self._variants[oldest] = self._variants[oldest][:-1]
+            self._count -= 1
+            if not self._variants[oldest]:
+                del self._variants[oldest]
+        return variant
 
     def _note_change(self, variant: Variant, miss: int) -> None:
         guard = variant.lowered.translation.inputs.guards[miss]
@@ -194,7 +227,10 @@ class Kernel:
         flat = self._signature.bind(arguments, keywords)
         target = self._options.target or os.environ.get("CL_COMPILER_TARGET")
         key = self._key(flat, check_rank(ndim), target)
-        return CompiledKernel(self, self._variant(key, flat, ndim, target))
+        try:
+            return CompiledKernel(self, self._variant(key, flat, ndim, target, smallest(ndim)))
+        except CompileError as error:
+            raise error.with_traceback(None) from None
 
 
 class CompiledKernel:
@@ -246,7 +282,8 @@ class CompiledKernel:
         kernel = self._kernel
         if keywords or len(arguments) not in kernel._signature.complete:
             arguments = kernel._signature.bind(arguments, keywords)
-        outcome = self._variant.launch(arguments, global_size, local_size, wait_for)
+        simulated = _simulator.is_on(kernel._options)
+        outcome = OTHER if simulated else self._variant.launch(arguments, global_size, local_size, wait_for)
         if not isinstance(outcome, int):
             return outcome
         for device in _devices(arguments):
@@ -254,6 +291,8 @@ class CompiledKernel:
                 problem = f"{kernel.__name__}() was compiled for {self.device!r}"
                 raise ValueError(f"{problem}, but its arguments are on {device!r}")
         with cl.use_device(self.device):
+            if simulated:
+                return kernel._simulate(arguments, (global_size, local_size), wait_for, self.target)
             return kernel._dispatch(arguments, global_size, local_size, wait_for, self.target, None, OTHER)
 
 

@@ -25,7 +25,10 @@ from cl_compiler._front.inputs import ArgumentError
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.types import Parameter, Space, Type
 from cl_compiler._ir.verify import verify
+from cl_compiler._launch.geometry import Shape
+from cl_compiler._launch.premises import sample
 from cl_compiler._launch.reporter import Reporter
+from cl_compiler._passes.premises import Premises
 from cl_core.extend import Launcher
 
 _P = ParamSpec("_P")
@@ -79,6 +82,7 @@ class Lowered:
     kernel: nodes.Kernel
     local_bytes: int
     private_bytes: int
+    premises: Premises
 
 
 @stage
@@ -94,10 +98,14 @@ def translate(
 
 
 @stage
-def lower(translation: Translation) -> Lowered:
-    """Run the passes, which use the translation's IR up, and check the result against the device."""
+def lower(translation: Translation, shape: Shape | None = None) -> Lowered:
+    """Run the passes, which use the translation's IR up, and check the result against the device.
+
+    Given the shape of a launch, the code may rest on premises that hold for it.
+    """
     device = translation.device
-    kernel = _passes.lower(translation.kernel, device)
+    premises = Premises(None if shape is None else sample(translation, shape))
+    kernel = _passes.lower(translation.kernel, device, premises)
     verify(kernel)
     declared = dict.fromkeys(Space, 0)
     for memory in walk.uses(kernel.body).memories:
@@ -121,7 +129,7 @@ def lower(translation: Translation) -> Lowered:
         if size > limit:
             problem = f"the kernel's {what} take {size} bytes, and the limit on {device.name} is {limit}"
             raise Refusal(problem, remedy, translation.position)
-    return Lowered(translation, kernel, declared[Space.LOCAL], declared[Space.PRIVATE])
+    return Lowered(translation, kernel, declared[Space.LOCAL], declared[Space.PRIVATE], premises)
 
 
 def check_target(wanted: str | None) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from cl_compiler import _pipeline
 from cl_compiler._launch.generate import FITS, PROBE, Launch, generate
-from cl_compiler._launch.geometry import Geometry
+from cl_compiler._launch.geometry import Geometry, Shape
 
 
 class Variant:
@@ -23,11 +23,15 @@ class Variant:
         geometry = Geometry(
             kernel.name, self.device, kernel.rank, translation.cooperative, self.largest_group
         )
-        self.launch: Launch = generate(translation, kernel, count, self.launcher, geometry)
+        self.launch: Launch = generate(translation, kernel, lowered.premises, count, self.launcher, geometry)
 
     def fits(self, arguments: tuple[Any, ...]) -> bool:
         """Whether the code is right for some flat arguments, and for what the kernel captures now."""
         return self.launch(arguments, PROBE, None, None) == FITS
+
+    def accepts(self, arguments: tuple[Any, ...], shape: Shape) -> bool:
+        """Whether it fits, and a launch of some shape meets its premises."""
+        return self.launch(arguments, *shape, PROBE) == FITS
 
     @functools.cached_property
     def spirv(self) -> bytes:

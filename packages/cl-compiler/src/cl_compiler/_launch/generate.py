@@ -23,6 +23,8 @@ from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.operations import Geometry as Query
 from cl_compiler._ir.types import Parameter, Type
 from cl_compiler._launch.geometry import Geometry
+from cl_compiler._launch.premises import misses
+from cl_compiler._passes.premises import Premises
 from cl_core.extend import Launcher, stage, view_of
 
 Launch: TypeAlias = Callable[[tuple[Any, ...], Any, Any, Any], cl.Event | int]
@@ -30,7 +32,7 @@ Launch: TypeAlias = Callable[[tuple[Any, ...], Any, Any, Any], cl.Event | int]
 the place in `Inputs.guards` of the one that failed, or OTHER."""
 OTHER = -1
 PROBE = object()
-"""As `global_size`: launch nothing, and give FITS if the arguments do."""
+"""As `global_size`: launch nothing, and give FITS if the arguments do. As `wait_for`: if the sizes do too."""
 FITS = -2
 
 # Only numbered names enter the text. Whatever the user wrote is passed as an object.
@@ -187,7 +189,7 @@ class _Writer:
         for one, other in self.inputs.apart:
             self.miss_if(f"overlap({self.reach(one)}, {self.reach(other)})")
 
-    def enqueue(self) -> None:
+    def enqueue(self, misses: list[str]) -> None:
         by_memory = {entry.array.memory: name for entry, name in self.digests.items()}
         allocations = "".join(f"{by_memory[memory]}[1], " for memory in self.kernel.buffers)
         local_bytes = ""
@@ -197,7 +199,9 @@ class _Writer:
                 self.evaluate(extents, functools.partial(_local_bytes, memory.name, itemsize)) + ", "
             )
         self.lines += [
-            "if padded is None: return launch_nothing(device, wait_for)",
+            f"if padded is None: return {FITS} if wait_for is PROBE else launch_nothing(device, wait_for)",
+            *(f"if {condition}: return {OTHER}" for condition in misses),
+            f"if wait_for is PROBE: return {FITS}",
             f"scalars = ({''.join(self.leaf(parameter) + ', ' for parameter in self.kernel.parameters)})",
             f"try: event = launcher(({allocations}), ({local_bytes}), scalars, padded, group, wait_for)",
             "except PackError: refuse_integer(scalars)",
@@ -211,7 +215,12 @@ def _local_bytes(name: str, itemsize: int, *shape: int) -> int:
 
 
 def generate(
-    translation: Translation, lowered: nodes.Kernel, count: int, launcher: Launcher, geometry: Geometry
+    translation: Translation,
+    lowered: nodes.Kernel,
+    premises: Premises,
+    count: int,
+    launcher: Launcher,
+    geometry: Geometry,
 ) -> Launch:
     """The launch function of a variant that takes `count` flat arguments."""
     writer = _Writer(translation, lowered)
@@ -231,7 +240,7 @@ def generate(
         f"    if plan is None: return {OTHER}",
         "items, padded, group = plan",
     ]
-    writer.enqueue()
+    writer.enqueue(misses(translation, premises, writer.leaf, writer.constant))
     if on_host:
         written = walk.written_buffers(lowered)
         writer.lines += [

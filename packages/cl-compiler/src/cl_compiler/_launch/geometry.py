@@ -15,6 +15,8 @@ Size: TypeAlias = int | Sequence[int]
 Sizes: TypeAlias = tuple[int, ...]
 Plan: TypeAlias = tuple[Sizes, Sizes | None, Sizes]
 """`global_size`; then in OpenCL's order the padded size, or None if there is no item, and the group."""
+Shape: TypeAlias = tuple[Size, Size | None]
+"""`global_size` and `local_size`, as they were given."""
 
 _MOST_GROUPS = 2**32 - 1  # PoCL counts work-groups in 32 bits, and aborts the process past that.
 _GPU_GROUP = 256
@@ -38,6 +40,11 @@ def check_rank(rank: int) -> int:
     if not 1 <= rank <= 3:
         raise ValueError(f"a launch has one to three axes, not {rank}")
     return rank
+
+
+def smallest(rank: int) -> tuple[Sizes, Sizes]:
+    """The shape of a launch of one item."""
+    return (1,) * rank, (1,) * rank
 
 
 def _round_up(number: int, multiple: int) -> int:

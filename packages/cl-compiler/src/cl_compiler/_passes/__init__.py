@@ -9,7 +9,8 @@ from cl_compiler._ir.types import Memory, Parameter, Space, Type
 from cl_compiler._passes.convergence import converge
 from cl_compiler._passes.divergence import refuse_divergent_barriers
 from cl_compiler._passes.everyone import localise
-from cl_compiler._passes.prove import prove
+from cl_compiler._passes.premises import Premises
+from cl_compiler._passes.prove import Tuning, prove
 from cl_compiler._passes.prune import prune
 from cl_compiler._passes.reports import Reporter
 from cl_compiler._passes.rewrite import is_collective
@@ -17,30 +18,40 @@ from cl_compiler._passes.simplify import simplify
 from cl_core import Device
 
 
-def lower(kernel: nodes.Kernel, device: Device) -> nodes.Kernel:
-    """Give a kernel with no checked statement and no floor division. The argument is used up."""
+def _tuning(device: Device) -> Tuning:
+    on_cpu = device.type == "cpu"
+    # Intel's runtime turns the test for padding into the bound of its loop over a group.
+    return Tuning(group_tests=on_cpu, masks_cost=on_cpu and "Intel" not in device.platform.name)
+
+
+def lower(kernel: nodes.Kernel, device: Device, premises: Premises | None = None) -> nodes.Kernel:
+    """Give a kernel with no checked statement and no floor division. The argument is used up.
+
+    The result is right only for launches that meet what this adds to `premises`.
+    """
+    premises, tuning = premises or Premises(None), _tuning(device)
     log = nodes.Log(
         Memory(Space.GLOBAL, Type.U32, "log"), Parameter(Type.U32, "serial"), Parameter(Type.U32, "reporter")
     )
     stopping: set[nodes.Function] = set()
     for function in kernel.functions:
-        function.body = _proven(_simplified(function.body, False), False, device)
+        function.body = _pruned(prove(function.body, 0, premises, tuning))
         Reporter(log, kernel.rank, stopping).lower_helper(function)
 
     body = kernel.body
     collective = is_collective(body)
     if collective:
         localise(body)
-    body = _simplified(body, True)
-    if collective:
+        body = _pruned(simplify(body, True))
         refuse_divergent_barriers(body, kernel.rank)
     reporter = Reporter(log, kernel.rank, stopping)
-    body = reporter.expand(_proven(body, True, device))
+    body = reporter.expand(_pruned(prove(body, kernel.rank, premises, tuning)))
     if collective:
         body = converge(body, reporter.end)
     reporter.finish(body)
     if collective:
-        body = _simplified(body, False)
+        body = _pruned(simplify(body, False))
+    premises.finish()
 
     used = walk.uses(body)
     return dataclasses.replace(
@@ -54,13 +65,6 @@ def lower(kernel: nodes.Kernel, device: Device) -> nodes.Kernel:
     )
 
 
-def _simplified(body: nodes.Body, is_kernel: bool) -> nodes.Body:
-    body = simplify(body, is_kernel)
-    prune(body)
-    return body
-
-
-def _proven(body: nodes.Body, is_kernel: bool, device: Device) -> nodes.Body:
-    body = prove(body, is_kernel, device)
+def _pruned(body: nodes.Body) -> nodes.Body:
     prune(body)
     return body

@@ -1,31 +1,249 @@
-"""Lower Index and floor division."""
+"""Lower Index and floor division, and drop checks, with as little left to do as can be proven.
+
+A proof may rest on premises about the launch. What those cannot give, a test before a loop or at the start of
+a group may, and then that region is written twice.
+"""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from cl_compiler._ir import nodes
+from cl_compiler._ir.builder import FALSE, TRUE, integer
 from cl_compiler._ir.operations import Builtin, Op
-from cl_compiler._ir.types import Constant, Operand, Type
-from cl_compiler._passes import arithmetic
+from cl_compiler._ir.types import Constant, Operand, Type, Value, next_serial
+from cl_compiler._passes import arithmetic, polynomials
+from cl_compiler._passes.facts import DATA, GROUP, ITEM
+from cl_compiler._passes.polynomials import Polynomial, constant, shift, subtract
+from cl_compiler._passes.premises import Premises
+from cl_compiler._passes.regions import Region, add_tests, is_plausible
+from cl_compiler._passes.rewrite import unsigned
 from cl_compiler._passes.simplify import Simplifier
-from cl_core import Device
+from cl_compiler._passes.tracking import Guess, Tracker
+from cl_compiler._passes.versions import write_versions
+
+_GUESSING_ROUNDS = 2
+_TALLEST_REGION = 3
+"""The deepest nest of loops that is written twice."""
 
 
-def prove(body: nodes.Body, is_kernel: bool, device: Device) -> nodes.Body:
-    """Rewrite one function without Index, FLOOR_DIV and FLOOR_MOD."""
-    prover = _Prover(body, is_kernel)
-    prover.run(prover.opened(body))
-    return prover.body
+@dataclass(frozen=True, slots=True)
+class Tuning:
+    """What pays on a device."""
+
+    group_tests: bool
+    """Whether to write the whole kernel twice, which keeps the inner groups on a CPU's vector path."""
+    masks_cost: bool
+    """Whether the test for padding is worth removing."""
 
 
-class _Prover(Simplifier):
-    def operate(self, op: Op | Builtin, operands: tuple[Operand, ...], kind: Type, exact: bool) -> Operand:
-        if op is Op.FLOOR_DIV or op is Op.FLOOR_MOD:
-            positive = isinstance(operands[1], Constant) and operands[1].value > 0
-            return arithmetic.floor_divide(self, op, operands[0], operands[1], positive)
-        return super().operate(op, operands, kind, exact)
+def prove(body: nodes.Body, rank: int, premises: Premises, tuning: Tuning) -> nodes.Body:
+    """Rewrite one function without Index, FLOOR_DIV and FLOOR_MOD. The rank is 0 for a helper."""
+    refuted: set[Guess] = set()
+    assumed, missed = len(premises.assumed), len(premises.missed)
+    for attempt in range(_GUESSING_ROUNDS + 1):
+        del premises.assumed[assumed:], premises.missed[missed:]
+        count = len(refuted)
+        prover = _Prover(body, rank, premises, tuning, refuted if attempt < _GUESSING_ROUNDS else None)
+        prover.run(prover.opened(body))
+        if len(refuted) == count:
+            break
+    regions = [region for region in prover.regions if region.settled]
+    return write_versions(prover.body, bool(rank), regions, premises) if regions else prover.body
+
+
+class _Prover(Tracker):
+    def __init__(
+        self, body: nodes.Body, rank: int, premises: Premises, tuning: Tuning, refuted: set[Guess] | None
+    ) -> None:
+        super().__init__(body, bool(rank), premises, refuted)
+        self._rank = rank
+        self._tuning = tuning
+        self._open: list[Region] = []
+        if rank and tuning.group_tests and not self.survey.has_barriers:
+            self._open.append(Region(None, ITEM))
+        self.regions = list(self._open)
+        self._settled: set[Operand] = set()
+
+    # Regions.
+
+    def round(self, original: nodes.Loop | nodes.For, copy: nodes.Loop | nodes.For, body: nodes.Body) -> None:
+        # Items that took different versions of a loop would not meet at its barriers.
+        eligible = original not in self.survey.collective and self.survey.heights[original] <= _TALLEST_REGION
+        if eligible:
+            start = copy.counter.serial if isinstance(copy, nodes.For) else next_serial()
+            self._open.append(Region(copy, DATA + start))
+            self.regions.append(self._open[-1])
+        super().round(original, copy, body)
+        if eligible:
+            self._open.pop()
+
+    def _region(self, *goals: Polynomial) -> Region | None:
+        """The outermost region whose tests can be made to imply goals."""
+        ranges = self.ranges
+        for region in self._open:
+            mark = ranges.scope.mark()
+            if region.loop is None:
+                ranges.enter_group(self._rank)
+            found = add_tests(region, ranges, list(goals))
+            ranges.scope.undo(mark)
+            if found:
+                return region
+        return None
+
+    def _less(self, left: Operand, right: Operand, region: Region | None, truth: bool) -> Operand:
+        """A comparison whose truth a region settles.
+
+        That rests on the facts of this path, so the value must be one that no earlier statement uses.
+        """
+        if region is None:
+            return self.compute(Op.LT, left, right)
+        result = Simplifier.operate(self, Op.LT, (left, right), Type.BOOL, False)
+        region.settled[result] = truth
+        self._settled.add(result)
+        return result
+
+    def is_cheap(self, body: nodes.Body, also: tuple[type[nodes.Statement], ...]) -> bool:
+        return super().is_cheap(body, also) and not any(
+            type(step) is nodes.Compute and step.result in self._settled for step in body
+        )
+
+    # Checks.
+
+    def require(self, condition: Operand, report: nodes.Report | None) -> bool:
+        is_mask = report is None and self.position is None
+        wanted = report is not None or (is_mask and self._tuning.masks_cost)
+        goals = self.ranges.goals(condition) if wanted and type(condition) is Value else None
+        if goals is not None and self.ranges.prove(*goals):
+            for goal in goals:
+                self.ranges.learn(goal)
+            return True
+        if is_mask and goals and self.definitions[condition].op is Op.LT:
+            left, right = self.definitions[condition].operands
+            condition = self._less(left, right, self._region(*goals), True)
+        return super().require(condition, report)
 
     def locate(self, index: Operand, extent: Operand, report: nodes.Report | None) -> Operand | None:
-        result = arithmetic.wrapped(self, index, extent)
-        return (
-            result if report is None or self.require(arithmetic.below(self, result, extent), report) else None
+        ranges = self.ranges
+        place, size = ranges.form(index), ranges.exact(extent)
+        room = subtract(size, place, -1)
+        if polynomials.leading(place) < GROUP:  # Wrapping costs nothing, so one kernel serves both signs.
+            natural: list[Polynomial] | None = [] if ranges.is_certain(place) else None
+        else:
+            natural = ranges.attempt(place)
+        below = ranges.attempt(room)
+        if natural is not None and below is not None:
+            ranges.adopt(natural + below)
+            return index
+
+        fits = ranges.fits(place, Type.I64)
+        wraps = not (fits and ranges.adopt(natural))
+        reach = None if below is None else ranges.attempt(polynomials.add(place, size))
+        checked = report is not None and not ranges.adopt(
+            None if below is None or reach is None else below + reach
         )
+        if checked and below is None:
+            self._note_miss(room)
+        region = None
+        if (checked or (wraps and polynomials.leading(place) >= GROUP)) and not isinstance(index, Constant):
+            region = self._region(*([place] if wraps else []), *([room] if checked or not fits else []))
+
+        result = index
+        if wraps:
+            negative = self._less(index, integer(0), region, False)
+            result = self.compute(
+                Op.ADD, index, self.compute(Op.SELECT, negative, extent, integer(0)), exact=True
+            )
+        if checked:
+            left, right = (self.compute(Op.CONVERT, operand, type=Type.U64) for operand in (result, extent))
+            inside = self._less(left, right, region, True)
+            if inside != TRUE:
+                self.emit(nodes.Require(self.position, inside, self.report(report)))
+            if inside == FALSE:
+                return None
+            if fits:
+                ranges.learn(room)
+                ranges.learn(polynomials.add(place, size))
+        return result
+
+    def _note_miss(self, goal: Polynomial) -> None:
+        """Remember the premise that the launch at hand has denied a proof."""
+        premises = self.ranges.premises
+        proof = self.ranges.search(
+            goal, GROUP, lambda rest: is_plausible(rest) and premises.evaluate(rest) is not None
+        )
+        premises.missed += (rest for rest in proof or () if (premises.evaluate(rest) or 0) < 0)
+
+    # Arithmetic.
+
+    def operate(self, op: Op | Builtin, operands: tuple[Operand, ...], kind: Type, exact: bool) -> Operand:
+        if op is Op.FLOOR_DIV or op is Op.FLOOR_MOD:
+            return self._divide(op, *operands)
+        if op is Op.CONVERT and kind.is_float and operands[0].type is Type.I64:
+            # Vector units and GPUs convert 32-bit integers several times faster.
+            number = self.ranges.form(operands[0])
+            if polynomials.leading(number) >= GROUP and self.ranges.fits(number, Type.I32):
+                operands = (self.compute(Op.CONVERT, operands[0], type=Type.I32),)
+        elif (
+            (op is Op.ADD or op is Op.SUB)
+            and kind is Type.I64
+            and not exact
+            and type(operands[1]) is Constant
+        ):
+            step = int(operands[1].value) if op is Op.ADD else -int(operands[1].value)
+            low, high = self.ranges.span(operands[0])
+            exact = kind.lowest <= low + step and high + step <= kind.highest
+        return super().operate(op, operands, kind, exact)
+
+    def _divide(self, op: Op, dividend: Operand, divisor: Operand) -> Operand:
+        ranges, kind = self.ranges, dividend.type
+        known = int(divisor.value) if isinstance(divisor, Constant) else 0
+        if known > 0 and known.bit_count() == 1:
+            if op is Op.FLOOR_MOD:
+                return self.compute(Op.AND, dividend, Constant(kind, known - 1))
+            return self.compute(Op.SHR, dividend, Constant(kind, known.bit_length() - 1))
+        top, bottom = ranges.exact(dividend), ranges.exact(divisor)
+        serial = next_serial()
+        result = self._wrap_once(dividend, divisor, top, bottom) if op is Op.FLOOR_MOD and not known else None
+        if result is None and ranges.prove(top, shift(bottom, -1)):
+            # Dividing 64-bit integers is a long routine on GPUs, and has no vector form on CPUs.
+            limit = constant(Type.U32.highest)
+            narrow = kind.bits == 64 and ranges.prove(subtract(limit, top), subtract(limit, bottom))
+            working = Type.U32 if narrow else unsigned(kind)
+            left, right = (self.compute(Op.CONVERT, operand, type=working) for operand in (dividend, divisor))
+            result = self.compute(Op.DIV if op is Op.FLOOR_DIV else Op.REM, left, right)
+            result = self.compute(Op.CONVERT, result, type=kind)
+        if result is None:
+            positive = ranges.is_certain(bottom) and ranges.prove(shift(bottom, -1))
+            result = arithmetic.floor_divide(self, op, dividend, divisor, positive)
+            if not positive:
+                return result
+        if type(result) is Value and result.serial > serial:
+            ranges.mean(result, op, (dividend, divisor))
+        return result
+
+    def _wrap_once(
+        self, dividend: Operand, divisor: Operand, top: Polynomial, bottom: Polynomial
+    ) -> Operand | None:
+        """The remainder with no division, for a periodic index such as `(i + 1) % n` or `(i - 1 + n) % n`."""
+        ranges, kind = self.ranges, dividend.type
+        if len(top) < 2 or not kind.is_signed or polynomials.leading(top) < GROUP:
+            return None
+        reduced = subtract(top, bottom)
+        added = len(reduced) < len(top) and any(monomial and monomial not in reduced for monomial in top)
+        place = reduced if added else top
+        room = subtract(bottom, place, -1)
+        goals = shift(bottom, -1), polynomials.add(place, bottom), polynomials.add(room, bottom)
+        if not (ranges.fits(place, kind) and ranges.prove(*goals)):
+            return None
+        result = value = self.compute(Op.SUB, dividend, divisor) if added else dividend
+        under, over = not ranges.prove(place), not ranges.prove(room)
+        region = self._region(*[place] * under, *[room] * over) if under or over else None
+        zero = Constant(kind, 0)
+        if under:
+            negative = self._less(value, zero, region, False)
+            result = self.compute(Op.ADD, result, self.compute(Op.SELECT, negative, divisor, zero))
+        if over:
+            inside = self._less(value, divisor, region, True)
+            result = self.compute(Op.SUB, result, self.compute(Op.SELECT, inside, zero, divisor))
+        return result

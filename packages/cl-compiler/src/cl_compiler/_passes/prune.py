@@ -6,11 +6,9 @@ from collections import defaultdict
 from typing import Any
 
 from cl_compiler._ir import nodes
-from cl_compiler._ir.operations import SubGroupOp
 from cl_compiler._ir.types import Constant, Space
 from cl_compiler._ir.walk import BODIES, OPERANDS, RESULTS
-
-_EXCHANGES = frozenset({SubGroupOp.BARRIER, SubGroupOp.SHUFFLE, SubGroupOp.ALL, SubGroupOp.ANY})
+from cl_compiler._passes.rewrite import EXCHANGES
 
 
 def prune(body: nodes.Body) -> None:
@@ -41,7 +39,7 @@ def prune(body: nodes.Body) -> None:
             elif (
                 kind is nodes.Load
                 or (kind is nodes.Index and statement.report is None)
-                or (kind is nodes.SubGroup and statement.op not in _EXCHANGES)
+                or (kind is nodes.SubGroup and statement.op not in EXCHANGES)
             ):
                 for result in RESULTS[kind](statement):
                     sources[result].append(statement)

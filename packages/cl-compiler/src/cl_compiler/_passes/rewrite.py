@@ -7,11 +7,12 @@ from typing import Any
 
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.builder import Builder
-from cl_compiler._ir.operations import Builtin, Op
+from cl_compiler._ir.operations import Builtin, Op, SubGroupOp
 from cl_compiler._ir.types import Constant, Operand, Type, Value
 
 _Operands = tuple[Operand, ...]
 COLLECTIVE = frozenset({nodes.Barrier, nodes.Everyone})
+EXCHANGES = frozenset({SubGroupOp.BARRIER, SubGroupOp.SHUFFLE, SubGroupOp.ALL, SubGroupOp.ANY})
 
 
 def _report(report: nodes.Report | None, values: _Operands) -> nodes.Report | None:

@@ -300,8 +300,8 @@ class Simplifier(Builder):
             return self._leave_if(copy) and self.run(otherwise)
         second = self._arm(condition, False, otherwise, copy.otherwise, mark)
         self.position = statement.position
-        if second is not None and self._is_cheap(copy.then + copy.otherwise, (nodes.Assign,)):
-            self._choose(copy, first, second)
+        if second is not None and self.is_cheap(copy.then + copy.otherwise, (nodes.Assign,)):
+            self.choose(copy, first, second)
             return True
         self.emit(copy)
         self.merge([first] if second is None else [first, second])
@@ -323,7 +323,7 @@ class Simplifier(Builder):
         """Write an If whose only branch leaves. One that just fails or returns is a Require."""
         last = copy.then[-1] if copy.then else None
         stops = isinstance(last, nodes.Require) or (self.is_kernel and isinstance(last, nodes.Return))
-        if stops and self._is_cheap(copy.then[:-1], ()):
+        if stops and self.is_cheap(copy.then[:-1], ()):
             self._speculate(copy.then[:-1])
             self.position = copy.then[-1].position
             report = last.report if isinstance(last, nodes.Require) else None
@@ -332,7 +332,8 @@ class Simplifier(Builder):
         self.assume(copy.condition, False)
         return True
 
-    def _is_cheap(self, body: nodes.Body, also: tuple[type[nodes.Statement], ...]) -> bool:
+    def is_cheap(self, body: nodes.Body, also: tuple[type[nodes.Statement], ...]) -> bool:
+        """Whether a rewritten branch may as well run always."""
         return len(body) <= _MOST_SPECULATED and all(
             step.op in _CHEAP
             if isinstance(step, nodes.Compute)
@@ -348,7 +349,7 @@ class Simplifier(Builder):
             elif not isinstance(step, nodes.Assign):
                 self.run([step])
 
-    def _choose(self, copy: nodes.If, first: Arrival, second: Arrival) -> None:
+    def choose(self, copy: nodes.If, first: Arrival, second: Arrival) -> None:
         """Turn an If that only computes and assigns into selections."""
         body = copy.then + copy.otherwise
         self._speculate(body)

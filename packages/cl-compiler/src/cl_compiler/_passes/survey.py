@@ -6,8 +6,12 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from cl_compiler._ir import nodes
+from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Space, Type, Value, Variable
 from cl_compiler._ir.walk import BODIES
+from cl_compiler._passes.rewrite import EXCHANGES
+
+_FLOORED = frozenset({Op.FLOOR_DIV, Op.FLOOR_MOD})
 
 
 class Survey:
@@ -18,7 +22,7 @@ class Survey:
         """The variables that each loop and Everyone may change."""
         self.jumps: Counter[Label] = Counter()
         self.collective: set[nodes.Statement] = set()
-        """The statements with a barrier or an Everyone inside."""
+        """The statements with a barrier, an exchange in a sub-group or an Everyone inside."""
         self.heights: dict[nodes.Statement, int] = {}
         """For each loop, the depth of the nest that it heads."""
         self.cells: dict[Memory, dict[int, Variable]] = {}
@@ -26,7 +30,8 @@ class Survey:
         self.sources: dict[Value, Any] = {}
         """The Compute, Read or For that defines a value."""
         self.contents: defaultdict[Variable, list[Operand]] = defaultdict(list)
-        self.checks: list[nodes.Index] = []
+        self.wanted: list[Operand] = []
+        """The indices, and the operands of floor divisions."""
 
         self._private: defaultdict[Memory, list[Any]] = defaultdict(list)
         self._changes: list[Variable | nodes.Store] = []
@@ -58,11 +63,13 @@ class Survey:
             kind = type(statement)
             if kind is nodes.Compute or kind is nodes.Read:
                 self.sources[statement.result] = statement
+                if kind is nodes.Compute and statement.op in _FLOORED:
+                    self.wanted += statement.operands
             elif kind is nodes.Assign:
                 self._changes.append(statement.variable)
                 self.contents[statement.variable].append(statement.value)
             elif kind is nodes.Index:
-                self.checks.append(statement)
+                self.wanted.append(statement.index)
             elif kind is nodes.Load or kind is nodes.Store:
                 if statement.memory.space is Space.PRIVATE:
                     self._private[statement.memory].append(statement)
@@ -70,7 +77,7 @@ class Survey:
                         self._changes.append(statement)
             elif kind is nodes.Break or kind is nodes.Continue:
                 self.jumps[statement.label] += 1
-            elif kind is nodes.Barrier:
+            elif kind is nodes.Barrier or (kind is nodes.SubGroup and statement.op in EXCHANGES):
                 self._barriers += 1
             elif kind in BODIES:
                 height = max(height, self._scan_nest(statement))

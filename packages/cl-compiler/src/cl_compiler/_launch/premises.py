@@ -1,0 +1,73 @@
+"""Show the passes the launch at hand, and write the tests of what they then assume about every launch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from cl_compiler._front.entry import Translation
+from cl_compiler._front.formulas import LaunchSize
+from cl_compiler._front.inputs import Size as SizeSource
+from cl_compiler._ir.operations import Geometry as Query
+from cl_compiler._ir.types import Parameter
+from cl_compiler._launch.geometry import Geometry, Shape, smallest
+from cl_compiler._passes import polynomials
+from cl_compiler._passes.polynomials import Polynomial
+from cl_compiler._passes.premises import FUNCTIONS, Derived, Premises, Sample
+
+
+def sample(translation: Translation, shape: Shape) -> Sample:
+    """The values of a launch with the translated arguments. One item stands in for sizes that run none."""
+    device, inputs, rank = translation.device, translation.inputs, translation.kernel.rank
+    geometry = Geometry("", device, rank, translation.cooperative, device.max_work_group_size)
+    try:
+        plan = geometry.plan(*shape)
+    except (TypeError, ValueError):  # The launch raises it again, with the limits of the built kernel.
+        plan = None
+    items, padded, group = plan if plan and plan[1] else (*smallest(rank), smallest(rank)[0])
+    assert padded is not None
+
+    def value(leaf: Parameter | LaunchSize) -> int | None:
+        if isinstance(leaf, LaunchSize):
+            size = group[leaf.axis]
+            return size if leaf.geometry is Query.LOCAL_SIZE else padded[leaf.axis] // size
+        source = inputs.sources[leaf]
+        if isinstance(source, SizeSource):
+            return items[source.axis]
+        return int(inputs.integers[leaf]) if leaf in inputs.integers else None
+
+    return value
+
+
+def misses(
+    translation: Translation,
+    premises: Premises,
+    leaf: Callable[[Parameter | LaunchSize], str],
+    constant: Callable[[object], str],
+) -> list[str]:
+    """The conditions under which a launch needs, or deserves, other code."""
+
+    def atom(number: int) -> str:
+        symbol = premises.symbols[number]
+        if isinstance(symbol, Derived):
+            return f"{constant(FUNCTIONS[symbol.op])}({total(symbol.left)}, {total(symbol.right)})"
+        if isinstance(symbol, LaunchSize):
+            return f"({leaf(symbol)})"
+        # NumPy's integers would wrap.
+        return (
+            leaf(symbol)
+            if type(translation.inputs.integers.get(symbol, 0)) is int
+            else f"int({leaf(symbol)})"
+        )
+
+    def total(polynomial: Polynomial) -> str:
+        terms = (
+            " * ".join([*[str(factor)] * (factor != 1 or not monomial), *map(atom, monomial)])
+            for monomial, factor in polynomial.items()
+        )
+        return " + ".join(terms) or "0"
+
+    def hold(goals: list[Polynomial]) -> str:
+        return " and ".join(" <= ".join(map(total, polynomials.sides(goal))) for goal in goals)
+
+    conditions = [f"not ({hold(premises.assumed)})"] if premises.assumed else []
+    return [*conditions, hold(premises.missed)] if premises.missed else conditions

@@ -1,0 +1,154 @@
+"""A rewrite that keeps track of the ranges of integers along each path, through branches and loops."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+from cl_compiler._ir import nodes
+from cl_compiler._ir.operations import Geometry
+from cl_compiler._ir.types import Constant, Operand, Value, Variable, next_serial
+from cl_compiler._passes import invariants
+from cl_compiler._passes.invariants import Claim
+from cl_compiler._passes.polynomials import Polynomial, shift, subtract
+from cl_compiler._passes.premises import Premises
+from cl_compiler._passes.ranges import Ranges
+from cl_compiler._passes.simplify import Arrival, Simplifier
+
+Guess: TypeAlias = tuple[nodes.Statement, Variable, Claim]
+
+
+class Tracker(Simplifier):
+    """What it writes is right only if it leaves `refuted` as it was given. None there forbids every guess."""
+
+    def __init__(
+        self, body: nodes.Body, is_kernel: bool, premises: Premises, refuted: set[Guess] | None
+    ) -> None:
+        super().__init__(body, is_kernel)
+        self.ranges = Ranges(premises, self.definitions)
+        self.refuted = refuted
+        self._followed = invariants.index_variables(self.survey)
+        self._claims: dict[Variable, list[tuple[Guess, Polynomial]]] = {}
+        """What the enclosing loops keep true of a variable, each with its limit."""
+        self._choosing = False
+
+    def mark(self) -> Any:
+        return self.known.mark(), self.contents.mark(), self.ranges.scope.mark()
+
+    def undo(self, mark: Any) -> None:
+        super().undo(mark)
+        self.ranges.scope.undo(mark[2])
+
+    def learn(self, condition: Value, truth: bool) -> None:
+        self.ranges.assume(condition, truth)
+
+    def query(self, geometry: Geometry, axis: int) -> Value:
+        result = super().query(geometry, axis)
+        self.ranges.queries[result] = geometry, axis
+        return result
+
+    # Variables.
+
+    def read(self, variable: Variable) -> Value:
+        result = super().read(variable)
+        for guess, limit in self._claims.get(variable, ()):
+            self.ranges.limit(self.ranges.atom(result), guess[2] is Claim.FALLING, limit)
+        return result
+
+    def change(self, variable: Variable, operand: Operand) -> bool:
+        # A choice between assignments is right if each of them is, and they were checked in their branches.
+        if variable in self._claims and not self._choosing:
+            value = self.ranges.exact(operand)
+            for guess, limit in self._claims[variable]:
+                if not self.ranges.prove(subtract(limit, value) if guess[2] is Claim.FALLING else value):
+                    self._refute(guess)
+        return super().change(variable, operand)
+
+    def choose(self, copy: nodes.If, first: Arrival, second: Arrival) -> None:
+        self._choosing = True
+        super().choose(copy, first, second)
+        self._choosing = False
+
+    def _refute(self, guess: Guess) -> None:
+        assert self.refuted is not None
+        self.refuted.add(guess)
+
+    def arrival(self, mark: Any) -> Arrival:
+        arrival = super().arrival(mark)
+        arrival.facts = {
+            variable: self.ranges.span(operand)
+            for variable, operand in arrival.contents.items()
+            if operand is not None and variable in self._followed
+        }
+        return arrival
+
+    def disagree(self, variable: Variable, choices: list[Operand | None], arrivals: list[Arrival]) -> None:
+        super().disagree(variable, choices, arrivals)
+        if variable not in self._followed:
+            return
+        limits: list[int] = []
+        for choice, arrival in zip(choices, arrivals, strict=True):
+            if choice is None:
+                return
+            limits += arrival.facts.get(variable) or self.ranges.span(choice)
+        result = self.content(variable)
+        assert isinstance(result, Value)
+        self.ranges.confine(result, min(limits), max(limits))
+
+    # Loops.
+
+    def loop(self, statement: nodes.Loop | nodes.For) -> bool:
+        outer = self._claims
+        made = {
+            variable: claims
+            for variable in self.survey.assigned[statement]
+            if (claims := self._guess(statement, variable))
+        }
+        self._claims = outer | {
+            variable: outer.get(variable, []) + claims for variable, claims in made.items()
+        }
+        goes_on = super().loop(statement)
+        if goes_on:
+            for variable in made:
+                self.content(variable)  # Read while the claims are still attached to it.
+        self._claims = outer
+        return goes_on
+
+    def _guess(self, loop: nodes.Statement, variable: Variable) -> list[tuple[Guess, Polynomial]]:
+        if self.refuted is None or variable not in self._followed:
+            return []
+        before = self.contents.get(variable)
+        if before is None:
+            return []
+        claims: list[tuple[Guess, Polynomial]] = []
+        for claim in invariants.guess(self.survey, variable):
+            guess = loop, variable, claim
+            if guess not in self.refuted:
+                start = self.ranges.exact(before)
+                if claim is Claim.FALLING:
+                    claims.append((guess, start))
+                elif self.ranges.prove(start):
+                    claims.append((guess, {}))
+        return claims
+
+    def round(self, original: nodes.Loop | nodes.For, copy: nodes.Loop | nodes.For, body: nodes.Body) -> None:
+        if isinstance(copy, nodes.For):
+            ranges = self.ranges
+            direction = copy.direction or int(ranges.prove(shift(ranges.exact(copy.step), -1)))
+            if direction:
+                start, stop = ranges.exact(copy.start), shift(ranges.exact(copy.stop), -direction)
+                if isinstance(copy.step, Constant) and abs(step := int(copy.step.value)) > 1:
+                    stop = ranges.last_step(start, stop, step)
+                counter = ranges.atom(copy.counter)
+                ranges.limit(counter, direction < 0, start)
+                ranges.limit(counter, direction > 0, stop)
+        self.run(body)
+
+    def everyone(self, statement: nodes.Everyone) -> bool:
+        for variable in self.survey.assigned[statement]:
+            for guess, _ in self._claims.get(variable, ()):
+                self._refute(guess)
+        outer = self.ranges, self._claims
+        self.ranges, self._claims = Ranges(self.ranges.premises, self.definitions, next_serial()), {}
+        super().everyone(statement)
+        self.ranges, self._claims = outer
+        return True
