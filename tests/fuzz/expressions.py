@@ -70,6 +70,7 @@ class Scope:
     tuples: dict = field(default_factory=dict)
     smalls: dict = field(default_factory=dict)
     """The class and length of each small array."""
+    closures: list = field(default_factory=list)
 
     def nested(self):
         """The scope of a body, whose own variables end with it."""
@@ -130,6 +131,7 @@ class Expressions:
             return self._leaf(scope)
         makers = [self._arithmetic] * 6 + [self._element] * 3
         makers += [self.condition, self._choice, self._cast, self._call, self._affine_value, self._reduction]
+        makers += [self._call] * len(scope.closures) + [self._generated] * self.chance(0.3)
         return self.pick(makers)(scope, depth - 1) or self._leaf(scope)
 
     def _leaf(self, scope):
@@ -213,7 +215,8 @@ class Expressions:
         return None
 
     def _call(self, scope, depth):
-        if self.helpers and (text := self.call(scope, helper := self.pick(self.helpers), depth)):
+        helpers = self.helpers + scope.closures * 2
+        if helpers and (text := self.call(scope, helper := self.pick(helpers), depth)):
             position = self.random.randrange(len(helper.results))
             return Expression(f"{text}[{position}]" if helper.results[1:] else text, helper.results[position])
         return None
@@ -269,6 +272,18 @@ class Expressions:
             return Expression(f"({name}[{index}] if {guard.format(index, name)} else {other})", cls)
         indices = [self.index(scope, f"{name}.shape[{axis}]", depth) for axis in range(rank)]
         return Expression(f"{name}[{self.pick([', ', ', ', '][']).join(indices)}]", cls)
+
+    def _generated(self, scope, depth):
+        """A reduction of a generator expression, which may be empty and may stop early."""
+        inner, counter = scope.nested(), f"g{depth}"
+        inner.numbers[counter] = int
+        inner.counters += [counter] * 2
+        span = self.pick([f"range({self.affine(scope)} % 4)", "range(3)", "(2, 0, -1)"])
+        clause = f"for {counter} in {span}" + f" if {self.condition(inner, 0).text}" * self.chance(0.3)
+        if self.chance(0.5):
+            return Expression(f"{self.pick(['any', 'all'])}({self.condition(inner, 0).text} {clause})", bool)
+        cls = self.pick(self.dtypes)
+        return Expression(f"{spell(cls)}(sum({self.typed(inner, cls, depth).text} {clause}))", cls)
 
     def _reduction(self, scope, depth):
         whole = [(name, cls) for name, (cls, _) in scope.smalls.items() if cls in INTEGERS]

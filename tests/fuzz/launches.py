@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzz.programs import BINS, COLUMNS
+from fuzz.programs import BINS
+from fuzz.structures import COLUMNS
 
 GUARD = 64
 
@@ -29,6 +30,12 @@ class Launch(NamedTuple):
     scalars: dict
     global_size: tuple
     local_size: tuple | None
+    twins: dict
+    """For each argument that is one of `arrays` again, the name of that."""
+
+    def arguments(self, arrays):
+        """All the arguments, given copies of the arrays."""
+        return {**arrays, **{name: arrays[twin] for name, twin in self.twins.items()}, **self.scalars}
 
     def __str__(self):
         shapes = {name: array.part(array.whole).shape for name, array in self.arrays.items()}
@@ -76,6 +83,7 @@ def launches(program, seed):
     steps = {
         name: [int(random.choice([1, 1, 1, 1, 2, -1])) for _ in range(rank)] for name, rank in ranks.items()
     }
+    twins = {target.name: target.twin for target in program.targets if target.twin}
     for style in ("roomy", "tight", "tiny"):
         most = 4 if style == "tiny" else (70, 10, 5)[program.rank - 1]
         size = [
@@ -89,7 +97,7 @@ def launches(program, seed):
         for name, cls, rank in program.sources:
             shape = [max(reach + int(random.integers(-2, 3)), 2) for _ in range(rank)]
             arrays[name] = _guarded(random, cls, shape, steps[name])
-        for name, cls, owner, has_columns in program.targets:
+        for name, cls, owner, has_columns, _ in (each for each in program.targets if not each.twin):
             shape = [_owned_extent(random, *pair, style == "roomy") for pair in zip(owner, size, strict=True)]
             arrays[name] = _guarded(random, cls, shape + [COLUMNS] * has_columns, steps[name])
         arrays["bins"] = _guarded(random, np.int32, [BINS], [1])
@@ -97,4 +105,4 @@ def launches(program, seed):
         if style != "tiny":
             scalars["shift"] = int(random.integers(-2, 6))
         chosen = program.cooperative or random.random() < 0.7
-        yield Launch(arrays, scalars, tuple(size), tuple(local) if chosen else None)
+        yield Launch(arrays, scalars, tuple(size), tuple(local) if chosen else None, twins)

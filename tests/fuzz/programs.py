@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fuzz.expressions import INTEGERS, Helper, Scope, Source, spell
-from fuzz.sweeps import Sweeps
+from fuzz.structures import COLUMNS, Structures
 
-COLUMNS = 4
 BINS = 8
 _OWNERS = (*["{0}"] * 5, "{0} + 1", "{0} - 1", "2 * {0} + 1", "-1 - {0}", "{1} - 1 - {0}")
 
@@ -23,6 +22,8 @@ class Target(NamedTuple):
     owner: tuple
     """For each axis of the launch, the index as a form of the id and the extent."""
     has_columns: bool
+    twin: str = ""
+    """The earlier argument that is the same array, if any."""
 
     def place(self, ids):
         """The indices of what a work-item owns."""
@@ -42,20 +43,21 @@ class Program(NamedTuple):
     """Whether it has barriers, so that its groups must be whole."""
 
 
-class _Writer(Sweeps):
+class _Writer(Structures):
     def __init__(self, seed, fp64):
         super().__init__(seed, fp64)
-        self.ids = ()
-        self.targets = ()
         self.results = ()
         self.budget = 0
         self.sweeping = self.pick([0, 1, 3, 12])
+        self.sharing = self.pick([0, 0, 1, 4])
 
     def body(self, scope, count=None):
         for _ in range(count or self.random.randint(1, 3)):
             self.budget -= 1
             simple = [self.declare, self.assign, self.assign, self.store, self.store, self.unpack]
             simple += [self.small_array, self.view, self.count, *[self.sweep] * self.sweeping]
+            simple += [self.pick([self.closure, self.join, self.assign_within])]
+            simple += [self.small_array, self.small_array, self.share, self.view] * self.sharing
             nested = [self.branch, self.for_range, self.leave] * 2 + [self.for_each, self.while_loop]
             deep = self.budget <= 0 or self.indent > 4
             before = len(self.lines)
@@ -124,40 +126,6 @@ class _Writer(Sweeps):
             names = [self.name("v") for _ in classes]
             self.line(f"{', '.join(names)}, = {text}")
             scope.numbers.update(zip(names, classes, strict=True))
-
-    def small_array(self, scope):
-        if scope.smalls and self.chance(0.7):
-            name, (cls, length) = self.pick(scope.smalls.items())
-            value = self.typed(scope, cls, 1).text
-            index = self.index(scope, str(length)) if self.chance(0.5) else self.random.randrange(length)
-            forms = [f"{name}[{index}] = {value}"] * 3 + [f"{name} += {value}", f"{name}[:] = {name}[::-1]"]
-            forms += [f"{name} = {name} * {value} - {name}[::-1]", f"{name}[1:] += {name}[:-1]"]
-            self.line(self.pick(forms))
-        elif (cls := self.pick(self.dtypes)) is not np.bool_:
-            name, length = self.name("s"), self.random.randint(2, 4)
-            items = ", ".join(self.typed(scope, cls, 1).text for _ in range(length))
-            made = f"np.array([{items}])" if self.chance(0.7) else f"np.zeros({length}, np.{spell(cls)})"
-            self.line(f"{name} = {made}")
-            scope.smalls[name] = cls, length
-
-    def view(self, scope):
-        if not scope.sources:
-            return
-        source, cls, rank = self.pick(scope.sources)
-        bounds = [
-            self.pick(["", "1", "-2", self.affine(scope)]),
-            self.pick(["", "", "-1", self.affine(scope)]),
-        ]
-        cut = self.pick(
-            ["1:", ":-1", "::-1", "::2", ":".join(bounds), ":".join([*bounds, self.pick(["2", "-1"])])]
-        )
-        forms = [(f"[{cut}]", rank)]
-        if rank == 2:
-            row, column = (self.index(scope, f"{source}.shape[{axis}]") for axis in (0, 1))
-            forms += [(f"[{row}]", 1), (f"[:, {column}]", 1), (f"[{row}, {cut}]", 1), (".T", 2)]
-        suffix, rank = self.pick(forms)
-        self.line(f"{(name := self.name('w'))} = {source}{suffix}")
-        scope.sources.append(Source(name, cls, rank))
 
     def branch(self, scope):
         for keyword in ["if"] + ["elif"] * self.pick([0, 0, 0, 1, 2]):
@@ -294,6 +262,8 @@ class _Writer(Sweeps):
             )
             for n in range(count(1, 3))
         )
+        if self.chance(0.25):
+            self.targets += (self.targets[0]._replace(name="again", twin="out0"),)
         scalars = {"shift": int, **{f"c{n}": self.pick(self.classes) for n in range(count(0, 2))}}
         scope = Scope({**scalars, **dict.fromkeys(self.ids, int)}, {"shift", *self.ids})
         scope.counters, scope.sources = ["shift", *self.ids, *self.ids], list(sources)

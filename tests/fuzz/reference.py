@@ -133,7 +133,7 @@ def run(text, launch):
     arguments = {name: array.part(wholes[name]) for name, array in launch.arrays.items()}
 
     def work():
-        steps = namespace["generated"](**arguments, **launch.scalars)
+        steps = namespace["generated"](**launch.arguments(arguments))
         yield from steps if inspect.isgenerator(steps) else ()
 
     tiles, failures = {}, set()

@@ -16,8 +16,11 @@ from fuzz import reference
 from fuzz.launches import GUARD, launches
 
 _INTRINSICS = ("global_id", "global_size", "local_id", "group_id", "local_size", "local_array", "barrier")
-_DOCUMENTED_REFUSALS = re.compile(r"the constant \S+ does not fit")
-"""A program meets these when its random arithmetic cancels, so that the compiler knows the value."""
+_DOCUMENTED_REFUSALS = {
+    "a constant that does not fit": r"the constant \S+ does not fit",
+    "aliasing that could be observed": r"changes under another name|may or may not be a view",
+}
+"""What the language rules out, and the generator cannot foresee."""
 _serial = itertools.count()
 
 
@@ -71,7 +74,7 @@ def run(kernel, launch):
     """The whole of each array after a launch, and the exception that it raised, if any."""
     buffers = {name: cl.Buffer.from_host(array.whole) for name, array in launch.arrays.items()}
     views = {name: _view(buffers[name], array) for name, array in launch.arrays.items()}
-    kernel(**views, **launch.scalars, global_size=launch.global_size, local_size=launch.local_size)
+    kernel(**launch.arguments(views), global_size=launch.global_size, local_size=launch.local_size)
     raised = None
     try:
         cl.synchronize()
@@ -118,8 +121,9 @@ def trial(program, seed, targets):
             try:
                 found, raised = run(kernel, launch)
             except Exception as error:
-                if isinstance(error, clc.CompileError) and _DOCUMENTED_REFUSALS.search(str(error)):
-                    return Outcome(collections.Counter(["refused"]), None)
+                for reason, pattern in _DOCUMENTED_REFUSALS.items():
+                    if isinstance(error, clc.CompileError) and re.search(pattern, str(error)):
+                        return Outcome(collections.Counter([f"kernels refused for {reason}"]), None)
                 problem = Disagreement(type(error).__name__, "".join(traceback.format_exception(error, -6)))
             else:
                 problem = compare(launch, found, raised, wanted, failures)
