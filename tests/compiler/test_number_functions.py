@@ -37,12 +37,18 @@ OF_COMPLEX = (
 )
 
 
+def allow_for_gamma(case):
+    """PoCL's gamma loses the sign of a result that underflows."""
+    return case._replace(signed_zero="x > -30") if ".gamma(" in case.expression else case
+
+
 def test_math_gives_python_floats_and_keeps_float32(target):
     calls = [(f"math.{name}(x)", 1) for name in OF_ONE_FLOAT] + [
         (f"math.{name}(x, y)", 2) for name in OF_TWO_FLOATS
     ]
     cases = [Case(call, (float,) * count, 16) for call, count in calls]
     cases += [Case(call, (np.float32,) * count, 16, f"np.float32({call})") for call, count in calls]
+    cases = list(map(allow_for_gamma, cases))
     cases += [Case("math.sqrt(x)", (cls,), 4) for cls in (bool, int, np.uint8, np.int64, np.float64)]
     cases += [
         Case("math.sin(x)", (np.float16,), 4, "np.float32(math.sin(x))"),
@@ -242,7 +248,7 @@ def test_scipy_special(target, monkeypatch):
         for name, domain in domains.items()
         for cls in (np.float32, float)
     ]
-    check([*cases, Case("special.xlogy(x, y)", (np.float32, np.float32), 8)])
+    check([*map(allow_for_gamma, cases), Case("special.xlogy(x, y)", (np.float32, np.float32), 8)])
 
 
 def test_extras_agree_with_their_host_versions(target):

@@ -190,6 +190,30 @@ def test_casts_wrap_integers_and_saturate_floats(target):
     check(cast(source, cls) for source, cls in PAIRS if source not in COMPLEXES or cls not in (int, float))
 
 
+@pytest.mark.parametrize("fastmath", [False, True])
+def test_every_float16_and_every_tie_between_two_converts_exactly(target, device, fastmath):
+    @clc.kernel(fastmath=fastmath)
+    def convert(halves, wide, widened, packed, rounded):
+        i = clc.global_id()
+        widened[i] = halves[i]
+        for k in range(len(wide)):
+            packed[k, i], rounded[k, i] = wide[k, i], np.float16(wide[k, i])
+
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    halves = halves[abs(halves) < 65504] if fastmath else halves
+    for dtype in (np.float32, np.float64)[: 1 + ("fp64" in device.features)]:
+        with np.errstate(all="ignore"):
+            below = np.nextafter(halves, np.float16(0)).astype(dtype)
+            ties = np.where(np.isinf(halves), np.copysign(dtype(65520), below), (below + halves) / 2)
+            wide = np.stack([halves, ties, np.nextafter(ties, 0), np.nextafter(ties, 2 * ties), ties / 3])
+            wanted = wide.astype(np.float16)
+        widened, packed, rounded = np.zeros_like(wide[0]), np.zeros_like(wanted), np.zeros_like(wide)
+        convert(halves, wide, widened, packed, rounded, global_size=len(halves))
+        np.testing.assert_array_equal(widened, halves)
+        np.testing.assert_array_equal(packed, wanted)
+        np.testing.assert_array_equal(rounded, wanted)
+
+
 def test_constant_exponents_keep_the_meaning_of_pow(target):
     exponents = (0, 1, 2, 3, 7, 16, 17, -1, -2, -12, 0.5, -0.5, 1.5, -1.5, 2.5, -2.5, 0.25, 2.0)
     domain = "not 0 < abs(x) < 1e-3"  # A reciprocal of a denormal product loses digits.

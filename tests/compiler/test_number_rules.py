@@ -7,7 +7,7 @@ import pytest
 
 import cl_compiler as clc
 import cl_core as cl
-from compiler.number_oracle import define
+from compiler.number_oracle import Case, check, define
 
 
 def kernel_of(*expressions, **options):
@@ -161,6 +161,23 @@ def test_python_floats_can_be_float32(target, device):
     assert evaluate(inexact, np.float32, 16, np.int32(9), **options) == [4, 4, 3, 4.5, 4, 32, 1]
     compiled = kernel_of(*inexact, **options).compile(np.zeros(7, np.float32), 16, np.int32(9))
     assert "double" not in compiled.opencl_c
+
+
+def test_python_floats_are_float32_without_fp64():
+    forms = [f"{{0}} {symbol} {{1}}" for symbol in ("+", "*", "/", "//", "%")] + ["math.atan2({0}, {1})"]
+    cases = [
+        Case(
+            f"np.float32({form.format('float(x)', 'y')})",
+            (np.float32, int),
+            4,
+            f"np.float32({form.format('x', 'np.float32(np.int64(y))')})",
+        )
+        for form in forms
+    ]
+    cases += [Case(f"float(x) {symbol} y", (np.float32, int)) for symbol in ("<", "==", ">=")]
+    cases += [Case(f"{name}(float(x))", (np.float32,), domain="abs(x) < 1e18") for name in ("round", "int")]
+    with cl.use_device("baseline"):
+        check(cases)
 
 
 def test_comparisons_need_no_float64(target):

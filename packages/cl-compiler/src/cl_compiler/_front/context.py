@@ -50,6 +50,8 @@ class Context(Builder, abc.ABC):
         self.rank = rank
         self.sites: list[Site] = []
         self.inline_demands = 0
+        self.half_bits: dict[Operand, Operand] = {}
+        """For each float32 that was unpacked from a float16, those bits."""
         widest = np.dtype(np.float64 if "fp64" in device.features else np.float32)
         self.weak_float: DType = widest if options.default_float is None else options.default_float
         self.weak_complex: DType = np.result_type(self.weak_float, np.complex64)

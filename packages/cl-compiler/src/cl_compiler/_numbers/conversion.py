@@ -12,9 +12,8 @@ from cl_compiler._front.context import Context
 from cl_compiler._front.values import BOOL, INT64, REGISTER_TYPES, DType, Scalar
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Operand, Type
+from cl_compiler._numbers.halves import FLOAT16_MAX, pack_half, round_to_half, unpack_half
 from cl_compiler._numbers.kinds import FLOAT16, UINT64, check_dtype, kind_name, kind_of
-
-_FLOAT16_MAX = 65504
 
 
 def literal(type: Type, number: float) -> Constant:
@@ -40,7 +39,7 @@ def cast_constant(number: Any, dtype: DType) -> Any:
         elif not type.lowest - 1 < number < type.highest + 1:
             raise _does_not_fit(number, dtype)
         return dtype.type(int(number))
-    if not typed and -_FLOAT16_MAX < number.real < _FLOAT16_MAX and not number.imag:
+    if not typed and -FLOAT16_MAX < number.real < FLOAT16_MAX and not number.imag:
         return dtype.type(number)
     try:
         with np.errstate(all="ignore"):
@@ -56,12 +55,6 @@ def _does_not_fit(number: float, dtype: DType) -> Refusal:
     if dtype == INT64 and 0 < number < 1 << 64:
         remedy = "A Python int has 64 bits in a kernel. Use np.uint64 for larger ones."
     return Refusal(f"the constant {shown} does not fit {dtype}", remedy)
-
-
-def round_to_half(context: Context, operand: Operand) -> Operand:
-    """The float32 that holds the float16 nearest to a float."""
-    bits = context.compute(Op.PACK_HALF, operand, type=Type.U16)
-    return context.compute(Op.UNPACK_HALF, bits, type=Type.F32)
 
 
 def nonzero(context: Context, *parts: Operand) -> Operand:
@@ -149,7 +142,7 @@ def to_storage(context: Context, number: object, dtype: DType) -> tuple[Operand,
         operand = number.operand
         if not operand.type.is_float:
             operand = context.compute(Op.CONVERT, operand, type=Type.F32)
-        return (context.compute(Op.PACK_HALF, operand, type=Type.U16),)
+        return (pack_half(context, operand),)
     parts = convert(context, number, dtype).parts
     return (context.compute(Op.CONVERT, parts[0], type=Type.U8),) if dtype == BOOL else parts
 
@@ -159,5 +152,5 @@ def from_storage(context: Context, operands: tuple[Operand, ...], dtype: DType) 
     if dtype.kind == "b":
         return Scalar(dtype, (nonzero(context, operands[0]),))
     if dtype == FLOAT16:
-        return Scalar(dtype, (context.compute(Op.UNPACK_HALF, operands[0], type=Type.F32),))
+        return Scalar(dtype, (unpack_half(context, operands[0]),))
     return Scalar(dtype, tuple(operands))

@@ -14,7 +14,8 @@ from cl_compiler._front.context import Context
 from cl_compiler._front.table import lowers
 from cl_compiler._front.values import REGISTER_TYPES, DType, Scalar
 from cl_compiler._ir.operations import Builtin
-from cl_compiler._numbers.conversion import cast_constant, parts_as, round_to_half
+from cl_compiler._numbers.conversion import cast_constant, parts_as
+from cl_compiler._numbers.halves import round_to_half
 from cl_compiler._numbers.kinds import FLOAT16, check_promotion, join, kind_name, kind_of
 
 

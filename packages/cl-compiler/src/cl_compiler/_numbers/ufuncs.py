@@ -13,7 +13,8 @@ from cl_compiler._front.context import Context
 from cl_compiler._front.table import Lowering
 from cl_compiler._front.values import BOOL, REGISTER_TYPES, DType, Scalar
 from cl_compiler._numbers import comparisons
-from cl_compiler._numbers.conversion import cast_constant, parts_as, round_to_half
+from cl_compiler._numbers.conversion import cast_constant, parts_as
+from cl_compiler._numbers.halves import round_to_half
 from cl_compiler._numbers.kinds import (
     FLOAT16,
     FLOAT32,

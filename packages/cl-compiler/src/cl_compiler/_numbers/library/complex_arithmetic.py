@@ -103,7 +103,7 @@ def log_modulus(x: Real, y: Real) -> Real:
     """log(abs(x + yi)), accurate near the unit circle."""
     major, minor = np.maximum(abs(x), abs(y)), np.minimum(abs(x), abs(y))
     if 0.5 < major < 1.5:
-        square = major * major
+        square = fma(major, major, 0)  # A plain product could be contracted into the subtraction.
         return 0.5 * np.log1p(fma(minor, minor, square - 1) + fma(major, major, -square))
     scale = _safe_scale(x, y)
     shift = where(scale < 1, 2 * LOG_2, where(scale > 1, -54 * LOG_2, scale - 1))

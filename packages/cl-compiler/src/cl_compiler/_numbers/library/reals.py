@@ -81,7 +81,7 @@ def half_spacing(x: Real) -> Real:
 
 def round_decimal(x: Real, scale: float, fractional: bool, exact_below: float) -> Real:
     """Python's round() to a power of ten, where the rounding error of scaling settles apparent ties."""
-    scaled = x * scale if fractional else x / scale
+    scaled = fma(x, scale, 0) if fractional else x / scale
     error = fma(x, scale, -scaled) if fractional else fma(-scaled, scale, x)
     nearest = np.rint(scaled)
     nearest = where((abs(scaled - nearest) == 0.5) & (error != 0), scaled + np.copysign(0.5, error), nearest)
