@@ -27,7 +27,7 @@ from cl_array import _assignment as _assignment
 from cl_array import _elementwise as _elementwise
 from cl_array import _indexing as _indexing
 from cl_array import _interchange as _interchange
-from cl_array import _kernel_names, random
+from cl_array import _kernel_names, fft, linalg, random
 from cl_array import _printing as _printing
 from cl_array import _transfer as _transfer
 from cl_array import _views as _views
@@ -236,6 +236,7 @@ from cl_array._inspection import (
 from cl_array._interchange import from_dlpack
 from cl_array._joining import append, column_stack, concatenate, dstack, hstack, roll, stack, tile, vstack
 from cl_array._joining import concatenate as concat
+from cl_array._linalg.einsum import einsum
 from cl_array._padding import pad
 from cl_array._ranges import (
     arange,
@@ -402,6 +403,7 @@ __all__ = [
     "dstack",
     "dtype",
     "e",
+    "einsum",
     "empty",
     "empty_like",
     "equal",
@@ -413,6 +415,7 @@ __all__ = [
     "extract",
     "eye",
     "fabs",
+    "fft",
     "fill_diagonal",
     "finfo",
     "flatnonzero",
@@ -474,6 +477,7 @@ __all__ = [
     "less",
     "less_equal",
     "lexsort",
+    "linalg",
     "linspace",
     "log",
     "log1p",

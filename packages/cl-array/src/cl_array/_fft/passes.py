@@ -1,0 +1,179 @@
+"""Splitting a transform of any length into passes over memory, and launching them."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+import cl_core as cl
+from cl_array._algorithms.launching import GROUP
+from cl_array._array import CLArray
+from cl_array._dtypes import DType, real_dtype
+from cl_array._fft.butterflies import RADICES
+from cl_array._fft.kernel import Design, local_words, pass_roots, stage_roots, transform_lines
+from cl_array._fft.roots import roots, table
+from cl_array._layout import new_view, pieces, restrided
+from cl_core.extend import View
+
+# What a work-item can keep in registers, and what neighbours must move together to use the memory bus well.
+_BYTES_PER_ITEM = 256
+_RUN_BYTES = 64
+
+
+class _Side(NamedTuple):
+    """What happens to values as they enter or leave a transform."""
+
+    factors: CLArray | None = None
+    conjugates: bool = False
+    scale: float = 1.0
+    period: int = 0
+    """If not 0, the values are the first half of a Hermitian sequence of this length."""
+
+
+def _is_smooth(length: int) -> bool:
+    """Whether butterflies cover every prime factor."""
+    return pow(math.prod(RADICES), 64, length) == 0
+
+
+@functools.lru_cache(4096)
+def _split(length: int, largest: int) -> tuple[int, ...]:
+    """The fewest factors of a smooth length, none above `largest`, as even as can be, largest first."""
+
+    def factors(rest: int, count: int, most: int) -> tuple[int, ...] | None:
+        if count == 1:
+            return (rest,) if rest <= most else None
+        for first in range(int(rest ** (1 / count)), most + 1):
+            if rest % first == 0 and (others := factors(rest // first, count - 1, first)):
+                return (first, *others)
+        return None
+
+    return next(filter(None, (factors(length, count, largest) for count in range(1, 64))))
+
+
+def _capacity(device: cl.Device, dtype: DType) -> int:
+    """The values that a group can hold: in its registers, and one part of each, padded, in local memory."""
+    registers = min(GROUP, device.max_work_group_size) * _BYTES_PER_ITEM // dtype.itemsize
+    return max(min(registers, device.local_memory_size * 4 // 3 // dtype.itemsize), RADICES[-1])
+
+
+@functools.lru_cache(4096)
+def _design(device: cl.Device, dtype: DType, length: int, loads: bool, stores: bool, *flags: bool) -> Design:
+    # With a work-item to a line, neighbours would be far apart in memory.
+    radices = _split(
+        length, 4 if 8 <= length <= 16 and length % 4 == 0 and not (loads and stores) else RADICES[-1]
+    )
+    group = min(GROUP, device.max_work_group_size)
+    wanted = _RUN_BYTES // dtype.itemsize if loads or stores else 1
+    items = max(min(length // radices[0], group // wanted), 1)
+    if len(radices) == 1:
+        loads = stores = True
+    design = Design(radices, items, group // items, loads, stores, *flags)
+    while design.lines > 1 and local_words(design) * dtype.itemsize // 2 > device.local_memory_size:
+        design = design._replace(lines=design.lines // 2)
+    return design
+
+
+def _lies_across(view: View) -> bool:
+    """Whether neighbouring lines are nearer in memory than neighbouring values of one."""
+    nearest = view.strides[1] if view.shape[1] > 1 else view.strides[0]
+    return view.shape[0] * view.shape[1] > 1 and abs(nearest) < abs(view.strides[2])
+
+
+def _scratch(like: View, length: int, dtype: DType) -> View:
+    outer, inner, _ = like.shape
+    return as_lines(new_view((outer, length, inner), dtype, like.allocation.device))
+
+
+def as_lines(view: View) -> View:
+    """An (outer, length, inner) view with the transformed axis last."""
+    (outer, length, inner), strides = view.shape, view.strides
+    return restrided(view, (outer, inner, length), (strides[0], strides[2], strides[1]))
+
+
+def _smooth(source: View, target: View, length: int, dtype: DType, entry: _Side, leaving: _Side) -> None:
+    device, real = source.allocation.device, real_dtype(dtype).type
+    outer, inner, _ = source.shape
+    capacity = _capacity(device, dtype)
+    strided = max(capacity * dtype.itemsize // _RUN_BYTES, RADICES[-1])
+    is_whole = length <= (strided if _lies_across(source) or _lies_across(target) else capacity)
+    sizes = (length,) if is_whole else _split(length, strided)
+    is_wide = outer * inner * length >= 2**31
+    finished = 1
+    for size in sizes:
+        is_last = finished * size == length
+        into = target if is_last else _scratch(target, length, dtype)
+        first, last = entry if finished == 1 else _Side(), leaving if is_last else _Side()
+        loads, stores = (
+            (_lies_across(source), _lies_across(into)) if is_whole else (True, finished * inner >= 4)
+        )
+        pads = source.shape[2] < (length // 2 + 1 if first.period == length else length)
+        trims = into.shape[2] < length
+        design = _design(device, dtype, size, loads, stores, is_whole, pads, first.period > 0, trims, is_wide)
+        group = design.lines * design.items
+        transform_lines(
+            source,
+            into,
+            stage_roots(device, dtype, design.radices),
+            pass_roots(device, dtype, size, design.radices[0], finished) if finished > 1 else None,
+            first.factors,
+            last.factors,
+            length // size,
+            finished,
+            first.period,
+            real(-1 if first.conjugates else 1),
+            (real(last.scale), real(-last.scale if last.conjugates else last.scale)),
+            design,
+            global_size=pieces(outer * inner * (length // size), design.lines) * group,
+            local_size=group,
+        )
+        source, finished = into, finished * size
+
+
+def _chirp_values(length: int) -> NDArray[np.complex128]:
+    return roots(np.arange(length, dtype=np.uint64) ** 2 % np.uint64(2 * length), 2 * length)
+
+
+_chirp = table(_chirp_values)
+
+
+@table
+def _response(length: int, padded: int) -> NDArray[Any]:
+    """The spectrum of the chirp that Bluestein's method convolves with, scaled for the way back."""
+    chirp, wrapped = _chirp_values(length).conj(), np.zeros(padded, np.complex128)
+    wrapped[:length], wrapped[:-length:-1] = chirp, chirp[1:]
+    return np.fft.fft(wrapped, norm="forward")
+
+
+@table
+def _conjugate_chirp(length: int) -> NDArray[Any]:
+    return _chirp_values(length).conj()
+
+
+def transform(
+    source: View, target: View, length: int, dtype: DType, inverse: bool, scale: float, mirrors: bool
+) -> None:
+    """Transform views from `as_lines`, in the precision of a complex `dtype`.
+
+    The source is cut or padded with zeros to `length`, after its Hermitian half is added if it `mirrors`.
+    The target takes the first values of the result, and if it is real, their real parts.
+    """
+    period = length if mirrors else 0
+    kept = min(source.shape[2], length // 2 + 1 if mirrors else length)
+    source = restrided(source, (*source.shape[:2], kept), source.strides)
+    if _is_smooth(length):
+        _smooth(
+            source, target, length, dtype, _Side(None, inverse, period=period), _Side(None, inverse, scale)
+        )
+        return
+    # Bluestein's method: the transform is a convolution with a chirp, done at a longer, smooth length.
+    device = source.allocation.device
+    padded = min(odd << (pieces(2 * length - 1, odd) - 1).bit_length() for odd in (1, 3))
+    spectrum = _scratch(target, padded, dtype)
+    entry = _Side(_chirp(device, dtype, length), inverse, period=period)
+    _smooth(source, spectrum, padded, dtype, entry, _Side(_response(device, dtype, length, padded)))
+    leaving = _Side(_conjugate_chirp(device, dtype, length), not inverse, scale)
+    _smooth(spectrum, target, padded, dtype, _Side(conjugates=True), leaving)

@@ -1,0 +1,60 @@
+"""Products of many matrices."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+
+from numpy.linalg import LinAlgError
+
+import cl_array as xp
+from cl_array._arguments import ArrayLike, as_array, as_arrays
+from cl_array._array import CLArray
+from cl_array._assignment import deliver
+from cl_array._linalg.operands import as_result, check_square
+from cl_array._linalg.solving import inv
+
+
+def matrix_power(x: ArrayLike, n: int, /) -> CLArray:
+    """Each matrix to an integer power, by repeated squaring. A negative power is one of the inverse."""
+    base, exponent = as_array(x), operator.index(n)
+    check_square(base)
+    if not exponent:
+        identity = xp.eye(base.shape[-1], dtype=base.dtype, device=base.device)
+        return xp.broadcast_to(identity, base.shape).copy()
+    result = base = inv(base) if exponent < 0 else base.copy() if exponent == 1 else base
+    for bit in f"{abs(exponent):b}"[1:]:
+        result = xp.matmul(result, result)
+        if bit == "1":
+            result = xp.matmul(result, base)
+    return result
+
+
+def multi_dot(arrays: Iterable[ArrayLike], *, out: CLArray | None = None) -> CLArray:
+    """The product of a chain of matrices, in the order that costs least. The ends may be vectors."""
+    chain = list(as_arrays(*arrays))
+    if len(chain) < 2:
+        raise ValueError("Expecting at least two arrays.")
+    if len(chain) == 2:
+        return xp.dot(chain[0], chain[1], out)
+    shape = chain[0].shape[:-1] + chain[-1].shape[1:]
+    chain[0] = chain[0][None] if chain[0].ndim == 1 else chain[0]
+    chain[-1] = chain[-1][:, None] if chain[-1].ndim == 1 else chain[-1]
+    if any(each.ndim != 2 for each in chain):
+        raise LinAlgError("multi_dot takes matrices, and vectors at the ends only")
+    sides = [chain[0].shape[0], *(each.shape[1] for each in chain)]
+    # For each stretch of the chain, its least cost and where to cut it for that.
+    best = {(start, start + 1): (0, start) for start in range(len(chain))}
+    for length in range(2, len(chain) + 1):
+        for start in range(len(chain) - length + 1):
+            stop = start + length
+            best[start, stop] = min(
+                (best[start, cut][0] + best[cut, stop][0] + sides[start] * sides[cut] * sides[stop], cut)
+                for cut in range(start + 1, stop)
+            )
+
+    def product(start: int, stop: int) -> CLArray:
+        cut = best[start, stop][1]
+        return chain[start] if cut == start else xp.matmul(product(start, cut), product(cut, stop))
+
+    return deliver(as_result(product(0, len(chain)).reshape(shape)), out)

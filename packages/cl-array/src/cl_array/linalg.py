@@ -1,0 +1,87 @@
+"""Linear algebra: the Array API's `linalg` extension, and the other functions of NumPy's."""
+
+from __future__ import annotations
+
+from numpy.linalg import LinAlgError
+from numpy.typing import DTypeLike
+
+from cl_array import _views
+from cl_array._algorithms import products
+from cl_array._algorithms.products import matmul, tensordot, vecdot
+from cl_array._arguments import ArrayLike, as_arrays
+from cl_array._array import CLArray
+from cl_array._linalg.chains import matrix_power, multi_dot
+from cl_array._linalg.decompositions import (
+    cond,
+    eig,
+    eigh,
+    eigvals,
+    eigvalsh,
+    lstsq,
+    matrix_rank,
+    pinv,
+    qr,
+    svd,
+    svdvals,
+)
+from cl_array._linalg.norms import matrix_norm, norm, vector_norm
+from cl_array._linalg.solving import cholesky, det, inv, slogdet, solve, tensorinv, tensorsolve
+from cl_array._views import matrix_transpose
+
+__all__ = [
+    "LinAlgError",
+    "cholesky",
+    "cond",
+    "cross",
+    "det",
+    "diagonal",
+    "eig",
+    "eigh",
+    "eigvals",
+    "eigvalsh",
+    "inv",
+    "lstsq",
+    "matmul",
+    "matrix_norm",
+    "matrix_power",
+    "matrix_rank",
+    "matrix_transpose",
+    "multi_dot",
+    "norm",
+    "outer",
+    "pinv",
+    "qr",
+    "slogdet",
+    "solve",
+    "svd",
+    "svdvals",
+    "tensordot",
+    "tensorinv",
+    "tensorsolve",
+    "trace",
+    "vecdot",
+    "vector_norm",
+]
+
+
+def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> CLArray:
+    """The cross products of vectors of three elements along an axis."""
+    return products.cross(x1, x2, axis=axis)
+
+
+def diagonal(x: ArrayLike, /, *, offset: int = 0) -> CLArray:
+    """A diagonal of each matrix in the last two axes."""
+    return _views.diagonal(x, offset, -2, -1)
+
+
+def outer(x1: ArrayLike, x2: ArrayLike, /) -> CLArray:
+    """The outer product of two vectors."""
+    left, right = as_arrays(x1, x2)
+    if left.ndim != 1 or right.ndim != 1:
+        raise ValueError(f"linalg.outer takes two vectors, not shapes {left.shape} and {right.shape}")
+    return products.outer(left, right)
+
+
+def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> CLArray:
+    """The sum along a diagonal of each matrix in the last two axes."""
+    return products.trace(x, offset, -2, -1, dtype)
