@@ -39,6 +39,24 @@ def test_a_mask_selects_in_order_at_any_size(device, size):
     agree(lambda np, a: (a[a > 10], a[a > 99], a[a > -99], *np.nonzero(a > 10)), whole_numbers(size))
 
 
+def test_an_index_that_is_a_scalar_in_numpy_gives_a_view(device):
+    def program(np, a):
+        a[np.argmax(a[:, 0, 0])][0] = -1
+        a[np.searchsorted(a[:, 1, 0], 7)][1] = -2
+        a[np.asarray(0)][2] = -3
+
+    agree(program, CUBE)
+
+
+def test_one_picked_number_is_not_changed_through_another_name(device):
+    def program(np, a):
+        first = second = np.take(a, 3)
+        second += 1
+        return first, second
+
+    agree(program, CUBE)
+
+
 def test_nonzero_and_argwhere(device):
     values = whole_numbers((3, 4, 5), low=-1, high=2)
     values[0, 0, :2] = np.nan, -0.0

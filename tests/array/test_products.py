@@ -49,6 +49,14 @@ def test_an_infinity_stays_in_its_row_and_column(device):
     agree(lambda np, a, b: a @ b, left, right)
 
 
+def test_the_shapes_for_a_gpu_with_more_local_memory():
+    roomy = cl.device().restricted(type="gpu")
+    left, right = operands((1500, 37), (37, 1400))
+    same(xp.asarray(left, device=roomy) @ xp.asarray(right, device=roomy), left @ right)
+    keys = whole_numbers(20_011, "i4", -(2**31), 2**31)
+    same(xp.argsort(xp.asarray(keys, device=roomy)), keys.argsort(stable=True))
+
+
 def test_a_thin_product_needs_no_room_for_all_its_terms(device):
     small = cl.device().restricted(max_allocation_size=1 << 20)
     left, right = operands((400, 500), (500, 6), "i4")

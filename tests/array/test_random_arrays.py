@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import cl_array as xp
+import cl_compiler as clc
 import cl_core as cl
 from array_checks import fitted, whole_numbers
 
@@ -107,6 +108,24 @@ def test_a_copy_or_a_pickle_goes_on_from_the_same_place(device):
     twins = copy.deepcopy(rng), pickle.loads(pickle.dumps(rng))
     assert draws(twins[0]) == draws(twins[1]) == draws(rng)
     assert xp.random.default_rng(rng) is rng
+
+
+def test_the_stream_is_philox_of_the_call_and_the_position(device):
+    rng = object.__new__(xp.random.Generator)
+    rng.__setstate__({"format": 1, "seeds": {"entropy": 11}, "draws": 2**32 + 5})
+    key = tuple(np.random.SeedSequence(11).generate_state(2))
+    words = np.array([clc.random.philox((block, 0, 5, 1), key) for block in range(3)])
+    assert rng.random(12, "f4").tolist() == list((words.T.ravel() >> 8) / 2**24)
+    with pytest.raises(ValueError, match="upgrade"):
+        rng.__setstate__({"format": 2})
+
+
+def test_the_older_functions_share_one_generator(device):
+    rng = xp.random.default_rng(10)
+    xp.random.seed(10)
+    assert xp.random.rand(2, 3).tolist() == rng.random((2, 3)).tolist()
+    assert xp.random.randn(4).tolist() == rng.standard_normal(4).tolist()
+    assert xp.random.randint(3, 90, 5).tolist() == rng.integers(3, 90, 5).tolist()
 
 
 def test_out_is_filled(device):

@@ -39,6 +39,11 @@ def _fields(array: CLArray, key: str | list[str]) -> CLArray:
     )
 
 
+def _is_integer_scalar(entry: Any) -> bool:
+    """Whether NumPy would have an integer here, such as what `argmax` gives, and so would make a view."""
+    return isinstance(entry, CLArray) and entry._is_scalar and entry.dtype.kind in "iu"
+
+
 def _select(array: CLArray, key: tuple[Any, ...]) -> CLArray | None:
     """The view that a key selects, or None if there is an array in it."""
     unnamed = array.ndim
@@ -46,7 +51,7 @@ def _select(array: CLArray, key: tuple[Any, ...]) -> CLArray | None:
     for entry in key:
         if entry is Ellipsis:
             ellipses += 1
-        elif isinstance(entry, _ARRAY_INDICES):
+        elif isinstance(entry, _ARRAY_INDICES) and not _is_integer_scalar(entry):
             return None
         elif entry is not None:
             unnamed -= 1

@@ -19,7 +19,22 @@ from cl_array._assignment import deliver
 from cl_array._dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, checked_dtype
 from cl_core.extend import Selector
 
-__all__ = ["Generator", "default_rng"]
+__all__ = [
+    "Generator",
+    "choice",
+    "default_rng",
+    "exponential",
+    "normal",
+    "permutation",
+    "rand",
+    "randint",
+    "randn",
+    "random",
+    "seed",
+    "shuffle",
+    "standard_normal",
+    "uniform",
+]
 
 _PICKLE_FORMAT = 1
 # Held only to count a draw, so one serves every generator.
@@ -277,3 +292,31 @@ def default_rng(seed: Any = None, *, device: Selector | None = None) -> Generato
     It draws on `device`, or without one on the device that is current at each call.
     """
     return seed if isinstance(seed, Generator) else Generator(seed, device=device)
+
+
+# NumPy's older interface: functions that share one generator.
+_shared = Generator()
+choice = _shared.choice
+exponential = _shared.exponential
+normal = _shared.normal
+permutation = _shared.permutation
+randint = _shared.integers
+random = _shared.random
+shuffle = _shared.shuffle
+standard_normal = _shared.standard_normal
+uniform = _shared.uniform
+
+
+def seed(seed: Any = None) -> None:
+    """Start the generator behind this module's functions again, as `default_rng(seed)` would."""
+    Generator.__init__(_shared, seed)
+
+
+def rand(*shape: int) -> CLArray:
+    """Floats that are uniform in [0, 1), with an argument for each extent."""
+    return random(shape)
+
+
+def randn(*shape: int) -> CLArray:
+    """Standard normal floats, with an argument for each extent."""
+    return standard_normal(shape)

@@ -122,7 +122,7 @@ def _even_bin(position: Any, values: Source, edges: Any, scale: Any) -> Any:
     if not edges[0] <= x <= edges[bins]:
         return bins
     # Rounding can make this guess wrong, and the edges decide.
-    place = min(max(int((x - edges[0]) * scale), 0), bins - 1)
+    place = min(max(int(np.int64((x - edges[0]) * scale)), 0), bins - 1)
     while x < edges[place]:
         place -= 1
     while place < bins - 1 and x >= edges[place + 1]:

@@ -10,7 +10,7 @@ import numpy as np
 
 import cl_array as xp
 from cl_array._algorithms.compaction import pack
-from cl_array._algorithms.launching import as_bits, bits_dtype, check_numbers
+from cl_array._algorithms.launching import as_bits, as_result, bits_dtype, check_numbers
 from cl_array._algorithms.scattering import scatter
 from cl_array._algorithms.selection import (
     Addressing,
@@ -44,7 +44,7 @@ def gather(selection: Selection) -> CLArray:
     if result.size:
         where = selection.addressing(bits_dtype(view.dtype))
         _gather(where, as_bits(result).reshape(-1), *selection.extents[1:], global_size=selection.grid)
-    return result
+    return as_result(result)
 
 
 def _is_leading_mask(a: CLArray, entries: list[Any]) -> bool:

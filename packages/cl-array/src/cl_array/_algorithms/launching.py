@@ -20,6 +20,12 @@ GROUP = 256
 """The work-items in a group of the GPU shapes. Every supported GPU has at least as many."""
 
 
+def divided(position: Any, extent: Any) -> tuple[int, int]:
+    """In a kernel: `divmod` of numbers that are not negative. Unsigned, it needs no correction or check."""
+    quotient = int(np.uint64(position) // np.uint64(extent))
+    return quotient, position - quotient * extent
+
+
 def cpu_chunk(total: int, device: cl.Device) -> int:
     """The length of the runs into which a CPU's cores split a pass over some elements."""
     return max(pieces(total, 4 * device.compute_units), 1 << 15)
@@ -56,6 +62,12 @@ def bits_dtype(dtype: DType) -> DType:
 def as_bits(a: CLArray) -> CLArray:
     """A view of an array in its `bits_dtype`."""
     return a.view(bits_dtype(a.dtype))
+
+
+def as_result(a: CLArray) -> CLArray:
+    """A new array, marked as a scalar if it is 0-d, as NumPy's result would be."""
+    a._is_scalar = not a.ndim and a.dtype.names is None
+    return a
 
 
 def check_numbers(name: str, *arrays: CLArray) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import cl_array as xp
+from cl_array._algorithms.launching import as_result
 from cl_array._arguments import ArrayLike, Axes, Shape, as_array, as_axes
 from cl_array._array import CLArray
 from cl_array._assignment import deliver
@@ -82,11 +83,11 @@ def _median(a: ArrayLike, axis: Axes, out: CLArray | None, keepdims: bool, skip_
     lines, shape = _sorted_lines(as_array(a), axis, keepdims)
     dtype = _mean_dtype(lines)
     if not lines.size:
-        return deliver(xp.full(shape, np.nan, dtype=dtype, device=lines.device), out)
+        return deliver(as_result(xp.full(shape, np.nan, dtype=dtype, device=lines.device)), out)
     below, above, _ = _neighbours(lines, np.array(0.5), "linear", skip_nan)
     below, above = (x.astype(np.result_type(dtype, FLOAT32)) for x in (below, above))
     middle = xp.where(below == above, below, (below + above) / 2)
-    return deliver(middle.astype(dtype).reshape(shape), out)
+    return deliver(as_result(middle.astype(dtype).reshape(shape)), out)
 
 
 def _quantile(
@@ -111,7 +112,9 @@ def _quantile(
     if not lines.shape[1] and not skip_nan:
         raise IndexError("an empty axis has no quantiles")
     if not lines.size:
-        return deliver(xp.full(wanted.shape + shape, np.nan, dtype=dtype, device=array.device), out)
+        return deliver(
+            as_result(xp.full(wanted.shape + shape, np.nan, dtype=dtype, device=array.device)), out
+        )
     result, above, fraction = _neighbours(lines, fractions, method, skip_nan)
     if method not in _EXACT and not (method == "linear" and whole == 1 and wanted.dtype.kind in "iu"):
         below, above = result.astype(dtype), above.astype(dtype)
@@ -119,7 +122,7 @@ def _quantile(
         # Starting from the nearer end keeps the result between the two.
         between = xp.where(t < 0.5, below + step * t, above - step * (1 - t))
         result = xp.where(below == above, below, between)
-    return deliver(result.T.reshape(wanted.shape + shape), out)
+    return deliver(as_result(result.T.reshape(wanted.shape + shape)), out)
 
 
 def median(

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import cl_array as xp
-from cl_array._algorithms.launching import GROUP, as_bits
+from cl_array._algorithms.launching import GROUP, as_bits, divided
 from cl_array._algorithms.scanning import scanned
 from cl_array._array import CLArray
 from cl_array._creation import allocate
@@ -62,7 +62,7 @@ def _digit(bits: Any, order: Order, shift: Any) -> Any:
 @kernel
 def _rank_by_counting(keys: Any, order: Order, sorted_keys: Any, origins: Any) -> None:
     length = keys.shape[1]
-    row, column = divmod(clc.global_id(0), length)
+    row, column = divided(clc.global_id(0), length)
     bits = keys[row, column]
     key = sort_key(bits, order)
     rank = np.int32(0)
@@ -78,7 +78,7 @@ def _rank_by_counting(keys: Any, order: Order, sorted_keys: Any, origins: Any) -
 @kernel
 def _count_digits(keys: Any, order: Order, shift: Any, counts: Any, each: clc.Const) -> None:
     run: Any = each
-    row, tile = divmod(clc.group_id(0), counts.shape[1])
+    row, tile = divided(clc.group_id(0), counts.shape[1])
     item, length = clc.local_id(0), keys.shape[1]
     tally = clc.local_array(_DIGITS, np.int32)
     tally[item] = 0
@@ -101,7 +101,7 @@ def _team_barrier() -> None:
 
 def _rank_in_team(digit: Any, peers: Any, seen: Any) -> Any:
     """How many of the team's keys before this one have its digit: in earlier rounds, or in lower lanes."""
-    team, lane = divmod(clc.local_id(0), _LANES)
+    team, lane = divided(clc.local_id(0), _LANES)
     bit = np.uint32(1) << np.uint32(lane)
     clc.atomic_or(peers, (team, digit), bit)
     _team_barrier()
@@ -129,9 +129,9 @@ def _move_tiles(
     """One pass. `ends[row, tile, digit]` counts a digit in the tiles up to and including this one."""
     run: Any = each
     tiles, length = ends.shape[1], keys.shape[1]
-    row, tile = divmod(clc.group_id(0), tiles)
+    row, tile = divided(clc.group_id(0), tiles)
     item = clc.local_id(0)
-    team, lane = divmod(item, _LANES)
+    team, lane = divided(item, _LANES)
     start = tile * (GROUP * run)
     count = np.int32(min(length - start, GROUP * run))
     first = np.int32(team * (_LANES * run) + lane)

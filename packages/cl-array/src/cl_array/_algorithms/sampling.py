@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import cl_array as xp
 import cl_core as cl
+from cl_array._algorithms.launching import as_result
 from cl_array._arguments import Shape
 from cl_array._array import CLArray
 from cl_array._dtypes import UINT64, DType
 from cl_array._fusion import Source, elements, fused, generate
-from cl_array._language import HAS_COMPILER, clc, kernel
+from cl_array._language import clc, compiler, kernel
 from cl_array._layout import dense_strides, new_view, pieces, restrided
-
-if TYPE_CHECKING or HAS_COMPILER:
-    from cl_compiler.extend import integer_from_bits, normals_from_bits, uniform_from_bits
-    from cl_compiler.random import philox
 
 _NARROW_SPAN = 1 << 32
 
@@ -32,7 +29,7 @@ class Draw(NamedTuple):
 
 
 def _block(draw: Draw, block: Any) -> Any:
-    return philox((block, block >> 32, draw.number, draw.number >> 32), draw.key)
+    return clc.random.philox((block, block >> 32, draw.number, draw.number >> 32), draw.key)
 
 
 @kernel
@@ -56,19 +53,19 @@ def _filled(
     memory = new_view((each, blocks), dtype, device)
     if blocks:
         _fill(convert, draw, memory, *extras, global_size=blocks)
-    return CLArray(restrided(memory, shape, dense_strides(shape, dtype.itemsize)))
+    return as_result(CLArray(restrided(memory, shape, dense_strides(shape, dtype.itemsize))))
 
 
 def _uniforms(words: Any, dtype: Any) -> Any:
     if dtype.itemsize == 8:
-        return uniform_from_bits(words[:2], dtype), uniform_from_bits(words[2:], dtype)
-    return (*[uniform_from_bits((word,), dtype) for word in words],)
+        return compiler.uniform_from_bits(words[:2], dtype), compiler.uniform_from_bits(words[2:], dtype)
+    return (*[compiler.uniform_from_bits((word,), dtype) for word in words],)
 
 
 def _normals(words: Any, dtype: Any) -> Any:
     if dtype.itemsize == 8:
-        return normals_from_bits(words, dtype)
-    return (*normals_from_bits(words[:2], dtype), *normals_from_bits(words[2:], dtype))
+        return compiler.normals_from_bits(words, dtype)
+    return (*compiler.normals_from_bits(words[:2], dtype), *compiler.normals_from_bits(words[2:], dtype))
 
 
 def uniforms(draw: Draw, shape: Shape, dtype: DType, device: cl.Device) -> CLArray:
@@ -89,7 +86,7 @@ def _narrow_integers(words: Any, dtype: Any, start: Any, last: Any) -> Any:
 
 def _wide_integer(index: Any, draw: Draw, bounds: Source) -> Any:
     start, last = elements(bounds, index)
-    return start + integer_from_bits(_block(draw, index), last + 1)
+    return start + compiler.integer_from_bits(_block(draw, index), last + 1)
 
 
 def integers(draw: Draw, shape: Shape, dtype: DType, device: cl.Device, low: Any, last: Any) -> CLArray:
@@ -97,7 +94,7 @@ def integers(draw: Draw, shape: Shape, dtype: DType, device: cl.Device, low: Any
     if not isinstance(last, CLArray) and last < _NARROW_SPAN:
         return _filled(_narrow_integers, 2, draw, shape, dtype, device, low, last)
     bounds = [xp.broadcast_to(xp.asarray(bound, UINT64, device=device), shape) for bound in (low, last)]
-    return generate(_wide_integer, shape, dtype, device, draw, fused(bounds))
+    return as_result(generate(_wide_integer, shape, dtype, device, draw, fused(bounds)))
 
 
 def _keys(words: Any, dtype: Any) -> Any:

@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from cl_array._algorithms.launching import GROUP
+from cl_array._algorithms.launching import GROUP, divided
 from cl_array._array import CLArray
 from cl_array._creation import allocate
 from cl_array._fusion import Source, element, fused
@@ -40,9 +40,8 @@ class _Cut(NamedTuple):
 
 def _place(number: Any, cut: _Cut) -> Any:
     """The slab, chunk and column of a work-item or group."""
-    rest = number // cut.inner
-    slab = rest // cut.chunks
-    return slab, rest - slab * cut.chunks, number - rest * cut.inner
+    rest, column = divided(number, cut.inner)
+    return *divided(rest, cut.chunks), column
 
 
 @kernel
@@ -111,7 +110,7 @@ def _scan_tiles(
 @kernel
 def _scan_strips(op: Combine, source: Source, out: Any, strips: int) -> None:
     """Each work-item walks down a strip of columns, row by row, which suits a CPU's caches and vectors."""
-    slab, strip = divmod(clc.global_id(0), strips)
+    slab, strip = divided(clc.global_id(0), strips)
     start = strip * _STRIP
     stop = min(start + _STRIP, out.shape[2])
     for column in range(start, stop):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import cl_array as xp
-from cl_array._algorithms.launching import check_numbers
+from cl_array._algorithms.launching import as_result, check_numbers
 from cl_array._arguments import ArrayLike, as_arrays
 from cl_array._array import CLArray
 from cl_array._dtypes import BOOL, COMPLEX128, INT64, default_float, fitted
@@ -62,9 +62,11 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLi
         except IndexError as error:
             raise ValueError(f"sorter {error}") from None
     if not table.size:
-        return xp.zeros(values.shape, dtype=INT64, device=table.device)
+        return as_result(xp.zeros(values.shape, dtype=INT64, device=table.device))
     values = values.astype(xp.result_type(table, values), copy=False)
-    return generate(_search, values.shape, INT64, table.device, table, fused(values), side == "right")
+    return as_result(
+        generate(_search, values.shape, INT64, table.device, table, fused(values), side == "right")
+    )
 
 
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> CLArray:
@@ -135,7 +137,7 @@ def interp(
 ) -> CLArray:
     """The piecewise linear function through the points `(xp, fp)`, at `x`. `xp` must rise."""
     points, knots, heights = as_arrays(x, xp, fp)
-    return _interp(points, knots, heights, left, right, period)
+    return as_result(_interp(points, knots, heights, left, right, period))
 
 
 def _interp(

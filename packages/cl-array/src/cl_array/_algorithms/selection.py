@@ -14,6 +14,7 @@ import numpy as np
 import cl_array as xp
 import cl_core as cl
 from cl_array._algorithms.compaction import nonzero, pack
+from cl_array._algorithms.launching import divided
 from cl_array._arguments import Shape, check_rank, common_device
 from cl_array._array import CLArray
 from cl_array._dtypes import INT64
@@ -39,7 +40,7 @@ class Addressing(NamedTuple):
 def _walk(axes: Any, position: Any) -> Any:
     offset = 0
     for extent, stride in axes[:0:-1]:
-        position, digit = divmod(position, extent)
+        position, digit = divided(position, extent)
         offset += digit * stride
     return offset + position * axes[0][1] if len(axes) else 0
 

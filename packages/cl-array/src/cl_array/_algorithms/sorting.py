@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import cl_array as xp
-from cl_array._algorithms.launching import as_bits, check_numbers, on_host, uses_numpy
+from cl_array._algorithms.launching import as_bits, check_numbers, divided, on_host, uses_numpy
 from cl_array._algorithms.radix import Order, order_of, sort_key, sort_rows
 from cl_array._arguments import ArrayLike, as_array, as_arrays, as_axis, as_integers
 from cl_array._array import CLArray
@@ -39,7 +39,7 @@ def _sort_on_host(rows: CLArray, stable: bool) -> CLArray:
 
 
 def _tagged(index: Any, keys: Any, order: Order) -> Any:
-    row, column = divmod(index, keys.shape[1])
+    row, column = divided(index, keys.shape[1])
     return np.uint64(sort_key(keys[row, column], order)) << 32 | np.uint64(column)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import cl_array as xp
 from cl_array._algorithms.compaction import unravelled
 from cl_array._algorithms.indexing import as_values, gather, update
+from cl_array._algorithms.launching import as_result
 from cl_array._algorithms.selection import Selection, checked_indices, out_of_bounds, slices_at
 from cl_array._arguments import (
     ArrayLike,
@@ -119,7 +120,7 @@ def unravel_index(indices: ArrayLike, shape: ShapeLike, order: str = "C") -> tup
     flat, extents = as_array(_as_integers("indices", indices)), as_shape(shape)
     _check_within(flat, math.prod(extents))
     step = -1 if _is_fortran(order) else 1
-    return tuple(unravelled(flat.copy(), extents[::step])[::step]) if extents else ()
+    return tuple(map(as_result, unravelled(flat.copy(), extents[::step])[::step])) if extents else ()
 
 
 def ravel_multi_index(multi_index: Any, dims: ShapeLike, mode: str = "raise", order: str = "C") -> CLArray:

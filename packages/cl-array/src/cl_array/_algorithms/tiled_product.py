@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from cl_array._algorithms.launching import divided
 from cl_array._array import CLArray
 from cl_array._creation import allocate
 from cl_array._language import clc, kernel
@@ -31,6 +32,7 @@ class Tiling(NamedTuple):
 
 SMALL_TILES = Tiling((16, 16), (1, 1), 8)
 _LARGE_TILES = Tiling((16, 16), (2, 2), 8)
+_DEEP_TILES = Tiling((16, 16), (2, 2), 16)
 _LARGE_TILES_FROM = 128
 
 
@@ -38,9 +40,9 @@ def _spots(item: Any, lines: Any, tiling: Any, along_depth: Any) -> Any:
     """The depth, and the lines of a panel, that a work-item loads. Neighbours load neighbouring memory."""
     apart = tiling.items[0] * tiling.items[1] // tiling.depth
     if along_depth:
-        first, depth = divmod(item, tiling.depth)
+        first, depth = divided(item, tiling.depth)
     else:
-        depth, first = divmod(item, apart)
+        depth, first = divided(item, apart)
     return depth, (*[first + step * apart for step in range(lines // apart)],)
 
 
@@ -83,11 +85,11 @@ def _multiply(left: Any, right: Any, out: Any, constants: clc.Const) -> None:
     own_rows, own_columns, depth = tiling.runs[0] * _RUN, tiling.runs[1] * _RUN, tiling.depth
     height, width = own_rows * tiling.items[0], own_columns * tiling.items[1]
     rows, columns, length = out.shape[1], out.shape[2], left.shape[2]
-    rest, across = divmod(clc.group_id(0), (columns + width - 1) // width)
-    batch, down = divmod(rest, (rows + height - 1) // height)
+    rest, across = divided(clc.group_id(0), (columns + width - 1) // width)
+    batch, down = divided(rest, (rows + height - 1) // height)
     item = clc.local_id(0)
     # A warp covers 4 by 8 work-items of the rectangle, which keeps its reads of a panel few.
-    warp_y, warp_x = divmod(item // 32, tiling.items[1] // 8)
+    warp_y, warp_x = divided(item // 32, tiling.items[1] // 8)
     y, x = warp_y * 4 + item % 32 // 8, warp_x * 8 + item % 8
 
     # Two panels each, so that one is filled while the other is read. The padding spreads a column over banks.
@@ -134,17 +136,18 @@ def _along_depth(operand: CLArray) -> bool:
     return abs(operand.strides[2]) <= abs(operand.strides[1])
 
 
-def _tiling_for(shape: tuple[int, ...], itemsize: int) -> Tiling:
+def _tiling_for(shape: tuple[int, ...], left: CLArray) -> Tiling:
     """Large tiles load less for each product, if registers hold them and there are enough to go round."""
-    large = itemsize <= 4 and min(shape[1:]) > 64 and _LARGE_TILES.groups(*shape) >= _LARGE_TILES_FROM
-    return _LARGE_TILES if large else SMALL_TILES
+    if left.itemsize > 4 or min(shape[1:]) <= 64 or _LARGE_TILES.groups(*shape) < _LARGE_TILES_FROM:
+        return SMALL_TILES
+    return _DEEP_TILES if left.device.local_memory_size >= 48 * 1024 else _LARGE_TILES
 
 
 def tiled_product(left: CLArray, right: CLArray, tiling: Tiling | None = None) -> CLArray:
     """The products of two stacks of matrices of one dtype."""
     right = right.mT
     shape = (*left.shape[:2], right.shape[1])
-    tiling = tiling or _tiling_for(shape, left.itemsize)
+    tiling = tiling or _tiling_for(shape, left)
     group = tiling.items[0] * tiling.items[1]
     result = allocate(shape, left.dtype, left.device)
     plan = tiling, _along_depth(left), _along_depth(right)
