@@ -37,14 +37,20 @@ def test_subscripts(device, subscripts, shapes):
 
 @pytest.mark.parametrize(("left", "right"), [("?", "?"), ("i1", "i1"), ("i2", "c8")])
 def test_dtypes_promote_and_wrap_as_in_numpy(device, left, right):
-    agree(lambda m, a, b: m.einsum("ij,jk->i", a, b), whole_numbers((3, 4), left), whole_numbers((4, 2), right))
+    agree(
+        lambda m, a, b: m.einsum("ij,jk->i", a, b), whole_numbers((3, 4), left), whole_numbers((4, 2), right)
+    )
 
 
 def test_lists_of_subscripts_out_and_dispatch(device):
     a = whole_numbers((3, 3))
     agree(lambda m, a: (m.einsum(a, [0, 30], a, [30, 2]), m.einsum(a, [..., 1], [1, ...])), a)
     agree(lambda m, a: np.einsum("ij,jk", a, a, optimize=True), a)
-    agree(lambda m, a, out: m.einsum("ij->j", a, out=out), whole_numbers((3, 3), "i1", 100, 120), np.zeros(3, "i4"))
+    agree(
+        lambda m, a, out: m.einsum("ij->j", a, out=out),
+        whole_numbers((3, 3), "i1", 100, 120),
+        np.zeros(3, "i4"),
+    )
 
 
 def test_a_diagonal_is_a_view_that_can_be_written(device):

@@ -77,9 +77,7 @@ def test_the_input_is_cut_or_padded_to_n(device, name, given):
 
 @pytest.mark.parametrize("norm", [None, "backward", "ortho", "forward"])
 def test_norms(device, norm):
-    agree(
-        lambda m, x: (m.fft.fft(x, norm=norm), m.fft.ifft(x, norm=norm)), noise((5, 13), "c8"), rtol=1e-5
-    )
+    agree(lambda m, x: (m.fft.fft(x, norm=norm), m.fft.ifft(x, norm=norm)), noise((5, 13), "c8"), rtol=1e-5)
     agree(
         lambda m, x: m.fft.hfft(m.fft.ihfft(x, norm=norm), 15, norm=norm),
         noise((3, 15), "f4"),

@@ -1,5 +1,8 @@
 """Linear algebra gives NumPy's values, for one large matrix and for stacks of small ones."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -169,3 +172,9 @@ def test_mistakes_raise_what_numpy_raises(device, mistake):
 def test_what_is_not_square_is_a_linalg_error(device, name, shape):
     with pytest.raises(xp.linalg.LinAlgError, match=r"square|two-dimensional"):
         getattr(xp.linalg, name)(xp.ones(shape))
+
+
+@pytest.mark.parametrize("name", ["poisson", "deconvolution"])
+def test_the_examples_agree_with_scipy(device, capsys, name):
+    runpy.run_path(str(Path(__file__).parents[2] / f"examples/scientific/{name}.py"), run_name="__main__")
+    assert "agrees with SciPy" in capsys.readouterr().out
