@@ -35,7 +35,6 @@ _OPCODES = {
 }
 _MAY_PROMISE_NO_WRAP = frozenset({Opcode.I_ADD, Opcode.I_SUB, Opcode.I_MUL, Opcode.S_NEGATE})
 _MAY_RELAX = frozenset({Opcode.F_ADD, Opcode.F_SUB, Opcode.F_MUL, Opcode.F_DIV})
-_BY_SIGN = frozenset({Op.MIN, Op.MAX, Builtin.MUL_HI})
 
 
 class Arithmetic:
@@ -128,7 +127,11 @@ class Arithmetic:
             return self.convert(operands[0], source, type)
         if op is Op.PACK_HALF or op is Op.UNPACK_HALF:
             return self.half_conversion(operands[0], type)
-        prefix = ("s_" if type.is_signed else "u_") if op in _BY_SIGN else ""
+        if op is Op.MIN or op is Op.MAX:
+            # Intel's CPU runtime takes the library's result to differ among work-items, and then gathers.
+            less = self.make(_OPCODES[Op.LT, type.kind], self.types[Type.BOOL], *operands)
+            return self.make(Opcode.SELECT, result_type, less, *operands[:: 1 if op is Op.MIN else -1])
+        prefix = ("s_" if type.is_signed else "u_") if op is Builtin.MUL_HI else ""
         return self.library(prefix + op.value, result_type, *operands)
 
     def convert(self, operand: int, source: Type, type: Type) -> int:

@@ -191,7 +191,7 @@ OPENCL_STD: Final = {
     "expm1": 22, "fabs": 23, "floor": 25, "fma": 26, "fmax": 27, "fmin": 28, "fmod": 29, "hypot": 32,
     "ilogb": 33, "ldexp": 34, "lgamma": 35, "log": 37, "log2": 38, "log10": 39, "log1p": 40,
     "nextafter": 47, "pow": 48, "remainder": 51, "rint": 53, "rsqrt": 56, "sin": 57, "sinh": 59,
-    "sinpi": 60, "sqrt": 61, "tan": 62, "tanh": 63, "tgamma": 65, "trunc": 66, "clz": 151, "s_max": 156,
-    "u_max": 157, "s_min": 158, "u_min": 159, "s_mul_hi": 160, "popcount": 166, "vloadn": 171,
+    "sinpi": 60, "sqrt": 61, "tan": 62, "tanh": 63, "tgamma": 65, "trunc": 66, "clz": 151,
+    "s_mul_hi": 160, "popcount": 166, "vloadn": 171,
     "vstoren": 172, "vload_half": 173, "vstore_half_r": 176, "u_mul_hi": 203,
 }  # fmt: skip
