@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import cl_core as cl
 
-__all__ = ["HAS_COMPILER", "clc", "compiler", "is_cpu", "kernel", "require_compiler"]
+__all__ = ["HAS_COMPILER", "clc", "compiler", "is_cpu", "kernel", "require_compiler", "vectorises_items"]
 
 HAS_COMPILER = importlib.util.find_spec("cl_compiler") is not None
 
@@ -53,3 +53,8 @@ def kernel(function: Callable[..., None] | None = None, /, **options: Any) -> Ca
 def is_cpu(device: cl.Device) -> bool:
     """Whether algorithms should take their CPU shape on a device."""
     return device.type == "cpu"
+
+
+def vectorises_items(device: cl.Device) -> bool:
+    """Whether a CPU's driver runs neighbouring work-items as one vector even if they have loops."""
+    return is_cpu(device) and "Intel" in device.platform.vendor

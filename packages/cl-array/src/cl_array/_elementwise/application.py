@@ -17,7 +17,7 @@ from cl_array._assignment import assign_node, checked_output
 from cl_array._creation import asarray
 from cl_array._dtypes import BOOL, NUMBER_DTYPES, DType, checked_dtype, fitted
 from cl_array._fusion import schedule
-from cl_array._fusion.graph import Node, Operation, nobody
+from cl_array._fusion.graph import FUNCTION_COST, Node, Operation, nobody
 from cl_array._language import require_compiler
 from cl_array._layout import broadcast
 from cl_array._views import broadcast_shapes
@@ -37,7 +37,6 @@ _CHEAP = (
     "left_shift right_shift deg2rad rad2deg degrees radians"
 )
 _COSTS = {**dict.fromkeys(_CHEAP.split(), 0.25), "divide": 1.5, "reciprocal": 1.5, "sqrt": 1.5}
-TRANSCENDENTAL_COST = 6.0
 
 
 def classify(operands: Sequence[Any]) -> tuple[list[Any], tuple[Kind, ...], cl.Device]:
@@ -125,7 +124,7 @@ def _operation(
     ufunc: np.ufunc, casts: tuple[type | None, ...], loop: tuple[DType, ...], number: int
 ) -> Operation:
     function = ufunc if ufunc.nout == 1 else _output(ufunc, number)
-    cost = _COSTS.get(ufunc.__name__, TRANSCENDENTAL_COST) * (4 if loop[0].kind == "c" else 1)
+    cost = _COSTS.get(ufunc.__name__, FUNCTION_COST) * (4 if loop[0].kind == "c" else 1)
     return Operation(function, casts, loop[ufunc.nin + number], cost)
 
 

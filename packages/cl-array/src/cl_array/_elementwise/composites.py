@@ -15,8 +15,8 @@ from cl_array._arguments import ArrayLike, as_array, as_arrays
 from cl_array._array import CLArray, derive, publish
 from cl_array._assignment import deliver
 from cl_array._dtypes import BOOL, NUMBER_DTYPES, DType, default_float, fitted, real_dtype
-from cl_array._elementwise.application import TRANSCENDENTAL_COST, Kind, array_kinds, casts, classify, combine
-from cl_array._fusion.graph import Operation
+from cl_array._elementwise.application import Kind, array_kinds, casts, classify, combine
+from cl_array._fusion.graph import FUNCTION_COST, Operation
 from cl_array._language import require_compiler
 
 
@@ -154,7 +154,7 @@ def sinc(x: ArrayLike, /) -> CLArray:
     """`sin(pi * x) / (pi * x)`, which is 1 at zero."""
     x = as_array(x)
     x = x if x.dtype.kind in "fc" else x.astype(default_float(x.device))
-    return derive(x, _unary(np.sinc, x.dtype, TRANSCENDENTAL_COST))
+    return derive(x, _unary(np.sinc, x.dtype, FUNCTION_COST))
 
 
 def isposinf(x: ArrayLike, /) -> CLArray:

@@ -13,10 +13,10 @@ from cl_array._arguments import ArrayLike
 from cl_array._array import CLArray, publish
 from cl_array._assignment import deliver
 from cl_array._dtypes import NUMBER_DTYPES, DType, fitted
-from cl_array._elementwise.application import TRANSCENDENTAL_COST, Kind, classify, combine
+from cl_array._elementwise.application import Kind, classify, combine
 from cl_array._elementwise.capture import snapshot
 from cl_array._fusion import schedule
-from cl_array._fusion.graph import Node, Operation
+from cl_array._fusion.graph import FUNCTION_COST, Node, Operation
 from cl_array._fusion.launch import compute
 from cl_array._language import compiler, require_compiler
 
@@ -29,9 +29,9 @@ def _call(function: Callable[..., Any], *operands: Any) -> Any:
 def _calling(count: int, dtype: DType | None) -> Operation:
     """The function is the first operand, so the compiler checks what it captures at each launch."""
     if dtype is None:
-        return Operation(_call, (None,) * (count + 1), np.dtype(bool), TRANSCENDENTAL_COST)
+        return Operation(_call, (None,) * (count + 1), np.dtype(bool), FUNCTION_COST)
     number = dtype.type
-    return Operation(lambda *all: number(_call(*all)), (None,) * (count + 1), dtype, TRANSCENDENTAL_COST)
+    return Operation(lambda *all: number(_call(*all)), (None,) * (count + 1), dtype, FUNCTION_COST)
 
 
 @functools.cache

@@ -14,6 +14,9 @@ import numpy as np
 import cl_core as cl
 from cl_core.extend import View
 
+FUNCTION_COST = 6.0
+"""The cost of an operation such as `exp`."""
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Operation:

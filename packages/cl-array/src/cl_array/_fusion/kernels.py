@@ -39,6 +39,20 @@ def plain_kernel(program: Program) -> Callable[..., Any]:
 
 
 @functools.lru_cache(1024)
+def row_kernel(program: Program) -> Callable[..., Any]:
+    """A whole row for each work-item, so that a CPU's vectors are full however short the rows are."""
+    locate, evaluate, write = locator(program), evaluator(program), _writer(program)
+    axes = tuple(range(len(program.ranks) - 1))
+
+    def elementwise(length: int, *arguments: Any) -> None:
+        for column in range(length):
+            position = locate(arguments, (*[clc.global_id(axis) for axis in axes], column))
+            write(arguments, position, evaluate(arguments, position))
+
+    return build_kernel(elementwise)
+
+
+@functools.lru_cache(1024)
 def batch_kernel(program: Program, along: int, count: int, spacing: int) -> Callable[..., Any]:
     """`count` elements for each work-item, `spacing` apart along one axis, all read before any is written.
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -20,8 +21,8 @@ from cl_array._fusion.arrangement import (
     volume,
 )
 from cl_array._fusion.graph import Node, copied
-from cl_array._fusion.program import Program, cost_of, trace
-from cl_array._language import HAS_COMPILER, is_cpu
+from cl_array._fusion.program import Program, calls_functions, cost_of, trace
+from cl_array._language import HAS_COMPILER, is_cpu, vectorises_items
 from cl_array._layout import broadcast_strides, is_contiguous, pieces, restrided
 from cl_core.extend import copy
 
@@ -33,6 +34,9 @@ _BATCH = 4
 # A costlier element keeps a GPU busy by itself, and its code is not worth repeating.
 _BATCH_COST = 12
 _THIN = 16
+_VECTOR = 8
+_CPU_TILE = (1, 256, 8)
+_GPU_TILE = (1, 8, 32)
 
 
 class _Plan(NamedTuple):
@@ -44,15 +48,18 @@ class _Plan(NamedTuple):
     local_size: tuple[int, ...] | None = None
 
 
-def _crossing(axes: Sequence[Axis], inputs: int) -> Axis | None:
-    """The axis along which the inputs lie, if that is not the last, along which the targets lie."""
+def _crosses(axis: Axis, last: Axis) -> list[bool]:
+    """For each item that moves along both axes, whether it lies along the first rather than the last."""
+    pairs = zip(axis.strides, last.strides, strict=True)
+    return [abs(one) * _THIN <= abs(other) for one, other in pairs if one and other]
 
-    def pitch(axis: Axis) -> int:
-        return sum(map(abs, axis.strides[:inputs]))
 
-    wide = [axis for axis in axes[:-1] if axis.extent >= _THIN and pitch(axis)]
-    best = min(wide, key=pitch, default=None)
-    return best if best and axes[-1].extent >= _THIN and pitch(best) * _THIN <= pitch(axes[-1]) else None
+def _crossing(axes: Sequence[Axis]) -> Axis | None:
+    """An axis along which an input lies, if that is not the last, along which the targets lie."""
+    if volume(axes) < _COPY_KERNEL_FROM or axes[-1].extent < _THIN:
+        return None
+    found = [axis for axis in axes[:-1] if axis.extent >= _THIN and any(_crosses(axis, axes[-1]))]
+    return min(found, key=lambda axis: axis.pitch, default=None)
 
 
 @functools.lru_cache(4096)
@@ -62,7 +69,7 @@ def _plan(steps: tuple[Any, ...], results: tuple[int, ...], geometry: Geometry, 
     # Follow the target's memory, so that the work-items of a group write side by side.
     axes = collapse(sorted(axes_of(geometry, target[0]), key=lambda axis: -abs(axis.strides[-1])))
     size = volume(axes)
-    crossing = _crossing(axes, len(axes[0].strides) - len(results)) if size >= _COPY_KERNEL_FROM else None
+    crossing = _crossing(axes)
     if crossing is not None:
         groups = [[axis for axis in axes[:-1] if axis is not crossing], [crossing], axes[-1:]]
     elif len(axes) > 3:
@@ -73,12 +80,19 @@ def _plan(steps: tuple[Any, ...], results: tuple[int, ...], geometry: Geometry, 
     program = Program(steps, results, arrangement.patterns, arrangement.ranks)
     sizes = tuple(map(volume, groups))
 
-    if size >= _TUNED_FROM and not is_cpu(device) and device.max_work_group_size >= _GROUP:
-        if crossing is not None and len(results) == 1:
+    is_tuned = size >= _TUNED_FROM and not is_cpu(device) and device.max_work_group_size >= _GROUP
+    if crossing is not None:
+        if is_tuned and len(results) == 1 and all(_crosses(crossing, axes[-1])[:-1]):
             slabs, rows, columns = sizes
             group = (1, kernels.TILE_ROWS, kernels.TILE)
             tiles = (slabs, pieces(rows, kernels.TILE) * group[1], pieces(columns, kernels.TILE) * group[2])
             return _Plan(kernels.transposing_kernel(program), arrangement, (rows, columns), tiles, group)
+        tile = _CPU_TILE if is_cpu(device) else _GPU_TILE
+        if math.prod(tile) <= device.max_work_group_size:
+            return _Plan(kernels.plain_kernel(program), arrangement, (), sizes, tile)
+    elif len(sizes) > 1 and sizes[-1] < _VECTOR and vectorises_items(device) and calls_functions(steps):
+        return _Plan(kernels.row_kernel(program), arrangement, sizes[-1:], sizes[:-1])
+    elif is_tuned:
         if cost_of(steps) <= _BATCH_COST:
             along = max(len(sizes) - 2, 0)
             if sizes[along] < _THIN:

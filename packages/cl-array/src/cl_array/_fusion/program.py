@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from cl_array._fusion.graph import Node
+from cl_array._fusion.graph import FUNCTION_COST, Node
 
 _Ints = tuple[int, ...]
 Pattern = _Ints | None
@@ -27,6 +27,11 @@ class Program(NamedTuple):
 def cost_of(steps: Sequence[Any]) -> float:
     """The arithmetic of one element, in the unit of `Operation.cost`."""
     return sum(step[0].cost for step in steps if step)
+
+
+def calls_functions(steps: Sequence[Any]) -> bool:
+    """Whether a step may be more than a few instructions."""
+    return any(step[0].cost >= FUNCTION_COST for step in steps if step)
 
 
 def trace(roots: Sequence[Node]) -> tuple[tuple[Any, ...], _Ints, list[Any]]:

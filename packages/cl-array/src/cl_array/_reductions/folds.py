@@ -81,7 +81,7 @@ def fold(
     axes = reduced_axes(axis, x.ndim)
     wanted = None if dtype is None else checked_dtype(dtype, x.device)
     dtype = fitted(_result_dtype(ufunc, x.dtype, wanted), x.device)
-    reducer = reducers.folding(ufunc, dtype)
+    reducer = reducers.folding(ufunc, dtype, x.device)
     if reducer.start[0] is None:
         raise TypeError(
             f"{ufunc.__name__}.reduce is not implemented for CLArray, since it is not associative"

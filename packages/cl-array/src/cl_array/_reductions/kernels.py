@@ -1,4 +1,4 @@
-"""The two kernels of a reduction's passes. Both read a fused program, and cut long lines into chunks."""
+"""The kernels of a reduction in which neighbouring work-items read neighbouring elements."""
 
 from __future__ import annotations
 
@@ -22,10 +22,15 @@ class Stage(NamedTuple):
     is_first: bool
     is_last: bool
     batch: int
-    """How many elements a work-item reads before it merges any."""
+    """How many elements a work-item reads before it merges any; 0 if only the loop for tails is made."""
+
+    @property
+    def absorb(self) -> Callable[..., Any]:
+        """What merges a state with that of the next element that a work-item reads."""
+        return (self.is_first and self.reducer.follow) or self.reducer.merge
 
 
-def _ends(stage: Stage) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def ends(stage: Stage) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """The device functions that give the state at an index, and that put one away."""
     read, lift, finish = reader(stage.program), stage.reducer.lift, stage.reducer.finish
     is_first, is_last = stage.is_first, stage.is_last
@@ -50,13 +55,8 @@ def column_kernel(stage: Stage) -> Callable[..., Any]:
 
     The launch and the output are (chunk, slab, column); the program's indices are (slab, row, column).
     """
-    take, put = _ends(stage)
-    start, merge, is_ordered, batch = (
-        stage.reducer.start,
-        stage.reducer.merge,
-        stage.reducer.ordered,
-        stage.batch,
-    )
+    take, put = ends(stage)
+    start, absorb, is_ordered, batch = stage.reducer.start, stage.absorb, stage.reducer.ordered, stage.batch
     offsets = tuple(range(batch))
 
     def reduction(length: int, chunk: int, outputs: Any, extras: Any, *arguments: Any) -> None:
@@ -69,14 +69,14 @@ def column_kernel(stage: Stage) -> Callable[..., Any]:
             for step in range(rounds):
                 row = first + step * batch
                 for new in (*[take(arguments, (slab, row + k, column), row + k) for k in offsets],):
-                    state = merge(state, new)
+                    state = absorb(state, new)
             first += rounds * batch
         for row in range(first, stop):
             new = take(arguments, (slab, row, column), row)
             if not is_ordered:
-                state = merge(state, new)
+                state = absorb(state, new)
             elif row > first:
-                state = merge(state, new, *extras)
+                state = absorb(state, new, *extras)
             else:
                 state = new
         put(outputs, (number * clc.global_size(1) + slab) * clc.global_size(2) + column, state, extras)
@@ -91,8 +91,8 @@ def line_kernel(stage: Stage, lines: int, lanes: int, width: int) -> Callable[..
     A line may interleave `width` columns, which stay apart. The launch is (chunk, line, lane), the output
     (line, chunk, column), and the program's indices are (line, position).
     """
-    take, put = _ends(stage)
-    start, merge, batch = stage.reducer.start, stage.reducer.merge, stage.batch
+    take, put = ends(stage)
+    start, merge, absorb, batch = stage.reducer.start, stage.reducer.merge, stage.absorb, stage.batch
     offsets = tuple(range(0, batch * lanes, lanes))
     parts = tuple(range(len(start)))
     counts = [lanes]
@@ -106,18 +106,18 @@ def line_kernel(stage: Stage, lines: int, lanes: int, width: int) -> Callable[..
         first = number * chunk
         stop = min(first + chunk, length)
         state = start
-        if batch > 1:
+        if batch:
             rounds = (stop - first) // (batch * lanes)
             for step in range(rounds):
                 at = first + step * (batch * lanes) + lane
                 for new in (*[take(arguments, (line, at + k), (at + k) // width) for k in offsets],):
-                    state = merge(state, new)
+                    state = absorb(state, new)
             first += rounds * (batch * lanes)
         # Bounds that all lanes agree on let a CPU run them as one vector.
         for step in range((stop - first + lanes - 1) // lanes):
             at = first + step * lanes + lane
             if at < stop:
-                state = merge(state, take(arguments, (line, at), at // width))
+                state = absorb(state, take(arguments, (line, at), at // width))
 
         tables = (clc.local_array(lines * lanes, start[0].dtype),)
         if len(start) > 1:

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+import cl_core as cl
 from cl_array._dtypes import FLOAT16, FLOAT32, INT64, DType
+from cl_array._language import is_cpu
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -24,8 +26,8 @@ class Reducer:
     finish: Callable[..., Any]
     """The result, given the state and any further arguments of the reduction."""
     dtype: DType
-    positional: bool = False
-    """Whether `lift` uses the position."""
+    follow: Callable[..., Any] | None = None
+    """If `lift` uses the position: a cheaper `merge`, for a right operand that is known to come later."""
     ordered: bool = False
     """Whether `merge` is a user's: it needs its operands in order, and `start` gives only their types."""
 
@@ -78,10 +80,21 @@ def working_dtype(dtype: DType) -> DType:
     return FLOAT32 if dtype == FLOAT16 else dtype
 
 
+def _plus(left: Any, right: Any) -> Any:
+    return (left[0] + right[0],)
+
+
+def _shared_out(state: Any, divisor: Any) -> Any:
+    return state[0] / divisor
+
+
 @functools.cache
-def summing(dtype: DType, divides: bool = False) -> Reducer:
-    """The compensated sum of floats, whose error does not grow with their number; optionally divided."""
+def summing(dtype: DType, device: cl.Device, divides: bool = False) -> Reducer:
+    """The sum of floats, with an error that does not grow with their number; optionally divided."""
     number = working_dtype(dtype).type
+    if number is np.float32 and is_cpu(device) and "fp64" in device.features:
+        # As accurate as compensating, and on a CPU half the work.
+        return Reducer((np.float64(0),), _widened, _plus, _shared_out if divides else _first, dtype)
     # Adding negative zero is the one addition that a compiler may drop.
     nothing = -number(0)
 
@@ -91,11 +104,15 @@ def summing(dtype: DType, divides: bool = False) -> Reducer:
     return Reducer((number(0), number(0)), lift, _add_exactly, _divided if divides else _corrected, dtype)
 
 
+def _widened(value: Any, position: int) -> Any:
+    return (np.float64(value),)
+
+
 @functools.cache
-def folding(ufunc: np.ufunc, dtype: DType) -> Reducer:
+def folding(ufunc: np.ufunc, dtype: DType, device: cl.Device) -> Reducer:
     """The reduction by a ufunc that has a neutral element, and whose order does not matter."""
     if ufunc is np.add and dtype.kind in "fc":
-        return summing(dtype)
+        return summing(dtype, device)
     carried = working_dtype(dtype)
     number = carried.type
 
@@ -138,5 +155,11 @@ def locating(beats: np.ufunc, dtype: DType) -> Reducer:
             wins = np.where(np.isnan(left[0]), np.isnan(right[0]) & earlier, np.isnan(right[0]) | wins)
         return np.where(wins, right[0], left[0]), np.where(wins, right[1], left[1])
 
-    start = (_extreme(dtype, beats is np.less), _extreme(INT64, True))
-    return Reducer(start, _located, merge, _second, INT64, positional=True)
+    def follow(left: Any, right: Any) -> Any:
+        wins = beats(right[0], left[0])
+        if left[0].dtype.kind in "fc":
+            wins = ~np.isnan(left[0]) & (wins | np.isnan(right[0]))
+        return np.where(wins, right[0], left[0]), np.where(wins, right[1], left[1])
+
+    # If nothing beats the start, all elements equal it, and the first is the answer.
+    return Reducer((_extreme(dtype, beats is np.less), np.int64(0)), _located, merge, _second, INT64, follow)

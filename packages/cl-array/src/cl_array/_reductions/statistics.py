@@ -32,7 +32,8 @@ def _quotient(
     working = reducers.working_dtype(dtype)
     count: Any = max(math.prod([x.shape[axis] for axis in axes]) - lost, 0)
     if where is True and x.size and dtype.kind in "fc" and (x.dtype.kind != "c" or dtype.kind == "c"):
-        return run(x._node, axes, reducers.summing(dtype, True), keepdims, (real_dtype(working).type(count),))
+        reducer = reducers.summing(dtype, x.device, True)
+        return run(x._node, axes, reducer, keepdims, (type(reducer.start[0].real)(count),))
     total = fold(np.add, x, axes, working, keepdims=keepdims, where=where)
     if where is not True:
         # Comparing gives the mask the whole shape without storing either.
