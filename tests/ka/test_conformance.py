@@ -23,7 +23,6 @@ class CPU:
             yield self.interface.backend("cpu")
 
 
-@pytest.mark.skipif(not hasattr(__import__("cl_compiler"), "simulate"), reason="no simulator")
 class Simulator:
     @pytest.fixture
     def backend(self):

@@ -93,7 +93,8 @@ def test_each_broken_plug_in_is_named_once_and_the_others_load(tmp_path):
         module = type(ki.backend("opencl")).__module__
         print(json.dumps([names, module, [[str(each.message), each.filename] for each in caught]]))
     """
-    (first, again, old), module, warned = run(script, PYTHONPATH=str(tmp_path))
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    (first, again, old), module, warned = run(script, PYTHONPATH=path)
     assert first == again
     assert first[:3] == old[:3] == ["opencl", "cpu", "simulator"]
     assert "extra" in first

@@ -275,3 +275,56 @@ def test_many_groups_on_a_slow_axis(old, new):
     scale(old)(a, 2.0, ndrange=a.shape, workgroup_size=1)
     new.launch(shift, a[:, 0, 0], 1.0, num_groups=(70_000, 1))
     assert (a.get() == 3).all()
+
+
+def test_a_kernel_made_from_a_function_of_another_name_pickles_too():
+    a = np.zeros(1)
+    pickle.loads(pickle.dumps(ka.kernel(unsafe_indices=True)(store_size)))(ka.backend("cpu"))(a, ndrange=1)
+    assert a[0] == 1
+
+
+def store_size(a):
+    a[0] = ka.group_size()[0]
+
+
+def test_the_simulator_runs_breakpoints_and_reports_races(monkeypatch):
+    def racy(a):
+        breakpoint()
+        a[0] += 1
+
+    seen = []
+    monkeypatch.setattr("sys.breakpointhook", lambda: seen.append(ki.global_id(0)))
+    with pytest.raises(clc.RaceError):
+        ki.backend("simulator").launch(racy, np.zeros(1, np.int32), workgroup_size=2)
+    with pytest.raises(clc.RaceError):
+        ka.kernel(racy)(ka.backend("simulator"))(np.zeros(1, np.int32), ndrange=2)
+    assert sorted(seen) == [0, 0, 1, 1]
+
+
+def test_simulate_applies_to_the_opencl_back_end(old):
+    a = old.ones(3, np.float32)
+    scale(old)(a, 2.0, ndrange=3)
+    with clc.simulate(), pytest.raises(IndexError):
+        scale(old)(a[:2], 1.0, ndrange=3)
+    assert a.tolist() == [2, 2, 2]
+
+
+def test_a_kernel_that_keeps_compiling_warns():
+    gain, a = 0, np.zeros(1)
+
+    def store(a):
+        a[0] = gain
+
+    with pytest.warns(RuntimeWarning, match="`gain` keeps changing"):
+        for gain in range(7):  # noqa: B007 - the kernel captures it
+            ki.backend("cpu").launch(store, a)
+    assert a[0] == 6
+
+
+def test_a_list_of_sizes_is_read_again(old, new):
+    a, size = old.ones(4, np.float32), [2]
+    for size[0] in (2, 4):
+        scale(old, ndrange=size)(a, 2.0)
+        scale(old)(a, 2.0, ndrange=size)
+        new.launch(shift, a, 1.0, num_groups=size)
+    assert a.tolist() == [21, 21, 5, 5]

@@ -24,10 +24,8 @@ class RK4:
         if not 0 < self.dt < math.inf:
             raise ValueError(f"dt must be a positive number, not {self.dt}")
 
-    def advance(
-        self, rhs: Rhs, params: Any, u: Any, start: Any, end: Any, step: Any
-    ) -> tuple[Any, Any, bool]:
-        """Go from `start` to `end`. Give the state, the step to try next, and whether that worked."""
+    def advance(self, rhs: Rhs, params: Any, u: Any, start: Any, end: Any, step: Any) -> tuple[Any, Any]:
+        """Go from `start` to `end`. Give the state, not finite after a failure, and the step to try next."""
         # The allowance keeps rounding from adding a step where `dt` divides the interval.
         count = max(math.ceil(abs(end - start) / self.dt * (1 - 1e-6)), 1)
         h = (end - start) / count
@@ -38,7 +36,7 @@ class RK4:
             k3 = rhs(t + h / 2, u + h / 2 * k2, params)
             k4 = rhs(t + h, u + h * k3, params)
             u = u + h / 6 * (k1 + 2 * (k2 + k3) + k4)
-        return u, step, bool(np.isfinite(u).all())
+        return u, step
 
 
 @dataclass(frozen=True)
@@ -56,14 +54,13 @@ class DormandPrince:
         if not (self.rtol >= 0 and self.atol > 0 and operator.index(self.max_steps) > 0):
             raise ValueError(f"{self} needs a positive atol and max_steps, and an rtol that is not negative")
 
-    def advance(
-        self, rhs: Rhs, params: Any, u: Any, start: Any, end: Any, step: Any
-    ) -> tuple[Any, Any, bool]:
-        """Go from `start` to `end`. Give the state, the step to try next, and whether that worked."""
+    def advance(self, rhs: Rhs, params: Any, u: Any, start: Any, end: Any, step: Any) -> tuple[Any, Any]:
+        """Go from `start` to `end`. Give the state, not finite after a failure, and the step to try next."""
         real = u.dtype.type
         rtol, atol = real(self.rtol), real(self.atol)
-        t, k1, tries = start, rhs(start, u, params), 0
-        while t != end and tries < self.max_steps:
+        t, k1 = start, rhs(start, u, params)
+        tries = self.max_steps if np.isfinite(u).all() else 0
+        while t != end and tries > 0:
             last = abs(step) >= abs(end - t)
             h = end - t if last else step
             k2 = rhs(t + h / 5, u + h / 5 * k1, params)
@@ -84,5 +81,5 @@ class DormandPrince:
                 t, u, k1 = end if last else t + h, new, k7
             if not (last and square <= 1):  # A step cut short says little about the next.
                 step = h * factor
-            tries += 1
-        return u, step, bool(t == end)
+            tries -= 1
+        return u if t == end else np.full_like(u, np.nan), step

@@ -58,13 +58,14 @@ def _integrate(
             raise ValueError(f"rhs gives shape {slope.shape} for a state of shape {state.shape}")
         return slope
 
-    step, fine = (t[-1] - t[0]) / 1024, True
+    step = (t[-1] - t[0]) / 1024
     for j in range(len(t)):
-        if j > 0 and fine:
-            u, step, fine = method.advance(rhs, params, u, t[j - 1], t[j], step)
+        if j > 0:
+            u, step = method.advance(rhs, params, u, t[j - 1], t[j], step)
+        u = u if np.isfinite(u).all() else np.full_like(u, np.nan)
         for variable in ki.unroll(range(variables)):
-            out[j, variable, i] = u[variable] if fine else np.nan
-    success[i] = fine
+            out[j, variable, i] = u[variable]
+    success[i] = not np.isnan(u[0])
 
 
 def _group_size(backend: ki.Backend, kernel: ki.Kernel, count: int) -> int:
@@ -94,7 +95,8 @@ def solve(
     """
     if not isinstance(backend, ki.Backend):
         backend = ki.get_backend(problem.u0) if backend is None else ki.backend(backend)
-    shape, dtype = getattr(problem.u0, "shape", ()), getattr(problem.u0, "dtype", None)
+    shape: tuple[int, ...] = getattr(problem.u0, "shape", ())
+    dtype = getattr(problem.u0, "dtype", None)
     if len(shape) != 2 or not shape[1] or dtype is None or dtype not in (np.float32, np.float64):
         raise TypeError("problem.u0 must be a float32 or float64 array of shape (problems, variables)")
     count, variables = shape

@@ -85,7 +85,7 @@ class Registry(Generic[_Backend]):
     ) -> Mapping[str, type[_Backend]]:
         hook = f"{self._interface}_backends"
         try:
-            offered = next(iter(getattr(manager.hook, hook)()), {})
+            offered: object = next(iter(getattr(manager.hook, hook)()), {})
         except (Exception, SystemExit) as error:
             problems.append(f"{label} failed in {hook}(): {type(error).__name__}: {error}")
             return {}

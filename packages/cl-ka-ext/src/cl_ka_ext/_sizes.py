@@ -15,6 +15,9 @@ Sizes: TypeAlias = tuple[int, ...]
 MOST_ITEMS = 2**63 - 1
 MOST_PLANS = 256
 """How many different launches of one kernel are remembered."""
+UNCHANGING = frozenset({int, tuple, type(None)})
+"""Sizes of these types need no second check when the next launch is given the same object."""
+NOTHING = object()
 
 _LEAST_GROUP = 32
 _GROUPS_PER_MULTIPROCESSOR = 8

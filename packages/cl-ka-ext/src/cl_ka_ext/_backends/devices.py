@@ -66,6 +66,10 @@ class OnDevice(HostBackend):
         return self._device()
 
     def activate(self) -> cl.Device:
+        if self._tied is None:
+            current = cl.device()
+            if self._platform is None or current.platform is self._platform:
+                return current
         device = self._device()
         if self.switches and device is not cl.device():
             activate(device)

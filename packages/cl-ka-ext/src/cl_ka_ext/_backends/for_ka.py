@@ -81,7 +81,8 @@ class _Compiling(OnDevice, ka.Backend):
     def enqueue(self, plan: _Plan, arguments: tuple[Any, ...]) -> None:
         compiled, extents, group, global_size, local_size = plan.steps
         try:
-            compiled(extents, group, *arguments, global_size=global_size, local_size=local_size)
+            # Python passes keywords to a method without the dictionary that calling the object would build.
+            compiled.__call__(extents, group, *arguments, global_size=global_size, local_size=local_size)
             return
         except ValueError:
             if not self._outdated(plan, arguments):
@@ -115,6 +116,10 @@ class SimulatorBackend(WithHostArrays, _Compiling):
     """ka in CPython, with the limits of a real device."""
 
     name = "simulator"
+
+    def plan(self, launch: ka.Launch, arguments: tuple[Any, ...]) -> _Plan:
+        with clc.simulate():  # Only there does `breakpoint()` compile.
+            return super().plan(launch, arguments)
 
     def enqueue(self, plan: _Plan, arguments: tuple[Any, ...]) -> None:
         with clc.simulate():

@@ -36,7 +36,7 @@ class _Compiling(OnDevice, ki.Backend):
                     raise
                 rank += 1
         preferred = preferred_group_size(device, compiled.cooperative)
-        return ki.Program(compiled, compiled.max_work_group_size, preferred, rank)
+        return ki.Program(compiled.__call__, compiled.max_work_group_size, preferred, rank)
 
     def enqueue(self, program: ki.Program, arguments: tuple[Any, ...], geometry: ki.Geometry) -> None:
         program.code(*arguments, global_size=geometry.global_size, local_size=geometry.workgroup_size)
@@ -72,6 +72,12 @@ class SimulatorBackend(WithHostArrays, _Compiling):
     """ki in CPython, with the limits of a real device."""
 
     name = "simulator"
+
+    def build(
+        self, function: FunctionType, arguments: tuple[Any, ...], ndim: int | None, options: Mapping[str, Any]
+    ) -> ki.Program:
+        with clc.simulate():  # Only there does `breakpoint()` compile.
+            return super().build(function, arguments, ndim, options)
 
     def enqueue(self, program: ki.Program, arguments: tuple[Any, ...], geometry: ki.Geometry) -> None:
         with clc.simulate():

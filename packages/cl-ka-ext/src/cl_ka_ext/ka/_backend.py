@@ -26,7 +26,8 @@ class Backend(HostBackend):
         """Run the launch, after this thread's earlier work. The arguments' types may be new ones."""
 
 
-_registry = Backend._registry = Registry("ka", Backend)  # type: ignore[type-abstract]
+_registry = Registry("ka", Backend)  # type: ignore[type-abstract]
+Backend._registry = _registry
 
 
 def backends() -> list[str]:

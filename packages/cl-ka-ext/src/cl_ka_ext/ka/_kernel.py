@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from types import FunctionType
@@ -12,7 +13,17 @@ from typing import Any, overload
 from numpy.typing import DTypeLike
 
 from .._parameters import check_count, check_function
-from .._sizes import MOST_ITEMS, MOST_PLANS, Size, Sizes, as_sizes, count_groups, fit_group
+from .._sizes import (
+    MOST_ITEMS,
+    MOST_PLANS,
+    NOTHING,
+    UNCHANGING,
+    Size,
+    Sizes,
+    as_sizes,
+    count_groups,
+    fit_group,
+)
 from ._backend import Backend
 
 
@@ -29,26 +40,39 @@ class Kernel:
         self.unsafe_indices = unsafe_indices
         self.options = options
         self._plans: dict[Hashable, Any] = {}
+        self._last: tuple[object, object, object, Any] = (NOTHING, None, None, None)
 
     def __call__(
         self, backend: Backend, workgroup_size: Size | None = None, ndrange: Size | None = None
     ) -> BoundKernel:
         """The kernel on a back end. Sizes given here are compile-time constants."""
+        last_backend, last_group, last_items, last = self._last
+        if backend is last_backend and workgroup_size is last_group and ndrange is last_items:
+            return last  # type: ignore[no-any-return]
         if not isinstance(backend, Backend):
             kind = f"{type(backend).__module__}.{type(backend).__qualname__}".removeprefix("builtins.")
             raise TypeError(
                 f"{self.function.__name__}() takes a ka back end, not a {kind}. "
                 f"Launch it as {self.function.__name__}(backend)(arguments, ndrange=...)."
             )
-        return BoundKernel(
+        bound = BoundKernel(
             self,
             backend,
             None if workgroup_size is None else as_sizes(workgroup_size, "workgroup_size"),
             None if ndrange is None else as_sizes(ndrange, "ndrange"),
         )
+        if type(workgroup_size) in UNCHANGING and type(ndrange) in UNCHANGING:
+            self._last = backend, workgroup_size, ndrange, bound
+        return bound
 
-    def __reduce__(self) -> str:
-        return self.function.__qualname__
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # A decorated function's name stands for the kernel, so `pickle` cannot find the function by it.
+        module, name = sys.modules.get(self.function.__module__), self.function.__qualname__
+        return (
+            name
+            if getattr(module, name, None) is self
+            else (Kernel, (self.function, self.unsafe_indices, self.options))
+        )
 
     def __repr__(self) -> str:
         return f"<ka.Kernel {self.function.__name__}>"
@@ -72,7 +96,7 @@ class BoundKernel:
     """A `kernel` with its `backend` and its static sizes. Call it to launch it."""
 
     __module__ = "cl_ka_ext.ka"
-    __slots__ = ("backend", "kernel", "ndrange", "workgroup_size")
+    __slots__ = ("_last", "backend", "kernel", "ndrange", "workgroup_size")
 
     def __init__(
         self, kernel: Kernel, backend: Backend, workgroup_size: Sizes | None, ndrange: Sizes | None
@@ -81,30 +105,41 @@ class BoundKernel:
         self.backend = backend
         self.workgroup_size = workgroup_size
         self.ndrange = ndrange
+        self._last: tuple[object, object, object, Any] = (NOTHING, None, None, None)
 
     def __call__(
         self, *arguments: Any, ndrange: Size | None = None, workgroup_size: Size | None = None
     ) -> None:
         """Start the kernel once for each index of the ndrange."""
         backend = self.backend
-        items = None if ndrange is None else as_sizes(ndrange, "ndrange")
-        group = None if workgroup_size is None else as_sizes(workgroup_size, "workgroup_size")
-        key = (type(backend), backend.activate(), items, group, self.ndrange, self.workgroup_size)
-        plans = self.kernel._plans
-        plan = plans.get(key)
-        if plan is None:
-            check_count(self.kernel.function, arguments)
-            launch = self._check(items, group)
-            if launch is None:
+        device = backend.activate()
+        last_items, last_group, last_device, plan = self._last
+        if ndrange is not last_items or workgroup_size is not last_group or device is not last_device:
+            items = None if ndrange is None else as_sizes(ndrange, "ndrange")
+            group = None if workgroup_size is None else as_sizes(workgroup_size, "workgroup_size")
+            key = (type(backend), device, items, group, self.ndrange, self.workgroup_size)
+            plan = self.kernel._plans.get(key)
+            if plan is None and (plan := self._plan(key, items, group, arguments)) is None:
                 return
-            if len(plans) >= MOST_PLANS:
-                plans.clear()
-            plan = plans[key] = backend.plan(launch, arguments)
+            if type(ndrange) in UNCHANGING and type(workgroup_size) in UNCHANGING:
+                self._last = ndrange, workgroup_size, device, plan
         try:
             backend.enqueue(plan, arguments)
         except TypeError:
             check_count(self.kernel.function, arguments)  # A back end's own count includes hidden arguments.
             raise
+
+    def _plan(
+        self, key: Hashable, items: Sizes | None, group: Sizes | None, arguments: tuple[Any, ...]
+    ) -> Any:
+        check_count(self.kernel.function, arguments)
+        launch, plans = self._check(items, group), self.kernel._plans
+        if launch is None:
+            return None
+        if len(plans) >= MOST_PLANS:
+            plans.clear()
+        plan = plans[key] = self.backend.plan(launch, arguments)
+        return plan
 
     def _check(self, items: Sizes | None, group: Sizes | None) -> Launch | None:
         """The launch that static and dynamic sizes make together, or None if it has no item."""

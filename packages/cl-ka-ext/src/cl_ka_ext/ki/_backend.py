@@ -87,7 +87,8 @@ class Backend(HostBackend):
         return np.dtype(dtype) in self.limits.shuffle_dtypes
 
 
-_registry = Backend._registry = Registry("ki", Backend)  # type: ignore[type-abstract]
+_registry = Registry("ki", Backend)  # type: ignore[type-abstract]
+Backend._registry = _registry
 
 
 def backends() -> list[str]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._memo import memo_of
 from .._parameters import check_count, check_function
-from .._sizes import MOST_PLANS, Size, as_sizes
+from .._sizes import MOST_PLANS, NOTHING, UNCHANGING, Size, as_sizes
 from ._geometry import Geometry, Program, Request, resolve
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ class Launches:
         self.options = options
         self._programs: dict[int | None, Program] = {}
         self._plans: dict[tuple[Any, ...], tuple[Program, Geometry | None]] = {}
+        self._last: tuple[Any, ...] = (NOTHING,) * 6
 
     def build(self, backend: Backend, arguments: tuple[Any, ...], ndim: int | None) -> Program:
         """Compile for these very arguments."""
@@ -56,13 +57,28 @@ class Launches:
         max_work_group_size: int | None,
     ) -> None:
         """Check the sizes, and enqueue."""
-        key = (
-            None if ndrange is None else as_sizes(ndrange, "ndrange"),
-            None if num_groups is None else as_sizes(num_groups, "num_groups"),
-            None if workgroup_size is None else as_sizes(workgroup_size, "workgroup_size"),
-            None if max_work_group_size is None else as_sizes(max_work_group_size, "max_work_group_size"),
-        )
-        program, geometry = self._plans.get(key) or self._plan(backend, arguments, Request(*key))
+        items, counts, group, cap, key, plan = self._last
+        if (
+            items is not ndrange
+            or counts is not num_groups
+            or group is not workgroup_size
+            or cap is not max_work_group_size
+        ):
+            key = (
+                None if ndrange is None else as_sizes(ndrange, "ndrange"),
+                None if num_groups is None else as_sizes(num_groups, "num_groups"),
+                None if workgroup_size is None else as_sizes(workgroup_size, "workgroup_size"),
+                None if max_work_group_size is None else as_sizes(max_work_group_size, "max_work_group_size"),
+            )
+            plan = self._plans.get(key) or self._plan(backend, arguments, Request(*key))
+            if {
+                type(ndrange),
+                type(num_groups),
+                type(workgroup_size),
+                type(max_work_group_size),
+            } <= UNCHANGING:
+                self._last = ndrange, num_groups, workgroup_size, max_work_group_size, key, plan
+        program, geometry = plan
         if geometry is None:
             return
         try:
@@ -73,6 +89,7 @@ class Launches:
             if not self._is_too_large(backend, arguments, Request(*key), geometry):
                 raise
         self._plans.clear()
+        self._last = (NOTHING,) * 6
         self.run(backend, arguments, ndrange, num_groups, workgroup_size, max_work_group_size)
 
     def _is_too_large(
@@ -89,7 +106,8 @@ def launches_of(function: Any, backend: Backend, device: Hashable, options: dict
     """What is known of a function on a device."""
     if type(function) is not FunctionType:
         check_function(function)
-    key, memo = (type(backend), device, *options.items()), memo_of(function)
+    memo = memo_of(function)
+    key = (type(backend), device, *options.items()) if options else (type(backend), device)
     try:
         launches: Launches = memo[key]
         return launches

@@ -1,5 +1,5 @@
 """The tests of what kernels do alike under both interfaces."""
-# mypy: allow-untyped-defs, allow-untyped-calls
+# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-calls
 
 import contextvars
 import threading

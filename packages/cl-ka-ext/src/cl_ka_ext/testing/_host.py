@@ -1,5 +1,5 @@
 """The tests of the host side, which both suites run."""
-# mypy: allow-untyped-defs, allow-untyped-calls
+# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-calls
 
 import asyncio
 import dataclasses
@@ -49,7 +49,16 @@ class HostSuite:
 
     @pytest.mark.parametrize("shape", [5, (), (0, 3), (2, 3), (2, 1, 3, 2)], ids=str)
     def test_arrays_are_made_and_filled(self, backend, shape):
-        dtypes = [np.bool_, np.int8, np.uint32, np.int64, np.float16, np.float32, np.complex64, RECORD]
+        dtypes: list[Any] = [
+            np.bool_,
+            np.int8,
+            np.uint32,
+            np.int64,
+            np.float16,
+            np.float32,
+            np.complex64,
+            RECORD,
+        ]
         for dtype in dtypes + [np.float64] * backend.supports_float64:
             array, expected = backend.allocate(shape, dtype), np.zeros(shape, dtype)
             assert (array.shape, array.dtype) == (expected.shape, expected.dtype)

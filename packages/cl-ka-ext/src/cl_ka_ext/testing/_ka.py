@@ -1,5 +1,5 @@
 """The conformance suite of ka."""
-# mypy: allow-untyped-defs, allow-untyped-calls
+# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-calls
 
 import math
 import operator
@@ -48,6 +48,11 @@ def check_indices(backend, launch, ndrange, group=None):
     assert_array_equal(found[:count], expected_indices(ndrange, group) if rank else [[1, 0, 0]])
     assert not found[count:].any()
     return group
+
+
+@ka.kernel
+def visit(out):
+    out[ka.global_indices()] += 1
 
 
 @ka.kernel
@@ -115,12 +120,16 @@ class KaSuite(CommonSuite):
 
         check_indices(backend, launch, ndrange, group)
 
-    @pytest.mark.parametrize(
-        "ndrange", [(5000, 1, 1), (1, 5000, 1), (1, 1, 5000), (70,), (37, 3), (2, 9, 3, 5)], ids=str
-    )
+    @pytest.mark.parametrize("ndrange", [(70,), (37, 3), (2, 9, 3, 5)], ids=str)
     def test_an_automatic_size_is_within_the_limits(self, backend, ndrange):
         group = check_indices(backend, lambda out: record_indices(backend)(out, ndrange=ndrange), ndrange)
         assert math.prod(group) <= backend.max_work_group_size
+
+    @pytest.mark.parametrize("ndrange", [(5000, 1, 1), (1, 5000, 1), (1, 1, 5000)], ids=str)
+    def test_an_automatic_size_suits_one_long_axis(self, backend, ndrange):
+        out = backend.zeros([extent + 1 for extent in ndrange], np.int32)
+        visit(backend)(out, ndrange=ndrange)
+        assert_array_equal(host(backend, out), np.pad(np.ones(ndrange), (0, 1)))
 
     def test_a_group_may_be_longest_on_any_axis(self, backend):
         group = (min(128, backend.max_work_group_size), 1, 1)

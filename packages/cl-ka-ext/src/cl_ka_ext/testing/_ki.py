@@ -1,5 +1,5 @@
 """The conformance suite of ki."""
-# mypy: allow-untyped-defs, allow-untyped-calls
+# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-calls
 
 import functools
 import math
@@ -37,6 +37,13 @@ def launch_recording(backend, rank, room, **sizes):
     backend.launch(record_geometry, out, rank, **sizes)
     found = host(backend, out)
     return found[found[:, 0, 6] > 0]
+
+
+def visit(out, group):
+    index = ki.global_id(0), ki.global_id(1), ki.global_id(2)
+    out[index] += 1
+    if sum(index) == 0:
+        group[:] = ki.local_size(0), ki.local_size(1), ki.local_size(2)
 
 
 def mark(a):
@@ -98,7 +105,7 @@ class KiSuite(CommonSuite):
         return functools.partial(backend.launch, function)
 
     def test_limits_agree_with_each_other(self, backend):
-        assert backend.max_work_group_size >= 16, "the suite needs groups of 16"
+        assert backend.max_work_group_size >= 32, "the suite needs groups of 32"
         assert backend.multiprocessor_count >= 1
         for query in (backend.max_work_group_dims, backend.max_num_groups):
             assert [query(ndim) for ndim in (1, 2)] == [query(3)[2:], query(3)[1:]]
@@ -131,8 +138,11 @@ class KiSuite(CommonSuite):
     @pytest.mark.parametrize(
         ("ndrange", "cap"),
         [
-            *[((5000, 1, 1), None), ((1, 5000, 1), None), ((1, 1, 5000), None)],
-            *[((1,), None), ((70,), None), ((70,), 12), ((37, 3), None), ((5, 6, 7), 16)],
+            ((1,), None),
+            ((70,), None),
+            ((70,), 12),
+            ((37, 3), None),
+            ((5, 6, 7), 16),
         ],
         ids=str,
     )
@@ -145,6 +155,16 @@ class KiSuite(CommonSuite):
         assert group.prod() <= (cap or backend.max_work_group_size)
         assert (group <= backend.max_work_group_dims(rank)).all()
         assert_array_equal(found, expected_geometry(-(-np.array(ndrange) // group), group))
+
+    @pytest.mark.parametrize("ndrange", [(5000, 1, 1), (1, 5000, 1), (1, 1, 5000)], ids=str)
+    def test_an_automatic_size_suits_one_long_axis(self, backend, ndrange):
+        out, group = backend.zeros([2 * extent for extent in ndrange], np.int32), backend.zeros(3, np.int32)
+        backend.launch(visit, out, group, ndrange=ndrange)
+        group, expected = host(backend, group), np.zeros(out.shape)
+        assert group.prod() <= backend.max_work_group_size
+        assert (group <= backend.max_work_group_dims(3)).all()
+        expected[tuple(map(slice, -(-np.array(ndrange) // group) * group))] = 1
+        assert_array_equal(host(backend, out), expected)
 
     @pytest.mark.parametrize("sizes", [{"ndrange": 0}, {"num_groups": 0}, {"ndrange": (3, 0)}], ids=str)
     def test_a_zero_size_launches_nothing(self, backend, sizes):
