@@ -36,8 +36,8 @@ def validate_spirv(request):
     emitted = {}
     encode = Module.encode
 
-    def recording(module, entry, name, contract):
-        binary = encode(module, entry, name, contract)
+    def recording(module, entry, name, *modes):
+        binary = encode(module, entry, name, *modes)
         emitted[binary] = name
         return binary
 

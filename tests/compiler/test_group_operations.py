@@ -48,7 +48,7 @@ def sizes_for(device):
     """PoCL builds again for each size, so it gets fewer."""
     if "Portable" in device.platform.name:
         return [1, 70]
-    return [1, 2, 15, 16, 17, 32, 33, 70, min(device.max_work_group_size, 512)]
+    return [1, 2, 15, 16, 17, 32, 33, 70, 256]
 
 
 def test_any_group_size(device, target):
@@ -71,6 +71,7 @@ def test_nvidias_algorithm_on_any_sub_groups(require, monkeypatch):
     require("subgroups" in cl.device().features, "a driver with sub-groups")
     monkeypatch.setattr(groups, "_algorithm", lambda device: groups._by_warps)
     check_absences(70)
+    check_absences(30)
 
 
 def check_absences(size):

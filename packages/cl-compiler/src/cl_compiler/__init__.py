@@ -14,6 +14,7 @@ from cl_compiler._collective.atomics import (
     atomic_xor,
 )
 from cl_compiler._collective.groups import group_reduce, group_scan
+from cl_compiler._collective.lanes import sub_group_reduce, sub_group_scan
 from cl_compiler._collective.sub_groups import (
     num_sub_groups,
     shuffle,
@@ -25,8 +26,6 @@ from cl_compiler._collective.sub_groups import (
     sub_group_barrier,
     sub_group_id,
     sub_group_local_id,
-    sub_group_reduce,
-    sub_group_scan,
     sub_group_size,
 )
 from cl_compiler._collective.vectors import load_vector, store_vector
@@ -90,8 +89,8 @@ __all__ = [
     "shuffle_down",
     "shuffle_up",
     "shuffle_xor",
-    "store_vector",
     "simulate",
+    "store_vector",
     "sub_group_all",
     "sub_group_any",
     "sub_group_barrier",

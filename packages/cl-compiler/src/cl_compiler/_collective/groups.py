@@ -16,8 +16,17 @@ import numpy as np
 from cl_compiler import _numbers
 from cl_compiler._collective import flat, folds
 from cl_compiler._collective.folds import EXCLUSIVE, INCLUSIVE, TOTAL, Combine
+from cl_compiler._collective.lanes import may_branch, scan_lanes, scan_live_lanes
 from cl_compiler._collective.primitives import primitive, work_item
-from cl_compiler._collective.sub_groups import place_in_group, scan_lanes, shuffle, sub_group_size
+from cl_compiler._collective.sub_groups import (
+    from_lane,
+    num_sub_groups,
+    place_in_group,
+    sub_group_all,
+    sub_group_id,
+    sub_group_local_id,
+    sub_group_size,
+)
 from cl_compiler._front.table import lowers
 from cl_compiler._front.values import Array, Scalar, weak_boolean
 from cl_compiler._intrinsics import barrier, local_array
@@ -94,7 +103,7 @@ def _has(context: Translator, table: Array, column: Any) -> Scalar | bool:
     return weak_boolean(context.compute(Op.NE, word, Constant(Type.U32, 0)))
 
 
-def _is_empty(table: Any, start: int, stop: int) -> bool:
+def _is_empty(table: Any, start: int, stop: Any) -> bool:
     """Whether no value is present in a range of columns. Nearly always the first answers that."""
     empty = start >= stop or not _has(table, start)
     if empty:
@@ -153,35 +162,62 @@ def _by_chunks(live: bool, combine: Combine, value: Any, mode: str) -> tuple[Any
     if item == start:
         _mark(totals, chunk, not _is_empty(table, start, stop))
     barrier()
-    return _across(live, combine, _get(table, item, value), mode, first, totals, chunk, chunks)
+    before = local_array((_rows(value) - 1, chunks + 1), np.uint32)
+    earliest = _is_empty(totals, 0, chunk)
+    if first and earliest:
+        _sweep_totals(combine, totals, before, chunk, chunks, value, mode)
+    barrier()
+    return _finish(live, combine, _get(table, item, value), mode, first, earliest, before, chunk, chunks)
 
 
 def _by_warps(live: bool, combine: Combine, value: Any, mode: str) -> tuple[Any, bool]:
     """For NVIDIA's GPUs, where a chunk is a sub-group and needs no memory."""
-    item, count = place_in_group()
-    width = sub_group_size()
-    chunk, lane, chunks = item // width, item % width, (count + width - 1) // width
+    chunk, lane, chunks = np.int32(sub_group_id()), np.int32(sub_group_local_id()), np.int32(num_sub_groups())
     totals = local_array((_rows(value), _MOST_WARPS), np.uint32)
+    before = local_array((_rows(value) - 1, _MOST_WARPS + 1), np.uint32)
     value, previous, last = scan_lanes(live, combine, value)
     if lane == max(last, 0):
         _put(totals, chunk, value)
         _mark(totals, chunk, live)
     if mode == EXCLUSIVE:
-        value = shuffle(value, previous)
+        value = from_lane(value, max(previous, 0))
     barrier()
-    return _across(live, combine, value, mode, live and previous < 0, totals, chunk, chunks)
+    first, earliest = live and previous < 0, _is_empty(totals, 0, chunk)
+    if (
+        may_branch()
+        and chunk == 0
+        and chunks <= sub_group_size()
+        and sub_group_all(live and (lane >= chunks or _has(totals, lane)))
+    ):
+        through = scan_live_lanes(combine, _get(totals, min(lane, chunks - 1), value), chunks)
+        if lane < chunks:
+            _put(before, lane + 1, through)
+    elif first and earliest:
+        _sweep_totals(combine, totals, before, chunk, chunks, value, mode)
+    barrier()
+    return _finish(live, combine, value, mode, first, earliest, before, chunk, chunks)
 
 
-def _across(
-    live: bool, combine: Combine, value: Any, mode: str, first: bool, totals: Any, chunk: int, chunks: int
+def _sweep_totals(
+    combine: Combine, totals: Any, before: Any, earliest: Any, chunks: Any, like: Any, mode: str
+) -> None:
+    """Leave in `before` the total of the chunks before each chunk, and after those the group's."""
+    kept = TOTAL if mode == TOTAL else EXCLUSIVE
+    _put(before, chunks, _sweep(combine, totals, before, 0, chunks, earliest, like, kept))
+
+
+def _finish(
+    live: bool,
+    combine: Combine,
+    value: Any,
+    mode: str,
+    first: bool,
+    earliest: bool,
+    before: Any,
+    chunk: Any,
+    chunks: Any,
 ) -> tuple[Any, bool]:
-    """Finish from each chunk's total, and each item's result within its chunk, of which it may be `first`."""
-    before = local_array((_rows(value) - 1, totals.shape[1] + 1), np.uint32)
-    earliest = _is_empty(totals, 0, chunk)
-    if first and earliest:
-        kept = TOTAL if mode == TOTAL else EXCLUSIVE
-        _put(before, chunks, _sweep(combine, totals, before, 0, chunks, chunk, value, kept))
-    barrier()
+    """Finish an item's result within its chunk. It may be the `first` of that, and that the `earliest`."""
     if mode == TOTAL:
         value = _get(before, chunks, value)
     elif live and not earliest:

@@ -1,19 +1,20 @@
-"""Queries of the sub-group, and shuffles, votes and reductions within it."""
+"""Queries of the sub-group, and shuffles and votes within it."""
 
 from __future__ import annotations
 
 import copy
-import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
 from cl_compiler import _numbers
-from cl_compiler._collective import flat, folds
+from cl_compiler._collective import flat
 from cl_compiler._collective.primitives import primitive, work_item
 from cl_compiler._front import elements
 from cl_compiler._front.table import lowers
 from cl_compiler._front.values import Scalar, weak_boolean, weak_integer
-from cl_compiler._intrinsics import has_feature, launch_rank, local_id, local_size, unroll
+from cl_compiler._intrinsics import launch_rank, local_id, local_size, unroll
 from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op, SubGroupOp
@@ -57,17 +58,18 @@ def sub_group_local_id() -> int:
     return place_in_group()[0] % width
 
 
-def _exchange(caller: str, value: _T) -> dict[int, _T]:
+def exchange(caller: str, value: _T) -> dict[int, _T]:
+    """Under CPython: the value of each lane that has not stopped."""
     return dict(work_item(caller).sub_group_exchange(copy.deepcopy(value)))
 
 
 def _fetch(caller: str, value: _T, source: Callable[[int], int]) -> _T:
-    return copy.deepcopy(_exchange(caller, value).get(source(sub_group_local_id()), value))
+    return copy.deepcopy(exchange(caller, value).get(source(sub_group_local_id()), value))
 
 
 def sub_group_barrier() -> None:
     """Wait for the sub-group, and make its writes to local and global memory visible within it."""
-    _exchange("sub_group_barrier", None)
+    exchange("sub_group_barrier", None)
 
 
 def shuffle(value: _T, lane: int) -> _T:
@@ -92,30 +94,16 @@ def shuffle_xor(value: _T, mask: int) -> _T:
 
 def sub_group_all(condition: object) -> bool:
     """Whether the condition holds for every item of the sub-group."""
-    return all(_exchange("sub_group_all", bool(condition)).values())
+    return all(exchange("sub_group_all", bool(condition)).values())
 
 
 def sub_group_any(condition: object) -> bool:
     """Whether the condition holds for some item of the sub-group."""
-    return any(_exchange("sub_group_any", bool(condition)).values())
+    return any(exchange("sub_group_any", bool(condition)).values())
 
 
-def sub_group_reduce(op: Callable[[Any, Any], Any], value: Any) -> Any:
-    """Combine the values of the sub-group in lane order with an associative function. All get the result."""
-    return functools.reduce(op, copy.deepcopy(_exchange("sub_group_reduce", value)).values())
-
-
-def sub_group_scan(op: Callable[[Any, Any], Any], value: Any, initial: Any = None) -> Any:
-    """Combine the values of the lanes up to and including this one with an associative function.
-
-    With `initial` the scan is exclusive: it starts from that, and ends just before this lane's value.
-    """
-    values, own = copy.deepcopy(_exchange("sub_group_scan", value)), sub_group_local_id()
-    earlier = [value for lane, value in values.items() if lane < own]
-    return functools.reduce(op, [*earlier, value] if initial is None else [initial, *earlier])
-
-
-def _need(context: Translator) -> None:
+def need_sub_groups(context: Translator) -> None:
+    """Refuse, unless the device has sub-groups."""
     context.need_feature(
         "subgroups",
         "a sub-group operation",
@@ -131,7 +119,7 @@ def _emit(context: Translator, op: SubGroupOp, *operands: Operand) -> Value:
 
 
 def _query(op: SubGroupOp, context: Translator) -> Operand:
-    _need(context)
+    need_sub_groups(context)
     if op is SubGroupOp.SIZE and context.device.sub_group_size:
         return integer(context.device.sub_group_size)
     return context.compute(Op.CONVERT, _emit(context, op), type=Type.I64)
@@ -139,7 +127,7 @@ def _query(op: SubGroupOp, context: Translator) -> Operand:
 
 def _together(context: Translator, write: Callable[[Value], list[Operand]]) -> list[Operand]:
     """Write an exchange. Stopped items run it too, since the others would wait for them."""
-    _need(context)
+    need_sub_groups(context)
     everyone = nodes.Everyone(context.position, Value(Type.BOOL, "live"), [])
     context.emit(everyone)
     variables = []
@@ -152,11 +140,11 @@ def _together(context: Translator, write: Callable[[Value], list[Operand]]) -> l
 
 def _shuffle_flat(context: Translator, numbers: flat.Flat, source: Operand) -> flat.Flat:
     def write(live: Value) -> list[Operand]:
-        members = context.compute(Op.CONVERT, _emit(context, SubGroupOp.MEMBERS), type=Type.U64)
-        exists = context.compute(Op.LT, context.compute(Op.CONVERT, source, type=Type.U64), members)
+        count = context.compute(Op.CONVERT, _emit(context, SubGroupOp.MEMBERS), type=Type.U64)
+        exists = context.compute(Op.LT, context.compute(Op.CONVERT, source, type=Type.U64), count)
         own = _emit(context, SubGroupOp.LANE)
         lane = context.compute(Op.SELECT, exists, context.compute(Op.CONVERT, source, type=Type.U32), own)
-        # A stopped lane has no value. Where no lane can have stopped, the writers drop this shuffle.
+        # A stopped lane has no value. Where no lane can have stopped, this shuffle is folded away.
         theirs = _emit(context, SubGroupOp.SHUFFLE, context.compute(Op.CONVERT, live, type=Type.U32), lane)
         lane = context.compute(Op.SELECT, context.compute(Op.NE, theirs, Constant(Type.U32, 0)), lane, own)
         return [_emit(context, SubGroupOp.SHUFFLE, word, lane) for word in flat.to_words(context, numbers)]
@@ -170,6 +158,21 @@ def _shuffle(context: Translator, value: Any, op: Op | None, amount: Any) -> Any
         source = context.compute(op, _query(SubGroupOp.LANE, context), source)
     form = flat.Form(context, value)
     return form.restore(_shuffle_flat(context, form.flatten(value), source))
+
+
+@primitive
+def from_lane(context: Translator, numbers: flat.Flat, source: Any) -> flat.Flat:
+    """A shuffle from a lane that is known to exist."""
+    lane = _numbers.convert(context, source, np.dtype(np.uint32)).operand
+    words = flat.to_words(context, numbers)
+    fetched = _together(context, lambda _: [_emit(context, SubGroupOp.SHUFFLE, word, lane) for word in words])
+    return flat.from_words(context, fetched, numbers)
+
+
+@primitive
+def members(context: Translator) -> Scalar | int:
+    """The number of lanes in this sub-group."""
+    return weak_integer(_query(SubGroupOp.MEMBERS, context))
 
 
 def _vote(context: Translator, op: SubGroupOp, condition: Any) -> Scalar | bool:
@@ -202,50 +205,3 @@ lowers(shuffle_up)(lambda context, value, delta: _shuffle(context, value, Op.SUB
 lowers(shuffle_xor)(lambda context, value, mask: _shuffle(context, value, Op.XOR, mask))
 lowers(sub_group_all)(lambda context, condition: _vote(context, SubGroupOp.ALL, condition))
 lowers(sub_group_any)(lambda context, condition: _vote(context, SubGroupOp.ANY, condition))
-_members = primitive(lambda context: weak_integer(_query(SubGroupOp.MEMBERS, context)))
-
-
-def _latest(latest: int, lane: int, dense: bool) -> int:
-    """What another lane holds as `latest`. Where every lane is live, that is its own number."""
-    return lane if dense else shuffle(latest, lane)
-
-
-def scan_lanes(live: bool, combine: Callable[[Any, Any], Any], value: Any) -> tuple[Any, int, int]:
-    """Sklansky's scan over the live lanes, in which only they run `combine`.
-
-    Besides the inclusive result it gives the live lane before this one and the last of all, or -1 for none.
-    """
-    lane = sub_group_local_id()
-    # PoCL builds shuffles on barriers, so elsewhere they stay out of branches.
-    dense = has_feature("ptx") and sub_group_all(live)
-    latest = lane if live else -1  # The last live lane up to this one, within its block of `span` lanes.
-    span = 1
-    while span < sub_group_size():
-        source = _latest(latest, (lane & -span) - 1, dense)
-        earlier = shuffle(value, source)
-        if lane & span and source >= 0:
-            if live:
-                value = combine(earlier, value)
-            latest = max(latest, source)
-        span *= 2
-    previous = _latest(latest, lane - 1, dense)
-    return value, previous if lane else -1, _latest(latest, _members() - 1, dense)
-
-
-def _by_lanes(live: bool, combine: Callable[[Any, Any], Any], value: Any, mode: str) -> tuple[Any, bool]:
-    value, previous, last = scan_lanes(live, combine, value)
-    if mode != folds.INCLUSIVE:
-        value = shuffle(value, last if mode == folds.TOTAL else previous)
-    return value, previous < 0
-
-
-@lowers(sub_group_reduce)
-def _lower_reduce(context: Translator, op: Any, value: Any) -> Any:
-    _need(context)
-    return folds.reduce(context, "sub_group_reduce", _by_lanes, op, value)
-
-
-@lowers(sub_group_scan)
-def _lower_scan(context: Translator, op: Any, value: Any, initial: Any = None) -> Any:
-    _need(context)
-    return folds.scan(context, "sub_group_scan", _by_lanes, op, value, initial)

@@ -31,7 +31,7 @@ def _past_the_end(start: int, count: int) -> str:
     return f"{count} elements from index {start} run past the end of the array"
 
 
-def _indices(start: Index, count: int) -> list[Index]:
+def _indices(start: Index, count: int) -> list[tuple[Any, ...]]:
     *leading, first = start if isinstance(start, tuple) else (start,)
     if first < 0 < int(first) + count:
         raise IndexError(_past_the_end(int(first), count))
@@ -50,8 +50,9 @@ def store_vector(array: NDArray[Any], start: Index, values: Iterable[Any]) -> No
     """Write values from `array[start]` on along the last axis, in as few accesses as can be."""
     values = tuple(values)
     indices = _indices(start, len(values))
-    array[indices[-1]] = values[-1]  # First, so that a run that does not fit changes nothing.
-    for index, value in zip(indices[:-1], values, strict=False):
+    for end in (indices[0], indices[-1]):  # First, so that a run that does not fit changes nothing.
+        array[(*end, ...)]
+    for index, value in zip(indices, values, strict=True):
         array[index] = value
 
 
