@@ -185,7 +185,7 @@ class Holder:
         (((1, (object(),)),), TypeError, r"`factor\[1\]\[0\]`"),
         ((np.array(["a"]),), TypeError, "`factor` has dtype <U1"),
         ((np.array([None]),), TypeError, "`factor` has dtype object"),
-        ((np.ma.array([1]),), TypeError, "`factor` is a masked array"),
+        ((np.ma.array([1]),), TypeError, "`factor` is a MaskedArray"),
         ((2**64,), OverflowError, "`factor` is 18446744073709551616"),
     ],
 )

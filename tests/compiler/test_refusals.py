@@ -22,6 +22,14 @@ class Point:
     x: float
 
 
+@dataclasses.dataclass
+class Rounded:
+    x: float
+
+    def __setattr__(self, name, value):
+        super().__setattr__(name, round(value))
+
+
 def factorial(n):
     return 1 if n < 2 else n * factorial(n - 1)
 
@@ -78,6 +86,7 @@ CASES = [
     ("x = {1, 2}\na[0] = len(x)", "no len"),
     ("p = Point(1)\np.x = 2", "dataclasses.replace"),
     ("a[0] = Point(1).y", "no attribute `y`"),
+    ("a[0] = Rounded(1.5).x", "defines `__setattr__`"),
     ("a[0] = Point()", "missing a required argument"),
     ("a[0] = nowhere", "`nowhere` is not defined"),
     ("a[0] = math.nothing(1)", "no attribute 'nothing'"),

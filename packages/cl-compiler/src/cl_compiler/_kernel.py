@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import functools
-import os
 import sys
 import threading
 import types
@@ -16,7 +15,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import cl_core as cl
-from cl_compiler import _pipeline, _simulator
+from cl_compiler import _environment, _pipeline, _simulator
 from cl_compiler._errors import CompileError
 from cl_compiler._front.context import Options
 from cl_compiler._front.layout import digest
@@ -47,7 +46,7 @@ def _forwarding(target: Callable[..., Any]) -> types.FunctionType:
     return forward
 
 
-def _kind(value: Any, depth: int = 0) -> Hashable:
+def _kind(value: Any, depth: int = 0) -> object:
     """Something cheap that arguments have in common if one variant takes them both."""
     if isinstance(value, tuple):
         return tuple([_kind(item, depth + 1) for item in value]) if depth < 2 else tuple
@@ -116,7 +115,7 @@ class Kernel:
         if keywords or len(arguments) not in self._signature.complete:
             arguments = self._signature.bind(arguments, keywords)
         target, launch, variant = self._last
-        wanted = self._options.target or os.environ.get("CL_COMPILER_TARGET")
+        wanted = self._options.target or _environment.target()
         if _simulator.is_on(self._options):
             return self._simulate(arguments, (global_size, local_size), wait_for, wanted)
         outcome = launch(arguments, global_size, local_size, wait_for) if wanted == target else OTHER
@@ -225,7 +224,7 @@ class Kernel:
     def compile(self, /, *arguments: Any, ndim: int = 1, **keywords: Any) -> CompiledKernel:
         """Compile for arguments like these, and for launches with `ndim` axes."""
         flat = self._signature.bind(arguments, keywords)
-        target = self._options.target or os.environ.get("CL_COMPILER_TARGET")
+        target = self._options.target or _environment.target()
         key = self._key(flat, check_rank(ndim), target)
         try:
             return CompiledKernel(self, self._variant(key, flat, ndim, target, smallest(ndim)))
@@ -240,7 +239,7 @@ class CompiledKernel:
 
     def __init__(self, kernel: Kernel, variant: Variant) -> None:
         self._kernel = kernel
-        self._variant = variant
+        self._variant = self._recent = variant
         self.device: cl.Device = variant.device
         self.target: str = variant.target
         """What the driver got: "spirv" or "opencl-c"."""
@@ -283,7 +282,8 @@ class CompiledKernel:
         if keywords or len(arguments) not in kernel._signature.complete:
             arguments = kernel._signature.bind(arguments, keywords)
         simulated = _simulator.is_on(kernel._options)
-        outcome = OTHER if simulated else self._variant.launch(arguments, global_size, local_size, wait_for)
+        recent = self._recent
+        outcome = OTHER if simulated else recent.launch(arguments, global_size, local_size, wait_for)
         if not isinstance(outcome, int):
             return outcome
         for device in _devices(arguments):
@@ -293,7 +293,13 @@ class CompiledKernel:
         with cl.use_device(self.device):
             if simulated:
                 return kernel._simulate(arguments, (global_size, local_size), wait_for, self.target)
-            return kernel._dispatch(arguments, global_size, local_size, wait_for, self.target, None, OTHER)
+            sized = global_size, local_size
+            event = kernel._dispatch(arguments, *sized, wait_for, self.target, recent, outcome)
+        # Another thread may have launched since, so the kernel's latest variant need not be for this device.
+        latest = kernel._last[2]
+        if latest is not None and latest.device is self.device and latest.target == self.target:
+            self._recent = latest
+        return event
 
 
 def _devices(value: Any) -> list[cl.Device]:

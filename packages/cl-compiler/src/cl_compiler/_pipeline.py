@@ -191,7 +191,7 @@ def _rejection(kernel: nodes.Kernel, device: cl.Device, code: bytes | str, log: 
     ) as file:
         file.write(code if isinstance(code, bytes) else code.encode())
     return cl.BuildError(
-        f"{device.name} rejected the code generated for {kernel.name}(). That is a fault of cl-compiler or of "
-        f"the driver, not of the kernel. The code is saved in {file.name}. The driver said:\n{log}",
+        f"{device.name} rejected the code generated for {kernel.name}(). That is a fault of cl-compiler "
+        f"or of the driver, not of the kernel. The code is saved in {file.name}. The driver said:\n{log}",
         log,
     )

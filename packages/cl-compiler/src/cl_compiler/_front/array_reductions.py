@@ -43,7 +43,7 @@ def _specialised(context: Translator, a: Any) -> Array:
     """The array, with constant extents where the kernel is specialised on them anyway."""
     array = as_array(context, a)
     pins, find = context.importer.inputs.pins, context.formulas.find
-    return replace(array, shape=tuple(integer(pins[f]) if (f := find(e)) in pins else e for e in array.shape))  # type: ignore[index]
+    return replace(array, shape=tuple(integer(pins[f]) if (f := find(e)) in pins else e for e in array.shape))
 
 
 def _along(context: Translator, a: Any, axis: Any, reduce: Callable[[Array], Any]) -> Any:

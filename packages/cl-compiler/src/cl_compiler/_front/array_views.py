@@ -26,14 +26,14 @@ if TYPE_CHECKING:
     from cl_compiler._front.translator import Translator
 
 _SAME_AS_FUNCTION = frozenset(
-    "all any argmax argmin clip conj conjugate copy cumsum diagonal dot max mean min prod ravel round std sum "  # noqa: SIM905
-    "swapaxes trace var".split()
+    "all any argmax argmin clip conj conjugate copy cumsum diagonal dot max mean "  # noqa: SIM905
+    "min prod ravel round std sum swapaxes trace var".split()
 )
 
 
 def size_of(context: Translator, shape: tuple[Operand, ...]) -> Operand:
     """The number of elements in a shape."""
-    return functools.reduce(functools.partial(context.compute, Op.MUL), shape, ONE)
+    return functools.reduce(functools.partial(context.compute, Op.MUL), (ONE, *shape))
 
 
 def known_axis(context: Translator, axis: Any, ndim: int) -> int:
@@ -45,7 +45,7 @@ def known_axis(context: Translator, axis: Any, ndim: int) -> int:
 
 def _part(context: Translator, array: Array, imaginary: bool) -> Array:
     if array.dtype.kind != "c":
-        return context.call(np.zeros_like, array) if imaginary else array  # type: ignore[no-any-return]
+        return context.call(np.zeros_like, array) if imaginary else array
     dtype = np.finfo(array.dtype).dtype
     shift = integer(imaginary * dtype.itemsize // array.memory.element.size)
     offset = context.compute(Op.ADD, array.offset, shift, exact=True)
@@ -58,8 +58,8 @@ _ATTRIBUTES: dict[str, Callable[[Translator, Array], Any]] = {
     "size": lambda context, array: weak_integer(size_of(context, array.shape)),
     "dtype": lambda context, array: array.dtype,
     "itemsize": lambda context, array: array.dtype.itemsize,
-    "T": lambda context, array: _transpose(context, array),
-    "mT": lambda context, array: _swapaxes(context, array, -1, -2),
+    "T": lambda context, array: context.call(np.transpose, array),
+    "mT": lambda context, array: context.call(np.swapaxes, array, -1, -2),
     "real": lambda context, array: _part(context, array, False),
     "imag": lambda context, array: _part(context, array, True),
 }

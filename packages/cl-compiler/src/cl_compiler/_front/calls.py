@@ -8,6 +8,7 @@ import enum
 import functools
 import inspect
 import types
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -70,7 +71,7 @@ def call(context: Translator, function: Any, arguments: tuple[Any, ...], keyword
     target = function.object if isinstance(function, Host) else function
     if isinstance(target, np.ufunc) and target not in MEANINGS:
         _numbers.discover(target)
-    meaning = MEANINGS.get(target) if callable(target) and type(target).__hash__ is not None else None
+    meaning = MEANINGS.get(target) if callable(target) and isinstance(target, Hashable) else None
     if meaning is not None:
         context.importer.exact(function)
         if isinstance(meaning, Lowering):
@@ -104,7 +105,7 @@ def _call_object(
     if not callable(target):
         raise Refusal(f"{describe(function)} is not callable")
     owner = getattr(target, "__self__", None)
-    if (type(target).__hash__ and target in _PURE) or isinstance(owner, (str, tuple, np.dtype)):
+    if (isinstance(target, Hashable) and target in _PURE) or isinstance(owner, (str, tuple, np.dtype)):
         if is_known((*arguments, *keywords.values())):
             context.importer.exact(function)
             return context.importer.take(Host(context.on_host(target, *arguments, **keywords), None))
@@ -153,6 +154,13 @@ def _lower_numeric(
     return _lower(context, lowering, f"{name_of(target)}()", numbers, keywords)
 
 
+def _is_handwritten(method: object) -> bool:
+    """Whether a method is Python code that neither `dataclass` nor `namedtuple` generated."""
+    if not isinstance(method, types.FunctionType):
+        return False
+    return "__create_fn__" not in method.__code__.co_qualname and "_tuple_new" not in method.__globals__
+
+
 def _construct(context: Translator, cls: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     context.ending = False
     if issubclass(cls, BaseException) and not keywords:
@@ -167,8 +175,11 @@ def _construct(context: Translator, cls: type, arguments: tuple[Any, ...], keywo
             f"a kernel cannot make {'an' if cls.__name__[0] in 'aeiouAEIOU' else 'a'} {cls.__name__}",
             "Use a tuple, a NamedTuple or a dataclass.",
         )
+    for hook in ("__new__", "__setattr__", "__getattribute__", *["__init__"] * named):
+        if _is_handwritten(getattr(cls, hook)):
+            raise Refusal(f"a kernel cannot make a {cls.__name__}, which defines `{hook}`", "Use a function.")
     instance = Instance(cls, {}, context.nesting)
-    if not named and "__create_fn__" not in cls.__init__.__code__.co_qualname:  # type: ignore[misc]
+    if _is_handwritten(cls.__init__):  # type: ignore[misc]
         context.call(attributes.get(context, instance, "__init__"), *arguments, **keywords)
         instance.open_at = None
         return instance
@@ -180,7 +191,7 @@ def _construct(context: Translator, cls: type, arguments: tuple[Any, ...], keywo
 
     if named:
         values = [given[n] if n in given else default(p.default) for n, p in signature.parameters.items()]
-        return tuple.__new__(cls, values)  # type: ignore[type-var]
+        return tuple.__new__(cls, values)
     for field in dataclasses.fields(cls):
         if field.name in given:
             instance.fields[field.name] = given.pop(field.name)
@@ -293,7 +304,7 @@ def _bind(
 def run_function(
     context: Translator, frame: Frame, node: ast.FunctionDef | ast.Lambda, last: bool = False
 ) -> Any:
-    """Compile a function's body in its frame. If the call is the kernel's last act, returning ends the item."""
+    """Compile a function's body in its frame. If the call is the kernel's last act, a return ends it."""
 
     def body() -> Any:
         if isinstance(node, ast.Lambda):

@@ -108,6 +108,14 @@ def overlap(left: Any, right: Any) -> bool:
     return views[0].allocation is views[1].allocation
 
 
+def has_other_arithmetic(array: Any) -> bool:
+    """Whether it is a subclass of ndarray that computes its own way, as masked arrays and matrices do."""
+    cls = type(array)
+    if cls is np.ndarray or not isinstance(array, np.ndarray):
+        return False
+    return cls.__mul__ is not np.ndarray.__mul__ or cls.__array_ufunc__ is not np.ndarray.__array_ufunc__
+
+
 def is_supported(dtype: DType) -> bool:
     """Whether kernels can handle elements of a dtype."""
     if dtype.names is not None:
@@ -275,8 +283,9 @@ class Importer:
         dtype = value.dtype.newbyteorder("=") if view is None else view.dtype
         if not is_supported(dtype):
             raise ArgumentError(TypeError(f"`{name}` has dtype {dtype}, which kernels do not have"))
-        if isinstance(value, np.ma.MaskedArray):
-            raise ArgumentError(TypeError(f"`{name}` is a masked array; pass its data and mask separately"))
+        if has_other_arithmetic(value):
+            problem = f"`{name}` is a {type(value).__name__}, whose arithmetic kernels do not have"
+            raise ArgumentError(TypeError(f"{problem}. Pass plain arrays."))
         words = digest(view or stage(device, [value]).views[0])
         layout = words[0]
         self._check_device(name, layout.device, device)

@@ -132,7 +132,7 @@ def _equal(context: Translator, left: Any, right: Any) -> Operand:
         verdicts = [
             truth(context, apply(context, operator.eq, *pair)) for pair in zip(left, right, strict=True)
         ]
-        return functools.reduce(functools.partial(context.compute, Op.AND), verdicts, TRUE)
+        return functools.reduce(functools.partial(context.compute, Op.AND), [TRUE, *verdicts])
     comparable = (Scalar, Member, Instance, List, tuple)
     if class_of(left) is not class_of(right) and all(
         isinstance(s, comparable) or is_known(s) for s in (left, right)
@@ -172,7 +172,7 @@ def contains(context: Translator, container: Any, value: Any) -> Operand:
         container.items if isinstance(container, containers.Choices) else iteration.unpack(context, container)
     )
     verdicts = [truth(context, apply(context, operator.eq, option, value)) for option in options]
-    return functools.reduce(functools.partial(context.compute, Op.OR), verdicts, FALSE)
+    return functools.reduce(functools.partial(context.compute, Op.OR), [FALSE, *verdicts])
 
 
 def _search(items: Any, value: Any) -> bool:

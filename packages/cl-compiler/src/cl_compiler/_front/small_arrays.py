@@ -83,7 +83,7 @@ def fixed_shape(context: Translator, shape: Sequence[Operand]) -> tuple[int, ...
 
 
 def common_shape(context: Translator, arrays: Sequence[Array]) -> tuple[int, ...] | None:
-    """The one shape of some arrays, taking run-time extents on trust where another array's is a constant."""
+    """The one shape of some arrays, trusting run-time extents where another's is a constant."""
     if len({len(array.shape) for array in arrays}) != 1:
         return None
     shape = []
@@ -120,7 +120,7 @@ def broadcast(context: Translator, array: Array, shape: Indices) -> Array:
         array = elements.select(context, array, (ZERO,))
     if len(array.shape) > len(shape):
         raise Refusal(f"cannot broadcast {describe(array)} to {len(shape)} dimensions")
-    strides = [ZERO] * (len(shape) - len(array.shape))
+    strides: list[Operand] = [ZERO] * (len(shape) - len(array.shape))
     for extent, stride, expected in zip(array.shape, array.strides, shape[len(strides) :], strict=True):
         if (number := known_extent(context, extent)) is not None:
             extent = integer(number)

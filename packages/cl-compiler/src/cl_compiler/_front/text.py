@@ -62,9 +62,10 @@ def _capture(context: Translator, value: Any, numbers: list[Scalar]) -> Restore:
         case Text():
             numbers += value.numbers
             return value.restore
-        case Member(cls, ordinal):
+        case Member(_, ordinal):
             numbers.append(Scalar(INT64, (ordinal,), True))
-            return lambda sent: list(cls)[next(sent)]
+            members = list(value.cls)
+            return lambda sent: members[next(sent)]
         case Array(dtype=dtype):
             rows = (
                 List(iteration.unpack(context, value))

@@ -1,7 +1,7 @@
 """What a Python expression stands for while a kernel is compiled.
 
 A value that is known at compile time is simply the Python object: a number (Python's or NumPy's), None, a
-string, a dtype, a class. A tuple or NamedTuple is a real one that holds values. The classes here are the rest.
+string, a dtype, a class. A tuple or NamedTuple is a real one that holds values. These classes are the rest.
 """
 
 from __future__ import annotations

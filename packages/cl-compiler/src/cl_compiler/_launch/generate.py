@@ -16,7 +16,7 @@ from cl_compiler._collective.seeds import next_launch_seed
 from cl_compiler._front import formulas
 from cl_compiler._front.entry import Translation
 from cl_compiler._front.formulas import Formula, LaunchSize
-from cl_compiler._front.inputs import ArrayInput, Seed, Size, Word, overlap
+from cl_compiler._front.inputs import ArrayInput, Seed, Size, Word, has_other_arithmetic, overlap
 from cl_compiler._front.layout import digest
 from cl_compiler._front.paths import Guard, Path, Step, Test, same
 from cl_compiler._ir import nodes, walk
@@ -48,7 +48,7 @@ _PLAIN_ATTRIBUTES = frozenset({"__code__", "__globals__", "__closure__", "cell_c
 
 
 def _is_host_array(value: object, dtype: np.dtype[Any], ndim: int) -> bool:
-    if not isinstance(value, np.ndarray) or (type(value) is not np.ndarray and np.ma.isMaskedArray(value)):
+    if not isinstance(value, np.ndarray) or has_other_arithmetic(value):
         return False
     return value.ndim == ndim and (value.dtype == dtype or value.dtype.newbyteorder("=") == dtype)
 

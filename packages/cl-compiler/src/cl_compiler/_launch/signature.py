@@ -17,7 +17,7 @@ def _is_const(annotation: Any, namespace: dict[str, Any]) -> bool:
     if isinstance(annotation, str):
         first, *rest = annotation.strip("'\"").split(".")
         if first not in namespace:  # Such as a name that an enclosing function imported.
-            return [first, *rest][-1] == Const.__name__
+            return [first, *rest][-1] == "Const"
         annotation = functools.reduce(lambda found, name: getattr(found, name, None), rest, namespace[first])
     return annotation is Const
 
@@ -40,7 +40,7 @@ class Signature:
         """The numbers of positional arguments that need no binding."""
 
     @functools.cached_property
-    def _binder(self) -> types.FunctionType:
+    def _binder(self) -> Any:
         """A function with the same parameters, so that Python does the binding and words the errors."""
         listed, rest = list(self._positional), [f"*{self._rest}"] if self._rest else []
         if self.code.co_posonlyargcount:

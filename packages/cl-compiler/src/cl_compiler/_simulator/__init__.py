@@ -15,11 +15,11 @@ This module is the switch. The rest is loaded at the first simulated launch:
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
+from cl_compiler import _environment
 from cl_compiler._errors import Refusal
 from cl_compiler._front.context import Options
 from cl_compiler._front.paths import Step, Test
@@ -56,7 +56,8 @@ def is_on(options: Options) -> bool:
     chosen = _chosen.get()
     if chosen is not None:
         return chosen[options.library]
-    return not options.library and os.environ.get("CL_COMPILER_SIMULATE", "").lower() not in _OFF
+    setting = _environment.simulate()
+    return setting is not None and not options.library and setting.lower() not in _OFF
 
 
 @lowers(breakpoint)
