@@ -21,6 +21,8 @@ def _environment(binary):
         position += 2
     if capabilities & {Capability.INT64_ATOMICS, Capability.GROUP_NON_UNIFORM_SHUFFLE}:
         return f"spv1.{words[1] >> 8 & 0xFF}"
+    if Capability.SUBGROUP_DISPATCH in capabilities:
+        return "opencl2.2"
     return "opencl2.0" if Capability.GROUPS in capabilities else "opencl1.2"
 
 

@@ -268,6 +268,8 @@ class Kernel:
     contract: bool = False
     """Whether `a * b + c` may round once."""
     fast_math: bool = False
+    lanes: int | None = None
+    """For Intel's CPU runtime, how many items to run in one vector."""
 
 
 @dataclass(frozen=True, slots=True)

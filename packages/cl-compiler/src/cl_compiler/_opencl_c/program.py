@@ -36,7 +36,8 @@ def write(kernel: nodes.Kernel, device: Device) -> str:
             writer.give(function.results)
             parts.append(writer.text(f"static {returned} {name}", function.body, used))
     writer = _Function(support, callees, walk.signature(kernel), kernel_uses.written)
-    parts.append(writer.text(f"__kernel void {walk.entry_name(kernel)}", kernel.body, kernel_uses))
+    hint = f"__attribute__((intel_vec_len_hint({kernel.lanes})))\n" if kernel.lanes else ""
+    parts.append(hint + writer.text(f"__kernel void {walk.entry_name(kernel)}", kernel.body, kernel_uses))
     contraction = f"#pragma OPENCL FP_CONTRACT {'ON' if kernel.contract else 'OFF'}"
     return "\n\n".join(["\n".join([contraction, *support.preamble()]), *parts]) + "\n"
 

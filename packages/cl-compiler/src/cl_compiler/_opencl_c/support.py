@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from cl_compiler._ir.operations import AtomicOp, Builtin, Op, SubGroupOp
-from cl_compiler._ir.types import Memory, Space, Type
-from cl_compiler._opencl_c.expressions import TYPE_NAMES
+from cl_compiler._ir.types import Constant, Memory, Space, Type
+from cl_compiler._opencl_c.expressions import TYPE_NAMES, literal
 from cl_core import Device
 
 _ATOMIC_NAMES = {AtomicOp.EXCHANGE: "xchg", AtomicOp.COMPARE_EXCHANGE: "cmpxchg"}
@@ -69,10 +69,15 @@ _UNPACK_HALF = (
     "static inline float half_to_float(ushort bits) { return vload_half(0, (__private half *)&bits); }"
 )
 
-# Intel's CPU runtime saturates NaN to the largest uint, against the specification.
 _SATURATE = """static inline {type} convert_{source}_to_{type}({source} value)
 {{
     return convert_{type}_sat(value == value ? value : 0);
+}}"""
+# The saturation of Intel's CPU runtime is four times slower than this, and wrong for NaN.
+_SATURATE_BY_HAND = """static inline {type} convert_{source}_to_{type}({source} value)
+{{
+    if (value >= {lowest}.0f && value < {limit}.0f) return ({type})value;
+    return value > 0 ? {highest} : value < 0 ? {least} : 0;
 }}"""
 
 
@@ -109,7 +114,16 @@ class Support:
         elif op is Op.UNPACK_HALF:
             self.definitions[_UNPACK_HALF] = None
         elif op is Op.CONVERT and source.is_float and type.is_integer:
-            self.definitions[_SATURATE.format(source=TYPE_NAMES[source], type=TYPE_NAMES[type])] = None
+            least, highest = (literal(Constant(type, end)).text for end in (type.lowest, type.highest))
+            definition = (_SATURATE if self.ptx else _SATURATE_BY_HAND).format(
+                source=TYPE_NAMES[source],
+                type=TYPE_NAMES[type],
+                lowest=type.lowest,
+                limit=type.highest + 1,
+                least=least,
+                highest=highest,
+            )
+            self.definitions[definition] = None
 
     def atomic(self, op: AtomicOp, type: Type, space: Space) -> str:
         """The name of an atomic function."""

@@ -10,18 +10,13 @@ from cl_compiler._passes.convergence import converge
 from cl_compiler._passes.divergence import refuse_divergent_barriers
 from cl_compiler._passes.everyone import localise
 from cl_compiler._passes.premises import Premises
-from cl_compiler._passes.prove import Tuning, prove
+from cl_compiler._passes.prove import prove
 from cl_compiler._passes.prune import prune
 from cl_compiler._passes.reports import Reporter
 from cl_compiler._passes.rewrite import is_collective
 from cl_compiler._passes.simplify import simplify
+from cl_compiler._passes.tuning import choose_lanes, tuning_for
 from cl_core import Device
-
-
-def _tuning(device: Device) -> Tuning:
-    on_cpu = device.type == "cpu"
-    # Intel's runtime turns the test for padding into the bound of its loop over a group.
-    return Tuning(group_tests=on_cpu, masks_cost=on_cpu and "Intel" not in device.platform.name)
 
 
 def lower(kernel: nodes.Kernel, device: Device, premises: Premises | None = None) -> nodes.Kernel:
@@ -29,7 +24,7 @@ def lower(kernel: nodes.Kernel, device: Device, premises: Premises | None = None
 
     The result is right only for launches that meet what this adds to `premises`.
     """
-    premises, tuning = premises or Premises(None), _tuning(device)
+    premises, tuning = premises or Premises(None), tuning_for(device)
     log = nodes.Log(
         Memory(Space.GLOBAL, Type.U32, "log"), Parameter(Type.U32, "serial"), Parameter(Type.U32, "reporter")
     )
@@ -45,7 +40,9 @@ def lower(kernel: nodes.Kernel, device: Device, premises: Premises | None = None
         body = _pruned(simplify(body, True))
         refuse_divergent_barriers(body, kernel.rank)
     reporter = Reporter(log, kernel.rank, stopping)
-    body = reporter.expand(_pruned(prove(body, kernel.rank, premises, tuning)))
+    body = _pruned(prove(body, kernel.rank, premises, tuning))
+    lanes = choose_lanes(body) if tuning.sets_lanes and not collective else None
+    body = reporter.expand(body)
     if collective:
         body = converge(body, reporter.end)
     reporter.finish(body)
@@ -57,6 +54,7 @@ def lower(kernel: nodes.Kernel, device: Device, premises: Premises | None = None
     return dataclasses.replace(
         kernel,
         body=body,
+        lanes=lanes,
         buffers=[buffer for buffer in kernel.buffers if buffer in used.memories],
         local_pointers=[pointer for pointer in kernel.local_pointers if pointer in used.memories],
         parameters=[parameter for parameter in kernel.parameters if parameter in used.parameters],

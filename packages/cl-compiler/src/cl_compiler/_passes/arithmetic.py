@@ -1,24 +1,10 @@
-"""Plain statements for Python's indexing and floor division, with less of them the more is known."""
+"""Plain statements for floor division of any operands."""
 
 from __future__ import annotations
 
-from cl_compiler._ir.builder import Builder, integer
+from cl_compiler._ir.builder import Builder
 from cl_compiler._ir.operations import Op
-from cl_compiler._ir.types import Constant, Operand, Type
-
-
-def wrapped(builder: Builder, index: Operand, extent: Operand) -> Operand:
-    """An index with the extent added if it is negative."""
-    negative = builder.compute(Op.LT, index, integer(0))
-    return builder.compute(
-        Op.ADD, index, builder.compute(Op.SELECT, negative, extent, integer(0)), exact=True
-    )
-
-
-def below(builder: Builder, index: Operand, extent: Operand) -> Operand:
-    """Whether `0 <= index < extent`, in one comparison."""
-    index, extent = (builder.compute(Op.CONVERT, operand, type=Type.U64) for operand in (index, extent))
-    return builder.compute(Op.LT, index, extent)
+from cl_compiler._ir.types import Constant, Operand
 
 
 def floor_divide(builder: Builder, op: Op, dividend: Operand, divisor: Operand, positive: bool) -> Operand:

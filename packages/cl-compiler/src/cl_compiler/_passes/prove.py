@@ -6,12 +6,10 @@ a group may, and then that region is written twice.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import FALSE, TRUE, integer
 from cl_compiler._ir.operations import Builtin, Op
-from cl_compiler._ir.types import Constant, Operand, Type, Value, next_serial
+from cl_compiler._ir.types import Constant, Operand, Type, Value, Variable, next_serial
 from cl_compiler._passes import arithmetic, polynomials
 from cl_compiler._passes.facts import DATA, GROUP, ITEM
 from cl_compiler._passes.polynomials import Polynomial, constant, shift, subtract
@@ -20,21 +18,12 @@ from cl_compiler._passes.regions import Region, add_tests, is_plausible
 from cl_compiler._passes.rewrite import unsigned
 from cl_compiler._passes.simplify import Simplifier
 from cl_compiler._passes.tracking import Guess, Tracker
+from cl_compiler._passes.tuning import Tuning
 from cl_compiler._passes.versions import write_versions
 
 _GUESSING_ROUNDS = 2
 _TALLEST_REGION = 3
 """The deepest nest of loops that is written twice."""
-
-
-@dataclass(frozen=True, slots=True)
-class Tuning:
-    """What pays on a device."""
-
-    group_tests: bool
-    """Whether to write the whole kernel twice, which keeps the inner groups on a CPU's vector path."""
-    masks_cost: bool
-    """Whether the test for padding is worth removing."""
 
 
 def prove(body: nodes.Body, rank: int, premises: Premises, tuning: Tuning) -> nodes.Body:
@@ -149,22 +138,41 @@ class _Prover(Tracker):
             region = self._region(*([place] if wraps else []), *([room] if checked or not fits else []))
 
         result = index
-        if wraps:
-            negative = self._less(index, integer(0), region, False)
-            result = self.compute(
-                Op.ADD, index, self.compute(Op.SELECT, negative, extent, integer(0)), exact=True
-            )
-        if checked:
-            left, right = (self.compute(Op.CONVERT, operand, type=Type.U64) for operand in (result, extent))
-            inside = self._less(left, right, region, True)
-            if inside != TRUE:
-                self.emit(nodes.Require(self.position, inside, self.report(report)))
-            if inside == FALSE:
+        if wraps and checked and region is None and polynomials.leading(place) >= DATA:
+            result = self._wrap_rarely(index, extent, report)
+        else:
+            if wraps:
+                addend = self.compute(
+                    Op.SELECT, self._less(index, integer(0), region, False), extent, integer(0)
+                )
+                result = self.compute(Op.ADD, index, addend, exact=True)
+            if checked and not self._check(self._inside(result, extent, region), report):
                 return None
-            if fits:
-                ranges.learn(room)
-                ranges.learn(polynomials.add(place, size))
+        if checked and fits:
+            ranges.learn(room)
+            ranges.learn(polynomials.add(place, size))
         return result
+
+    def _inside(self, index: Operand, extent: Operand, region: Region | None = None) -> Operand:
+        """Whether `0 <= index < extent`, in one comparison."""
+        left, right = (self.compute(Op.CONVERT, operand, type=Type.U64) for operand in (index, extent))
+        return self._less(left, right, region, True)
+
+    def _check(self, condition: Operand, report: nodes.Report | None) -> bool:
+        if condition != TRUE:
+            self.emit(nodes.Require(self.position, condition, self.report(report)))
+        return condition != FALSE
+
+    def _wrap_rarely(self, index: Operand, extent: Operand, report: nodes.Report | None) -> Operand:
+        """Locate an index from data. It is seldom negative, so the usual path is one comparison."""
+        variable, mark = Variable(Type.I64, "index"), self.mark()
+        self.assign(variable, index)
+        with self.when(self.compute(Op.NOT, self._inside(index, extent))):
+            wrapped = self.compute(Op.ADD, index, extent)
+            if self._check(self._inside(wrapped, extent), report):
+                self.assign(variable, wrapped)
+        self.undo(mark)
+        return self.read(variable)
 
     def _note_miss(self, goal: Polynomial) -> None:
         """Remember the premise that the launch at hand has denied a proof."""

@@ -25,7 +25,7 @@ class Region:
     frontier: int
     """The atoms below this are known where the region starts."""
     tests: list[Polynomial] = field(default_factory=list)
-    """Each is `>= 0` if it passes. Less its constant, it fits 64 bits where a settled condition is reached."""
+    """Each passes if `>= 0`. Less its constant, it fits 64 bits where a settled condition is reached."""
     settled: dict[Operand, bool] = field(default_factory=dict)
     values: dict[int, Value] = field(default_factory=dict)
 
@@ -36,7 +36,7 @@ def is_plausible(goal: Polynomial) -> bool:
 
 
 def comparison(test: Polynomial) -> tuple[Polynomial, bool, int]:
-    """A test as the device makes it: some terms, whether they have an upper or a lower limit, and that limit."""
+    """A test as the device makes it: some terms, whether their limit is an upper one, and that limit."""
     number = test.get((), 0)
     terms = polynomials.shift(test, -number)
     if max(terms.values()) < 0:

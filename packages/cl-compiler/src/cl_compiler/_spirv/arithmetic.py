@@ -134,6 +134,27 @@ class Arithmetic:
         prefix = ("s_" if type.is_signed else "u_") if op is Builtin.MUL_HI else ""
         return self.library(prefix + op.value, result_type, *operands)
 
+    def saturate(self, operand: int, source: Type, type: Type) -> int:
+        """Convert a float to an integer. Intel's own saturation is four times slower, and wrong for NaN."""
+        boolean, result_type, constant = self.types[Type.BOOL], self.types[type], self.module.constant
+        zero, limit = constant(source, 0), constant(source, type.highest + 1)
+        positive = self.make(Opcode.F_ORD_LESS_THAN, boolean, zero, operand)
+        extreme = constant(type, 0)
+        if type.is_signed:
+            inside = self.make(
+                Opcode.F_ORD_LESS_THAN, boolean, self.library("fabs", self.types[source], operand), limit
+            )
+            negative = self.make(Opcode.F_ORD_LESS_THAN, boolean, operand, zero)
+            extreme = self.make(Opcode.SELECT, result_type, negative, constant(type, type.lowest), extreme)
+        else:
+            small = self.make(Opcode.F_ORD_LESS_THAN, boolean, operand, limit)
+            inside = self.make(Opcode.LOGICAL_AND, boolean, positive, small)
+        extreme = self.make(Opcode.SELECT, result_type, positive, constant(type, type.highest), extreme)
+        plain = self.make(
+            Opcode.CONVERT_F_TO_S if type.is_signed else Opcode.CONVERT_F_TO_U, result_type, operand
+        )
+        return self.make(Opcode.SELECT, result_type, inside, plain, extreme)
+
     def convert(self, operand: int, source: Type, type: Type) -> int:
         """Convert between types that differ in SPIR-V."""
         result_type = self.types[type]
@@ -141,15 +162,7 @@ class Arithmetic:
             one, zero = self.module.constant(type, 1), self.module.constant(type, 0)
             return self.make(Opcode.SELECT, result_type, operand, one, zero)
         if source.is_float and type.is_integer:
-            # Intel's CPU runtime saturates NaN to the largest uint, against the specification.
-            ordered = self.make(Opcode.F_ORD_EQUAL, self.types[Type.BOOL], operand, operand)
-            zero = self.module.constant(source, 0)
-            operand = self.make(Opcode.SELECT, self.types[source], ordered, operand, zero)
-            result = self.make(
-                Opcode.CONVERT_F_TO_S if type.is_signed else Opcode.CONVERT_F_TO_U, result_type, operand
-            )
-            self.module.decorate(result, Decoration.SATURATED_CONVERSION)
-            return result
+            return self.saturate(operand, source, type)
         if source.is_float:
             return self.make(Opcode.F_CONVERT, result_type, operand)
         if type.is_float:

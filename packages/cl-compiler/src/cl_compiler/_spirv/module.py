@@ -129,9 +129,11 @@ class Module:
         if name:
             self.names += instruction(Opcode.NAME, target, *string(name))
 
-    def encode(self, entry: int, name: str, contract: bool) -> bytes:
+    def encode(self, entry: int, name: str, contract: bool, lanes: int | None = None) -> bytes:
         """The finished module, with one entry point."""
-        words = [spec.MAGIC, 1 << 16 | self.minor_version << 8, 0, self.new_id(), 0]
+        words = [spec.MAGIC, 1 << 16 | max(self.minor_version, (lanes or 0) > 1) << 8, 0, self.new_id(), 0]
+        if lanes and lanes > 1:
+            self.capabilities.add(spec.Capability.SUBGROUP_DISPATCH)
         for capability in sorted(self.capabilities):
             words += instruction(Opcode.CAPABILITY, capability)
         for extension in sorted(self.extensions):
@@ -142,6 +144,10 @@ class Module:
         words += instruction(Opcode.ENTRY_POINT, spec.EXECUTION_MODEL_KERNEL, entry, *interface)
         if not contract:
             words += instruction(Opcode.EXECUTION_MODE, entry, spec.MODE_CONTRACTION_OFF)
+        if lanes == 1:  # Intel's runtime leaves code scalar if that claims to use vectors itself.
+            words += instruction(Opcode.EXECUTION_MODE, entry, spec.MODE_VEC_TYPE_HINT, spec.HINT_FLOAT4)
+        elif lanes:
+            words += instruction(Opcode.EXECUTION_MODE, entry, spec.MODE_SUBGROUP_SIZE, lanes)
         return array.array(
             "I", words + self.names + self.decorations + self.declarations + self.code
         ).tobytes()

@@ -28,7 +28,7 @@ def write(kernel: nodes.Kernel, device: Device) -> bytes:
             callees[function] = (*written, hidden)
     writer = _Function(module, kernel, device, callees)
     entry, _ = writer.write(walk.signature(kernel), (), kernel.body, kernel_uses)
-    return module.encode(entry, walk.entry_name(kernel), kernel.contract)
+    return module.encode(entry, walk.entry_name(kernel), kernel.contract, kernel.lanes)
 
 
 class _Function(Statements):

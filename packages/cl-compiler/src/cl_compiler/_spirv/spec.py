@@ -121,6 +121,7 @@ class Capability:
     GROUPS: Final = 18
     INT16: Final = 22
     INT8: Final = 39
+    SUBGROUP_DISPATCH: Final = 58
     GROUP_NON_UNIFORM_SHUFFLE: Final = 65
     SUBGROUP_SHUFFLE_INTEL: Final = 5568
 
@@ -139,7 +140,6 @@ class Decoration:
 
     BUILT_IN: Final = 11
     CONSTANT: Final = 22
-    SATURATED_CONVERSION: Final = 28
     FP_FAST_MATH_MODE: Final = 40
     ALIGNMENT: Final = 44
     NO_SIGNED_WRAP: Final = 4469
@@ -180,7 +180,10 @@ class Semantics:
 ADDRESSING_PHYSICAL64: Final = 2
 MEMORY_MODEL_OPENCL: Final = 2
 EXECUTION_MODEL_KERNEL: Final = 6
+MODE_VEC_TYPE_HINT: Final = 30
 MODE_CONTRACTION_OFF: Final = 31
+MODE_SUBGROUP_SIZE: Final = 35
+HINT_FLOAT4: Final = 4 << 16 | 5
 ACCESS_ALIGNED: Final = 0x0002
 MATH_FAST: Final = 0x0010
 ROUND_TO_NEAREST_EVEN: Final = 0

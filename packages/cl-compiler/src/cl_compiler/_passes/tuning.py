@@ -1,0 +1,106 @@
+"""What pays on each kind of device. docs/checks.md gives the reasons."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from cl_compiler._ir import nodes, walk
+from cl_compiler._ir.operations import Builtin, Geometry, Op
+from cl_compiler._ir.types import Space, Value
+from cl_core import Device
+
+_GATHER = 4
+"""What a masked gather costs, in operations on floats."""
+_SLOW_OPERATION = 8
+_SINGLE_INSTRUCTIONS = frozenset(
+    map(
+        Builtin,
+        ["ceil", "copysign", "fabs", "floor", "fma", "fmax", "fmin", "rint", "trunc", "popcount", "clz"],
+    )
+)
+_LONGEST_WIDENED = 300
+
+
+@dataclass(frozen=True, slots=True)
+class Tuning:
+    """The choices that depend on the device."""
+
+    group_tests: bool
+    """Whether to write the whole kernel twice, which keeps the inner groups on a CPU's vector path."""
+    masks_cost: bool
+    """Whether the test for padding is worth removing."""
+    sets_lanes: bool
+    """Whether the driver takes a hint on how many items to run in one vector."""
+
+
+def tuning_for(device: Device) -> Tuning:
+    """The choices for a device."""
+    on_cpu = device.type == "cpu"
+    # Intel's runtime turns the test for padding into the bound of its loop over a group.
+    intel = "cl_intel_vec_len_hint" in device.extensions
+    return Tuning(group_tests=on_cpu, masks_cost=on_cpu and not intel, sets_lanes=on_cpu and intel)
+
+
+def choose_lanes(body: nodes.Body) -> int | None:
+    """How many items a CPU should run in one vector, or None to leave that to the driver."""
+    statements = walk.walk(body)
+    kinds = set(map(type, statements))
+    if not kinds.isdisjoint((nodes.Barrier, nodes.SubGroup, nodes.Call)):
+        return None
+    if nodes.For in kinds and (loaded := _loaded_counters(statements)):
+        # A wider vector would only wait longer for the longest of its items' loops.
+        return 1 if nodes.Loop not in kinds and _mostly_loads(statements, loaded) else None
+    # Two vectors at a time hide the latency of long chains of arithmetic, unless they run out of registers.
+    chained = nodes.Loop in kinds or any(map(_is_slow, statements))
+    plain = all(
+        type(step) is not nodes.Atomic and step.memory.space is Space.GLOBAL
+        for step in statements
+        if isinstance(step, nodes.Load | nodes.Store | nodes.Atomic)
+    )
+    return 16 if chained and plain and len(statements) <= _LONGEST_WIDENED else None
+
+
+def _is_slow(step: nodes.Statement) -> bool:
+    if type(step) is not nodes.Compute or not step.result.type.is_float:
+        return False
+    return step.op is Op.DIV or (type(step.op) is Builtin and step.op not in _SINGLE_INSTRUCTIONS)
+
+
+def _loaded_counters(statements: nodes.Body) -> set[Value]:
+    """The counters of the loops whose bounds each item reads from memory."""
+    varying: set[Value] = set()
+    loaded: set[Value] = set()
+    for step in statements:
+        operands = [operand for operand in walk.operands(step) if type(operand) is Value]
+        results = (step.counter,) if type(step) is nodes.For else walk.results(step)
+        is_id = type(step) is nodes.Query and step.geometry in (Geometry.GLOBAL_ID, Geometry.LOCAL_ID)
+        if is_id or not varying.isdisjoint(operands):
+            varying.update(results)
+            if type(step) is nodes.Load or not loaded.isdisjoint(operands):
+                loaded.update(results)
+    return loaded.intersection(step.counter for step in statements if type(step) is nodes.For)
+
+
+def _mostly_loads(statements: nodes.Body, loaded: set[Value]) -> bool:
+    """Whether the innermost loops are over such counters, and do little but load, as in a sparse product.
+
+    Vector code for them is masked gathers, which take several times as long as a plain loop over a row.
+    """
+    ragged = False
+    for loop in statements:
+        if type(loop) is not nodes.For or any(type(step) is nodes.For for step in loop.body):
+            continue
+        inside = walk.walk(loop.body)
+        if any(type(step) is nodes.For for step in inside):
+            continue
+        loads = sum(type(step) is nodes.Load for step in inside)
+        work = sum(
+            _SLOW_OPERATION if _is_slow(step) else 1
+            for step in inside
+            if type(step) is nodes.Compute and step.result.type.is_float
+        )
+        if loop.counter in loaded and work < _GATHER * loads:
+            ragged = True
+        elif work:
+            return False
+    return ragged
