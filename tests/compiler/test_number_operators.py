@@ -93,7 +93,7 @@ def case(expression, *classes):
     elif name in ("**", "<<") and set(classes) <= {int, bool}:
         made = made._replace(domain="0 <= y < 200")
     elif name in ("**", "power"):  # NumPy sometimes takes a square root, whose special values differ.
-        made = made._replace(domain="not (y == 0.5 and x in (0, -math.inf))")
+        made = made._replace(domain="not (y == 0.5 and (np.signbit(x) and not 1e-7 < -x < 6e4))")
     elif name in ("logaddexp", "logaddexp2"):
         made = made._replace(domain="not -3 < max(x, y) < 0")  # The sum cancels.
     elif name == "reciprocal" and classes[0] not in (float, *FLOATS):
@@ -121,9 +121,8 @@ def test_every_binary_loop(target):
         for cls in TYPED
         if any(row[:2] == 2 * np.dtype(cls).char for row in eval(expression[:-6]).types)
     ]
-    check(
-        native + [case("np.ldexp(x, y)", cls, other) for cls in FLOATS for other in (np.int8, np.int64, int)]
-    )
+    scalings = itertools.product((*FLOATS, int), (np.int8, np.int64, int))
+    check(native + [case("np.ldexp(x, y)", *pair) for pair in scalings])
 
 
 def test_operators_between_python_numbers(target):

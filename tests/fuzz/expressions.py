@@ -278,7 +278,9 @@ class Expressions:
         inner, counter = scope.nested(), f"g{depth}"
         inner.numbers[counter] = int
         inner.counters += [counter] * 2
-        span = self.pick([f"range({self.affine(scope)} % 4)", "range(3)", "(2, 0, -1)"])
+        span = self.pick(
+            [f"range({self.affine(scope)} % 4)", "range(3)", f"({self.affine(scope)}, {self.affine(scope)})"]
+        )
         clause = f"for {counter} in {span}" + f" if {self.condition(inner, 0).text}" * self.chance(0.3)
         if self.chance(0.5):
             return Expression(f"{self.pick(['any', 'all'])}({self.condition(inner, 0).text} {clause})", bool)

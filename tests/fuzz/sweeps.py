@@ -129,14 +129,17 @@ class Sweeps(Expressions):
 
     def _segment(self, scope, extent, add):
         """A row of a sparse matrix."""
-        tables = [source.name for source in scope.sources if source.rank == 1 and source.cls in _BOUNDS]
+        step = self.pick(["", "", ", 2", ", -1"])
+        # A range with a longer step than one must stop below 2**62.
+        fitting = set(_BOUNDS) - ({np.int64} if step == ", 2" else set())
+        tables = [source.name for source in scope.sources if source.rank == 1 and source.cls in fitting]
         row, counter = self.pick(scope.counters), self.name("k")
         if tables:
             table = self.pick(tables)
             first, last = f"{table}[{row}]", f"{table}[{row} + 1]"
         else:
             first, last = (f"int32({self.any(scope, 1).text})" for _ in range(2))
-        with self.block(f"for {counter} in range({first}, {last}{self.pick(['', '', ', 2', ', -1'])})"):
+        with self.block(f"for {counter} in range({first}, {last}{step})"):
             add(self.near(counter))
             if self.chance(0.3):
                 with self.block(f"if {self._inside(f'({counter} + 1)', extent)}"):

@@ -11,7 +11,7 @@ import numpy as np
 from cl_compiler._errors import Refusal
 from cl_compiler._front.context import Context
 from cl_compiler._front.table import Lowering
-from cl_compiler._front.values import BOOL, REGISTER_TYPES, DType, Scalar
+from cl_compiler._front.values import BOOL, INT64, REGISTER_TYPES, DType, Scalar
 from cl_compiler._numbers import comparisons
 from cl_compiler._numbers.conversion import cast_constant, parts_as
 from cl_compiler._numbers.halves import round_to_half
@@ -55,9 +55,7 @@ class Loop(NamedTuple):
 def resolve(ufunc: np.ufunc, kinds: tuple[Kind, ...], single: bool, dtype: DType | None) -> Loop:
     """NumPy's loop for some operands. `single` says that Python's floats are float32."""
     operands = [PYTHON_CLASSES[each.kind] if weak and each != BOOL else each for each, weak in kinds]
-    if ufunc is np.ldexp and operands[1] is int:
-        operands[1] = kinds[1][0]  # NumPy would choose int32, and a large exponent must not wrap.
-    elif ufunc is np.signbit and kinds[0][0].kind in "iu":
+    if ufunc is np.signbit and kinds[0][0].kind in "iu":
         operands[0] = FLOAT32  # It keeps the sign of any integer, and needs no fp64.
     names = " and ".join(map(kind_name, kinds))
     signature = (None,) * ufunc.nin + (dtype,) * ufunc.nout
@@ -66,6 +64,8 @@ def resolve(ufunc: np.ufunc, kinds: tuple[Kind, ...], single: bool, dtype: DType
     except TypeError as error:
         advice = str(error) if "boolean" in str(error) else "Convert the operands to a type that it takes."
         raise Refusal(f"NumPy has no {ufunc.__name__} of {names}", advice) from None
+    if ufunc is np.ldexp and operands[1] is int:
+        dtypes = dtypes[0], INT64, dtypes[2]  # NumPy chooses int32, and a large exponent must not wrap.
     if single and dtype is None and follows_default_float(kinds):
         dtypes = tuple(SINGLE.get(each, each) for each in dtypes)
     emitters = LOOPS[ufunc]
