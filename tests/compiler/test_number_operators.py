@@ -74,6 +74,8 @@ def case(expression, *classes):
     made = Case(expression, classes, 0 if name in EXACT or name[1:] == "x" else 16)
     if name in EXTREMES:
         made = made._replace(signed_zero="False")
+    elif name == "nextafter":  # Between zeros of float16, NumPy's versions differ.
+        made = made._replace(signed_zero="x != y")
     if set(classes) & {complex, *COMPLEXES}:
         if name in COMPLEX_DOMAINS:
             made = made._replace(domain=COMPLEX_DOMAINS[name], by_modulus=True, ulps=16)
@@ -211,6 +213,27 @@ def test_every_float16_and_every_tie_between_two_converts_exactly(target, device
         np.testing.assert_array_equal(widened, halves)
         np.testing.assert_array_equal(packed, wanted)
         np.testing.assert_array_equal(rounded, wanted)
+
+
+def test_narrow_integers_wrap_before_they_are_used(target):
+    """NVIDIA's driver computes 16 bits in 32, and has been seen to keep the carry."""
+    results = (
+        "abs(x)",
+        "-x",
+        "0 - x",
+        "~x + 1",
+        "x // -1",
+        "x * -1",
+        "abs(x - y)",
+        "max(x, -x)",
+        "x * y",
+        "x + y",
+    )
+    results += ("x << 1", "np.where(y > 0, -x, x)", "x // y")
+    uses = ("np.int64({})", "({}) > 5", "({}) >> 1")
+    forms = [use.format(result) for result in results for use in uses]
+    cases = [Case(form, (cls, cls)) for form in forms for cls in (np.int8, np.int16)]
+    check(cases + [Case(f"np.int64({result})", (np.int32, np.int32)) for result in results])
 
 
 def test_constant_exponents_keep_the_meaning_of_pow(target):

@@ -71,7 +71,7 @@ def half_nextafter(x: Real, toward: Real) -> Real:
     bits = np.float16(x).view(np.uint16)
     moved = np.float32(np.uint16(where((x < toward) == (x > 0), bits + 1, bits - 1)).view(np.float16))
     moved = where(x == 0, np.copysign(2.0**-24, toward), moved)
-    return where(x == toward, x, where(np.isnan(x) | np.isnan(toward), math.nan, moved))
+    return where(x == toward, toward, where(np.isnan(x) | np.isnan(toward), math.nan, moved))
 
 
 def half_spacing(x: Real) -> Real:
