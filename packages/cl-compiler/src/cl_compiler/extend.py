@@ -11,6 +11,7 @@ from cl_compiler._front.table import alias, has_overload
 from cl_compiler._inference import infer
 from cl_compiler._intrinsics import constant_call, launch_argument, launch_rank, read_only, stop_unless
 from cl_compiler._kernel import Kernel, make_options
+from cl_compiler._launch_site import launch_site
 
 __all__ = [
     "alias",
@@ -20,6 +21,7 @@ __all__ = [
     "integer_from_bits",
     "launch_argument",
     "launch_rank",
+    "launch_site",
     "library_kernel",
     "normals_from_bits",
     "read_only",

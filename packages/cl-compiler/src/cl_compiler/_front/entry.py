@@ -70,7 +70,9 @@ def _translate(
         context.arguments.append(host)
         if not argument.constant:
             importer.check_argument(host)
-    frame, node = calls.open_frame(context, Host(function, importer.root(function, function.__name__)))
+    is_fixed = context.options.library and calls.is_internal(function)
+    path = None if is_fixed else importer.root(function, function.__name__)
+    frame, node = calls.open_frame(context, Host(function, path))
     context.frame = context.entry = frame
     context.active.append(function)
     context.point_at(node)

@@ -37,7 +37,25 @@ _layout = functools.cache(Layout)
 
 def digest(view: View) -> Digest:
     """Work out a view's digest, and remember it on the view."""
-    dtype, shape, strides, allocation = view.dtype, view.shape, view.strides, view.allocation
+    allocation, offset = view.allocation, view.offset
+    layout, unit, words = _describe(
+        allocation.device, allocation.access, view.dtype, view.shape, view.strides, offset & 15, view.writable
+    )
+    view.memo = result = (layout, allocation, offset // unit) + words  # noqa: RUF005  # Faster than unpacking.
+    return result
+
+
+@functools.lru_cache(4096)
+def _describe(
+    device: Device,
+    access: str,
+    dtype: DType,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    offset: int,
+    writable: bool,
+) -> tuple[Layout, int, tuple[int, ...]]:
+    """The Layout, the size of its element, and the extents and strides. Only an offset's low bits matter."""
     if shape and max(shape) >= MAX_EXTENT:
         raise ValueError(f"a kernel cannot take an array of shape {shape}: extents must be below 2**48")
     if 1 in shape or 0 in shape:
@@ -45,11 +63,11 @@ def digest(view: View) -> Digest:
         strides = tuple(
             step if extent > 1 else dtype.itemsize for extent, step in zip(shape, strides, strict=True)
         )
-    alignment = math.gcd(8, view.offset, *strides)
+    alignment = math.gcd(8, offset, *strides)
     element = STORAGE_TYPES.get(dtype, Type.U8)
     if alignment < element.size:
         element = Type.U8
-    elif dtype.kind == "c" and math.gcd(view.offset, *strides) % dtype.itemsize == 0:
+    elif dtype.kind == "c" and math.gcd(offset, *strides) % dtype.itemsize == 0:
         alignment = dtype.itemsize
     elif dtype.names is None:
         alignment = element.size
@@ -58,15 +76,5 @@ def digest(view: View) -> Digest:
         unit_axis = len(strides) - 1
     elif strides and strides[0] == dtype.itemsize and shape[0] > 1:
         unit_axis = 0
-    layout = _layout(
-        allocation.device, dtype, len(shape), element, alignment, unit_axis, view.writable, allocation.access
-    )
-    unit = element.size
-    view.memo = result = (
-        layout,
-        allocation,
-        view.offset // unit,
-        *shape,
-        *[step // unit for step in strides],
-    )
-    return result
+    layout = _layout(device, dtype, len(shape), element, alignment, unit_axis, writable, access)
+    return layout, element.size, (*shape, *[step // element.size for step in strides])
