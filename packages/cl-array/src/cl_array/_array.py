@@ -68,8 +68,8 @@ class CLArray(Operators):
     def __init__(self, view: View) -> None:
         if not isinstance(view, View):
             raise TypeError(f"CLArray() takes a View, not {type(view).__name__}; use cl_array.asarray()")
-        self._node = stored(view)
-        self._node.owner = weakref.ref(self)
+        self._node = node = stored(view)
+        node.owner = weakref.ref(self)
         self._base = None
         self._is_scalar = False
 
@@ -368,8 +368,9 @@ class CLArray(Operators):
     def _viewed(self, view: View) -> Self:
         """A view of this array's memory."""
         array = object.__new__(type(self))
-        array._node = stored(view)
-        array._node.owner = self._node.owner
+        array._node = node = stored(view)
+        node.root = root = self._node.root or self._node
+        node.owner, node.consumers, node.watch = root.owner, root.consumers, root.watch
         array._base = self if self._base is None else self._base
         array._is_scalar = False
         return array

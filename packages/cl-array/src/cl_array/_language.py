@@ -28,11 +28,10 @@ def require_compiler() -> None:
         )
 
 
-def build_kernel(function: Callable[..., None], **options: Any) -> Callable[..., Any]:
+def build_kernel(function: Callable[..., None], **options: Any) -> Any:
     """The kernel of a function of this library, whose indices are unchecked unless the options say so."""
     require_compiler()
-    built: Callable[..., Any] = compiler.library_kernel(**{"boundscheck": False, **options})(function)
-    return built
+    return compiler.library_kernel(**{"boundscheck": False, **options})(function)
 
 
 def kernel(function: Callable[..., None] | None = None, /, **options: Any) -> Callable[..., Any]:

@@ -105,33 +105,44 @@ def reshaped_strides(view: View, shape: _Ints) -> _Ints | None:
     return tuple(reversed(strides))
 
 
-def phantom(view: View) -> NDArray[Any]:
-    """A NumPy array with a view's geometry and no memory. Its elements must never be touched."""
+def _phantom(offset: int, shape: _Ints, strides: _Ints, itemsize: int) -> NDArray[Any]:
+    """A NumPy array with no memory. Its elements must never be touched."""
     interface = {
         "version": 3,
-        "data": (view.offset + 4096, True),
-        "shape": view.shape,
-        "strides": view.strides,
-        "typestr": f"|V{view.dtype.itemsize}",
+        "data": (offset + (1 << 56), True),
+        "shape": shape,
+        "strides": strides,
+        "typestr": f"|V{itemsize}",
     }
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
-def may_overlap(first: View, second: View) -> bool:
+@functools.lru_cache(1024)
+def _intersect(first: tuple[Any, ...], second: tuple[Any, ...], effort: Any) -> bool:
+    try:
+        return np.shares_memory(_phantom(*first), _phantom(*second), effort)
+    except np.exceptions.TooHardError:
+        return True
+
+
+def may_overlap(first: View, second: View, effort: int = _OVERLAP_EFFORT) -> bool:
     """Whether two views may share a byte. Interleaved ones, such as `a[::2]` and `a[1::2]`, do not."""
     if first.allocation is not second.allocation:
         # Outside memory that came in twice has two allocations.
         return first.allocation.exported and second.allocation.exported
-    try:
-        return np.shares_memory(phantom(first), phantom(second), _OVERLAP_EFFORT)  # type: ignore[arg-type]
-    except np.exceptions.TooHardError:
-        return True
+    return _intersect(
+        (0, first.shape, first.strides, first.dtype.itemsize),
+        (second.offset - first.offset, second.shape, second.strides, second.dtype.itemsize),
+        effort,
+    )
 
 
 def same_elements(target: View, source: View) -> bool:
     """Whether a source, broadcast to a target, has each element in the very bytes of the target's."""
     if source.allocation is not target.allocation or source.offset != target.offset:
         return False
+    if source is target:
+        return True
     pairs = zip(target.shape, target.strides, broadcast_strides(source, target.shape), strict=True)
     return source.dtype.itemsize == target.dtype.itemsize and all(n == 1 or a == b for n, a, b in pairs)
 

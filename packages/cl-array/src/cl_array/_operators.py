@@ -17,21 +17,27 @@ _Binary = Callable[[Any, Any], "CLArray"]
 
 def is_foreign(other: object) -> bool:
     """Whether an operand is not data of ours, so that its own operator should be tried."""
-    if isinstance(other, (Operators, int, float, complex, np.generic, np.ndarray, list, tuple, range)):
+    if isinstance(other, (Operators, float, int, complex, np.generic, np.ndarray, list, tuple, range)):
         return False
     return not hasattr(other, "__cl_view__") and not type(other).__module__.startswith("pyopencl")
 
 
 def _forward(ufunc: np.ufunc) -> _Binary:
     def forward(self: Any, other: Any) -> Any:
-        return NotImplemented if is_foreign(other) else xp._elementwise.apply(ufunc, (self, other))
+        if type(other) is not type(self) and is_foreign(other):
+            return NotImplemented
+        elementwise = xp._elementwise
+        return elementwise.publish(elementwise.build_binary(ufunc, self, other))
 
     return forward
 
 
 def _reflected(ufunc: np.ufunc) -> _Binary:
     def reflected(self: Any, other: Any) -> Any:
-        return NotImplemented if is_foreign(other) else xp._elementwise.apply(ufunc, (other, self))
+        if is_foreign(other):
+            return NotImplemented
+        elementwise = xp._elementwise
+        return elementwise.publish(elementwise.build_binary(ufunc, other, self))
 
     return reflected
 
@@ -40,13 +46,13 @@ def _in_place(ufunc: np.ufunc) -> _Binary:
     def in_place(self: Any, other: Any) -> Any:
         if self._is_scalar or is_foreign(other):
             return NotImplemented
-        return xp._elementwise.apply_into(self, ufunc, (self, other))
+        return xp._elementwise.put_result(self, xp._elementwise.build_binary(ufunc, self, other))
 
     return in_place
 
 
 def _unary(ufunc: np.ufunc) -> Callable[[Any], CLArray]:
-    return lambda self: xp._elementwise.apply(ufunc, (self,))
+    return lambda self: xp._elementwise.publish(xp._elementwise.build_unary(ufunc, self))
 
 
 class Operators:

@@ -12,7 +12,7 @@ import numpy as np
 
 import cl_core as cl
 from cl_array._arguments import common_device, two_devices
-from cl_array._array import CLArray, publish
+from cl_array._array import CLArray
 from cl_array._assignment import assign_node, checked_output
 from cl_array._creation import asarray
 from cl_array._dtypes import BOOL, NUMBER_DTYPES, DType, checked_dtype, fitted
@@ -200,14 +200,56 @@ def build(
     return combine(operation, values, device)
 
 
-def apply(ufunc: np.ufunc, operands: Sequence[Any]) -> CLArray:
-    """The pending result of a ufunc with one output."""
-    return publish(build(ufunc, operands))
+@functools.cache
+def _shortcut(ufunc: np.ufunc, left: Kind, right: Kind | None, device: cl.Device) -> tuple[Any, Any, int]:
+    """The operation for everyday operands, the type that a Python number takes, and the largest size."""
+    kinds = (left,) if right is None else (left, right)
+    arrays = tuple(None if isinstance(kind, type) else kind for kind in kinds)
+    (operation,), loop = _resolve(ufunc, kinds, arrays, device, None, "same_kind")
+    number = loop[0 if isinstance(left, type) else len(kinds) - 1].type
+    # A power's exponent needs a look, which no size may skip.
+    return operation, number, -1 if operation.function is np.power else device.max_allocation_size // 16
 
 
-def apply_into(out: Any, ufunc: np.ufunc, operands: Sequence[Any]) -> CLArray:
-    """Write the result of a ufunc with one output into an array."""
-    return put_result(out, build(ufunc, operands))
+def build_unary(ufunc: np.ufunc, array: CLArray) -> Node:
+    """`build` for a ufunc with one input and one output, in fewer steps."""
+    node = array._node
+    operation, _, largest = _shortcut(ufunc, node.dtype, None, node.device)
+    if node.size > largest:
+        return build(ufunc, (array,))
+    return Node(node.shape, node.size, operation.dtype, node.device, None, operation, (node,))
+
+
+def build_binary(ufunc: np.ufunc, first: Any, second: Any) -> Node:
+    """`build` for a ufunc with two inputs and one output, in fewer steps where it can be."""
+    left, right = type(first), type(second)
+    try:
+        if left is CLArray:
+            node = first._node
+            if right is CLArray:
+                other = second._node
+                operation, _, largest = _shortcut(ufunc, node.dtype, other.dtype, node.device)
+                operands = (node, other)
+                if other.device is not node.device:
+                    largest = -1
+                elif other.shape != node.shape and largest >= 0:
+                    return combine(operation, operands, node.device)
+            elif right in _WEAK:
+                operation, number, largest = _shortcut(ufunc, node.dtype, right, node.device)
+                operands = (node, number(second))
+            else:
+                return build(ufunc, (first, second))
+        elif right is CLArray and left in _WEAK:
+            node = second._node
+            operation, number, largest = _shortcut(ufunc, left, node.dtype, node.device)
+            operands = (number(first), node)
+        else:
+            return build(ufunc, (first, second))
+    except OverflowError:
+        largest = -1
+    if largest < 0 or node.size > largest:
+        return build(ufunc, (first, second))
+    return Node(node.shape, node.size, operation.dtype, node.device, None, operation, operands)
 
 
 def put_result(out: Any, node: Node, casting: Any = "same_kind") -> CLArray:

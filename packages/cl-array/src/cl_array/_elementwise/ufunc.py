@@ -12,7 +12,7 @@ import cl_array as xp
 from cl_array._arguments import ArrayLike, Axes, as_arrays
 from cl_array._array import CLArray, publish
 from cl_array._assignment import checked_output, deliver
-from cl_array._elementwise.application import build, put_result
+from cl_array._elementwise.application import build, build_binary, build_unary, put_result
 from cl_array._reductions.folds import fold, masked
 
 
@@ -47,6 +47,11 @@ class Ufunc:
                 raise TypeError(f"{self.__name__}() takes {self.nin} operands, and is given {len(operands)}")
             operands, out = operands[: self.nin], (*operands[self.nin :], None)[: self.nout]
         if out is None and self.nout == 1 and where is True:
+            if dtype is None and casting == "same_kind":
+                if self.nin == 2:
+                    return publish(build_binary(self._original, *operands))
+                if type(operands[0]) is CLArray:
+                    return publish(build_unary(self._original, operands[0]))
             return publish(build(self._original, operands, dtype, casting))
         outs = out if isinstance(out, tuple) else (out,) * (self.nout if out is None else 1)
         if len(outs) != self.nout:

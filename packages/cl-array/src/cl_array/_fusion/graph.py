@@ -58,6 +58,7 @@ class Node:
         "operands",
         "operation",
         "owner",
+        "root",
         "shape",
         "size",
         "view",
@@ -82,13 +83,15 @@ class Node:
         self.view = view
         self.operation = operation
         self.operands = operands
-        # An upper bound on the steps and kernel parameters that this value takes.
-        self.weight = 2 + len(shape)
+        # An upper bound on the steps, and the 4-byte words of kernel parameters, that this value takes.
+        self.weight = 4 + 2 * len(shape)
         # The array that has this value; for a view of memory, the array that the memory was made for.
         self.owner: Callable[[], object] = nobody
         # The pending nodes that have this one as an operand, among others that are stored or gone by now.
         self.consumers: list[weakref.ref[Node]] = []
         self.watch: Any = None
+        # For a view of another array, that one's node, with which it shares its consumers and watch.
+        self.root: Node | None = None
         # The view with the axes that a kernel last wanted, kept since the compiler remembers views.
         self.arranged: View | None = None
         # What computing this value within other kernels has cost, beyond what reading it would have.
@@ -128,12 +131,17 @@ def gather(roots: Iterable[Any], found: dict[Node, None]) -> dict[Node, None]:
     return found
 
 
+def number_weight(number: Any) -> int:
+    """The weight of an operand that is not a node."""
+    return 4 if isinstance(number, complex) else 2
+
+
 def weigh(nodes: Iterable[Node]) -> int:
     """The weight of some distinct nodes together."""
     total = 0
     for node in nodes:
         if node.view is None:
-            total += 1 + sum(type(operand) is not Node for operand in node.operands)
+            total += 1 + sum([number_weight(each) for each in node.operands if type(each) is not Node])
         else:
             total += node.weight
     return total

@@ -22,7 +22,7 @@ from cl_array._fusion.arrangement import (
 )
 from cl_array._fusion.graph import Node, copied
 from cl_array._fusion.program import Program, calls_functions, cost_of, trace
-from cl_array._language import HAS_COMPILER, is_cpu, vectorises_items
+from cl_array._language import HAS_COMPILER, compiler, is_cpu, vectorises_items
 from cl_array._layout import broadcast_strides, is_contiguous, pieces, restrided
 from cl_core.extend import copy
 
@@ -39,13 +39,16 @@ _CPU_TILE = (1, 256, 8)
 _GPU_TILE = (1, 8, 32)
 
 
+_Ints = tuple[int, ...]
+_Choice = tuple[Any, _Ints, _Ints, _Ints | None]
+"""A kernel, its first arguments, and its global and local size."""
+
+
 class _Plan(NamedTuple):
-    kernel: Callable[..., Any]
+    launch: Callable[[tuple[Any, ...]], Any]
     arrangement: Arrangement
     extents: tuple[int, ...]
     """The kernel's first arguments."""
-    global_size: tuple[int, ...]
-    local_size: tuple[int, ...] | None = None
 
 
 def _crosses(axis: Axis, last: Axis) -> list[bool]:
@@ -62,46 +65,52 @@ def _crossing(axes: Sequence[Axis]) -> Axis | None:
     return min(found, key=lambda axis: axis.pitch, default=None)
 
 
+def _choose(program: Program, sizes: _Ints, device: cl.Device, crosses: Sequence[bool]) -> _Choice:
+    """`crosses` says for each item whether it lies along the last axis but one, if any does."""
+    is_tuned = math.prod(sizes) >= _TUNED_FROM and not is_cpu(device) and device.max_work_group_size >= _GROUP
+    if crosses and is_tuned and len(program.results) == 1 and all(crosses[:-1]):
+        slabs, rows, columns = sizes
+        group = (1, kernels.TILE_ROWS, kernels.TILE)
+        tiles = (slabs, pieces(rows, kernels.TILE) * group[1], pieces(columns, kernels.TILE) * group[2])
+        return kernels.transposing_kernel(program), (rows, columns), tiles, group
+    if crosses:
+        tile = _CPU_TILE if is_cpu(device) else _GPU_TILE
+        return (
+            kernels.plain_kernel(program),
+            (),
+            sizes,
+            tile if math.prod(tile) <= device.max_work_group_size else None,
+        )
+    if len(sizes) > 1 and sizes[-1] < _VECTOR and vectorises_items(device) and calls_functions(program.steps):
+        return kernels.row_kernel(program), sizes[-1:], sizes[:-1], None
+    if is_tuned and cost_of(program.steps) <= _BATCH_COST:
+        along = max(len(sizes) - 2, 0)
+        if sizes[along] < _THIN:
+            along = sizes.index(max(sizes))
+        spacing = _GROUP if along == len(sizes) - 1 or sizes[-1] < _THIN else 1
+        items = (*sizes[:along], pieces(sizes[along], _BATCH * spacing) * spacing, *sizes[along + 1 :])
+        return kernels.batch_kernel(program, along, _BATCH, spacing), (sizes[along],), items, None
+    return kernels.plain_kernel(program), (), sizes, None
+
+
 @functools.lru_cache(4096)
-def _plan(steps: tuple[Any, ...], results: tuple[int, ...], geometry: Geometry, device: cl.Device) -> _Plan:
+def _plan(steps: tuple[Any, ...], results: _Ints, geometry: Geometry, device: cl.Device) -> _Plan:
     target = geometry[-1]
     assert target is not None
     # Follow the target's memory, so that the work-items of a group write side by side.
     axes = collapse(sorted(axes_of(geometry, target[0]), key=lambda axis: -abs(axis.strides[-1])))
-    size = volume(axes)
-    crossing = _crossing(axes)
-    if crossing is not None:
+    crosses: list[bool] = []
+    if (crossing := _crossing(axes)) is not None:
         groups = [[axis for axis in axes[:-1] if axis is not crossing], [crossing], axes[-1:]]
+        crosses = _crosses(crossing, axes[-1])
     elif len(axes) > 3:
         groups = [axes[:-2], axes[-2:-1], axes[-1:]]
     else:
         groups = [[axis] for axis in axes] or [[]]
     arrangement = arrange(geometry, groups)
     program = Program(steps, results, arrangement.patterns, arrangement.ranks)
-    sizes = tuple(map(volume, groups))
-
-    is_tuned = size >= _TUNED_FROM and not is_cpu(device) and device.max_work_group_size >= _GROUP
-    if crossing is not None:
-        if is_tuned and len(results) == 1 and all(_crosses(crossing, axes[-1])[:-1]):
-            slabs, rows, columns = sizes
-            group = (1, kernels.TILE_ROWS, kernels.TILE)
-            tiles = (slabs, pieces(rows, kernels.TILE) * group[1], pieces(columns, kernels.TILE) * group[2])
-            return _Plan(kernels.transposing_kernel(program), arrangement, (rows, columns), tiles, group)
-        tile = _CPU_TILE if is_cpu(device) else _GPU_TILE
-        if math.prod(tile) <= device.max_work_group_size:
-            return _Plan(kernels.plain_kernel(program), arrangement, (), sizes, tile)
-    elif len(sizes) > 1 and sizes[-1] < _VECTOR and vectorises_items(device) and calls_functions(steps):
-        return _Plan(kernels.row_kernel(program), arrangement, sizes[-1:], sizes[:-1])
-    elif is_tuned:
-        if cost_of(steps) <= _BATCH_COST:
-            along = max(len(sizes) - 2, 0)
-            if sizes[along] < _THIN:
-                along = sizes.index(max(sizes))
-            spacing = _GROUP if along == len(sizes) - 1 or sizes[-1] < _THIN else 1
-            items = (*sizes[:along], pieces(sizes[along], _BATCH * spacing) * spacing, *sizes[along + 1 :])
-            kernel = kernels.batch_kernel(program, along, _BATCH, spacing)
-            return _Plan(kernel, arrangement, (sizes[along],), items)
-    return _Plan(kernels.plain_kernel(program), arrangement, (), sizes)
+    kernel, extents, global_size, local_size = _choose(program, tuple(map(volume, groups)), device, crosses)
+    return _Plan(compiler.launch_site(kernel, global_size, local_size), arrangement, extents)
 
 
 def _copy(source: Node, target: Node) -> bool:
@@ -125,6 +134,5 @@ def compute(roots: Sequence[Node], targets: Sequence[Node]) -> None:
         return
     steps, results, items = trace(roots)
     items += targets
-    plan = _plan(steps, results, geometry_of(items), targets[0].device)
-    kernel, arrangement, extents, global_size, local_size = plan
-    kernel(*extents, *bind(items, arrangement), global_size=global_size, local_size=local_size)
+    launch, arrangement, extents = _plan(steps, results, geometry_of(items), targets[0].device)
+    launch((*extents, *bind(items, arrangement)))

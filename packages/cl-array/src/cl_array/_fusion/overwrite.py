@@ -5,9 +5,9 @@ from __future__ import annotations
 import weakref
 
 from cl_array._fusion import schedule
-from cl_array._fusion.graph import Node, conversion, converted, gather, nobody, remember, weigh
+from cl_array._fusion.graph import Node, conversion, converted, gather, nobody, remember
 from cl_array._fusion.launch import compute
-from cl_array._fusion.reuse import worth_storing
+from cl_array._fusion.reuse import is_simple, worth_storing
 from cl_array._layout import may_overlap, same_elements
 
 
@@ -17,13 +17,13 @@ def overwrite(target: Node, value: Node) -> None:
     assert view is not None
     allocation = view.allocation
     with schedule.lock:
-        parts = gather((value,), {})
-        if value.view is None and (value.owner() is not None or any(_is_pending(value.operands))):
-            if weigh(parts) > schedule.MAX_WEIGHT:
+        if value.view is None:
+            is_new = value.owner() is None
+            if is_new and sum([getattr(each, "weight", 4) for each in value.operands]) >= schedule.MAX_WEIGHT:
                 schedule.lighten(value)
-            if chosen := worth_storing((value,), target.size, kept=False):
-                schedule.store_all(chosen, tidy=False)
-            parts = gather((value,), {})
+            if not (is_new and value.size == target.size and is_simple(value, value.size)):
+                schedule.store_all(worth_storing((value,), target.size, kept=False), tidy=False)
+        parts = gather((value,), {})
 
         exported = allocation.exported
         aliases = []
@@ -47,15 +47,12 @@ def overwrite(target: Node, value: Node) -> None:
             _through_a_copy(target, value)
 
 
-def _is_pending(operands: tuple[object, ...]) -> list[bool]:
-    return [type(operand) is Node and operand.view is None for operand in operands]
-
-
 def _release(aliases: list[Node]) -> None:
     """Store the other readers of the target now, so that the kernel can use their values."""
     for alias in aliases:
-        if alias.watch is not None:
-            alias.watch.evaluate()
+        watch = (alias.root or alias).watch
+        if watch is not None and not watch.spent:
+            watch.evaluate()
 
 
 def _through_a_copy(target: Node, value: Node) -> None:

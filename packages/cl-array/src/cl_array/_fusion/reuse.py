@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Sequence
 
-from cl_array._fusion.graph import Node, gather, still_pending
+from cl_array._fusion.graph import Node, gather
 
 # A launch takes about as long as moving this many bytes.
 _LAUNCH_COST = 1 << 18
@@ -26,6 +26,16 @@ def _parts(node: Node, chosen: Container[Node], found: dict[Node, None]) -> dict
     return found
 
 
+def is_simple(node: Node, size: int) -> bool:
+    """Whether a pending node is made of temporaries of a size alone, so that nothing in it is worth storing."""
+    for operand in node.operands:
+        if type(operand) is Node and operand.view is None:
+            is_temporary = operand.size == size and len(operand.consumers) <= 1 and operand.owner() is None
+            if not (is_temporary and is_simple(operand, size)):
+                return False
+    return True
+
+
 def worth_storing(roots: Sequence[Node], size: int, kept: bool) -> list[Node]:
     """The pending nodes to store when a kernel of `size` elements computes some roots, operands first.
 
@@ -36,20 +46,27 @@ def worth_storing(roots: Sequence[Node], size: int, kept: bool) -> list[Node]:
     for node in nodes:
         if node.view is not None or (kept and node in roots):
             continue
-        shared = any(consumer not in nodes for consumer in still_pending(node.consumers))
+        shared = False
+        for reference in node.consumers:
+            if (consumer := reference()) is not None and consumer.view is None and consumer not in nodes:
+                shared = True
+                break
         wanted = shared or node.owner() is not None
         if not wanted and node.size == size:
             continue
 
         assert node.operation is not None
-        arithmetic, traffic, growing = node.operation.cost, 0.0, False
+        arithmetic, growing = node.operation.cost, False
+        # Shifted views of one array are read from the cache.
+        read: dict[Node, int] = {}
         for part in _parts(node, chosen, {}):
             if part.view is None and part not in chosen:
                 assert part.operation is not None
                 arithmetic += part.operation.cost
                 growing |= part.debt > 0 and part.owner() is None
             else:
-                traffic += part.dtype.itemsize * part.size / node.size
+                read[part.root or part] = part.dtype.itemsize * part.size
+        traffic = sum(read.values()) / node.size
 
         if arithmetic > _FREE_ARITHMETIC and arithmetic * (size - node.size) > _LAUNCH_COST:
             chosen[node] = None

@@ -7,15 +7,15 @@ import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from cl_array._fusion.graph import Node, gather, remember, still_pending, weigh
+from cl_array._fusion.graph import Node, gather, number_weight, remember, still_pending, weigh
 from cl_array._fusion.launch import compute
-from cl_array._fusion.reuse import worth_storing
+from cl_array._fusion.reuse import is_simple, worth_storing
 from cl_array._layout import dense_strides
 from cl_core.extend import Allocation, View, track
 
-# A unit of weight is at most 8 bytes of kernel parameters, of which every device takes 1024.
-MAX_WEIGHT = 108
-_MAX_KERNEL_WEIGHT = 122
+# A unit of weight is at most 4 bytes of kernel parameters, of which every device takes 1024.
+MAX_WEIGHT = 216
+_MAX_KERNEL_WEIGHT = 244
 # Allocations from this size on are not kept alive just for expressions that would be smaller.
 LARGE = 1 << 18
 
@@ -36,28 +36,29 @@ class Watch:
     def evaluate(self) -> None:
         with lock:
             if not self.spent:
-                store_all(_nearest_owned(self.consumers))
+                if readers := _nearest_owned(self.consumers):
+                    store_all(readers)
                 self.spent = True
 
 
 class _Unfinished:
     """Stores every value that is still referenced, when the user synchronizes. Serves once."""
 
-    current: _Unfinished
+    __slots__ = ("__weakref__", "nodes")
 
     def __init__(self) -> None:
         self.nodes: list[weakref.ref[Node]] = []
-        _Unfinished.current = self
         track(self)
 
     def evaluate(self) -> None:
+        global _unfinished
         with lock:
-            if _Unfinished.current is self:
-                _Unfinished()
+            if _unfinished is self:
+                _unfinished = None
                 store_all([node for node in still_pending(self.nodes) if node.owner() is not None])
 
 
-_Unfinished()
+_unfinished: _Unfinished | None = None
 _large_watches: weakref.WeakSet[Watch] = weakref.WeakSet()
 
 
@@ -79,17 +80,20 @@ def _nearest_owned(references: Iterable[weakref.ref[Node]]) -> list[Node]:
 def watch(node: Node) -> None:
     """Make sure that a stored node's consumers are stored before its memory changes, or now if it can
     change unseen."""
-    if node.watch is None or node.watch.spent:
-        assert node.view is not None
-        allocation = node.view.allocation
-        node.watch = Watch(node, allocation)
+    root = node.root or node
+    if root.watch is None or root.watch.spent:
+        assert root.view is not None
+        allocation = root.view.allocation
+        root.watch = Watch(root, allocation)
         if allocation.nbytes >= LARGE:
-            _large_watches.add(node.watch)
-        allocation.defer(node.watch)
+            _large_watches.add(root.watch)
+        allocation.defer(root.watch)
+    node.watch = root.watch
 
 
 def postpone(node: Node) -> None:
     """Enter a new pending node, which has its owner, into the graph."""
+    global _unfinished
     reference = weakref.ref(node)
     with lock:
         weight = 1
@@ -97,13 +101,18 @@ def postpone(node: Node) -> None:
         for operand in node.operands:
             if type(operand) is Node:
                 weight += operand.weight
-                remember(operand.consumers, reference)
+                if operand.consumers:
+                    remember(operand.consumers, reference)
+                else:
+                    operand.consumers.append(reference)
                 if operand.view is not None and (operand.watch is None or operand.watch.spent):
                     unwatched = True
             else:
-                weight += 1
+                weight += number_weight(operand)
         node.weight = weight
-        remember(_Unfinished.current.nodes, reference)
+        if _unfinished is None:
+            _unfinished = _Unfinished()
+        remember(_unfinished.nodes, reference)
         if weight > MAX_WEIGHT:
             lighten(node)
         if unwatched:
@@ -152,6 +161,10 @@ def release_orphans(spared: Sequence[Node] = ()) -> None:
 
 def store_all(nodes: Sequence[Node], tidy: bool = True) -> None:
     """Store some nodes. Those of one shape that have steps in common share a kernel."""
+    if len(nodes) < 2:
+        if nodes:
+            store(nodes, tidy)
+        return
     with lock:
         teams: list[tuple[list[Node], dict[Node, None]]] = []
         team_of: dict[Node, int] = {}
@@ -161,7 +174,7 @@ def store_all(nodes: Sequence[Node], tidy: bool = True) -> None:
             parts = gather((node,), {})
             for number in sorted({team_of[part] for part in parts if part in team_of}):
                 members, shared = teams[number]
-                weight = weigh(shared | parts) + (len(members) + 1) * (2 + len(node.shape))
+                weight = weigh(shared | parts) + (len(members) + 1) * (4 + 2 * len(node.shape))
                 if members[0].shape == node.shape and weight <= _MAX_KERNEL_WEIGHT:
                     members.append(node)
                     shared |= parts
@@ -177,22 +190,16 @@ def store_all(nodes: Sequence[Node], tidy: bool = True) -> None:
             store(waiting.pop(), tidy)
 
 
-def prepare(roots: Sequence[Node], shape: tuple[int, ...], size: int) -> list[Node]:
-    """Store what an element-wise kernel should read, and give the nodes it should store besides its roots."""
-    for root in roots:
-        for operand in root.operands:
-            if type(operand) is Node and operand.view is None:
-                break
-        else:
-            continue
-        chosen = worth_storing(roots, size, kept=True)
-        if not chosen:
-            return chosen
-        room = (_MAX_KERNEL_WEIGHT - weigh(gather(roots, {}))) // (2 + len(shape)) - len(roots)
+def _with_reused(roots: Sequence[Node]) -> list[Node]:
+    """Store what an element-wise kernel should read, and give all the nodes that it should store."""
+    shape = roots[0].shape
+    chosen = worth_storing(roots, roots[0].size, kept=True)
+    if chosen:
+        room = (_MAX_KERNEL_WEIGHT - weigh(gather(roots, {}))) // (4 + 2 * len(shape)) - len(roots)
         extra = [node for node in chosen if node.shape == shape][: max(room, 0)]
         store_all([node for node in chosen if node not in extra], tidy=False)
-        return [node for node in extra if node.view is None]
-    return []
+        roots = [*roots, *extra]
+    return [node for node in roots if node.view is None]
 
 
 def store(roots: Sequence[Node], tidy: bool = True) -> None:
@@ -201,13 +208,16 @@ def store(roots: Sequence[Node], tidy: bool = True) -> None:
         first = roots[0]
         if tidy and first.size * first.dtype.itemsize >= LARGE and _large_watches:
             release_orphans(roots)
-        extra = prepare(roots, first.shape, first.size) if first.size else ()
-        nodes = [node for node in (*roots, *extra) if node.view is None]
-        if nodes:
+        if len(roots) == 1 and first.size and first.view is None and is_simple(first, first.size):
+            home = home_for(first)
+            compute(roots, (home,))
+            _settle(first, home)
+        elif nodes := _with_reused(roots) if first.size else [node for node in roots if node.view is None]:
             homes = [home_for(node) for node in nodes]
             if first.size:
                 compute(nodes, homes)
-            settle(nodes, homes)
+            for node, home in zip(nodes, homes, strict=True):
+                _settle(node, home)
 
 
 def home_for(node: Node) -> Node:
@@ -218,11 +228,9 @@ def home_for(node: Node) -> Node:
     return Node(shape, node.size, dtype, node.device, view)
 
 
-def settle(nodes: Sequence[Node], homes: Sequence[Node]) -> None:
-    """Record that the values of some nodes are now in memory."""
-    for node, home in zip(nodes, homes, strict=True):
-        if node.view is not None:
-            continue
+def _settle(node: Node, home: Node) -> None:
+    """Record that the value of a node is now in memory."""
+    if node.view is None:
         node.view = home.view
         node.arranged = home.arranged
         node.weight = home.weight

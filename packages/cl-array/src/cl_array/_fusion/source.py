@@ -46,7 +46,8 @@ def trace_for_reading(roots: Sequence[Node]) -> tuple[tuple[Any, ...], tuple[int
     """`trace`, after storing what is worth it. The result holds until memory is next written."""
     first = roots[0]
     with schedule.lock:
-        if any(root.view is None for root in roots):
+        is_plain = len(roots) == 1 and first.view is not None
+        if not is_plain and any(root.view is None for root in roots):
             if first.size and (chosen := worth_storing(roots, first.size, kept=False)):
                 schedule.store_all(chosen, tidy=False)
             if not first.size or (len(roots) > 1 and weigh(gather(roots, {})) > schedule.MAX_WEIGHT):

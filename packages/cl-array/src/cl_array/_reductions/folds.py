@@ -13,11 +13,11 @@ from numpy.typing import DTypeLike
 
 import cl_array as xp
 from cl_array._arguments import ArrayLike, Axes, as_array, as_axes
-from cl_array._array import CLArray
+from cl_array._array import CLArray, publish
 from cl_array._assignment import deliver
 from cl_array._creation import full
 from cl_array._dtypes import BOOL, INT64, NUMBER_DTYPES, DType, checked_dtype, fitted
-from cl_array._elementwise.application import apply
+from cl_array._elementwise.application import build
 from cl_array._language import require_compiler
 from cl_array._reductions import reducers
 from cl_array._reductions.passes import reduced_shape, run
@@ -100,7 +100,7 @@ def fold(
     else:
         result = _constant(x, axes, keepdims, reducers.neutral(ufunc, dtype), dtype)
     if initial is not None:
-        result = apply(ufunc, (_as_initial(initial, dtype), result))
+        result = publish(build(ufunc, (_as_initial(initial, dtype), result)))
     return result if out is None else deliver(result, out, "unsafe")
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import cl_core as cl
 from cl_array._array import CLArray
@@ -18,12 +18,18 @@ from cl_array._fusion.arrangement import (
 )
 from cl_array._fusion.graph import Node, stored
 from cl_array._fusion.source import trace_for_reading
+from cl_array._language import compiler
 from cl_array._layout import dense_strides
 from cl_array._reductions.planning import Pass, Work, next_pass
 from cl_array._reductions.reducers import Reducer
 from cl_core.extend import Allocation, View
 
 _Ints = tuple[int, ...]
+
+
+class _Launch(NamedTuple):
+    launch: Callable[[tuple[Any, ...]], Any]
+    plan: Pass
 
 
 @functools.lru_cache(4096)
@@ -33,10 +39,11 @@ def _plan(
     geometry: Geometry,
     shape: _Ints,
     over: _Ints,
+    keepdims: bool,
     reducer: Reducer,
     device: cl.Device,
-) -> tuple[list[Pass], _Ints]:
-    """The passes, and the strides of the result along every axis. It lies in the order of its input."""
+) -> tuple[list[_Launch], _Ints, _Ints]:
+    """The passes, and the shape and strides of the result, which lies in the order of its input."""
     axes = axes_of(geometry, shape)
     order = [number for number in range(len(shape)) if number not in over]
     # Where an item is broadcast, its strides say little about the order of memory.
@@ -59,7 +66,15 @@ def _plan(
 
     itemsize = reducer.dtype.itemsize
     strides = dict(zip(order, dense_strides(tuple(shape[number] for number in order), itemsize), strict=True))
-    return passes, tuple(strides.get(number, itemsize) for number in range(len(shape)))
+    launches = [
+        _Launch(compiler.launch_site(each.kernel, each.global_size, each.local_size), each) for each in passes
+    ]
+    shown = [number for number in range(len(shape)) if keepdims or number not in over]
+    return (
+        launches,
+        reduced_shape(shape, over, keepdims),
+        tuple(strides.get(number, itemsize) for number in shown),
+    )
 
 
 def _flat(size: int, dtype: DType, device: cl.Device) -> View:
@@ -70,28 +85,25 @@ def run(node: Node, over: _Ints, reducer: Reducer, keepdims: bool, extras: Seque
     """Reduce a value that is not empty over some axes. `extras` are the reducer's further arguments."""
     steps, results, items = trace_for_reading((node,))
     device = node.device
-    passes, strides = _plan(steps, results, geometry_of(items), node.shape, over, reducer, device)
-    for kernel, arrangement, extents, global_size, local_size, (outer, left, inner) in passes:
+    passes, shape, strides = _plan(
+        steps, results, geometry_of(items), node.shape, over, keepdims, reducer, device
+    )
+    for launch, (_, arrangement, extents, _, _, (outer, left, inner)) in passes:
         arguments = bind(items, arrangement)
         if left > 1:
             outputs = tuple([_flat(outer * left * inner, part.dtype, device) for part in reducer.start])
-            kernel(*extents, outputs, extras, *arguments, global_size=global_size, local_size=local_size)
+            launch((*extents, outputs, extras, *arguments))
             items = [stored(output) for output in outputs]
         else:
             flat = _flat(outer * inner, reducer.dtype, device)
-            kernel(*extents, (flat,), extras, *arguments, global_size=global_size, local_size=local_size)
+            launch((*extents, (flat,), extras, *arguments))
 
-    if keepdims:
-        shape = reduced_shape(node.shape, over, True)
-    else:
-        shape, strides = reduced_shape(node.shape, over, False), reduced_shape(strides, over, False)
     result = CLArray(View(flat.allocation, 0, shape, strides, reducer.dtype))
     result._node.arranged = flat
     result._is_scalar = not shape
     return result
 
 
-@functools.lru_cache(1024)
 def reduced_shape(shape: _Ints, over: _Ints, keepdims: bool) -> _Ints:
     """A shape after a reduction over some axes."""
     return tuple(1 if axis in over else n for axis, n in enumerate(shape) if keepdims or axis not in over)

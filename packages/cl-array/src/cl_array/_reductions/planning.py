@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import cl_core as cl
@@ -37,7 +36,7 @@ _BATCH_COST = 12
 class Pass(NamedTuple):
     """One launch."""
 
-    kernel: Callable[..., Any]
+    kernel: Any
     arrangement: Arrangement
     extents: _Ints
     """The kernel's first arguments."""
