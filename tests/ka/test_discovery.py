@@ -90,6 +90,10 @@ def test_each_broken_plug_in_is_named_once_and_the_others_load(tmp_path):
         from cl_ka_ext import ka, ki
         with warnings.catch_warnings(record=True, action="always") as caught:
             names = ki.backends(), ki.backends(), ka.backends()
+        try:
+            ki.backend("crashes")
+        except ValueError as error:
+            assert "no_such_module" in str(error)
         module = type(ki.backend("opencl")).__module__
         print(json.dumps([names, module, [[str(each.message), each.filename] for each in caught]]))
     """

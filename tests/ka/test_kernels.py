@@ -73,7 +73,7 @@ def test_a_wrong_count_of_arguments_is_told_in_the_users_terms(old, new):
 
 
 def test_mixing_the_interfaces_up_is_explained():
-    old, new, a = ka.backend("opencl"), ki.backend("opencl"), xp.zeros(2, np.int64)
+    new, a = ki.backend("opencl"), xp.zeros(2, np.int64)
     with pytest.raises(TypeError, match="takes a ka back end"):
         scale(new)
     with pytest.raises(TypeError, match="plain Python function"):
@@ -82,7 +82,8 @@ def test_mixing_the_interfaces_up_is_explained():
         ka.kernel(clc.kernel(shift))
     with pytest.raises(clc.CompileError, match=r"only in a launch of a @ka\.kernel"):
         new.launch(scale.function, (1,), a)
-    assert not hasattr(old, "launch")
+    with pytest.raises(TypeError, match="name each parameter"):
+        new.launch(lambda a, **rest: None, a)
 
 
 def test_indices_up_to_rank_three_cost_no_division(device, monkeypatch):
@@ -156,7 +157,14 @@ def test_an_automatic_size_follows_a_lower_limit_of_other_argument_types():
 
 def test_parameters_of_any_name_and_kind_pass_through():
     @ka.kernel
-    def odd(_function, größe: clc.Const, /, _ndrange=5, *entry: Annotated[object, ka.ReadOnly], pass_=7):
+    def odd(
+        _function,
+        größe: clc.Const,
+        /,
+        _ndrange: ka.ReadOnly = 5,
+        *entry: Annotated[object, ka.ReadOnly],
+        pass_=7,
+    ):
         _function[0] = (1, 20)[größe] + _ndrange + sum([a[0] for a in entry]) + pass_
 
     @ka.kernel

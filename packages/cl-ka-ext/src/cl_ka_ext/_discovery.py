@@ -23,6 +23,7 @@ _HOOKS = ("ka_backends", "ki_backends")
 
 _discovering = threading.RLock()
 _plugins: dict[str, pluggy.PluginManager] | None = None
+_problems: list[str] = []
 
 
 class _Hooks:
@@ -105,6 +106,7 @@ class Registry(Generic[_Backend]):
             with _discovering:
                 if self._found is None:
                     self._found = self._collect(problems)
+                    _problems.extend(problems)
             for problem in problems:
                 warnings.warn(problem, RuntimeWarning, stacklevel=4)
         return self._found
@@ -129,8 +131,9 @@ class Registry(Generic[_Backend]):
         if not isinstance(name, str):
             raise TypeError(f"a back end's name is a string, not {type(name).__name__}")
         if name not in classes:
-            known = ", ".join(map(repr, classes)) or "none, since no plug-in is installed"
-            raise ValueError(f"there is no {self._interface} back end {name!r}; there are {known}")
+            known = ", ".join(map(repr, classes)) or "none"
+            missing = f"there is no {self._interface} back end {name!r}; there are {known}"
+            raise ValueError("\n".join([missing, *_problems]))
         return classes[name](**options)
 
     def owner(self, array: object) -> _Backend:
@@ -139,4 +142,4 @@ class Registry(Generic[_Backend]):
             if (backend := cls.for_array(array)) is not None:
                 return backend
         kind = f"{type(array).__module__}.{type(array).__qualname__}".removeprefix("builtins.")
-        raise TypeError(f"no {self._interface} back end has arrays of type {kind}")
+        raise TypeError("\n".join([f"no {self._interface} back end has arrays of type {kind}", *_problems]))

@@ -13,7 +13,7 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 _T = TypeVar("_T")
 
 ReadOnly: TypeAlias = Annotated[_T, "ReadOnly"]
-"""As the annotation of an array parameter: the kernel cannot write to it."""
+"""As the annotation of an array, or of a tuple of them: the kernel cannot write to it."""
 
 Const: TypeAlias = Annotated[_T, "Const"]
 """As a parameter's annotation: its value is fixed at compile time, and each new value compiles anew."""
@@ -35,6 +35,8 @@ def check_function(function: object) -> types.FunctionType:
         kind = f"{type(function).__module__}.{type(function).__qualname__}".removeprefix("builtins.")
         hint = "; its `__wrapped__` is one" if hasattr(function, "__wrapped__") else ""
         raise TypeError(f"a kernel must be a plain Python function, not a {kind}{hint}")
+    if function.__code__.co_flags & inspect.CO_VARKEYWORDS:
+        raise TypeError(f"kernel {function.__name__}() cannot take `**` arguments; name each parameter")
     return function
 
 

@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 import cl_compiler as clc
 import cl_core as cl
 from cl_compiler.extend import read_only
@@ -38,9 +40,7 @@ def _encloser(
         prefix += "_"
 
     def passed(one: Parameter) -> str:
-        if not one.read_only:
-            return "*" * one.variadic + one.name
-        return f"*{prefix}each_read_only({one.name})" if one.variadic else f"{prefix}read_only({one.name})"
+        return "*" * one.variadic + (f"{prefix}read_only({one.name})" if one.read_only else one.name)
 
     source = _TEMPLATE.format(
         prefix=prefix,
@@ -54,16 +54,17 @@ def _encloser(
     linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
     namespace: dict[str, Any] = {
         "__name__": __name__,
-        f"{prefix}read_only": read_only,
-        f"{prefix}each_read_only": _each_read_only,
+        f"{prefix}read_only": _protect,
         f"{prefix}stop_if_padding": stop_if_padding,
     }
     exec(compile(source, file, "exec"), namespace)
     return namespace["enclose"], prefix
 
 
-def _each_read_only(arrays: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple([read_only(array) for array in arrays])
+def _protect(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple([_protect(part) for part in value])
+    return value if value is None or np.isscalar(value) else read_only(value)
 
 
 def kernel_of(

@@ -112,7 +112,7 @@ def launches_of(function: Any, backend: Backend, device: Hashable, options: dict
         launches: Launches = memo[key]
         return launches
     except (KeyError, TypeError):
-        pass
+        check_function(function)
     for name, value in options.items():
         if name not in backend.options:
             known = ", ".join(
