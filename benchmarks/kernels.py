@@ -10,10 +10,10 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterator
 
-import cl_core as cl
+from harness import Absent, Case, Figure, Peer, main, optional
+from kernel_suite import opencl_c, ours, problems
 
-from .harness import Absent, Case, Figure, Peer, main, optional
-from .kernel_suite import opencl_c, ours, problems
+import cl_core as cl
 
 BY_HAND = "OpenCL C, by hand"
 OUR_C = "ours, through OpenCL C"
@@ -38,7 +38,7 @@ def _case(name: str, problem: problems.Problem, compute_bound: bool, fastmath: b
     peers[BY_HAND] = opencl_c.peer(problem, fma, fastmath)
     targets = {BY_HAND: 1.15}
     for rival, (module_name, target) in ({} if alone else _rivals(on_gpu, compute_bound)).items():
-        module = optional(f"{__package__}.kernel_suite.{module_name}")
+        module = optional(f"kernel_suite.{module_name}")
         peers[rival] = module.peer(problem, fma, fastmath) if module else Absent()
         if not fastmath:
             targets[rival] = target

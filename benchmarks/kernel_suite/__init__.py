@@ -1,1 +1,1 @@
-"""The problems of `benchmarks.kernels`, and one module for each tool that solves them."""
+"""The problems of kernels.py, and one module for each tool that solves them."""

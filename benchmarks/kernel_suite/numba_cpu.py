@@ -4,9 +4,9 @@ import math
 
 import numba
 import numpy as np
+from harness import Peer
 from numba import prange
 
-from ..harness import Peer
 from .problems import BINS, SOFTENING, TILE, Problem, f32
 
 

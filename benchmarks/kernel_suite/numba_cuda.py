@@ -7,9 +7,9 @@ import numpy as np
 if not hasattr(np, "row_stack"):  # numba-cuda imports it, and NumPy has removed it.
     np.row_stack = np.vstack
 
+from harness import Peer
 from numba import cuda, float32, int32
 
-from ..harness import Peer
 from .problems import BINS, SOFTENING, TILE, TILE_ROWS, Problem
 
 if not cuda.is_available():

@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 
 import numpy as np
+from harness import Peer
 
 import cl_core as cl
 
-from ..harness import Peer
 from .ours import upload
 from .problems import BINS, SOFTENING, TILE, TILE_ROWS, Problem
 

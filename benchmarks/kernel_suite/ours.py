@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
+from harness import Peer
 
 import cl_compiler as clc
 import cl_core as cl
 
-from ..harness import Peer
 from .problems import BINS, SOFTENING, TILE, TILE_ROWS, Problem
 
 

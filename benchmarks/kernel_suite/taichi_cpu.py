@@ -2,8 +2,8 @@
 
 import numpy as np
 import taichi as ti
+from harness import Peer
 
-from ..harness import Peer
 from .problems import SOFTENING, Problem
 
 Array = ti.types.ndarray()

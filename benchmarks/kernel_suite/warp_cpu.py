@@ -2,8 +2,8 @@
 
 import numpy as np
 import warp as wp
+from harness import Peer
 
-from ..harness import Peer
 from .problems import SOFTENING, Problem
 
 wp.config.quiet = True

@@ -18,6 +18,7 @@ class Claim(enum.Enum):
 
     NATURAL = "it is not negative"
     FALLING = "it is no more than it was before the loop"
+    SMALL = "it is no more than 32 bits can hold"
 
 
 def index_variables(survey: Survey) -> set[Variable]:
@@ -42,7 +43,7 @@ def index_variables(survey: Survey) -> set[Variable]:
 
 def guess(survey: Survey, variable: Variable) -> list[Claim]:
     """The claims that the last operation of each update does not plainly break."""
-    claims = list(Claim)
+    claims = [Claim.NATURAL, Claim.FALLING]
     seen = {variable}
     pending: list[Operand] = survey.contents[variable][1:]  # The first is the value before the loop.
     for _ in range(_MOST_SOURCES):

@@ -12,12 +12,13 @@ from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._ir.types import Constant, Operand, Type, Value, Variable, next_serial
 from cl_compiler._passes import arithmetic, polynomials
 from cl_compiler._passes.facts import DATA, GROUP, ITEM
+from cl_compiler._passes.narrowing import Narrower
 from cl_compiler._passes.polynomials import Polynomial, constant, shift, subtract
 from cl_compiler._passes.premises import Premises
 from cl_compiler._passes.regions import Region, add_tests, is_plausible
 from cl_compiler._passes.rewrite import unsigned
 from cl_compiler._passes.simplify import Simplifier
-from cl_compiler._passes.tracking import Guess, Tracker
+from cl_compiler._passes.tracking import Guess
 from cl_compiler._passes.tuning import Tuning
 from cl_compiler._passes.versions import write_versions
 
@@ -41,13 +42,12 @@ def prove(body: nodes.Body, rank: int, premises: Premises, tuning: Tuning) -> no
     return write_versions(prover.body, bool(rank), regions, premises) if regions else prover.body
 
 
-class _Prover(Tracker):
+class _Prover(Narrower):
     def __init__(
         self, body: nodes.Body, rank: int, premises: Premises, tuning: Tuning, refuted: set[Guess] | None
     ) -> None:
-        super().__init__(body, bool(rank), premises, refuted)
+        super().__init__(body, bool(rank), premises, tuning, refuted)
         self._rank = rank
-        self._tuning = tuning
         self._open: list[Region] = []
         if rank and tuning.group_tests and not self.survey.has_barriers:
             self._open.append(Region(None, ITEM))
@@ -101,7 +101,7 @@ class _Prover(Tracker):
 
     def require(self, condition: Operand, report: nodes.Report | None) -> bool:
         is_mask = report is None and self.position is None
-        wanted = report is not None or (is_mask and self._tuning.masks_cost)
+        wanted = report is not None or (is_mask and self.tuning.masks_cost)
         goals = self.ranges.goals(condition) if wanted and type(condition) is Value else None
         if goals is not None and self.ranges.prove(*goals):
             for goal in goals:
@@ -187,12 +187,7 @@ class _Prover(Tracker):
     def operate(self, op: Op | Builtin, operands: tuple[Operand, ...], kind: Type, exact: bool) -> Operand:
         if op is Op.FLOOR_DIV or op is Op.FLOOR_MOD:
             return self._divide(op, *operands)
-        if op is Op.CONVERT and kind.is_float and operands[0].type is Type.I64:
-            # Vector units and GPUs convert 32-bit integers several times faster.
-            number = self.ranges.form(operands[0])
-            if polynomials.leading(number) >= GROUP and self.ranges.fits(number, Type.I32):
-                operands = (self.compute(Op.CONVERT, operands[0], type=Type.I32),)
-        elif (
+        if (
             (op is Op.ADD or op is Op.SUB)
             and kind is Type.I64
             and not exact

@@ -401,7 +401,7 @@ class Simplifier(Builder):
         label = Label(statement.label.name)
         copy: nodes.Loop | nodes.For = nodes.Loop(statement.position, label, [])
         if isinstance(statement, nodes.For):
-            start, stop, step = map(self.value, (statement.start, statement.stop, statement.step))
+            start, stop, step = self.bounds(statement)
             direction = statement.direction
             if isinstance(step, Constant):
                 direction = (step.value > 0) - (step.value < 0)
@@ -409,7 +409,7 @@ class Simplifier(Builder):
                     return True
             if direction and self.is_empty(*((start, stop) if direction > 0 else (stop, start))):
                 return True
-            counter = self.renamed[statement.counter] = Value(start.type, statement.counter.name)
+            counter = Value(start.type, statement.counter.name)
             copy = nodes.For(statement.position, label, counter, start, stop, step, direction, [])
         for variable in self.survey.assigned[statement]:
             self.contents.put(variable, None)
@@ -417,9 +417,15 @@ class Simplifier(Builder):
         self.emit(copy)
         mark = self.mark()
         with self.inside(copy.body):
+            if isinstance(statement, nodes.For):
+                self.bind(statement.counter, self.compute(Op.CONVERT, counter, type=statement.counter.type))
             self.round(statement, copy, _untail(statement.body, nodes.Continue, statement.label, False))
         self.undo(mark)
         return bool(exits.arrivals) or isinstance(statement, nodes.For)
+
+    def bounds(self, loop: nodes.For) -> tuple[Operand, ...]:
+        """The start, stop and step of a loop's copy, which may be of a narrower type."""
+        return tuple(map(self.value, (loop.start, loop.stop, loop.step)))
 
     def is_empty(self, low: Operand, high: Operand) -> bool:
         """Whether no number lies from one operand up to another."""

@@ -6,13 +6,14 @@ from typing import Any, TypeAlias
 
 from cl_compiler._ir import nodes
 from cl_compiler._ir.operations import Geometry
-from cl_compiler._ir.types import Constant, Operand, Value, Variable, next_serial
+from cl_compiler._ir.types import Constant, Operand, Type, Value, Variable, next_serial
 from cl_compiler._passes import invariants
 from cl_compiler._passes.invariants import Claim
-from cl_compiler._passes.polynomials import Polynomial, shift, subtract
+from cl_compiler._passes.polynomials import Polynomial, constant, shift, subtract
 from cl_compiler._passes.premises import Premises
 from cl_compiler._passes.ranges import Ranges
 from cl_compiler._passes.simplify import Arrival, Simplifier
+from cl_compiler._passes.tuning import Tuning
 
 Guess: TypeAlias = tuple[nodes.Statement, Variable, Claim]
 
@@ -21,10 +22,16 @@ class Tracker(Simplifier):
     """What it writes is right only if it leaves `refuted` as it was given. None there forbids every guess."""
 
     def __init__(
-        self, body: nodes.Body, is_kernel: bool, premises: Premises, refuted: set[Guess] | None
+        self,
+        body: nodes.Body,
+        is_kernel: bool,
+        premises: Premises,
+        tuning: Tuning,
+        refuted: set[Guess] | None,
     ) -> None:
         super().__init__(body, is_kernel)
         self.ranges = Ranges(premises, self.definitions)
+        self.tuning = tuning
         self.refuted = refuted
         self._followed = invariants.index_variables(self.survey)
         self._claims: dict[Variable, list[tuple[Guess, Polynomial]]] = {}
@@ -51,7 +58,7 @@ class Tracker(Simplifier):
     def read(self, variable: Variable) -> Value:
         result = super().read(variable)
         for guess, limit in self._claims.get(variable, ()):
-            self.ranges.limit(self.ranges.atom(result), guess[2] is Claim.FALLING, limit)
+            self.ranges.limit(self.ranges.atom(result), guess[2] is not Claim.NATURAL, limit)
         return result
 
     def change(self, variable: Variable, operand: Operand) -> bool:
@@ -59,7 +66,7 @@ class Tracker(Simplifier):
         if variable in self._claims and not self._choosing:
             value = self.ranges.exact(operand)
             for guess, limit in self._claims[variable]:
-                if not self.ranges.prove(subtract(limit, value) if guess[2] is Claim.FALLING else value):
+                if not self._meets(value, guess[2], limit):
                     self._refute(guess)
         return super().change(variable, operand)
 
@@ -114,21 +121,26 @@ class Tracker(Simplifier):
         return goes_on
 
     def _guess(self, loop: nodes.Statement, variable: Variable) -> list[tuple[Guess, Polynomial]]:
-        if self.refuted is None or variable not in self._followed:
-            return []
         before = self.contents.get(variable)
-        if before is None:
+        counts = "compare" in self.tuning.narrow and variable.type is Type.I64 and type(loop) is nodes.Loop
+        if self.refuted is None or before is None or not (counts or variable in self._followed):
             return []
+        guesses = invariants.guess(self.survey, variable)
+        if counts and guesses == [Claim.NATURAL]:
+            guesses.append(Claim.SMALL)
         claims: list[tuple[Guess, Polynomial]] = []
-        for claim in invariants.guess(self.survey, variable):
-            guess = loop, variable, claim
-            if guess not in self.refuted:
+        for claim in guesses:
+            if (loop, variable, claim) not in self.refuted:
                 start = self.ranges.exact(before)
-                if claim is Claim.FALLING:
-                    claims.append((guess, start))
-                elif self.ranges.prove(start):
-                    claims.append((guess, {}))
+                limit = (
+                    start if claim is Claim.FALLING else constant(Type.I32.highest * (claim is Claim.SMALL))
+                )
+                if self._meets(start, claim, limit):
+                    claims.append(((loop, variable, claim), limit))
         return claims
+
+    def _meets(self, value: Polynomial, claim: Claim, limit: Polynomial) -> bool:
+        return self.ranges.prove(subtract(value, limit) if claim is Claim.NATURAL else subtract(limit, value))
 
     def round(self, original: nodes.Loop | nodes.For, copy: nodes.Loop | nodes.For, body: nodes.Body) -> None:
         if isinstance(copy, nodes.For):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.operations import Builtin, Geometry, Op
-from cl_compiler._ir.types import Space, Value
+from cl_compiler._ir.types import Space, Type, Value
 from cl_core import Device
 
 _GATHER = 4
@@ -31,6 +32,7 @@ class Tuning:
     """Whether the test for padding is worth removing."""
     sets_lanes: bool
     """Whether the driver takes a hint on how many items to run in one vector."""
+    narrow: frozenset[str] = frozenset()
 
 
 def tuning_for(device: Device) -> Tuning:
@@ -57,7 +59,9 @@ def choose_lanes(body: nodes.Body) -> int | None:
         for step in statements
         if isinstance(step, nodes.Load | nodes.Store | nodes.Atomic)
     )
-    return 16 if chained and plain and len(statements) <= _LONGEST_WIDENED else None
+    types = Counter(step.result.type for step in statements if type(step) is nodes.Compute)
+    roomy = len(statements) <= _LONGEST_WIDENED and types[Type.F64] <= types[Type.F32]
+    return 16 if chained and plain and roomy else None
 
 
 def _is_slow(step: nodes.Statement) -> bool:
