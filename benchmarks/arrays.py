@@ -131,7 +131,7 @@ def _buffer_copy(host, result):
 
 
 def bandwidth(options, peers, rival):
-    """Each operation's time for a byte, against that of the driver's own copy. A batch is waited for at its end."""
+    """Each operation's time for a byte, against the driver's own copy. Only a batch's end waits."""
     side = 128 if options.quick else 4096 if rival == "NumPy" else 16384
     host = functools.cache(lambda: uniform((side, side)))
     # Each with its passes over the array, and the share of the copy's bandwidth that a GPU must reach.

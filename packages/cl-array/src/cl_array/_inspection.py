@@ -11,7 +11,7 @@ import cl_core as cl
 from cl_array._arguments import MAX_RANK, ArrayLike, Axes, Shape, as_axes
 from cl_array._array import CLArray
 from cl_array._dtypes import COMPLEX128, FLOAT16, FLOAT64, INT64, NUMBER_DTYPES, DType, fitted
-from cl_array._layout import may_overlap, phantom
+from cl_array._layout import may_overlap
 from cl_core.extend import Selector
 
 
@@ -94,4 +94,4 @@ def shares_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
     if not may_share_memory(a, b):
         return False
     first, second = a.__cl_view__(), b.__cl_view__()
-    return first.allocation is second.allocation and np.shares_memory(phantom(first), phantom(second))
+    return first.allocation is second.allocation and may_overlap(first, second, effort=-1)

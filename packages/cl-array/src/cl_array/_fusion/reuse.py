@@ -27,7 +27,7 @@ def _parts(node: Node, chosen: Container[Node], found: dict[Node, None]) -> dict
 
 
 def is_simple(node: Node, size: int) -> bool:
-    """Whether a pending node is made of temporaries of a size alone, so that nothing in it is worth storing."""
+    """Whether a pending node is made of temporaries of a size alone, so that no part is worth storing."""
     for operand in node.operands:
         if type(operand) is Node and operand.view is None:
             is_temporary = operand.size == size and len(operand.consumers) <= 1 and operand.owner() is None
