@@ -197,7 +197,7 @@ def _retry(
     The loop compares bits, never floats, so it ends on NaN too.
     """
     seen = Variable(type, "seen")
-    builder.assign(seen, builder.load(*address, type))
+    builder.assign(seen, _native(builder, AtomicOp.OR, address, Constant(type, 0)))
     loop = nodes.Loop(builder.position, Label(), [])
     builder.emit(loop)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from cl_compiler._ir.operations import AtomicOp, Builtin, Geometry, Op, SubGroupOp
-from cl_compiler._ir.types import Label, Memory, Operand, Parameter, Position, Type, Value, Variable
+from cl_compiler._ir.types import Constant, Label, Memory, Operand, Parameter, Position, Type, Value, Variable
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -93,6 +93,11 @@ class Atomic(Statement):
     memory: Memory
     index: Operand
     operands: tuple[Operand, ...]
+
+    @property
+    def only_reads(self) -> bool:
+        """Whether it is an OR with zero, which is how the IR spells an atomic load."""
+        return self.op is AtomicOp.OR and self.operands[0] == Constant(self.result.type, 0)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -219,6 +219,10 @@ class Steps:
     def atomic(self, step: nodes.Atomic) -> None:
         """Write an Atomic."""
         type, memory = step.result.type, step.memory
+        if step.only_reads and self.support.ptx:  # In PTX, a volatile load is a relaxed atomic one.
+            pointer = self.address(memory, self.take(step.index), f"volatile {TYPE_NAMES[type]}")
+            self.effect(step.result, f"*{pointer}")
+            return
         pointer = self.address(
             memory, self.take(step.index), "" if type is memory.element else TYPE_NAMES[type]
         )

@@ -83,6 +83,7 @@ class Opcode:
     BITWISE_AND: Final = 199
     NOT: Final = 200
     CONTROL_BARRIER: Final = 224
+    ATOMIC_LOAD: Final = 227
     ATOMIC_EXCHANGE: Final = 229
     ATOMIC_COMPARE_EXCHANGE: Final = 230
     ATOMIC_I_ADD: Final = 234

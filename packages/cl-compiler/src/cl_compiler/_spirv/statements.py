@@ -147,6 +147,8 @@ class Statements(Arithmetic):
         semantics = [self.word(Semantics.RELAXED)] * len(step.operands)
         operands = [self.id(operand) for operand in reversed(step.operands)]
         opcode = (_SIGNED_ATOMICS if type.is_signed else _ATOMICS)[step.op]
+        if step.only_reads:
+            opcode, operands = Opcode.ATOMIC_LOAD, []
         self.ids[step.result] = self.make(opcode, self.types[type], pointer, scope, *semantics, *operands)
 
     def barrier(self, step: nodes.Statement, scope: int = Scope.WORKGROUP) -> None:
