@@ -17,10 +17,11 @@ class Guarded(NamedTuple):
     whole: np.ndarray
     padded: tuple
     cuts: tuple
+    shortened: tuple = ()
 
     def part(self, whole):
         """The array itself, within a copy of the whole on the host or on a device."""
-        return whole[GUARD:-GUARD].reshape(self.padded)[self.cuts]
+        return whole[GUARD:-GUARD].reshape(self.padded)[self.cuts][self.shortened]
 
 
 class Launch(NamedTuple):
@@ -36,6 +37,11 @@ class Launch(NamedTuple):
     def arguments(self, arrays):
         """All the arguments, given copies of the arrays."""
         return {**arrays, **{name: arrays[twin] for name, twin in self.twins.items()}, **self.scalars}
+
+    def with_extent(self, name, axis, extent):
+        """The same launch, with one axis of one array cut short."""
+        array = self.arrays[name]._replace(shortened=(*[slice(None)] * axis, slice(extent)))
+        return self._replace(arrays={**self.arrays, name: array})
 
     def __str__(self):
         shapes = {name: array.part(array.whole).shape for name, array in self.arrays.items()}
@@ -76,7 +82,7 @@ def _owned_extent(random, form, size, roomy):
 
 
 def launches(program, seed):
-    """A launch with room to spare, one that just fits or just fails, and a tiny one. All share one kernel."""
+    """A launch with room to spare, and one that is tight or tiny. Both have the same types and strides."""
     random = np.random.default_rng(seed)
     ranks = {source.name: source.rank for source in program.sources}
     ranks |= {target.name: program.rank + target.has_columns for target in program.targets}
@@ -84,7 +90,7 @@ def launches(program, seed):
         name: [int(random.choice([1, 1, 1, 1, 2, -1])) for _ in range(rank)] for name, rank in ranks.items()
     }
     twins = {target.name: target.twin for target in program.targets if target.twin}
-    for style in ("roomy", "tight", "tiny"):
+    for style in ("roomy", "tight" if random.random() < 0.6 else "tiny"):
         most = 4 if style == "tiny" else (70, 10, 5)[program.rank - 1]
         size = [
             int(random.integers(most // 2 if style == "roomy" else 1, most + 1)) for _ in range(program.rank)

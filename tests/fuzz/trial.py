@@ -1,8 +1,11 @@
 """Run one program on the current device, through each of its targets, and compare with CPython."""
 
+import bisect
 import collections
+import functools
 import itertools
 import linecache
+import random
 import re
 import traceback
 from typing import NamedTuple
@@ -111,9 +114,29 @@ def compare(launch, found, raised, wanted, failures):
     return None
 
 
+def _cases(program, seed):
+    """Launches with CPython's results. Two lie on either side of the length at which an array is too short.
+
+    They follow a roomy launch, and so test the premises under which that one's checks were removed.
+    """
+    roomy, other = ((launch, *reference.run(program.text, launch)) for launch in launches(program, seed))
+    choose = random.Random(seed)
+    name, _, rank = choose.choice(program.sources)
+    axis, array = choose.randrange(rank), roomy[0].arrays[name]
+
+    @functools.cache
+    def cut(extent):
+        launch = roomy[0].with_extent(name, axis, extent)
+        return launch, *reference.run(program.text, launch)
+
+    extents = range(array.part(array.whole).shape[axis])
+    enough = bisect.bisect(extents, False, key=lambda extent: len(cut(extent)[2]) <= len(roomy[2]))
+    return [roomy, *([cut(enough - 1), cut(enough)] if enough else []), other]
+
+
 def trial(program, seed, targets):
     """Launch a program in several ways through each target."""
-    cases = [(launch, *reference.run(program.text, launch)) for launch in launches(program, seed)]
+    cases = _cases(program, seed)
     function, counts = define(program.text), collections.Counter()
     for target in targets:
         kernel = clc.kernel(target=target)(function)
