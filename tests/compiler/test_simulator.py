@@ -139,6 +139,14 @@ def test_atomics_group_operations_vectors_and_random_numbers(device):
     both_ways(cooperate, a, np.zeros(3, np.int32), np.zeros((16, 4), np.int32), global_size=16, local_size=8)
 
 
+@pytest.mark.parametrize("start", [-5, 3])
+def test_a_vector_that_does_not_fit_changes_nothing(start):
+    a = np.zeros(4, np.int32)
+    with clc.simulate(), pytest.raises(IndexError):
+        clc.kernel(lambda a, start: clc.store_vector(a, start, (1, 2)))(a, start, global_size=1)
+    assert not a.any()
+
+
 def test_a_seed_on_the_host_gives_the_devices_numbers():
     @clc.kernel
     def draw(out):
@@ -203,6 +211,7 @@ class Problem:
     pair: Pair
     out: object
 
+    @property
     def first(self):
         return TABLE[0] + self.pair.left[0]
 
@@ -239,7 +248,7 @@ def test_arrays_are_found_wherever_the_kernel_reaches_them_and_nothing_is_patche
     def gather(problem, *, scale=1):
         i = clc.global_id()
         total = named["a"][0][i] + module.values[i] + Settings.shared[i] + bound(i) + settings.table[i]
-        problem.out[i] = scale * (total + problem(i) + problem.first() + look_up(i))
+        problem.out[i] = scale * (total + problem(i) + problem.first + look_up(i))
 
     problem, seen, before = Problem(Pair(ones[6], ones[7]), out), [], sys.gettrace()
     sys.settrace(lambda *_: seen.append(TABLE is ones[0] and module.values is ones[2] and problem.out is out))
