@@ -69,15 +69,13 @@ def download_implicitly(array: CLArray, dtype: DTypeLike | None, copy: bool | No
 
 def evaluate(*arrays: CLArray) -> None:
     """Start computing some arrays now, without waiting. Those with steps in common share a kernel."""
-    try:
-        nodes = [array._node for array in arrays]
-    except AttributeError:
-        kinds = ", ".join(type(array).__name__ for array in arrays)
-        raise TypeError(f"evaluate() takes CLArrays, not ({kinds})") from None
-    if len(nodes) != 1:
-        schedule.store_all(nodes)
-    elif nodes[0].view is None:
-        schedule.store(nodes)
+    for array in arrays:
+        if not isinstance(array, CLArray):
+            raise TypeError(f"evaluate() takes CLArrays, not {type(array).__name__}")
+    if len(arrays) != 1:
+        schedule.store_all([array._node for array in arrays])
+    elif array._node.view is None:
+        schedule.store((array._node,))
 
 
 def synchronize() -> None:

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cl_array._fusion.graph import Node
 from cl_array._fusion.program import Pattern
 from cl_array._layout import stretched
 from cl_core.extend import View
@@ -42,13 +41,6 @@ class Arrangement(NamedTuple):
     ranks: _Ints
     divisors: tuple[Any, ...]
     """The extents that split the index of a group of several axes. They are the last arguments."""
-
-
-def geometry_of(items: Sequence[Any]) -> Geometry:
-    """The geometry of some stored nodes and numbers."""
-    return tuple(
-        [(view.shape, view.strides) if type(i) is Node and (view := i.view) else None for i in items]
-    )
 
 
 def axes_of(geometry: Geometry, shape: _Ints) -> list[Axis]:
@@ -100,9 +92,9 @@ def arrange(geometry: Geometry, groups: Sequence[Sequence[Axis]]) -> Arrangement
     return Arrangement(tuple(arranged), tuple(patterns), tuple(map(len, groups)), tuple(divisors))
 
 
-def bind(items: Sequence[Any], arrangement: Arrangement) -> list[Any]:
-    """A kernel's arguments for some stored nodes and numbers."""
-    arguments = []
+def bind(items: Sequence[Any], arrangement: Arrangement, *first: Any) -> tuple[Any, ...]:
+    """A kernel's arguments: some first ones, then those for some stored nodes and numbers."""
+    arguments = [*first]
     for item, wanted in zip(items, arrangement.geometry):  # noqa: B905
         if wanted is None:
             arguments.append(item)
@@ -116,5 +108,4 @@ def bind(items: Sequence[Any], arrangement: Arrangement) -> list[Any]:
                 item.arranged = last
             view = last
         arguments.append(view)
-    arguments += arrangement.divisors
-    return arguments
+    return tuple(arguments) + arrangement.divisors

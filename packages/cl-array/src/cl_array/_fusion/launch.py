@@ -17,11 +17,10 @@ from cl_array._fusion.arrangement import (
     axes_of,
     bind,
     collapse,
-    geometry_of,
     volume,
 )
 from cl_array._fusion.graph import Node, copied
-from cl_array._fusion.program import Program, calls_functions, cost_of, trace
+from cl_array._fusion.program import Program, Trace, calls_functions, cost_of
 from cl_array._language import HAS_COMPILER, compiler, is_cpu, vectorises_items
 from cl_array._layout import broadcast_strides, is_contiguous, pieces, restrided
 from cl_core.extend import copy
@@ -130,9 +129,13 @@ def _copy(source: Node, target: Node) -> bool:
 
 def compute(roots: Sequence[Node], targets: Sequence[Node]) -> None:
     """Write each root into a stored target of its dtype. The targets have one shape, which is not empty."""
-    if len(roots) == 1 and (source := copied(roots[0])) is not None and _copy(source, targets[0]):
+    trace = Trace(roots)
+    items, geometry, steps = trace.items, trace.geometry, trace.steps
+    if len(items) == len(roots) == 1 and (source := copied(roots[0])) and _copy(source, targets[0]):
         return
-    steps, results, items = trace(roots)
-    items += targets
-    launch, arrangement, extents = _plan(steps, results, geometry_of(items), targets[0].device)
-    launch((*extents, *bind(items, arrangement)))
+    for target in targets:
+        view: Any = target.view
+        items.append(target)
+        geometry.append((view.shape, view.strides))
+    launch, arrangement, extents = _plan(tuple(steps), trace.results, tuple(geometry), target.device)
+    launch(bind(items, arrangement, *extents))

@@ -34,33 +34,40 @@ def calls_functions(steps: Sequence[Any]) -> bool:
     return any(step[0].cost >= FUNCTION_COST for step in steps if step)
 
 
-def trace(roots: Sequence[Node]) -> tuple[tuple[Any, ...], _Ints, list[Any]]:
-    """The steps and results of a program, and its inputs: stored nodes and numbers."""
-    steps: list[Any] = []
-    inputs: list[Any] = []
-    positions: dict[Node, int] = {}
-    results = _trace(roots, steps, inputs, positions)
-    return tuple(steps), tuple(results), inputs
+class Trace:
+    """The steps and results of a program, and its items: the inputs, which are stored nodes and numbers."""
 
+    __slots__ = ("geometry", "items", "results", "steps")
 
-def _trace(operands: Sequence[Any], steps: list[Any], inputs: list[Any], seen: dict[Node, int]) -> list[int]:
-    positions = []
-    for operand in operands:
-        if type(operand) is not Node:
-            position = len(steps)
-            steps.append(None)
-            inputs.append(operand)
-        elif operand in seen:
-            position = seen[operand]
-        else:
-            if operand.view is None:
-                steps.append((operand.operation, *_trace(operand.operands, steps, inputs, seen)))
-            else:
+    def __init__(self, roots: Sequence[Node]) -> None:
+        self.steps: list[Any] = []
+        self.items: list[Any] = []
+        self.geometry: list[tuple[_Ints, _Ints] | None] = []
+        """The shape and strides of each item that is a node."""
+        self.results = self._positions(roots, {})
+
+    def _positions(self, operands: Sequence[Any], seen: dict[Node, int]) -> _Ints:
+        steps = self.steps
+        positions: _Ints = ()
+        for operand in operands:
+            if type(operand) is not Node:
+                positions += (len(steps),)
                 steps.append(None)
-                inputs.append(operand)
-            position = seen[operand] = len(steps) - 1
-        positions.append(position)
-    return positions
+                self.items.append(operand)
+                self.geometry.append(None)
+                continue
+            if operand not in seen:
+                view = operand.view
+                if view is None:
+                    step = (operand.operation, self._positions(operand.operands, seen))
+                else:
+                    step = None
+                    self.items.append(operand)
+                    self.geometry.append((view.shape, view.strides))
+                seen[operand] = len(steps)
+                steps.append(step)
+            positions += (seen[operand],)
+        return positions
 
 
 def locator(program: Program) -> Callable[..., Any]:
@@ -101,7 +108,7 @@ def evaluator(program: Program) -> Callable[..., Any]:
         if step is None:
             places.append(next(inputs))
             continue
-        operation, *operands = step
+        operation, operands = step
         arguments = []
         for cast, operand in zip(operation.casts, operands, strict=True):
             if cast is not None:

@@ -101,10 +101,13 @@ def postpone(node: Node) -> None:
         for operand in node.operands:
             if type(operand) is Node:
                 weight += operand.weight
-                if operand.consumers:
-                    remember(operand.consumers, reference)
+                consumers = operand.consumers
+                if not consumers:
+                    consumers.append(reference)
+                elif consumers[-1]() is None:
+                    consumers[-1] = reference
                 else:
-                    operand.consumers.append(reference)
+                    remember(consumers, reference)
                 if operand.view is not None and (operand.watch is None or operand.watch.spent):
                     unwatched = True
             else:

@@ -14,7 +14,6 @@ from cl_array._fusion.arrangement import (
     axes_of,
     bind,
     collapse,
-    geometry_of,
 )
 from cl_array._fusion.graph import Node, stored
 from cl_array._fusion.source import trace_for_reading
@@ -83,20 +82,19 @@ def _flat(size: int, dtype: DType, device: cl.Device) -> View:
 
 def run(node: Node, over: _Ints, reducer: Reducer, keepdims: bool, extras: Sequence[Any] = ()) -> CLArray:
     """Reduce a value that is not empty over some axes. `extras` are the reducer's further arguments."""
-    steps, results, items = trace_for_reading((node,))
-    device = node.device
+    trace, device = trace_for_reading((node,)), node.device
+    items, geometry = trace.items, tuple(trace.geometry)
     passes, shape, strides = _plan(
-        steps, results, geometry_of(items), node.shape, over, keepdims, reducer, device
+        tuple(trace.steps), trace.results, geometry, node.shape, over, keepdims, reducer, device
     )
     for launch, (_, arrangement, extents, _, _, (outer, left, inner)) in passes:
-        arguments = bind(items, arrangement)
         if left > 1:
             outputs = tuple([_flat(outer * left * inner, part.dtype, device) for part in reducer.start])
-            launch((*extents, outputs, extras, *arguments))
+            launch(bind(items, arrangement, *extents, outputs, extras))
             items = [stored(output) for output in outputs]
         else:
             flat = _flat(outer * inner, reducer.dtype, device)
-            launch((*extents, (flat,), extras, *arguments))
+            launch(bind(items, arrangement, *extents, (flat,), extras))
 
     result = CLArray(View(flat.allocation, 0, shape, strides, reducer.dtype))
     result._node.arranged = flat
