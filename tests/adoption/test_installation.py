@@ -146,7 +146,7 @@ def test_one_command_builds_four_wheels_and_sdists(wheels, built):
 
 
 @pytest.mark.parametrize(
-    ("requirement", "brings", "device", "job"),
+    ("requirement", "brings", "selector", "job"),
     [
         pytest.param(*case, id=case[0])
         for case in [
@@ -161,13 +161,13 @@ def test_one_command_builds_four_wheels_and_sdists(wheels, built):
         ]
     ],
 )
-def test_wheel(wheels, environment, tmp_path, requirement, brings, device, job):
+def test_wheel(wheels, environment, tmp_path, requirement, brings, selector, job):
     # The constraints keep an index's packages of the same names out.
     constraints = tmp_path / "constraints.txt"
     constraints.write_text("".join(f"{name} @ {wheel.as_uri()}\n" for name, wheel in wheels.items()))
     environment.install("--constraint", constraints, requirement)
     assert environment.ours() == set(brings.split())
-    environment.run(job, device)
+    environment.run(job, selector)
 
 
 def test_git_url(require, environment):
