@@ -1,6 +1,7 @@
 """What ka and ki add to a direct cl_compiler launch of saxpy, and the time to import them.
 
-Without --device it runs on the default device and on every CPU driver.
+Without --device it runs on the default device and on every CPU driver. In the tables, "ours" is the direct
+launch, so a ratio of 1 means that an interface adds nothing.
 """
 
 from __future__ import annotations
@@ -109,9 +110,9 @@ def import_seconds(statement: str, rounds: int) -> float:
 
 
 def on_device(device: cl.Device, options: argparse.Namespace) -> Iterator[Case | Figure]:
-    groups = {"default groups": None, f"groups of {STATIC}": STATIC}
-    if device.max_work_group_size < STATIC:
-        del groups[f"groups of {STATIC}"]
+    sample = xp.empty(1, np.float32)
+    static = min(STATIC, saxpy.compile(sample, 2.0, sample, sample).max_work_group_size)
+    groups = {"default groups": None, f"groups of {static}": static}
     for n, (label, group) in itertools.product((64, 1000), groups.items()):
         if options.wanted(name := f"{device.platform.name}: enqueue {n} float32, {label}"):
             yield from added(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import cl_compiler as clc
 
 from .. import ka
-from .._sizes import Sizes, choose_group, count_groups
+from .._sizes import MOST_PLANS, Sizes, choose_group, count_groups
 from ..extend import Parameter
 from .devices import OnDevice, preferred_group_size
 from .entry import compile_on, kernel_of
@@ -37,6 +38,12 @@ def _fold(sizes: Sizes, rank: int) -> Sizes:
     return (math.prod(sizes[:leading]), *sizes[leading:])
 
 
+@functools.lru_cache(MOST_PLANS)
+def _interned(sizes: Sizes) -> Sizes:
+    """One object for equal sizes, since the compiler checks a constant fastest by identity."""
+    return sizes
+
+
 class _Compiling(OnDevice, ka.Backend):
     def _launch_rank(self, launch: ka.Launch) -> int:
         """As many axes as can be kept apart, since indices along folded ones cost a division."""
@@ -54,7 +61,7 @@ class _Compiling(OnDevice, ka.Backend):
         entry = kernel_of(kernel.function, kernel.options, hidden, masked=not kernel.unsafe_indices)
 
         def hide(group: Sizes | None) -> Sizes | None:
-            return (group or (1,) * len(extents)) if folded or launch.static_workgroup_size else None
+            return _interned(group or (1,) * len(extents)) if folded or launch.static_workgroup_size else None
 
         compiled = compile_on(device, entry, (extents, hide(group), *arguments), rank)
         largest = compiled.max_work_group_size

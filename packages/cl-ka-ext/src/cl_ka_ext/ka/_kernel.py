@@ -44,8 +44,11 @@ class Kernel:
 
     def __call__(
         self, backend: Backend, workgroup_size: Size | None = None, ndrange: Size | None = None
-    ) -> BoundKernel:
-        """The kernel on a back end. Sizes given here are compile-time constants."""
+    ) -> Callable[..., None]:
+        """A function `launch(*arguments, ndrange=None, workgroup_size=None)` for a back end.
+
+        Sizes given here are compile-time constants.
+        """
         last_backend, last_group, last_items, last = self._last
         if backend is last_backend and workgroup_size is last_group and ndrange is last_items:
             return last  # type: ignore[no-any-return]
@@ -60,7 +63,7 @@ class Kernel:
             backend,
             None if workgroup_size is None else as_sizes(workgroup_size, "workgroup_size"),
             None if ndrange is None else as_sizes(ndrange, "ndrange"),
-        )
+        ).launch
         if type(workgroup_size) in UNCHANGING and type(ndrange) in UNCHANGING:
             self._last = backend, workgroup_size, ndrange, bound
         return bound
@@ -93,9 +96,8 @@ class Launch:
 
 
 class BoundKernel:
-    """A `kernel` with its `backend` and its static sizes. Call it to launch it."""
+    """A `kernel` with its `backend` and its static sizes."""
 
-    __module__ = "cl_ka_ext.ka"
     __slots__ = ("_last", "backend", "kernel", "ndrange", "workgroup_size")
 
     def __init__(
@@ -107,14 +109,15 @@ class BoundKernel:
         self.ndrange = ndrange
         self._last: tuple[object, object, object, Any] = (NOTHING, None, None, None)
 
-    def __call__(
+    def launch(
         self, *arguments: Any, ndrange: Size | None = None, workgroup_size: Size | None = None
     ) -> None:
         """Start the kernel once for each index of the ndrange."""
         backend = self.backend
         device = backend.activate()
         last_items, last_group, last_device, plan = self._last
-        if ndrange is not last_items or workgroup_size is not last_group or device is not last_device:
+        same_items = ndrange is last_items or (type(ndrange) is int and ndrange == last_items)
+        if not same_items or workgroup_size is not last_group or device is not last_device:
             items = None if ndrange is None else as_sizes(ndrange, "ndrange")
             group = None if workgroup_size is None else as_sizes(workgroup_size, "workgroup_size")
             key = (type(backend), device, items, group, self.ndrange, self.workgroup_size)
@@ -173,9 +176,6 @@ class BoundKernel:
         if math.prod(items if group is None else (*count_groups(items, group), *group)) > MOST_ITEMS:
             raise ValueError(f"the number of work-items in {items} overflows a 64-bit integer")
         return Launch(self.kernel, items, group, self.ndrange is not None, self.workgroup_size is not None)
-
-    def __repr__(self) -> str:
-        return f"<ka.Kernel {self.kernel.function.__name__} on {self.backend!r}>"
 
 
 @overload

@@ -14,7 +14,7 @@ from .._discovery import Registry
 from .._host import HostBackend
 from .._sizes import Size
 from ._geometry import Geometry, Program, last_axes
-from ._launching import Kernel, launches_of
+from ._launching import Kernel, Launches, launches_of
 
 
 class Backend(HostBackend):
@@ -24,6 +24,7 @@ class Backend(HostBackend):
 
     options: ClassVar[frozenset[str]] = frozenset({"boundscheck", "fma", "fastmath"})
     """What `compile` and `launch` take besides sizes. These three are permissions, which may be ignored."""
+    _recent: Launches | None = None
 
     @abc.abstractmethod
     def build(
@@ -56,7 +57,10 @@ class Backend(HostBackend):
         An `ndrange` is rounded up to whole groups, and the extra items run too. Without `workgroup_size` it
         gets groups of at most `max_work_group_size`. Any other size that is not given is one.
         """
-        launches = launches_of(function, self, self.activate(), options)
+        device, launches = self.activate(), self._recent
+        if launches is None or launches.function is not function or launches.device is not device or options:
+            launches = launches_of(function, self, device, options)
+            self._recent = None if options else launches
         launches.run(self, arguments, ndrange, num_groups, workgroup_size, max_work_group_size)
 
     def max_work_group_dims(self, ndim: int = 3) -> tuple[int, ...]:

@@ -59,8 +59,8 @@ class Launches:
         """Check the sizes, and enqueue."""
         items, counts, group, cap, key, plan = self._last
         if (
-            items is not ndrange
-            or counts is not num_groups
+            (items is not ndrange and (type(ndrange) is not int or items != ndrange))
+            or (counts is not num_groups and (type(num_groups) is not int or counts != num_groups))
             or group is not workgroup_size
             or cap is not max_work_group_size
         ):
