@@ -19,7 +19,11 @@ def _environment(binary):
     while words[position] & 0xFFFF == Opcode.CAPABILITY:
         capabilities.add(words[position + 1])
         position += 2
-    if capabilities & {Capability.INT64_ATOMICS, Capability.GROUP_NON_UNIFORM_SHUFFLE}:
+    if capabilities & {
+        Capability.FP_FAST_MATH_MODE_INTEL,
+        Capability.INT64_ATOMICS,
+        Capability.GROUP_NON_UNIFORM_SHUFFLE,
+    }:
         return f"spv1.{words[1] >> 8 & 0xFF}"
     if Capability.SUBGROUP_DISPATCH in capabilities:
         return "opencl2.2"

@@ -6,7 +6,7 @@ from harness import Peer
 
 from .problems import SOFTENING, Problem
 
-wp.config.quiet = True
+wp.config.log_level = wp.LOG_WARNING
 
 
 @wp.kernel
@@ -46,7 +46,10 @@ def mandelbrot(step: float, limit: int, counts: wp.array2d(dtype=int)):
 def peer(problem: Problem, fma: bool, fastmath: bool) -> Peer:
     """Without the code for gradients."""
     wp.set_module_options({"enable_backward": False, "fast_math": fastmath, "fuse_fp": fma or fastmath})
-    kernel, dtype = globals()[problem.kernel], wp.vec3 if problem.kernel == "all_pairs" else None
+    kernel, dtype = (
+        globals()[problem.kernel],
+        {"wave": float, "all_pairs": wp.vec3, "mandelbrot": int}[problem.kernel],
+    )
     arguments = [
         wp.array(value, dtype=dtype, device="cpu") if isinstance(value, np.ndarray) else value
         for value in problem.arguments

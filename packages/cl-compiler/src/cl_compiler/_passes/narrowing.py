@@ -19,7 +19,7 @@ _SHORT_STRIDES = range(2, 5)
 
 
 class Narrower(Tracker):
-    """Narrows conversions to floats on any device, and the rest where `tuning` asks for it."""
+    """Narrows where `tuning` asks for it, and always before a conversion to a float, which CPUs need too."""
 
     def _fit(self, *numbers: Polynomial) -> bool:
         """Prove that all of some numbers fit 32 bits, or assume nothing."""
@@ -38,9 +38,7 @@ class Narrower(Tracker):
     def operate(self, op: Op | Builtin, operands: tuple[Operand, ...], kind: Type, exact: bool) -> Operand:
         if operands[0].type is not Type.I64:
             pass
-        elif (op is Op.CONVERT and kind.is_float) or (
-            op in OPPOSITE and "compare" in self.tuning.narrow
-        ):  # Vector units have no such conversion for 64 bits either.
+        elif (op is Op.CONVERT and kind.is_float) or (op in OPPOSITE and "compare" in self.tuning.narrow):
             operands = self._narrowed(*operands) or operands
         elif op is Op.MUL and type(operands[1]) is not Constant:
             if exact and "stride" in self.tuning.narrow and (stride := self._short_stride(*operands)):

@@ -50,7 +50,9 @@ class Arithmetic:
         self.code: Words = []
         self.ids: dict[Value, int] = {}
         self.products: dict[int, list[int]] = {}
-        """The factors of each float product, if the kernel contracts."""
+        """The factors of each float product, if `fuses`."""
+        # Intel's CPU runtime contracts if allowed to, and runs a divergent loop with `fma` at half speed.
+        self.fuses = kernel.contract and "cl_intel_vec_len_hint" not in device.extensions
         # The decoration is core from 1.4. As an extension it keeps the module valid for any OpenCL.
         self.promises = (device.spirv_version or (1, 0)) >= (1, 4) or (
             "cl_khr_spirv_no_integer_wrap_decoration" in device.extensions
@@ -112,7 +114,11 @@ class Arithmetic:
         result = self.make(opcode, type, *operands)
         if self.kernel.fast_math:
             self.module.decorate(result, Decoration.FP_FAST_MATH_MODE, spec.MATH_FAST)
-        if self.kernel.contract and opcode == Opcode.F_MUL:
+        elif self.kernel.contract and not self.fuses:
+            self.module.capabilities.add(Capability.FP_FAST_MATH_MODE_INTEL)
+            self.module.extensions.add("SPV_INTEL_fp_fast_math_mode")
+            self.module.decorate(result, Decoration.FP_FAST_MATH_MODE, spec.MATH_CONTRACT_INTEL)
+        if self.fuses and opcode == Opcode.F_MUL:
             self.products[result] = operands
         return result
 
