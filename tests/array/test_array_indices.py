@@ -124,6 +124,7 @@ def test_at_takes_rows_slices_and_one_operand(device):
         lambda np, a: np.insert(a, [60, 0, 0, -1], [1, 2, 3, 4]),
         lambda np, a: (*np.unravel_index([7, 59], a.shape), *np.unravel_index([7, 59], a.shape, "F")),
         lambda np, a: np.ravel_multi_index(([1, 2], [0, 9]), (3, 4), "wrap", "F"),
+        lambda np, a: a[np.ix_([True, False, True], [3, 0], [1, 1, 4])],
         lambda np, a: (np.repeat(a, 2), a.repeat(0, axis=1)),
         lambda np, a: np.repeat(a, np.asarray([2, 0, 1, 3]), axis=1),
     ],

@@ -43,18 +43,19 @@ def test_matmul_of_every_kind_of_dtype(device, dtype):
     agree(lambda np, a, b: a @ b, *operands((70, 60), (60, 67), dtype))
 
 
+def test_a_dtype_keeps_small_integers_from_wrapping(device):
+    agree(lambda np, a: np.matmul(a, a, dtype="i4"), whole_numbers((5, 5), "i1"))
+
+
 def test_an_infinity_stays_in_its_row_and_column(device):
     left, right = operands((20, 19), (19, 20))
     left[3, 4], right[7, 2] = np.inf, np.nan
     agree(lambda np, a, b: a @ b, left, right)
 
 
-def test_the_shapes_for_a_gpu_with_more_local_memory():
-    roomy = cl.device().restricted(type="gpu")
-    left, right = operands((1500, 37), (37, 1400))
-    same(xp.asarray(left, device=roomy) @ xp.asarray(right, device=roomy), left @ right)
-    keys = whole_numbers(20_011, "i4", -(2**31), 2**31)
-    same(xp.argsort(xp.asarray(keys, device=roomy)), keys.argsort(stable=True))
+@pytest.mark.parametrize("dtype", ["f4", "c8"])
+def test_a_product_large_enough_for_the_largest_tiles(device, dtype):
+    agree(lambda np, a, b: a @ b, *operands((2100, 19), (19, 2101), dtype))
 
 
 def test_a_thin_product_needs_no_room_for_all_its_terms(device):

@@ -13,7 +13,7 @@ def test_a_cumulative_sum_is_right_around_every_tile_size(device, length):
     agree(lambda np, a: np.cumsum(a), whole_numbers(length))
 
 
-@pytest.mark.parametrize("shape", [(3, 5000), (5000, 3), (4, 70, 9), (40, 2100), (2, 0, 3)])
+@pytest.mark.parametrize("shape", [(3, 5000), (5000, 3), (4, 70, 9), (40, 2100), (30_000, 9), (2, 0, 3)])
 def test_a_cumulative_sum_runs_along_any_axis(device, shape):
     for axis in range(len(shape)):
         agree(lambda np, a, axis=axis: a.cumsum(axis), whole_numbers(shape))

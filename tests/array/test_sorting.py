@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import cl_array as xp
+import cl_core as cl
 from array_checks import agree, both_refuse, fitted, same, whole_numbers
 
 SPECIAL = np.array([0.0, -0.0, np.nan, -np.nan, np.inf, -np.inf, 1.5, -1.5, 1e-45, -1e-45], "f4")
@@ -34,6 +35,12 @@ def test_zeros_and_nans_keep_their_order_and_their_bits(device, dtype):
 def test_every_dtype_sorts(device, dtype):
     values = whole_numbers(1500, dtype, -300, 300)
     agree(lambda np, a: np.sort(a), values)
+
+
+def test_a_gpu_with_more_local_memory_sorts_longer_tiles():
+    roomy = cl.device().restricted(type="gpu")
+    keys = whole_numbers(20_011, "i4", -(2**31), 2**31)
+    same(xp.argsort(xp.asarray(keys, device=roomy)), keys.argsort(stable=True))
 
 
 def test_complex_numbers_sort_as_in_numpy(device):
@@ -120,6 +127,14 @@ def test_arrays_as_sets(device, name):
 )
 def test_mistakes_raise_numpys_errors(device, mistake):
     both_refuse(mistake, whole_numbers((4, 5)))
+
+
+def test_an_intersection_tells_where_its_values_came_from(device):
+    agree(
+        lambda np, a, b: np.intersect1d(a, b, return_indices=True),
+        whole_numbers(70),
+        whole_numbers(60, seed=1),
+    )
 
 
 def test_records_are_refused(device):

@@ -115,8 +115,12 @@ def _product_of_stacks(left: CLArray, right: CLArray, batch: tuple[int, ...]) ->
     return product(left, right).reshape(shape).astype(dtype, copy=False)
 
 
-def matmul(x1: ArrayLike, x2: ArrayLike, /, out: CLArray | None = None) -> CLArray:
+def matmul(
+    x1: ArrayLike, x2: ArrayLike, /, out: CLArray | None = None, *, dtype: DTypeLike | None = None
+) -> CLArray:
     """The matrix product over the last two axes, broadcast over the others. A vector counts as one line."""
+    if dtype is not None:
+        x1, x2 = (x.astype(dtype, casting="same_kind", copy=False) for x in as_arrays(x1, x2))
     left, right = _promoted("matmul", x1, x2)
     if not (left.ndim and right.ndim):
         raise ValueError("matmul: an operand is a scalar; use * to scale an array")

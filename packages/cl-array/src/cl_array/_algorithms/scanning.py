@@ -22,6 +22,8 @@ Combine = Callable[[Any, Any], Any]
 
 # From this many columns on, neighbouring work-items or vector lanes take neighbouring columns.
 _WIDE = 8
+# Up to this many elements stay in a GPU's cache, where reading down a column costs less than more launches.
+_CACHED = 1 << 18
 _SHORT_LINE = 32
 _SMALL_GROUP = 64
 _STRIP = 2048
@@ -141,7 +143,7 @@ def scan_into(op: Combine, a: CLArray, axis: int, out: CLArray) -> None:
         cores = device.compute_units
         chunk = length if cores < _CORES_FOR_CHUNKS * lines else max(pieces(length, cores), 1 << 16)
         group = 1 if length > _SHORT_LINE else None
-    elif length <= _SHORT_LINE or inner >= _WIDE:
+    elif length <= _SHORT_LINE or (inner >= _WIDE and a.size > _CACHED):
         chunk = max(_SHORT_LINE, pieces(length * lines, 4096 * device.compute_units))
     else:
         # An odd run keeps the work-items on different banks of local memory.

@@ -123,10 +123,19 @@ def union1d(ar1: ArrayLike, ar2: ArrayLike) -> CLArray:
     return values
 
 
-def intersect1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> CLArray:
-    """The distinct values that are in both arrays."""
-    merged = xp.sort(xp.concat(_as_sets(ar1, ar2, assume_unique)))
-    return merged[:-1][merged[:-1] == merged[1:]]
+def intersect1d(
+    ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False, return_indices: bool = False
+) -> Any:
+    """The distinct values that are in both arrays; with `return_indices`, also where each has them first."""
+    if not return_indices:
+        merged = xp.sort(xp.concat(_as_sets(ar1, ar2, assume_unique)))
+        return merged[:-1][merged[:-1] == merged[1:]]
+    values, origins = zip(*(unique(array, return_index=True) for array in as_arrays(ar1, ar2)), strict=True)
+    merged, origin = xp.concat(values), xp.concat(origins)
+    order = xp.argsort(merged)
+    merged, origin = merged[order], origin[order]
+    twice = merged[:-1] == merged[1:]
+    return merged[:-1][twice], origin[:-1][twice], origin[1:][twice]
 
 
 def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> CLArray:

@@ -136,6 +136,19 @@ def ravel_multi_index(multi_index: Any, dims: ShapeLike, mode: str = "raise", or
     return flat
 
 
+def ix_(*args: ArrayLike) -> tuple[CLArray, ...]:
+    """Some 1-d indices or masks, each along an axis of its own, so that they select every combination."""
+    lines = as_arrays(*(line if np.size(line) else np.empty(0, INT64) for line in args))
+    if any(line.ndim != 1 for line in lines):
+        raise ValueError("cross index must be 1 dimensional")
+    return tuple(
+        (xp.flatnonzero(line) if line.dtype == BOOL else line)[
+            (*[None] * axis, ..., *[None] * (len(lines) - 1 - axis))
+        ]
+        for axis, line in enumerate(lines)
+    )
+
+
 def put(a: CLArray, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     """Set the elements at some flat indices to values, which are repeated if they are too few."""
     _check_target("put", a)

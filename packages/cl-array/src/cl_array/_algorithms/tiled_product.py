@@ -10,9 +10,6 @@ from cl_array._creation import allocate
 from cl_array._language import clc, kernel
 from cl_array._layout import pieces
 
-_RUN = 4
-"""Neighbouring rows or columns that a work-item owns, and reads as one vector."""
-
 
 class Tiling(NamedTuple):
     """How a group shares out a tile. Each pair is for rows, then columns."""
@@ -23,16 +20,19 @@ class Tiling(NamedTuple):
     """The runs that a work-item owns."""
     depth: int
     """How far along the summed axis a panel reaches. That axis must be at least as long."""
+    run: int = 4
+    """Neighbouring rows or columns that a work-item owns, and reads as one vector."""
 
     def groups(self, batches: int, rows: int, columns: int) -> int:
         """The groups that a product takes."""
-        height, width = (items * runs * _RUN for items, runs in zip(self.items, self.runs, strict=True))
+        height, width = (items * runs * self.run for items, runs in zip(self.items, self.runs, strict=True))
         return batches * pieces(rows, height) * pieces(columns, width)
 
 
 SMALL_TILES = Tiling((16, 16), (1, 1), 8)
 _LARGE_TILES = Tiling((16, 16), (2, 2), 8)
-_DEEP_TILES = Tiling((16, 16), (2, 2), 16)
+# By item size. A work-item's sums take 128 registers, which NVIDIA's GPUs allow.
+_NVIDIA_TILES = {4: Tiling((8, 16), (4, 2), 8), 8: Tiling((16, 16), (4, 4), 8, 2)}
 _LARGE_TILES_FROM = 128
 
 
@@ -64,16 +64,16 @@ def _stage(panel: Any, spots: Any, values: Any) -> None:
         panel[spots[0], line] = value
 
 
-def _owned(panel: Any, depth: Any, place: Any, items: Any, runs: Any) -> Any:
+def _owned(panel: Any, depth: Any, place: Any, tiling: Any, axis: Any) -> Any:
     values: Any = ()
-    for run in clc.unroll(range(runs)):
-        values = (*values, *clc.load_vector(panel, (depth, (run * items + place) * _RUN), _RUN))
+    for number in clc.unroll(range(tiling.runs[axis])):
+        start = (number * tiling.items[axis] + place) * tiling.run
+        values = (*values, *clc.load_vector(panel, (depth, start), tiling.run))
     return values
 
 
 def _accumulate(sums: Any, lefts: Any, rights: Any, depth: Any, y: Any, x: Any, tiling: Any) -> Any:
-    column = _owned(lefts, depth, y, tiling.items[0], tiling.runs[0])
-    row = _owned(rights, depth, x, tiling.items[1], tiling.runs[1])
+    column, row = _owned(lefts, depth, y, tiling, 0), _owned(rights, depth, x, tiling, 1)
     return (*[column[cell // len(row)] * row[cell % len(row)] + sums[cell] for cell in range(len(sums))],)
 
 
@@ -82,7 +82,8 @@ def _multiply(left: Any, right: Any, out: Any, constants: clc.Const) -> None:
     """`out[b] = left[b] @ right[b].T`."""
     plan: Any = constants
     tiling, left_along_depth, right_along_depth = plan
-    own_rows, own_columns, depth = tiling.runs[0] * _RUN, tiling.runs[1] * _RUN, tiling.depth
+    run, depth = tiling.run, tiling.depth
+    own_rows, own_columns = tiling.runs[0] * run, tiling.runs[1] * run
     height, width = own_rows * tiling.items[0], own_columns * tiling.items[1]
     rows, columns, length = out.shape[1], out.shape[2], left.shape[2]
     rest, across = divided(clc.group_id(0), (columns + width - 1) // width)
@@ -93,8 +94,8 @@ def _multiply(left: Any, right: Any, out: Any, constants: clc.Const) -> None:
     y, x = warp_y * 4 + item % 32 // 8, warp_x * 8 + item % 8
 
     # Two panels each, so that one is filled while the other is read. The padding spreads a column over banks.
-    lefts = clc.local_array((2, depth, height + _RUN), out.dtype)
-    rights = clc.local_array((2, depth, width + _RUN), out.dtype)
+    lefts = clc.local_array((2, depth, height + run), out.dtype)
+    rights = clc.local_array((2, depth, width + run), out.dtype)
     left_spots = _spots(item, height, tiling, left_along_depth)
     right_spots = _spots(item, width, tiling, right_along_depth)
     left_lines = _lines(left[batch], down * height, left_spots)
@@ -122,11 +123,11 @@ def _multiply(left: Any, right: Any, out: Any, constants: clc.Const) -> None:
         clc.barrier()
 
     for i in clc.unroll(range(own_rows)):
-        row = down * height + (i // _RUN * tiling.items[0] + y) * _RUN + i % _RUN
+        row = down * height + (i // run * tiling.items[0] + y) * run + i % run
         if row < rows:
             line = out[batch, row]
             for j in clc.unroll(range(own_columns)):
-                column = across * width + (j // _RUN * tiling.items[1] + x) * _RUN + j % _RUN
+                column = across * width + (j // run * tiling.items[1] + x) * run + j % run
                 if column < columns:
                     line[column] = sums[i * own_columns + j]
 
@@ -138,9 +139,12 @@ def _along_depth(operand: CLArray) -> bool:
 
 def _tiling_for(shape: tuple[int, ...], left: CLArray) -> Tiling:
     """Large tiles load less for each product, if registers hold them and there are enough to go round."""
-    if left.itemsize > 4 or min(shape[1:]) <= 64 or _LARGE_TILES.groups(*shape) < _LARGE_TILES_FROM:
+    device, count = left.device, _LARGE_TILES.groups(*shape)
+    if min(shape[1:]) <= 64 or count < _LARGE_TILES_FROM:
         return SMALL_TILES
-    return _DEEP_TILES if left.device.local_memory_size >= 48 * 1024 else _LARGE_TILES
+    if "ptx" in device.features and count * left.itemsize >= 8 * device.compute_units:
+        return _NVIDIA_TILES.get(left.itemsize, SMALL_TILES)
+    return _LARGE_TILES if left.itemsize <= 4 else SMALL_TILES
 
 
 def tiled_product(left: CLArray, right: CLArray, tiling: Tiling | None = None) -> CLArray:
