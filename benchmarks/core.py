@@ -19,7 +19,7 @@ import pyopencl
 
 import cl_core as cl
 
-from .harness import Case, Figure, Peer, main
+from harness import Case, Figure, Peer, main
 
 SOURCE = """
 kernel void scaled_sum(global const float *a, global const float *b, global float *c, float scale, int shift)

@@ -20,7 +20,8 @@ def main() -> None:
 
     # Sizes are in OpenCL's order: the first axis varies fastest.
     padded = (columns + -columns % tile, rows + -rows % tile)
-    event = program.kernel("multiply")(a, b, c, rows, inner, columns, global_size=padded)
+    with cl.Queue(timing=True):
+        event = program.kernel("multiply")(a, b, c, rows, inner, columns, global_size=padded)
 
     np.testing.assert_allclose(c.to_host(), x @ y, rtol=1e-4)
     rate = 2 * rows * inner * columns / event.duration / 1e9

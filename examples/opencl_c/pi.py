@@ -35,7 +35,8 @@ def main() -> None:
 
     group_sums = cl.Buffer(items // group_size, np.float32, access="w")
     scratch = cl.LocalMemory(group_size, np.float32)
-    event = integrate(steps_per_item, step, scratch, group_sums, global_size=items, local_size=group_size)
+    with cl.Queue(timing=True):
+        event = integrate(steps_per_item, step, scratch, group_sums, global_size=items, local_size=group_size)
     pi = group_sums.to_host().sum(dtype=np.float64) * step
 
     np.testing.assert_allclose(pi, math.pi, rtol=1e-6)

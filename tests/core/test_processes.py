@@ -156,6 +156,6 @@ def test_the_examples_check_their_own_results(device, capsys, name, words):
 
 
 def test_the_benchmark_runs(environment):
-    command = [sys.executable, "-m", "benchmarks.core", "--quick", "--only", "launch"]
+    command = [sys.executable, "benchmarks/core.py", "--quick", "--only", "launch"]
     output = subprocess.check_output(command, cwd=EXAMPLES.parents[1], env=environment, text=True)
     assert output.count("target 1.3") == 3

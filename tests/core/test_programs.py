@@ -8,6 +8,7 @@ import pyopencl
 import pytest
 
 import cl_core as cl
+from cl_core._sources import Sources
 
 STORE = "kernel void store(global int *a) { a[0] = VALUE; }"
 # kernel void store(global int *a, int value) { *a = value; }
@@ -115,6 +116,20 @@ def test_a_build_error_shows_each_offending_line(hardware, tmp_path):
 def test_mistakes_are_named(hardware, mistake, error, words):
     with pytest.raises(error, match=words):
         mistake()
+
+
+@pytest.mark.parametrize(
+    ("entry", "line"),
+    [
+        ("<kernel>:4:8: error: bad", "a[0] = missing;"),
+        ("/tmp/cl-core-x_1/1.h:2:5: error: bad", "int helper;"),
+        ("error: <source>:2:8 <Spelling=/tmp/a.cl:16:16>: bad", "a[0] = missing;"),
+    ],
+)
+def test_the_logs_of_nvidia_and_old_pocl_lead_to_the_line(hardware, tmp_path, entry, line):
+    (tmp_path / "a.h").write_text("int helper;")
+    sources = Sources('#include "a.h"\na[0] = missing;', None, [tmp_path], {"A": 1}, hardware)
+    assert sources.annotate(entry).splitlines()[::2] == ["error: bad", f"    {line}"]
 
 
 def test_a_driver_that_builds_nothing_is_called_broken(hardware, cache, monkeypatch):

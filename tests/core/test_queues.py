@@ -128,13 +128,32 @@ def test_callbacks_run_in_order_after_their_commands_and_survive_one_that_raises
 
 def test_events_give_the_time_on_the_device(kernels):
     a, start = cl.Buffer(1, np.uint32), time.perf_counter()
-    first, second = (kernels("spin")(a, 100_000, global_size=1) for _ in range(2))
+    with cl.Queue(timing=True):
+        first, second = (kernels("spin")(a, 100_000, global_size=1) for _ in range(2))
     assert first.start_ns < first.end_ns <= second.start_ns
     assert 1e-5 < second.duration < time.perf_counter() - start
-    gate = cl.UserEvent()
-    gate.complete()
-    with pytest.raises(cl.DeviceError, match="user event"):
-        _ = gate.duration
+    with cl.Queue(), pytest.raises(cl.DeviceError, match="timing=True"):
+        _ = a.fill(0).duration
+
+
+def test_a_queue_keeps_its_order_across_the_ends_of_a_profile(kernels):
+    a, first, second = zeros(), cl.UserEvent(), cl.UserEvent()
+    with cl.Queue() as queue:
+        kernels("store")(a, 1, global_size=4, wait_for=first)
+        with cl.profile():
+            inside = kernels("increase")(a, 10, global_size=4)
+            queue.marker(second)
+        after = kernels("increase")(a, 100, global_size=4)
+        for gate, held in ((first, inside), (second, after)):
+            time.sleep(0.02)
+            assert not held.done
+            gate.complete()
+        assert_array_equal(a.to_host(), 111)
+        assert inside.duration > 0
+        raw = queue.raw
+        with cl.profile():
+            assert a.fill(0).duration > 0
+        assert queue.raw is raw
 
 
 def test_eight_threads_make_the_first_call_of_one_kernel_together(device):

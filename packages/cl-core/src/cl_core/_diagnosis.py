@@ -18,7 +18,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from . import _drivers, _problems, _selection
+from . import __version__, _drivers, _problems, _selection
 from ._buffer import Buffer
 from ._capabilities import LIMITS
 from ._device import Device
@@ -27,7 +27,6 @@ from ._problems import Problem
 from ._program import Program
 
 _PACKAGES = (
-    "cl-core",
     "cl-compiler",
     "cl-array",
     "cl-ka-ext",
@@ -44,7 +43,7 @@ _ANSWER = "cl_core answer: "
 
 
 def _versions() -> dict[str, str]:
-    found = {"python": platform.python_version(), "system": platform.platform()}
+    found = {"python": platform.python_version(), "system": platform.platform(), "cl-core": __version__}
     for name in _PACKAGES:
         found.update((name, each.version) for each in metadata.distributions(name=name))
     return found

@@ -53,7 +53,7 @@ class Event:
         queue._raw.flush()
         work = math.inf if queue._exposed else queue._work
         if not queue._on_cpu:
-            _waiting.wait(self.raw, _waiting.GPU_SPIN_SECONDS)
+            _waiting.check(_waiting.poll(self.raw))
         elif work < _TINY_WORK and not queue._spinless_waits:
             if _waiting.wait(self.raw, _waiting.CPU_SPIN_SECONDS, surely_short=True):
                 queue._spinless_waits = _SPINLESS_WAITS
@@ -94,7 +94,7 @@ class Event:
                 with contextlib.suppress(RuntimeError):  # The wait was cancelled, and its loop is closed.
                     loop.call_soon_threadsafe(finished.set)
 
-            _waiting.wait_in_background(self.raw, wake)
+            _waiting.wait_in_background(self.raw, wake, self.queue._on_cpu)
             await finished.wait()
         self._finish()
 
@@ -117,7 +117,8 @@ class Event:
             stamp: Any = self.raw.get_profiling_info(moment)
         except pyopencl.Error:
             raise DeviceError(
-                "this event has no times: it is a user event, or its queue was made without profiling"
+                "this event has no times: only commands inside `with cl_core.profile():` or on a "
+                "Queue(timing=True) are timed, and user events never are"
             ) from None
         return int(stamp)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import threading
 from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from ._queue import Queue
 
 active: list[Profile] = []
+_switching = threading.Lock()
 _MOST_UNREAD = 1024
 
 
@@ -66,19 +68,27 @@ class Profile:
         self._origin = perf_counter_ns()
 
     def __enter__(self) -> Self:
+        from ._queue import time_all
+
         if self in active:
             raise RuntimeError("this profile is already recording")
         # Work put off before the block is not the block's, and work put off inside it is.
         _pending.evaluate_all(_pending.tracked, keep_failed=False)
-        active.append(self)
+        with _switching:
+            time_all(True)
+            active.append(self)
         return self
 
     def __exit__(self, kind: object, *exception: object) -> None:
+        from ._queue import time_all
+
         try:
             if kind is None:
                 _pending.evaluate_all(_pending.tracked, keep_failed=False)
         finally:
-            active.remove(self)
+            with _switching:
+                active.remove(self)
+                time_all(bool(active))
 
     def _read(self, *, wait: bool) -> None:
         """Turn events into records, which do not hold the driver's resources."""
@@ -93,7 +103,7 @@ class Profile:
                 self._unread.appendleft(entry)
                 return
             queue = event.queue
-            if not queue._raw.properties & pyopencl.command_queue_properties.PROFILING_ENABLE:
+            if not event.raw.command_queue.properties & pyopencl.command_queue_properties.PROFILING_ENABLE:
                 start, end = enqueued, enqueued
                 number, shift = self._queues.setdefault(queue, (len(self._queues), 0))
             else:

@@ -157,10 +157,13 @@ class Program:
     def kernel_names(self) -> list[str]:
         """The kernels in the program."""
         _fork.check()
+        # Asked for the names in a program with no kernel, NVIDIA's driver crashes. Intel's refuses both.
         try:
-            names = self._raw.get_info(pyopencl.program_info.KERNEL_NAMES).strip("\0")
-        except pyopencl.LogicError:  # Intel's runtime takes a program with no kernel for one not built.
+            if not self._raw.get_info(pyopencl.program_info.NUM_KERNELS):
+                return []
+        except pyopencl.LogicError:
             return []
+        names = self._raw.get_info(pyopencl.program_info.KERNEL_NAMES).strip("\0")
         return [name for name in names.split(";") if name]
 
     @property

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 WaitFor: TypeAlias = "Event | pyopencl.Event | Iterable[Event | pyopencl.Event] | None"
 Waits: TypeAlias = "list[pyopencl.Event] | None"
 
+_TIMED = pyopencl.command_queue_properties.PROFILING_ENABLE
+
 # The queues that `with queue:` blocks have made current, by device.
 entered: ContextVar[dict[Device, Queue] | None] = ContextVar("cl_core.queues", default=None)
 _exits: ContextVar[tuple[tuple[Token[Any], Token[Any]], ...]] = ContextVar("cl_core.exits", default=())
@@ -43,20 +45,27 @@ _used = _ThreadQueues()
 
 
 class Queue:
-    """An in-order queue on a `device`. Inside `with queue:` it and its device are current."""
+    """An in-order queue on a `device`. Inside `with queue:` it and its device are current.
+
+    With `timing`, its events have times. That doubles the cost of a launch on some drivers.
+    """
 
     __module__ = "cl_core"
 
-    def __init__(self, device: Selector | None = None) -> None:
+    def __init__(self, device: Selector | None = None, *, timing: bool = False) -> None:
         chosen = _selection.device(device)
-        timed = pyopencl.command_queue_properties.PROFILING_ENABLE
-        self._start(chosen, pyopencl.CommandQueue(chosen.context, chosen.raw, timed))
+        self._start(chosen, pyopencl.CommandQueue(chosen.context, chosen.raw, _TIMED if timing else 0))
+        self._is_settled = self._is_timed = timing
+        self._time(bool(_profile.active))
 
     def _start(self, device: Device, raw: pyopencl.CommandQueue) -> None:
         from . import _shutdown
 
         self.device = device
         self._raw = raw
+        # OpenCL fixes timing when a queue is made, so a profile swaps in a twin, unless `_raw` is settled.
+        self._twin: pyopencl.CommandQueue | None = None
+        self._is_settled = self._is_timed = True
         self._last: pyopencl.Event | None = None
         # Once outside code has the queue, our last command need not be its last command.
         self._exposed = False
@@ -78,7 +87,20 @@ class Queue:
     def __del__(self, orphans: list[Any] = orphans) -> None:
         # Releasing a busy queue blocks on some drivers, and its work must be found at exit.
         if getattr(self, "_last", None) is not None:
-            orphans.append((self._raw, self._last))
+            orphans += [(raw, self._last) for raw in (self._raw, self._twin) if raw is not None]
+
+    def _time(self, wanted: bool) -> None:
+        """Have later commands timed, or not."""
+        with self.device._lock:
+            if self._is_settled or wanted == self._is_timed:
+                return
+            if self._twin is None:
+                self._twin = pyopencl.CommandQueue(self.device.context, self.device.raw, _TIMED)
+                every_queue[self._twin.int_ptr] = self
+            self._raw.flush()
+            self._raw, self._twin, self._is_timed = self._twin, self._raw, wanted
+            if self._last is not None and _waiting.status(self._last):
+                self._last = _cl._enqueue_barrier_with_wait_list(self._raw, [self._last])
 
     @classmethod
     def from_pyopencl(cls, raw: pyopencl.CommandQueue) -> Queue:
@@ -95,14 +117,16 @@ class Queue:
             if wrapped is None:
                 wrapped = cls.__new__(cls)
                 wrapped._start(device, raw)
-            wrapped._exposed = True
+            wrapped._exposed = wrapped._is_settled = True
             return wrapped
 
     @property
     def raw(self) -> pyopencl.CommandQueue:
         """The pyopencl queue. What outside code enqueues on it is ordered with our commands."""
-        self._exposed = True
-        return self._raw
+        with self.device._lock:
+            self._time(True)
+            self._exposed = self._is_settled = True
+            return self._raw
 
     def __enter__(self) -> Self:
         _used.extras.add(self)
@@ -258,6 +282,12 @@ def current(device: Device) -> Queue:
 def queue(device: Selector | None = None) -> Queue:
     """The current queue of a device: that of the innermost `with queue:` block, else this thread's own."""
     return current(_selection.device(device))
+
+
+def time_all(wanted: bool) -> None:
+    """Start or stop timing the commands of every queue."""
+    for each in list(every_queue.values()):
+        each._time(wanted)
 
 
 def settle(device: Device) -> None:

@@ -149,15 +149,22 @@ class Sources:
 
     def annotate(self, log: str) -> str:
         """A build log with the offending line under each message. Empty if no message names a line."""
-        files = {file.name: file.text.split("\n") for file in self.files}
-        place = re.compile(rf"({'|'.join(map(re.escape, files))}):(\d+):(\d+): ?")
+        # Each name that a log may use, its file, and the lines that we put before the file's first.
+        files = {file.name: (file, 0) for file in self.files}
+        # NVIDIA's compiler ignores #line, and names the main text and the copies.
+        files["<kernel>"] = self.files[0], self.texts[0].partition("#line 1 ")[0].count("\n") + 1
+        files |= {f"/{number}.h": (file, 1) for number, file in enumerate(self.files) if number}
+        names = "|".join(map(re.escape, files))
+        place = re.compile(rf"(?:\S*cl-core-\w+)?({names}):(\d+):(\d+)(?: <Spelling=.*?>)?: ?")
+        texts = {file: file.text.split("\n") for file in self.files}
         report: dict[str, None] = {}
         for entry in log.splitlines():
             if match := place.search(entry):
-                name, line, column = match[1], int(match[2]), int(match[3])
+                file, added = files[match[1]]
+                name, line, column = file.name, int(match[2]) - added, int(match[3])
                 lines = [entry[: match.start()] + entry[match.end() :], f'  File "{name}", line {line}']
-                if 0 < line <= len(files[name]):
-                    text = files[name][line - 1]
+                if 0 < line <= len(texts[file]):
+                    text = texts[file][line - 1]
                     # Drivers count columns in bytes.
                     before = text.encode(errors="replace")[: max(column - 1, 0)].decode(errors="ignore")
                     indent = len(before.lstrip().expandtabs(4))

@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from queue import SimpleQueue
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import Any, TypeAlias
 
 import pyopencl
@@ -17,9 +17,9 @@ from ._errors import DeviceError
 _STATUS = pyopencl.event_info.COMMAND_EXECUTION_STATUS
 # On a CPU, spinning takes a core from the kernel, so it lasts only about as long as a sleep costs.
 CPU_SPIN_SECONDS = 50e-6
-GPU_SPIN_SECONDS = 1e-3
+_GPU_SPIN_SECONDS = 1e-3
 
-_Requests: TypeAlias = "SimpleQueue[tuple[pyopencl.Event, Callable[[], object]]]"
+_Requests: TypeAlias = "SimpleQueue[tuple[pyopencl.Event, Callable[[], object], bool]]"
 _idle_waiters: list[_Requests] = []
 busy_waiters: set[_Requests] = set()
 in_flight: deque[tuple[pyopencl.Event, object]] = deque()
@@ -38,10 +38,24 @@ def block(event: pyopencl.Event) -> None:
         pass
 
 
+def poll(event: Any) -> int:
+    """Wait for a GPU, and give the final status.
+
+    NVIDIA's driver would spin for as long as it waits, and a thread that comes back from it while the
+    interpreter exits aborts the process. The sleeps here add about a hundredth to a long wait.
+    """
+    start = perf_counter()
+    state: int
+    while (state := event.get_info(_STATUS)) > 0:
+        if (waited := perf_counter() - start) > _GPU_SPIN_SECONDS:
+            sleep(min(waited / 64, 1e-3))
+    return state
+
+
 def _serve(requests: _Requests) -> None:
     while True:
-        event, wake = requests.get()
-        block(event)
+        event, wake, on_cpu = requests.get()
+        (block if on_cpu else poll)(event)
         del event
         busy_waiters.discard(requests)
         _idle_waiters.append(requests)
@@ -49,10 +63,10 @@ def _serve(requests: _Requests) -> None:
         del wake
 
 
-def wait_in_background(event: pyopencl.Event, wake: Callable[[], object]) -> None:
-    """Have a helper thread sleep in the driver, then call `wake`.
+def wait_in_background(event: pyopencl.Event, wake: Callable[[], object], on_cpu: bool = True) -> None:
+    """Have a helper thread wait, then call `wake`.
 
-    Polling would not do: Intel's runtime keeps one core for a waiting thread, which joins the work.
+    On a CPU, polling would not do: Intel's runtime keeps one core for a waiting thread, which joins the work.
     """
     try:
         requests = _idle_waiters.pop()
@@ -60,7 +74,7 @@ def wait_in_background(event: pyopencl.Event, wake: Callable[[], object]) -> Non
         requests = SimpleQueue()
         threading.Thread(target=_serve, args=(requests,), name="cl_core waiter", daemon=True).start()
     busy_waiters.add(requests)
-    requests.put((event, wake))
+    requests.put((event, wake, on_cpu))
 
 
 def _sleep(event: pyopencl.Event) -> None:
