@@ -71,6 +71,7 @@ def test_the_message_has_the_call_chain_a_caret_and_a_way_out():
     assert caught.value.__suppress_context__
 
 
+CAPTURED = [0]
 CASES = [
     ("try:\n    pass\nexcept Exception:\n    pass", "cannot catch"),
     ("with a:\n    pass", "`with`"),
@@ -80,9 +81,16 @@ CASES = [
     ("yield i", "cannot yield"),
     ("class C:\n    pass", "define a class"),
     ("return i", "cannot return an int"),
-    ("x = [1]\nx.append(2)", "no attribute `append`"),
-    ("x = [1]\nx[0] = 2", "cannot change a list"),
-    ("x = [1]\nx += [2]", "cannot change a list"),
+    ("x = [1]\nx.pop()", "no attribute `pop`"),
+    ("x = [1]\nx[i] = 2", "constant index"),
+    ("x = [1]\nif i:\n    x[0] = 2", "cannot change a list in a branch"),
+    ("x = [1]\nfor k in range(i):\n    x.append(k)", "cannot change a list in a branch or loop"),
+    ("x = [1]\nfor k in range(3):\n    if a[k]:\n        break\n    x[0] = k", "cannot change a list"),
+    ("x = [1]\nfor k in (0,):\n    x[0] = a[k]\n    if i:\n        break", "cannot change a list"),
+    ("x = [1]\ny = x if i else [2]\nx[0] = 3", "one of several"),
+    ("x = [1]\nfor k in x:\n    x.append(k)", "iterated over"),
+    ("CAPTURED[0] = 1", "that it captures"),
+    ("a[0] = np.roll(m[:2], 1)", "one dimension only"),
     ("x = {1, 2}\na[0] = len(x)", "no len"),
     ("p = Point(1)\np.x = 2", "dataclasses.replace"),
     ("a[0] = Point(1).y", "no attribute `y`"),
@@ -100,8 +108,8 @@ CASES = [
     ("a[0] = factorial(i)", "cannot recurse"),
     ("a[0] = random.random()", "cannot call"),
     ("a[0] = np.random.rand()", "cannot call"),
-    ("a[0] = np.fft.fft(a)", "cannot call numpy.fft"),
-    ("a[0] = sorted(a)", "cannot call sorted"),
+    ("a[0] = np.fft.fft(a)", "cannot call numpy.fft.fft()"),
+    ("a[0] = hash(a)", "cannot call hash"),
     ("open('file')", "cannot call"),
     ("a[0] = i()", "not callable"),
     ("a[0] = flux(a)", "missing the argument `i`"),

@@ -164,3 +164,56 @@ def test_parts_of_complex_arrays():
         z[0] = np.vdot(z, z)
 
     agree(use, np.array([1 + 2j, 3 - 1j], np.complex64), zeros(2))
+
+
+def test_long_rows_are_copied_and_added_between_arrays():
+    def use(a, b):
+        i = clc.global_id()
+        b[i] = a[i]
+        b[i, 1:] += a[i, :-1]
+
+    agree(use, sample(3, 50), zeros(3, 50), size=3)
+
+
+def test_long_views_that_may_overlap_are_refused():
+    @clc.kernel
+    def shift(a, b):
+        b[1:] = a[:-1]
+
+    a = sample(50)
+    shift(a, a.copy(), global_size=1)
+    with pytest.raises(clc.CompileError, match="known at compile time"):
+        shift(a, a, global_size=1)
+
+
+def test_rearranging():
+    def use(v, long, out):
+        out[:3] = np.roll(v, 1), np.roll(v, clc.global_id() - 5), np.flip(v)
+        out[3], out[4] = np.append(np.diff(v), v[0]), v[[3, 0, 0, -2]]
+        low, high = np.split(v, 2)
+        out[5] = np.vstack([high, low]).ravel() + np.column_stack([low, high]).flatten()
+        out[6] = long.reshape(2, 4)[1] + np.split(long, [1, 5])[1][:4] + np.count_nonzero(long)
+        out[7] = np.sort(v * np.array([1, np.nan, 1, 1], np.float32))
+
+    agree(use, f32(4, -1, 9, -3), sample(8), zeros(8, 4))
+
+
+def test_tables():
+    def use(x, knots, values, out):
+        i = clc.global_id()
+        sides = np.searchsorted(knots, x[i]), np.searchsorted(knots, x[i], side="right")
+        out[i] = np.interp(x[i], knots, values), np.polyval(values[:3], x[i]), *sides
+
+    x = f32(-1, 0, 0.5, 1, 2.5, 7, 9, np.nan)
+    agree(use, x, f32(0, 1, 2, 3, 7), f32(2, -1, 4, np.inf, 3), zeros(8, 4), size=8, rtol=1e-6)
+
+
+def test_linear_systems():
+    def use(m, v, out):
+        i = clc.global_id()
+        out[i, :3] = np.linalg.inv(m[i])
+        out[i, 3], out[i, 4] = np.linalg.solve(m[i], v), np.linalg.det(m[i])
+
+    agree(use, sample(20, 3, 3), f32(1, 2, 3), zeros(20, 5, 3), size=20, rtol=1e-4)
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        clc.kernel(use)(np.ones((1, 3, 3), np.float32), f32(1, 2, 3), zeros(1, 5, 3), global_size=1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ from cl_compiler._front.elements import ONE, ZERO
 from cl_compiler._front.small_arrays import as_array
 from cl_compiler._front.structure import describe, is_known
 from cl_compiler._front.table import MEANINGS, lowers
-from cl_compiler._front.values import Array, List, Partial, is_number, weak_integer
+from cl_compiler._front.values import Array, Partial, is_number, weak_integer
 from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Operand
@@ -138,8 +138,12 @@ def diagonal(context: Translator, a: Any) -> Array:
 @lowers(np.reshape)
 def _reshape(context: Translator, a: Any, shape: Any) -> Array:
     array = as_array(context, a)
+    extents: Sequence[Any] = [shape] if is_number(shape) else iteration.unpack(context, shape)
+    if len(array.shape) == 1 and all(isinstance(extent, int) and extent >= 0 for extent in extents):
+        size = integer(math.prod(extents))
+        small_arrays.require_extent(context, array.shape[0], size, "cannot reshape {} elements to {}".format)
+        array = replace(array, shape=(size,))
     old = small_arrays.fixed_shape(context, array.shape)
-    extents = [shape] if is_number(shape) else iteration.unpack(context, shape)
     wanted = small_arrays.fixed_shape(
         context, [elements.as_integer(context, n, "an extent") for n in extents]
     )
@@ -177,7 +181,7 @@ def flatten(context: Translator, array: Array) -> Array:
 def _tolist(context: Translator, array: Any) -> Any:
     array = elements.unwrap(context, array)
     if isinstance(array, Array):
-        return List(tuple(_tolist(context, row) for row in iteration.unpack(context, array)))
+        return context.call(list, tuple(_tolist(context, row) for row in iteration.unpack(context, array)))
     return context.call(context.attribute(array, "item"))
 
 

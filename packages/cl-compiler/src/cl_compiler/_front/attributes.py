@@ -12,7 +12,7 @@ import numpy as np
 
 from cl_compiler import _numbers
 from cl_compiler._errors import Refusal
-from cl_compiler._front import array_views, containers, elements, small_arrays
+from cl_compiler._front import array_views, containers, elements, iteration, mutation, small_arrays
 from cl_compiler._front.paths import Step
 from cl_compiler._front.structure import class_of, describe, is_known
 from cl_compiler._front.table import Lowering
@@ -21,6 +21,7 @@ from cl_compiler._front.values import (
     Fields,
     Host,
     Instance,
+    List,
     Member,
     Partial,
     Range,
@@ -96,6 +97,10 @@ def get(context: Translator, value: Any, name: str) -> Any:
             return array_views.attribute(context, value, name)
         case Host(target) if dataclasses.is_dataclass(target) and _is_property(target, name):
             return _from_class(context, value, name)  # Compiled, since it may read what the kernel writes.
+        case Host(dict()) if name in ("get", "items", "keys", "values"):
+            return Partial(Lowering(containers.call_dict_method), (value, name))
+        case List() if name in ("append", "extend"):
+            return Partial(Lowering(_append if name == "append" else _extend), (value,))
         case Host():
             return _from_host(context, value, name)
         case Instance(_, fields) | Fields(fields) if name in fields:
@@ -127,6 +132,14 @@ def get(context: Translator, value: Any, name: str) -> Any:
     raise Refusal(f"{describe(value)} has no attribute `{name}` in a kernel")
 
 
+def _append(context: Translator, target: List, item: Any, /) -> None:
+    mutation.extend(context, target, (item,))
+
+
+def _extend(context: Translator, target: List, items: Any, /) -> None:
+    mutation.extend(context, target, iteration.unpack(context, items))
+
+
 def _copy_record(context: Translator, place: Array) -> Record:
     return Record(small_arrays.copy(context, place))
 
@@ -135,7 +148,8 @@ def assign(context: Translator, owner: Any, name: str, value: Any) -> None:
     """`owner.name = value`."""
     if isinstance(owner, Record):
         containers.set_item(context, owner, name, value)
-    elif isinstance(owner, Instance) and owner.open_at == context.nesting:
+    elif isinstance(owner, Instance) and owner.birth is not None:
+        mutation.allow(context, owner)
         owner.fields[name] = value
     else:
         remedy = "Store the value in an array."

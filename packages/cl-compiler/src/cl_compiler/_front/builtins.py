@@ -13,7 +13,7 @@ import numpy as np
 
 from cl_compiler import _intrinsics, _numbers
 from cl_compiler._errors import Refusal
-from cl_compiler._front import attributes, containers, elements, iteration, operators, structure
+from cl_compiler._front import attributes, containers, elements, iteration, mutation, operators, structure
 from cl_compiler._front.structure import class_of, describe, is_known
 from cl_compiler._front.table import Lowering, lowers, overload
 from cl_compiler._front.values import (
@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 def _len(context: Translator, value: Any, /) -> Any:
     if method := attributes.special_method(context, value, "__len__"):
         return context.call(method)
+    if isinstance(value, List):
+        return len(value.items)
     if (
         isinstance(value, (Transient, Host))
         or is_number(value)
@@ -54,7 +56,7 @@ def _tuple(context: Translator, iterable: Any = (), /) -> tuple[Any, ...]:
 
 @lowers(list)
 def _list(context: Translator, iterable: Any = (), /) -> List:
-    return List(_tuple(context, iterable))
+    return mutation.new_list(context, _tuple(context, iterable))
 
 
 @lowers(slice)
@@ -95,6 +97,32 @@ def _all(iterable: Iterable[Any]) -> bool:
         if not item:
             return False
     return True
+
+
+@overload(sorted)
+def _sorted(iterable: Iterable[Any], /, *, reverse: bool = False) -> list[Any]:
+    items = list(iterable)
+    for last in _intrinsics.unroll(range(1, len(items))):
+        for place in _intrinsics.unroll(range(last, 0, -1)):
+            left, right = items[place - 1], items[place]
+            swap = left < right if reverse else right < left
+            items[place - 1], items[place] = (right, left) if swap else (left, right)
+    return items
+
+
+def _first(items: Iterable[Any], *default: Any) -> Any:
+    for item in items:
+        return item
+    if not default:
+        raise StopIteration
+    return default[0]
+
+
+@lowers(next)
+def _next(context: Translator, iterator: Any, /, *default: Any) -> Any:
+    if not isinstance(iterator, (iteration.Sequence, iteration.Generator)):
+        raise Refusal(f"{describe(iterator)} is not an iterator")
+    return context.call(_first, iterator, *default)
 
 
 def _fold(function: Callable[[Any, Any], Any], iterable: Iterable[Any], total: Any) -> Any:

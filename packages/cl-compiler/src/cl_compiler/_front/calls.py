@@ -30,7 +30,7 @@ from cl_compiler._front.paths import Step, Test
 from cl_compiler._front.scope import Closure, Frame, assigned_names
 from cl_compiler._front.structure import describe, is_known
 from cl_compiler._front.table import MEANINGS, Lowering
-from cl_compiler._front.values import Host, Instance, Partial, Unusable, is_number, weak_boolean
+from cl_compiler._front.values import Host, Instance, Keywords, Partial, Unusable, is_number, weak_boolean
 
 if TYPE_CHECKING:
     from cl_compiler._front.translator import Translator
@@ -51,7 +51,8 @@ def name_of(function: Any) -> str:
     """What a message calls a host function."""
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None) or repr(function)
     module = getattr(function, "__module__", None) or "builtins"
-    return name if module == "builtins" else f"{module.partition('.')[0]}.{name}"
+    public = module.partition("._")[0].lstrip("_")
+    return name if module in ("builtins", "__main__") else f"{public}.{name}"
 
 
 def call(context: Translator, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -178,10 +179,10 @@ def _construct(context: Translator, cls: type, arguments: tuple[Any, ...], keywo
     for hook in ("__new__", "__setattr__", "__getattribute__", *["__init__"] * named):
         if _is_handwritten(getattr(cls, hook)):
             raise Refusal(f"a kernel cannot make a {cls.__name__}, which defines `{hook}`", "Use a function.")
-    instance = Instance(cls, {}, context.nesting)
+    instance = Instance(cls, {}, context.paths.now())
     if _is_handwritten(cls.__init__):  # type: ignore[misc]
         context.call(attributes.get(context, instance, "__init__"), *arguments, **keywords)
-        instance.open_at = None
+        instance.birth = None
         return instance
     signature = inspect.signature(cls)
     given = dict(context.on_host(signature.bind, *arguments, **keywords).arguments)
@@ -202,7 +203,7 @@ def _construct(context: Translator, cls: type, arguments: tuple[Any, ...], keywo
     if method := attributes.special_method(context, instance, "__post_init__"):
         extra = [p for n, p in signature.parameters.items() if n not in instance.fields]
         context.call(method, *[given[p.name] if p.name in given else default(p.default) for p in extra])
-    instance.open_at = None
+    instance.birth = None
     return instance
 
 
@@ -272,9 +273,9 @@ def _bind(
     variables, positional = frame.variables, [one.arg for one in (*listed.posonlyargs, *listed.args)]
     variables.update(zip(positional, arguments, strict=False))
     if listed.kwarg:
-        raise Refusal(
-            f"a kernel cannot call {frame.name}(), which takes `**{listed.kwarg.arg}`", "Name each parameter."
-        )
+        named = {one.arg for one in (*listed.args, *listed.kwonlyargs)}
+        variables[listed.kwarg.arg] = Keywords({n: value for n, value in keywords.items() if n not in named})
+        keywords = {name: value for name, value in keywords.items() if name in named}
     if listed.vararg:
         variables[listed.vararg.arg] = arguments[len(positional) :]
     elif len(arguments) > len(positional):

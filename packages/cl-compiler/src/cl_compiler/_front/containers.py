@@ -7,11 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from cl_compiler._errors import Refusal
-from cl_compiler._front import attributes, elements, flow, iteration, limits, small_arrays
-from cl_compiler._front.paths import Step
+from cl_compiler._front import attributes, elements, flow, iteration, limits, mutation, small_arrays
+from cl_compiler._front.paths import Step, Test
 from cl_compiler._front.structure import describe, is_known
-from cl_compiler._front.values import Array, Fields, Host, List, Range, Record, Slice, Transient
+from cl_compiler._front.values import Array, Fields, Host, List, Range, Record, Slice, Transient, is_number
 from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Operand
@@ -28,13 +30,13 @@ class Choices(Transient):
     noun = "a set"
 
 
-def combine(function: Callable[..., Any], left: Any, right: Any) -> Any:
+def combine(context: Translator, function: Callable[..., Any], left: Any, right: Any) -> Any:
     """`+` and `*` on tuples and lists, or None if that is not what these are."""
     if function is operator.mul and isinstance(left, int):
         left, right = right, left
     if isinstance(left, List) and not isinstance(right, tuple):
-        items = combine(function, left.items, right.items if isinstance(right, List) else right)
-        return None if items is None else List(items)
+        items = combine(context, function, left.items, right.items if isinstance(right, List) else right)
+        return None if items is None else mutation.new_list(context, items)
     if not isinstance(left, tuple) or not isinstance(right, tuple if function is operator.add else int):
         return None
     if isinstance(right, int) and len(left) * right > limits.UNROLL:
@@ -72,8 +74,9 @@ def _sequence_item(context: Translator, container: tuple[Any, ...] | List | Rang
             raise Refusal("a tuple or list can only be sliced with constants", "Use a small NumPy array.")
         items = container.items if isinstance(container, List) else container
         items = context.on_host(operator.getitem, items, slice(*parts))
-        return List(items) if isinstance(container, List) else items
+        return mutation.new_list(context, items) if isinstance(container, List) else items
     kind = "range" if isinstance(container, Range) else "list" if isinstance(container, List) else "tuple"
+    container = container.items if isinstance(container, List) else container
     sequence = iteration.sequence_of(context, container)
     place, length = elements.as_integer(context, index, f"a {kind}'s index"), sequence.length()
     if isinstance(length, Constant) and isinstance(place, Constant):
@@ -88,8 +91,36 @@ def _sequence_item(context: Translator, container: tuple[Any, ...] | List | Rang
     return pick(context, iteration.unpack(context, container), place)
 
 
+def _gather(context: Translator, array: Array, indices: List) -> Array:
+    if not all(map(is_number, indices.items)):
+        raise Refusal("a list that indexes an array must hold integers", "Use integers and slices.")
+    rows = [elements.view(context, array, index) for index in indices.items]
+    return small_arrays.from_nested(context, tuple(rows))
+
+
+def call_dict_method(context: Translator, host: Any, name: str, *arguments: Any) -> Any:
+    """`get`, `items`, `keys` or `values` of a captured dict. The last three give tuples."""
+    if not isinstance(host, Host) or type(host.object) is not dict:
+        raise Refusal(f"a kernel can do this with a dict that it captures, not with {describe(host)}")
+    keys = tuple(host.object)
+    if len(keys) > limits.UNROLL or not is_known(arguments[:1]):
+        raise Refusal(
+            f"this needs a constant key, and a dict of {limits.UNROLL} items at most", "Use an array."
+        )
+    context.importer.guard(host.path and host.path.child(Step.CALL, tuple, host.path.label), Test.VALUE, keys)
+    if name == "get":
+        key, default = (*arguments, None)[:2]
+        return get_item(context, host, key) if key in host.object else default
+    if name == "keys":
+        return keys
+    values = tuple(get_item(context, host, key) for key in keys)
+    return values if name == "values" else tuple(zip(keys, values, strict=True))
+
+
 def get_item(context: Translator, container: Any, index: Any) -> Any:
     """`container[index]`."""
+    if isinstance(container, Array) and isinstance(index, List) and index.items:
+        return _gather(context, container, index)
     if isinstance(container, Array):
         return elements.subscript(context, container, index)
     if isinstance(container, Record):
@@ -125,6 +156,13 @@ def set_item(context: Translator, container: Any, index: Any, value: Any) -> Non
         method := attributes.special_method(context, container, "__setitem__")
     ):
         context.call(method, index, value)
+    elif isinstance(container, List):
+        mutation.allow(context, container)
+        if not isinstance(index, (int, np.integer)):
+            raise Refusal("a list's item can only be set at a constant index", "Use a small NumPy array.")
+        items = list(container.items)
+        context.on_host(operator.setitem, items, index, value)
+        container.items = tuple(items)
     else:
         small_arrays.assign(context, _target(context, container, index), value)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import types
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from typing import Any
 from cl_compiler._front import (  # noqa: F401
     aliasing,
     array_creation,
+    array_library,
     array_reductions,
     builtins,
     calls,
@@ -19,13 +21,14 @@ from cl_compiler._front import (  # noqa: F401
     work_items,
 )
 from cl_compiler._front.context import Options, Site
-from cl_compiler._front.inputs import Inputs, OtherDevice, overlap
+from cl_compiler._front.inputs import Inputs, OtherDevice
+from cl_compiler._front.mutation import MustUnroll
 from cl_compiler._front.paths import Path, Step
 from cl_compiler._front.translator import Translator
-from cl_compiler._front.values import Host
+from cl_compiler._front.values import Host, Keywords
 from cl_compiler._ir import nodes
 from cl_compiler._ir.operations import Geometry, Op
-from cl_compiler._ir.types import Memory, Position
+from cl_compiler._ir.types import Position
 from cl_core import Device
 
 
@@ -55,10 +58,14 @@ def translate(
     function: types.FunctionType, arguments: Sequence[Argument], device: Device, options: Options, rank: int
 ) -> Translation:
     """Translate for the device of the kernel's arrays, or for `device` if it has none."""
-    try:
-        return _translate(Translator(device, options, rank), function, arguments)
-    except OtherDevice as other:
-        return translate(function, arguments, other.args[0], options, rank)
+    to_unroll: set[ast.For] = set()
+    while True:
+        try:
+            return _translate(Translator(device, options, rank, to_unroll), function, arguments)
+        except OtherDevice as other:
+            device = other.args[0]
+        except MustUnroll as loops:
+            to_unroll.update(loops.args)
 
 
 def _translate(
@@ -85,9 +92,11 @@ def _translate(
     frame.variables.update(zip(names, [*values[: len(positional)], *values[end:]], strict=True))
     if listed.vararg:
         frame.variables[listed.vararg.arg] = tuple(values[len(positional) : end])
+    if listed.kwarg:
+        frame.variables[listed.kwarg.arg] = Keywords({})
     with contextlib.suppress(flow.PathEnded):
         calls.run_function(context, frame, node, last=True)
-    _check_aliasing(context)
+    aliasing.check(context.events, importer.may_overlap)
     body, context.body = context.body, []
     if not context.cooperative:
         for axis in range(context.rank):
@@ -107,18 +116,3 @@ def _translate(
         fast_math=options.fastmath,
     )
     return Translation(kernel, context.device, inputs, context.sites, context.cooperative, position)
-
-
-def _check_aliasing(context: Translator) -> None:
-    importer = context.importer
-    paths = {entry.array.memory: path for path, entry in importer.inputs.arrays.items()}
-
-    def may_overlap(one: Memory, other: Memory) -> bool:
-        if one not in paths or other not in paths:
-            return False
-        if overlap(importer.objects[paths[one]], importer.objects[paths[other]]):
-            return True
-        importer.inputs.apart.add((paths[one], paths[other]))
-        return False
-
-    aliasing.check(context.events, may_overlap)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from cl_compiler import _numbers
 from cl_compiler._errors import Refusal
-from cl_compiler._front import attributes, containers, flow, iteration, operators, text
+from cl_compiler._front import attributes, containers, flow, iteration, mutation, operators, text
 from cl_compiler._front.scope import Closure, assigned_names, look_up
-from cl_compiler._front.values import List, Scalar, Slice, is_number, weak_boolean
+from cl_compiler._front.values import Keywords, Scalar, Slice, is_number, weak_boolean
 from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import FALSE, TRUE
 from cl_compiler._ir.operations import Op
@@ -184,11 +184,18 @@ def _conditional(context: Translator, node: ast.IfExp) -> Any:
 def _call(context: Translator, node: ast.Call) -> Any:
     function = context.evaluate(node.func)
     arguments = _items(context, node.args)
-    keywords = {}
+    keywords: dict[str, Any] = {}
     for keyword in node.keywords:
-        if keyword.arg is None:
-            raise Refusal("a kernel cannot unpack keyword arguments with `**`", "Name each one.")
-        keywords[keyword.arg] = context.evaluate(keyword.value)
+        value = context.evaluate(keyword.value)
+        if keyword.arg is not None:
+            given = {keyword.arg: value}
+        elif isinstance(value, Keywords):
+            given = value.values
+        else:
+            given = dict(containers.call_dict_method(context, value, "items"))
+        if repeated := given.keys() & keywords.keys():
+            raise Refusal(f"the call has two values for `{min(repeated)}`")
+        keywords.update(given)
     return context.call_from(node, function, arguments, keywords)
 
 
@@ -228,7 +235,7 @@ RULES: dict[type, Callable[[Translator, Any], Any]] = {
     ),
     ast.Slice: _slice,
     ast.Tuple: lambda context, node: _items(context, node.elts),
-    ast.List: lambda context, node: List(_items(context, node.elts)),
+    ast.List: lambda context, node: mutation.new_list(context, _items(context, node.elts)),
     ast.Set: lambda context, node: containers.Choices(_items(context, node.elts)),
     ast.ListComp: iteration.comprehend,
     ast.GeneratorExp: iteration.comprehend,

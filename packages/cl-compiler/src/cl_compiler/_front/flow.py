@@ -120,6 +120,7 @@ class Junction:
 @contextmanager
 def _nested(context: Translator) -> Iterator[None]:
     context.nesting += 1
+    outer, context.paths.region = context.paths.region, object()
     try:
         if context.nesting > limits.NESTING:
             problem = f"branches and loops are nested more than {limits.NESTING} deep"
@@ -127,6 +128,7 @@ def _nested(context: Translator) -> Iterator[None]:
         yield
     finally:
         context.nesting -= 1
+        context.paths.region = outer
 
 
 def branch(
@@ -162,10 +164,17 @@ def branch(
 def block(context: Translator, junction: Junction, action: Callable[[], Any]) -> Any:
     """Compile an action whose paths may jump to a junction at its end, and give their merged result."""
     body: nodes.Body = []
-    junction.follow(context, body, action)
+    paths, changes = context.paths, len(context.paths.changed)
+    paths.blocks.append(junction)
+    try:
+        junction.follow(context, body, action)
+    finally:
+        paths.blocks.pop()
     if len(junction.edges) == 1 and junction.edges[0].body is body:
         context.body.extend(body)
         return junction.restore(junction.edges[0].values)
+    if junction.edges:
+        paths.check_block(changes, junction.horizon)
     context.emit(nodes.Block(context.position, junction.label, body))
     return junction.merge(context)
 

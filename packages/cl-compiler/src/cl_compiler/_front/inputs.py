@@ -329,6 +329,16 @@ class Importer:
                 raise ArgumentError(ValueError(f"{problem}; a kernel's arrays must be on one device"))
         raise OtherDevice(found)
 
+    def may_overlap(self, one: Memory, other: Memory) -> bool:
+        """Whether two different memories may share bytes. If not, launches make sure that they do not."""
+        paths = {entry.array.memory: path for path, entry in self.inputs.arrays.items()}
+        if one not in paths or other not in paths:
+            return False
+        if overlap(self.objects[paths[one]], self.objects[paths[other]]):
+            return True
+        self.inputs.apart.add((paths[one], paths[other]))
+        return False
+
     def pin(self, extent: Operand, bounded: bool) -> int | None:
         """Specialise on an extent that follows from arrays' shapes, if it is small enough to allow that."""
         formula = self.context.formulas.find(extent)

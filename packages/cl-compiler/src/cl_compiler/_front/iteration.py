@@ -5,18 +5,22 @@ from __future__ import annotations
 import ast
 import enum
 import functools
+import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from cl_compiler import _intrinsics
 from cl_compiler._errors import Refusal
-from cl_compiler._front import elements, limits, small_arrays
+from cl_compiler._front import elements, limits, mutation, small_arrays
 from cl_compiler._front.elements import ONE, ZERO, as_integer
 from cl_compiler._front.scope import Frame, assigned_names
 from cl_compiler._front.structure import describe
 from cl_compiler._front.table import lowers
-from cl_compiler._front.values import Array, Fields, List, Range, Record, Transient, weak_integer
+from cl_compiler._front.values import Array, Fields, Host, List, Range, Record, Transient, weak_integer
 from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Operand
@@ -97,7 +101,10 @@ def sequence_of(context: Translator, value: Any) -> Sequence:
         case Fields(fields):
             return _fixed(tuple(fields.values()))
         case List(items):
-            return _fixed(items)
+            value.iterated = True
+            return replace(_fixed(items), item=lambda place: _fixed(value.items).item(place))
+        case Host(dict()):
+            return _fixed(context.call(context.attribute(value, "keys")))
         case Generator(source, node, frame):
             with context.within(frame):
                 return _fixed(tuple(_run_clauses(context, node, 0, source)))
@@ -115,7 +122,7 @@ def unpack(context: Translator, value: Any, expected: int | None = None) -> tupl
     """All the items of something whose length is known, or is checked to be the one expected."""
     if type(value) is tuple and expected in (None, len(value)):
         return value
-    sequence = sequence_of(context, value)
+    sequence = sequence_of(context, value.items if isinstance(value, List) else value)
     if expected is None:
         expected = sequence.count()
         if expected > limits.UNROLL:
@@ -138,7 +145,7 @@ def comprehend(context: Translator, node: ast.GeneratorExp | ast.ListComp) -> An
     frame = Frame(outer.name, outer.source, outer.function, outer.internal, names, parent=outer)
     generator = Generator(source, node, frame)
     if isinstance(node, ast.ListComp):
-        return List(unpack(context, generator))
+        return mutation.new_list(context, unpack(context, generator))
     return generator if len(node.generators) == 1 else sequence_of(context, generator)
 
 
@@ -218,17 +225,45 @@ def _reversed(context: Translator, iterable: Any, /) -> Sequence:
     last = context.compute(Op.SUB, inner.length(), ONE)
 
     def item(place: Operand) -> Any:
-        return inner.item(context.compute(Op.SUB, last, place))
+        return inner.item(
+            context.compute(Op.SUB, integer(inner.count() - 1) if inner.unrolled else last, place)
+        )
 
-    return (
-        replace(inner, range=None, item=item) if not inner.unrolled else _fixed(unpack(context, inner)[::-1])
-    )
+    return replace(inner, range=None, item=item)
 
 
 @lowers(map)
 def _map(context: Translator, function: Any, *iterables: Any) -> Sequence:
     inner = _zip(context, *iterables)
     return replace(inner, item=lambda place: context.call(function, *inner.item(place)))
+
+
+@lowers(itertools.product)
+def _product(context: Translator, *iterables: Any, repeat: Any = 1) -> Sequence:
+    if not isinstance(repeat, int) or not 0 <= repeat <= limits.NESTING:
+        raise Refusal(f"`repeat` must be a constant from 0 to {limits.NESTING}", "Write nested loops.")
+    # Python reads every item before the first round, which changes nothing for a range.
+    parts = [one if isinstance(one, (Range, range)) else unpack(context, one) for one in iterables] * repeat
+    sequences = [sequence_of(context, part) for part in parts]
+    lengths = [sequence.length() for sequence in sequences]
+    total = functools.reduce(functools.partial(context.compute, Op.MUL), [ONE, *lengths])
+
+    def item(place: Operand) -> tuple[Any, ...]:
+        found = []
+        for sequence, length in zip(sequences[::-1], lengths[::-1], strict=True):
+            found.append(sequence.item(context.compute(Op.FLOOR_MOD, place, length)))
+            place = context.compute(Op.FLOOR_DIV, place, length)
+        return tuple(found[::-1])
+
+    if unrolled := any(sequence.unrolled for sequence in sequences):
+        lengths = [integer(sequence.count()) for sequence in sequences]
+    return Sequence(lambda: total, lambda: math.prod(one.count() for one in sequences), item, unrolled)
+
+
+@lowers(np.ndindex)
+def _ndindex(context: Translator, *shape: Any) -> Sequence:
+    extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    return _product(context, *(_range(context, extent) for extent in extents))
 
 
 @lowers(_intrinsics.unroll)

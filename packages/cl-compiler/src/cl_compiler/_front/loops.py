@@ -8,14 +8,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from cl_compiler._errors import Refusal
-from cl_compiler._front import flow, iteration, limits
+from cl_compiler._front import elements, flow, iteration, limits, small_arrays
 from cl_compiler._front.flow import Junction
 from cl_compiler._front.scope import assigned_names
 from cl_compiler._front.values import Range, weak_integer
 from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
-from cl_compiler._ir.types import Constant, Label, Operand, Type, Value
+from cl_compiler._ir.types import Constant, Label, Operand, Type, Value, next_serial
 
 if TYPE_CHECKING:
     from cl_compiler._front.translator import Translator
@@ -77,7 +77,7 @@ def run_for(context: Translator, node: ast.For) -> None:
         _run_body(context, node, done, again)
 
     sequence = items.source if isinstance(items, iteration.Generator) else items
-    if sequence.unrolled:
+    if sequence.unrolled or node in context.to_unroll:
         flow.block(context, done, lambda: _unroll(context, node, sequence, one_round))
         return
     counter = Value(Type.I64)
@@ -102,7 +102,15 @@ def run_for(context: Translator, node: ast.For) -> None:
         done.enter(context, rounds.slots)
         context.run(node.orelse)
 
-    flow.block(context, done, whole)
+    def known_count() -> int | None:
+        with context.inside([]):
+            return small_arrays.known_extent(context, elements.range_length(context, span))
+
+    context.paths.loops.append((next_serial(), node, known_count))
+    try:
+        flow.block(context, done, whole)
+    finally:
+        context.paths.loops.pop()
 
 
 def _counted(context: Translator, span: Range, counter: Value, rounds: flow.Rounds) -> nodes.For:

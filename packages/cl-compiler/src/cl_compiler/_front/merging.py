@@ -21,6 +21,8 @@ from cl_compiler._front.values import (
     Array,
     DType,
     Host,
+    Instance,
+    List,
     Member,
     Scalar,
     Transient,
@@ -124,6 +126,9 @@ def plan(context: Translator, name: str, values: Sequence[Any], horizon: int) ->
         values = [structure.expand(context, value) for value in values]
     compounds = [compound for value in values if (compound := structure.split(value))]
     if len(compounds) == len(values) and all(form == compounds[0][0] for form, _ in compounds):
+        for value in values:
+            if isinstance(value, (List, Instance)):
+                value.birth = None  # The merged copy would miss a later change.
         columns = zip(*(parts for _, parts in compounds), strict=True)
         slots = tuple(plan(context, name, column, horizon) for column in columns)
         broken = [slot for slot in slots if isinstance(slot, Fixed) and isinstance(slot.value, Unusable)]

@@ -13,7 +13,7 @@ import numpy as np
 
 from cl_compiler import _numbers
 from cl_compiler._errors import Refusal
-from cl_compiler._front import attributes, containers, elements, iteration, small_arrays, structure
+from cl_compiler._front import attributes, containers, elements, iteration, mutation, small_arrays, structure
 from cl_compiler._front.merging import as_member
 from cl_compiler._front.structure import class_of, describe, is_known
 from cl_compiler._front.table import MEANINGS
@@ -69,11 +69,20 @@ def apply(context: Translator, function: Callable[..., Any], *operands: Any) -> 
     if name in ("eq", "ne"):
         verdict = _equal(context, *operands)
         return weak_boolean(verdict if name == "eq" else context.compute(Op.NOT, verdict))
-    if name in ("add", "mul") and (joined := containers.combine(function, *operands)) is not None:
+    if name in _MIRRORED and all(isinstance(one, tuple) for one in operands):
+        return context.call(_order, function, *operands)
+    if name in ("add", "mul") and (joined := containers.combine(context, function, *operands)) is not None:
         return joined
     if is_known(operands):
         return context.importer.take(Host(context.on_host(function, *operands), None))
     raise Refusal(f"unsupported operands for {name}: {' and '.join(map(describe, operands))}")
+
+
+def _order(compare: Callable[[Any, Any], Any], left: tuple[Any, ...], right: tuple[Any, ...]) -> Any:
+    for one, other in zip(left, right, strict=False):
+        if one != other:
+            return compare(one, other)
+    return compare(len(left), len(right))
 
 
 def _is_weak(context: Translator, number: Any) -> bool:
@@ -83,7 +92,10 @@ def _is_weak(context: Translator, number: Any) -> bool:
 def apply_in_place(context: Translator, function: Callable[..., Any], left: Any, right: Any) -> Any:
     """The new value of `left` after an augmented assignment. An array is updated, and stays itself."""
     if isinstance(left, List):
-        raise Refusal("a kernel cannot change a list", "Use a tuple or a small NumPy array.")
+        if function is not operator.add or isinstance(right, Array):
+            raise Refusal("a kernel can only add a sequence to a list in place", "Use a small NumPy array.")
+        mutation.extend(context, left, iteration.unpack(context, right))
+        return left
     if not is_number(left):
         name = f"__i{function.__name__.strip('_')}__"
         if method := attributes.special_method(context, left, name):
@@ -108,6 +120,18 @@ def apply_in_place(context: Translator, function: Callable[..., Any], left: Any,
             )
 
         small_arrays.for_each(context, left.shape, update)
+    elif function is not operator.matmul and small_arrays.can_stream(context, left, right):
+        source = small_arrays.broadcast(context, right, left.shape)
+
+        def combine(indices: small_arrays.Indices) -> None:
+            old, other = (small_arrays.item(context, side, indices) for side in (left, source))
+            elements.store(
+                context,
+                elements.select(context, left, indices),
+                checked(apply(context, function, old, other)),
+            )
+
+        small_arrays.for_each(context, left.shape, combine)
     else:
         small_arrays.assign(context, left, checked(apply(context, function, left, right)))
     return left
@@ -162,6 +186,8 @@ def contains(context: Translator, container: Any, value: Any) -> Operand:
     """`value in container`."""
     if is_known((container, value)):
         return TRUE if context.on_host(operator.contains, container, value) else FALSE
+    if isinstance(container, List):
+        container = container.items
     if isinstance(container, Array):
         if len(container.shape) != 1:
             raise Refusal("`in` needs an array of one dimension", "Use `(array == value).any()`.")

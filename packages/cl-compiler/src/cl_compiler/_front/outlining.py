@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from cl_compiler._front import aliasing, flow, structure
 from cl_compiler._front.scope import Frame
-from cl_compiler._front.values import Array, Host, Transient
+from cl_compiler._front.values import Array, Host, Instance, List, Transient
 from cl_compiler._ir import nodes
 from cl_compiler._ir.types import Constant, Operand, Parameter, Space, Value, next_serial
 
@@ -36,6 +36,8 @@ class Cost:
 
 def _signature(value: Any) -> Any:
     if isinstance(value, Transient) or (isinstance(value, Array) and value.memory.space is Space.PRIVATE):
+        raise _NeedsInlining
+    if isinstance(value, (List, Instance)) and value.birth is not None:
         raise _NeedsInlining
     if isinstance(value, Host):
         return id(value.object), value.path

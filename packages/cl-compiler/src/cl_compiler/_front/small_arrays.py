@@ -83,7 +83,7 @@ def fixed_shape(context: Translator, shape: Sequence[Operand]) -> tuple[int, ...
 
 
 def common_shape(context: Translator, arrays: Sequence[Array]) -> tuple[int, ...] | None:
-    """The one shape of some arrays, trusting run-time extents where another's is a constant."""
+    """The one shape of some arrays. A run-time extent is trusted where another array's is constant."""
     if len({len(array.shape) for array in arrays}) != 1:
         return None
     shape = []
@@ -193,6 +193,15 @@ def _copy_elements(context: Translator, target: Array, source: Array) -> None:
         _copy_elements(context, part, broadcast(context, elements.field(context, source, name), part.shape))
 
 
+def can_stream(context: Translator, target: Array, source: Any) -> bool:
+    """Whether a view is too long to be read at once, but shares no memory with the target."""
+    if not isinstance(source, Array) or source.memory is target.memory:
+        return False
+    if all(known_extent(context, extent) is not None for extent in source.shape):
+        return False
+    return not context.importer.may_overlap(source.memory, target.memory)
+
+
 def assign(context: Translator, target: Array, value: Any) -> None:
     """`target[...] = value`."""
     value = value.place if isinstance(value, Record) else value
@@ -224,9 +233,10 @@ def assign(context: Translator, target: Array, value: Any) -> None:
     shape = tuple(e if n is None else integer(n) for e, n in zip(target.shape, known, strict=True))
     target = replace(target, shape=shape)
     spaces = {source.memory.space, target.memory.space}
-    if source.memory is target.memory or spaces == {Space.GLOBAL}:
+    shared = source.memory is target.memory or spaces == {Space.GLOBAL}
+    fixed = all(isinstance(extent, Constant) for extent in shape)
+    if shared and (fixed or not can_stream(context, target, source)):
         # The two may overlap, and NumPy reads all before it writes any.
-        fixed = all(isinstance(extent, Constant) for extent in shape)
         source = copy(context, broadcast(context, source, shape) if fixed else source)
     _copy_elements(context, target, broadcast(context, source, shape))
 

@@ -8,10 +8,20 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from cl_compiler._errors import Refusal
-from cl_compiler._front import attributes, containers, expressions, flow, iteration, loops, operators, text
+from cl_compiler._front import (
+    attributes,
+    containers,
+    expressions,
+    flow,
+    iteration,
+    loops,
+    mutation,
+    operators,
+    text,
+)
 from cl_compiler._front.scope import assigned_names
 from cl_compiler._front.structure import describe
-from cl_compiler._front.values import Array, List, Scalar
+from cl_compiler._front.values import Array, Scalar
 from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import FALSE
 from cl_compiler._ir.operations import Op
@@ -82,7 +92,7 @@ def _unpack(context: Translator, targets: list[ast.expr], value: Any) -> None:
         end = len(items) - (len(targets) - star - 1)
         if end < star:
             raise Refusal(f"cannot unpack {len(items)} values into {len(targets) - 1} names or more")
-        items = (*items[:star], List(items[star:end]), *items[end:])
+        items = (*items[:star], mutation.new_list(context, items[star:end]), *items[end:])
     for target, item in zip(targets, items, strict=True):
         bind(context, target.value if isinstance(target, ast.Starred) else target, item)
 

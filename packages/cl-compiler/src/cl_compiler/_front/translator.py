@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from cl_compiler._errors import Refusal, describe
-from cl_compiler._front import aliasing, attributes, calls, expressions, flow, limits, statements
+from cl_compiler._front import aliasing, attributes, calls, expressions, flow, limits, mutation, statements
 from cl_compiler._front.context import Context, Options
 from cl_compiler._front.formulas import Formulas
 from cl_compiler._front.inputs import ArgumentError, Importer, OtherDevice, Seed
@@ -27,7 +27,7 @@ class Translator(Context):
     frame: Frame
     entry: Frame
 
-    def __init__(self, device: Device, options: Options, rank: int) -> None:
+    def __init__(self, device: Device, options: Options, rank: int, to_unroll: set[ast.For]) -> None:
         super().__init__(device, options, rank)
         self.importer = Importer(self)
         self.outliner = Outliner(self)
@@ -46,6 +46,9 @@ class Translator(Context):
         self.call_chain: list[ast.Call] = []
         self.cooperative = False
         """Whether the items of a group work together, so that a launch cannot be padded."""
+        self.paths = mutation.Paths()
+        self.to_unroll = to_unroll
+        """The loops that an earlier attempt found to change a list."""
         self.nesting = 0
         self.unrolled = 1
         self.last_call: ast.expr | None = None

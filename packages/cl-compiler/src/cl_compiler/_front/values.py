@@ -97,11 +97,22 @@ class Record:
     place: Array
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True)
+class Birth:
+    """Where the kernel made an object that may change: in which region, after how many jumps, and when."""
+
+    region: object
+    jumps: int
+    serial: int
+
+
+@dataclass(slots=True, eq=False)
 class List:
-    """A list of fixed length, which nothing may change."""
+    """A list, whose length is known at compile time. Without a birth, nothing may change it."""
 
     items: tuple[Any, ...]
+    birth: Birth | None = None
+    iterated: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -110,8 +121,8 @@ class Instance:
 
     cls: type
     fields: dict[str, Any]
-    open_at: int | None = None
-    """While it is being constructed, the depth of branches at which fields may be set."""
+    birth: Birth | None = None
+    """None once it is constructed."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -172,6 +183,14 @@ class Transient:
 
     __slots__ = ()
     noun = ""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Keywords(Transient):
+    """What a `**` parameter holds. It can only be passed on."""
+
+    values: dict[str, Any]
+    noun = "a dict of keyword arguments"
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,8 +28,6 @@ class Signature:
     def __init__(self, function: types.FunctionType) -> None:
         self._function = function
         self.code = code = function.__code__
-        if code.co_flags & inspect.CO_VARKEYWORDS:
-            raise TypeError(f"kernel {function.__name__}() cannot take `**` arguments; name each parameter")
         count, named = code.co_argcount, code.co_argcount + code.co_kwonlyargcount
         self._positional, self._keyword_only = code.co_varnames[:count], code.co_varnames[count:named]
         self._rest = code.co_varnames[named] if code.co_flags & inspect.CO_VARARGS else None
