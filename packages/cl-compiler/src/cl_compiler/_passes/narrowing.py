@@ -54,7 +54,7 @@ class Narrower(Tracker):
         if type(stride) is not Parameter or polynomials.leading(ranges.form(index)) < DATA:
             return None
         form = ranges.form(stride)
-        value = ranges.premises.evaluate(form)
+        value = ranges.premises.evaluate(form) or 0
         if value not in _SHORT_STRIDES or not ranges.prove(
             shift(form, -value), subtract(constant(value), form)
         ):

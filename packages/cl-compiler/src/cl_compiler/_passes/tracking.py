@@ -8,11 +8,12 @@ from cl_compiler._ir import nodes
 from cl_compiler._ir.operations import Geometry
 from cl_compiler._ir.types import Constant, Operand, Type, Value, Variable, next_serial
 from cl_compiler._passes import invariants
+from cl_compiler._passes.evaluation import Arrival
 from cl_compiler._passes.invariants import Claim
 from cl_compiler._passes.polynomials import Polynomial, constant, shift, subtract
 from cl_compiler._passes.premises import Premises
 from cl_compiler._passes.ranges import Ranges
-from cl_compiler._passes.simplify import Arrival, Simplifier
+from cl_compiler._passes.simplify import Simplifier
 from cl_compiler._passes.tuning import Tuning
 
 Guess: TypeAlias = tuple[nodes.Statement, Variable, Claim]
