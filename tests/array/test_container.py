@@ -13,6 +13,7 @@ from array_checks import agree, both_refuse, commands, evaluated, executed, fitt
 pytestmark = pytest.mark.usefixtures("device")
 
 CREATION = """
+np.fromfunction(lambda i, j: i - j, (2, 3), dtype=int); np.polyval(a[0, 0, :2], a); np.logspace(0, 0, 2)
 np.zeros((2, 3)); np.ones(4, dtype=np.int8); np.full((2, 2), 7); np.full(3, 2.5); np.full((2, 4), a[0, 0])
 np.zeros_like(a); np.ones_like(a, dtype=bool); np.full_like(a, 3, shape=(2,)); np.zeros((0, 3), order="F")
 np.asarray([[1, 2], [3, 4]]); np.asarray(1.5); np.asarray([1j]); np.array([a[0, 0], a[1, 1]])
@@ -27,6 +28,7 @@ np.indices((2, 3)); np.meshgrid(a[0, 0], a[0, :, 0])
 np.meshgrid(a[0, 0], a[0, :, 0], a[:, 0, 0], indexing="ij", sparse=True)
 """
 VIEWS = """
+np.hsplit(a, 3); np.vsplit(a, 2)
 a[1]; a[-1, 1:]; a[..., ::-2]; a[:, None, 1]; a[5:]; a[1, 2, 3]; a[1, 2, 3, ...]; a[()]
 a[:, 2:0:-1, -99:99]; a.T; a.mT; a.transpose(1, 0, 2); np.permute_dims(a, (2, 0, 1)); a.swapaxes(0, -1)
 np.moveaxis(a, (0, 1), (2, 0)); a.reshape(4, -1); a.T.reshape(6, 4); a[:, :, ::2].reshape(6, 2)
@@ -48,12 +50,14 @@ np.pad(a[0, 0], 7, "reflect", reflect_type="odd"); np.pad(a[0, 0], (1, 2), "maxi
 np.pad(a[0, 0], 4, "linear_ramp", end_values=(1, 2))
 """
 ASSIGNMENTS = """
+np.copyto(a, 2); np.copyto(a, a[0, 0], where=a > 0)
 a[0] = 1; a[..., 1] = [1, 2, 3]; a[1, 2, 3] = -2.5; a[:, ::2] = a[0, 0]; a[0] = a[1:]; a[::-1] = a
 a.fill(3); a[0, 0, 0], a[0, 0, 1] = a[0, 0, 1], a[0, 0, 0]; a[:, 1:] = a[:, :-1]; a[:0] = 5
 a[0, 0] = np.arange(4); a.T[1] = 7; a.reshape(-1)[::5] = 9; a.view(np.complex64).real = 1
 np.fill_diagonal(a[0], 8); a.copy()[0] = 1
 """
 MISTAKES = """
+np.copyto(a, 1j); np.copyto(a[0], a)
 a[2]; a[0, 0, 0, 0]; a[..., ...]; a[1.0]; a["x"]; a[::0]; a.reshape(5, -1); a.reshape(-1, -1)
 a.transpose(0, 1); a.transpose(0, 0, 1); a.swapaxes(0, 3); a.squeeze(0); np.broadcast_to(a, (3, 4))
 np.zeros(-1); np.zeros(2.5); np.zeros(2, "nonsense"); np.concatenate([]); np.concatenate([a, a[0]])
@@ -122,16 +126,27 @@ def test_upload_and_download_copy():
 
 
 def test_copy_false_shares_host_memory_or_raises(device):
-    host = np.zeros(3, np.float32)
+    host = np.zeros(1 << 22, np.float32)
     if "shared_memory" not in device.features:
         with pytest.raises(ValueError, match="copied"):
             xp.asarray(host, copy=False)
         return
     array = xp.asarray(host, copy=False)
-    doubled = array + 2
-    xp.synchronize()
-    host[0] = 1
-    assert (array.tolist(), doubled.tolist()) == ([1, 0, 0], [2, 2, 2])
+    results = [array + 2, array.sum(), array.copy()]
+    host[-1] = 1
+    assert [float(each.ravel()[-1]) for each in (array, *results)] == [1, 2, 0, 0]
+    array += 4
+    assert host[-1] == 5
+
+
+def test_access_restricts_kernels_only():
+    host = np.ones(3, np.float32)
+    readable, writable = xp.asarray(host, access="r"), xp.asarray(host, access="w")
+    same([readable + 1, writable.copy(), writable[0]], [host + 1, host, host[0]])
+    with pytest.raises(ValueError, match="access"):
+        readable += 1
+    with pytest.raises(ValueError, match="access"):
+        xp.zeros(3, dtype=xp.float32) + writable[::-1]
 
 
 @pytest.mark.parametrize("align", [False, True])

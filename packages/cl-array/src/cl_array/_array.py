@@ -226,6 +226,10 @@ class CLArray(Operators):
         """Sort in place."""
         self[...] = _method("sort")(self, operator.index(axis), *arguments, **options)
 
+    def partition(self, kth: Any, axis: int = -1) -> None:
+        """Partition in place."""
+        self[...] = xp.partition(self, kth, operator.index(axis))
+
     def compress(self, condition: Any, axis: int | None = None) -> CLArray:
         """The slices along an axis for which a condition holds."""
         return _method("compress")(condition, self, axis)
@@ -234,6 +238,7 @@ class CLArray(Operators):
     any = _method("any")
     argmax = _method("argmax")
     argmin = _method("argmin")
+    argpartition = _method("argpartition")
     argsort = _method("argsort")
     astype = _method("astype")
     clip = _method("clip")

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+import cl_array as xp
 from cl_array._arguments import ArrayLike, Shape, two_devices
 from cl_array._array import CLArray
 from cl_array._creation import asarray, check_conversion
 from cl_array._dtypes import DType
 from cl_array._fusion.graph import Node, stored
 from cl_array._fusion.overwrite import overwrite
+from cl_array._fusion.schedule import finish_if_lent
 from cl_array._layout import broadcast, padded, restrided
 from cl_array._transfer import host_data
 from cl_core import extend
@@ -39,6 +41,7 @@ def assign(target: CLArray, value: ArrayLike) -> None:
         view = _writable_view(target)
         if isinstance(value, int | float | complex | np.generic):
             extend.fill(view, value)
+            finish_if_lent(view)
             return
         if extend.view_of(value) is not None:
             value = asarray(value)
@@ -48,9 +51,11 @@ def assign(target: CLArray, value: ArrayLike) -> None:
             view = _fit(view, host.shape)
             if host.size == 1:
                 extend.fill(view, host.reshape(()))
+                finish_if_lent(view)
                 return
             if host.size == target.size:
                 extend.write(view, host)
+                finish_if_lent(view)
                 return
             value = asarray(host, device=target.device)
     if target.dtype != value.dtype and target.dtype.names is not None:
@@ -82,7 +87,20 @@ def assign_node(target: CLArray, value: Node) -> None:
     if value.dtype != node.dtype:
         check_conversion(value.dtype, node.dtype)
     if node.size:
+        operands = value.operands
         overwrite(node, value)
+        for used in (node, value, *operands):
+            if type(used) is Node and used.view is not None and used.view.allocation.exported:
+                finish_if_lent(used.view)
+
+
+def copyto(dst: CLArray, src: ArrayLike, casting: Any = "same_kind", where: ArrayLike = True) -> None:
+    """Assign to an array, under a casting rule and where a mask holds."""
+    is_weak = type(src) in (int, float, complex)
+    device = None if isinstance(src, CLArray) else getattr(dst, "device", None)
+    value = asarray(src, xp.result_type(dst, src) if is_weak else None, device=device)
+    checked_output(dst, value.shape, value.dtype, casting)
+    assign(dst, value if where is True else xp.where(where, value.astype(dst.dtype, copy=False), dst))
 
 
 def checked_output(out: Any, shape: Shape, dtype: DType, casting: Any = "same_kind") -> CLArray:

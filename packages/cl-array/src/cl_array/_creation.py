@@ -143,6 +143,7 @@ def _duplicate(array: CLArray, device: cl.Device, order: str, access: str = "rw"
         extend.copy(result.__cl_view__(), array.__cl_view__())
     elif array.size:
         overwrite(result._node, array._node)
+    schedule.finish_if_lent(array.__cl_view__())
     return result
 
 
@@ -188,8 +189,10 @@ def astype(
     x: ArrayLike,
     dtype: DTypeLike,
     /,
-    *,
+    order: str = "K",
     casting: Any = "unsafe",
+    subok: bool = True,
+    *,
     copy: bool = True,
     device: Selector | None = None,
 ) -> CLArray:
@@ -197,7 +200,7 @@ def astype(
     x = as_array(x)
     if casting != "unsafe" and not np.can_cast(x.dtype, np.dtype(dtype), casting):
         raise TypeError(f"Cannot cast array data from {x.dtype} to {dtype} according to the rule {casting!r}")
-    return asarray(x, float if dtype is None else dtype, device=device, copy=True if copy else None)
+    return asarray(x, float if dtype is None else dtype, order, device=device, copy=True if copy else None)
 
 
 def copy(a: ArrayLike, /, order: str = "K") -> CLArray:

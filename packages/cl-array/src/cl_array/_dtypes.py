@@ -40,7 +40,7 @@ def default_float(device: cl.Device) -> DType:
     return fitted(FLOAT64, device)
 
 
-def checked_dtype(wanted: DTypeLike, device: cl.Device) -> DType:
+def checked_dtype(wanted: Any, device: cl.Device) -> DType:
     """The dtype that a user asked for, in native byte order; a TypeError if the device cannot hold it."""
     if wanted is None or wanted is float or wanted is complex:
         return fitted(np.dtype(wanted), device)

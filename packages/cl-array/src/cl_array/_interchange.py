@@ -51,7 +51,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: d
 def call_function(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """Do on the device what a NumPy function was asked to do."""
     ours = _counterpart(function.__module__, function.__name__)
-    options = dict(options)
+    # CLArray has no subclasses to keep.
+    options = {name: value for name, value in options.items() if name != "subok"}
     # The standard has other names for the leading parameters, so they are passed by position.
     for name in _positional_only(function, ours)[len(arguments) :]:
         if name not in options:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,7 @@ def _progression(index: int, first: Any, step: Any) -> Any:
 
 
 def arange(
-    start: Any,
-    /,
+    start: Any = None,
     stop: Any = None,
     step: Any = 1,
     dtype: DTypeLike | None = None,
@@ -44,7 +44,10 @@ def arange(
 ) -> CLArray:
     """The values from `start` up to but without `stop`, a step apart. With one argument, that is `stop`."""
     place = common_device((start, stop, step)) if device is None else cl.device(device)
-    start, stop, step = map(_number, (0, start, step) if stop is None else (start, stop, step))
+    if start is None and stop is None:
+        raise TypeError("arange() requires stop to be specified.")
+    start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
+    start, stop, step = map(_number, (start, stop, step))
     step = 1 if step is None else step
     if dtype is None:
         dtype = fitted(np.result_type(INT64, *map(np.asarray, (start, stop, step))), place)
@@ -78,7 +81,7 @@ def linspace(
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
     on_device = isinstance(start, CLArray) or isinstance(stop, CLArray)
     if not on_device and not (HAS_COMPILER and num >= _KERNEL_FROM and fitted(FLOAT64, place) == FLOAT64):
-        host, step = np.linspace(start, stop, num, endpoint, True, wanted, axis)
+        host, step = np.linspace(start, stop, num, endpoint, retstep=True, dtype=wanted, axis=axis)
         result = upload(host, checked_dtype(fitted(host.dtype, place), place), place)
         return (result, step) if retstep else result
 
@@ -139,19 +142,24 @@ def indices(
     return grids if sparse else xp.stack(grids)
 
 
+def fromfunction(
+    function: Callable[..., Any], shape: ShapeLike, *, dtype: DTypeLike = float, **options: Any
+) -> Any:
+    """What a function of arrays gives for the `indices` of a shape."""
+    lines = [arange(extent, dtype=dtype) for extent in as_shape(shape)]
+    return function(*meshgrid(*lines, copy=False, indexing="ij"), **options)
+
+
 def eye(
-    n_rows: int,
-    n_cols: int | None = None,
-    /,
+    N: int,
+    M: int | None = None,
     k: int = 0,
     dtype: DTypeLike | None = None,
     *,
-    M: int | None = None,
     device: Selector | None = None,
 ) -> CLArray:
     """Ones on the `k`-th diagonal, and zeros elsewhere."""
-    columns = M if n_cols is None else n_cols
-    result = zeros((n_rows, n_rows if columns is None else columns), dtype, device=device)
+    result = zeros((N, N if M is None else M), dtype, device=device)
     extend.fill(diagonal_view(result, k, 0, 1, writable=True).__cl_view__(), 1)
     return result
 

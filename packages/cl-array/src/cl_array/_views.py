@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -128,7 +128,8 @@ def expand_dims(x: ArrayLike, /, axis: int | Sequence[int] = 0) -> CLArray:
     x = as_array(x)
     rank = x.ndim + len(as_integers(axis))
     added = as_axes(axis, rank)
-    return x[(*(None if place in added else slice(None) for place in range(rank)), ...)]
+    key = (*(None if place in added else slice(None) for place in range(rank)), ...)
+    return cast(CLArray, x[key])
 
 
 def squeeze(x: ArrayLike, /, axis: Axes = None) -> CLArray:
@@ -144,7 +145,8 @@ def flip(x: ArrayLike, /, axis: Axes = None) -> CLArray:
     """A view with the order along some axes reversed, or along all."""
     x = as_array(x)
     axes = as_axes(axis, x.ndim)
-    return x[(*(slice(None, None, -1 if each in axes else 1) for each in range(x.ndim)), ...)]
+    key = (*(slice(None, None, -1 if each in axes else 1) for each in range(x.ndim)), ...)
+    return cast(CLArray, x[key])
 
 
 def flipud(m: ArrayLike, /) -> CLArray:
@@ -247,6 +249,20 @@ def split(ary: ArrayLike, /, indices_or_sections: Any, axis: int = 0) -> list[CL
     if np.ndim(indices_or_sections) == 0 and pieces[0].shape != pieces[-1].shape:
         raise ValueError("array split does not result in an equal division")
     return pieces
+
+
+def hsplit(ary: ArrayLike, /, indices_or_sections: Any) -> list[CLArray]:
+    """`split` along the second axis, or a vector along its only one."""
+    x = as_array(ary)
+    return split(x, indices_or_sections, int(x.ndim > 1))
+
+
+def vsplit(ary: ArrayLike, /, indices_or_sections: Any) -> list[CLArray]:
+    """`split` along the first of at least two axes."""
+    x = as_array(ary)
+    if x.ndim < 2:
+        raise ValueError("vsplit only works on arrays of 2 or more dimensions")
+    return split(x, indices_or_sections)
 
 
 def diagonal(a: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> CLArray:

@@ -166,7 +166,7 @@ def _has_negatives(exponent: Any) -> bool:
     """Waits for a signed array, so that the error comes from the line that caused it."""
     if isinstance(exponent, CLArray):
         return exponent.dtype.kind == "i" and bool((exponent < 0).any())
-    return bool(exponent < 0 if isinstance(exponent, int | np.generic) else _has_negatives(asarray(exponent)))
+    return bool(exponent < 0) if isinstance(exponent, int | np.integer) else _has_negatives(asarray(exponent))
 
 
 def build(
@@ -187,7 +187,8 @@ def build(
                 if ufunc not in _COMPARISONS or loop[number].kind not in "iu":
                     raise
                 # The integer lies outside the dtype, so all elements compare to it as zero does.
-                truth = ufunc(*[0 if type(value) is Node else 1 if value > 0 else -1 for value in values])
+                signs: Any = [0 if type(value) is Node else 1 if value > 0 else -1 for value in values]
+                truth = ufunc(*signs)
                 return combine(_constant_truth(bool(truth)), [values[1 - number]], device)
     if operation.function is np.power:
         base, exponent = values
@@ -222,7 +223,8 @@ def build_unary(ufunc: np.ufunc, array: CLArray) -> Node:
 
 def build_binary(ufunc: np.ufunc, first: Any, second: Any) -> Node:
     """`build` for a ufunc with two inputs and one output, in fewer steps where it can be."""
-    left, right = type(first), type(second)
+    left: Any = type(first)
+    right: Any = type(second)
     try:
         if left is CLArray:
             node = first._node

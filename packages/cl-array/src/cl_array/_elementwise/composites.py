@@ -142,6 +142,14 @@ def nan_to_num(
     return deliver(_by_parts(replace, x) if x.dtype.kind == "c" else replace(x), None if copy else x)
 
 
+def polyval(p: ArrayLike, x: ArrayLike, /) -> CLArray:
+    """A polynomial, given by its coefficients from the highest power down, at each element."""
+    result: CLArray = xp.zeros_like(x := as_array(x))
+    for coefficient in p if isinstance(p, CLArray) else np.asarray(p):
+        result = result * x + coefficient
+    return result
+
+
 def angle(z: ArrayLike, /, deg: bool = False) -> CLArray:
     """The argument of each complex number, in radians or degrees."""
     z = as_array(z)

@@ -26,7 +26,7 @@ def _writer(program: Program) -> Callable[..., Any]:
 
 
 @functools.lru_cache(4096)
-def plain_kernel(program: Program) -> Callable[..., Any]:
+def plain_kernel(program: Program) -> Any:
     """One element for each work-item."""
     locate, evaluate, write = locator(program), evaluator(program), _writer(program)
     axes = tuple(range(len(program.ranks)))
@@ -39,7 +39,7 @@ def plain_kernel(program: Program) -> Callable[..., Any]:
 
 
 @functools.lru_cache(1024)
-def row_kernel(program: Program) -> Callable[..., Any]:
+def row_kernel(program: Program) -> Any:
     """A whole row for each work-item, so that a CPU's vectors are full however short the rows are."""
     locate, evaluate, write = locator(program), evaluator(program), _writer(program)
     axes = tuple(range(len(program.ranks) - 1))
@@ -53,7 +53,7 @@ def row_kernel(program: Program) -> Callable[..., Any]:
 
 
 @functools.lru_cache(1024)
-def batch_kernel(program: Program, along: int, count: int, spacing: int) -> Callable[..., Any]:
+def batch_kernel(program: Program, along: int, count: int, spacing: int) -> Any:
     """`count` elements for each work-item, `spacing` apart along one axis, all read before any is written.
 
     A GPU reaches its memory's speed only with several loads in flight for each work-item.
@@ -83,7 +83,7 @@ def batch_kernel(program: Program, along: int, count: int, spacing: int) -> Call
 
 
 @functools.lru_cache(1024)
-def transposing_kernel(program: Program) -> Callable[..., Any]:
+def transposing_kernel(program: Program) -> Any:
     """Read a tile along its rows' axis and write it along its columns', by way of local memory.
 
     The indices are (slab, row, column), and there is one target.

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from cl_array._fusion.graph import Node, gather, number_weight, remember, still_pending, weigh
+from cl_array._fusion.graph import Node, copied, gather, number_weight, remember, still_pending, weigh
 from cl_array._fusion.launch import compute
 from cl_array._fusion.reuse import is_simple, worth_storing
 from cl_array._layout import dense_strides
-from cl_core.extend import Allocation, View, track
+from cl_core.extend import Allocation, View, host_access, track
 
 # A unit of weight is at most 4 bytes of kernel parameters, of which every device takes 1024.
 MAX_WEIGHT = 216
@@ -77,6 +78,15 @@ def _nearest_owned(references: Iterable[weakref.ref[Node]]) -> list[Node]:
     return owned
 
 
+def finish_if_lent(view: View) -> None:
+    """Wait for the work on memory that the host may hold too, since NumPy code does not expect to wait."""
+    allocation = view.allocation
+    if allocation.exported and "shared_memory" in allocation.device.features:
+        # Memory from pyopencl is refused, and needs no wait: its queues keep the order.
+        with contextlib.suppress(ValueError), host_access(view, write=False):
+            pass
+
+
 def watch(node: Node) -> None:
     """Make sure that a stored node's consumers are stored before its memory changes, or now if it can
     change unseen."""
@@ -88,6 +98,7 @@ def watch(node: Node) -> None:
         if allocation.nbytes >= LARGE:
             _large_watches.add(root.watch)
         allocation.defer(root.watch)
+        finish_if_lent(root.view)
     node.watch = root.watch
 
 
@@ -108,8 +119,11 @@ def postpone(node: Node) -> None:
                     consumers[-1] = reference
                 else:
                     remember(consumers, reference)
-                if operand.view is not None and (operand.watch is None or operand.watch.spent):
-                    unwatched = True
+                if operand.view is not None:
+                    if operand.watch is None or operand.watch.spent:
+                        unwatched = True
+                    if operand.view.allocation.access == "w" and copied(node) is None:
+                        raise ValueError("an array that was made with access='w' cannot be computed on")
             else:
                 weight += number_weight(operand)
         node.weight = weight

@@ -56,7 +56,8 @@ def masked(x: CLArray, where: ArrayLike, fill: Any) -> CLArray:
         raise TypeError(f"`where` must be boolean, not {mask.dtype}")
     if xp.broadcast_shapes(mask.shape, x.shape) != x.shape:
         raise ValueError(f"`where` of shape {mask.shape} does not broadcast to shape {x.shape}")
-    return xp.where(mask, x, fill)
+    result: CLArray = xp.where(mask, x, fill)
+    return result
 
 
 @functools.cache

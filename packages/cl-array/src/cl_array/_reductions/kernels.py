@@ -50,7 +50,7 @@ def ends(stage: Stage) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
 
 @functools.lru_cache(2048)
-def column_kernel(stage: Stage) -> Callable[..., Any]:
+def column_kernel(stage: Stage) -> Any:
     """Each work-item walks down one chunk of one column, and its neighbours down the next columns.
 
     The launch and the output are (chunk, slab, column); the program's indices are (slab, row, column).
@@ -85,7 +85,7 @@ def column_kernel(stage: Stage) -> Callable[..., Any]:
 
 
 @functools.lru_cache(2048)
-def line_kernel(stage: Stage, lines: int, lanes: int, width: int) -> Callable[..., Any]:
+def line_kernel(stage: Stage, lines: int, lanes: int, width: int) -> Any:
     """`lanes` work-items share one chunk of a line, and meet in local memory. A group has `lines` lines.
 
     A line may interleave `width` columns, which stay apart. The launch is (chunk, line, lane), the output

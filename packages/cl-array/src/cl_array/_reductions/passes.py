@@ -16,6 +16,7 @@ from cl_array._fusion.arrangement import (
     collapse,
 )
 from cl_array._fusion.graph import Node, stored
+from cl_array._fusion.schedule import finish_if_lent
 from cl_array._fusion.source import trace_for_reading
 from cl_array._language import compiler
 from cl_array._layout import dense_strides
@@ -96,6 +97,8 @@ def run(node: Node, over: _Ints, reducer: Reducer, keepdims: bool, extras: Seque
             flat = _flat(outer * inner, reducer.dtype, device)
             launch(bind(items, arrangement, *extents, (flat,), extras))
 
+    if node.view is not None:
+        finish_if_lent(node.view)
     result = CLArray(View(flat.allocation, 0, shape, strides, reducer.dtype))
     result._node.arranged = flat
     result._is_scalar = not shape

@@ -36,7 +36,7 @@ def _table(start: tuple[Any, ...], size: int) -> tuple[Callable[..., Any], ...]:
 
 
 @functools.lru_cache(2048)
-def column_strip_kernel(stage: Stage) -> Callable[..., Any]:
+def column_strip_kernel(stage: Stage) -> Any:
     """Each work-item walks down one chunk of a strip of columns.
 
     The launch is (chunk, slab, strip), the output (chunk, slab, column), and the program's indices are
@@ -82,7 +82,7 @@ def column_strip_kernel(stage: Stage) -> Callable[..., Any]:
 
 
 @functools.lru_cache(2048)
-def line_strip_kernel(stage: Stage, width: int) -> Callable[..., Any]:
+def line_strip_kernel(stage: Stage, width: int) -> Any:
     """Each work-item folds one chunk of each of some lines into `lanes` states, and those into `width`.
 
     A line may interleave `width` columns, which stay apart. The launch is (chunk, lines), the output
