@@ -66,12 +66,14 @@ import dask.array as da
 total = da.ones(10, chunks=5, dtype="f4").to_backend("cl_array").sum().compute()
 assert (type(total).__name__, float(total)) == ("CLArray", 10)
 """
-NO_DRIVER = """
+SYSTEM_DRIVER = f"""
 import cl_core as cl
 try:
     cl.device()
 except cl.NoDeviceError as error:
     assert "cl-core[" in str(error)
+    raise SystemExit
+{OPENCL_C}
 """
 
 
@@ -150,7 +152,7 @@ def test_one_command_builds_four_wheels_and_sdists(wheels, built):
     [
         pytest.param(*case, id=case[0])
         for case in [
-            ("cl-core", "cl-core", "", NO_DRIVER),
+            ("cl-core", "cl-core", "", SYSTEM_DRIVER),
             ("cl-core[cpu]", "cl-core", "intel", OPENCL_C),
             ("cl-core[pocl]", "cl-core", "pocl", OPENCL_C),
             ("cl-array[cpu]", "cl-core cl-array", "intel", CONTAINER),
@@ -184,3 +186,20 @@ def test_git_url(require, environment):
     )
     assert environment.ours() == set(PACKAGES)
     environment.run(PORTABLE)
+
+
+def test_pip_in_a_clone(environment):
+    environment.install("pip")
+    core, *others = (ROOT / "packages" / name for name in PACKAGES)
+    run(
+        environment.python,
+        "-m",
+        "pip",
+        "install",
+        "--no-compile",
+        f"{core}[pocl]",
+        *others,
+        cwd=environment.folder,
+    )
+    assert environment.ours() == set(PACKAGES)
+    environment.run(PORTABLE, "pocl")
