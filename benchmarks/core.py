@@ -16,10 +16,9 @@ from pathlib import Path
 
 import numpy as np
 import pyopencl
+from harness import Case, Figure, Peer, main
 
 import cl_core as cl
-
-from harness import Case, Figure, Peer, main
 
 SOURCE = """
 kernel void scaled_sum(global const float *a, global const float *b, global float *c, float scale, int shift)

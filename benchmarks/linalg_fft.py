@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from harness import Absent, Case, Peer, main, optional
 
 import cl_array as xp
 import cl_core as cl
-
-from .harness import Absent, Case, Peer, main, optional
 
 Job = Callable[..., Any]
 

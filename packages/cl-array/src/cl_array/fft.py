@@ -141,7 +141,7 @@ def irfft2(
 
 def _frequencies(n: int, d: float, dtype: DTypeLike | None, device: Selector | None, half: bool) -> CLArray:
     place = cl.device(device)
-    wanted = checked_dtype(dtype, place)
+    wanted = checked_dtype(float if dtype is None else dtype, place)
     if not hasattr(n, "__index__") or n < 0:
         raise ValueError(f"n must be a positive integer, not {n!r}")
     if wanted.kind != "f":

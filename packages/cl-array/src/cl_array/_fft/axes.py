@@ -15,9 +15,11 @@ from cl_array._arguments import ArrayLike, as_array, as_axis, as_integers
 from cl_array._array import CLArray
 from cl_array._assignment import deliver
 from cl_array._creation import allocate
-from cl_array._dtypes import FLOAT16, FLOAT32, fitted, real_dtype
-from cl_array._fft.passes import as_lines, transform
+from cl_array._dtypes import COMPLEX64, COMPLEX128, FLOAT16, FLOAT32, fitted, real_dtype
+from cl_array._fft.passes import new_lines, transform
 from cl_array._language import require_compiler
+from cl_array._layout import dense_strides, reshaped_strides, restrided
+from cl_core.extend import View
 
 
 class Kind(NamedTuple):
@@ -53,6 +55,15 @@ def _with_numpy(kind: Kind, x: CLArray, result: CLArray, length: int, axis: int,
             getattr(np.fft, kind.name)(values, length, axis, norm, out)
 
 
+def _lines(x: CLArray, outer: int, length: int, inner: int) -> View:
+    """The axes before and after the transformed one, each merged into one, and then that axis."""
+    view = x.__cl_view__()
+    strides = reshaped_strides(view, (outer, length, inner))
+    if strides is None:
+        return _lines(x.copy(), outer, length, inner)
+    return restrided(view, (outer, inner, length), (strides[0], strides[2], strides[1]))
+
+
 def along_axis(kind: Kind, a: ArrayLike, n: int | None, axis: int, norm: str | None, out: Any) -> CLArray:
     """One transform of each line along an axis."""
     require_compiler()
@@ -70,7 +81,7 @@ def along_axis(kind: Kind, a: ArrayLike, n: int | None, axis: int, norm: str | N
         result = along_axis(kind, x.astype(FLOAT32), length, axis, norm, None)
         return deliver(result.astype(FLOAT16) if kind.gives_real else result, out)
 
-    precision = fitted(np.result_type(x.dtype, 1j), device)
+    precision = fitted(COMPLEX64 if x.dtype in (COMPLEX64, FLOAT32) else COMPLEX128, device)
     if x.dtype.kind not in "fc":
         x = x.astype(real_dtype(precision))
     kept = length // 2 + 1 if kind.takes_real else length
@@ -78,13 +89,16 @@ def along_axis(kind: Kind, a: ArrayLike, n: int | None, axis: int, norm: str | N
     dtype = real_dtype(precision) if kind.gives_real else precision
     if not x.size:
         return deliver(xp.zeros(shape, dtype, device=device), out)
-    result = allocate(shape, dtype, device)
     if uses_numpy(device):
+        result = allocate(shape, dtype, device)
         _with_numpy(kind, x, result, length, axis, norm)
     else:
         outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
-        source, target = (as_lines(each.reshape(outer, -1, inner).__cl_view__()) for each in (x, result))
-        transform(source, target, length, precision, kind.inverse, scale, kind.gives_real)
+        target = new_lines(outer, inner, kept, dtype, device)
+        transform(
+            _lines(x, outer, given, inner), target, length, precision, kind.inverse, scale, kind.gives_real
+        )
+        result = CLArray(restrided(target, shape, dense_strides(shape, dtype.itemsize)))
     return deliver(result, out)
 
 

@@ -4,36 +4,38 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 import cl_core as cl
 from cl_array._algorithms.launching import GROUP
+from cl_array._arguments import Shape
 from cl_array._array import CLArray
 from cl_array._dtypes import DType, real_dtype
 from cl_array._fft.butterflies import RADICES
 from cl_array._fft.kernel import Design, local_words, pass_roots, stage_roots, transform_lines
 from cl_array._fft.roots import roots, table
-from cl_array._layout import new_view, pieces, restrided
-from cl_core.extend import View
+from cl_array._layout import pieces, restrided
+from cl_core.extend import Allocation, View
 
 # What a work-item can keep in registers, and what neighbours must move together to use the memory bus well.
 _BYTES_PER_ITEM = 256
 _RUN_BYTES = 64
+_Geometry: TypeAlias = tuple[Shape, Shape]
 
 
 class _Side(NamedTuple):
     """What happens to values as they enter or leave a transform."""
 
-    factors: CLArray | None = None
     conjugates: bool = False
     scale: float = 1.0
     period: int = 0
     """If not 0, the values are the first half of a Hermitian sequence of this length."""
 
 
+@functools.lru_cache(4096)
 def _is_smooth(length: int) -> bool:
     """Whether butterflies cover every prime factor."""
     return pow(math.prod(RADICES), 64, length) == 0
@@ -60,7 +62,6 @@ def _capacity(device: cl.Device, dtype: DType) -> int:
     return max(min(registers, device.local_memory_size * 4 // 3 // dtype.itemsize), RADICES[-1])
 
 
-@functools.lru_cache(4096)
 def _design(device: cl.Device, dtype: DType, length: int, loads: bool, stores: bool, *flags: bool) -> Design:
     # With a work-item to a line, neighbours would be far apart in memory.
     radices = _split(
@@ -77,60 +78,98 @@ def _design(device: cl.Device, dtype: DType, length: int, loads: bool, stores: b
     return design
 
 
-def _lies_across(view: View) -> bool:
+def _lies_across(shape: Shape, strides: Shape) -> bool:
     """Whether neighbouring lines are nearer in memory than neighbouring values of one."""
-    nearest = view.strides[1] if view.shape[1] > 1 else view.strides[0]
-    return view.shape[0] * view.shape[1] > 1 and abs(nearest) < abs(view.strides[2])
+    nearest = strides[1] if shape[1] > 1 else strides[0]
+    return shape[0] * shape[1] > 1 and abs(nearest) < abs(strides[2])
 
 
-def _scratch(like: View, length: int, dtype: DType) -> View:
-    outer, inner, _ = like.shape
-    return as_lines(new_view((outer, length, inner), dtype, like.allocation.device))
+def new_lines(outer: int, inner: int, length: int, dtype: DType, device: cl.Device) -> View:
+    """New memory in the order (outer, length, inner), seen with the transformed axis last."""
+    step = inner * dtype.itemsize
+    allocation = Allocation(device, outer * length * step)
+    return View(allocation, 0, (outer, inner, length), (length * step, dtype.itemsize, step), dtype)
 
 
-def as_lines(view: View) -> View:
-    """An (outer, length, inner) view with the transformed axis last."""
-    (outer, length, inner), strides = view.shape, view.strides
-    return restrided(view, (outer, inner, length), (strides[0], strides[2], strides[1]))
+class _Pass(NamedTuple):
+    """All of a launch that does not depend on the arrays."""
+
+    design: Design
+    size: int
+    finished: int
+    sign: Any
+    scale: tuple[Any, Any]
+    sizes: dict[str, int]
 
 
-def _smooth(source: View, target: View, length: int, dtype: DType, entry: _Side, leaving: _Side) -> None:
-    device, real = source.allocation.device, real_dtype(dtype).type
-    outer, inner, _ = source.shape
+@functools.lru_cache(1024)
+def _plan(
+    device: cl.Device,
+    dtype: DType,
+    length: int,
+    source: _Geometry,
+    target: _Geometry,
+    entry: _Side,
+    leaving: _Side,
+) -> tuple[_Pass, ...]:
+    real, (outer, inner, given) = real_dtype(dtype).type, source[0]
     capacity = _capacity(device, dtype)
     strided = max(capacity * dtype.itemsize // _RUN_BYTES, RADICES[-1])
-    is_whole = length <= (strided if _lies_across(source) or _lies_across(target) else capacity)
-    sizes = (length,) if is_whole else _split(length, strided)
+    across = _lies_across(*source), _lies_across(*target)
+    is_whole = length <= (strided if any(across) else capacity)
     is_wide = outer * inner * length >= 2**31
-    finished = 1
-    for size in sizes:
-        is_last = finished * size == length
-        into = target if is_last else _scratch(target, length, dtype)
-        first, last = entry if finished == 1 else _Side(), leaving if is_last else _Side()
-        loads, stores = (
-            (_lies_across(source), _lies_across(into)) if is_whole else (True, finished * inner >= 4)
-        )
-        pads = source.shape[2] < (length // 2 + 1 if first.period == length else length)
-        trims = into.shape[2] < length
+    passes, finished = [], 1
+    for size in (length,) if is_whole else _split(length, strided):
+        is_first, is_last = finished == 1, finished * size == length
+        first, last = entry if is_first else _Side(), leaving if is_last else _Side()
+        loads, stores = across if is_whole else (True, finished * inner >= 4)
+        pads = is_first and given < (length // 2 + 1 if entry.period == length else length)
+        trims = is_last and target[0][2] < length
         design = _design(device, dtype, size, loads, stores, is_whole, pads, first.period > 0, trims, is_wide)
         group = design.lines * design.items
+        groups = pieces(outer * inner * (length // size), design.lines)
+        sign = real(-1 if first.conjugates else 1)
+        scale = real(last.scale), real(-last.scale if last.conjugates else last.scale)
+        passes.append(
+            _Pass(design, size, finished, sign, scale, {"global_size": groups * group, "local_size": group})
+        )
+        finished *= size
+    return tuple(passes)
+
+
+def _smooth(
+    source: View,
+    target: View,
+    length: int,
+    dtype: DType,
+    entry: _Side,
+    leaving: _Side,
+    before: CLArray | None = None,
+    after: CLArray | None = None,
+) -> None:
+    device = source.allocation.device
+    geometries = (source.shape, source.strides), (target.shape, target.strides)
+    for design, size, finished, sign, scale, sizes in _plan(
+        device, dtype, length, *geometries, entry, leaving
+    ):
+        is_last = finished * size == length
+        into = target if is_last else new_lines(source.shape[0], source.shape[1], length, dtype, device)
         transform_lines(
             source,
             into,
             stage_roots(device, dtype, design.radices),
             pass_roots(device, dtype, size, design.radices[0], finished) if finished > 1 else None,
-            first.factors,
-            last.factors,
+            before,
+            after if is_last else None,
             length // size,
             finished,
-            first.period,
-            real(-1 if first.conjugates else 1),
-            (real(last.scale), real(-last.scale if last.conjugates else last.scale)),
+            entry.period,
+            sign,
+            scale,
             design,
-            global_size=pieces(outer * inner * (length // size), design.lines) * group,
-            local_size=group,
+            **sizes,
         )
-        source, finished = into, finished * size
+        source, before = into, None
 
 
 def _chirp_values(length: int) -> NDArray[np.complex128]:
@@ -156,24 +195,23 @@ def _conjugate_chirp(length: int) -> NDArray[Any]:
 def transform(
     source: View, target: View, length: int, dtype: DType, inverse: bool, scale: float, mirrors: bool
 ) -> None:
-    """Transform views from `as_lines`, in the precision of a complex `dtype`.
+    """Transform along the last axis of three, in the precision of a complex `dtype`.
 
     The source is cut or padded with zeros to `length`, after its Hermitian half is added if it `mirrors`.
     The target takes the first values of the result, and if it is real, their real parts.
     """
     period = length if mirrors else 0
-    kept = min(source.shape[2], length // 2 + 1 if mirrors else length)
-    source = restrided(source, (*source.shape[:2], kept), source.strides)
+    if source.shape[2] > (kept := length // 2 + 1 if mirrors else length):
+        source = restrided(source, (*source.shape[:2], kept), source.strides)
+    entry = _Side(inverse, 1, period)
     if _is_smooth(length):
-        _smooth(
-            source, target, length, dtype, _Side(None, inverse, period=period), _Side(None, inverse, scale)
-        )
+        _smooth(source, target, length, dtype, entry, _Side(inverse, scale))
         return
     # Bluestein's method: the transform is a convolution with a chirp, done at a longer, smooth length.
     device = source.allocation.device
     padded = min(odd << (pieces(2 * length - 1, odd) - 1).bit_length() for odd in (1, 3))
-    spectrum = _scratch(target, padded, dtype)
-    entry = _Side(_chirp(device, dtype, length), inverse, period=period)
-    _smooth(source, spectrum, padded, dtype, entry, _Side(_response(device, dtype, length, padded)))
-    leaving = _Side(_conjugate_chirp(device, dtype, length), not inverse, scale)
-    _smooth(spectrum, target, padded, dtype, _Side(conjugates=True), leaving)
+    spectrum = new_lines(source.shape[0], source.shape[1], padded, dtype, device)
+    chirp, response = _chirp(device, dtype, length), _response(device, dtype, length, padded)
+    _smooth(source, spectrum, padded, dtype, entry, _Side(), chirp, response)
+    leaving, after = _Side(not inverse, scale), _conjugate_chirp(device, dtype, length)
+    _smooth(spectrum, target, padded, dtype, _Side(conjugates=True), leaving, after=after)

@@ -1,4 +1,7 @@
-"""LU and Cholesky by blocks, for stacks of matrices of any size. Matrix products do most of the work."""
+"""LU and Cholesky by blocks, for stacks of matrices of any size.
+
+The work is stored by columns, so that neighbouring work-items take neighbouring rows.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +15,11 @@ from cl_array._algorithms.launching import GROUP
 from cl_array._array import CLArray
 from cl_array._creation import allocate
 from cl_array._language import clc, kernel
+from cl_array._layout import pieces
 from cl_array._linalg.small import magnitude, multiplier
 
 _BLOCK = 32
+_TILE = 4
 
 
 def _better(first: Any, second: Any) -> Any:
@@ -78,6 +83,31 @@ def _substitute(lower: CLArray, vectors: CLArray, *, has_unit_diagonal: bool = F
     _substitute_each(lower, vectors, has_unit_diagonal, global_size=math.prod(vectors.shape[:2]))
 
 
+@kernel(fma=True)
+def _subtract_tiles(target: Any, left: Any, right: Any) -> None:
+    _, height, width = target.shape
+    down, across = (height + _TILE - 1) // _TILE, (width + _TILE - 1) // _TILE
+    rest, x = divmod(clc.global_id(0), across)
+    i, y = divmod(rest, down)
+    rows, columns = [y + step * down for step in range(_TILE)], [x + step * across for step in range(_TILE)]
+    lefts = [left[i, min(row, height - 1)] for row in rows]
+    rights = [right[i, :, min(column, width - 1)] for column in columns]
+    cells = [(row, column, row < height and column < width) for row in rows for column in columns]
+    values = (*[target[i, row, column] if exists else target.dtype.type(0) for row, column, exists in cells],)
+    for k in range(left.shape[2]):
+        first, second = [line[k] for line in lefts], [line[k] for line in rights]
+        values = (*[values[at] - first[at // _TILE] * second[at % _TILE] for at in range(_TILE * _TILE)],)
+    for (row, column, exists), value in zip(cells, values):  # noqa: B905
+        if exists:
+            target[i, row, column] = value
+
+
+def _subtract_product(target: CLArray, left: CLArray, right: CLArray) -> None:
+    """`target -= left @ right` in one launch and in place. The summed axis is only a block long."""
+    count, height, width = target.shape
+    _subtract_tiles(target, left, right, global_size=count * pieces(height, _TILE) * pieces(width, _TILE))
+
+
 def eliminate(a: CLArray, b: CLArray | None = None) -> tuple[CLArray, CLArray]:
     """Bring `[a | b]` to upper triangular form. Gives its columns, and how far down each row was swapped.
 
@@ -97,9 +127,10 @@ def eliminate(a: CLArray, b: CLArray | None = None) -> tuple[CLArray, CLArray]:
         _factor_panel(panel, own, global_size=count * group, local_size=group)
         if right.size:
             _swap_rows(right, own, global_size=count * right.shape[1])
-            _substitute(panel[..., :width].mT, right[..., :width], has_unit_diagonal=True)
+            solved = right[..., :width]
+            _substitute(panel[..., :width].mT, solved, has_unit_diagonal=True)
         if stop < n:
-            right[..., width:] -= right[..., :width] @ panel[..., width:]
+            _subtract_product(right[..., width:], solved, panel[..., width:])
     return columns, swaps
 
 
@@ -112,7 +143,7 @@ def back_substitute(columns: CLArray) -> CLArray:
         upper, block = columns[:, start:stop, start:stop].mT, solutions[..., start:stop]
         _substitute(upper[:, ::-1, ::-1], block[..., ::-1])
         if start:
-            solutions[..., :start] -= block @ columns[:, start:stop, :start]
+            _subtract_product(solutions[..., :start], block, columns[:, start:stop, :start])
     return solutions.mT.copy()
 
 
@@ -139,19 +170,20 @@ def _factor_block(blocks: Any, failed: Any) -> None:
         clc.barrier()
 
 
+def _conjugate(a: CLArray) -> CLArray:
+    return xp.conj(a) if a.dtype.kind == "c" else a
+
+
 def cholesky(a: CLArray, failed: CLArray) -> CLArray:
     """The lower factors, from the lower triangles."""
     count, n, _ = a.shape
-    lower = a.copy()
+    columns = a.mT.copy()
     group = min(_BLOCK, a.device.max_work_group_size)
     for start in range(0, n, _BLOCK):
         stop = min(start + _BLOCK, n)
-        if start:
-            lower[:, start:, start:stop] -= (
-                lower[:, start:, :start] @ xp.conj(lower[:, start:stop, :start]).mT
-            )
-        block = lower[:, start:stop, start:stop]
+        block, below = columns[:, start:stop, start:stop].mT, columns[:, start:stop, stop:]
         _factor_block(block, failed, global_size=count * group, local_size=group)
         if stop < n:
-            _substitute(xp.conj(block), lower[:, stop:, start:stop])
-    return xp.tril(lower)
+            _substitute(_conjugate(block), below.mT)
+            _subtract_product(columns[:, stop:, stop:], _conjugate(below.mT), below)
+    return xp.tril(columns.mT)

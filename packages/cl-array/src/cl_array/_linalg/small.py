@@ -46,10 +46,14 @@ def _eliminate(rows: Any) -> Any:
 
 @kernel(fma=True)
 def solve_each(a: Any, b: Any, x: Any, failed: Any, size: clc.Const) -> None:
-    """`x[i, :, j] = solve(a[i], b[i, :, j])`. Each column repeats the elimination, which costs no traffic."""
+    """`x[i, :, j] = solve(a[i], b[i, :, j])`, where None is the identity.
+
+    Each column repeats the elimination, which costs no traffic.
+    """
     n: Any = size
-    i, j = divmod(clc.global_id(0), b.shape[2])
-    upper, _ = _eliminate([(*clc.load_vector(a, (i, row, 0), n), b[i, row, j]) for row in range(n)])
+    i, j = divmod(clc.global_id(0), x.shape[2])
+    side = [a.dtype.type(row == j) if b is None else b[i, row, j] for row in range(n)]
+    upper, _ = _eliminate([(*clc.load_vector(a, (i, row, 0), n), side[row]) for row in range(n)])
     known: Any = ()
     for row in upper[::-1]:
         total = row[-1]

@@ -39,13 +39,14 @@ def _flag(like: CLArray) -> CLArray:
     return xp.zeros(1, np.int32, device=like.device)
 
 
-def _solve_stack(a: CLArray, b: CLArray) -> CLArray:
-    count, n, width = b.shape
+def _solve_stack(a: CLArray, b: CLArray | None) -> CLArray:
+    """With no right-hand sides, the inverses."""
+    count, n, width = shape = a.shape if b is None else b.shape
     if small.is_small(a):
-        result, failed = allocate(b.shape, b.dtype, b.device), _flag(a)
+        result, failed = allocate(shape, a.dtype, a.device), _flag(a)
         small.solve_each(a, b, result, failed, n, global_size=count * width)
     else:
-        columns, _ = blocked.eliminate(a, b)
+        columns, _ = blocked.eliminate(a, xp.eye(n, dtype=a.dtype, device=a.device)[None] if b is None else b)
         result = blocked.back_substitute(columns)
         failed = xp.any(xp.diagonal(columns, 0, 1, 2) == 0)
     if failed.get():
@@ -84,7 +85,7 @@ def inv(x: ArrayLike, /) -> CLArray:
     if uses_numpy(a.device):
         result: CLArray = with_lapack(np.linalg.inv, a)
         return result
-    return solve(a, xp.eye(a.shape[-1], dtype=a.dtype, device=a.device))
+    return _solve_stack(_stack(a, a.shape[:-2]), None).reshape(a.shape) if a.size else a.copy()
 
 
 def _scaled(z: Any, exponent: Any) -> Any:
