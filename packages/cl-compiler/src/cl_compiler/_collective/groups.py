@@ -8,7 +8,6 @@ it writes before its first, so a loop can repeat it at once.
 from __future__ import annotations
 
 import copy
-import functools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -47,8 +46,8 @@ def group_reduce(op: Combine, value: Any) -> Any:
 
     The order is that of the local ids, so `op` need not commute. Items that have stopped are left out.
     """
-    pairs = work_item("group_reduce").group_exchange(copy.deepcopy(value))
-    return functools.reduce(op, [copy.copy(value) for _, value in pairs])
+    prefixes, _ = work_item("group_reduce").group_prefixes(op, value)
+    return copy.deepcopy(prefixes[-1])
 
 
 def group_scan(op: Combine, value: Any, initial: Any = None) -> Any:
@@ -56,10 +55,10 @@ def group_scan(op: Combine, value: Any, initial: Any = None) -> Any:
 
     With `initial` the scan is exclusive: it starts from that, and ends just before this item's value.
     """
-    pairs = work_item("group_scan").group_exchange(copy.deepcopy(value))
-    own = place_in_group()[0]
-    earlier = [copy.copy(value) for item, value in pairs if item < own]
-    return functools.reduce(op, [*earlier, value] if initial is None else [initial, *earlier])
+    prefixes, own = work_item("group_scan").group_prefixes(op, value)
+    if initial is None:
+        return copy.deepcopy(prefixes[own])
+    return op(initial, copy.deepcopy(prefixes[own - 1])) if own else initial
 
 
 # A table is a local array of words with one column for each value. Its last row marks those that are present.

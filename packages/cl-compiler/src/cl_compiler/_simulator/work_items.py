@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import itertools
 import math
 import operator
 import sys
@@ -72,6 +74,10 @@ class Group:
     fenced: int = 0
     """The time of its last barrier."""
     local_arrays: dict[object, tuple[Origin, Watched]] = field(default_factory=dict)
+    scanned: int = 0
+    """The time of its last scan, which gave `prefixes` for the items at `places`."""
+    prefixes: list[Any] = field(default_factory=list)
+    places: dict[Item, int] = field(default_factory=dict)
 
     def holder_of(self, origin: Origin) -> Watched:
         """The object that `local_array` returns for a local array."""
@@ -182,9 +188,15 @@ class Item:
     def barrier(self) -> None:
         self._wait(True, None)
 
-    def group_exchange(self, value: Any) -> list[tuple[int, Any]]:
-        """Wait at a barrier, and give each live item's place in the group with its value."""
-        return self._wait(True, value)
+    def group_prefixes(self, op: Callable[[Any, Any], Any], value: Any) -> tuple[list[Any], int]:
+        """Wait at a barrier, and give the inclusive scan of the live items' values, and this one's place."""
+        own, group = copy.deepcopy(value), self.group
+        pairs = self._wait(True, (self, own))
+        if group.scanned != group.fenced:  # The first item to go on does the work for all.
+            items, values = zip(*(pair for _, pair in pairs), strict=True)
+            group.prefixes = [*itertools.accumulate(values, lambda total, new: op(copy.deepcopy(total), new))]
+            group.scanned, group.places = group.fenced, {item: place for place, item in enumerate(items)}
+        return group.prefixes, group.places.pop(self)
 
     def sub_group_exchange(self, value: Any) -> list[tuple[int, Any]]:
         """Give each live item's lane with its value. An exchange of None is the sub-group's barrier."""
