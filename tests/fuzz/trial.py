@@ -147,7 +147,9 @@ def trial(program, seed, targets):
                 for reason, pattern in _DOCUMENTED_REFUSALS.items():
                     if isinstance(error, clc.CompileError) and re.search(pattern, str(error)):
                         return Outcome(collections.Counter([f"kernels refused for {reason}"]), None)
-                problem = Disagreement(type(error).__name__, "".join(traceback.format_exception(error, -6)))
+                problem = Disagreement(
+                    type(error).__name__, "".join(traceback.format_exception(error, limit=-6))
+                )
             else:
                 problem = compare(launch, found, raised, wanted, failures)
             if problem:
