@@ -56,7 +56,7 @@ def statements(seed, count):
             case "view":
                 yield f"{new} = " + rng.choice([*VIEWS, "{}", "{}.copy()"]).format(old)
             case "assign":
-                yield f"{old}{target} = {expression(rng.randrange(2))}{source.replace('[...]', '')}"
+                yield f"{old}{target} = given({expression(rng.randrange(2))}{source.replace('[...]', '')})"
                 continue
             case "update":
                 plain = target.replace("[...]", "")
@@ -82,13 +82,18 @@ def run_beside_numpy(seed, count):
     ours = {name: xp.asarray(host) for name, host in hosts.items()}
     for statement in statements(seed, count):
         done.append(statement)
+        # NumPy's own `m[1] = m[:, 2]` reads an element that it has already overwritten, hence its copy.
         with np.errstate(over="ignore"):
-            exec(statement, {"np": np, "bump": bump, "check": seen.append, "wait": tuple}, hosts)
+            exec(
+                statement,
+                {"np": np, "bump": bump, "check": seen.append, "wait": tuple, "given": np.copy},
+                hosts,
+            )
         helpers = {
             "check": lambda array: same(array, seen.pop(), label="\n".join(done)),
             "wait": xp.synchronize,
         }
-        exec(statement, {"np": xp, "bump": bump, **helpers}, ours)
+        exec(statement, {"np": xp, "bump": bump, "given": lambda array: array, **helpers}, ours)
 
 
 @pytest.mark.parametrize(
