@@ -95,7 +95,9 @@ def _explain(driver: Driver, machine: Machine, platforms: Sequence[Platform]) ->
 
 def problems(machine: Machine, found: Search, platforms: Sequence[Platform]) -> list[Problem]:
     """Everything that is installed but unusable."""
-    result = [_explain(driver, machine, platforms) for driver in found.drivers]
+    # The `oclgrind` command replaces the loader, so no other driver can appear.
+    simulated = [platform.name for platform in platforms] == ["Oclgrind"]
+    result = [] if simulated else [_explain(driver, machine, platforms) for driver in found.drivers]
     for platform in platforms:
         if platform._problem is not None:
             result.append(platform._problem)
