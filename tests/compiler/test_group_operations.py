@@ -200,3 +200,37 @@ def test_misuse_is_refused(misuse, message):
 
     with pytest.raises(clc.CompileError, match=message):
         run.compile(np.zeros(1, np.float32))
+
+
+def test_a_light_kernel_takes_the_largest_groups_of_a_gpu(device):
+    """NVIDIA's driver reports 256 as the limit of every kernel."""
+
+    @clc.kernel
+    def count(out):
+        out[clc.global_id()] = clc.group_scan(operator.add, np.int32(1))
+
+    size = min(device.max_work_group_size, 1024)
+    out = np.zeros(size, np.int32)
+    count(out, global_size=size, local_size=size)
+    np.testing.assert_array_equal(out, np.arange(size) + 1)
+    ones = cl.Program("kernel void ones(global int *a) { a[get_global_id(0)] = 1; }").kernel("ones")
+    ones(out, global_size=size, local_size=size)
+    assert out.sum() == size
+
+
+def test_a_kernel_with_too_many_registers_for_its_group_says_so(device):
+    @clc.kernel
+    def heavy(a, rounds):
+        i = clc.global_id()
+        values = [a[i, k] for k in range(90)]
+        for _ in range(rounds):
+            values = [values[k] * values[k - 7] for k in range(90)]
+        a[i, 0] = sum(values)
+
+    size = min(device.max_work_group_size, 1024)
+    a = np.ones((size, 90), np.float32)
+    if "ptx" in device.features:
+        with pytest.raises(ValueError, match="too many registers for groups of 1024"):
+            heavy(a, 2, global_size=size, local_size=size)
+    heavy(a, 2, global_size=size, local_size=256)
+    assert (a[:, 0] == 90).all()

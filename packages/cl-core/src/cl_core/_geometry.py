@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ._device import Device
+from ._launcher import group_limit
 
 Size: TypeAlias = int | Sequence[int]
 Sizes: TypeAlias = tuple[int, ...]
@@ -87,10 +88,9 @@ class Geometry:
             raise ValueError(f"local_size {group} and global_size {items} differ in their number of axes")
         if self._required is not None and (*group, 1, 1)[:3] != self._required:
             raise ValueError(f"{name} requires a local_size of {self._required}, not {group}")
-        if not 0 < math.prod(group) <= self._largest_group:
-            raise ValueError(
-                f"local_size {group} must have 1 to {self._largest_group} work-items for {name} on {device}"
-            )
+        limit = group_limit(device, self._largest_group)
+        if not 0 < math.prod(group) <= limit:
+            raise ValueError(f"local_size {group} must have 1 to {limit} work-items for {name} on {device}")
         if any(map(operator.gt, group, device.max_work_item_sizes)):
             raise ValueError(f"local_size {group} exceeds {device.max_work_item_sizes} on {device}")
         if any(map(operator.mod, items, group)):

@@ -28,7 +28,7 @@ _INTEGERS = "bBhHiIqQ"
 _reporter_ids = itertools.count(1)
 
 _TEMPLATE = """
-def bind(device, kernel, label, kind, reporter, reporter_id, check_local, weight{entry_names}):
+def bind(device, kernel, label, kind, reporter, reporter_id, check_local, check_group, weight{entry_names}):
     thread = device._thread
     set_memory = kernel.set_arg
     set_bytes = kernel._set_arg_buf
@@ -59,6 +59,7 @@ _BODY = """
             try:
                 raw = enqueue(queue._raw, kernel, global_size, local_size, offset, waits, False, True)
             except DriverError as error:
+                check_group(error, local_size)
                 raw = queue._retry(error, f"kernel {{label!r}}", partial(
                     enqueue, queue._raw, kernel, global_size, local_size, offset, waits, False, True))
             if global_size != last_size:
@@ -204,6 +205,14 @@ def _generate(
     return namespace["bind"]  # type: ignore[no-any-return]
 
 
+def group_limit(device: Device, reported: int) -> int:
+    """The largest group that a user may ask for, given a kernel's `max_work_group_size`.
+
+    NVIDIA's driver reports 256 for every kernel, and takes more if the registers suffice.
+    """
+    return device.max_work_group_size if "ptx" in device.features else reported
+
+
 def kernel_limits(kernel: pyopencl.Kernel, device: Device) -> tuple[int, int, int, int]:
     """The largest group, the preferred multiple of its size, and the bytes of local and private memory."""
     info = pyopencl.kernel_work_group_info
@@ -277,6 +286,15 @@ class Launcher:
                     f"and {device} has {device.local_memory_size:,}"
                 )
 
+        sure = self.max_work_group_size
+
+        def check_group(error: pyopencl.Error, group: Sequence[int] | None) -> None:
+            if math.prod(group or ()) > sure and error.code == pyopencl.status_code.OUT_OF_RESOURCES:
+                raise ValueError(
+                    f"kernel {label!r} needs too many registers for groups of {math.prod(group or ())} "
+                    f"work-items on {device}; groups of {sure} will work"
+                ) from None
+
         check_local(())
         slots = tuple(range(count) if _slots is None else _slots)
         entry, names = _entry or ("", {})
@@ -291,5 +309,14 @@ class Launcher:
             tuple(names),
         )
         self.__call__, self._call = bind(
-            device, kernel, label, _kind, reporter, next(_reporter_ids), check_local, program._weight, **names
+            device,
+            kernel,
+            label,
+            _kind,
+            reporter,
+            next(_reporter_ids),
+            check_local,
+            check_group,
+            program._weight,
+            **names,
         )

@@ -3,7 +3,7 @@
 from ._allocation import Allocation
 from ._host import export_host, host_access, share
 from ._interop import export_raw, view_of
-from ._launcher import Launcher
+from ._launcher import Launcher, group_limit
 from ._pending import Pending, track, untrack
 from ._reports import LogLayout, Reporter
 from ._selection import Selector, activate
@@ -25,6 +25,7 @@ __all__ = [
     "export_host",
     "export_raw",
     "fill",
+    "group_limit",
     "host_access",
     "read",
     "share",

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from cl_compiler._ir.types import MAX_EXTENT
 from cl_core import Device
+from cl_core.extend import group_limit
 
 Size: TypeAlias = int | Sequence[int]
 Sizes: TypeAlias = tuple[int, ...]
@@ -99,8 +100,9 @@ class Geometry:
     def _check_group(self, items: Sizes, group: Sizes) -> None:
         if len(group) != len(items):
             raise ValueError(f"local_size {group} and global_size {items} differ in their number of axes")
-        if min(group) < 1 or math.prod(group) > self._largest_group:
-            room = f"1 to {self._largest_group} work-items for {self._name}() on {self._device.name}"
+        limit = group_limit(self._device, self._largest_group)
+        if min(group) < 1 or math.prod(group) > limit:
+            room = f"1 to {limit} work-items for {self._name}() on {self._device.name}"
             raise ValueError(f"local_size {group} must have {room}")
         if any(map(operator.gt, group, self._limits)):
             raise ValueError(f"local_size {group} exceeds {self._limits}, the limits of {self._device.name}")

@@ -8,6 +8,7 @@ import operator
 from typing import Any
 
 import cl_compiler as clc
+from cl_core.extend import group_limit
 
 from .. import ka
 from .._sizes import MOST_PLANS, Sizes, choose_group, count_groups
@@ -65,10 +66,10 @@ class _Compiling(OnDevice, ka.Backend):
 
         compiled = compile_on(device, entry, (extents, hide(group), *arguments), rank)
         largest = compiled.max_work_group_size
-        if group is not None and math.prod(group) > largest:
+        if group is not None and math.prod(group) > (limit := group_limit(device, largest)):
             raise ValueError(
                 f"workgroup_size {group} has {math.prod(group)} work-items, "
-                f"and {kernel.function.__name__}() on {device} allows {largest}"
+                f"and {kernel.function.__name__}() on {device} allows {limit}"
             )
         if not (folded or compiled.cooperative or kernel.unsafe_indices):
             return compiled, extents, hide(group), launch.ndrange, group  # The compiler chooses and pads.
@@ -105,7 +106,8 @@ class _Compiling(OnDevice, ka.Backend):
             return False
         compiled = steps[0]
         uneven = local_size is None or any(map(operator.mod, global_size, local_size))
-        if (compiled.cooperative and uneven) or math.prod(local_size or ()) > compiled.max_work_group_size:
+        limit = group_limit(compiled.device, compiled.max_work_group_size)
+        if (compiled.cooperative and uneven) or math.prod(local_size or ()) > limit:
             plan.steps = steps
             return True
         return False
