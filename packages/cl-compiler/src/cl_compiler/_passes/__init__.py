@@ -44,7 +44,7 @@ def lower(kernel: nodes.Kernel, device: Device, premises: Premises | None = None
     lanes = choose_lanes(body) if tuning.sets_lanes and not collective else None
     body = reporter.expand(body)
     if collective:
-        body = converge(body, reporter.end)
+        body = converge(body, reporter.end, reporter.notes)
     reporter.finish(body)
     if collective:
         body = _pruned(simplify(body, False))

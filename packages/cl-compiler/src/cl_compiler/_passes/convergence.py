@@ -8,6 +8,7 @@ the group votes on whether any item is still at work. Code in which no item can 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from cl_compiler._ir import nodes, walk
@@ -20,9 +21,9 @@ from cl_compiler._passes.uniformity import Target, Uniformity
 _LIVE = Constant(Type.I32, 0)
 
 
-def converge(body: nodes.Body, end: Label) -> nodes.Body:
-    """Lower the Everyones of a kernel whose failures break to `end`, and keep its groups together."""
-    convergence = _Convergence(body, end, None)
+def converge(body: nodes.Body, end: Label, notes: Sequence[Variable]) -> nodes.Body:
+    """Lower the Everyones of a kernel whose failures set `notes` and break to `end`; keep groups together."""
+    convergence = _Convergence(body, end, None, notes)
     convergence.sequence(body, last=True)
     return convergence.body
 
@@ -62,10 +63,12 @@ class _Ballot:
 class _Convergence(Builder):
     """Rewrites the body of a kernel or of an Everyone."""
 
-    def __init__(self, body: nodes.Body, end: Label, outer: _Convergence | None) -> None:
+    def __init__(
+        self, body: nodes.Body, end: Label, outer: _Convergence | None, notes: Sequence[Variable] = ()
+    ) -> None:
         super().__init__(None if outer is None else outer.body)
         self._end = end
-        self._analysis = Uniformity(body, end, outer is None)
+        self._analysis = Uniformity(body, end, outer is None, notes)
         self._uses = _count_uses(body)
         self._renamed: dict[Operand, Operand] = {} if outer is None else outer._renamed
         self._ballot: _Ballot = _Ballot(self.body) if outer is None else outer._ballot

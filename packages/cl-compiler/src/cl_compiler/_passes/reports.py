@@ -39,6 +39,11 @@ class Reporter(Builder):
         self._inner_stops = 0
         self._fails = False
 
+    @property
+    def notes(self) -> list[Variable]:
+        """The variables in which a failure notes its site and values."""
+        return [self._site, *self._slots]
+
     def lower_helper(self, function: nodes.Function) -> None:
         """Lower a whole helper, in place."""
         if any(map(self._can_stop, walk.walk(function.body))):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.operations import Geometry
-from cl_compiler._ir.types import Constant, Label, Operand, Parameter, Value
+from cl_compiler._ir.types import Constant, Label, Operand, Parameter, Value, Variable
 
 Target: TypeAlias = tuple[Label, bool] | None
 """Where a jump goes: a label and whether it continues there, or None for the end of the kernel."""
@@ -22,7 +23,7 @@ class Uniformity:
     if it only gets such values, under uniform control. A jump is, if all control between it and its label is.
     """
 
-    def __init__(self, body: nodes.Body, end: Label, whole_kernel: bool) -> None:
+    def __init__(self, body: nodes.Body, end: Label, whole_kernel: bool, notes: Sequence[Variable]) -> None:
         self.collective: set[nodes.Statement] = set()
         """Barriers, Everyones, and the statements around them."""
         self.with_barrier: set[nodes.Statement] = set()
@@ -43,6 +44,8 @@ class Uniformity:
         self._owners: dict[Label, nodes.Statement] = {}
         self._assignments: list[nodes.Assign] = []
         self._jumps: list[nodes.Statement] = []
+        # The notes of a failure are the item's own, even if the check is uniform: a stopped item cannot fail.
+        self._dependents[_VARYING] += notes
         self._link(body, None, None)
         self._link_jumps()
         self._varying = self._spread()
