@@ -4,7 +4,7 @@ import operator
 
 from cl_compiler._ir import nodes
 from cl_compiler._ir.operations import Op
-from cl_compiler._ir.types import Constant, Type
+from cl_compiler._ir.types import Constant, Space
 
 
 class Endless(Exception):
@@ -42,6 +42,7 @@ _OPERATIONS = {
 class Item:
     """`world` gives `parameter(p)`, `query(geometry, axis)`, `length(memory)` and `content(memory, index)`.
 
+    For barriers it also has `wait(barrier)`, and the dict `local`.
     Undefined behaviour, such as a stray access or a broken promise of `exact`, is an AssertionError.
     """
 
@@ -49,7 +50,7 @@ class Item:
         self.world, self.steps, self.values = world, steps, {}
         self.effects = []
         """The stores in order, and last the site of a failure."""
-        self.log = kernel.log and kernel.log.memory
+        self.log, self.record = kernel.log and kernel.log.memory, []
         try:
             self.run(kernel.body)
         except _Jump as jump:
@@ -66,7 +67,8 @@ class Item:
 
     def address(self, step):
         index = self.get(step.index)
-        assert 0 <= index < self.world.length(step.memory), f"stray access to {step.memory.name}[{index}]"
+        length = step.memory.length or self.world.length(step.memory)
+        assert 0 <= index < length, f"stray access to {step.memory.name}[{index}]"
         return index
 
     def rounds(self, loop, counters):
@@ -104,12 +106,20 @@ class Item:
                     values[step.result] = values.get(step.variable, 0)
                 case nodes.Assign():
                     values[step.variable] = get(step.value)
-                    if step.variable.name == "failure" and step.variable.type is Type.U32:
-                        self.site = get(step.value) - 1
                 case nodes.If():
                     self.run(step.then if get(step.condition) else step.otherwise)
                 case nodes.Query():
                     values[step.result] = self.world.query(step.geometry, step.axis)
+                case nodes.Load() if step.memory.space is Space.LOCAL:
+                    values[step.results[0]] = self.world.local.get((step.memory, self.address(step)), 77)
+                case nodes.Store() if step.memory.space is Space.LOCAL:
+                    self.world.local[step.memory, self.address(step)] = get(step.values[0])
+                case nodes.Store() if step.memory is self.log:
+                    self.record.append(get(step.values[0]))
+                    if len(self.record) == 4:  # Its length, two words for the launch, and the site.
+                        self.stop(self.record[-1])
+                case nodes.Barrier():
+                    self.world.wait(step)
                 case nodes.Load():
                     values[step.results[0]] = self.world.content(step.memory, self.address(step))
                 case nodes.Store():
@@ -123,7 +133,8 @@ class Item:
                     if not get(step.condition):
                         self.stop(step.report and step.report.site)
                 case nodes.For():
-                    self.rounds(step, range(get(step.start), get(step.stop), get(step.step)))
+                    start, stop, stride = get(step.start), get(step.stop), get(step.step)
+                    self.rounds(step, () if start == stop else range(start, stop, stride))
                 case nodes.Loop():
                     self.rounds(step, (None for _ in iter(int, 1)))
                 case nodes.Block():
@@ -133,6 +144,6 @@ class Item:
                 case nodes.Return():
                     self.stop(None)
                 case nodes.Atomic() if step.memory is self.log:
-                    self.stop(self.site)
+                    values[step.result] = 0
                 case _:
                     raise NotImplementedError(step)

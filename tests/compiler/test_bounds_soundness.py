@@ -169,6 +169,8 @@ class World:
         return 0 if parameter.name.endswith("offset") else self.numbers.get(parameter.name, 1)
 
     def query(self, geometry, axis):
+        if axis >= self.rank:
+            return 0
         size = self.group[axis]
         if geometry is Geometry.LOCAL_SIZE:
             return size
