@@ -71,7 +71,9 @@ def test_writing_one_value_through_a_mask(device):
 def test_values_and_indices_may_overlap_the_target(device):
     order = np.random.default_rng(0).permutation(5000)
     agree(lambda np, a, order: a.__setitem__(order, a), whole_numbers(5000), order)
-    agree(lambda np, a: a.__setitem__(a, np.arange(5000)), order)
+    a = xp.asarray(order)
+    a[a] = xp.arange(5000)  # NumPy 2.1 itself reads indices that it has already overwritten.
+    np.testing.assert_array_equal(a.get(), np.argsort(order))
 
 
 def test_an_expression_is_read_before_a_write_by_index(device):

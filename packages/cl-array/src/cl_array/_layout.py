@@ -112,7 +112,7 @@ def _phantom(offset: int, shape: _Ints, strides: _Ints, itemsize: int) -> NDArra
         "data": (offset + (1 << 56), True),
         "shape": shape,
         "strides": strides,
-        "typestr": f"|V{itemsize}",
+        "typestr": f"|S{itemsize}",  # NumPy 2.1 crashes on "V".
     }
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
