@@ -336,3 +336,28 @@ def test_a_list_of_sizes_is_read_again(old, new):
         scale(old)(a, 2.0, ndrange=size)
         new.launch(shift, a, 1.0, num_groups=size)
     assert a.tolist() == [21, 21, 5, 5]
+
+
+def guarded(a, n):
+    i, j = ki.global_id(0), ki.global_id(1)
+    if i < len(a) and j < n:
+        a[i, j] += 1
+
+
+def returning(a, n):
+    i, j = ki.global_id(0), ki.global_id(1)
+    if i >= len(a) or j >= n:
+        return
+    a[i, j] += 1
+
+
+@pytest.mark.parametrize("function", [guarded, returning])
+def test_a_kernels_own_guard_holds_in_whole_partial_and_empty_groups(new, function):
+    for limit in (-(2**63), -1, 0, 7, 8, 9, 20):
+        a = new.zeros((5, 20), np.int32)
+        new.launch(function, a, limit, ndrange=(8, 32), workgroup_size=(2, 8))
+        np.testing.assert_array_equal(a.get(), np.broadcast_to(np.arange(20) < limit, (5, 20)))
+    for limit in (21, 2**63 - 1):
+        new.launch(function, a, limit, ndrange=(8, 32), workgroup_size=(2, 8))
+        with pytest.raises(IndexError):
+            new.synchronize()

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import FALSE, TRUE, integer
-from cl_compiler._ir.operations import Builtin, Op
+from cl_compiler._ir.operations import Builtin, Geometry, Op
 from cl_compiler._ir.types import Constant, Operand, Type, Value, Variable, next_serial
 from cl_compiler._passes import arithmetic, polynomials
 from cl_compiler._passes.facts import DATA, GROUP, ITEM
@@ -42,6 +42,18 @@ def prove(body: nodes.Body, rank: int, premises: Premises, tuning: Tuning) -> no
     return write_versions(prover.body, bool(rank), regions, premises) if regions else prover.body
 
 
+def _guards(body: nodes.Body) -> list[tuple[nodes.If, bool]]:
+    """The branches that keep some items from all the rest of a kernel, and their truth for the others."""
+    found = [
+        (step, False)
+        for step in body
+        if type(step) is nodes.If and not step.otherwise and list(map(type, step.then)) == [nodes.Return]
+    ]
+    if body and type(last := body[-1]) is nodes.If and not last.otherwise:
+        found += [(last, True), *_guards(last.then)]
+    return found
+
+
 class _Prover(Narrower):
     def __init__(
         self, body: nodes.Body, rank: int, premises: Premises, tuning: Tuning, refuted: set[Guess] | None
@@ -53,6 +65,7 @@ class _Prover(Narrower):
             self._open.append(Region(None, ITEM))
         self.regions = list(self._open)
         self._settled: set[Operand] = set()
+        self._guards = _guards(self.opened(body)) if self.regions and tuning.masks_cost else []
 
     # Regions.
 
@@ -99,8 +112,39 @@ class _Prover(Narrower):
 
     # Checks.
 
+    def _unmasked(self, condition: Operand, truth: bool) -> Operand:
+        """A kernel's own test for padding, with each `id < limit` in it left to a test of the group."""
+        source, ranges = self.definitions.get(condition), self.ranges
+        if source is None:
+            return condition
+        if source.op is (Op.AND if truth else Op.OR):
+            return self.compute(source.op, *(self._unmasked(part, truth) for part in source.operands))
+        if source.op is not (Op.LT if truth else Op.LE):
+            return condition
+        index, limit = source.operands if truth else source.operands[::-1]
+        if type(index) is not Value or ranges.queries.get(index, (None,))[0] is not Geometry.GLOBAL_ID:
+            return condition
+        bound = ranges.exact(limit)
+        region = polynomials.leading(bound) < GROUP and self._region(subtract(bound, ranges.exact(index), -1))
+        if not region:
+            return condition
+        if truth:
+            return self._less(index, limit, region, True)
+        return self._less(limit, self.compute(Op.ADD, index, integer(1), exact=True), region, False)
+
+    def branch(self, statement: nodes.If) -> bool:
+        for guard, truth in self._guards:
+            if guard is statement:
+                # A new name, since what a region settles holds on this path alone.
+                renamed = Value(Type.BOOL)
+                self.bind(renamed, self._unmasked(self.value(statement.condition), truth))
+                statement = nodes.If(statement.position, renamed, statement.then, statement.otherwise)
+        return super().branch(statement)
+
     def require(self, condition: Operand, report: nodes.Report | None) -> bool:
         is_mask = report is None and self.position is None
+        if report is None and not is_mask and self.regions and self.tuning.masks_cost:
+            condition = self._unmasked(condition, True)
         wanted = report is not None or (is_mask and self.tuning.masks_cost)
         goals = self.ranges.goals(condition) if wanted and type(condition) is Value else None
         if goals is not None and self.ranges.prove(*goals):
