@@ -1,11 +1,13 @@
 """`--from-bytecode`: rebuild every kernel and helper from its bytecode, as if it had no source."""
 
+import dataclasses
 import linecache
 import sys
 
 import pytest
 
 from cl_compiler import _source
+from cl_compiler._errors import Refusal
 from cl_compiler._source import bytecode
 
 
@@ -16,7 +18,14 @@ def pytest_addoption(parser):
 def _rebuild(function):
     code = function.__code__
     # The text serves only to show lines, so the tests of messages check the rebuilt positions too.
-    return _source.Definition(bytecode.rebuild(code), code.co_filename, linecache.getlines(code.co_filename))
+    lines = linecache.getlines(code.co_filename)
+    try:
+        return _source.Definition(bytecode.rebuild(code), code.co_filename, lines)
+    except Refusal as refusal:
+        text = linecache.getline(code.co_filename, refusal.position.line).rstrip()
+        start = len(text) - len(text.lstrip())
+        refusal.position = dataclasses.replace(refusal.position, text=text, start=start, end=len(text))
+        raise
 
 
 def pytest_configure(config):

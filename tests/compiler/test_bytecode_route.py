@@ -108,9 +108,9 @@ def test_a_long_run_of_early_exits_stays_flat(leave):
 @pytest.mark.parametrize(
     ("body", "problem"),
     [
-        ("try:\n    g()\nfinally:\n    g(1)", "a try statement"),
-        ("with a:\n    g()", "a with statement"),
-        ("import math", "an import statement"),
+        ("try:\n    g()\nfinally:\n    g(1)", "cannot catch exceptions"),
+        ("with a:\n    g()", "cannot use `with`"),
+        ("import math", "cannot import"),
         ("match a:\n    case [x, y]:\n        g()", "pattern"),
         ("if False:\n    g = 1\ng()", "the scope of the name 'g'"),
         ("if a is g is not None:\n    g()", "this expression"),

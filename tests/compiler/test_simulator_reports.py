@@ -202,6 +202,7 @@ def test_a_barrier_that_only_some_items_reach():
             return
         if a[clc.local_id()] < 2:
             clc.barrier()
+        a[clc.local_id()] = 0
 
     run(some, numbers(4), 2)
     assert report(some, numbers(4), 3).startswith(

@@ -43,7 +43,7 @@ def rebuild(code: CodeType) -> ast.FunctionDef | ast.Lambda:
             line = error.line or line
             problem = f"{cause}, and {error.what} cannot be rebuilt from bytecode"
             if error.advice:
-                problem, remedy = f"a kernel cannot use {error.what}", error.advice
+                problem, remedy = f"a kernel cannot {error.what}", error.advice
         else:
             return node
     raise Refusal(problem, remedy, Position(code.co_filename, code.co_name, line, ""))

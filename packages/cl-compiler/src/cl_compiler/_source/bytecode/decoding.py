@@ -13,7 +13,7 @@ VERSIONS = ((3, 11), (3, 12), (3, 13))
 
 
 class Unreadable(Exception):
-    """Bytecode that is not rebuilt. It carries advice if no kernel could hold it, even with its source."""
+    """Bytecode that is not rebuilt. With `advice`, `what` is something that no kernel can do at all."""
 
     def __init__(self, what: str, line: int | None = None, advice: str = "") -> None:
         super().__init__(what)
@@ -76,21 +76,24 @@ _RENAMED = {
 }
 _UNARY = {"UNARY_POSITIVE": "+", "UNARY_NEGATIVE": "-", "UNARY_INVERT": "~", "UNARY_NOT": "not"}
 _FOREIGN = {
-    "BEFORE_WITH": ("a with statement", "Move it to the host."),
-    "PUSH_EXC_INFO": (
-        "a try statement",
-        "Test the condition with an if, or catch the exception on the host.",
-    ),
-    "IMPORT_NAME": ("an import statement", "Import at the top of the module."),
-    "LOAD_BUILD_CLASS": ("a class statement", "Define the class outside the kernel."),
-    "GET_YIELD_FROM_ITER": ("yield from", "Return a tuple."),
+    "BEFORE_WITH": ("use `with`", "Enter the context on the host, around the launch."),
+    "PUSH_EXC_INFO": ("catch exceptions", "Test for the condition with `if`."),
+    "IMPORT_NAME": ("import", "Import at the top of the module."),
+    "LOAD_BUILD_CLASS": ("define a class", "Define it outside the kernel."),
+    "GET_YIELD_FROM_ITER": ("yield", "Write the loop where the values are used."),
     **dict.fromkeys(
         ("MATCH_CLASS", "MATCH_MAPPING", "MATCH_SEQUENCE"),
-        ("this pattern of a match statement", "Match on literals, or use if and elif."),
+        ("use this pattern: `match` takes only values, `|`, a name and `_`", "Use `if`."),
     ),
 }
 _CONVERSIONS = (-1, ord("s"), ord("r"), ord("a"))
 _VERSION = sys.version_info[:2]
+
+
+def span_of(original: dis.Instruction, default: Span) -> Span:
+    """Where one of CPython's instructions came from, if it says."""
+    line, end_line, column, end_column = original.positions or (None, None, None, None)
+    return Span(line, column or 0, end_line or line, end_column or 0) if line else default
 
 
 def decode(code: CodeType) -> list[Instruction]:
@@ -104,9 +107,7 @@ def decode(code: CodeType) -> list[Instruction]:
     previous = ""
     truth: Span | None = None
     for original in originals:
-        line, end_line, column, end_column = original.positions or (None, None, None, None)
-        if line:
-            span = Span(line, column or 0, end_line or line, end_column or 0)
+        span = span_of(original, span)
         if original.opname in _FOREIGN:
             what, advice = _FOREIGN[original.opname]
             raise Unreadable(what, span.lineno, advice)

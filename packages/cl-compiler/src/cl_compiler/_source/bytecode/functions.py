@@ -12,7 +12,7 @@ from typing import Any
 
 from cl_compiler._source import matching
 from cl_compiler._source.bytecode import expressions, graph, structure
-from cl_compiler._source.bytecode.decoding import Instruction, Span, Unreadable
+from cl_compiler._source.bytecode.decoding import Instruction, Span, Unreadable, span_of
 from cl_compiler._source.bytecode.graph import Block
 from cl_compiler._source.bytecode.machine import Machine, value_of
 from cl_compiler._source.bytecode.stack import Comprehension, Slot, located, negated
@@ -54,7 +54,7 @@ class _Rebuilder:
         """The definition of a def or a lambda, without defaults."""
         span = Span(code.co_firstlineno, 0, code.co_firstlineno, 0)
         if code.co_flags & matching.ASYNC_FLAGS:
-            raise Unreadable("an async function", span.lineno, "Define it with a plain def.")
+            raise Unreadable("use an async function", span.lineno, "Define it with a plain def.")
         body = self._statements(graph.instructions_of(code), [])
         parameters = _parameters(code, span)
         if code.co_name == "<lambda>":
@@ -62,7 +62,7 @@ class _Rebuilder:
                 case [ast.Return(value=ast.expr() as value)]:
                     return located(ast.Lambda(parameters, value), span)
             raise Unreadable("this lambda", span.lineno)
-        body = [located(statement, span) for statement in _declarations(code)] + body
+        body = _declarations(code) + body
         node = ast.FunctionDef(code.co_name, parameters, body or [located(ast.Pass(), span)], [])
         if sys.version_info >= (3, 12):
             node.type_params = []
@@ -224,17 +224,18 @@ def _parameters(code: CodeType, span: Span) -> ast.arguments:
 
 
 def _declarations(code: CodeType) -> list[ast.stmt]:
-    """The `global` and `nonlocal` statements that the function's stores need."""
-    global_names, free_names = set(), set()
+    """The `global` and `nonlocal` statements that the function's stores need, each at its first store."""
+    declared: dict[str, ast.stmt] = {}
     scopes = [code]
     for scope in scopes:
         scopes += [c for c in scope.co_consts if isinstance(c, CodeType) and c.co_name in _COMPREHENSIONS]
         for instruction in dis.get_instructions(scope):
             name = instruction.argval
-            if instruction.opname in ("STORE_GLOBAL", "DELETE_GLOBAL"):
-                global_names.add(name)
-            elif instruction.opname in ("STORE_DEREF", "DELETE_DEREF") and name not in scope.co_cellvars:
-                free_names.add(name)
-    free_names &= set(code.co_freevars)
-    kinds = ((ast.Global, global_names), (ast.Nonlocal, free_names))
-    return [kind(sorted(names)) for kind, names in kinds if names]
+            is_global = instruction.opname in ("STORE_GLOBAL", "DELETE_GLOBAL")
+            is_cell = instruction.opname in ("STORE_DEREF", "DELETE_DEREF") and name not in scope.co_cellvars
+            if is_global or (is_cell and name in code.co_freevars):
+                span = span_of(instruction, Span(code.co_firstlineno, 0, code.co_firstlineno, 0))
+                declared.setdefault(
+                    name, located(ast.Global([name]) if is_global else ast.Nonlocal([name]), span)
+                )
+    return list(declared.values())
