@@ -71,8 +71,8 @@ def fixed_extent(context: Translator, extent: Operand) -> int:
     if number is None:
         raise Refusal(
             "this needs a length that is known at compile time",
-            f"Arguments' axes of up to {limits.SPECIALISED_EXTENT} are. For more, write a loop, or slice with "
-            "constants, as in `a[i, :6]`; a parameter annotated `Const` is a constant.",
+            f"Arguments' axes of up to {limits.SPECIALISED_EXTENT} are. For more, write a loop, or slice "
+            "with constants, as in `a[i, :6]`; a parameter annotated `Const` is a constant.",
         )
     return number
 
