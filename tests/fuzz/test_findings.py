@@ -25,3 +25,40 @@ def test_an_item_that_has_stopped_cannot_fail_a_check_that_is_the_same_for_its_g
     with pytest.raises(IndexError, match=r"a\[i \+ first\]"):
         late(a, 8, 99, 16, global_size=16, local_size=8)
         cl.synchronize()
+
+
+@pytest.mark.parametrize("local_size", [1, 3, 32])
+def test_loops_add_and_multiply_floats_in_the_order_written(target, local_size):
+    def totals(row, out, step):
+        total = clock = some = nested = np.float32(0)
+        product, pair = np.float32(1), np.zeros(2, np.float32)
+        for x in row:
+            total += x * x
+        for x in row:
+            product *= x + 0.5
+        for x in row:
+            if x > 0.2:
+                some -= x
+        for _ in row:
+            clock += step
+        for x in row:
+            pair += x
+        for k in range(len(row) // 2):
+            for j in range(2):
+                nested += row[2 * k + j]
+        k = 0
+        while k < len(row):
+            out[0] += np.float32(k) * step
+            k += 1
+        out[1:] = total, product, some, clock, pair[1], nested, sum(row)
+
+    @clc.kernel
+    def each_row(rows, out, step):
+        totals(rows[clc.global_id()], out[clc.global_id()], step)
+
+    rows, step = np.random.default_rng(0).random((12, 200), np.float32), np.float32(0.1)
+    found, wanted = np.zeros((2, 12, 8), np.float32)
+    each_row(rows, found, step, global_size=len(rows), local_size=local_size)
+    for row, out in zip(rows, wanted, strict=True):
+        totals(row, out, step)
+    np.testing.assert_array_equal(found, wanted)

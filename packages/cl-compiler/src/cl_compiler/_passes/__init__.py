@@ -9,6 +9,7 @@ from cl_compiler._ir.types import Memory, Parameter, Space, Type
 from cl_compiler._passes.convergence import converge
 from cl_compiler._passes.divergence import refuse_divergent_barriers
 from cl_compiler._passes.everyone import localise
+from cl_compiler._passes.ordering import keep_order
 from cl_compiler._passes.premises import Premises
 from cl_compiler._passes.prove import prove
 from cl_compiler._passes.prune import prune
@@ -48,6 +49,9 @@ def lower(kernel: nodes.Kernel, device: Device, premises: Premises | None = None
     reporter.finish(body)
     if collective:
         body = _pruned(simplify(body, False))
+    if tuning.reorders_sums and not kernel.fast_math:
+        for each in (body, *(function.body for function in kernel.functions)):
+            keep_order(each)
     premises.finish()
 
     used = walk.uses(body)

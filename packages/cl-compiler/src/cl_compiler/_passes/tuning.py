@@ -32,6 +32,8 @@ class Tuning:
     """Whether the test for padding is worth removing."""
     sets_lanes: bool
     """Whether the driver takes a hint on how many items to run in one vector."""
+    reorders_sums: bool
+    """Whether the driver would change the order of a loop's float sums."""
     narrow: frozenset[str] = frozenset()
 
 
@@ -40,7 +42,12 @@ def tuning_for(device: Device) -> Tuning:
     on_cpu = device.type == "cpu"
     # Intel's runtime turns the test for padding into the bound of its loop over a group.
     intel = "cl_intel_vec_len_hint" in device.extensions
-    return Tuning(group_tests=on_cpu, masks_cost=on_cpu and not intel, sets_lanes=on_cpu and intel)
+    return Tuning(
+        group_tests=on_cpu,
+        masks_cost=on_cpu and not intel,
+        sets_lanes=on_cpu and intel,
+        reorders_sums=device.platform.name == "Intel(R) OpenCL",  # A restricted device has the driver too.
+    )
 
 
 def choose_lanes(body: nodes.Body) -> int | None:
