@@ -230,7 +230,7 @@ def test_narrow_integers_wrap_before_they_are_used(target):
         "x + y",
     )
     results += ("x << 1", "np.where(y > 0, -x, x)", "x // y")
-    uses = ("np.int64({})", "({}) > 5", "({}) >> 1")
+    uses = ("np.int64({})", "({}) > 5", "({}) >> 1", "({}) >= int(y) * 3")
     forms = [use.format(result) for result in results for use in uses]
     cases = [Case(form, (cls, cls)) for form in forms for cls in (np.int8, np.int16)]
     check(cases + [Case(f"np.int64({result})", (np.int32, np.int32)) for result in results])
