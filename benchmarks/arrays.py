@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pyopencl
 import pyopencl.array
-from array_libraries import Library, libraries, outputs
+from array_libraries import Library, libraries
 from array_programs import PROGRAMS, Program, uniform
 from harness import Absent, Case, Figure, Peer, main
 
@@ -26,8 +26,9 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def compare(name, program, hosts, peers, targets=None, rounds=None, queued=False):
-    """The case of a program. Each result must be NumPy's, relative to that one's largest element."""
-    expected = outputs(program.run(Library(), *Library().upload(hosts)))
+    """The case of a program. Results must be NumPy's, or CuPy's, relative to the largest element."""
+    judge = peers["CuPy"] if isinstance(peers.get("CuPy"), Library) else Library()
+    expected = judge.peer(program, hosts).result()
 
     def is_right(results):
         return all(
