@@ -54,7 +54,8 @@ class Queue:
 
     def __init__(self, device: Selector | None = None, *, timing: bool = False) -> None:
         chosen = _selection.device(device)
-        self._start(chosen, pyopencl.CommandQueue(chosen.context, chosen.raw, _TIMED if timing else 0))
+        properties: Any = _TIMED if timing else 0
+        self._start(chosen, pyopencl.CommandQueue(chosen.context, chosen.raw, properties))
         self._is_settled = self._is_timed = timing
         self._time(bool(_profile.active))
 

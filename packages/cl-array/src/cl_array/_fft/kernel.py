@@ -7,6 +7,7 @@ butterfly. Inverse transforms conjugate on the way in and out, so one kernel ser
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -49,16 +50,24 @@ def _done(radices: tuple[int, ...], stage: int) -> int:
     return math.prod(radices[:stage])
 
 
+@functools.lru_cache(1024)
 def _pitch(design: Design) -> int:
-    """The room of a line in local memory, such that the lines of one warp start in different banks."""
-    length = math.prod(design.radices)
-    room = max(
-        _slot(length - 1, _done(design.radices, stage), radix) + 1
-        for stage, radix in enumerate(design.radices[:-1])
-    )
-    if design.stores_across or design.items >= _BANKS:
-        return int(room | 1)
-    return int(room + (design.items - room) % (2 * design.items))
+    """The room of a line in local memory: that at which a warp's accesses collide in the fewest banks."""
+    length, lanes = math.prod(design.radices), np.arange(_BANKS)
+    along, across = np.divmod(lanes, design.items), np.divmod(lanes, design.lines)[::-1]
+    room, accesses = 0, []
+    for stage, radix in enumerate(design.radices[:-1]):
+        done = _done(design.radices, stage)
+        room = max(room, _slot(length - 1, done, radix) + 1)
+        line, place = across if (design.stores_across if stage else design.loads_across) else along
+        accesses.append((line, _slot(place // done * done * radix + place % done, done, radix)))
+        line, place = across if design.stores_across else along
+        accesses.append((line, _slot(place, done, radix)))
+
+    def rounds(pitch: int) -> int:
+        return sum(int(np.bincount((line * pitch + slot) % _BANKS).max()) for line, slot in accesses)
+
+    return min(range(room, room + _BANKS), key=rounds)
 
 
 def local_words(design: Design) -> int:
