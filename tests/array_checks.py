@@ -36,6 +36,7 @@ def same(ours, expected, rtol=0, label=""):
             same(*pair, rtol, f"{label}[{number}]")
         return
     assert isinstance(ours, xp.CLArray), label
+    expected = np.asarray(expected)
     assert (ours.shape, ours.dtype) == (expected.shape, fitted(expected.dtype)), label
     if expected.dtype.kind in "fc" and rtol:
         np.testing.assert_allclose(ours.get(), expected, rtol, rtol, err_msg=label)

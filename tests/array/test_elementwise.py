@@ -51,7 +51,7 @@ def test_every_ufunc_gives_numpys_values(dtype):
 def test_result_types_are_numpys(name):
     function = getattr(operator, name)
     hosts = [np.ones(0, dtype) for dtype in DTYPES if fitted(dtype) == dtype]
-    numbers = [True, 3, 2.5, 1j, np.int8(1), np.float32(1), np.float64(1)]
+    numbers = [True, 3, 2.5, 1j, np.int8(3), np.float32(3), np.float64(3)]
     operands = [*((host, xp.asarray(host)) for host in hosts), *((number, number) for number in numbers)]
     for left, our_left in operands:
         for right, our_right in operands:

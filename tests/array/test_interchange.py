@@ -96,7 +96,11 @@ def test_dlpack_shares_memory_where_the_device_does(device):
             np.from_dlpack(array, device="cpu", copy=False)
         return
     earlier = array + 1
-    np.from_dlpack(array)[0] = 5
+    exported = np.from_dlpack(array)
+    # NumPy 2.1 makes whatever it imports read-only.
+    (exported if np.from_dlpack(host).flags.writeable else array)[0] = 5
+    xp.synchronize()
+    assert exported[0] == 5
     assert (imported.tolist(), array.tolist(), earlier.tolist()) == ([1, 0, 0], [5, 0, 0], [1, 1, 1])
 
 

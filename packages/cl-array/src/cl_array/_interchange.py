@@ -29,7 +29,7 @@ def _counterpart(module: str, name: str) -> Callable[..., Any]:
     """Our function for one of NumPy's."""
     package, _, section = module.partition(".")
     namespace = getattr(xp, section, None) if section in ("linalg", "fft") else xp
-    known = package == "numpy" and section != "lib.scimath" and name in getattr(namespace, "__all__", ())
+    known = package == "numpy" and "scimath" not in section and name in getattr(namespace, "__all__", ())
     if not known:
         raise TypeError(f"{module}.{name} is not implemented for CLArray; call it on the array's get()")
     function: Callable[..., Any] = getattr(namespace, name)
