@@ -98,6 +98,15 @@ def test_shares_memory_where_numpy_does(source):
     assert xp.shares_memory(ours, array) == np.shares_memory(expected, host)
 
 
+def test_large_fills():
+    def program(np):
+        a = np.ones((600, 500), dtype=np.int16)
+        a[:, 1::2] = 2.5
+        return a, np.full(200_000, 1j, dtype=np.complex64)
+
+    agree(program)
+
+
 def test_sliding_windows():
     host = sample((5, 6))
     expected = np.lib.stride_tricks.sliding_window_view(host, (2, 3))

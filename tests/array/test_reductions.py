@@ -19,6 +19,7 @@ pytestmark = pytest.mark.usefixtures("device")
         ((300_007,), "a.sum(), a[:40].sum(), a[:1025].sum(), a[:70_001].sum()"),
         ((517, 1031), "a.sum(0), a.sum(1), a.T.sum(0), a[1:, 1:].sum()"),
         ((50_021, 3), "a.sum(0), a.sum(1), a[:, :2].sum(0), a[:, :2].sum()"),
+        ((300, 20), "(a[:, :, None] * a[:, None, :3]).sum(0)"),
         ((3, 50_021), "a.sum(0), a.sum(1)"),
         ((6, 35, 4, 37), "a.sum((0, 2)), a.sum((3, 1), keepdims=True), a.transpose(2, 0, 3, 1).sum(1)"),
         (

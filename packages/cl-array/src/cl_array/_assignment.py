@@ -12,6 +12,7 @@ from cl_array._array import CLArray
 from cl_array._creation import asarray, check_conversion
 from cl_array._dtypes import DType
 from cl_array._fusion.graph import Node, stored
+from cl_array._fusion.launch import fill
 from cl_array._fusion.overwrite import overwrite
 from cl_array._fusion.schedule import finish_if_lent
 from cl_array._layout import broadcast, padded, restrided
@@ -40,7 +41,7 @@ def assign(target: CLArray, value: ArrayLike) -> None:
     if not isinstance(value, CLArray):
         view = _writable_view(target)
         if isinstance(value, int | float | complex | np.generic):
-            extend.fill(view, value)
+            fill(target._node, value)
             finish_if_lent(view)
             return
         if extend.view_of(value) is not None:
@@ -50,7 +51,7 @@ def assign(target: CLArray, value: ArrayLike) -> None:
         else:
             view = _fit(view, host.shape)
             if host.size == 1:
-                extend.fill(view, host.reshape(()))
+                fill(target._node, host.reshape(()))
                 finish_if_lent(view)
                 return
             if host.size == target.size:

@@ -18,6 +18,7 @@ from cl_array._array import CLArray, derive
 from cl_array._dtypes import DType, checked_dtype, fitted
 from cl_array._fusion import schedule
 from cl_array._fusion.graph import conversion
+from cl_array._fusion.launch import fill
 from cl_array._fusion.overwrite import overwrite
 from cl_array._language import require_compiler
 from cl_array._layout import dense_strides, new_view, restrided
@@ -227,7 +228,7 @@ def empty(
 
 
 def _filled(result: CLArray, value: Any) -> CLArray:
-    extend.fill(result.__cl_view__(), value)
+    fill(result._node, value)
     return result
 
 

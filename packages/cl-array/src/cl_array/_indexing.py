@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import cl_array as xp
-from cl_array._arguments import check_rank
+from cl_array._arguments import MAX_RANK, check_rank
 from cl_array._array import CLArray, derive
 from cl_array._assignment import assign
 from cl_array._fusion.graph import conversion
@@ -47,10 +47,12 @@ def _is_integer_scalar(entry: Any) -> bool:
 
 def _select(array: CLArray, key: tuple[Any, ...]) -> CLArray | None:
     """The view that a key selects, or None if there is an array in it."""
-    unnamed = array.ndim
+    unnamed = len(array._node.shape)
     ellipses = 0
     for entry in key:
-        if entry is Ellipsis:
+        if type(entry) is slice:
+            unnamed -= 1
+        elif entry is Ellipsis:
             ellipses += 1
         elif isinstance(entry, _ARRAY_INDICES) and not _is_integer_scalar(entry):
             return None
@@ -86,10 +88,11 @@ def _select(array: CLArray, key: tuple[Any, ...]) -> CLArray | None:
         else:
             shift += view.strides[axis] * _position(entry, axis, view.shape[axis])
             axis += 1
-    check_rank(len(shape) + len(view.shape) - axis)
-    return array._viewed(
-        restrided(view, (*shape, *view.shape[axis:]), (*strides, *view.strides[axis:]), shift)
-    )
+    shape += view.shape[axis:]
+    strides += view.strides[axis:]
+    if len(shape) > MAX_RANK:
+        check_rank(len(shape))
+    return array._viewed(restrided(view, tuple(shape), tuple(strides), shift))
 
 
 def _position(entry: Any, axis: int, extent: int) -> int:
@@ -107,13 +110,17 @@ def _position(entry: Any, axis: int, extent: int) -> int:
 
 def read(array: CLArray, key: Any) -> CLArray:
     """`array[key]`."""
-    if _names_fields(array, key):
+    if type(key) is not tuple and _names_fields(array, key):
         return _fields(array, key)
     entries = key if isinstance(key, tuple) else (key,)
     selected = _select(array, entries)
     if selected is None:
         return xp._algorithms.read_indexed(array, entries)
-    if selected.shape or selected.dtype.names is not None or any(entry is Ellipsis for entry in entries):
+    if (
+        selected._node.shape
+        or selected.dtype.names is not None
+        or any(entry is Ellipsis for entry in entries)
+    ):
         return selected
     # One number is a snapshot, as NumPy's scalar is. It is copied only if the array changes while it lives.
     return derive(selected, conversion(selected.dtype, selected.dtype))

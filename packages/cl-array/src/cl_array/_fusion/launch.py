@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import cl_core as cl
 from cl_array._fusion import kernels
 from cl_array._fusion.arrangement import (
@@ -19,13 +21,14 @@ from cl_array._fusion.arrangement import (
     collapse,
     volume,
 )
-from cl_array._fusion.graph import Node, copied
+from cl_array._fusion.graph import Node, Operation, copied
 from cl_array._fusion.program import Program, Trace, calls_functions, cost_of
 from cl_array._language import HAS_COMPILER, compiler, is_cpu, vectorises_items
 from cl_array._layout import broadcast_strides, is_contiguous, pieces, restrided
-from cl_core.extend import copy
+from cl_core import extend
 
 _COPY_KERNEL_FROM = 1 << 15
+_FILL_KERNEL_FROM = 1 << 17
 _GROUP = 256
 # Below this many elements a GPU has too little work for the kernel's shape to matter.
 _TUNED_FROM = 1 << 20
@@ -123,8 +126,32 @@ def _copy(source: Node, target: Node) -> bool:
         is_open = origin.allocation.access != "w" and destination.allocation.access != "r"
         if is_open and (is_cpu(target.device) or not is_plain):
             return False
-    copy(destination, origin)
+    extend.copy(destination, origin)
     return True
+
+
+@functools.cache
+def _constant(dtype: np.dtype[Any]) -> Operation:
+    return Operation(dtype.type, (None,), dtype, 0)
+
+
+def fill(target: Node, value: Any) -> None:
+    """Set every element of a stored node to one value, converted as NumPy would."""
+    view, dtype = target.view, target.dtype
+    assert view is not None
+    # Intel's CPU runtime fills a buffer six times slower than a kernel does.
+    if (
+        target.size >= _FILL_KERNEL_FROM
+        and HAS_COMPILER
+        and is_cpu(target.device)
+        and dtype.names is None
+        and view.allocation.access != "r"
+    ):
+        element = np.zeros((), dtype)
+        element[()] = value
+        compute((Node((), 1, dtype, target.device, None, _constant(dtype), (element[()],)),), (target,))
+    else:
+        extend.fill(view, value)
 
 
 def compute(roots: Sequence[Node], targets: Sequence[Node]) -> None:

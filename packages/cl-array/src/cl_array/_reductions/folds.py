@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import cl_array as xp
+import cl_core as cl
 from cl_array._arguments import ArrayLike, Axes, as_array, as_axes
 from cl_array._array import CLArray, publish
 from cl_array._assignment import deliver
@@ -34,6 +35,8 @@ def as_numbers(value: ArrayLike, name: str) -> CLArray:
 
 def reduced_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
     """The axes of a reduction. As in NumPy, a 0-d array takes axis 0 and -1."""
+    if axis is None:
+        return tuple(range(ndim))
     if type(axis) is int and -ndim <= axis < ndim:
         return (axis % ndim,)
     return () if not ndim and axis in (0, -1) else as_axes(axis, ndim)
@@ -61,10 +64,13 @@ def masked(x: CLArray, where: ArrayLike, fill: Any) -> CLArray:
 
 
 @functools.cache
-def _result_dtype(ufunc: np.ufunc, given: DType, wanted: DType | None) -> DType:
-    """NumPy's choice, or NumPy's error."""
-    result: DType = ufunc.reduce(np.zeros(1, given if wanted is None else wanted), dtype=wanted).dtype
-    return NUMBER_DTYPES[result]
+def _reducer(ufunc: np.ufunc, given: DType, wanted: DType | None, device: cl.Device) -> reducers.Reducer:
+    """The reducer for the dtype that NumPy would choose, or NumPy's error."""
+    chosen = ufunc.reduce(np.zeros(1, given if wanted is None else wanted), dtype=wanted).dtype
+    reducer = reducers.folding(ufunc, fitted(NUMBER_DTYPES[chosen], device), device)
+    if reducer.start[0] is None:
+        raise TypeError(f"{ufunc.__name__}.reduce is not implemented for CLArray: it is not associative")
+    return reducer
 
 
 def fold(
@@ -79,14 +85,13 @@ def fold(
 ) -> CLArray:
     """What `ufunc.reduce` does."""
     x = as_numbers(x, ufunc.__name__)
-    axes = reduced_axes(axis, x.ndim)
-    wanted = None if dtype is None else checked_dtype(dtype, x.device)
-    dtype = fitted(_result_dtype(ufunc, x.dtype, wanted), x.device)
-    reducer = reducers.folding(ufunc, dtype, x.device)
-    if reducer.start[0] is None:
-        raise TypeError(
-            f"{ufunc.__name__}.reduce is not implemented for CLArray, since it is not associative"
-        )
+    node = x._node
+    axes = reduced_axes(axis, len(node.shape))
+    wanted = None if dtype is None else checked_dtype(dtype, node.device)
+    reducer = _reducer(ufunc, node.dtype, wanted, node.device)
+    if node.size and wanted is None and out is None and initial is None and where is True:
+        return run(node, axes, reducer, keepdims)
+    dtype = reducer.dtype
     if dtype != x.dtype and (wanted is not None or where is not True):
         x = x.astype(dtype)
     if initial is None and ufunc.identity is None:

@@ -20,7 +20,7 @@ from cl_array._fusion.schedule import finish_if_lent
 from cl_array._fusion.source import trace_for_reading
 from cl_array._language import compiler
 from cl_array._layout import dense_strides
-from cl_array._reductions.planning import Pass, Work, next_pass
+from cl_array._reductions.planning import Pass, Work, kept_order, next_pass
 from cl_array._reductions.reducers import Reducer
 from cl_core.extend import Allocation, View
 
@@ -45,10 +45,7 @@ def _plan(
 ) -> tuple[list[_Launch], _Ints, _Ints]:
     """The passes, and the shape and strides of the result, which lies in the order of its input."""
     axes = axes_of(geometry, shape)
-    order = [number for number in range(len(shape)) if number not in over]
-    # Where an item is broadcast, its strides say little about the order of memory.
-    if all(all(axes[number].strides) or shape[number] == 1 for number in order):
-        order.sort(key=lambda number: -axes[number].pitch)
+    order = kept_order(axes, over)
     reduced = [axes[number] for number in sorted(over)]
     if not (reducer.ordered or reducer.follow):
         reduced.sort(key=lambda axis: -axis.pitch)

@@ -93,6 +93,8 @@ def _by_columns(work: Work) -> Pass:
     arrangement = arrange(work.geometry, [slabs, work.reduced, columns])
     count, width = volume(slabs), volume(columns)
     is_across = width >= _THIN and columns[0].pitch <= min([axis.pitch for axis in work.reduced], default=0)
+    # Intel's driver runs an inner loop as vectors only from four of them on.
+    is_across &= width >= _SHORT or not vectorises_items(device)
     if work.takes_strips and is_across and not work.reducer.ordered:
         strips = max(pieces(width, STRIP), min(device.compute_units // count, width // 256))
         strip = pieces(width, strips * _THIN) * _THIN
@@ -151,6 +153,17 @@ def _by_lines(work: Work, kept: list[Axis], others: list[Axis], line: list[Axis]
     sizes = (chunks, pieces(count, lines) * lines, lanes)
     kernel = line_kernel(stage, lines, lanes, width)
     return Pass(kernel, arrangement, (length, chunk, count), sizes, (1, lines, lanes), written)
+
+
+def kept_order(axes: list[Axis], over: _Ints) -> list[int]:
+    """The axes that a reduction keeps, in the order in which its result lies in memory."""
+    order = [number for number in range(len(axes)) if number not in over and axes[number].extent > 1]
+    by_pitch = sorted(order, key=lambda number: -axes[number].pitch)
+    # Where an item is broadcast, strides say little about the order of memory, but vectors must be full.
+    is_plain = all(all(axes[number].strides) for number in order)
+    if is_plain or axes[order[-1]].extent < _THIN <= axes[by_pitch[-1]].extent:
+        order = by_pitch
+    return [number for number in range(len(axes)) if number not in over and number not in order] + order
 
 
 def next_pass(work: Work) -> Pass:
