@@ -126,6 +126,12 @@ def test_an_empty_launch_does_nothing(device):
     assert kept.tolist() == [7, 7]
 
 
+def test_a_kernel_may_have_no_arguments_and_no_effect(target):
+    event = clc.kernel(lambda: clc.barrier())(global_size=4, local_size=2)
+    event.wait()
+    assert event.done
+
+
 def test_scalars_do_not_compile_again(device):
     kernel, a = clc.kernel(scale), xp.ones(8, dtype=np.float32)
     for factor in range(1, 6):

@@ -103,6 +103,7 @@ def _translate(
             index = context.query(Geometry.GLOBAL_ID, context.rank - 1 - axis)
             inside = context.compute(Op.LT, index, work_items.size_parameter(context, axis))
             context.emit(nodes.Require(None, inside, None))
+    work_items.size_parameter(context, 0)  # So that the passes have a parameter to keep, whatever they drop.
     inputs, options = importer.inputs, context.options
     kernel = nodes.Kernel(
         function.__name__,

@@ -61,7 +61,9 @@ def lower(kernel: nodes.Kernel, device: Device, premises: Premises | None = None
         lanes=lanes,
         buffers=[buffer for buffer in kernel.buffers if buffer in used.memories],
         local_pointers=[pointer for pointer in kernel.local_pointers if pointer in used.memories],
-        parameters=[parameter for parameter in kernel.parameters if parameter in used.parameters],
+        # NVIDIA's driver cannot build a kernel that has no parameter at all.
+        parameters=[parameter for parameter in kernel.parameters if parameter in used.parameters]
+        or ([] if used.memories.keys() & set(kernel.buffers) else kernel.parameters[-1:]),
         log=log if log.memory in used.memories else None,
         functions=[function for function in kernel.functions if function in used.functions],
     )
