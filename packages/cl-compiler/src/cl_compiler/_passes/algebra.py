@@ -30,7 +30,9 @@ def identity(
     if op is Op.PACK_HALF and (source := definitions.get(first)) and source.op is Op.UNPACK_HALF:
         return source.operands[0]
     if first.type.is_float:
-        return None
+        # Adding zero changes only -0.0, which no square is. Sums of squares start so.
+        source = definitions.get(last) if op is Op.ADD and first == Constant(kind, 0.0) else None
+        return last if source and source.op is Op.MUL and source.operands[0] is source.operands[1] else None
     if op is Op.NOT:
         return _invert(builder, definitions.get(first))
     if op is Op.BITCAST and kind.is_integer:

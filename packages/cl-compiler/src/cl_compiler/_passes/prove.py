@@ -65,7 +65,7 @@ class _Prover(Narrower):
             self._open.append(Region(None, ITEM))
         self.regions = list(self._open)
         self._settled: set[Operand] = set()
-        self._guards = _guards(self.opened(body)) if self.regions and tuning.masks_cost else []
+        self._guards = dict(_guards(self.opened(body)) if self.regions and tuning.masks_cost else ())
 
     # Regions.
 
@@ -133,12 +133,11 @@ class _Prover(Narrower):
         return self._less(limit, self.compute(Op.ADD, index, integer(1), exact=True), region, False)
 
     def branch(self, statement: nodes.If) -> bool:
-        for guard, truth in self._guards:
-            if guard is statement:
-                # A new name, since what a region settles holds on this path alone.
-                renamed = Value(Type.BOOL)
-                self.bind(renamed, self._unmasked(self.value(statement.condition), truth))
-                statement = nodes.If(statement.position, renamed, statement.then, statement.otherwise)
+        if statement in self._guards:
+            # A new name, since what a region settles holds on this path alone.
+            renamed = Value(Type.BOOL)
+            self.bind(renamed, self._unmasked(self.value(statement.condition), self._guards[statement]))
+            statement = nodes.If(statement.position, renamed, statement.then, statement.otherwise)
         return super().branch(statement)
 
     def require(self, condition: Operand, report: nodes.Report | None) -> bool:

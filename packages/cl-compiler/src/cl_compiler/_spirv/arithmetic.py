@@ -49,6 +49,7 @@ class Arithmetic:
         """The function's variables, which must come first."""
         self.code: Words = []
         self.ids: dict[Value, int] = {}
+        self.block = 0
         self.products: dict[int, list[int]] = {}
         """The factors of each float product, if `fuses`."""
         # Intel's CPU runtime contracts if allowed to, and runs a divergent loop with `fma` at half speed.
@@ -73,6 +74,11 @@ class Arithmetic:
         result = self.module.new_id()
         self.code += (len(operands) + 3 << 16 | opcode, type, result, *operands)
         return result
+
+    def begin(self, block: int) -> None:
+        """Start a block."""
+        self.block = block
+        self.do(Opcode.LABEL, block)
 
     def library(self, name: str, type: int, *operands: int) -> int:
         """Call a function of OpenCL's library."""
@@ -144,22 +150,24 @@ class Arithmetic:
         """Convert a float to an integer. Intel's own saturation is four times slower, and wrong for NaN."""
         boolean, result_type, constant = self.types[Type.BOOL], self.types[type], self.module.constant
         zero, limit = constant(source, 0), constant(source, type.highest + 1)
-        positive = self.make(Opcode.F_ORD_LESS_THAN, boolean, zero, operand)
-        extreme = constant(type, 0)
-        if type.is_signed:
-            inside = self.make(
-                Opcode.F_ORD_LESS_THAN, boolean, self.library("fabs", self.types[source], operand), limit
-            )
-            negative = self.make(Opcode.F_ORD_LESS_THAN, boolean, operand, zero)
-            extreme = self.make(Opcode.SELECT, result_type, negative, constant(type, type.lowest), extreme)
-        else:
-            small = self.make(Opcode.F_ORD_LESS_THAN, boolean, operand, limit)
-            inside = self.make(Opcode.LOGICAL_AND, boolean, positive, small)
-        extreme = self.make(Opcode.SELECT, result_type, positive, constant(type, type.highest), extreme)
+        from_lowest = self.make(Opcode.F_ORD_LESS_THAN_EQUAL, boolean, constant(source, type.lowest), operand)
+        below_limit = self.make(Opcode.F_ORD_LESS_THAN, boolean, operand, limit)
+        inside = self.make(Opcode.LOGICAL_AND, boolean, from_lowest, below_limit)
+        usual, rare, after = (self.module.new_id() for _ in range(3))
+        self.do(Opcode.BRANCH_CONDITIONAL, inside, usual, rare)
+        self.begin(usual)
         plain = self.make(
             Opcode.CONVERT_F_TO_S if type.is_signed else Opcode.CONVERT_F_TO_U, result_type, operand
         )
-        return self.make(Opcode.SELECT, result_type, inside, plain, extreme)
+        self.do(Opcode.BRANCH, after)
+        self.begin(rare)
+        extreme = constant(type, 0)
+        for smaller, larger, end in ((operand, zero, type.lowest), (zero, operand, type.highest)):
+            beyond = self.make(Opcode.F_ORD_LESS_THAN, boolean, smaller, larger)
+            extreme = self.make(Opcode.SELECT, result_type, beyond, constant(type, end), extreme)
+        self.do(Opcode.BRANCH, after)
+        self.begin(after)
+        return self.make(Opcode.PHI, result_type, plain, usual, extreme, rare)
 
     def convert(self, operand: int, source: Type, type: Type) -> int:
         """Convert between types that differ in SPIR-V."""

@@ -62,16 +62,10 @@ class Statements(Arithmetic):
         """The pointers through which several results are returned."""
         self.exits: dict[Label, int] = {}
         self.next_rounds: dict[Label, int] = {}
-        self.block = 0
 
     def word(self, number: int) -> int:
         """A 32-bit constant, as scopes and semantics are given."""
         return self.module.constant(Type.U32, number)
-
-    def begin(self, block: int) -> None:
-        """Start a block."""
-        self.block = block
-        self.do(Opcode.LABEL, block)
 
     def body(self, body: nodes.Body, *end: int) -> None:
         """Write statements, and then the instruction `end` unless the last of them jumps."""
