@@ -59,6 +59,7 @@ nav:
   - Inside:
       - performance.md
       - architecture.md
+      - fuzzing.md
       - extending-core.md
       - extending-compiler.md
   - Reference:

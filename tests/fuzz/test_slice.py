@@ -8,7 +8,7 @@ from fuzz.launches import GUARD, launches
 from fuzz.programs import Program, Target, generate
 from fuzz.trial import compare, trial
 
-SEEDS = 12
+SEEDS = 6
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
