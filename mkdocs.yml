@@ -41,6 +41,7 @@ nav:
       - arrays.md
       - algorithms.md
       - linalg-fft.md
+      - array-api.md
       - clients.md
       - scaling.md
   - Kernels:

@@ -12,7 +12,6 @@ from harness import Absent, Case, Peer, main, optional  # noqa: E402
 import cl_array as xp  # noqa: E402
 import cl_core as cl  # noqa: E402
 
-ROUNDS = 9
 rng = np.random.default_rng(0)
 
 
@@ -43,7 +42,7 @@ def case(name, job, arrays, right=None, target=None):
         if cupy:
             theirs = [cupy.asarray(array) for array in arrays]
             peers[peer] = finished(job, cupy, theirs, cupy.cuda.runtime.deviceSynchronize)
-    return Case(name, peers, right, rounds=ROUNDS, targets={peer: target} if target else {})
+    return Case(name, peers, right, targets={peer: target} if target else {})
 
 
 def near(expected, tolerance, step=1):

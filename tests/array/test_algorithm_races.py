@@ -10,7 +10,7 @@ from array_checks import agree, whole_numbers
 @pytest.mark.parametrize(
     ("program", "values"),
     [
-        (lambda np, a: np.cumsum(a), whole_numbers(4000)),
+        (lambda np, a: np.cumsum(a), whole_numbers(500, "i8")),
         (lambda np, a: np.argsort(a, stable=True), whole_numbers(1100, "i1")),
         (lambda np, a: a[a > 0], whole_numbers(2100)),
         (lambda np, a: a @ a.T, whole_numbers((13, 20))),

@@ -53,9 +53,10 @@ def test_an_infinity_stays_in_its_row_and_column(device):
     agree(lambda np, a, b: a @ b, left, right)
 
 
-@pytest.mark.parametrize("dtype", ["f4", "c8"])
-def test_a_product_large_enough_for_the_largest_tiles(device, dtype):
-    agree(lambda np, a, b: a @ b, *operands((2100, 19), (19, 2101), dtype))
+def test_a_product_large_enough_for_the_largest_tiles(device):
+    # Only NVIDIA's GPUs have large tiles for wider elements.
+    for dtype in ("f4", "f8", "c8", "i8") if "ptx" in device.features else ("f4",):
+        agree(lambda np, a, b: a @ b, *operands((2100, 19), (19, 2101), dtype))
 
 
 def test_a_thin_product_needs_no_room_for_all_its_terms(device):

@@ -61,7 +61,8 @@ def _edge(f: CLArray, near: Any, far: Any, order: int) -> CLArray:
     slope: CLArray = (f[1:2] - f[:1]) / near
     if order == 1:
         return slope
-    return slope - ((f[2:3] - f[1:2]) / far - slope) * (near / (near + far))
+    bend: CLArray = ((f[2:3] - f[1:2]) / far - slope) * (near / (near + far))
+    return slope - bend
 
 
 def _derivative(f: CLArray, axis: int, steps: Any, order: int) -> CLArray:

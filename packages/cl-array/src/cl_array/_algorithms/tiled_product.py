@@ -30,6 +30,7 @@ class Tiling(NamedTuple):
 
 
 SMALL_TILES = Tiling((16, 16), (1, 1), 8)
+_SMALL_TILES_OF_8_BYTES = Tiling((16, 16), (2, 2), 8, 2)
 _LARGE_TILES = Tiling((16, 16), (2, 2), 8)
 # By item size. A work-item's sums take 128 registers, which NVIDIA's GPUs allow.
 _NVIDIA_TILES = {4: Tiling((8, 16), (4, 2), 8), 8: Tiling((16, 16), (4, 4), 8, 2)}
@@ -140,11 +141,12 @@ def _along_depth(operand: CLArray) -> bool:
 def _tiling_for(shape: tuple[int, ...], left: CLArray) -> Tiling:
     """Large tiles load less for each product, if registers hold them and there are enough to go round."""
     device, count = left.device, _LARGE_TILES.groups(*shape)
+    small = _SMALL_TILES_OF_8_BYTES if left.itemsize == 8 else SMALL_TILES
     if min(shape[1:]) <= 64 or count < _LARGE_TILES_FROM:
-        return SMALL_TILES
+        return small
     if "ptx" in device.features and count * left.itemsize >= 8 * device.compute_units:
-        return _NVIDIA_TILES.get(left.itemsize, SMALL_TILES)
-    return _LARGE_TILES if left.itemsize <= 4 else SMALL_TILES
+        return _NVIDIA_TILES.get(left.itemsize, small)
+    return _LARGE_TILES if left.itemsize <= 4 else small
 
 
 def tiled_product(left: CLArray, right: CLArray, tiling: Tiling | None = None) -> CLArray:
