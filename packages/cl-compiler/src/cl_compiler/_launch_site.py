@@ -24,7 +24,7 @@ def launch_site(
     def launch(arguments: tuple[Any, ...]) -> cl.Event:
         nonlocal last
         target, variant, _ = last
-        if target == wanted_target() and not is_simulated(options):
+        if target == (options.target or wanted_target()) and not is_simulated(options):
             outcome = variant(arguments, global_size, local_size, None)
             if not isinstance(outcome, int):
                 return outcome
