@@ -57,7 +57,7 @@ def test_many_lengths_in_both_precisions_and_layouts(double_device, length):
         assert_accurate("irfft", noise((2, length // 2 + 1), complex), length)
 
 
-@pytest.mark.parametrize("length", [15, 24, 19, 6000])
+@pytest.mark.parametrize("length", [15, 24, 19, pytest.param(6000, marks=pytest.mark.slow)])
 def test_real_transforms(device, length):
     for name in ("rfft", "ihfft"):
         assert_accurate(name, noise((3, length), "f4"))

@@ -130,6 +130,7 @@ def test_the_logs_of_nvidia_and_old_pocl_lead_to_the_line(hardware, tmp_path, en
     (tmp_path / "a.h").write_text("int helper;")
     sources = Sources('#include "a.h"\na[0] = missing;', None, [tmp_path], {"A": 1}, hardware)
     assert sources.annotate(entry).splitlines()[::2] == ["error: bad", f"    {line}"]
+    assert sources.annotate("<kernel>:1:1: error: before the user's first line") == ""
 
 
 def test_a_driver_that_builds_nothing_is_called_broken(hardware, cache, monkeypatch):

@@ -159,7 +159,8 @@ class Sources:
         texts = {file: file.text.split("\n") for file in self.files}
         report: dict[str, None] = {}
         for entry in log.splitlines():
-            if match := place.search(entry):
+            match = place.search(entry)
+            if match and int(match[2]) > files[match[1]][1]:
                 file, added = files[match[1]]
                 name, line, column = file.name, int(match[2]) - added, int(match[3])
                 lines = [entry[: match.start()] + entry[match.end() :], f'  File "{name}", line {line}']
