@@ -80,6 +80,7 @@ def test_result_types_are_numpys(name):
         "np.isclose(a, b, atol=0.3) ^ np.isposinf(a / 0) ^ np.isreal(a * 1j) ^ np.isclose(a, 1)",
         "np.select([a > 1, a > 0], [a, b], -1)",
         "np.add.outer(a, b)",
+        "a == None, a != 'text'",
         "np.add(a.astype(np.int8), 100, dtype=np.int16) * (a.astype(np.int8) < 1000)",
     ],
 )

@@ -20,6 +20,7 @@ pytestmark = pytest.mark.usefixtures("device")
         ((517, 1031), "a.sum(0), a.sum(1), a.T.sum(0), a[1:, 1:].sum()"),
         ((50_021, 3), "a.sum(0), a.sum(1), a[:, :2].sum(0), a[:, :2].sum()"),
         ((300, 20), "(a[:, :, None] * a[:, None, :3]).sum(0)"),
+        ((8009, 19), "a.sum(1), a.reshape(19, -1).sum(0)"),
         ((3, 50_021), "a.sum(0), a.sum(1)"),
         ((6, 35, 4, 37), "a.sum((0, 2)), a.sum((3, 1), keepdims=True), a.transpose(2, 0, 3, 1).sum(1)"),
         (

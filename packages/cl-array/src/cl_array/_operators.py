@@ -32,6 +32,18 @@ def _forward(ufunc: np.ufunc) -> _Binary:
     return forward
 
 
+def _equality(ufunc: np.ufunc) -> _Binary:
+    forward = _forward(ufunc)
+
+    def equality(self: Any, other: Any) -> Any:
+        # Python's fallback would compare identities, and give one bool for the whole array.
+        if other is None or isinstance(other, str | bytes):
+            return xp.full(self.shape, ufunc is np.not_equal, device=self.device)
+        return forward(self, other)
+
+    return equality
+
+
 def _reflected(ufunc: np.ufunc) -> _Binary:
     def reflected(self: Any, other: Any) -> Any:
         if is_foreign(other):
@@ -78,7 +90,7 @@ class Operators:
     __ilshift__ = _in_place(np.left_shift)
     __rshift__, __rrshift__ = _forward(np.right_shift), _reflected(np.right_shift)
     __irshift__ = _in_place(np.right_shift)
-    __eq__, __ne__ = _forward(np.equal), _forward(np.not_equal)  # type: ignore[assignment]
+    __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)  # type: ignore[assignment]
     __lt__, __le__ = _forward(np.less), _forward(np.less_equal)
     __gt__, __ge__ = _forward(np.greater), _forward(np.greater_equal)
     __neg__, __pos__ = _unary(np.negative), _unary(np.positive)

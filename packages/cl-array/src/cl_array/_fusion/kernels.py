@@ -40,7 +40,7 @@ def plain_kernel(program: Program) -> Any:
 
 @functools.lru_cache(1024)
 def row_kernel(program: Program) -> Any:
-    """A whole row for each work-item, so that a CPU's vectors are full however short the rows are."""
+    """A whole row for each work-item, so that a CPU's driver vectorises across rows or along the loop."""
     locate, evaluate, write = locator(program), evaluator(program), _writer(program)
     axes = tuple(range(len(program.ranks) - 1))
 

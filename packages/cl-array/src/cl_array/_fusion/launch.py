@@ -67,6 +67,11 @@ def _crossing(axes: Sequence[Axis]) -> Axis | None:
     return min(found, key=lambda axis: axis.pitch, default=None)
 
 
+def _has_long_rows(sizes: _Ints, device: cl.Device) -> bool:
+    """Whether there are rows for every core, each worth a loop. PoCL leaves a padded group scalar."""
+    return sizes[-1] >= 4 * _VECTOR and math.prod(sizes[:-1]) >= 4 * device.compute_units
+
+
 def _choose(program: Program, sizes: _Ints, device: cl.Device, crosses: Sequence[bool]) -> _Choice:
     """`crosses` says for each item whether it lies along the last axis but one, if any does."""
     is_tuned = math.prod(sizes) >= _TUNED_FROM and not is_cpu(device) and device.max_work_group_size >= _GROUP
@@ -85,6 +90,8 @@ def _choose(program: Program, sizes: _Ints, device: cl.Device, crosses: Sequence
         )
     if len(sizes) > 1 and sizes[-1] < _VECTOR and vectorises_items(device) and calls_functions(program.steps):
         return kernels.row_kernel(program), sizes[-1:], sizes[:-1], None
+    if len(sizes) > 1 and is_cpu(device) and not vectorises_items(device) and _has_long_rows(sizes, device):
+        return kernels.row_kernel(program), sizes[-1:], sizes[:-1], (1,) * (len(sizes) - 1)
     if is_tuned and cost_of(program.steps) <= _BATCH_COST:
         along = max(len(sizes) - 2, 0)
         if sizes[along] < _THIN:
@@ -139,11 +146,10 @@ def fill(target: Node, value: Any) -> None:
     """Set every element of a stored node to one value, converted as NumPy would."""
     view, dtype = target.view, target.dtype
     assert view is not None
-    # Intel's CPU runtime fills a buffer six times slower than a kernel does.
+    # Intel's CPU runtime and NVIDIA's driver fill a buffer six to nine times slower than a kernel does.
     if (
-        target.size >= _FILL_KERNEL_FROM
+        target.size >= (_FILL_KERNEL_FROM if is_cpu(target.device) else 4 * _TUNED_FROM)
         and HAS_COMPILER
-        and is_cpu(target.device)
         and dtype.names is None
         and view.allocation.access != "r"
     ):

@@ -97,7 +97,8 @@ def line_kernel(stage: Stage, lines: int, lanes: int, width: int) -> Any:
     parts = tuple(range(len(start)))
     counts = [lanes]
     while counts[-1] > width:
-        counts.append(max(counts[-1] // _FAN_IN, width) if counts[-1] > 2 * _FAN_IN * width else width)
+        each = counts[-1] // width
+        counts.append(width * (1 if each <= _FAN_IN else max(each // _FAN_IN, 4)))
     meetings = tuple((after, before // after) for before, after in itertools.pairwise(counts))
 
     def reduction(length: int, chunk: int, count: int, outputs: Any, extras: Any, *arguments: Any) -> None:

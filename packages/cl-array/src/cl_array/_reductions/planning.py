@@ -76,7 +76,7 @@ class Work(NamedTuple):
             is_light = cost_of(self.steps) <= _BATCH_COST and not (
                 is_cpu(self.device) and calls_functions(self.steps)
             )
-            batch = _BATCH if is_light else 1
+            batch = min(_BATCH, volume(self.reduced)) if is_light else 1
         return Stage(program, self.reducer, self.is_first, is_last, batch)
 
     def cpu_chunks(self, independent: int) -> int:
@@ -137,7 +137,7 @@ def _by_lines(work: Work, kept: list[Axis], others: list[Axis], line: list[Axis]
         wanted = (
             _GPU_GROUP if length >= 8192 or (count < 1024 and length > 256) else 32 if length > 256 else 8
         )
-        lanes = width * _power_of_two(wanted // width)
+        lanes = width * _power_of_two(min(wanted, length // _BATCH) // width)
         lines = _GPU_GROUP // lanes
         chunk = max(
             pieces(length, pieces(_GPU_ITEMS_PER_UNIT * device.compute_units, count * lanes)), _SHORT * lanes
@@ -169,7 +169,9 @@ def kept_order(axes: list[Axis], over: _Ints) -> list[int]:
 def next_pass(work: Work) -> Pass:
     """The pass that follows memory best."""
     kept, reduced = work.kept, work.reduced
-    if work.reducer.ordered or volume(reduced) <= _SHORT or work.device.max_work_group_size < _GPU_GROUP:
+    # On a GPU, neighbouring work-items should not read more than a memory transaction apart.
+    short = _SHORT if is_cpu(work.device) or work.size < _BATCH_FROM else _THIN - 1
+    if work.reducer.ordered or volume(reduced) <= short or work.device.max_work_group_size < _GPU_GROUP:
         return _by_columns(work)
     if kept and kept[-1].pitch <= reduced[-1].pitch:
         if kept[-1].extent >= _THIN:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from cl_array._fusion.program import calls_functions
 from cl_array._language import build_kernel, clc
 from cl_array._reductions.kernels import Stage, ends
 
@@ -131,4 +132,5 @@ def line_strip_kernel(stage: Stage, width: int) -> Any:
             for lane in range(width):
                 put(outputs, (line * clc.global_size(0) + number) * width + lane, get(tables, lane), extras)
 
-    return build_kernel(reduction)
+    # PoCL 7 vectorises a call such as `exp` in this loop only from source. Intel's driver never gets one.
+    return build_kernel(reduction, target="opencl-c" if calls_functions(stage.program.steps) else None)
