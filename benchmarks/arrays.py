@@ -93,7 +93,7 @@ def programs(options, peers, rival):
     means = (
         {"NumPy": 1 / 5, "numexpr": 1, "jax.jit": 1} if rival == "NumPy" else {"CuPy": 1 / 3, "jax.jit": 1.2}
     )
-    for power in [14] if options.quick else [24, 18] if rival == "NumPy" else [26]:
+    for power in [14] if options.quick else options.power or ([22, 18] if rival == "NumPy" else [26]):
         ratios = {peer: [] for peer in means}
         for program in PROGRAMS:
             if not options.wanted(name := f"program 2^{power}: {program.name}"):
@@ -251,4 +251,7 @@ def cases(options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the sweep here (needs matplotlib)")
+    parser.add_argument(
+        "--power", type=int, nargs="+", help="run the programs on 2 to these powers of elements"
+    )
     main(cases, parser=parser)
