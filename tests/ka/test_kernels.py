@@ -353,7 +353,7 @@ def returning(a, n):
 
 @pytest.mark.parametrize("function", [guarded, returning])
 def test_a_kernels_own_guard_holds_in_whole_partial_and_empty_groups(new, function):
-    for limit in (-(2**62), -1, 0, 7, 8, 9, 20):
+    for limit in (-(2**63), -1, 0, 7, 8, 9, 20):
         a = new.zeros((5, 20), np.int32)
         new.launch(function, a, limit, ndrange=(8, 32), workgroup_size=(2, 8))
         np.testing.assert_array_equal(a.get(), np.broadcast_to(np.arange(20) < limit, (5, 20)))
