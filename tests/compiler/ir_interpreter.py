@@ -1,5 +1,6 @@
 """Run one work-item of the IR, before or after the passes, on arrays of any length that take no memory."""
 
+import itertools
 import operator
 
 from cl_compiler._ir import nodes
@@ -134,9 +135,11 @@ class Item:
                         self.stop(step.report and step.report.site)
                 case nodes.For():
                     start, stop, stride = get(step.start), get(step.stop), get(step.step)
-                    self.rounds(step, () if start == stop else range(start, stop, stride))
+                    # A group that failed the test for a zero step may enter the loop, to leave it.
+                    stuck = itertools.repeat(start) if start > stop else ()
+                    self.rounds(step, range(start, stop, stride) if stride else stuck)
                 case nodes.Loop():
-                    self.rounds(step, (None for _ in iter(int, 1)))
+                    self.rounds(step, itertools.repeat(None))
                 case nodes.Block():
                     self.rounds(step, [None])
                 case nodes.Break() | nodes.Continue():

@@ -209,9 +209,8 @@ def test_an_unused_short_array_keeps_only_its_own_check(device):
 def test_launches_that_keep_breaking_premises_stop_compiling(device, builds):
     def many(a, out, *ends):
         for end in ends:
-            for k in range(end):
-                if a[0] < 0:
-                    out[k] = 1
+            if a[0] < 0:
+                out[end - 1] = 1
 
     kernel = clc.kernel(many)
     for _ in range(2):
@@ -272,6 +271,23 @@ def test_indices_from_data_wrap_and_fail_as_in_numpy(target):
     for place, scaled in ((5, 0), (-6, 0), (2**63 - 1, 0), (-(2**63), 0), (2**32, 0), (0, 5), (0, -np.inf)):
         with pytest.raises(IndexError):
             kernel(np.array([place]), np.float32([scaled]), ramp(5), zeros(1), global_size=1)
+
+
+def test_a_loop_over_indices_from_data_stops_at_its_first_failure(target):
+    @clc.kernel
+    def scatter(first, second, a, out):
+        for k in range(len(first)):
+            source, destination = first[k], second[k]
+            out[destination] += a[source]
+
+    for first, second, message, sums in (
+        (i32(0, -1, 7, 1, 9), i32(0, 1, 0, 0, 0), "index 7 .* `a`", [1, 3]),
+        (i32(0, 1, 2, 8, 0), i32(-1, 0, -3, 0, 5), "index -3 .* `out`", [2, 1]),
+    ):
+        out = cl.Buffer.from_host(zeros(2))
+        with pytest.raises(IndexError, match=message):
+            scatter(first, second, ramp(3), out, global_size=1)
+        assert out.to_host().tolist() == sums
 
 
 def test_a_guard_that_overflows_proves_nothing(target):

@@ -59,9 +59,15 @@ def misses(
             else f"int({leaf(symbol)})"
         )
 
+    def factors(monomial: tuple[int, ...]) -> list[str]:
+        match [premises.symbols[number] for number in monomial]:
+            case [LaunchSize() as one, LaunchSize() as other] if one.axis == other.axis and one != other:
+                return [f"padded[{one.axis}]"]
+        return [*map(atom, monomial)]
+
     def total(polynomial: Polynomial) -> str:
         terms = (
-            " * ".join([*[str(factor)] * (factor != 1 or not monomial), *map(atom, monomial)])
+            " * ".join([*[str(factor)] * (factor != 1 or not monomial), *factors(monomial)])
             for monomial, factor in polynomial.items()
         )
         return " + ".join(terms) or "0"

@@ -9,6 +9,8 @@ from cl_compiler._ir.types import Memory, Parameter, Space, Type
 from cl_compiler._passes.convergence import converge
 from cl_compiler._passes.divergence import refuse_divergent_barriers
 from cl_compiler._passes.everyone import localise
+from cl_compiler._passes.exits import defer_failures
+from cl_compiler._passes.id_limits import protect_guards
 from cl_compiler._passes.ordering import keep_order
 from cl_compiler._passes.premises import Premises
 from cl_compiler._passes.prove import prove
@@ -42,6 +44,8 @@ def lower(kernel: nodes.Kernel, device: Device, premises: Premises | None = None
         refuse_divergent_barriers(body, kernel.rank)
     reporter = Reporter(log, kernel.rank, stopping)
     body = _pruned(prove(body, kernel.rank, premises, tuning))
+    if tuning.defers_failures:
+        defer_failures(body)
     lanes = choose_lanes(body) if tuning.sets_lanes and not collective else None
     body = reporter.expand(body)
     if collective:
@@ -52,6 +56,8 @@ def lower(kernel: nodes.Kernel, device: Device, premises: Premises | None = None
     if tuning.reorders_sums and not kernel.fast_math:
         for each in (body, *(function.body for function in kernel.functions)):
             keep_order(each)
+    if tuning.bounds_loops_by_ids:
+        protect_guards(body)
     premises.finish()
 
     used = walk.uses(body)

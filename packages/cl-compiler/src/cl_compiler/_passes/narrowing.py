@@ -1,4 +1,4 @@
-"""Count, compare and multiply in 32 bits where that provably changes nothing.
+"""Count and compare in 32 bits where that provably changes nothing.
 
 A GPU's registers have 32 bits. Its compiler drops the upper half of a number once nothing reads that.
 """
@@ -38,14 +38,10 @@ class Narrower(Tracker):
     def operate(self, op: Op | Builtin, operands: tuple[Operand, ...], kind: Type, exact: bool) -> Operand:
         if operands[0].type is not Type.I64:
             pass
-        elif (op is Op.CONVERT and kind.is_float) or (op in OPPOSITE and "compare" in self.tuning.narrow):
+        elif (op is Op.CONVERT and kind.is_float) or (op in OPPOSITE and self.tuning.narrows):
             operands = self._narrowed(*operands) or operands
-        elif op is Op.MUL and type(operands[1]) is not Constant:
-            if exact and "stride" in self.tuning.narrow and (stride := self._short_stride(*operands)):
-                return self.compute(op, operands[0], stride, exact=True)
-            if "multiply" in self.tuning.narrow and (factors := self._narrowed(*operands)):
-                operands = tuple([self.compute(Op.CONVERT, factor, type=Type.I64) for factor in factors])
-                exact = True
+        elif op is Op.MUL and exact and (stride := self._short_stride(*operands)):
+            return self.compute(op, operands[0], stride, exact=True)
         return super().operate(op, operands, kind, exact)
 
     def _short_stride(self, index: Operand, stride: Operand) -> Constant | None:
@@ -64,11 +60,7 @@ class Narrower(Tracker):
     def bounds(self, loop: nodes.For) -> tuple[Operand, ...]:
         given = super().bounds(loop)
         # Stopped items run a loop with barriers too, and the facts of this path do not hold for them.
-        if (
-            "loops" not in self.tuning.narrow
-            or given[0].type is not Type.I64
-            or loop in self.survey.collective
-        ):
+        if not self.tuning.narrows or given[0].type is not Type.I64 or loop in self.survey.collective:
             return given
         start, stop, step = map(self.ranges.form, given)
         if not self._fit(start, stop, step, polynomials.add(stop, step, 1, -loop.direction)):

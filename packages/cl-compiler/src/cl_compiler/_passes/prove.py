@@ -181,7 +181,8 @@ class _Prover(Narrower):
             region = self._region(*([place] if wraps else []), *([room] if checked or not fits else []))
 
         result = index
-        if wraps and checked and region is None and polynomials.leading(place) >= DATA:
+        from_data = region is None and polynomials.leading(place) >= DATA
+        if wraps and checked and from_data and not self.tuning.defers_failures:
             result = self._wrap_rarely(index, extent, report)
         else:
             if wraps:

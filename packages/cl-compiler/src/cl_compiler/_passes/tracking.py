@@ -123,7 +123,7 @@ class Tracker(Simplifier):
 
     def _guess(self, loop: nodes.Statement, variable: Variable) -> list[tuple[Guess, Polynomial]]:
         before = self.contents.get(variable)
-        counts = "compare" in self.tuning.narrow and variable.type is Type.I64 and type(loop) is nodes.Loop
+        counts = self.tuning.narrows and variable.type is Type.I64 and type(loop) is nodes.Loop
         if self.refuted is None or before is None or not (counts or variable in self._followed):
             return []
         guesses = invariants.guess(self.survey, variable)

@@ -34,7 +34,12 @@ class Tuning:
     """Whether the driver takes a hint on how many items to run in one vector."""
     reorders_sums: bool
     """Whether the driver would change the order of a loop's float sums."""
-    narrow: frozenset[str] = frozenset()
+    bounds_loops_by_ids: bool
+    """Whether the driver makes a comparison with an id the bound of its loop over a group."""
+    narrows: bool
+    """Whether to count and compare in 32 bits."""
+    defers_failures: bool
+    """Whether loops over data run faster with no exit for a failure, and so with no branch in a check."""
 
 
 def tuning_for(device: Device) -> Tuning:
@@ -42,11 +47,15 @@ def tuning_for(device: Device) -> Tuning:
     on_cpu = device.type == "cpu"
     # Intel's runtime turns the test for padding into the bound of its loop over a group.
     intel = "cl_intel_vec_len_hint" in device.extensions
+    runtime = device.platform.name == "Intel(R) OpenCL"  # A restricted device has the driver too.
     return Tuning(
         group_tests=on_cpu,
         masks_cost=on_cpu and not intel,
         sets_lanes=on_cpu and intel,
-        reorders_sums=device.platform.name == "Intel(R) OpenCL",  # A restricted device has the driver too.
+        narrows=not on_cpu,
+        defers_failures=not on_cpu,
+        reorders_sums=runtime,
+        bounds_loops_by_ids=runtime,
     )
 
 

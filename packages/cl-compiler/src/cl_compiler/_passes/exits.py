@@ -1,0 +1,86 @@
+"""Move the failures of a loop over data to after it.
+
+A GPU hides the latency of memory by unrolling a loop and issuing its loads together, which it cannot do if a
+check may leave the loop. So an item that has failed skips the rest of each round instead.
+"""
+
+from __future__ import annotations
+
+from cl_compiler._ir import nodes, walk
+from cl_compiler._ir.builder import TRUE, Builder
+from cl_compiler._ir.operations import Op
+from cl_compiler._ir.types import Constant, Operand, Type, Value, Variable
+
+_HARMLESS = frozenset({nodes.Compute, nodes.Read, nodes.Query, nodes.Load})
+_EXITS = frozenset({nodes.Break, nodes.Return, nodes.Require, nodes.Call, nodes.Continue})
+_NESTS = frozenset({nodes.For, nodes.Loop, nodes.Block, nodes.Everyone, nodes.Barrier, nodes.SubGroup})
+_LINEAR = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.CONVERT})
+
+
+def defer_failures(body: nodes.Body) -> None:
+    """Rewrite the loops that allow it, in place."""
+    builder = Builder()
+    for statement in body:
+        if type(statement) is nodes.For and _allows(statement):
+            _defer(builder, statement)
+            continue
+        for inner in walk.bodies(statement):
+            defer_failures(inner)
+        builder.emit(statement)
+    body[:] = builder.body
+
+
+def _allows(loop: nodes.For) -> bool:
+    """Whether checks are the loop's only exits, and a failed item's further rounds are few and harmless.
+
+    They are few if the loop walks along an array before its first check, since that access is proven.
+    """
+    stepping: set[Operand] = {loop.counter}
+    walks = False
+    for step in loop.body:
+        if type(step) not in _HARMLESS:
+            break
+        if type(step) is nodes.Compute and step.op in _LINEAR and not stepping.isdisjoint(step.operands):
+            stepping.add(step.result)
+        walks |= type(step) is nodes.Load and step.index in stepping
+    if not walks or type(step) is not nodes.Require:
+        return False
+    others = [step for step in loop.body if type(step) is not nodes.Require or step.report is None]
+    return (_EXITS | _NESTS).isdisjoint(map(type, walk.walk(others)))
+
+
+def _defer(builder: Builder, loop: nodes.For) -> None:
+    alive, last = Variable(Type.BOOL, "alive"), Variable(Type.I32, "check")
+    checks: list[tuple[nodes.Require, nodes.Report, dict[Operand, Variable]]] = []
+    builder.position = loop.position
+    builder.assign(alive, TRUE)
+    builder.emit(loop)
+    steps = loop.body[:]
+    loop.body.clear()
+    with builder.inside(loop.body):
+        for step in steps:
+            if type(step) is not nodes.Require:
+                builder.emit(step)
+                continue
+            assert step.report is not None
+            builder.position = step.position
+            kept: dict[Operand, Variable] = {
+                value: Variable(value.type, "shown") for value in step.report.values if type(value) is Value
+            }
+            # What was noted last while the item was alive is what failed.
+            so_far = builder.read(alive)
+            for value, variable in (*kept.items(), (Constant(Type.I32, len(checks)), last)):
+                builder.assign(variable, builder.compute(Op.SELECT, so_far, value, builder.read(variable)))
+            checks.append((step, step.report, kept))
+            goes_on = builder.compute(Op.AND, so_far, step.condition)
+            builder.assign(alive, goes_on)
+            with builder.when(builder.compute(Op.NOT, goes_on)):
+                builder.emit(nodes.Continue(step.position, loop.label))
+    for number, (check, report, kept) in enumerate(checks):
+        builder.position = check.position
+        passed: Operand = builder.read(alive)
+        if number + 1 < len(checks):
+            other = builder.compute(Op.NE, builder.read(last), Constant(Type.I32, number))
+            passed = builder.compute(Op.OR, passed, other)
+        shown = tuple([builder.read(kept[value]) if value in kept else value for value in report.values])
+        builder.emit(nodes.Require(check.position, passed, nodes.Report(report.site, shown)))
