@@ -44,7 +44,7 @@ def checked_dtype(wanted: Any, device: cl.Device) -> DType:
     """The dtype that a user asked for, in native byte order; a TypeError if the device cannot hold it."""
     if wanted is None or wanted is float or wanted is complex:
         return fitted(np.dtype(wanted), device)
-    dtype = np.dtype(wanted)
+    dtype: np.dtype[Any] = np.dtype(wanted)
     if not dtype.isnative:
         dtype = dtype.newbyteorder("=")
     if dtype.names is not None:

@@ -131,7 +131,7 @@ def nan_to_num(
     """The values with numbers in place of NaNs and infinities, by default zero and the dtype's extremes."""
     x = as_array(x)
     if x.dtype.kind not in "fc":
-        return x.copy() if copy else x
+        return xp.asarray(x, copy=copy or None)
     limits = np.finfo(x.dtype)
 
     def replace(part: CLArray) -> CLArray:
