@@ -229,6 +229,7 @@ def test_narrow_integers_wrap_before_they_are_used(target):
         "x * y",
         "x + y",
     )
+    results += ("np.int16(-np.int32(x))", "np.int16(-np.uint16(x))", "np.int16(abs(int(x)))", "~(x - 1)")
     results += ("x << 1", "np.where(y > 0, -x, x)", "x // y")
     uses = ("np.int64({})", "({}) > 5", "({}) >> 1", "({}) >= int(y) * 3")
     forms = [use.format(result) for result in results for use in uses]

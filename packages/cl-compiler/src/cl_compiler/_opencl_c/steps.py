@@ -150,7 +150,7 @@ class Steps:
     def compute(self, step: nodes.Compute) -> None:
         """Write a Compute."""
         operands = [self.take(operand) for operand in step.operands]
-        expression = expressions.compute(step, operands)
+        expression = self.support.wrapped(step, expressions.compute(step, operands))
         for operand in operands:
             expression.reads += operand.reads
         if len(operands) == 1:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from cl_compiler._ir import nodes
 from cl_compiler._ir.operations import AtomicOp, Builtin, Op, SubGroupOp
 from cl_compiler._ir.types import Constant, Memory, Space, Type
-from cl_compiler._opencl_c.expressions import TYPE_NAMES, literal
+from cl_compiler._opencl_c.expressions import TYPE_NAMES, Expression, call, cast, literal
 from cl_core import Device
 
 _ATOMIC_NAMES = {AtomicOp.EXCHANGE: "xchg", AtomicOp.COMPARE_EXCHANGE: "cmpxchg"}
@@ -80,6 +81,11 @@ _SATURATE_BY_HAND = """static inline {type} convert_{source}_to_{type}({source} 
     return value > 0 ? {highest} : value < 0 ? {least} : 0;
 }}"""
 
+# NVIDIA's assembler takes the 16-bit negation and absolute value of -32768 for 32768, and its compiler
+# makes those instructions of any arithmetic that amounts to them.
+_MAY_NEGATE = frozenset({Op.NEG, Op.SUB, Op.ADD, Op.MUL, Op.NOT, Op.XOR})
+_OPAQUE = 'static inline int convert_opaque(int value) { __asm__("" : "+r"(value)); return value; }'
+
 
 class Support:
     """Spells what depends on the device, and collects the definitions that those spellings need."""
@@ -124,6 +130,20 @@ class Support:
                 highest=highest,
             )
             self.definitions[definition] = None
+
+    def wrapped(self, step: nodes.Compute, expression: Expression) -> Expression:
+        """The result of a Compute, in a form in which the driver cannot forget that 16 bits wrap."""
+        type = step.result.type
+        narrows = (
+            step.op is Op.CONVERT and step.operands[0].type.is_integer and step.operands[0].type.bits > 16
+        )
+        if not (self.ptx and type.bits == 16 and (narrows or step.op in _MAY_NEGATE)):
+            return expression
+        self.definitions[_OPAQUE] = None
+        name = TYPE_NAMES[type]
+        # Without its cast, the operation is one of 32 bits.
+        wide = Expression(expression.text.removeprefix(f"({name})"))
+        return cast(name, call("convert_opaque", cast("int", wide)))
 
     def atomic(self, op: AtomicOp, type: Type, space: Space) -> str:
         """The name of an atomic function."""
