@@ -26,10 +26,10 @@ def _work(pipe, options):
     targets = [options.target] if options.target else targets_of(cl.device())
     while (seed := pipe.recv()) is not None:
         program = generate(seed, "fp64" in cl.device().features)
-        outcome = trial(program, seed, targets)
+        outcome = trial(program, seed, targets, options.once)
         if outcome.disagreement and options.reduce:
             program = reduce(program, seed, targets, outcome.disagreement.kind)
-            outcome = trial(program, seed, targets)
+            outcome = trial(program, seed, targets, options.once)
         pipe.send((outcome, program.text))
 
 
@@ -91,7 +91,9 @@ def main():
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no seed after this long")
     parser.add_argument("--patience", type=float, default=600, help="the seconds after which a seed hangs")
     parser.add_argument("--show", type=int, default=20, help="how many disagreements to print in full")
-    parser.add_argument("--reduce", action="store_true", help="shrink each program that disagrees")
+    modes = parser.add_mutually_exclusive_group()
+    modes.add_argument("--once", action="store_true", help="launch each kernel once, for more kernels")
+    modes.add_argument("--reduce", action="store_true", help="shrink each program that disagrees")
     options = parser.parse_args()
     if options.device:
         cl.set_device(options.device)

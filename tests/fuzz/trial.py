@@ -134,9 +134,13 @@ def _cases(program, seed):
     return [roomy, *([cut(enough - 1), cut(enough)] if enough else []), other]
 
 
-def trial(program, seed, targets):
-    """Launch a program in several ways through each target."""
-    cases = _cases(program, seed)
+def trial(program, seed, targets, once=False):
+    """Launch a program in several ways through each target, or `once`, which needs only one build."""
+    if once:
+        launch = list(launches(program, seed))[seed % 2]
+        cases = [(launch, *reference.run(program.text, launch))]
+    else:
+        cases = _cases(program, seed)
     function, counts = define(program.text), collections.Counter()
     for target in targets:
         kernel = clc.kernel(target=target)(function)
