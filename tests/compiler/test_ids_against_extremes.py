@@ -32,3 +32,27 @@ def test_a_guard_around_a_whole_kernel(device, compare, name):
         zone = xp.zeros(64, np.int32)
         mark(zone[16:48], dtype.type(limit), global_size=32, local_size=8)
         assert zone.tolist() == [0 <= i < 32 and compare(index(i, i % 8), limit) for i in range(-16, 48)]
+
+
+DISGUISES = {
+    "two sides": lambda i, n: n <= i <= n,
+    "negated": lambda i, n: not (i < n or i > n),
+    "difference": lambda i, n: i - n == 0,
+    "bits": lambda i, n: not i ^ n,
+    "two sides of a difference": lambda i, n: 0 <= i - n <= 0,
+}
+
+
+@pytest.mark.parametrize("name", DISGUISES)
+def test_a_guard_that_amounts_to_equality(device, name):
+    holds = DISGUISES[name]
+
+    @clc.kernel
+    def mark(a, n):
+        if holds(clc.global_id(0), n):
+            a[clc.global_id(0)] += 1
+
+    for n in (5, -1, 31, 40):
+        zone = xp.zeros(64, np.int32)
+        mark(zone[16:48], n, global_size=32, local_size=8)
+        assert zone.tolist() == [0 <= i < 32 and i == n for i in range(-16, 48)]

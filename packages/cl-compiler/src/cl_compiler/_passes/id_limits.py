@@ -1,8 +1,10 @@
 """Keep Intel's CPU runtime from misreading a comparison with an id.
 
 Where such a comparison guards all that a kernel does, the runtime makes it the bounds of its loop over a
-group. For `id == n` it then runs item `n` in every group, even for a negative `n`, so that test is hidden
-behind a call. For `id < n` its arithmetic overflows near the lowest integer, so the limit is raised.
+group. For `id == n` it then runs item `n` in every group, even for a negative `n`; and it finds that test in
+others, such as `id - n == 0` and `n <= id <= n`. For `id < n` its arithmetic overflows near the lowest
+integer. So each limit is raised, to a floor of its own so that no two are seen to be equal, and every other
+comparison is hidden behind a call.
 """
 
 from __future__ import annotations
@@ -10,11 +12,12 @@ from __future__ import annotations
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.builder import Builder
 from cl_compiler._ir.operations import Builtin, Geometry, Op
-from cl_compiler._ir.types import MAX_EXTENT, Constant, Operand, Parameter
+from cl_compiler._ir.types import MAX_EXTENT, Constant, Operand, Parameter, Type
 
 _IDS = frozenset({Geometry.GLOBAL_ID, Geometry.LOCAL_ID})
 _LOGIC = frozenset({Op.AND, Op.OR, Op.NOT})
 _STEPS = frozenset({Op.ADD, Op.SUB, Op.CONVERT})
+_REVERSIBLE = _STEPS | {Op.XOR, Op.NEG, Op.NOT, Op.MUL, Op.SHL, Op.BITCAST}
 
 
 def protect_guards(body: nodes.Body) -> None:
@@ -43,8 +46,9 @@ class _Guards(Builder):
         self._conditions = conditions
         self._varying: set[Operand] = set()
         self._ids: set[Operand] = set()
-        """The ids, and their sums with what all items share."""
+        """The ids, and the values from which an optimiser could work one out."""
         self._spans: dict[Operand, tuple[int, int]] = {}
+        self._raised = 0
 
     def rewrite(self, body: nodes.Body) -> None:
         steps, body[:] = body[:], []
@@ -75,10 +79,10 @@ class _Guards(Builder):
 
     def _follow(self, step: nodes.Compute) -> None:
         kind = step.result.type
+        if step.op in _REVERSIBLE and not self._ids.isdisjoint(step.operands):
+            self._ids.add(step.result)
         if step.op not in _STEPS or not kind.is_integer:
             return
-        if not self._ids.isdisjoint(step.operands):
-            self._ids.add(step.result)
         low, high = self._span(step.operands[0])
         if step.op is not Op.CONVERT:
             least, most = self._span(step.operands[1])
@@ -91,11 +95,16 @@ class _Guards(Builder):
             return step
         place = int(step.operands[0] in self._ids)
         operands, index, limit = list(step.operands), step.operands[1 - place], step.operands[place]
-        if index not in self._ids or limit in self._varying or (type(limit) is Constant and limit.value >= 0):
+        if index not in self._ids or limit in self._varying:
             return step
-        kind, lowest = index.type, self._span(index)[0]
-        if step.op is Op.EQ or step.op is Op.NE:
-            operands = [self.compute(Builtin.CLZ, self.compute(Op.XOR, *operands)), Constant(kind, kind.bits)]
-        elif self._span(limit)[0] < kind.lowest // 2 < lowest:
-            operands[place] = self.compute(Op.MAX, limit, Constant(kind, lowest - 1))
-        return nodes.Compute(step.position, step.result, step.op, tuple(operands), step.exact)
+        kind, (lowest, highest) = index.type, self._span(index)
+        plain = kind.lowest // 2 < lowest and highest < kind.highest // 2
+        if plain and type(limit) is Constant and limit.value >= lowest:
+            return step
+        if plain and kind.is_signed and step.op in (Op.LT, Op.LE):
+            self._raised += 1
+            operands[place] = self.compute(Op.MAX, limit, Constant(kind, lowest - self._raised))
+            return nodes.Compute(step.position, step.result, step.op, tuple(operands))
+        holds = self.compute(Op.CONVERT, self.compute(step.op, *operands), type=Type.I32)
+        hidden = self.compute(Builtin.CLZ, holds), Constant(Type.I32, 32)
+        return nodes.Compute(step.position, step.result, Op.NE, hidden)
