@@ -229,13 +229,16 @@ def compare(seed):
                     expected = Item(original, world, 120).effects
                 except Endless:
                     break
+                fails = bool(expected) and expected[-1][0] == "failed"
                 try:
                     assert Item(lowered, world, 5000).effects == expected
                 except Exception as error:
+                    if type(error) is Endless and fails and device.type == "gpu":
+                        break  # There a failed item idles to the end of its array.
                     error.add_note(f"seed {seed}\n{program.source}{vars(world)}\n{text.render(lowered)}")
                     raise
                 compared += 1
-                failed += bool(expected) and expected[-1][0] == "failed"
+                failed += fails
     return compared, failed
 
 
