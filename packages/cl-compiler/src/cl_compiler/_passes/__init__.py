@@ -10,6 +10,7 @@ from cl_compiler._passes.convergence import converge
 from cl_compiler._passes.divergence import refuse_divergent_barriers
 from cl_compiler._passes.everyone import localise
 from cl_compiler._passes.exits import defer_failures
+from cl_compiler._passes.fencing import fence_loops
 from cl_compiler._passes.id_limits import protect_guards
 from cl_compiler._passes.ordering import keep_order
 from cl_compiler._passes.premises import Premises
@@ -58,6 +59,9 @@ def lower(kernel: nodes.Kernel, device: Device, premises: Premises | None = None
             keep_order(each)
     if tuning.bounds_loops_by_ids:
         protect_guards(body)
+    if tuning.misjudges_loops:
+        for each in (body, *(function.body for function in kernel.functions)):
+            fence_loops(each, each is body)
     premises.finish()
 
     used = walk.uses(body)

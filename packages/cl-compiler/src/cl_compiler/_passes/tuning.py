@@ -34,6 +34,8 @@ class Tuning:
     """Whether the driver takes a hint on how many items to run in one vector."""
     reorders_sums: bool
     """Whether the driver would change the order of a loop's float sums."""
+    misjudges_loops: bool
+    """Whether the driver may miscompile a branch after a loop that all items run alike."""
     bounds_loops_by_ids: bool
     """Whether the driver makes a comparison with an id the bound of its loop over a group."""
     narrows: bool
@@ -50,6 +52,7 @@ def tuning_for(device: Device) -> Tuning:
     runtime = device.platform.name == "Intel(R) OpenCL"  # A restricted device has the driver too.
     return Tuning(
         group_tests=on_cpu,
+        misjudges_loops=device.platform.name == "Portable Computing Language",
         masks_cost=on_cpu and not intel,
         sets_lanes=on_cpu and intel,
         narrows=not on_cpu,
