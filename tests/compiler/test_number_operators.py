@@ -81,6 +81,8 @@ def case(expression, *classes):
             made = made._replace(domain=COMPLEX_DOMAINS[name], by_modulus=True, ulps=16)
         if name in ("**", "power", "float_power", "expm1", "log1p", "exp2"):
             made = made._replace(ulps=200, signed_zero="False")
+        if name == "arccosh" and np.isnan(np.arccosh(complex(0, np.nan)).imag):  # NumPy 2.1, against C.
+            made = made._replace(domain="not (x.real == 0 and np.isnan(x.imag))")
         if name in ("abs", "absolute"):
             made = made._replace(ulps=4)
         if name in ORDERS and not set(classes) <= set(

@@ -48,11 +48,16 @@ def may_branch(context: Translator) -> bool:
     return "Portable Computing Language" not in context.device.platform.name
 
 
+def _before_block(lane: Any, span: Any) -> Any:
+    """The lane just before this one's block of `span` lanes, or lane 0 in the first block."""
+    return max(lane & -span, 1) - 1
+
+
 def scan_live_lanes(combine: Combine, value: Any, count: Any) -> Any:
     """The inclusive scan of the first `count` lanes, where none has stopped."""
     lane, span = np.int32(sub_group_local_id()), np.int32(1)
     while span < sub_group_size():
-        earlier = from_lane(value, max(lane & -span, 1) - 1)
+        earlier = from_lane(value, _before_block(lane, span))
         if lane & span and lane < count:
             value = combine(earlier, value)
         span *= 2
@@ -71,7 +76,7 @@ def scan_lanes(live: bool, combine: Combine, value: Any) -> tuple[Any, Any, Any]
         # The last live lane up to this one, within its block of `span` lanes.
         latest, span = lane if live else np.int32(-1), np.int32(1)
         while span < sub_group_size():
-            (source,) = from_lane((latest,), max(lane & -span, 1) - 1)
+            (source,) = from_lane((latest,), _before_block(lane, span))
             earlier = from_lane(value, max(source, 0))
             if lane & span and source >= 0:
                 if live:
