@@ -64,12 +64,14 @@ def test_loops_add_and_multiply_floats_in_the_order_written(target, local_size):
     np.testing.assert_array_equal(found, wanted)
 
 
-@pytest.mark.parametrize("local_size", [1, 8])
-def test_items_take_their_own_branch_after_a_loop_that_all_run_alike(target, local_size):
-    def work(row, out):
+@pytest.mark.parametrize("waits", [False, True])
+def test_items_take_their_own_branch_after_a_loop_that_all_run_alike(target, waits):
+    def work(row, out, waits):
         total = 0
         for k in range(len(row)):
             total += int(row[k])
+            if waits:
+                clc.barrier()
             out[0] += 1
         if total == 0:
             for k in range(1, 70):
@@ -77,12 +79,12 @@ def test_items_take_their_own_branch_after_a_loop_that_all_run_alike(target, loc
 
     @clc.kernel
     def each_row(rows, out):
-        work(rows[clc.global_id()], out[clc.global_id()])
+        work(rows[clc.global_id()], out[clc.global_id()], waits)
 
     rows = np.random.default_rng(0).integers(-1, 2, (16, 5))
     found, wanted = np.zeros((2, 16, 70), np.int64)
-    each_row(rows, found, global_size=16, local_size=local_size)
+    each_row(rows, found, global_size=16, local_size=8)
     with np.errstate(over="ignore"):
         for row, out in zip(rows, wanted, strict=True):
-            work(row, out)
+            work(row, out, False)
     np.testing.assert_array_equal(found, wanted)

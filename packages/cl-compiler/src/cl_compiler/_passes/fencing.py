@@ -1,8 +1,10 @@
-"""Keep PoCL from putting barriers of its own into a loop that a branch follows.
+"""Keep PoCL from miscompiling a branch that follows a barrier which the group may skip.
 
-PoCL does that to loops that all items run alike, to vectorise across them. If skipping such a loop settles a
-later branch, as a total that stays zero does, every item then takes the first item's way through that branch.
-A test of the local id, which always passes, hides that the loop is uniform.
+If skipping a loop with a barrier settles a later branch, as a total that stays zero does, every item takes
+the first item's way through that branch. One more barrier after the loop keeps the two apart.
+
+PoCL also adds barriers of its own to loops that all items run alike, to vectorise across them. A test of the
+local id, which always passes, hides that such a loop is uniform.
 """
 
 from __future__ import annotations
@@ -30,6 +32,8 @@ class _Fencer(Builder):
         """Rewrite a body, which a branch may have after it."""
         for place in reversed(range(len(body))):
             step = body[place]
+            if followed and _may_skip_barriers(step):
+                body.insert(place + 1, nodes.Barrier(step.position))
             if isinstance(step, nodes.Loop | nodes.For):
                 if followed and _may_get_barriers(step):
                     body[place : place + 1] = self._fenced(step)
@@ -61,11 +65,28 @@ def _may_branch(step: nodes.Statement) -> bool:
     return type(step) is nodes.Call or type(step) in walk.BODIES
 
 
+def _may_skip_barriers(step: nodes.Statement) -> bool:
+    """Whether a statement has barriers, and a whole group comes out at its end or none of it."""
+    if not isinstance(step, nodes.Loop | nodes.For | nodes.If):
+        return False
+    kinds = set(map(type, walk.walk([step])))
+    if nodes.Barrier not in kinds:
+        return False
+    # After the last barrier of the kernel's last branch, items leave one by one.
+    return kinds.isdisjoint(walk.JUMPS) if isinstance(step, nodes.If) else _ends(step)
+
+
+def _ends(loop: nodes.Loop | nodes.For) -> bool:
+    """Whether anything comes after a loop."""
+    breaks = (type(step) is nodes.Break and step.label is loop.label for step in walk.walk(loop.body))
+    return isinstance(loop, nodes.For) or any(breaks)
+
+
 def _may_get_barriers(loop: nodes.Loop | nodes.For) -> bool:
     """Whether a loop has one ordinary end and no barrier yet, and is too long to be unrolled."""
     if isinstance(loop, nodes.For):
         bounds = [int(one.value) for one in (loop.start, loop.stop, loop.step) if isinstance(one, Constant)]
         ends = len(bounds) < 3 or bool(range(*bounds)[_UNROLLED:])
     else:
-        ends = any(type(step) is nodes.Break and step.label is loop.label for step in walk.walk(loop.body))
+        ends = _ends(loop)
     return ends and {nodes.Barrier, nodes.SubGroup}.isdisjoint(map(type, walk.walk(loop.body)))
