@@ -129,6 +129,16 @@ def test_small_arrays_meet_in_branches_and_loops():
     agree(use, f32(1, 2, 3), zeros(5, 3), size=5)
 
 
+def test_a_row_is_advanced_and_stored_back():
+    def use(states, steps):
+        y = states[clc.global_id()]
+        for _ in range(steps):
+            y = 2 * y + y[::-1]
+        states[clc.global_id()] = y
+
+    agree(use, sample(4, 3), 3, size=4)
+
+
 def test_a_long_private_array_takes_run_time_indices():
     def count(a, out):
         bins = np.zeros(100, np.int32)
@@ -192,7 +202,7 @@ def test_rearranging():
         out[3], out[4] = np.append(np.diff(v), v[0]), v[[3, 0, 0, -2]]
         low, high = np.split(v, 2)
         out[5] = np.vstack([high, low]).ravel() + np.column_stack([low, high]).flatten()
-        out[6] = long.reshape(2, 4)[1] + np.split(long, [1, 5])[1][:4] + np.count_nonzero(long)
+        out[6] = long.reshape(2, 4)[1] + np.split(long, [1, 5])[1][:4] + int(np.count_nonzero(long))
         out[7] = np.sort(v * np.array([1, np.nan, 1, 1], np.float32))
 
     agree(use, f32(4, -1, 9, -3), sample(8), zeros(8, 4))

@@ -41,7 +41,7 @@ def combine(context: Translator, function: Callable[..., Any], left: Any, right:
         return None
     if isinstance(right, int) and len(left) * right > limits.UNROLL:
         raise Refusal(f"a tuple or list can have {limits.UNROLL} items at most", "Use `np.zeros`.")
-    return function(left, right)
+    return mutation.gathered(context, function(left, right))
 
 
 def _field_name(record: Record | Fields, index: Any) -> str:
@@ -162,7 +162,7 @@ def set_item(context: Translator, container: Any, index: Any, value: Any) -> Non
             raise Refusal("a list's item can only be set at a constant index", "Use a small NumPy array.")
         items = list(container.items)
         context.on_host(operator.setitem, items, index, value)
-        container.items = tuple(items)
+        container.items = mutation.gathered(context, items)
     else:
         small_arrays.assign(context, _target(context, container, index), value)
 

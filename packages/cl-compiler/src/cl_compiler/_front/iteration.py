@@ -132,7 +132,7 @@ def unpack(context: Translator, value: Any, expected: int | None = None) -> tupl
     else:
         message = "cannot unpack {} values into {} names".format
         small_arrays.require_extent(context, sequence.length(), integer(expected), message)
-    return tuple(sequence.item(integer(place)) for place in range(expected))
+    return mutation.gathered(context, (sequence.item(integer(place)) for place in range(expected)))
 
 
 def comprehend(context: Translator, node: ast.GeneratorExp | ast.ListComp) -> Any:

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from cl_compiler._errors import Refusal
-from cl_compiler._front import limits
-from cl_compiler._front.values import Birth, Instance, List
+from cl_compiler._front import limits, structure
+from cl_compiler._front.values import Array, Birth, Instance, List
 from cl_compiler._ir.types import next_serial
 
 if TYPE_CHECKING:
@@ -51,7 +51,24 @@ class Paths:
 
 def new_list(context: Translator, items: Iterable[Any]) -> List:
     """A list that the kernel makes."""
-    return List(tuple(items), context.paths.now())
+    return List(gathered(context, items), context.paths.now())
+
+
+def gathered(context: Translator, items: Iterable[Any]) -> tuple[Any, ...]:
+    """The items of a new container, unless two that look like different local arrays are one."""
+    result = tuple(items)
+    if len(context.local_arrays) > len(context.local_memories):
+        found, pending = set(), list(result)
+        while pending:
+            value = pending.pop()
+            if isinstance(value, Array):
+                found |= {value} & context.local_arrays
+            elif compound := structure.split(value):
+                pending += compound[1]
+        if len({array.memory for array in found}) < len(found):
+            problem = "these local arrays are all one, since a call of local_array() gives the same each time"
+            raise Refusal(problem, "Make one array with another axis, as in `local_array((2, n), dtype)`.")
+    return result
 
 
 def allow(context: Translator, target: List | Instance) -> None:
@@ -78,4 +95,4 @@ def extend(context: Translator, target: List, items: tuple[Any, ...]) -> None:
         raise Refusal("a kernel cannot lengthen a list that it has iterated over", "Make a new list.")
     if len(target.items) + len(items) > limits.UNROLL:
         raise Refusal(f"a tuple or list can have {limits.UNROLL} items at most", "Use `np.zeros`.")
-    target.items += items
+    target.items = gathered(context, target.items + items)

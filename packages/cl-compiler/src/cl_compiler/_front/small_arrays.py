@@ -238,7 +238,10 @@ def assign(context: Translator, target: Array, value: Any) -> None:
     if shared and (fixed or not can_stream(context, target, source)):
         # The two may overlap, and NumPy reads all before it writes any.
         source = copy(context, broadcast(context, source, shape) if fixed else source)
+    start = len(context.events)
     _copy_elements(context, target, broadcast(context, source, shape))
+    # Nothing written can change the source now, so all of it counts as read first, as in NumPy.
+    context.events[start:] = sorted(context.events[start:], key=lambda event: getattr(event, "write", False))
 
 
 def _survey(

@@ -14,7 +14,7 @@ from cl_compiler._front.formulas import Formulas
 from cl_compiler._front.inputs import ArgumentError, Importer, OtherDevice, Seed
 from cl_compiler._front.outlining import Cost, Outliner
 from cl_compiler._front.scope import Frame
-from cl_compiler._front.values import Host, Unusable, weak_boolean
+from cl_compiler._front.values import Array, Host, Unusable, weak_boolean
 from cl_compiler._ir import nodes
 from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._ir.types import Memory, Operand, Position, Type, Value
@@ -40,6 +40,8 @@ class Translator(Context):
         self.bounded: set[Operand] = set()
         """The lengths that constants in the source limit."""
         self.local_memories: dict[object, Memory] = {}
+        self.local_arrays: set[Array] = set()
+        """What each call of `local_array` gave. Those of one call site share a memory."""
         self.inlined: dict[object, Cost] = {}
         self.active: list[object] = []
         """The functions being compiled."""

@@ -96,7 +96,9 @@ def _local_array(context: Translator, shape: Any, dtype: Any) -> Array:
     strides: list[Operand] = [integer(unit)]
     for extent in extents[:0:-1]:
         strides.insert(0, context.compute(Op.MUL, strides[0], extent))
-    return Array(memory, kind, ZERO, extents, tuple(strides[: len(extents)]), "", math.gcd(8, kind.itemsize))
+    array = Array(memory, kind, ZERO, extents, tuple(strides[: len(extents)]), "", math.gcd(8, kind.itemsize))
+    context.local_arrays.add(array)
+    return array
 
 
 @lowers(_intrinsics.has_feature)
