@@ -52,6 +52,26 @@ def test_captures_are_read_when_the_expression_is_built(monkeypatch):
     assert [each.tolist() for each in (*early, through_helper(a))] == [[0, 3, 6], [6, 7, 8], [0, 4, 8]]
 
 
+def test_a_function_with_a_librarys_name_is_read_when_the_expression_is_built(monkeypatch):
+    @functools.wraps(np.clip, updated=())
+    def disguised(x):
+        return GAIN * x
+
+    early = xp.vectorize(lambda x: disguised(x))(xp.arange(3))
+    monkeypatch.setitem(globals(), "GAIN", 4)
+    assert early.tolist() == [0, 3, 6]
+
+
+def test_a_functions_attribute_is_read_when_the_expression_is_built():
+    def settings():
+        pass
+
+    settings.offset = 1
+    early = xp.vectorize(lambda x: x + settings.offset)(xp.arange(3))
+    settings.offset = 2
+    assert early.tolist() == [1, 2, 3]
+
+
 def test_an_overloaded_helper_keeps_its_meaning():
     def helper(x):
         return x

@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+import types
 
 import numpy as np
 import pytest
@@ -141,6 +142,19 @@ def test_overload_replaces_a_host_function_even_after_a_launch():
     clc.overload(outside)(lambda x: x + 10)
     use(out, global_size=1)
     assert (out[0], outside(0)) == (11, 1)
+
+
+def test_a_helper_may_borrow_a_librarys_name():
+    @functools.wraps(np.sin, updated=())
+    def disguised(x):
+        return x + 1
+
+    similar = types.FunctionType(twice.__code__, {"__name__": "numpy_helpers"})
+
+    def use(out):
+        out[:] = disguised(1), similar(3)
+
+    agree(use, zeros(2))
 
 
 def test_a_kernel_is_a_helper_too():

@@ -49,6 +49,8 @@ def _is_library(value: Any) -> bool:
     if isinstance(value, np.ufunc | np.dtype):
         return True
     module = getattr(value, "__module__", None) or ""
+    if isinstance(value, types.FunctionType):  # `functools.wraps` copies `__module__`.
+        module = value.__globals__.get("__name__") or ""
     return (
         callable(value) and hasattr(value, "__name__") and module.lstrip("_").partition(".")[0] in _LIBRARIES
     )
@@ -68,6 +70,8 @@ def _freeze(value: Any, depth: int, arrays: list[Any]) -> _Frozen:
         parts = [_freeze(part, depth + 1, arrays) for part in value]
         return _Frozen(tuple(part.value for part in parts), tuple(parts))
     if depth >= _MAX_DEPTH or type(value) is not types.FunctionType or compiler.has_overload(value):
+        raise _Changeable
+    if value.__dict__:  # A clone would lose the function's attributes.
         raise _Changeable
     space, code = value.__globals__, value.__code__
     names = (*(name for name in _global_names(code) if name in space), "__name__")

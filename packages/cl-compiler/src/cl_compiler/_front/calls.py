@@ -41,9 +41,14 @@ _PURE = frozenset({np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.can_c
 _OUTSIDE_HELP = "Compute the value on the host, or give the function a device meaning with `overload`."
 
 
+def _home(function: types.FunctionType) -> str:
+    """The module that defines a function. `functools.wraps` replaces `__module__` with another's."""
+    return function.__globals__.get("__name__") or ""
+
+
 def is_internal(function: types.FunctionType) -> bool:
     """Whether a function is part of our own libraries, whose frames messages leave out."""
-    module = function.__globals__.get("__name__") or ""
+    module = _home(function)
     return module.startswith(_OUR_PACKAGES) and ".testing" not in module
 
 
@@ -81,9 +86,7 @@ def call(context: Translator, function: Any, arguments: tuple[Any, ...], keyword
             return _lower(context, meaning, f"{name_of(target)}()", arguments, keywords)
         entry = context.importer.root(MEANINGS).child(Step.ITEM, target, f"the overload of {name_of(target)}")
         return _inline(context, context.importer.take(Host(meaning, entry)), arguments, keywords)
-    if isinstance(target, types.FunctionType) and not (target.__module__ or "").startswith(
-        ("numpy", "scipy")
-    ):
+    if isinstance(target, types.FunctionType) and _home(target).partition(".")[0] not in ("numpy", "scipy"):
         if function.path is not None and not is_internal(target):
             context.importer.guard(
                 function.path.child(Step.CALL, MEANINGS.get, "an overload"), Test.IDENTITY, None
