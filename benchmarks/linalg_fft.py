@@ -29,7 +29,7 @@ def positive(shape: tuple[int, ...], dtype: str) -> np.ndarray:
 
 def case(name: str, job: Job, arrays: list[np.ndarray], gpu_target: float | None) -> Case:
     """`job(namespace, *arrays)` for each library. Each makes a new result at each call, and waits for it."""
-    expected = job(np, *arrays)
+    expected = job(np, *(each.astype(np.promote_types(each.dtype, "f8")) for each in arrays))
     ours = [xp.asarray(each) for each in arrays]
 
     def run() -> Any:

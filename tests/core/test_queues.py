@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pyopencl
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -198,3 +199,17 @@ def test_a_profile_lists_the_kernels_and_copies_of_its_block(kernels, tmp_path):
         each for each in json.loads((tmp_path / "trace.json").read_text())["traceEvents"] if each["ph"] == "X"
     ]
     assert [(each["name"], each["dur"]) for each in spans] == [(r.name, r.duration * 1e6) for r in records]
+
+
+@pytest.mark.parametrize("failing", ["flush", "get_info"])
+def test_a_driver_that_fails_a_wait_itself_gives_a_device_error(failing, monkeypatch):
+    class StrayAccess(pyopencl.Error):
+        code = -9999
+
+    def fail(*arguments):
+        raise StrayAccess
+
+    event = zeros().fill(1)
+    with monkeypatch.context() as patch, pytest.raises(cl.DeviceError, match="outside its memory; restart"):
+        patch.setattr(type(event.raw if failing == "get_info" else event.queue.raw), failing, fail)
+        event.wait()

@@ -56,9 +56,12 @@ class _Worker:
                 return self.pipe.recv()
             except (EOFError, ConnectionError):
                 kind = "crash"
+        self.end()
+        return Outcome(collections.Counter(), Disagreement(kind, f"exit code {self.process.exitcode}")), None
+
+    def end(self):
         self.process.kill()
         self.process.join()
-        return Outcome(collections.Counter(), Disagreement(kind, f"exit code {self.process.exitcode}")), None
 
 
 def _outcomes(options):
@@ -75,7 +78,11 @@ def _outcomes(options):
         for worker in [worker for worker in busy if worker.pipe in ready or worker.since < late]:
             busy.remove(worker)
             outcome, text = worker.take()
-            idle += [worker] * (text is not None)
+            # After a stray access, NVIDIA's driver fails every later command of the process.
+            if outcome.disagreement:
+                worker.end()
+            else:
+                idle.append(worker)
             yield worker.seed, outcome, text
     for worker in idle:
         worker.give(None)

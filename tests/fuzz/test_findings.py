@@ -1,10 +1,15 @@
 """Faults that the fuzzer found, each reduced to a small kernel."""
 
+import linecache
+import warnings
+
 import numpy as np
 import pytest
 
 import cl_compiler as clc
 import cl_core as cl
+from fuzz.programs import generate
+from fuzz.trial import trial
 
 
 def test_an_item_that_has_stopped_cannot_fail_a_check_that_is_the_same_for_its_group(target):
@@ -88,3 +93,33 @@ def test_items_take_their_own_branch_after_a_loop_that_all_run_alike(target, wai
         for row, out in zip(rows, wanted, strict=True):
             work(row, out, False)
     np.testing.assert_array_equal(found, wanted)
+
+
+@pytest.mark.parametrize("seed", [50118, 50276, 50232, 50415])
+def test_items_run_once_after_a_loop_or_a_barrier_that_all_take_alike(target, seed):
+    """PoCL 7 fails these with its default settings. Smaller kernels of their kind pass, so they are whole."""
+    outcome = trial(generate(seed, "fp64" in cl.device().features), seed, [target], once=True)
+    assert outcome.disagreement is None
+
+
+def test_an_old_pocl_gets_a_warning_for_a_barrier_under_a_condition(device, monkeypatch):
+    monkeypatch.setattr(device.platform, "version", "OpenCL 3.0 PoCL 6.0  Linux")
+
+    @clc.kernel
+    def always(a):
+        clc.barrier()
+        a[clc.global_id()] = 1
+
+    @clc.kernel
+    def sometimes(a):
+        if clc.group_id() == 1:
+            clc.barrier()
+        a[clc.global_id()] += 1
+
+    a = np.zeros(16, np.int32)
+    with warnings.catch_warnings(action="error"):
+        always(a, global_size=16, local_size=8)
+    with pytest.warns(RuntimeWarning, match="PoCL before version 7") as caught:
+        sometimes(a, global_size=16, local_size=8)
+    assert "group_id() == 1" in linecache.getline(caught[0].filename, caught[0].lineno)
+    assert a.tolist() == [2] * 16

@@ -188,7 +188,7 @@ class Allocation:
             elif _waiting.status(used.raw):
                 waits.append(used.raw)
             if waits:
-                other._raw.flush()
+                _waiting.flush(other._raw)
         return waits
 
     def _finish(self) -> None:

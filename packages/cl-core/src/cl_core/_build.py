@@ -19,7 +19,13 @@ from ._sources import Sources
 from ._waiting import error_name
 
 # The environment variables by which drivers take more options.
-DRIVER_VARIABLES = ("POCL_EXTRA_BUILD_FLAGS", "AMD_OCL_BUILD_OPTIONS", "AMD_OCL_BUILD_OPTIONS_APPEND")
+DRIVER_VARIABLES = (
+    "POCL_EXTRA_BUILD_FLAGS",
+    "POCL_WORK_GROUP_METHOD",
+    "POCL_FORCE_PARALLEL_OUTER_LOOP",
+    "AMD_OCL_BUILD_OPTIONS",
+    "AMD_OCL_BUILD_OPTIONS_APPEND",
+)
 
 
 def split_options(options: str | Sequence[str]) -> tuple[list[str], list[Path], dict[str, object]]:

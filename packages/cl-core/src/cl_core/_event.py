@@ -42,7 +42,7 @@ class Event:
     def done(self) -> bool:
         """Whether the command has finished. Never waits."""
         _fork.check()
-        self.queue._raw.flush()
+        _waiting.flush(self.queue._raw)
         return _waiting.status(self.raw) <= 0
 
     def _finish(self) -> None:
@@ -50,7 +50,7 @@ class Event:
         if _fork.inherited:
             _fork.refuse()
         queue = self.queue
-        queue._raw.flush()
+        _waiting.flush(queue._raw)
         work = math.inf if queue._exposed else queue._work
         if not queue._on_cpu:
             _waiting.check(_waiting.poll(self.raw))
@@ -108,7 +108,7 @@ class Event:
         if not callable(function):
             raise TypeError(f"a callback must be callable, not {type(function).__name__}")
         _fork.check()
-        self.queue._raw.flush()
+        _waiting.flush(self.queue._raw)
         _callbacks.call_when_done(self.raw, lambda: function(self))
 
     def _nanoseconds(self, moment: Any) -> int:

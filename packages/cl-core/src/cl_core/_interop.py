@@ -43,7 +43,7 @@ class Partners:
 
     def follow(self, event: Event) -> None:
         """Make later outside work wait for one of our commands."""
-        event.queue._raw.flush()
+        _waiting.flush(event.queue._raw)
         for other in self.queues.values():
             if other != event.queue._raw:
                 _cl._enqueue_barrier_with_wait_list(other, [event.raw])

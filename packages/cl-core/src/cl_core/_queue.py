@@ -98,7 +98,7 @@ class Queue:
             if self._twin is None:
                 self._twin = pyopencl.CommandQueue(self.device.context, self.device.raw, _TIMED)
                 every_queue[self._twin.int_ptr] = self
-            self._raw.flush()
+            _waiting.flush(self._raw)
             self._raw, self._twin, self._is_timed = self._twin, self._raw, wanted
             if self._last is not None and _waiting.status(self._last):
                 self._last = _cl._enqueue_barrier_with_wait_list(self._raw, [self._last])
@@ -140,7 +140,7 @@ class Queue:
         _exits.set(tuple(outer))
         entered.reset(queues)
         _selection.override.reset(device)
-        self._raw.flush()
+        _waiting.flush(self._raw)
 
     def marker(self, wait_for: WaitFor = None) -> Event:
         """An event for everything enqueued so far. Later commands also wait for the events in `wait_for`."""
@@ -181,7 +181,7 @@ class Queue:
         """An event that commands on this queue can wait for. OpenCL's own do not cross contexts."""
         if isinstance(event, Event):
             self._inherit(event)
-            event.queue._raw.flush()
+            _waiting.flush(event.queue._raw)
             if event.queue.device is self.device:
                 return event.raw
             event = event.raw

@@ -155,7 +155,7 @@ def _upload(view: View, array: NDArray[Any]) -> None:
         nbytes=data.size,
     )
     if small:
-        queue._raw.flush()
+        _waiting.flush(queue._raw)
         _waiting.keep_until(event.raw, None)  # Dropping it would block until the transfer ends.
     else:
         _finish_transfer(event)

@@ -18,6 +18,7 @@ _STATUS = pyopencl.event_info.COMMAND_EXECUTION_STATUS
 # On a CPU, spinning takes a core from the kernel, so it lasts only about as long as a sleep costs.
 CPU_SPIN_SECONDS = 50e-6
 _GPU_SPIN_SECONDS = 1e-3
+_NVIDIA_STRAY_ACCESS = -9999
 
 _Requests: TypeAlias = "SimpleQueue[tuple[pyopencl.Event, Callable[[], object], bool]]"
 _idle_waiters: list[_Requests] = []
@@ -27,7 +28,18 @@ in_flight: deque[tuple[pyopencl.Event, object]] = deque()
 
 def status(event: Any) -> int:
     """Positive while a pyopencl event is unfinished, 0 when it is complete, negative if it failed."""
-    return event.get_info(_STATUS)  # type: ignore[no-any-return]
+    try:
+        return event.get_info(_STATUS)  # type: ignore[no-any-return]
+    except pyopencl.Error as error:  # NVIDIA's driver fails the question itself after a stray access.
+        return error.code
+
+
+def flush(queue: pyopencl.CommandQueue) -> None:
+    """Have the driver start a queue's commands."""
+    try:
+        queue.flush()
+    except pyopencl.Error as error:
+        raise failure(error.code) from None
 
 
 def block(event: pyopencl.Event) -> None:
@@ -45,8 +57,7 @@ def poll(event: Any) -> int:
     interpreter exits aborts the process. The sleeps here add about a hundredth to a long wait.
     """
     start = perf_counter()
-    state: int
-    while (state := event.get_info(_STATUS)) > 0:
+    while (state := status(event)) > 0:
         if (waited := perf_counter() - start) > _GPU_SPIN_SECONDS:
             sleep(min(waited / 64, 1e-3))
     return state
@@ -100,10 +111,18 @@ def error_name(code: int) -> str:
     return str(codes.to_string(code, "error %d"))
 
 
+def failure(code: int) -> DeviceError:
+    """The error for a command that the driver failed."""
+    message = f"the driver failed a command, or one that it waited for ({error_name(code)})"
+    if code == _NVIDIA_STRAY_ACCESS:
+        message += ". A kernel read or wrote outside its memory; restart the process to use this device again"
+    return DeviceError(message)
+
+
 def check(state: int) -> None:
     """Raise if a finished command's status is an error."""
     if state < 0:
-        raise DeviceError(f"the driver failed a command, or one that it waited for ({error_name(state)})")
+        raise failure(state)
 
 
 def wait(event: Any, spin_seconds: float = CPU_SPIN_SECONDS, surely_short: bool = False) -> bool:
@@ -115,7 +134,7 @@ def wait(event: Any, spin_seconds: float = CPU_SPIN_SECONDS, surely_short: bool 
         _fork.refuse()
     slept = False
     deadline = perf_counter() + spin_seconds
-    while (state := event.get_info(_STATUS)) > 0:
+    while (state := status(event)) > 0:
         if not spin_seconds or perf_counter() >= deadline:
             (block if surely_short else _sleep)(event)
             slept = True

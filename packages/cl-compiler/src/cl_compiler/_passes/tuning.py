@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -36,6 +37,8 @@ class Tuning:
     """Whether the driver would change the order of a loop's float sums."""
     misjudges_loops: bool
     """Whether the driver may miscompile a branch after a loop that all items run alike."""
+    misjudges_barriers: bool
+    """Whether the driver may miscompile a barrier under a condition, in ways that no pass prevents."""
     bounds_loops_by_ids: bool
     """Whether the driver makes a comparison with an id the bound of its loop over a group."""
     narrows: bool
@@ -53,6 +56,7 @@ def tuning_for(device: Device) -> Tuning:
     return Tuning(
         group_tests=on_cpu,
         misjudges_loops=device.platform.name == "Portable Computing Language",
+        misjudges_barriers=bool(re.search(r"pocl [0-6]\.", device.platform.version, re.IGNORECASE)),
         masks_cost=on_cpu and not intel,
         sets_lanes=on_cpu and intel,
         narrows=not on_cpu,
