@@ -23,7 +23,7 @@ from compiler.ir_interpreter import Endless, Item
 EDGES = [2**63 - 1, 2**63 - 3, 2**62, 2**48, 2**32, 2**32 - 1, 2**31, 2**31 - 1, 2**30]
 EDGES += [-edge for edge in EDGES] + [-(2**63)]
 DEVICES = [
-    SimpleNamespace(type=kind, extensions=extensions, platform=SimpleNamespace(name=""))
+    SimpleNamespace(type=kind, extensions=extensions, platform=SimpleNamespace(name="", version=""))
     for kind, extensions in (("cpu", {"cl_intel_vec_len_hint"}), ("cpu", ()), ("gpu", ()))
 ]
 

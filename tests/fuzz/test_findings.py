@@ -123,3 +123,53 @@ def test_an_old_pocl_gets_a_warning_for_a_barrier_under_a_condition(device, monk
         sometimes(a, global_size=16, local_size=8)
     assert "group_id() == 1" in linecache.getline(caught[0].filename, caught[0].lineno)
     assert a.tolist() == [2] * 16
+
+
+@pytest.mark.parametrize(
+    ("dtype", "length"), [("u2", 2), ("i2", 2), ("i1", 2), ("u1", 4), ("i2", 4), ("i4", 2)]
+)
+def test_a_tiny_private_array_takes_a_run_time_index(target, dtype, length):
+    def work(row, i):
+        tiny = row.copy()
+        tiny[int(i > 31) - 2] = 7
+        return tiny[0] + tiny[int(i % 3 > 0)] + tiny[i % length]
+
+    @clc.kernel
+    def each_row(rows, out):
+        i = clc.global_id()
+        out[i] = work(rows[i], i)
+
+    rows, out = np.random.default_rng(0).integers(0, 30, (64, length)).astype(dtype), np.zeros(64, dtype)
+    each_row(rows, out, global_size=64)
+    assert out.tolist() == [work(row, i) for i, row in enumerate(rows)]
+
+
+@pytest.mark.parametrize("seed", [100769, 104169])
+def test_kernels_on_which_nvidia_strayed_from_a_private_array(target, seed):
+    outcome = trial(generate(seed, "fp64" in cl.device().features), seed, [target], once=True)
+    assert outcome.disagreement is None
+
+
+@pytest.mark.parametrize(
+    "choose",
+    [
+        lambda x: int(x > 0),
+        lambda x: 2 if x > 0 else 0,
+        lambda x: min(max(x, 0), 1),
+        lambda x: -int(x < 3),
+        lambda x: (x - 1) >> 63,
+    ],
+)
+def test_items_choose_between_two_elements_of_a_private_array(target, choose):
+    def work(row):
+        counts = row[:4].copy()
+        counts[choose(int(row[4]))] += 1000
+        return counts[0] + 100 * counts[row[1] & 3]
+
+    @clc.kernel
+    def each_row(rows, out):
+        out[clc.global_id()] = work(rows[clc.global_id()])
+
+    rows, out = np.random.default_rng(0).integers(-9, 9, (64, 5), np.int32), np.zeros(64, np.int64)
+    each_row(rows, out, global_size=64)
+    assert out.tolist() == [work(row) for row in rows]

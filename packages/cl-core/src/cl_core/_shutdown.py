@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import ctypes
 import functools
 import os
@@ -30,7 +31,8 @@ def _last_commands() -> list[pyopencl.Event]:
     tails = [queue._tail() for queue in list(_queue.every_queue.values())]
     commands = [*_queue.orphans, *((tail.queue._raw, tail.raw) for tail in tails if tail is not None)]
     for queue, _ in commands:
-        queue.flush()
+        with contextlib.suppress(pyopencl.Error):  # Its commands have failed, so none is waited for.
+            queue.flush()
     return [event for _, event in commands]
 
 

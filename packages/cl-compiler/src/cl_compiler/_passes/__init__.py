@@ -6,6 +6,7 @@ import dataclasses
 
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.types import Memory, Parameter, Space, Type
+from cl_compiler._passes.accesses import protect_accesses
 from cl_compiler._passes.convergence import converge
 from cl_compiler._passes.divergence import refuse_divergent_barriers
 from cl_compiler._passes.everyone import localise
@@ -61,6 +62,9 @@ def lower(kernel: nodes.Kernel, device: Device, premises: Premises | None = None
             keep_order(each)
     if tuning.bounds_loops_by_ids:
         protect_guards(body)
+    if tuning.misjudges_accesses:
+        for each in (body, *(function.body for function in kernel.functions)):
+            protect_accesses(each)
     if tuning.misjudges_loops:
         for each in (body, *(function.body for function in kernel.functions)):
             fence_loops(each, each is body)

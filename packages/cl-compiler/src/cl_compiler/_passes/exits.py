@@ -1,10 +1,13 @@
 """Move the failures of a loop over data to after it.
 
 A GPU hides the latency of memory by unrolling a loop and issuing its loads together, which it cannot do if a
-check may leave the loop. So an item that has failed skips the rest of each round instead.
+check may leave the loop. So an item that has failed skips the rest of each round instead. Where that rest
+only loads and computes, just the loads are skipped, which leaves the loop with no jump at all.
 """
 
 from __future__ import annotations
+
+import dataclasses
 
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.builder import TRUE, Builder
@@ -15,6 +18,8 @@ _HARMLESS = frozenset({nodes.Compute, nodes.Read, nodes.Query, nodes.Load})
 _EXITS = frozenset({nodes.Break, nodes.Return, nodes.Require, nodes.Call, nodes.Continue})
 _NESTS = frozenset({nodes.For, nodes.Loop, nodes.Block, nodes.Everyone, nodes.Barrier, nodes.SubGroup})
 _LINEAR = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.CONVERT})
+_PARTIAL = frozenset({Op.DIV, Op.REM, Op.FLOOR_DIV, Op.FLOOR_MOD, Op.SHL, Op.SHR})
+"""The integer operations that may rely on a check for their second operand."""
 
 
 def defer_failures(body: nodes.Body) -> None:
@@ -49,6 +54,36 @@ def _allows(loop: nodes.For) -> bool:
     return (_EXITS | _NESTS).isdisjoint(map(type, walk.walk(others)))
 
 
+def _may_run_on(step: nodes.Statement) -> bool:
+    """Whether `_run_on` can make a statement harmless for an item that has failed."""
+    if type(step) is nodes.Compute and step.op in _PARTIAL and step.result.type.is_integer:
+        return type(step.operands[1]) is Constant
+    return type(step) in _HARMLESS or isinstance(step, nodes.Assign | nodes.Require)
+
+
+def _run_on(builder: Builder, step: nodes.Statement, alive: Operand) -> None:
+    """Write a statement that follows a check, for an item that may have failed it."""
+    builder.position = step.position
+    if type(step) is nodes.Load:
+        loaded = [Variable(result.type, "loaded") for result in step.results]
+        guarded = dataclasses.replace(step, results=tuple(Value(result.type) for result in step.results))
+        for variable in loaded:
+            builder.assign(variable, Constant(variable.type, 0))
+        with builder.when(alive):
+            builder.emit(guarded)
+            for variable, value in zip(loaded, guarded.results, strict=True):
+                builder.assign(variable, value)
+        for variable, result in zip(loaded, step.results, strict=True):
+            builder.emit(nodes.Read(step.position, result, variable))
+    elif type(step) is nodes.Assign and not step.variable.type.is_float:
+        # The proofs of the next round may rest on this variable's range.
+        builder.assign(
+            step.variable, builder.compute(Op.SELECT, alive, step.value, builder.read(step.variable))
+        )
+    else:
+        builder.emit(dataclasses.replace(step, exact=False) if type(step) is nodes.Compute else step)
+
+
 def _defer(builder: Builder, loop: nodes.For) -> None:
     alive, last = Variable(Type.BOOL, "alive"), Variable(Type.I32, "check")
     checks: list[tuple[nodes.Require, nodes.Report, dict[Operand, Variable]]] = []
@@ -57,10 +92,15 @@ def _defer(builder: Builder, loop: nodes.For) -> None:
     builder.emit(loop)
     steps = loop.body[:]
     loop.body.clear()
+    straight = all(map(_may_run_on, steps))
+    goes_on: Operand = TRUE
     with builder.inside(loop.body):
         for step in steps:
             if type(step) is not nodes.Require:
-                builder.emit(step)
+                if straight and checks:
+                    _run_on(builder, step, goes_on)
+                else:
+                    builder.emit(step)
                 continue
             assert step.report is not None
             builder.position = step.position
@@ -74,8 +114,9 @@ def _defer(builder: Builder, loop: nodes.For) -> None:
             checks.append((step, step.report, kept))
             goes_on = builder.compute(Op.AND, so_far, step.condition)
             builder.assign(alive, goes_on)
-            with builder.when(builder.compute(Op.NOT, goes_on)):
-                builder.emit(nodes.Continue(step.position, loop.label))
+            if not straight:
+                with builder.when(builder.compute(Op.NOT, goes_on)):
+                    builder.emit(nodes.Continue(step.position, loop.label))
     for number, (check, report, kept) in enumerate(checks):
         builder.position = check.position
         passed: Operand = builder.read(alive)

@@ -28,7 +28,7 @@ def fence_loops(body: nodes.Body, is_kernel: bool) -> None:
 def warn_of_conditional_barriers(kernel: nodes.Kernel) -> None:
     """Tell the user where a driver may give a wrong result."""
     for step in walk.walk(kernel.body):
-        if type(step) is nodes.If and nodes.Barrier in map(type, walk.walk([step])):
+        if type(step) is nodes.If and step.position and nodes.Barrier in map(type, walk.walk([step])):
             warnings.warn_explicit(
                 "PoCL before version 7 can miscompile a barrier under a condition, and give a wrong result. "
                 "Move the barrier out of the condition, or use PoCL 7 or another driver.",

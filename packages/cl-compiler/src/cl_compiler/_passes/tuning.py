@@ -41,6 +41,8 @@ class Tuning:
     """Whether the driver may miscompile a barrier under a condition, in ways that no pass prevents."""
     bounds_loops_by_ids: bool
     """Whether the driver makes a comparison with an id the bound of its loop over a group."""
+    misjudges_accesses: bool
+    """Whether the driver miscompiles a choice between private elements, and a store of two floats."""
     narrows: bool
     """Whether to count and compare in 32 bits."""
     defers_failures: bool
@@ -63,6 +65,7 @@ def tuning_for(device: Device) -> Tuning:
         defers_failures=not on_cpu,
         reorders_sums=runtime,
         bounds_loops_by_ids=runtime,
+        misjudges_accesses=runtime,
     )
 
 
