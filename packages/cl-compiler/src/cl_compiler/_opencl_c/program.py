@@ -79,7 +79,7 @@ class _Function(Flow):
             if memory not in self.places:
                 local = memory.space is Space.LOCAL
                 aligned = " __attribute__((aligned(16)))" * (local or memory.element is Type.U8)
-                declarator = f"{self.memory(memory)}[{self.support.length(memory)}]"
+                declarator = f"{self.memory(memory)}[{memory.length or 1}]"
                 self.line(f"{'__local ' * local}{TYPE_NAMES[memory.element]} {declarator}{aligned};")
         for variable in used.variables:
             self.doubles |= variable.type is Type.F64

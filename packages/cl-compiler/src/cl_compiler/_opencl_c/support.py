@@ -85,8 +85,6 @@ _SATURATE_BY_HAND = """static inline {type} convert_{source}_to_{type}({source} 
 # makes those instructions of any arithmetic that amounts to them.
 _MAY_NEGATE = frozenset({Op.NEG, Op.SUB, Op.ADD, Op.MUL, Op.NOT, Op.XOR})
 _OPAQUE = 'static inline int convert_opaque(int value) { __asm__("" : "+r"(value)); return value; }'
-# Its driver makes a stray access of a run-time index into a private array of four bytes.
-_LEAST_PRIVATE_BITS = 128
 
 
 class Support:
@@ -114,11 +112,6 @@ class Support:
         """The type that a memory is declared with."""
         name = TYPE_NAMES[memory.element]
         return self.aliasing(name) if memory in self.overlapping else name
-
-    def length(self, memory: Memory) -> int:
-        """The length that a private or local memory is declared with."""
-        padded = self.ptx and memory.space is Space.PRIVATE
-        return max(memory.length or 1, _LEAST_PRIVATE_BITS // memory.element.bits if padded else 0)
 
     def conversion(self, op: Op | Builtin, source: Type, type: Type) -> None:
         """Define the function that a conversion calls, if it calls one."""

@@ -20,7 +20,8 @@ from cl_compiler._passes.prune import prune
 from cl_compiler._passes.reports import Reporter
 from cl_compiler._passes.rewrite import is_collective
 from cl_compiler._passes.simplify import simplify
-from cl_compiler._passes.tuning import choose_lanes, tuning_for
+from cl_compiler._passes.tuning import Tuning, choose_lanes, tuning_for
+from cl_compiler._passes.widening import widen_private_arrays
 from cl_core import Device
 
 
@@ -57,17 +58,8 @@ def lower(kernel: nodes.Kernel, device: Device, premises: Premises | None = None
     reporter.finish(body)
     if collective:
         body = _pruned(simplify(body, False))
-    if tuning.reorders_sums and not kernel.fast_math:
-        for each in (body, *(function.body for function in kernel.functions)):
-            keep_order(each)
-    if tuning.bounds_loops_by_ids:
-        protect_guards(body)
-    if tuning.misjudges_accesses:
-        for each in (body, *(function.body for function in kernel.functions)):
-            protect_accesses(each)
-    if tuning.misjudges_loops:
-        for each in (body, *(function.body for function in kernel.functions)):
-            fence_loops(each, each is body)
+    for each in (body, *(function.body for function in kernel.functions)):
+        _avoid_driver_faults(each, each is body, kernel.fast_math, tuning)
     premises.finish()
 
     used = walk.uses(body)
@@ -83,6 +75,19 @@ def lower(kernel: nodes.Kernel, device: Device, premises: Premises | None = None
         log=log if log.memory in used.memories else None,
         functions=[function for function in kernel.functions if function in used.functions],
     )
+
+
+def _avoid_driver_faults(body: nodes.Body, is_kernel: bool, fast_math: bool, tuning: Tuning) -> None:
+    if tuning.reorders_sums and not fast_math:
+        keep_order(body)
+    if tuning.bounds_loops_by_ids and is_kernel:
+        protect_guards(body)
+    if tuning.widens_private:
+        widen_private_arrays(body)
+    if tuning.misjudges_accesses:
+        protect_accesses(body)
+    if tuning.misjudges_loops:
+        fence_loops(body, is_kernel)
 
 
 def _pruned(body: nodes.Body) -> nodes.Body:

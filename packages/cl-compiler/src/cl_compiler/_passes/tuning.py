@@ -45,6 +45,8 @@ class Tuning:
     """Whether the driver miscompiles a choice between private elements, and a store of two floats."""
     narrows: bool
     """Whether to count and compare in 32 bits."""
+    widens_private: bool
+    """Whether to keep the elements of short private arrays in 32 bits."""
     defers_failures: bool
     """Whether loops over data run faster with no exit for a failure, and so with no branch in a check."""
 
@@ -62,6 +64,7 @@ def tuning_for(device: Device) -> Tuning:
         masks_cost=on_cpu and not intel,
         sets_lanes=on_cpu and intel,
         narrows=not on_cpu,
+        widens_private=not on_cpu,
         defers_failures=not on_cpu,
         reorders_sums=runtime,
         bounds_loops_by_ids=runtime,
