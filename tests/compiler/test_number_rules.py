@@ -136,6 +136,12 @@ def test_run_time_integers_wrap_and_floats_saturate(target):
     assert evaluate(wanted, np.int64, 300, 1e30) == list(wanted.values())
 
 
+def test_floats_on_either_side_of_32_bits_become_exact_integers(target):
+    numbers = {"x": 2**31, "-x": -(2**31), "x - 128": 2**31 - 128, "-x - 256": -(2**31) - 256, "x * x": 2**62}
+    expressions = [f"int({number})" for number in numbers]
+    assert evaluate(expressions, np.int64, np.float32(2**31)) == list(numbers.values())
+
+
 def test_constants_keep_their_digits_until_they_meet_a_type(target):
     wanted = {"x + (2**70 >> 68)": 5, "x * math.floor(16777217.5)": 16777217, "x * int(1e300 / 1e299)": 10}
     wanted |= {

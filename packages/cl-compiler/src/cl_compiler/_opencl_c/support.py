@@ -76,10 +76,12 @@ _SATURATE = """static inline {type} convert_{source}_to_{type}({source} value)
 }}"""
 # The saturation of Intel's CPU runtime is four times slower than this, and wrong for NaN.
 _SATURATE_BY_HAND = """static inline {type} convert_{source}_to_{type}({source} value)
-{{
+{{{shortcut}
     if (value >= {lowest}.0f && value < {limit}.0f) return ({type})value;
     return value > 0 ? {highest} : value < 0 ? {least} : 0;
 }}"""
+# Its conversion to 64 bits can be as much slower than that to 32.
+_BY_WAY_OF_INT = "\n    if (value >= -2147483648.0f && value < 2147483648.0f) return (int)value;"
 
 # NVIDIA's assembler takes the 16-bit negation and absolute value of -32768 for 32768, and its compiler
 # makes those instructions of any arithmetic that amounts to them.
@@ -128,6 +130,7 @@ class Support:
                 limit=type.highest + 1,
                 least=least,
                 highest=highest,
+                shortcut=_BY_WAY_OF_INT * (type is Type.I64),
             )
             self.definitions[definition] = None
 

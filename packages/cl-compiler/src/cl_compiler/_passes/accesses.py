@@ -22,12 +22,16 @@ _LINEAR = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.CONVERT})
 
 def protect_accesses(body: nodes.Body) -> None:
     """Rewrite one function in place."""
-    _Accesses().rewrite(body)
+    accesses = _Accesses()
+    accesses.rewrite(body)
+    if accesses.zero is not None:
+        body.insert(0, nodes.Compute(None, accesses.zero, Builtin.CLZ, (integer(-1),)))
 
 
 class _Accesses(Builder):
     def __init__(self) -> None:
         super().__init__()
+        self.zero: Value | None = None
         self._shared: set[Operand] = set()
         """The values that are the same for all items."""
         self._linear: set[Operand] = set()
@@ -71,9 +75,8 @@ class _Accesses(Builder):
             and type(step.index) is Value
             and step.index not in self._linear
         ):
-            zero = Value(Type.I64)
-            self.emit(nodes.Compute(step.position, zero, Builtin.CLZ, (integer(-1),)))
-            step = dataclasses.replace(step, index=self.compute(Op.XOR, step.index, zero))
+            self.zero = self.zero or Value(Type.I64, "zero")
+            step = dataclasses.replace(step, index=self.compute(Op.XOR, step.index, self.zero))
         if type(step) is nodes.Store and len(step.values) == 2 and step.values[0].type.is_float:
             first, second = step.values
             width = integer(first.type.bits // step.memory.element.bits)

@@ -147,27 +147,34 @@ class Arithmetic:
         return self.library(prefix + op.value, result_type, *operands)
 
     def saturate(self, operand: int, source: Type, type: Type) -> int:
-        """Convert a float to an integer. Intel's own saturation is four times slower, and wrong for NaN."""
+        """Convert a float to an integer. Intel's own saturation is four times slower, and wrong for NaN.
+
+        Its conversion to 64 bits can be as much slower, so a number that fits goes by way of 32.
+        """
         boolean, result_type, constant = self.types[Type.BOOL], self.types[type], self.module.constant
-        zero, limit = constant(source, 0), constant(source, type.highest + 1)
-        from_lowest = self.make(Opcode.F_ORD_LESS_THAN_EQUAL, boolean, constant(source, type.lowest), operand)
-        below_limit = self.make(Opcode.F_ORD_LESS_THAN, boolean, operand, limit)
-        inside = self.make(Opcode.LOGICAL_AND, boolean, from_lowest, below_limit)
-        usual, rare, after = (self.module.new_id() for _ in range(3))
-        self.do(Opcode.BRANCH_CONDITIONAL, inside, usual, rare)
-        self.begin(usual)
-        plain = self.make(
-            Opcode.CONVERT_F_TO_S if type.is_signed else Opcode.CONVERT_F_TO_U, result_type, operand
-        )
-        self.do(Opcode.BRANCH, after)
-        self.begin(rare)
+        zero, after = constant(source, 0), self.module.new_id()
+        incoming: list[int] = []
+        for way in (Type.I32, type) if type is Type.I64 else (type,):
+            lowest, limit = constant(source, way.lowest), constant(source, way.highest + 1)
+            from_lowest = self.make(Opcode.F_ORD_LESS_THAN_EQUAL, boolean, lowest, operand)
+            below_limit = self.make(Opcode.F_ORD_LESS_THAN, boolean, operand, limit)
+            inside = self.make(Opcode.LOGICAL_AND, boolean, from_lowest, below_limit)
+            usual, rare = self.module.new_id(), self.module.new_id()
+            self.do(Opcode.BRANCH_CONDITIONAL, inside, usual, rare)
+            self.begin(usual)
+            plain = self.make(
+                Opcode.CONVERT_F_TO_S if type.is_signed else Opcode.CONVERT_F_TO_U, self.types[way], operand
+            )
+            incoming += plain if way is type else self.convert(plain, way, type), usual
+            self.do(Opcode.BRANCH, after)
+            self.begin(rare)
         extreme = constant(type, 0)
         for smaller, larger, end in ((operand, zero, type.lowest), (zero, operand, type.highest)):
             beyond = self.make(Opcode.F_ORD_LESS_THAN, boolean, smaller, larger)
             extreme = self.make(Opcode.SELECT, result_type, beyond, constant(type, end), extreme)
         self.do(Opcode.BRANCH, after)
         self.begin(after)
-        return self.make(Opcode.PHI, result_type, plain, usual, extreme, rare)
+        return self.make(Opcode.PHI, result_type, *incoming, extreme, rare)
 
     def convert(self, operand: int, source: Type, type: Type) -> int:
         """Convert between types that differ in SPIR-V."""
