@@ -79,7 +79,9 @@ class _Function(Statements):
                     module.declarations if local else self.head, STORAGE[memory.space], type
                 )
                 module.decorate(whole, Decoration.ALIGNMENT, 16)
-                self.pointers[memory] = self.make(Opcode.BITCAST, self.pointer_type(memory), whole)
+                self.pointers[memory] = (
+                    self.make(Opcode.BITCAST, self.pointer_type(memory), whole) if local else whole
+                )
         for variable in used.variables:
             pointer = self.pointers[variable] = module.variable(
                 self.head, Storage.FUNCTION, self.types[variable.type]

@@ -34,6 +34,7 @@ class Opcode:
     VARIABLE: Final = 59
     LOAD: Final = 61
     STORE: Final = 62
+    IN_BOUNDS_ACCESS_CHAIN: Final = 66
     IN_BOUNDS_PTR_ACCESS_CHAIN: Final = 70
     DECORATE: Final = 71
     COMPOSITE_CONSTRUCT: Final = 80

@@ -94,9 +94,10 @@ class Statements(Arithmetic):
         """A pointer of some type into a memory."""
         storage, element = STORAGE[memory.space], self.types[memory.element]
         pointer_type = self.module.pointer(storage, element)
-        pointer = self.make(
-            Opcode.IN_BOUNDS_PTR_ACCESS_CHAIN, pointer_type, self.pointers[memory], self.id(index)
-        )
+        # Intel's vectoriser can crash if a private array is indexed through a pointer to its start.
+        private = memory.space is Space.PRIVATE
+        chain = Opcode.IN_BOUNDS_ACCESS_CHAIN if private else Opcode.IN_BOUNDS_PTR_ACCESS_CHAIN
+        pointer = self.make(chain, pointer_type, self.pointers[memory], self.id(index))
         if pointee == element:
             return pointer
         return self.make(Opcode.BITCAST, self.module.pointer(storage, pointee), pointer)

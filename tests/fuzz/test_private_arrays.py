@@ -1,0 +1,23 @@
+"""Short private arrays with run-time indices, beside CPython."""
+
+import numpy as np
+import pytest
+
+import cl_compiler as clc
+from fuzz.private_arrays import generate
+from fuzz.trial import define
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(30), pytest.param(range(30, 600), marks=pytest.mark.slow)], ids=["few", "many"]
+)
+def test_random_indexing(target, seeds):
+    for seed in seeds:
+        text, rows = generate(seed)
+        function = define(text)
+        found, wanted = np.zeros((2, len(rows), 4), rows.dtype)
+        with np.errstate(over="ignore"):
+            for i, row in enumerate(rows):
+                function.__globals__["work"](row, wanted[i], i, 1)
+        clc.kernel(function)(rows, found, 1, global_size=len(rows))
+        np.testing.assert_array_equal(found, wanted, f"seed {seed}, {rows.dtype}:\n{text}")
