@@ -9,7 +9,7 @@ from fuzz.trial import define
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(30), pytest.param(range(30, 600), marks=pytest.mark.slow)], ids=["few", "many"]
+    "seeds", [[*range(20), 462], pytest.param(range(20, 600), marks=pytest.mark.slow)], ids=["few", "many"]
 )
 def test_random_indexing(target, seeds):
     for seed in seeds:

@@ -58,8 +58,13 @@ def lower(kernel: nodes.Kernel, device: Device, premises: Premises | None = None
     reporter.finish(body)
     if collective:
         body = _pruned(simplify(body, False))
-    for each in (body, *(function.body for function in kernel.functions)):
+    bodies = [body, *(function.body for function in kernel.functions)]
+    for each in bodies:
         _avoid_driver_faults(each, each is body, kernel.fast_math, tuning)
+    scatters = tuning.misjudges_accesses and sum(map(protect_accesses, bodies))
+    # The runtime's sub-groups are its vectors.
+    if scatters and not any(type(step) is nodes.SubGroup for each in bodies for step in walk.walk(each)):
+        lanes = 1
     premises.finish()
 
     used = walk.uses(body)
@@ -84,8 +89,6 @@ def _avoid_driver_faults(body: nodes.Body, is_kernel: bool, fast_math: bool, tun
         protect_guards(body)
     if tuning.widens_private:
         widen_private_arrays(body)
-    if tuning.misjudges_accesses:
-        protect_accesses(body)
     if tuning.misjudges_loops:
         fence_loops(body, is_kernel)
 

@@ -20,18 +20,24 @@ from cl_compiler._ir.types import Operand, Space, Type, Value
 _LINEAR = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.CONVERT})
 
 
-def protect_accesses(body: nodes.Body) -> None:
-    """Rewrite one function in place."""
+def protect_accesses(body: nodes.Body) -> bool:
+    """Rewrite one function in place, and say whether items store to private elements of their own choosing.
+
+    The runtime must not vectorise such a kernel: after the branches round those stores, it can give all items
+    the first one's value of a variable.
+    """
     accesses = _Accesses()
     accesses.rewrite(body)
     if accesses.zero is not None:
         body.insert(0, nodes.Compute(None, accesses.zero, Builtin.CLZ, (integer(-1),)))
+    return accesses.scatters
 
 
 class _Accesses(Builder):
     def __init__(self) -> None:
         super().__init__()
         self.zero: Value | None = None
+        self.scatters = False
         self._shared: set[Operand] = set()
         """The values that are the same for all items."""
         self._linear: set[Operand] = set()
@@ -75,6 +81,7 @@ class _Accesses(Builder):
             and type(step.index) is Value
             and step.index not in self._linear
         ):
+            self.scatters |= type(step) is nodes.Store
             self.zero = self.zero or Value(Type.I64, "zero")
             step = dataclasses.replace(step, index=self.compute(Op.XOR, step.index, self.zero))
         if type(step) is nodes.Store and len(step.values) == 2 and step.values[0].type.is_float:
