@@ -53,6 +53,21 @@ def test_a_fill_covers_exactly_its_slice(device, dtype, value):
         assert np.signbit(buffer.to_host()).sum() == 5
 
 
+@pytest.mark.parametrize(("start", "stop"), [(2**31 + 7, 2**31 + 8), (2**31 - 9, 2**31 + 9)])
+def test_a_gpus_driver_gets_no_fill_past_two_gibibytes(device, start, stop):
+    if device.max_allocation_size < 2**31 + 64:
+        pytest.skip("the device cannot hold the buffer")
+    buffer = cl.Buffer(2**31 + 64, np.uint8)
+    around = buffer[start - 2 : stop + 2]
+    around.copy_from(np.ones(stop - start + 4, np.uint8))
+    with cl.profile() as profile:
+        buffer[start:stop].fill(3)
+    assert around.to_host().tolist() == [1, 1, *[3] * (stop - start), 1, 1]
+    assert ("fill" in [record.name for record in profile.records]) == (device.type == "cpu")
+    del buffer, around
+    device.trim_pool()
+
+
 def test_overlapping_copies_act_as_in_numpy(device):
     values = np.arange(100_000, dtype=np.int32)
     buffer = cl.Buffer.from_host(values)

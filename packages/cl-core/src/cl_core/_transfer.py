@@ -19,6 +19,8 @@ from ._view import View, bounds, byte_count, check_dtype, dense_strides, is_cont
 
 # Below this, copying bytes once more on the host costs less than waiting or a launch.
 _SMALL = 1 << 18
+# NVIDIA's driver fills other memory where a fill reaches this many bytes into a buffer.
+_GPU_FILL_LIMIT = 1 << 31
 
 
 def dense_like(view: View) -> View:
@@ -222,7 +224,8 @@ def fill(view: View, scalar: Any, wait_for: WaitFor = None) -> Event:
     ordered = sorted(zip(map(abs, view.strides), view.shape, strict=True), reverse=True)
     shape, strides = tuple(n for _, n in ordered), tuple(stride for stride, _ in ordered)
     dense = is_contiguous(View(allocation, low, shape, strides, view.dtype))
-    if dense and 128 % len(pattern) == 0 and low % len(pattern) == 0 and not _keeps_gaps(view):
+    in_reach = high < _GPU_FILL_LIMIT or allocation.device.type == "cpu"
+    if dense and in_reach and 128 % len(pattern) == 0 and low % len(pattern) == 0 and not _keeps_gaps(view):
         queue = current(allocation.device)
         return queue._submit(
             (),
