@@ -173,3 +173,24 @@ def test_items_choose_between_two_elements_of_a_private_array(target, choose):
     rows, out = np.random.default_rng(0).integers(-9, 9, (64, 5), np.int32), np.zeros(64, np.int64)
     each_row(rows, out, global_size=64)
     assert out.tolist() == [work(row) for row in rows]
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_a_complement_beside_maxima_of_64_bits(target, dtype):
+    def work(row):
+        w, x, y, z = row[0], row[1], row[2] + ~row[4], row[3]
+        total = w + x + y + z
+        row[:] = max(w, total), max(x, total), max(y, total), max(z, total), max(~row[4], w)
+
+    @clc.kernel
+    def each_row(rows):
+        work(rows[clc.global_id()])
+
+    # Too few items to fill a vector, since Intel's fault is in its scalar code for AVX-512.
+    rows = np.random.default_rng(0).integers(0, 999, (3, 5)).astype(dtype)
+    wanted = rows.copy()
+    each_row(rows, global_size=3)
+    with np.errstate(over="ignore"):
+        for row in wanted:
+            work(row)
+    assert rows.tolist() == wanted.tolist()

@@ -14,15 +14,13 @@ from typing import SupportsIndex, TextIO, TypeAlias
 
 import pyopencl
 
-from . import _capabilities, _drivers, _fork, _notebook, _problems
+from . import _capabilities, _drivers, _fork, _notebook, _problems, _remedies
 from ._device import Device, Platform
 from ._errors import NoDeviceError
 
 Selector: TypeAlias = Device | int | str
 
 _ALIASES = {"pocl": "portable computing language"}
-# With its defaults, PoCL 7 gives wrong results for some branches after a barrier or a loop.
-_POCL_SETTINGS = {"POCL_WORK_GROUP_METHOD": "cbs", "POCL_FORCE_PARALLEL_OUTER_LOOP": "0"}
 _TYPE_ORDER = ("gpu", "accelerator", "cpu", "custom")
 
 override: ContextVar[Device | None] = ContextVar("cl_core.device", default=None)
@@ -59,9 +57,6 @@ def _rank(device: Device) -> tuple[object, ...]:
 
 def _open(raw: pyopencl.Platform, machine: _drivers.Machine) -> Platform:
     platform = Platform(raw)
-    if (platform._pocl_version or ()) >= (7,):
-        for name, value in _POCL_SETTINGS.items():
-            os.environ.setdefault(name, value)  # It reads them at each build.
     platform._problem = _problems.missing_linker(platform, machine)
     if platform._problem is None:
         try:
@@ -75,6 +70,7 @@ def _open(raw: pyopencl.Platform, machine: _drivers.Machine) -> Platform:
                 f"its devices cannot be listed ({error})",
                 "Check that its hardware is present and that you may use it.",
             )
+    _remedies.apply(platform)
     return platform
 
 
