@@ -193,13 +193,18 @@ def resolve_index(
     return result
 
 
-def range_length(context: Translator, span: Range) -> Operand:
-    """`len(range(start, stop, step))`."""
+def range_length(context: Translator, span: Range, clamped: bool = False) -> Operand:
+    """`len(range(start, stop, step))`. The ends of a slice are `clamped`, so their distance cannot wrap."""
     compute = context.compute
     backward = compute(Op.LT, span.step, ZERO)
     low = compute(Op.SELECT, backward, span.stop, span.start)
-    distance = compute(Op.SUB, compute(Op.SELECT, backward, span.start, span.stop), low)
-    stride = compute(Op.MAX, span.step, compute(Op.NEG, span.step))
+    high = compute(Op.SELECT, backward, span.start, span.stop)
+    if clamped or (low == ZERO and span.step == ONE):
+        distance = compute(Op.SUB, high, low)
+    else:
+        distance = compute(Op.SUB, compute(Op.MAX, high, low), low)
+        context.require(compute(Op.LE, ZERO, distance), OverflowError, "a range must span less than 2**63")
+    stride = compute(Op.MAX, span.step, compute(Op.NEG, compute(Op.MAX, span.step, integer(1 - 2**63))))
     if stride != ONE:
         distance = compute(Op.ADD, compute(Op.FLOOR_DIV, compute(Op.SUB, distance, ONE), stride), ONE)
     return compute(Op.MAX, distance, ZERO)
@@ -226,7 +231,7 @@ def _slice_axis(context: Translator, part: Slice, extent: Operand) -> tuple[Oper
             ends.append(
                 compute(Op.SELECT, compute(Op.LT, end, ZERO), from_end, compute(Op.MIN, end, highest))
             )
-    length = range_length(context, Range(ends[0], ends[1], step))
+    length = range_length(context, Range(ends[0], ends[1], step), clamped=True)
     start, stop = given
     if isinstance(step, Constant) and step.value > 0:
         if isinstance(start, Constant) and 0 <= start.value < 2**31:

@@ -220,7 +220,11 @@ def _zip(context: Translator, *iterables: Any, strict: bool = False) -> Sequence
 def _reversed(context: Translator, iterable: Any, /) -> Sequence:
     inner = sequence_of(context, iterable)
     if inner.range and inner.range.step == ONE:
-        last, end = (context.compute(Op.SUB, part, ONE) for part in (inner.range.stop, inner.range.start))
+        start = inner.range.start
+        above = context.compute(Op.LT, integer(-(2**63)), start)
+        context.require(above, OverflowError, "a reversed range must start above -2**63")
+        stop = context.compute(Op.MAX, inner.range.stop, start)
+        last, end = (context.compute(Op.SUB, part, ONE) for part in (stop, start))
         return sequence_of(context, Range(last, end, integer(-1)))
     last = context.compute(Op.SUB, inner.length(), ONE)
 

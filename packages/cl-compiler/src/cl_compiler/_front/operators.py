@@ -207,7 +207,7 @@ def _search(items: Any, value: Any) -> bool:
 
 def _in_range(span: range, value: Any) -> bool:
     inside = span.start <= value < span.stop if span.step > 0 else span.stop < value <= span.start
-    return bool(inside and (value - span.start) % span.step == 0)
+    return bool(inside and value % span.step == span.start % span.step)
 
 
 def truth(context: Translator, value: Any) -> Operand:
