@@ -146,7 +146,9 @@ def test_a_tree_reduction_needs_no_check_and_no_vote(device):
 
     kernel = lowered(tree, ramp(128), zeros(2), size=128, group=64)
     assert kernel.log is None
-    assert sum(isinstance(step, nodes.Barrier) for step in walk.walk(kernel.body)) == 1
+    # PoCL gets one more barrier after the loop.
+    (loop,) = [step for step in walk.walk(kernel.body) if isinstance(step, nodes.Loop)]
+    assert sum(isinstance(step, nodes.Barrier) for step in walk.walk(loop.body)) == 1
     assert lowered(tree, ramp(128), zeros(1), size=128, group=128).log is not None
 
 
