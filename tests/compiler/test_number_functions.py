@@ -268,3 +268,22 @@ def test_extras_on_the_host():
     assert cmath.isnan(clc.fma(math.inf, 0, 1))
     with pytest.raises(TypeError, match="takes integers"):
         clc.popcount(1.5)
+
+
+def test_sines_of_float32_keep_their_digits_at_every_size(target):
+    @clc.kernel
+    def sines(x, out):
+        i = clc.global_id()
+        out[0, i], out[1, i] = math.sin(x[i]), math.cos(x[i])
+
+    # The first three are the float32 nearest to a multiple of a quarter turn.
+    hard = [float.fromhex(text) for text in ("0x1.f37c8ap95", "0x1.47d0fep34", "0x1.f9cbe2p7")]
+    spread = np.random.default_rng(0).integers(1 << 23, 255 << 23, 4000, np.uint32).view(np.float32)
+    x = np.float32([*hard, *(2 * one for one in hard), 0, math.pi, math.inf, math.nan, *spread])
+    x = np.concatenate([x, -x])
+    out = np.zeros((2, len(x)), np.float32)
+    sines(x, out, global_size=len(x))
+    with np.errstate(invalid="ignore"):
+        wanted = np.float32([np.sin(np.float64(x)), np.cos(np.float64(x))])
+    np.testing.assert_allclose(out, wanted, rtol=4 * 2.0**-23)
+    assert np.signbit(out[0, x == 0]).tolist() == [False, True]

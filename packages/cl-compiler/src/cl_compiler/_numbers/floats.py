@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
@@ -10,7 +11,7 @@ from cl_compiler._front.context import Context
 from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._ir.types import Operand, Type
 from cl_compiler._numbers.conversion import literal
-from cl_compiler._numbers.library import reals
+from cl_compiler._numbers.library import reals, sines
 from cl_compiler._numbers.loops import Parts, compute, direct, known, library, loop
 
 BUILTINS: dict[np.ufunc, Builtin] = {
@@ -23,8 +24,30 @@ BUILTINS: dict[np.ufunc, Builtin] = {
 }
 """The ufuncs that are one function of OpenCL's library."""
 
+_SINES = {Builtin.SIN: sines.sin, Builtin.COS: sines.cos}
+_SLOW_ON_POCL = {Builtin.ASIN, Builtin.ACOS, Builtin.ATAN, Builtin.ATAN2, Builtin.CBRT, Builtin.EXPM1}
+
+
+def _function(builtin: Builtin, context: Context, *operands: Operand) -> Operand:
+    """One function of the library. PoCL does not vectorise some for float32, and is faster in float64."""
+    device = context.device
+    if (
+        operands[0].type is Type.F32
+        and device.platform.name == "Portable Computing Language"
+        and device.type == "cpu"
+        and "fp64" in device.features
+        and any(known(operand) is None for operand in operands)
+    ):
+        if builtin in _SINES and not context.options.fastmath:  # That would cancel their rounding.
+            return library(_SINES[builtin])(context, *operands)[0]
+        if builtin in _SLOW_ON_POCL:
+            wide = [context.compute(Op.CONVERT, operand, type=Type.F64) for operand in operands]
+            return context.compute(Op.CONVERT, context.compute(builtin, *wide), type=Type.F32)
+    return context.compute(builtin, *operands)
+
+
 for _ufunc, _builtin in BUILTINS.items():
-    loop("f", _ufunc)(direct(_builtin))
+    loop("f", _ufunc)(functools.partial(_function, _builtin))
 loop("f", np.divide)(direct(Op.DIV))
 loop("f", np.reciprocal)(lambda context, operand: compute(context, Op.DIV, 1, operand))
 loop("f", np.divmod)(library(reals.floor_divmod))
