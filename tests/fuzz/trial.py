@@ -74,11 +74,26 @@ def _failure(error):
     return reference.Failure(type(error), int(lines[-1]) if lines else None, ids)
 
 
+@functools.cache
+def _litterer(device):
+    source = """kernel __attribute__((vec_type_hint(float4))) void litter(int pattern)
+    { volatile int stack[16384]; for (int k = 0; k < 16384; k++) stack[k] = pattern; }"""
+    return cl.Program(source, device=device).kernel("litter")
+
+
+def litter():
+    """Fill the stacks of a CPU's threads, so that code which reads what it never wrote goes wrong."""
+    if cl.device().type == "cpu":
+        _litterer(cl.device())(-0x21524111, global_size=16 * cl.device().compute_units, local_size=1)
+
+
 def run(kernel, launch):
     """The whole of each array after a launch, and the exception that it raised, if any."""
     buffers = {name: cl.Buffer.from_host(array.whole) for name, array in launch.arrays.items()}
     views = {name: _view(buffers[name], array) for name, array in launch.arrays.items()}
-    kernel(**launch.arguments(views), global_size=launch.global_size, local_size=launch.local_size)
+    arguments = launch.arguments(views)
+    litter()
+    kernel(**arguments, global_size=launch.global_size, local_size=launch.local_size)
     raised = None
     try:
         cl.synchronize()

@@ -1,8 +1,12 @@
-"""Rewrite the two kinds of memory access that Intel's CPU runtime miscompiles.
+"""Rewrite the kinds of memory access that Intel's CPU runtime miscompiles.
 
 If items choose between two fixed elements of a private array, as in `counts[x > 0] += 1`, its vector code
 takes the first item's element for all. So an index that an optimiser could reduce to such a choice is
 hidden behind a call, which the runtime folds away only after it has vectorised.
+
+If neighbouring private elements get equal bytes, as from `np.zeros`, it makes the stores one fill, which its
+vector code drops. That matters for an array with run-time indices, which stays in memory. So each value
+stored there is hidden too, or for single bytes, which make a fill whatever they are, its index.
 
 It takes a vector of two floats for a complex number, and then drops the products with zero that should give
 NaN. So such pairs are stored one by one.
@@ -15,59 +19,61 @@ import dataclasses
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.builder import Builder, integer
 from cl_compiler._ir.operations import Builtin, Op
-from cl_compiler._ir.types import Operand, Space, Type, Value
+from cl_compiler._ir.types import Constant, Memory, Operand, Space, Type, Value
 
 _LINEAR = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.CONVERT})
 
 
-def protect_accesses(body: nodes.Body) -> bool:
-    """Rewrite one function in place, and say whether items store to private elements of their own choosing.
+def protect_accesses(bodies: list[nodes.Body]) -> bool:
+    """Rewrite functions in place, and say whether items store to private elements of their own choosing.
 
     The runtime must not vectorise such a kernel: after the branches round those stores, it can give all items
     the first one's value of a variable.
     """
-    accesses = _Accesses()
-    accesses.rewrite(body)
-    if accesses.zero is not None:
-        body.insert(0, nodes.Compute(None, accesses.zero, Builtin.CLZ, (integer(-1),)))
-    return accesses.scatters
+    indices = _Indices()
+    for body in bodies:
+        for step in walk.walk(body):
+            indices.follow(step)
+    for body in bodies:
+        accesses = _Accesses(indices)
+        accesses.rewrite(body)
+        if accesses.zero is not None:
+            body.insert(0, nodes.Compute(None, accesses.zero, Builtin.CLZ, (integer(-1),)))
+    return indices.scatters
 
 
-class _Accesses(Builder):
+class _Indices:
+    """How a kernel's items index their private arrays."""
+
     def __init__(self) -> None:
-        super().__init__()
-        self.zero: Value | None = None
         self.scatters = False
+        self.in_memory: set[Memory] = set()
+        """The private arrays that have a run-time index."""
         self._shared: set[Operand] = set()
         """The values that are the same for all items."""
         self._linear: set[Operand] = set()
         """Those, and the integers that are sums and products of them and of ids."""
 
-    def rewrite(self, body: nodes.Body) -> None:
-        steps, body[:] = body[:], []
-        with self.inside(body):
-            for step in steps:
-                self.position = step.position
-                self._follow(step)
-                if isinstance(step, nodes.Load | nodes.Store):
-                    self._access(step)
-                else:
-                    self.emit(step)
-                for inner in walk.bodies(step):
-                    self.rewrite(inner)
+    def is_chosen(self, step: nodes.Load | nodes.Store) -> bool:
+        return (
+            step.memory.space is Space.PRIVATE
+            and type(step.index) is Value
+            and step.index not in self._linear
+        )
 
-    def _follow(self, step: nodes.Statement) -> None:
-        if type(step) is nodes.Query:
+    def follow(self, step: nodes.Statement) -> None:
+        if isinstance(step, nodes.Load | nodes.Store):
+            self.scatters |= type(step) is nodes.Store and self.is_chosen(step)
+            if step.memory.space is Space.PRIVATE and type(step.index) is not Constant:
+                self.in_memory.add(step.memory)
+        elif type(step) is nodes.Query:
             self._linear.add(step.result)
-            return
-        operands: tuple[Operand, ...]
-        if type(step) is nodes.For:
-            result, operands, linear = step.counter, (step.start, step.step), True
+        elif type(step) is nodes.For:
+            self._derive(step.counter, (step.start, step.step), True)
         elif type(step) is nodes.Compute:
-            result, operands = step.result, step.operands
-            linear = step.op in _LINEAR and operands[0].type.is_integer
-        else:
-            return
+            self._derive(step.result, step.operands, step.op in _LINEAR and step.operands[0].type.is_integer)
+
+    def _derive(self, result: Value, operands: tuple[Operand, ...], linear: bool) -> None:
         values = [operand for operand in operands if type(operand) is Value]
         if self._shared.issuperset(values):
             self._shared.add(result)
@@ -75,15 +81,41 @@ class _Accesses(Builder):
         elif linear and self._linear.issuperset(values):
             self._linear.add(result)
 
+
+class _Accesses(Builder):
+    def __init__(self, indices: _Indices) -> None:
+        super().__init__()
+        self.indices = indices
+        self.zero: Value | None = None
+
+    def rewrite(self, body: nodes.Body) -> None:
+        steps, body[:] = body[:], []
+        with self.inside(body):
+            for step in steps:
+                self.position = step.position
+                if isinstance(step, nodes.Load | nodes.Store):
+                    self._access(step)
+                else:
+                    self.emit(step)
+                for inner in walk.bodies(step):
+                    self.rewrite(inner)
+
+    def _hidden(self, operand: Operand) -> Operand:
+        kind = operand.type
+        if kind.is_float:
+            bits = self.compute(Op.BITCAST, operand, type=Type.I32 if kind is Type.F32 else Type.I64)
+            return self.compute(Op.BITCAST, self._hidden(bits), type=kind)
+        self.zero = self.zero or Value(Type.I64, "zero")
+        return self.compute(Op.XOR, operand, self.compute(Op.CONVERT, self.zero, type=kind))
+
     def _access(self, step: nodes.Load | nodes.Store) -> None:
-        if (
-            step.memory.space is Space.PRIVATE
-            and type(step.index) is Value
-            and step.index not in self._linear
-        ):
-            self.scatters |= type(step) is nodes.Store
-            self.zero = self.zero or Value(Type.I64, "zero")
-            step = dataclasses.replace(step, index=self.compute(Op.XOR, step.index, self.zero))
+        if self.indices.is_chosen(step):
+            step = dataclasses.replace(step, index=self._hidden(step.index))
+        elif type(step) is nodes.Store and step.memory in self.indices.in_memory:
+            if step.values[0].type.size == 1:
+                step = dataclasses.replace(step, index=self._hidden(step.index))
+            else:
+                step = dataclasses.replace(step, values=tuple(map(self._hidden, step.values)))
         if type(step) is nodes.Store and len(step.values) == 2 and step.values[0].type.is_float:
             first, second = step.values
             width = integer(first.type.bits // step.memory.element.bits)
