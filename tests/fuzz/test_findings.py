@@ -9,7 +9,7 @@ import pytest
 import cl_compiler as clc
 import cl_core as cl
 from fuzz.programs import generate
-from fuzz.trial import trial
+from fuzz.trial import litter, trial
 
 
 def test_an_item_that_has_stopped_cannot_fail_a_check_that_is_the_same_for_its_group(target):
@@ -194,3 +194,21 @@ def test_a_complement_beside_maxima_of_64_bits(target, dtype):
         for row in wanted:
             work(row)
     assert rows.tolist() == wanted.tolist()
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.float32])
+def test_a_private_array_of_zeros_holds_zeros(target, dtype):
+    @clc.kernel
+    def read(out):
+        i = clc.global_id()
+        out[i] = np.zeros(4, dtype)[i % 4]
+
+    out = np.ones(64, dtype)
+    litter()
+    read(out, global_size=64)
+    assert not out.any()
+
+
+def test_a_nest_of_loops_that_crashed_intels_vectoriser(target):
+    outcome = trial(generate(400239, "fp64" in cl.device().features), 400239, [target], once=True)
+    assert outcome.disagreement is None

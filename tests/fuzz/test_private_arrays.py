@@ -12,7 +12,7 @@ from fuzz.trial import define, litter
     "seeds",
     [
         pytest.param([*range(20), 462], id="few"),
-        pytest.param(range(FILLED, FILLED + 20), id="few filled"),
+        pytest.param([*range(FILLED, FILLED + 20), 1194, 1232, 1560], id="few filled"),
         pytest.param(range(20, 600), id="many", marks=pytest.mark.slow),
         pytest.param(range(FILLED + 20, FILLED + 600), id="many filled", marks=pytest.mark.slow),
     ],
