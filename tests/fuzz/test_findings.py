@@ -209,6 +209,23 @@ def test_a_private_array_of_zeros_holds_zeros(target, dtype):
     assert not out.any()
 
 
-def test_a_nest_of_loops_that_crashed_intels_vectoriser(target):
-    outcome = trial(generate(400239, "fp64" in cl.device().features), 400239, [target], once=True)
+@pytest.mark.parametrize("seed", [400239, 502708])
+def test_kernels_that_crashed_intels_runtime(target, seed):
+    outcome = trial(generate(seed, "fp64" in cl.device().features), seed, [target], once=True)
     assert outcome.disagreement is None
+
+
+def test_an_index_into_a_private_array_that_no_item_uses(target):
+    @clc.kernel
+    def chosen_item(rows, k):
+        i = clc.global_id()
+        mine = rows[i, :8].copy()
+        for _ in range(rows[i, 0]):
+            mine[:] = mine[::-1]
+        if i % 8 == k:
+            rows[i, 1] = mine[k]
+
+    rows = np.arange(512, dtype=np.int32).reshape(64, 8) % 5
+    wanted = rows.copy()
+    chosen_item(rows, 2**40, global_size=64)
+    assert rows.tolist() == wanted.tolist()

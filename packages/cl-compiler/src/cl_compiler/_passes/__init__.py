@@ -61,9 +61,7 @@ def lower(kernel: nodes.Kernel, device: Device, premises: Premises | None = None
     bodies = [body, *(function.body for function in kernel.functions)]
     for each in bodies:
         _avoid_driver_faults(each, each is body, kernel.fast_math, tuning)
-    scatters = tuning.misjudges_accesses and protect_accesses(bodies)
-    # The runtime's sub-groups are its vectors.
-    if scatters and not any(type(step) is nodes.SubGroup for each in bodies for step in walk.walk(each)):
+    if tuning.misjudges_accesses and protect_accesses(bodies):
         lanes = 1
     premises.finish()
 

@@ -25,30 +25,34 @@ _LINEAR = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.CONVERT})
 
 
 def protect_accesses(bodies: list[nodes.Body]) -> bool:
-    """Rewrite functions in place, and say whether items store to private elements of their own choosing.
+    """Rewrite functions in place, and say whether the runtime must not vectorise the kernel.
 
-    The runtime must not vectorise such a kernel: after the branches round those stores, it can give all items
-    the first one's value of a variable.
+    That is so if the index of a private element depends on arguments, ids or data. Vector code reads such an
+    element even if no item gets there, and after a store to one it can give all items the first one's value
+    of a variable. But the runtime's sub-groups are its vectors, so a kernel that uses them has no choice.
     """
     indices = _Indices()
+    steps = [step for body in bodies for step in walk.walk(body)]
+    for step in steps:
+        indices.follow(step)
+    scalar = indices.unsettled and nodes.SubGroup not in map(type, steps)
     for body in bodies:
-        for step in walk.walk(body):
-            indices.follow(step)
-    for body in bodies:
-        accesses = _Accesses(indices)
+        accesses = _Accesses(None if scalar else indices)
         accesses.rewrite(body)
         if accesses.zero is not None:
             body.insert(0, nodes.Compute(None, accesses.zero, Builtin.CLZ, (integer(-1),)))
-    return indices.scatters
+    return scalar
 
 
 class _Indices:
     """How a kernel's items index their private arrays."""
 
     def __init__(self) -> None:
-        self.scatters = False
+        self.unsettled = False
+        """Whether some index depends on more than constants and counters between constants."""
         self.in_memory: set[Memory] = set()
         """The private arrays that have a run-time index."""
+        self._settled: set[Operand] = set()
         self._shared: set[Operand] = set()
         """The values that are the same for all items."""
         self._linear: set[Operand] = set()
@@ -62,10 +66,14 @@ class _Indices:
         )
 
     def follow(self, step: nodes.Statement) -> None:
+        if isinstance(step, nodes.For | nodes.Compute) and all(
+            type(operand) is Constant or operand in self._settled for operand in walk.operands(step)
+        ):
+            self._settled.add(step.counter if isinstance(step, nodes.For) else step.result)
         if isinstance(step, nodes.Load | nodes.Store):
-            self.scatters |= type(step) is nodes.Store and self.is_chosen(step)
             if step.memory.space is Space.PRIVATE and type(step.index) is not Constant:
                 self.in_memory.add(step.memory)
+                self.unsettled |= step.index not in self._settled
         elif type(step) is nodes.Query:
             self._linear.add(step.result)
         elif type(step) is nodes.For:
@@ -83,9 +91,10 @@ class _Indices:
 
 
 class _Accesses(Builder):
-    def __init__(self, indices: _Indices) -> None:
+    def __init__(self, indices: _Indices | None) -> None:
         super().__init__()
         self.indices = indices
+        """None for a scalar kernel, whose private arrays need no care."""
         self.zero: Value | None = None
 
     def rewrite(self, body: nodes.Body) -> None:
@@ -109,9 +118,9 @@ class _Accesses(Builder):
         return self.compute(Op.XOR, operand, self.compute(Op.CONVERT, self.zero, type=kind))
 
     def _access(self, step: nodes.Load | nodes.Store) -> None:
-        if self.indices.is_chosen(step):
+        if self.indices and self.indices.is_chosen(step):
             step = dataclasses.replace(step, index=self._hidden(step.index))
-        elif type(step) is nodes.Store and step.memory in self.indices.in_memory:
+        elif self.indices and type(step) is nodes.Store and step.memory in self.indices.in_memory:
             if step.values[0].type.size == 1:
                 step = dataclasses.replace(step, index=self._hidden(step.index))
             else:
