@@ -222,16 +222,19 @@ class _Writer(Structures):
             self.give(scope)
         self.helpers.append(helper)
 
-    def exchange(self, scope, depth=0):
-        """Pass numbers within the group. Loops and branches around this are the same for the whole group."""
+    def exchange(self, scope, arguments, depth=0):
+        """Pass numbers within the group. Loops and branches around this are the same for the whole group.
+
+        So they read only `arguments`: a view in the scope may start at another element in each item.
+        """
         if depth < 2 and self.chance(0.5):
-            whole = [source for source in scope.sources[:2] if source.cls in INTEGERS and source.rank == 1]
+            whole = [source for source in arguments[:2] if source.cls in INTEGERS and source.rank == 1]
             uniform = self.pick(
                 ["shift", "group_id(0)", "2", *(f"int({each.name}[group_id(0)])" for each in whole)]
             )
             header = self.pick([f"for {self.name('r')} in range({uniform} % 4)", f"if {uniform} % 3"])
             with self.block(header):
-                self.exchange(inner := scope.nested(), depth + 1)
+                self.exchange(inner := scope.nested(), arguments, depth + 1)
                 self.store(inner)
             return
         self.line(f"tile[local_id(0)] = {self.typed(scope, np.int32).text}")
@@ -279,7 +282,7 @@ class _Writer(Structures):
             self.declare(scope)
             self.body(scope, count(1, 6))
             for _ in range(count(1, 2) * cooperative):
-                self.exchange(scope)
+                self.exchange(scope, sources)
             self.observe(scope)
         return Program("\n".join(self.lines) + "\n", rank, tuple(sources), self.targets, scalars, cooperative)
 

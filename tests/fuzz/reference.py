@@ -5,7 +5,6 @@ it becomes an integer, and float arithmetic never raises. Nothing here uses the 
 """
 
 import ast
-import inspect
 import itertools
 import math
 import operator
@@ -77,7 +76,7 @@ def _to_integer(cls):
 
 
 class _Differences(ast.NodeTransformer):
-    """Send arithmetic through `_call`, and make each barrier a `yield`."""
+    """Send arithmetic through `_call`, and make each barrier, and the kernel's end, yield its line."""
 
     def _through(self, node, function, *operands):
         return ast.copy_location(ast.Call(ast.Name("_call", ast.Load()), [function, *operands], []), node)
@@ -85,6 +84,12 @@ class _Differences(ast.NodeTransformer):
     def _operator(self, node, *operands):
         function = ast.Attribute(ast.Name("operator", ast.Load()), _OPERATORS[type(node.op)], ast.Load())
         return self._through(node, function, *operands)
+
+    def visit_FunctionDef(self, node):
+        self.generic_visit(node)
+        if node.name == "generated":
+            node.body.append(ast.Expr(ast.Yield(ast.Constant(node.end_lineno + 1))))
+        return node
 
     def visit_BinOp(self, node):
         self.generic_visit(node)
@@ -105,7 +110,7 @@ class _Differences(ast.NodeTransformer):
         self.generic_visit(node)
         name = ast.unparse(node.func) if isinstance(node.func, ast.Name | ast.Attribute) else ""
         if name == "barrier":
-            return ast.copy_location(ast.Yield(None), node)
+            return ast.copy_location(ast.Yield(ast.Constant(node.lineno)), node)
         wraps = name in ("abs", "divmod", "np.minimum", "np.maximum", "np.fmod")
         return self._through(node, node.func, *node.args) if wraps else node
 
@@ -131,18 +136,15 @@ def run(text, launch):
     exec(compile(tree, FILE, "exec"), namespace)
     wholes = {name: array.whole.copy() for name, array in launch.arrays.items()}
     arguments = {name: array.part(wholes[name]) for name, array in launch.arrays.items()}
-
-    def work():
-        steps = namespace["generated"](**launch.arguments(arguments))
-        yield from steps if inspect.isgenerator(steps) else ()
-
     tiles, failures = {}, set()
-    running = {item: work() for item in itertools.product(*map(range, launch.global_size))}
+    items = itertools.product(*map(range, launch.global_size))
+    running = {item: namespace["generated"](**launch.arguments(arguments)) for item in items}
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         while running:
+            waiting = {}
             for item, steps in list(running.items()):
                 try:
-                    next(steps)
+                    line = next(steps)
                 except StopIteration:
                     del running[item]
                 except FAILURES as error:
@@ -153,4 +155,9 @@ def run(text, launch):
                         Failure(IndexError if type(error) is OverflowError else type(error), line, item)
                     )
                     del running[item]
+                else:
+                    other = waiting.setdefault(tuple(map(operator.floordiv, item, local_size)), line)
+                    assert line == other, (
+                        f"the program is invalid: one group waits on lines {other} and {line}"
+                    )
     return wholes, failures

@@ -45,3 +45,16 @@ def test_each_kind_of_disagreement_is_noticed():
     assert verdict(launch.arrays["out"].part(np.arange(len(wanted["out"])))[0]) == "wrong value"
     assert verdict(cls=None) == "missing exception"
     assert verdict(cls=IndexError) == verdict(line=2) == verdict(item=2) == "wrong exception"
+
+
+def test_a_program_with_a_divergent_barrier_is_not_compared():
+    program = _program("if i == 1: barrier()")
+    launch = next(launches(program, 0))._replace(local_size=None)
+    with pytest.raises(AssertionError, match="one group waits on lines 4 and 3"):
+        reference.run(program.text, launch)
+
+
+def test_a_barrier_does_not_depend_on_an_items_own_view():
+    program = generate(700802, fp64=True)  # It has one array argument, then such a view, then such a branch.
+    assert "    barrier()" in program.text
+    assert not reference.run(program.text, next(launches(program, 700802)))[1]
