@@ -129,6 +129,15 @@ def test_has_feature_hides_the_other_branch(device):
     assert out[0] == (8 if "fp64" in device.features else 4)
 
 
+def test_a_misspelt_feature_is_refused():
+    @clc.kernel
+    def widest(out):
+        out[0] = 8 if clc.has_feature("float64") else 4
+
+    with pytest.raises(clc.CompileError, match=r"(?s)feature called 'float64'.*fp64"):
+        widest(i32(0), global_size=1)
+
+
 def test_overload_replaces_a_host_function_even_after_a_launch():
     def outside(x):
         return x + 1

@@ -244,7 +244,7 @@ class CompiledKernel:
         self.target: str = variant.target
         """What the driver got: "spirv" or "opencl-c"."""
         self.max_work_group_size: int = variant.largest_group
-        self.preferred_work_group_size_multiple: int = variant.launcher.preferred_multiple
+        self.preferred_work_group_size_multiple: int = variant.launcher.preferred_work_group_size_multiple
         self.local_memory_size: int = variant.lowered.local_bytes
         """The bytes of the local arrays whose size does not depend on the launch."""
         self.cooperative: bool = variant.lowered.translation.cooperative

@@ -10,7 +10,7 @@ from typing import Any
 import pyopencl
 
 # Each feature, and a pattern for the extensions that go when it is taken away.
-FEATURES = {
+_EXTENSIONS = {
     "fp16": "fp16",
     "fp64": "fp64",
     "spirv": "spir|il_program",
@@ -21,6 +21,8 @@ FEATURES = {
     "ptx": "^cl_nv_",
     "correctly_rounded_divide_sqrt": None,
 }
+FEATURES = tuple(_EXTENSIONS)
+"""The names that `Device.features` can hold."""
 LIMITS = (
     "max_work_group_size",
     "local_memory_size",
@@ -124,7 +126,7 @@ def restrict(
 ) -> Capabilities:
     """Take features away and lower limits. Nothing is ever raised above what the hardware has."""
     removed = {without} if isinstance(without, str) else set(without)
-    if unknown := removed - FEATURES.keys():
+    if unknown := removed.difference(FEATURES):
         raise ValueError(f"unknown feature {min(unknown)!r}; the features are {', '.join(FEATURES)}")
     if kind not in (None, "cpu", "gpu", "accelerator"):
         raise ValueError(f"type must be 'cpu', 'gpu' or 'accelerator', not {kind!r}")
@@ -141,7 +143,7 @@ def restrict(
     if language < (2, 0) <= full.opencl_c_version:
         removed |= {"subgroups", "svm"}
         extensions = frozenset(filter(_PLAIN_EXTENSIONS.match, extensions))
-    for pattern in filter(None, map(FEATURES.get, removed)):
+    for pattern in filter(None, map(_EXTENSIONS.get, removed)):
         extensions = frozenset(name for name in extensions if not re.search(pattern, name))
     lowered: dict[str, Any] = {name: min(getattr(full, name), limits.get(name, 1 << 64)) for name in LIMITS}
     lowered["max_allocation_size"] = min(lowered["max_allocation_size"], lowered["global_memory_size"])

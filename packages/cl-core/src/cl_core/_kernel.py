@@ -64,8 +64,8 @@ class Kernel:
     `kernel(*args, global_size, local_size=None, global_offset=None, wait_for=None)` enqueues it on the
     current queue of its device and returns an Event. Sizes are in OpenCL's order.
 
-    It has a `name`, `program` and `device`, and the limits `max_work_group_size`, `preferred_multiple`,
-    `local_memory_size` and `private_memory_size`.
+    It has a `name`, `program` and `device`, and the limits `max_work_group_size`,
+    `preferred_work_group_size_multiple`, `local_memory_size` and `private_memory_size`.
     """
 
     __module__ = "cl_core"
@@ -80,7 +80,7 @@ class Kernel:
         # Not the object that we launch, whose arguments are remembered.
         self.raw = program._new_kernel(name)
         limits = kernel_limits(self.raw, device)
-        self.max_work_group_size, self.preferred_multiple = limits[:2]
+        self.max_work_group_size, self.preferred_work_group_size_multiple = limits[:2]
         self.local_memory_size, self.private_memory_size = limits[2:]
         info = pyopencl.kernel_work_group_info
         required = self.raw.get_work_group_info(info.COMPILE_WORK_GROUP_SIZE, device.raw)

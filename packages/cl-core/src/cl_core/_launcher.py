@@ -240,7 +240,7 @@ class Launcher:
         "device",
         "local_memory_size",
         "max_work_group_size",
-        "preferred_multiple",
+        "preferred_work_group_size_multiple",
         "private_memory_size",
         "program",
     )
@@ -274,9 +274,8 @@ class Launcher:
                 f"kernel {name!r} has {kernel.num_args} parameters, but {described} were described"
             )
 
-        self.max_work_group_size, self.preferred_multiple, fixed, self.private_memory_size = kernel_limits(
-            kernel, device
-        )
+        self.max_work_group_size, multiple, fixed, self.private_memory_size = kernel_limits(kernel, device)
+        self.preferred_work_group_size_multiple = multiple
         self.local_memory_size = fixed
 
         def check_local(sizes: Sequence[int]) -> None:

@@ -1,6 +1,7 @@
 """What a compiler, an array library or a plug-in builds on. See docs/extending-core.md."""
 
 from ._allocation import Allocation
+from ._capabilities import FEATURES
 from ._host import export_host, host_access, share
 from ._interop import export_raw, view_of
 from ._launcher import Launcher, group_limit
@@ -12,6 +13,7 @@ from ._transfer import copy, fill, read, write
 from ._view import View
 
 __all__ = [
+    "FEATURES",
     "Allocation",
     "Launcher",
     "LogLayout",

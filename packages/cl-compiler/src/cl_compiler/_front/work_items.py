@@ -19,6 +19,7 @@ from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import TRUE, integer
 from cl_compiler._ir.operations import Geometry, Op
 from cl_compiler._ir.types import MAX_EXTENT, Constant, Operand, Parameter, Space, Type
+from cl_core.extend import FEATURES
 
 if TYPE_CHECKING:
     from cl_compiler._front.translator import Translator
@@ -105,6 +106,8 @@ def _local_array(context: Translator, shape: Any, dtype: Any) -> Array:
 def _has_feature(context: Translator, name: Any) -> bool:
     if not isinstance(name, str):
         raise Refusal("has_feature() takes a constant string", 'Write `has_feature("fp64")`, for example.')
+    if name not in FEATURES:
+        raise Refusal(f"no device has a feature called {name!r}", f"The features are {', '.join(FEATURES)}.")
     return name in context.device.features
 
 
