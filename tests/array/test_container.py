@@ -158,6 +158,20 @@ def test_access_restricts_kernels_only():
         xp.zeros(3, dtype=xp.float32) + writable[::-1]
 
 
+@pytest.mark.parametrize(
+    ("access", "use", "operation"),
+    [
+        ("r", "writes", lambda a: xp.add(a, a, out=a)),
+        ("r", "writes", lambda a: xp.add.at(a, [0, 1], 1)),
+        ("w", "reads", xp.sum),
+        ("w", "reads", xp.cumsum),
+    ],
+)
+def test_an_access_error_shows_nothing_of_our_kernels(access, use, operation):
+    with pytest.raises(ValueError, match=f'^this operation .* {use} an array which has access="{access}"$'):
+        operation(xp.asarray(np.ones(3, np.float32), access=access))
+
+
 @pytest.mark.parametrize("align", [False, True])
 def test_record_fields_are_read_and_written(align):
     dtype = np.dtype([("flag", "u1"), ("mass", fitted("f8")), ("cell", "i2", 3)], align=align)

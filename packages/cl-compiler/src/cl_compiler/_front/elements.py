@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cl_compiler import _numbers
+from cl_compiler import _errors, _numbers
 from cl_compiler._errors import Refusal
 from cl_compiler._front import aliasing
+from cl_compiler._front.inputs import ArgumentError
 from cl_compiler._front.structure import describe
 from cl_compiler._front.values import INT64, STORAGE_TYPES, Array, Range, Record, Scalar, Slice, is_number
 from cl_compiler._ir import nodes
@@ -31,10 +32,19 @@ def label(array: Array) -> str:
     return f"`{array.name}`" if array.name else "the array"
 
 
+def _forbidden(context: Translator, array: Array, use: str, reason: str) -> Exception:
+    """The error for a use that an array rules out. In a library's kernel, names and lines are no help."""
+    if (position := _errors.user_position(context.position)) is not None and position.internal:
+        problem = f"this operation runs a kernel that {use} an array which {reason}"
+    else:
+        problem = _errors.describe(f"the kernel {use} {label(array)}, which {reason}", context.position)
+    return ArgumentError(ValueError(problem))
+
+
 def note_read(context: Translator, array: Array) -> None:
     """Check and record that an array is read."""
     if context.access.get(array.memory) == "w":
-        raise context.argument_error(ValueError, f'the kernel reads {label(array)}, which has access="w"')
+        raise _forbidden(context, array, "reads", 'has access="w"')
     context.events.append(aliasing.Access(array.memory, False, context.position))
 
 
@@ -45,8 +55,7 @@ def note_write(context: Translator, array: Array) -> None:
             f"{label(array)} is declared read-only", "Write to another array, or drop the declaration."
         )
     if (access := context.access.get(array.memory, "w")) not in ("w", "rw"):
-        reason = 'has access="r"' if access == "r" else "is read-only"
-        raise context.argument_error(ValueError, f"the kernel writes {label(array)}, which {reason}")
+        raise _forbidden(context, array, "writes", 'has access="r"' if access == "r" else "is read-only")
     context.events.append(aliasing.Access(array.memory, True, context.position))
 
 

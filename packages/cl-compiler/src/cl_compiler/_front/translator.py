@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from cl_compiler._errors import Refusal, describe
+from cl_compiler._errors import Refusal
 from cl_compiler._front import aliasing, attributes, calls, expressions, flow, limits, mutation, statements
 from cl_compiler._front.context import Context, Options
 from cl_compiler._front.formulas import Formulas
@@ -205,7 +205,3 @@ class Translator(Context):
             raise
         except Exception as error:
             raise Refusal(f"{type(error).__name__}: {error}") from None
-
-    def argument_error(self, exception: type[Exception], problem: str) -> ArgumentError:
-        """An error in what the launch passes, which shows at the present position."""
-        return ArgumentError(exception(describe(problem, self.position)))
