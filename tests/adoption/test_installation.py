@@ -108,6 +108,11 @@ class Environment:
     def install(self, *arguments):
         run(self.uv, "pip", "install", "--python", self.python, *arguments, cwd=self.folder)
 
+    def pip_install(self, *arguments):
+        """Install with the pip that Python ships, which is what a new environment has."""
+        run(self.python, "-m", "ensurepip", cwd=self.folder)
+        run(self.python, "-m", "pip", "install", "--no-compile", *arguments, cwd=self.folder)
+
     def ours(self):
         listed = run(self.uv, "pip", "list", "--python", self.python, "--format=freeze", cwd=self.folder)
         return {line.partition("==")[0] for line in listed.splitlines()}.intersection(PACKAGES)
@@ -174,32 +179,13 @@ def test_wheel(wheels, environment, tmp_path, requirement, brings, selector, job
 
 def test_git_url(require, environment):
     require((ROOT / ".git").exists(), "a git checkout")
-    environment.install("pip")
-    run(
-        environment.python,
-        "-m",
-        "pip",
-        "install",
-        "--no-compile",
-        f"git+{ROOT.as_uri()}",
-        cwd=environment.folder,
-    )
+    environment.pip_install(f"git+{ROOT.as_uri()}")
     assert environment.ours() == set(PACKAGES)
     environment.run(PORTABLE)
 
 
 def test_pip_in_a_clone(environment):
-    environment.install("pip")
     core, *others = (ROOT / "packages" / name for name in PACKAGES)
-    run(
-        environment.python,
-        "-m",
-        "pip",
-        "install",
-        "--no-compile",
-        f"{core}[pocl]",
-        *others,
-        cwd=environment.folder,
-    )
+    environment.pip_install(f"{core}[pocl]", *others)
     assert environment.ours() == set(PACKAGES)
     environment.run(PORTABLE, "pocl")
