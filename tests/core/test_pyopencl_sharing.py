@@ -21,6 +21,40 @@ def test_pyopencl_works_on_our_memory_between_our_kernels(kernels):
     assert_array_equal(a.to_host(), [11, 11, 2, 2])
 
 
+def test_short_lived_parts_of_a_buffer_do_not_crash_work_on_the_whole(run):
+    printed = run("""
+        import pyopencl, pyopencl.array
+        increase, queue = cl.Program(SOURCE).kernel("increase"), cl.queue().raw
+        step, wrong = cl.device().raw.mem_base_addr_align // 32, 0
+        for _ in range(150):
+            start = np.zeros(9 * step, np.int32)
+            ours, theirs = cl.Buffer.from_host(start), pyopencl.array.to_device(queue, start)
+            for i in range(step, 9 * step, step):
+                pyopencl.enqueue_fill_buffer(queue, ours[i : i + 1].raw, np.int32(10), 0, 4)
+                increase(ours, 1, global_size=start.size)
+                increase(theirs[i:], 1, global_size=1)
+                increase(theirs, 1, global_size=start.size)
+            wrong += ours.to_host()[::step].tolist() != [8, *range(18, 10, -1)]
+            wrong += theirs.get()[::step].tolist() != [8] + 8 * [9]
+        print(wrong)
+    """)
+    assert printed == "0"
+
+
+def test_a_part_that_nothing_uses_lets_go_of_the_whole(hardware):
+    if "Portable" not in hardware.platform.name:
+        pytest.skip("only PoCL's sub-buffers are held")
+    whole = pyopencl.Buffer(hardware.context, pyopencl.mem_flags.READ_WRITE, 4096)
+    wrapped = cl.Buffer.from_pyopencl(whole, 1024, np.int32)
+    before, part = whole.reference_count, wrapped[:4].raw
+    cl.synchronize()
+    assert whole.reference_count == before + 1
+    del part
+    assert whole.reference_count == before + 1
+    cl.synchronize()
+    assert whole.reference_count == before
+
+
 def test_a_download_waits_for_outside_work_on_our_queue(device):
     a, gate = cl.Buffer.from_host(np.zeros(4, np.int32)), cl.UserEvent()
     pyopencl.enqueue_fill_buffer(cl.queue().raw, a.raw, np.int32(10), 0, 16, [gate.raw])

@@ -14,6 +14,7 @@ from . import _capabilities, _fork, _notebook
 from ._capabilities import Capabilities
 from ._errors import DeviceError
 from ._pool import Pool, PoolStatistics
+from ._regions import Regions
 
 if TYPE_CHECKING:
     from ._problems import Problem
@@ -87,6 +88,7 @@ class Device:
         self._side_queue: pyopencl.CommandQueue | None = None
         self._thread = _PerThread()
         self._pool = Pool(self)
+        self._regions = Regions(self)
         # Held while a command is ordered, given its arguments and enqueued; never while waiting.
         self._lock: AbstractContextManager[Any] = threading.RLock()
         _every_device.append(self)

@@ -135,13 +135,4 @@ def export_region(view: View) -> pyopencl.Buffer:
     memory, nbytes = export_raw(view), byte_count(view)
     if not nbytes or nbytes == memory.size:
         return memory
-    return sub_buffer(memory, view.offset, nbytes)
-
-
-def sub_buffer(memory: Any, offset: int, nbytes: int) -> pyopencl.Buffer:
-    """Part of a buffer, which may be part of another: OpenCL's sub-buffers do not nest."""
-    parent = memory.get_info(pyopencl.mem_info.ASSOCIATED_MEMOBJECT)
-    whole: Any = parent or pyopencl.Buffer.from_int_ptr(memory.int_ptr)
-    region: pyopencl.Buffer = whole.get_sub_region(memory.offset + offset, nbytes)
-    region._cl_core_parent = memory  # type: ignore[attr-defined]  # It may own host memory.
-    return region
+    return view.allocation.device._regions.cut(memory, view.offset, nbytes)

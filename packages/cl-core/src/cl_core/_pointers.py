@@ -15,7 +15,6 @@ from ._arguments import stored_lanes
 from ._device import Device
 from ._event import Event
 from ._host import address_of, borrow
-from ._interop import sub_buffer
 from ._pool import Block
 from ._queue import WaitFor, current
 from ._signature import Parameter
@@ -67,7 +66,8 @@ def _in_place(pointer: Pointer, device: Device) -> Allocation | None:
         return None if (base + start) % pointer.alignment else borrow(device, base + start, base + end, host)
     if start % device._base_alignment:
         return None
-    return Allocation._around(device, Block(sub_buffer(whole._block.memory, start, end - start), end - start))
+    region = device._regions.cut(whole._block.memory, start, end - start)
+    return Allocation._around(device, Block(region, end - start))
 
 
 def _refuse_overlap(pointers: Sequence[Pointer], placed: Sequence[Allocation | None], device: Device) -> None:

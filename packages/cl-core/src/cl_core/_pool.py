@@ -151,6 +151,7 @@ class Pool:
 
     def trim(self, keep: int = 0) -> None:
         """Drop held blocks, the oldest size classes first, until at most `keep` bytes are held."""
+        self._device._regions.release_unused()
         for size in list(self._held):
             blocks = self._held.get(size, [])
             while self._held_bytes > keep:

@@ -304,6 +304,8 @@ def _finish(tails: list[Event | None]) -> None:
     for tail in tails:
         if tail is not None:
             tail._finish()
+            if (regions := tail.queue.device._regions).kept:
+                regions.release_unused()
             log = tail.queue._log
             if tail._serial > log.checked or log.failures:
                 clock[log] = tail._serial
