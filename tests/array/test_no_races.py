@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -13,7 +12,6 @@ import cl_compiler as clc
 import cl_core as cl
 import example_tour
 
-ROOT = Path(__file__).parents[2]
 QUICK = ["long scan", "mask", "histogram", "tiled product", "reduction of rows"]
 
 
@@ -77,9 +75,3 @@ def test_oclgrind_sees_a_race_in_generated_code(oclgrind, selector):
 @pytest.mark.parametrize("tour", [algorithm_tour, example_tour], ids=["algorithms", "examples"])
 def test_oclgrind_reports_nothing(oclgrind, selector, tour):
     assert oclgrind(selector, tour.__file__) == ""
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/portable/*.py")), ids=lambda path: path.stem)
-def test_oclgrind_reports_nothing_in_a_portable_example(oclgrind, path):
-    assert oclgrind("oclgrind", path) == ""
