@@ -1,6 +1,7 @@
 """Fusion is invisible: how many kernels run, what memory they take, and when values are read."""
 
 import gc
+import itertools
 import threading
 
 import numpy as np
@@ -52,6 +53,15 @@ def test_number_of_launches(source, launches):
     exec(source, {"np": np}, hosts)
     assert len(names) == launches
     same(list(ours.values()), list(hosts.values()), rtol=1e-5)
+
+
+@pytest.mark.parametrize("ending", ["", ".sum()", ".cumsum()"])
+def test_expressions_that_differ_in_grouping_or_sharing_alone_are_told_apart(ending):
+    hosts = {"a": np.int32([1, 5, 2]), "b": np.int32([30, 70, 110])}
+    ours = {name: xp.asarray(host) for name, host in hosts.items()}
+    for form, last in itertools.product(("(a - b) - {}", "a - (b - {})", "(t := a - b) - (t - {})"), "ab7"):
+        source = f"({form.format(last)}){ending}"
+        same(eval(source, {}, dict(ours)), eval(source, {}, dict(hosts)))
 
 
 def test_conjugate_gradients_never_wait_for_a_scalar():

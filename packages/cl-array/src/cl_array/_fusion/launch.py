@@ -14,7 +14,6 @@ from cl_array._fusion import kernels
 from cl_array._fusion.arrangement import (
     Arrangement,
     Axis,
-    Geometry,
     arrange,
     axes_of,
     bind,
@@ -22,7 +21,8 @@ from cl_array._fusion.arrangement import (
     volume,
 )
 from cl_array._fusion.graph import Node, Operation, copied
-from cl_array._fusion.program import Program, Trace, calls_functions, cost_of
+from cl_array._fusion.program import Program, calls_functions, cost_of
+from cl_array._fusion.tracing import Outline, spelled_out, trace
 from cl_array._language import HAS_COMPILER, compiler, is_cpu, vectorises_items
 from cl_array._layout import broadcast_strides, is_contiguous, pieces, restrided
 from cl_core import extend
@@ -103,7 +103,10 @@ def _choose(program: Program, sizes: _Ints, device: cl.Device, crosses: Sequence
 
 
 @functools.lru_cache(4096)
-def _plan(steps: tuple[Any, ...], results: _Ints, geometry: Geometry, device: cl.Device) -> _Plan:
+def _plan(outline: Outline, targets: int, device: cl.Device) -> _Plan:
+    """The outline ends with the shape and strides of each target."""
+    steps, results, inputs = spelled_out(outline[:-targets])
+    geometry = inputs + outline[-targets:]
     target = geometry[-1]
     assert target is not None
     # Follow the target's memory, so that the work-items of a group write side by side.
@@ -162,13 +165,14 @@ def fill(target: Node, value: Any) -> None:
 
 def compute(roots: Sequence[Node], targets: Sequence[Node]) -> None:
     """Write each root into a stored target of its dtype. The targets have one shape, which is not empty."""
-    trace = Trace(roots)
-    items, geometry, steps = trace.items, trace.geometry, trace.steps
+    marks: list[Any] = []
+    items: list[Any] = []
+    trace(roots, marks, items, {})
     if len(items) == len(roots) == 1 and (source := copied(roots[0])) and _copy(source, targets[0]):
         return
     for target in targets:
         view: Any = target.view
         items.append(target)
-        geometry.append((view.shape, view.strides))
-    launch, arrangement, extents = _plan(tuple(steps), trace.results, tuple(geometry), target.device)
+        marks.append((view.shape, view.strides))
+    launch, arrangement, extents = _plan(tuple(marks), len(targets), target.device)
     launch(bind(items, arrangement, *extents))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from cl_array._fusion.graph import FUNCTION_COST, Node
+from cl_array._fusion.graph import FUNCTION_COST
 
 _Ints = tuple[int, ...]
 Pattern = _Ints | None
@@ -32,42 +32,6 @@ def cost_of(steps: Sequence[Any]) -> float:
 def calls_functions(steps: Sequence[Any]) -> bool:
     """Whether a step may be more than a few instructions."""
     return any(step[0].cost >= FUNCTION_COST for step in steps if step)
-
-
-class Trace:
-    """The steps and results of a program, and its items: the inputs, which are stored nodes and numbers."""
-
-    __slots__ = ("geometry", "items", "results", "steps")
-
-    def __init__(self, roots: Sequence[Node]) -> None:
-        self.steps: list[Any] = []
-        self.items: list[Any] = []
-        self.geometry: list[tuple[_Ints, _Ints] | None] = []
-        """The shape and strides of each item that is a node."""
-        self.results = self._positions(roots, {})
-
-    def _positions(self, operands: Sequence[Any], seen: dict[Node, int]) -> _Ints:
-        steps = self.steps
-        positions: _Ints = ()
-        for operand in operands:
-            if type(operand) is not Node:
-                positions += (len(steps),)
-                steps.append(None)
-                self.items.append(operand)
-                self.geometry.append(None)
-                continue
-            if operand not in seen:
-                view = operand.view
-                if view is None:
-                    step = (operand.operation, self._positions(operand.operands, seen))
-                else:
-                    step = None
-                    self.items.append(operand)
-                    self.geometry.append((view.shape, view.strides))
-                seen[operand] = len(steps)
-                steps.append(step)
-            positions += (seen[operand],)
-        return positions
 
 
 def locator(program: Program) -> Callable[..., Any]:

@@ -13,8 +13,9 @@ import cl_core as cl
 from cl_array._fusion import schedule
 from cl_array._fusion.arrangement import arrange, axes_of, bind, collapse
 from cl_array._fusion.graph import Node, gather, weigh
-from cl_array._fusion.program import Program, Trace, reader
+from cl_array._fusion.program import Program, reader
 from cl_array._fusion.reuse import worth_storing
+from cl_array._fusion.tracing import Outline, spelled_out, trace
 from cl_array._language import clc, kernel
 from cl_array._layout import new_view, restrided
 
@@ -42,8 +43,10 @@ def element(source: Source, *index: Any) -> Any:
 _reader = functools.lru_cache(4096)(reader)
 
 
-def trace_for_reading(roots: Sequence[Node]) -> Trace:
-    """A trace, after storing what is worth it. The result holds until memory is next written."""
+def trace_for_reading(roots: Sequence[Node]) -> tuple[Outline, list[Any]]:
+    """The outline and items, after storing what is worth it. They hold until memory is next written."""
+    marks: list[Any] = []
+    items: list[Any] = []
     first = roots[0]
     with schedule.lock:
         is_plain = len(roots) == 1 and first.view is not None
@@ -52,7 +55,8 @@ def trace_for_reading(roots: Sequence[Node]) -> Trace:
                 schedule.store_all(chosen, tidy=False)
             if not first.size or (len(roots) > 1 and weigh(gather(roots, {})) > schedule.MAX_WEIGHT):
                 schedule.store_all(roots)
-        return Trace(roots)
+        trace(roots, marks, items, {})
+    return tuple(marks), items
 
 
 def fused(arrays: CLArray | Sequence[CLArray], *groups: Sequence[int]) -> Source:
@@ -62,13 +66,13 @@ def fused(arrays: CLArray | Sequence[CLArray], *groups: Sequence[int]) -> Source
     """
     roots = [array._node for array in arrays] if isinstance(arrays, Sequence) else [arrays._node]
     shape = roots[0].shape
-    trace = trace_for_reading(roots)
-    geometry = tuple(trace.geometry)
+    outline, items = trace_for_reading(roots)
+    steps, results, geometry = spelled_out(outline)
     axes = axes_of(geometry, shape)
     parts = [collapse([axes[axis] for axis in group]) for group in groups or (range(len(shape)),)]
     arrangement = arrange(geometry, parts)
-    program = Program(tuple(trace.steps), trace.results, arrangement.patterns, arrangement.ranks)
-    return Source(_reader(program), bind(trace.items, arrangement))
+    program = Program(steps, results, arrangement.patterns, arrangement.ranks)
+    return Source(_reader(program), bind(items, arrangement))
 
 
 @kernel

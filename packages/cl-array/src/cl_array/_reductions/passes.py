@@ -9,15 +9,11 @@ from typing import Any, NamedTuple
 import cl_core as cl
 from cl_array._array import CLArray
 from cl_array._dtypes import DType
-from cl_array._fusion.arrangement import (
-    Geometry,
-    axes_of,
-    bind,
-    collapse,
-)
+from cl_array._fusion.arrangement import axes_of, bind, collapse
 from cl_array._fusion.graph import Node, stored
 from cl_array._fusion.schedule import finish_if_lent
 from cl_array._fusion.source import trace_for_reading
+from cl_array._fusion.tracing import Outline, spelled_out
 from cl_array._language import compiler
 from cl_array._layout import dense_strides
 from cl_array._reductions.planning import Pass, Work, kept_order, next_pass
@@ -34,16 +30,10 @@ class _Launch(NamedTuple):
 
 @functools.lru_cache(4096)
 def _plan(
-    steps: tuple[Any, ...],
-    results: _Ints,
-    geometry: Geometry,
-    shape: _Ints,
-    over: _Ints,
-    keepdims: bool,
-    reducer: Reducer,
-    device: cl.Device,
+    outline: Outline, shape: _Ints, over: _Ints, keepdims: bool, reducer: Reducer, device: cl.Device
 ) -> tuple[list[_Launch], _Ints, _Ints]:
     """The passes, and the shape and strides of the result, which lies in the order of its input."""
+    steps, results, geometry = spelled_out(outline)
     axes = axes_of(geometry, shape)
     order = kept_order(axes, over)
     reduced = [axes[number] for number in sorted(over)]
@@ -80,11 +70,8 @@ def _flat(size: int, dtype: DType, device: cl.Device) -> View:
 
 def run(node: Node, over: _Ints, reducer: Reducer, keepdims: bool, extras: Sequence[Any] = ()) -> CLArray:
     """Reduce a value that is not empty over some axes. `extras` are the reducer's further arguments."""
-    trace, device = trace_for_reading((node,)), node.device
-    items, geometry = trace.items, tuple(trace.geometry)
-    passes, shape, strides = _plan(
-        tuple(trace.steps), trace.results, geometry, node.shape, over, keepdims, reducer, device
-    )
+    (outline, items), device = trace_for_reading((node,)), node.device
+    passes, shape, strides = _plan(outline, node.shape, over, keepdims, reducer, device)
     for launch, (_, arrangement, extents, _, _, (outer, left, inner)) in passes:
         if left > 1:
             outputs = tuple([_flat(outer * left * inner, part.dtype, device) for part in reducer.start])
