@@ -11,7 +11,7 @@ import numpy as np
 import cl_array as xp
 import cl_core as cl
 from cl_array._fusion import schedule
-from cl_array._fusion.arrangement import arrange, axes_of, bind, collapse
+from cl_array._fusion.arrangement import Arrangement, arrange, axes_of, bind, collapse
 from cl_array._fusion.graph import Node, gather, weigh
 from cl_array._fusion.program import Program, reader
 from cl_array._fusion.reuse import worth_storing
@@ -59,20 +59,26 @@ def trace_for_reading(roots: Sequence[Node]) -> tuple[Outline, list[Any]]:
     return tuple(marks), items
 
 
+@functools.lru_cache(4096)
+def _plan(
+    outline: Outline, shape: tuple[int, ...], groups: tuple[tuple[int, ...], ...]
+) -> tuple[Callable[..., Any], Arrangement]:
+    steps, results, geometry = spelled_out(outline)
+    axes = axes_of(geometry, shape)
+    parts = [collapse([axes[axis] for axis in group]) for group in groups or (range(len(shape)),)]
+    arrangement = arrange(geometry, parts)
+    return _reader(Program(steps, results, arrangement.patterns, arrangement.ranks)), arrangement
+
+
 def fused(arrays: CLArray | Sequence[CLArray], *groups: Sequence[int]) -> Source:
     """One array, or several of one shape, as a source. Each group of axes is flattened into one index.
 
     With no groups there is one flat index. Launch the kernel before anything else writes to memory.
     """
     roots = [array._node for array in arrays] if isinstance(arrays, Sequence) else [arrays._node]
-    shape = roots[0].shape
     outline, items = trace_for_reading(roots)
-    steps, results, geometry = spelled_out(outline)
-    axes = axes_of(geometry, shape)
-    parts = [collapse([axes[axis] for axis in group]) for group in groups or (range(len(shape)),)]
-    arrangement = arrange(geometry, parts)
-    program = Program(steps, results, arrangement.patterns, arrangement.ranks)
-    return Source(_reader(program), bind(items, arrangement))
+    read, arrangement = _plan(outline, roots[0].shape, tuple(map(tuple, groups)))
+    return Source(read, bind(items, arrangement))
 
 
 @kernel

@@ -5,7 +5,6 @@ Each launch traces its expression, so that walk does as little as it can. The re
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -44,7 +43,6 @@ def trace(values: Sequence[Any], marks: list[Any], items: list[Any], seen: dict[
                 items.append(value)
 
 
-@functools.lru_cache(4096)
 def spelled_out(outline: Outline) -> Expression:
     """The expression that has an outline. Its inputs are in the order of the traced items."""
     steps: list[Any] = []
