@@ -55,6 +55,26 @@ def test_use_from_another_queue_comes_after_the_last_use(kernels):
     assert later.done
 
 
+def test_a_marker_covers_earlier_work_when_its_own_events_are_done(kernels):
+    a, gate, opened = zeros(), cl.UserEvent(), cl.UserEvent()
+    opened.complete()
+    kernels("store")(a, 10, global_size=4, wait_for=gate)
+    marker = cl.queue().marker(opened)
+    time.sleep(0.02)
+    was_done = marker.done
+    gate.complete()
+    assert not was_done
+    assert_array_equal(a.to_host(), 10)
+    assert marker.done
+
+
+def test_the_host_never_waits_for_a_barrier_which_would_idle_a_core(device):
+    with cl.Queue() as queue:
+        assert zeros().raw.context == queue.raw.context
+        tails = [queue._last, queue._tail().raw, queue.marker().raw]
+    assert {tail.command_type for tail in tails} == {pyopencl.command_type.MARKER}
+
+
 def test_a_marker_holds_back_its_queue_even_for_an_event_of_another_device(device, kernels):
     a, gate = zeros(), cl.UserEvent(device.restricted(name="another"))
     marker = cl.queue().marker([gate])

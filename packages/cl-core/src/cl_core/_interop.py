@@ -122,7 +122,7 @@ def export_raw(view: View) -> pyopencl.Buffer:
     allocation._before_write()
     queue = current(allocation.device)
     with allocation.device._lock:
-        queue._submit((allocation,), (), lambda waits: _cl._enqueue_barrier_with_wait_list(queue._raw, waits))
+        queue._submit((allocation,), (), lambda waits: _cl._enqueue_marker_with_wait_list(queue._raw, waits))
         allocation._escaped = True
         allocation._blank = False
         memory: pyopencl.Buffer = allocation._block.memory

@@ -101,7 +101,7 @@ class Queue:
             _waiting.flush(self._raw)
             self._raw, self._twin, self._is_timed = self._twin, self._raw, wanted
             if self._last is not None and _waiting.status(self._last):
-                self._last = _cl._enqueue_barrier_with_wait_list(self._raw, [self._last])
+                self._last = _cl._enqueue_marker_with_wait_list(self._raw, [self._last])
 
     @classmethod
     def from_pyopencl(cls, raw: pyopencl.CommandQueue) -> Queue:
@@ -144,8 +144,10 @@ class Queue:
 
     def marker(self, wait_for: WaitFor = None) -> Event:
         """An event for everything enqueued so far. Later commands also wait for the events in `wait_for`."""
+        # In order, a barrier would mean the same. But on Intel's CPU runtime a thread that waits for one
+        # takes no share of the work, which idles a core.
         return self._submit(
-            (), (), lambda waits: _cl._enqueue_barrier_with_wait_list(self._raw, waits), wait_for
+            (), (), lambda waits: _cl._enqueue_marker_with_wait_list(self._raw, waits), wait_for
         )
 
     def synchronize(self) -> None:
