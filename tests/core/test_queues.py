@@ -72,7 +72,8 @@ def test_the_host_never_waits_for_a_barrier_which_would_idle_a_core(device):
     with cl.Queue() as queue:
         assert zeros().raw.context == queue.raw.context
         tails = [queue._last, queue._tail().raw, queue.marker().raw]
-    assert {tail.command_type for tail in tails} == {pyopencl.command_type.MARKER}
+    # NVIDIA gives a marker with a wait list a type of its own.
+    assert pyopencl.command_type.BARRIER not in [tail.command_type for tail in tails]
 
 
 def test_a_marker_holds_back_its_queue_even_for_an_event_of_another_device(device, kernels):
