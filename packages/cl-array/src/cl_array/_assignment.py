@@ -14,7 +14,6 @@ from cl_array._dtypes import DType
 from cl_array._fusion.graph import Node, stored
 from cl_array._fusion.launch import fill
 from cl_array._fusion.overwrite import overwrite
-from cl_array._fusion.schedule import finish_if_lent
 from cl_array._layout import broadcast, padded, restrided
 from cl_array._transfer import host_data
 from cl_core import extend
@@ -42,7 +41,6 @@ def assign(target: CLArray, value: ArrayLike) -> None:
         view = _writable_view(target)
         if isinstance(value, int | float | complex | np.generic):
             fill(target._node, value)
-            finish_if_lent(view)
             return
         if extend.view_of(value) is not None:
             value = asarray(value)
@@ -52,11 +50,9 @@ def assign(target: CLArray, value: ArrayLike) -> None:
             view = _fit(view, host.shape)
             if host.size == 1:
                 fill(target._node, host.reshape(()))
-                finish_if_lent(view)
                 return
             if host.size == target.size:
                 extend.write(view, host)
-                finish_if_lent(view)
                 return
             value = asarray(host, device=target.device)
     if target.dtype != value.dtype and target.dtype.names is not None:
@@ -88,11 +84,7 @@ def assign_node(target: CLArray, value: Node) -> None:
     if value.dtype != node.dtype:
         check_conversion(value.dtype, node.dtype)
     if node.size:
-        operands = value.operands
         overwrite(node, value)
-        for used in (node, value, *operands):
-            if type(used) is Node and used.view is not None and used.view.allocation.exported:
-                finish_if_lent(used.view)
 
 
 def copyto(dst: CLArray, src: ArrayLike, casting: Any = "same_kind", where: ArrayLike = True) -> None:

@@ -144,7 +144,6 @@ def _duplicate(array: CLArray, device: cl.Device, order: str, access: str = "rw"
         extend.copy(result.__cl_view__(), array.__cl_view__())
     elif array.size:
         overwrite(result._node, array._node)
-    schedule.finish_if_lent(array.__cl_view__())
     return result
 
 

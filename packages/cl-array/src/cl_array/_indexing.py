@@ -12,7 +12,6 @@ from cl_array._arguments import MAX_RANK, check_rank
 from cl_array._array import CLArray, derive
 from cl_array._assignment import assign
 from cl_array._fusion.graph import conversion
-from cl_array._fusion.schedule import finish_if_lent
 from cl_array._layout import dense_strides, restrided
 from cl_core.extend import View
 
@@ -135,6 +134,5 @@ def write(array: CLArray, key: Any, value: Any) -> None:
     selected = _fields(array, key) if _names_fields(array, key) else _select(array, entries)
     if selected is None:
         xp._algorithms.write_indexed(array, entries, value)
-        finish_if_lent(array.__cl_view__())
     else:
         assign(selected, value)

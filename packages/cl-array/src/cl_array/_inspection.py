@@ -11,8 +11,7 @@ import cl_core as cl
 from cl_array._arguments import MAX_RANK, ArrayLike, Axes, Shape, as_axes
 from cl_array._array import CLArray
 from cl_array._dtypes import COMPLEX128, FLOAT16, FLOAT64, INT64, NUMBER_DTYPES, DType, fitted
-from cl_array._layout import may_overlap
-from cl_core.extend import Selector
+from cl_core.extend import Selector, overlap, view_of
 
 
 class NamespaceInfo:
@@ -83,15 +82,15 @@ def isrealobj(x: ArrayLike, /) -> bool:
     return not iscomplexobj(x)
 
 
+def _is_array(a: ArrayLike) -> bool:
+    return isinstance(a, np.ndarray) or view_of(a) is not None
+
+
 def may_share_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
-    """Whether two CLArrays may have a byte in common. False is certain."""
-    both = isinstance(a, CLArray) and isinstance(b, CLArray)
-    return both and may_overlap(a.__cl_view__(), b.__cl_view__())
+    """Whether two arrays, on a device or on the host, may have a byte in common. False is certain."""
+    return _is_array(a) and _is_array(b) and overlap(a, b)
 
 
 def shares_memory(a: ArrayLike, b: ArrayLike, /) -> bool:
-    """Whether two views of one CLArray have a byte in common."""
-    if not may_share_memory(a, b):
-        return False
-    first, second = a.__cl_view__(), b.__cl_view__()
-    return first.allocation is second.allocation and may_overlap(first, second, effort=-1)
+    """Whether two arrays, on a device or on the host, have a byte in common."""
+    return _is_array(a) and _is_array(b) and overlap(a, b, exact=True)

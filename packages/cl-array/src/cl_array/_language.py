@@ -6,6 +6,7 @@ import importlib.util
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import cl_array as xp
 import cl_core as cl
 
 __all__ = ["HAS_COMPILER", "clc", "compiler", "is_cpu", "kernel", "require_compiler", "vectorises_items"]
@@ -44,7 +45,7 @@ def kernel(function: Callable[..., None] | None = None, /, **options: Any) -> Ca
         nonlocal built
         if built is None:
             built = build_kernel(function, **options)
-        return built(*arguments, **sizes)
+        return xp._fusion.source.launch_with_sources(built, arguments, sizes)
 
     return launch
 

@@ -1,22 +1,17 @@
-"""The geometry of strided views: their strides, broadcasting, reshaping and overlap."""
+"""The geometry of strided views: their strides, broadcasting and reshaping."""
 
 from __future__ import annotations
 
 import functools
 import math
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import cl_core as cl
 from cl_core.extend import Allocation, View
 
 _Ints = tuple[int, ...]
-
-# How long NumPy may search for a byte that two views share.
-_OVERLAP_EFFORT = 10_000
 
 
 @functools.lru_cache(1024)
@@ -103,38 +98,6 @@ def reshaped_strides(view: View, shape: _Ints) -> _Ints | None:
         strides.append(stride)
         left, stride = left // extent, stride * extent
     return tuple(reversed(strides))
-
-
-def _phantom(offset: int, shape: _Ints, strides: _Ints, itemsize: int) -> NDArray[Any]:
-    """A NumPy array with no memory. Its elements must never be touched."""
-    interface = {
-        "version": 3,
-        "data": (offset + (1 << 56), True),
-        "shape": shape,
-        "strides": strides,
-        "typestr": f"|S{itemsize}",  # NumPy 2.1 crashes on "V".
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface))
-
-
-@functools.lru_cache(1024)
-def _intersect(first: tuple[Any, ...], second: tuple[Any, ...], effort: Any) -> bool:
-    try:
-        return np.shares_memory(_phantom(*first), _phantom(*second), effort)
-    except np.exceptions.TooHardError:
-        return True
-
-
-def may_overlap(first: View, second: View, effort: int = _OVERLAP_EFFORT) -> bool:
-    """Whether two views may share a byte. Interleaved ones, such as `a[::2]` and `a[1::2]`, do not."""
-    if first.allocation is not second.allocation:
-        # Outside memory that came in twice has two allocations.
-        return first.allocation.exported and second.allocation.exported
-    return _intersect(
-        (0, first.shape, first.strides, first.dtype.itemsize),
-        (second.offset - first.offset, second.shape, second.strides, second.dtype.itemsize),
-        effort,
-    )
 
 
 def same_elements(target: View, source: View) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Any
 
 import numpy as np
@@ -39,19 +39,32 @@ def strict_transfers() -> Iterator[None]:
 
 def host_data(data: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any] | None:
     """Data as a NumPy array, or None if there are CLArrays in it."""
-    token = _collecting.set(isinstance(data, list | tuple))
-    try:
+    if not isinstance(data, list | tuple):
         return np.asarray(data, dtype, copy=copy)
+    # In a context of its own, the flag cannot outlive an interrupt.
+    context = copy_context()
+    context.run(_collecting.set, True)
+    try:
+        return context.run(np.asarray, data, dtype, copy=copy)
     except _HoldsDeviceArrays:
         return None
-    finally:
-        _collecting.reset(token)
 
 
 def download(array: CLArray) -> NDArray[Any]:
     """An array's values as a new NumPy array."""
-    # A late copy, such as `a[0]`, needs no memory of its own for this.
-    return read(schedule.view_of(copied(array._node) or array._node))
+    node = array._node
+    while node.view is None:
+        # A late copy, such as `a[0]`, needs no memory of its own for this.
+        with schedule.lock:
+            original = copied(node)
+        if original is None:
+            break
+        values = read(schedule.view_of(original))
+        # Another thread that has meanwhile written the original has stored the copy first.
+        with schedule.lock:
+            if copied(node) is original:
+                return values
+    return read(schedule.view_of(node))
 
 
 def download_implicitly(array: CLArray, dtype: DTypeLike | None, copy: bool | None) -> NDArray[Any]:

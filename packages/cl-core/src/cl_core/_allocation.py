@@ -68,6 +68,7 @@ class Allocation:
         "_block",
         "_escaped",
         "_host_exports",
+        "_lent",
         "_mapped",
         "_partners",
         "_pooled",
@@ -97,13 +98,13 @@ class Allocation:
         self.nbytes = nbytes
         self.access = access
         self._pooled = self._blank = pooled
-        self._escaped = self._mapped = False
+        self._escaped = self._lent = self._mapped = False
         self._host_exports = 0
         self._readers: _pending.Registry | None = None
         self._partners: Partners | None = None
         self._written: Event | None = None
         self._used = used = block.used
-        # The queue that may use this memory with no ordering or check. None sends all through `_check`.
+        # The queue that may use this memory with no ordering, check or wait, if any.
         self._queue: Queue | None = None if used is None else used.queue
         self._block = block
 
@@ -121,20 +122,38 @@ class Allocation:
         return self._escaped or self._host_exports > 0
 
     @property
+    def on_host(self) -> bool:
+        """Whether the host can use the very bytes that kernels use."""
+        if self._pooled:
+            return self.device._shares_memory and self._block is not _FREED
+        return self._block.host is not None
+
+    @property
+    def last_write(self) -> Event | None:
+        """The latest command that writes this memory, if any."""
+        return self._written
+
+    @property
+    def _is_lent(self) -> bool:
+        """Whether outside code has a NumPy array on these bytes, and so expects every use to be over."""
+        return self._lent or self._host_exports > 0
+
+    @property
     def unified(self) -> bool:
         """Whether this is shared virtual memory."""
         return isinstance(self._block.owner, getattr(pyopencl, "SVMAllocation", ()))
 
     def defer(self, pending: Pending) -> None:
         """Have `pending.evaluate()` called before this memory next changes: at once, if it is exported."""
-        if self._escaped or self._host_exports or self._mapped:
-            pending.evaluate()
-            return
         if self._readers is None:
             with self.device._lock:
                 if self._readers is None:
                     self._readers = {}
+        # Exporting marks the memory and then looks for readers, so in this order one side sees the other.
         _pending.register(self._readers, pending)
+        if self._escaped or self._host_exports or self._mapped:
+            self.forget(pending)
+            pending.evaluate()
 
     def forget(self, pending: Pending) -> None:
         """Undo `defer`. Does nothing if the pending is not registered."""
@@ -148,7 +167,7 @@ class Allocation:
             self._release()
 
     def _release(self, freed: Block = _FREED) -> None:
-        block = self._block
+        block = getattr(self, "_block", freed)  # An interrupt can come before any is set.
         if block is freed:
             return
         self._block, self._queue = freed, None
@@ -191,30 +210,20 @@ class Allocation:
                 _waiting.flush(other._raw)
         return waits
 
-    def _finish(self) -> None:
-        """Wait until no command uses this memory."""
+    def _finish(self) -> Event | None:
+        """Wait until no command uses this memory, and give the one that last wrote it."""
         with self.device._lock:
             self._check(self.device)
-            used = self._used
+            used, written = self._used, self._written
             waits = self._unfinished(None) if self._escaped else ()
         if used is not None:
             used._finish()
         for event in waits:
             _waiting.wait(event)
-
-    def _report(self) -> None:
-        """Raise the failures that the contents depend on. Call after `_finish`."""
-        if self._written is not None:
-            self._written._report()
-
-    def _is_on_host(self) -> bool:
-        """Whether the host can use the very bytes that kernels use."""
-        if self._pooled:
-            return self.device._shares_memory
-        return self._block.host is not None
+        return written
 
     def _host(self) -> NDArray[np.uint8]:
-        """The bytes, where `_is_on_host`. Call after `_finish`."""
+        """The bytes, where `on_host`."""
         host = self._block.host
         return self._block.locate(self.device) if host is None else host
 

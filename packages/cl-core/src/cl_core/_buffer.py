@@ -14,9 +14,10 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _host, _interop, _selection, _transfer
 from ._allocation import Allocation
+from ._command import WaitFor
 from ._device import Device
 from ._event import Event
-from ._queue import Queue, WaitFor, current
+from ._queue import Queue
 from ._selection import Selector
 from ._view import View, byte_count, check_dtype, dense_strides
 
@@ -97,12 +98,10 @@ class Buffer:
         Give the `queue` on which that library uses it, and its commands and ours stay in order.
         """
         extents, element = layout(shape, dtype)
-        allocation = _interop.adopt(raw, queue.raw if isinstance(queue, Queue) else queue, None)
-        self = cls._on(allocation, operator.index(offset), extents, element)
-        if offset < 0 or offset + self.nbytes > allocation.nbytes:
-            raise ValueError(
-                f"{self.nbytes:,} bytes at offset {offset:,} do not fit in {allocation.nbytes:,} bytes"
-            )
+        allocation, start = _interop.adopt(raw, queue.raw if isinstance(queue, Queue) else queue, None)
+        self = cls._on(allocation, start + operator.index(offset), extents, element)
+        if offset < 0 or offset + self.nbytes > raw.size:
+            raise ValueError(f"{self.nbytes:,} bytes at offset {offset:,} do not fit in {raw.size:,} bytes")
         return self
 
     def __cl_view__(self) -> View:
@@ -177,7 +176,6 @@ class Buffer:
         if not out.flags.writeable:
             raise ValueError("out is read-only")
         _transfer.read_into(self._view, out)
-        self._view.allocation._report()
         return out
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -198,7 +196,7 @@ class Buffer:
         if wait_for is not None:
             return self.copy_from(Buffer.from_host(values, self.dtype, device=self.device), wait_for=wait_for)
         _transfer.write(self._view, values)
-        return current(self.device).marker()
+        return _transfer.mark(self._view)
 
     def copy(self, device: Selector | None = None) -> Buffer:
         """A new buffer with the same contents, on the same device or on another."""
@@ -230,7 +228,7 @@ class Buffer:
         if mode not in ("rw", "r", "w"):
             raise ValueError(f"mode must be 'rw', 'r' or 'w', not {mode!r}")
         view, allocation = self._view, self._view.allocation
-        in_place = allocation._is_on_host()
+        in_place = allocation.on_host
         if in_place:
             array = _host.export_host(view)
         else:
@@ -238,15 +236,18 @@ class Buffer:
             allocation._before_write()
             array = np.zeros(self.shape, self.dtype) if mode == "w" else self.to_host()
         array.setflags(write=mode != "r")
-        with allocation.device._lock:
-            allocation._check(allocation.device)
-            allocation._mapped, allocation._queue = True, None
+        is_mapped = False
         try:
+            with allocation.device._lock:
+                allocation._check(allocation.device)
+                allocation._mapped = is_mapped = True
+                allocation._queue = None
             yield array
         finally:
-            allocation._mapped = False
+            if is_mapped:
+                allocation._mapped = False
             array.setflags(write=False)
-            if mode != "r" and not in_place:
+            if is_mapped and mode != "r" and not in_place:
                 _transfer.write(view, array)
 
     def free(self) -> None:

@@ -75,7 +75,8 @@ def entry(
     local_bytes = "".join(f"p{i}.nbytes, " for i, each in numbered if each.space == "local")
     assignments = [
         *(f"a{i} = {text}" for i, text in enumerate(pointers)),
-        *(f"s{i} = {text}" for i, text in enumerate(values)),
+        f"allocations = ({''.join(f'a{i}, ' for i in range(len(pointers)))})",
+        f"scalars = ({''.join(f'{text}, ' for text in values)})",
         f"local_bytes = ({local_bytes})",
     ]
     source = _TEMPLATE.format(

@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import pyopencl
 
-from . import _callbacks, _fork, _reports, _selection, _waiting
+from . import _callbacks, _causes, _fork, _selection, _waiting
 from ._errors import DeviceError
 
 if TYPE_CHECKING:
     from ._queue import Queue
-    from ._reports import Clock
 
 # In the units of `Queue._work`: some tens of microseconds, and some milliseconds.
 _TINY_WORK = 1 << 15
@@ -29,14 +28,14 @@ class Event:
     """A command on a `queue`. `raw` is its pyopencl event."""
 
     __module__ = "cl_core"
-    __slots__ = ("_inherited", "_serial", "queue", "raw")
+    __slots__ = ("_cause", "_serial", "queue", "raw")
 
     def __init__(self, raw: pyopencl.Event, queue: Queue) -> None:
         self.raw = raw
         self.queue = queue
-        # The reporting launches that came before this command: on its own queue, and on others.
+        # The last reporting launch on the queue up to this command, and those that the command depends on.
         self._serial: int = queue._log.serial
-        self._inherited: Clock = queue._inherited
+        self._cause: _causes.Cause | None = None
 
     @property
     def done(self) -> bool:
@@ -69,13 +68,15 @@ class Event:
             queue._work = 0
 
     def _report(self) -> None:
-        """Print the messages and raise the failures that this finished command depends on."""
-        log = self.queue._log
-        if self._serial > log.checked or log.failures or self._inherited:
-            _reports.deliver({**self._inherited, log: self._serial})
+        """Print the messages up to this finished command, and raise the failures that it depends on."""
+        log, cause = self.queue._log, self._cause
+        if self._serial > log.checked:
+            log.collect(self._serial)
+        if cause is not None and cause.is_open:
+            _causes.deliver((cause,))
 
     def wait(self) -> None:
-        """Wait for the command, and raise what kernels reported up to it."""
+        """Wait for the command, and raise its failure and those of the launches that it depends on."""
         self._finish()
         self._report()
 
@@ -153,7 +154,7 @@ class UserEvent(Event):
         current = queue(device)
         raw = pyopencl.UserEvent(current.device.context)
         super().__init__(raw, current)
-        self._serial, self._inherited = 0, {}
+        self._serial = 0
         unfinished_user_events[id(raw)] = raw
         # Nobody could complete an event that was dropped, and its queue would be stuck for good.
         self._complete = weakref.finalize(self, _complete, raw)

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from time import perf_counter_ns
 from typing import Any
 
-import numpy as np
 import pyopencl
 from numpy.typing import NDArray
 
+from . import _profile
 from ._allocation import Allocation, check_size
+from ._command import hand_to_host
 from ._device import Device
 from ._errors import DeviceError
 from ._pool import Block, bytes_at
+from ._queue import current
 from ._transfer import check_writable
 from ._view import View, check_dtype, lay_over, reach
 
@@ -26,7 +30,7 @@ def address_of(array: NDArray[Any]) -> int:
 
 
 def borrow(device: Device, start: int, end: int, owner: object, access: str = "rw") -> Allocation:
-    """An allocation on a range of host addresses."""
+    """An allocation on a range of host addresses. Commands on it do not wait, so the caller must."""
     check_size(device, end - start)
     span = bytes_at(start, end - start, owner)
     try:
@@ -51,22 +55,26 @@ def share(device: Device, array: NDArray[Any], access: str = "rw") -> View:
     low, high = reach(address, array.shape, array.strides, array.itemsize)
     low -= low % ALIGNMENT
     allocation = borrow(device, low, high, array, access)
+    allocation._lent = True
     return View(allocation, address - low, array.shape, array.strides, array.dtype, array.flags.writeable)
 
 
-def _ready(view: View, write: bool) -> NDArray[np.uint8]:
-    allocation = view.allocation
-    if not allocation._is_on_host():
+def _check_on_host(allocation: Allocation) -> None:
+    if not allocation.on_host:
         allocation._check(allocation.device)
         raise ValueError(
             f"this memory on {allocation.device} is not shared with the host, so it must be copied"
         )
-    if write:
-        allocation._before_write()
-        allocation._blank = False
-    allocation._finish()
-    allocation._report()
-    return allocation._host()
+
+
+def _ready(view: View, write: bool) -> NDArray[Any]:
+    _check_on_host(view.allocation)
+    array, written = hand_to_host(view, write)
+    if written is not None:
+        written._report()
+    if not write:
+        array.setflags(write=False)
+    return array
 
 
 class host_access:
@@ -84,30 +92,62 @@ class host_access:
         self._write = write
 
     def __enter__(self) -> NDArray[Any]:
-        array = lay_over(self._view, _ready(self._view, self._write))
-        if not self._write:
-            array.setflags(write=False)
-        return array
+        return _ready(self._view, self._write)
 
     def __exit__(self, *exception: object) -> None:
         """The memory is coherent, so there is nothing to send back."""
 
 
+class host_work:
+    """`with host_work(label, reads, writes) as arrays:` is `host_access` to some views, as one command.
+
+    `arrays` has those of `reads`, then those of `writes`. Profiles show the block's time under the label.
+    """
+
+    __slots__ = ("_label", "_reads", "_start", "_writes")
+
+    def __init__(self, label: str, reads: Sequence[View], writes: Sequence[View] = ()) -> None:
+        for view in writes:
+            check_writable(view)
+        self._label, self._reads, self._writes = label, reads, writes
+
+    def __enter__(self) -> list[NDArray[Any]]:
+        arrays = [_ready(view, False) for view in self._reads] + [_ready(view, True) for view in self._writes]
+        self._start = perf_counter_ns()
+        return arrays
+
+    def __exit__(self, *exception: object) -> None:
+        if _profile.active and (views := [*self._reads, *self._writes]):
+            _profile.record_host_work(self._label, current(views[0].allocation.device), self._start)
+
+
 class _Export:
     """Marks an allocation as exported, and holds its block, for as long as an array refers to this."""
 
+    allocation: Allocation | None = None
+
     def __init__(self, allocation: Allocation) -> None:
-        self.allocation = allocation
         self.block = allocation._block
-        allocation._host_exports += 1
+        with allocation.device._lock:
+            self.allocation = allocation
+            allocation._host_exports += 1
+            allocation._queue = None
 
     def __del__(self) -> None:
-        self.allocation._host_exports -= 1
+        if self.allocation is not None:
+            self.allocation._host_exports -= 1
 
 
 def export_host(view: View) -> NDArray[Any]:
     """A NumPy array on the view's own bytes for outside code. The memory is exported while it lives."""
-    host = _ready(view, write=True)
-    array = lay_over(view, bytes_at(address_of(host), host.size, _Export(view.allocation)))
+    allocation = view.allocation
+    _check_on_host(allocation)
+    host = allocation._host()
+    array = lay_over(view, bytes_at(address_of(host), host.size, _Export(allocation)))
+    try:
+        _ready(view, write=True)
+    except BaseException:
+        del array  # The traceback would keep the memory exported.
+        raise
     array.setflags(write=view.writable)
     return array

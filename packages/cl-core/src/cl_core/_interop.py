@@ -6,11 +6,13 @@ import sys
 import weakref
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyopencl
 from pyopencl import _cl
 
 from . import _capabilities, _selection, _waiting
 from ._allocation import Allocation
+from ._command import MARKER, submit
 from ._device import Device, Platform, device_in_context
 from ._pool import Block
 from ._queue import current
@@ -62,23 +64,33 @@ def device_of(context: pyopencl.Context, raw: pyopencl.Device | None = None) -> 
     return device_in_context(hardware, context)
 
 
+def _outside_allocation(device: Device, memory: Any, owner: object) -> Allocation:
+    flags = pyopencl.mem_flags
+    access = "r" if memory.flags & flags.READ_ONLY else "w" if memory.flags & flags.WRITE_ONLY else "rw"
+    on_host = bool(memory.flags & flags.USE_HOST_PTR) and device._shares_memory
+    host = memory.get_host_array((memory.size,), np.dtype(np.uint8)) if on_host else None
+    return Allocation._around(device, Block(memory, memory.size, host, owner), access)
+
+
 def adopt(
     memory: Any, queue: pyopencl.CommandQueue | None, events: list[pyopencl.Event] | None
-) -> Allocation:
-    """The allocation for a pyopencl buffer that outside code uses on `queue` and tracks in `events`."""
+) -> tuple[Allocation, int]:
+    """The allocation for a pyopencl buffer that outside code uses on `queue` and tracks in `events`.
+
+    Also gives the buffer's offset there. A sub-buffer is part of its parent's allocation, so that the same
+    bytes have one record of their uses, and OpenCL never sees both in one command.
+    """
     if not isinstance(memory, pyopencl.MemoryObjectHolder) or isinstance(memory, pyopencl.Image):
         raise TypeError(f"expected a pyopencl buffer, not {type(memory).__name__}")
     if queue is not None and queue.context != memory.context:
         raise ValueError("the buffer and the queue belong to different contexts")
+    given: Any = memory
+    memory = given.get_info(pyopencl.mem_info.ASSOCIATED_MEMOBJECT) or given
     allocation = _allocations.get(memory.int_ptr)
     device = allocation.device if allocation else device_of(memory.context, queue.device if queue else None)
     with device._lock:
         if allocation is None or allocation._block.memory is None:
-            flags = pyopencl.mem_flags
-            access = (
-                "r" if memory.flags & flags.READ_ONLY else "w" if memory.flags & flags.WRITE_ONLY else "rw"
-            )
-            allocation = Allocation._around(device, Block(memory, memory.size, owner=memory), access)
+            allocation = _outside_allocation(device, memory, given)
             _allocations[memory.int_ptr] = allocation
         partners = allocation._partners = allocation._partners or Partners()
         allocation._queue = None
@@ -88,18 +100,18 @@ def adopt(
             partners.event_lists[id(events)] = events
         if allocation._used is not None:
             partners.follow(allocation._used)
-    return allocation
+    return allocation, given.offset
 
 
 def _view_of_pyopencl(array: Any) -> View:
     if array.base_data is None:
         device = device_of(array.context, array.queue.device if array.queue else None)
-        allocation = Allocation(device, 0)
+        allocation, start = Allocation(device, 0), 0
     else:
-        allocation = adopt(array.base_data, array.queue, array.events)
+        allocation, start = adopt(array.base_data, array.queue, array.events)
     # The allocation remembers failed launches, so it must live as long as the array.
     array._cl_core_allocation = allocation
-    return View(allocation, array.offset, tuple(array.shape), tuple(array.strides), array.dtype)
+    return View(allocation, start + array.offset, tuple(array.shape), tuple(array.strides), array.dtype)
 
 
 def view_of(obj: object) -> View | None:
@@ -119,12 +131,12 @@ def export_raw(view: View) -> pyopencl.Buffer:
     Commands on the current queue's `raw` come after all earlier use of the memory.
     """
     allocation = view.allocation
+    allocation._check(allocation.device)
+    allocation._escaped = True
+    allocation._blank = False
     allocation._before_write()
-    queue = current(allocation.device)
+    submit(current(allocation.device), MARKER, (allocation,), ())
     with allocation.device._lock:
-        queue._submit((allocation,), (), lambda waits: _cl._enqueue_marker_with_wait_list(queue._raw, waits))
-        allocation._escaped = True
-        allocation._blank = False
         memory: pyopencl.Buffer = allocation._block.memory
         _allocations[memory.int_ptr] = allocation
     return memory

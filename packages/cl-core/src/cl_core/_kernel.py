@@ -9,12 +9,12 @@ import numpy as np
 import pyopencl
 
 from . import _arguments, _call, _geometry, _pointers
+from ._command import WaitFor
 from ._event import Event
 from ._geometry import Geometry, Size
 from ._interop import view_of
 from ._launcher import Entry, Launcher, kernel_limits
 from ._pointers import Pointer
-from ._queue import WaitFor
 from ._signature import Parameter
 from ._view import View, bounds, byte_count, is_contiguous
 
@@ -55,7 +55,7 @@ class _Plan:
             _checks_access=False,
             _entry=entry,
         )
-        self.launch, self.call = launcher.__call__, launcher._call
+        self.launch, self.call, self.command = launcher.__call__, launcher._call, launcher._command
 
 
 class Kernel:
@@ -146,12 +146,8 @@ class Kernel:
             return plan.launch(
                 [view.allocation for view in whole], local, values, items, group, wait_for, offset
             )
-        return _pointers.launch_with(
-            pointers,
-            self.device,
-            lambda placed, waits: plan.launch(placed, local, values, items, group, waits, offset),
-            wait_for,
-        )
+        operands = local, values, items, group, offset
+        return _pointers.launch_with(pointers, self.device, plan.command, operands, wait_for)
 
     def _pointer(self, parameter: Parameter, value: Any) -> Pointer:
         if value is None:

@@ -1,4 +1,4 @@
-"""The launch path: a function generated for each shape of parameter list."""
+"""Launching kernels: the code that sets arguments, generated for each shape of parameter list."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 import pyopencl
 from pyopencl import _cl
 
-from . import _profile, _queue, _reports
+from . import _queue, _reports
+from ._command import Command, WaitFor, submit
 from ._event import Event
 
 if TYPE_CHECKING:
@@ -27,64 +28,50 @@ OPAQUE = "o"
 _INTEGERS = "bBhHiIqQ"
 _reporter_ids = itertools.count(1)
 
+# The driver keeps a kernel's arguments between launches, so only those that changed are set.
 _TEMPLATE = """
-def bind(device, kernel, label, kind, reporter, reporter_id, check_local, check_group, weight{entry_names}):
-    thread = device._thread
+def bind(device, kernel, describe, label, reporter, reporter_id, check_local, weight{entry_names}):
     set_memory = kernel.set_arg
     set_bytes = kernel._set_arg_buf
     set_number = kernel._set_arg_buf_pack_multi
     {remembered} = None
 
-    def launch(allocations, local_bytes, scalars, global_size, local_size, wait_for=None, offset=None):
+    def arguments(queue, waits, allocations, local_bytes, scalars, global_size, local_size, offset):
+        nonlocal {nonlocals}
         [{allocations}] = allocations
         [{scalars}] = scalars
-        {body}
+        try:
+            {set_arguments}
+        except BaseException:  # An argument may have been set, and not remembered.
+            {remembered} = None
+            raise
+        if global_size != last_size:
+            last_size, last_work = tuple(global_size), weight * (prod(global_size) + 256)
+        queue._work += last_work
+        return queue._raw, kernel, global_size, local_size, offset, waits, False, True
+
+    command = describe(arguments)
+
+    def launch(allocations, local_bytes, scalars, global_size, local_size, wait_for=None, offset=None):
+        [{allocations}] = allocations
+        {submit}
 
     {entry}
 
-    return launch, call
+    return command, launch, call
 """
-# The driver keeps a kernel's arguments between launches, so only those that changed are set.
-_BODY = """
-        nonlocal {nonlocals}
-        {before_writes}
-        queue = thread.queue
-        if queue is None or entered() is not None:
-            queue = current(device)
-        with device._lock:
-            ordinary = wait_for is None{on_this_queue}
-            waits = None if ordinary else queue._order([{allocations}], wait_for)
-            log = queue._log
-            {set_arguments}
-            try:
-                raw = enqueue(queue._raw, kernel, global_size, local_size, offset, waits, False, True)
-            except DriverError as error:
-                check_group(error, local_size)
-                raw = queue._retry(error, f"kernel {{label!r}}", partial(
-                    enqueue, queue._raw, kernel, global_size, local_size, offset, waits, False, True))
-            if global_size != last_size:
-                last_size, last_work = tuple(global_size), weight * (prod(global_size) + 256)
-            queue._work += last_work
-            {count_launch}
-            event = new(Event)
-            event.raw = queue._last = raw
-            event.queue = queue
-            event._serial = log.serial
-            event._inherited = queue._inherited
-            {record_use}
-            if not ordinary:
-                queue._claim([{allocations}], event)
-        if profiles:
-            record(label, kind, event, 0)
-        return event
+_SUBMIT = """
+        {check_access}
+        operands = allocations, local_bytes, scalars, global_size, local_size, offset
+        return submit(current(device), command, allocations, ({written}), operands, wait_for)
 """
 
 
 class Entry(NamedTuple):
-    """A second way into a launch, which saves a call: the launch's code is written out after `source`.
+    """A second way into a launch, which saves a call: the call of `submit` is written out after `source`.
 
-    `source` starts a function `call` that may use `names`. It sets what `launch` takes as parameters, with
-    `a0`, `a1`... for the allocations and `s0`, `s1`... for the scalars.
+    `source` starts a function `call` that may use `names`. It sets what `launch` takes as parameters, and
+    `a0`, `a1`... to the allocations.
     """
 
     source: str
@@ -99,7 +86,7 @@ class _Launch(Protocol):
         scalars: Sequence[Any],
         global_size: tuple[int, ...],
         local_size: tuple[int, ...] | None,
-        wait_for: _queue.WaitFor = None,
+        wait_for: WaitFor = None,
         offset: tuple[int, ...] | None = None,
     ) -> Event: ...
 
@@ -144,21 +131,16 @@ def _generate(
     checks_access: bool,
     entry: str,
     entry_names: tuple[str, ...],
-) -> Callable[..., tuple[_Launch, Any]]:
+) -> Callable[..., tuple[Command, _Launch, Any]]:
     pointers = [f"a{i}" for i in range(len(writes))]
     values = [f"s{i}" for i in range(len(scalars))]
     written = list(itertools.compress(pointers, writes))
     remembered = [f"last_{name}" for name in (*pointers, *values, "local", "page", "size", "work")]
-    before_writes = []
-    for name in written:
-        if checks_access:
-            before_writes.append(f"if {name}.access == 'r': refuse_write(label)")
-        before_writes.append(f"if {name}._readers: {name}._before_write()")
     set_arguments = _set_arguments(writes, local_count, scalars, slots)
-    count_launch = []
     if reports:
         first = len(slots)
         set_arguments += [
+            "log = queue._log",
             "page = log.page or log.open_page(queue)",
             "if page.token is not last_page:",
             f"    set_memory({first}, page.memory)",
@@ -167,39 +149,28 @@ def _generate(
             f"set_bytes({first + 1}, pack_I(log.serial % {_reports.SERIALS} + 1))",
             "log.reporters[reporter_id] = reporter",
         ]
-        count_launch = ["log.serial += 1", "log.last_launch = raw"]
-    uses = [f"{name}._used = " for name in pointers] + [f"{name}._written = " for name in written]
-    body = _BODY.format(
-        nonlocals=", ".join(remembered),
-        allocations=", ".join(pointers),
-        before_writes=("\n" + 8 * " ").join(before_writes),
-        on_this_queue="".join(f" and {name}._queue is queue" for name in pointers),
-        set_arguments=("\n" + 12 * " ").join(set_arguments),
-        count_launch=("\n" + 12 * " ").join(count_launch),
-        record_use="".join(uses) + "event",
+    read_only = " or ".join(f"{name}.access == 'r'" for name in written)
+    submission = _SUBMIT.format(
+        check_access=f"if {read_only}: refuse_write(label)" if checks_access and written else "",
+        written="".join(f"{name}, " for name in written),
     )
     source = _TEMPLATE.format(
         entry_names="".join(f", {name}" for name in entry_names),
         remembered=" = ".join(remembered),
+        nonlocals=", ".join(remembered),
         allocations=", ".join(pointers),
         scalars=", ".join(values),
-        body=body,
-        entry=entry + body if entry else "call = None",
+        set_arguments=("\n" + 12 * " ").join(set_arguments) or "pass",
+        submit=submission,
+        entry=entry + submission if entry else "call = None",
     )
     namespace: dict[str, Any] = {
         **{f"pack_{code}": struct.Struct("=" + code).pack for code in _INTEGERS},
-        "DriverError": pyopencl.Error,
-        "Event": Event,
         "Local": pyopencl.LocalMemory,
         "current": _queue.current,
-        "enqueue": _cl.enqueue_nd_range_kernel,
-        "entered": _queue.entered.get,
-        "new": object.__new__,
-        "partial": functools.partial,
         "prod": math.prod,
-        "profiles": _profile.active,
-        "record": _profile.record,
         "refuse_write": _refuse_write,
+        "submit": submit,
     }
     exec(compile(source, "<cl_core launch>", "exec"), namespace)
     return namespace["bind"]  # type: ignore[no-any-return]
@@ -237,6 +208,7 @@ class Launcher:
         "__call__",
         "__weakref__",
         "_call",
+        "_command",
         "device",
         "local_memory_size",
         "max_work_group_size",
@@ -287,7 +259,8 @@ class Launcher:
 
         sure = self.max_work_group_size
 
-        def check_group(error: pyopencl.Error, group: Sequence[int] | None) -> None:
+        def check_group(error: pyopencl.Error, arguments: tuple[Any, ...]) -> None:
+            group = arguments[3]
             if math.prod(group or ()) > sure and error.code == pyopencl.status_code.OUT_OF_RESOURCES:
                 raise ValueError(
                     f"kernel {label!r} needs too many registers for groups of {math.prod(group or ())} "
@@ -307,15 +280,19 @@ class Launcher:
             entry,
             tuple(names),
         )
-        self.__call__, self._call = bind(
+
+        def describe(arguments: Callable[..., tuple[Any, ...]]) -> Command:
+            enqueue = _cl.enqueue_nd_range_kernel
+            return Command(label, enqueue, arguments, _kind, reporter is not None, check_group)
+
+        self._command, self.__call__, self._call = bind(
             device,
             kernel,
+            describe,
             label,
-            _kind,
             reporter,
             next(_reporter_ids),
             check_local,
-            check_group,
             program._weight,
             **names,
         )

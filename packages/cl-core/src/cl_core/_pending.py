@@ -36,8 +36,8 @@ def evaluate_all(registry: Registry, *, keep_failed: bool) -> None:
         pending = None if reference is None else reference()
         if pending is None or (thread, key) in _active:
             continue
-        _active.add((thread, key))
         try:
+            _active.add((thread, key))
             pending.evaluate()
         except Exception:
             if not keep_failed:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 from . import _transfer
 from ._allocation import Allocation
 from ._arguments import stored_lanes
+from ._command import Command, WaitFor, as_events, submit
 from ._device import Device
 from ._event import Event
 from ._host import address_of, borrow
+from ._overlap import overlap
 from ._pool import Block
-from ._queue import WaitFor, current
+from ._queue import current
 from ._signature import Parameter
 from ._view import View, byte_count, dense_strides
 
@@ -60,7 +62,7 @@ def _in_place(pointer: Pointer, device: Device) -> Allocation | None:
     whole = value.allocation
     if start in (0, end):
         return whole
-    if device._shares_memory and whole._is_on_host():
+    if device._shares_memory and whole.on_host:
         host = whole._host()
         base = address_of(host)
         return None if (base + start) % pointer.alignment else borrow(device, base + start, base + end, host)
@@ -73,12 +75,10 @@ def _in_place(pointer: Pointer, device: Device) -> Allocation | None:
 def _refuse_overlap(pointers: Sequence[Pointer], placed: Sequence[Allocation | None], device: Device) -> None:
     """A copy would hide one argument's writes from another that overlaps it, unless they share the copy."""
     for copied in (pointer for pointer, place in zip(pointers, placed, strict=True) if place is None):
-        holder, start, end = copied.extent()
         for other, place in zip(pointers, placed, strict=True):
-            other_holder, other_start, other_end = other.extent()
-            same = place is None and (start, end) == (other_start, other_end)
-            overlapping = holder is other_holder and max(start, other_start) < min(end, other_end)
-            if overlapping and not same and (copied.written or other.written):
+            shares_copy = place is None and other.extent() == copied.extent()
+            matters = other.value is not None and not shares_copy and (copied.written or other.written)
+            if matters and overlap(copied.value, other.value):
                 raise ValueError(
                     f"arguments {copied.parameter.name!r} and {other.parameter.name!r} overlap and one is "
                     f"written, but {device} cannot point into the middle of their memory. "
@@ -94,20 +94,23 @@ def _as_view(allocation: Allocation, like: View | NDArray[Any]) -> View:
 def launch_with(
     pointers: Sequence[Pointer],
     device: Device,
-    launch: Callable[[list[Allocation], WaitFor], Event],
+    command: Command,
+    operands: tuple[Any, ...],
     wait_for: WaitFor,
 ) -> Event:
-    """Launch with each pointer in place where the device allows, else on a copy. Waits for NumPy arrays."""
+    """Launch with each pointer in place where the device allows, else on a copy. Waits for NumPy arrays.
+
+    `operands` are those of the launch that follow its allocations.
+    """
     queue = current(device)
     views = [(pointer.value, pointer.written) for pointer in pointers if isinstance(pointer.value, View)]
-    for view, written in views:
+    for view, _ in views:
         view.allocation._check(device)
-        if written:
-            view.allocation._before_write()
     placed = [_in_place(pointer, device) for pointer in pointers]
     _refuse_overlap(pointers, placed, device)
     if wait_for is not None:
-        queue.marker(wait_for)
+        wait_for = as_events(wait_for)
+        queue.marker(wait_for)  # The copies wait too.
 
     copies: dict[tuple[object, int, int], Allocation] = {}
     results: dict[Allocation, View | NDArray[Any]] = {}
@@ -127,20 +130,18 @@ def launch_with(
         assert place is not None
         allocations.append(place)
 
-    wholes = [view.allocation for view, _ in views]
-    with device._lock:
-        event = launch(allocations, queue._order(wholes, None))
-        queue._claim(wholes, event)
-        for view, written in views:
-            if written:
-                view.allocation._written = event
+    # The launch also counts as a use of each allocation that it points into.
+    uses = [*allocations, *(view.allocation for view, _ in views)]
+    writes = [place for pointer, place in zip(pointers, allocations, strict=True) if pointer.written]
+    writes += [view.allocation for view, written in views if written]
+    event = submit(queue, command, uses, writes, (allocations, *operands), wait_for)
 
     for place, value in results.items():
         if isinstance(value, View):
             event = _transfer.copy(value, _as_view(place, value))
     for place, value in results.items():
         if not isinstance(value, View):
-            _transfer.read_into(_as_view(place, value), value)
+            _transfer.read_into(_as_view(place, value), value, report=False)
     if any(isinstance(pointer.value, np.ndarray) for pointer in pointers):
         event.wait()
     return event

@@ -26,7 +26,7 @@ _MOST_UNREAD = 1024
 
 @dataclass(frozen=True, slots=True)
 class ProfileRecord:
-    """One command. `kind` is "kernel" or "copy".
+    """One command. `kind` is "kernel", "copy", or "host" for NumPy's work on a device's memory.
 
     `start`, counted from when the profile was made, and `duration` are in seconds.
     """
@@ -50,6 +50,12 @@ def record(name: str, kind: str, event: Event, nbytes: int) -> None:
             each._read(wait=False)
 
 
+def record_host_work(name: str, queue: Queue, start: int) -> None:
+    """Note work that the host began at `start`, on `perf_counter_ns`, and has just finished."""
+    for each in active[:]:
+        each._unread.append((name, "host", (queue, start), 0, perf_counter_ns()))
+
+
 def _format_time(seconds: float) -> str:
     scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
     return f"{seconds * scale:.2f} {unit}"
@@ -61,10 +67,11 @@ class Profile:
     __module__ = "cl_core"
 
     def __init__(self) -> None:
-        self._unread: deque[tuple[str, str, Event, int, int]] = deque()
+        self._unread: deque[tuple[str, str, Event | tuple[Queue, int], int, int]] = deque()
         self._records: list[ProfileRecord] = []
-        # For each queue, its number and what to add to its device's clock to get the host's.
-        self._queues: dict[Queue, tuple[int, int]] = {}
+        self._numbers: dict[Queue, int] = {}
+        # For each queue, what to add to its device's clock to get the host's.
+        self._shifts: dict[Queue, int] = {}
         self._origin = perf_counter_ns()
 
     def __enter__(self) -> Self:
@@ -99,18 +106,19 @@ class Profile:
             except IndexError:
                 return
             name, kind, event, nbytes, enqueued = entry
-            if not wait and _waiting.status(event.raw) > 0:
+            if isinstance(event, tuple):
+                (queue, start), end = event, enqueued
+            elif not wait and _waiting.status(event.raw) > 0:
                 self._unread.appendleft(entry)
                 return
-            queue = event.queue
-            if not event.raw.command_queue.properties & pyopencl.command_queue_properties.PROFILING_ENABLE:
-                start, end = enqueued, enqueued
-                number, shift = self._queues.setdefault(queue, (len(self._queues), 0))
+            elif event.raw.command_queue.properties & pyopencl.command_queue_properties.PROFILING_ENABLE:
+                queue = event.queue
+                shift = self._shifts.setdefault(queue, enqueued - event._nanoseconds(info.QUEUED))
+                start, end = event.start_ns + shift, event.end_ns + shift
             else:
-                start, end = event.start_ns, event.end_ns
-                skew = enqueued - event._nanoseconds(info.QUEUED)
-                number, shift = self._queues.setdefault(queue, (len(self._queues), skew))
-            since = (start + shift - self._origin) * 1e-9
+                queue, start, end = event.queue, enqueued, enqueued
+            number = self._numbers.setdefault(queue, len(self._numbers))
+            since = (start - self._origin) * 1e-9
             self._records.append(
                 ProfileRecord(name, kind, queue.device.name, number, since, (end - start) * 1e-9, nbytes)
             )

@@ -1,29 +1,21 @@
-"""Queues: ordering commands within and between them, and waiting for them."""
+"""Queues: which one is current, and waiting for all the work on them."""
 
 from __future__ import annotations
 
-import math
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar, Token
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import Any, Self
 
 import pyopencl
 from pyopencl import _cl
 
-from . import _callbacks, _pending, _profile, _reports, _selection, _waiting
+from . import _pending, _profile, _reports, _selection, _waiting
+from ._causes import Cause
+from ._command import MARKER, WaitFor, submit
 from ._device import Device
-from ._errors import DeviceError
-from ._event import Event, UserEvent, unfinished_user_events
-from ._pool import is_out_of_memory
+from ._event import Event, unfinished_user_events
 from ._selection import Selector
-
-if TYPE_CHECKING:
-    from ._allocation import Allocation
-
-WaitFor: TypeAlias = "Event | pyopencl.Event | Iterable[Event | pyopencl.Event] | None"
-Waits: TypeAlias = "list[pyopencl.Event] | None"
 
 _TIMED = pyopencl.command_queue_properties.PROFILING_ENABLE
 
@@ -75,7 +67,6 @@ class Queue:
         self._on_cpu = device._hardware.type == "cpu"
         self._waited_briefly = True
         self._spinless_waits = 0
-        self._inherited: _reports.Clock = {}
         self._log = _reports.Log(self)
         every_queue[raw.int_ptr] = self
         _shutdown.prepare()
@@ -144,11 +135,10 @@ class Queue:
 
     def marker(self, wait_for: WaitFor = None) -> Event:
         """An event for everything enqueued so far. Later commands also wait for the events in `wait_for`."""
-        # In order, a barrier would mean the same. But on Intel's CPU runtime a thread that waits for one
-        # takes no share of the work, which idles a core.
-        return self._submit(
-            (), (), lambda waits: _cl._enqueue_marker_with_wait_list(self._raw, waits), wait_for
-        )
+        event = submit(self, MARKER, (), (), (), wait_for)
+        if not self._log.is_settled(1, event._serial):
+            event._cause = Cause([event._cause] if event._cause else [], self._log, 1, event._serial)
+        return event
 
     def synchronize(self) -> None:
         """Wait for everything on this queue, and raise what its kernels reported."""
@@ -161,110 +151,11 @@ class Queue:
     def _tail(self) -> Event | None:
         with self.device._lock:
             if self._exposed:
-                return self.marker()
+                return submit(self, MARKER, (), ())
             return None if self._last is None else Event(self._last, self)
 
     def _is_idle(self) -> bool:
         return not self._exposed and (self._last is None or _waiting.status(self._last) == 0)
-
-    def _inherit(self, event: Event) -> None:
-        """Make later commands depend on the reporting launches that `event` depends on."""
-        if event.queue is not self:
-            merged = dict(self._inherited)
-            for log, serial in (*event._inherited.items(), (event.queue._log, event._serial)):
-                merged[log] = max(serial, merged.get(log, 0))
-            self._inherited = {
-                log: serial
-                for log, serial in merged.items()
-                if log is not self._log and not log.is_settled(serial)
-            }
-
-    def _local(self, event: object) -> pyopencl.Event:
-        """An event that commands on this queue can wait for. OpenCL's own do not cross contexts."""
-        if isinstance(event, Event):
-            self._inherit(event)
-            _waiting.flush(event.queue._raw)
-            if event.queue.device is self.device:
-                return event.raw
-            event = event.raw
-        if not isinstance(event, pyopencl.Event):
-            raise TypeError(f"wait_for takes events, not {type(event).__name__}")
-        if event.get_info(pyopencl.event_info.CONTEXT) == self.device.context:
-            return event
-        bridge = UserEvent(self.device)
-        _callbacks.call_when_done(event, bridge.complete)
-        return bridge.raw
-
-    def _order(self, allocations: Iterable[Allocation], wait_for: WaitFor) -> Waits:
-        """What a command on these allocations must wait for. The caller holds the device's lock."""
-        waits: list[pyopencl.Event] = []
-        if wait_for is not None:
-            waits += map(self._local, wait_for if isinstance(wait_for, Iterable) else [wait_for])
-        for allocation in allocations:
-            if allocation._queue is not self:
-                allocation._check(self.device)
-                waits += allocation._unfinished(self)
-                if allocation._written is not None:
-                    self._inherit(allocation._written)
-        if waits:
-            self._work = math.inf
-        return waits or None
-
-    def _claim(self, allocations: Iterable[Allocation], event: Event) -> None:
-        """Record that a command, ordered by `_order`, uses these allocations."""
-        for allocation in allocations:
-            allocation._used = event
-            if allocation._partners is None:
-                allocation._queue = self
-            else:
-                allocation._partners.follow(event)
-
-    def _submit(
-        self,
-        reads: Sequence[Allocation],
-        writes: Sequence[Allocation],
-        enqueue: Callable[[Waits], pyopencl.Event],
-        wait_for: WaitFor = None,
-        label: str | None = None,
-        nbytes: int = 0,
-    ) -> Event:
-        """Enqueue a command other than a launch, with everything that `Launcher` does for those."""
-        for allocation in writes:
-            if allocation._readers:
-                allocation._before_write()
-        allocations = (*reads, *writes)
-        with self.device._lock:
-            waits = self._order(allocations, wait_for)
-            try:
-                self._last = enqueue(waits)
-            except pyopencl.Error as error:
-                self._last = self._retry(error, label or "a marker", lambda: enqueue(waits))
-            self._work += 1 + nbytes // 4
-            event = Event(self._last, self)
-            self._claim(allocations, event)
-            for allocation in writes:
-                allocation._written = event
-                allocation._blank = False
-        if _profile.active and label:
-            _profile.record(label, "copy", event, nbytes)
-        return event
-
-    def _retry(
-        self, error: pyopencl.Error, what: str, enqueue: Callable[[], pyopencl.Event]
-    ) -> pyopencl.Event:
-        """Try a refused command again after freeing memory, if that could help; else explain."""
-        if is_out_of_memory(error):
-            self.device._pool.trim()
-            try:
-                return enqueue()
-            except pyopencl.Error as again:
-                error = again
-        if isinstance(error, pyopencl.MemoryError):
-            used, total = self.device.pool_statistics().used_bytes, self.device.global_memory_size
-            raise MemoryError(
-                f"{self.device} has no memory for {what}: {used:,} of {total:,} bytes are in use"
-            )
-        raise DeviceError(f"{self.device} refused {what}: {error}") from None
 
     def __repr__(self) -> str:
         return f"<Queue on {self.device.name!r}>"
@@ -302,7 +193,7 @@ def settle(device: Device) -> None:
 
 
 def _finish(tails: list[Event | None]) -> None:
-    clock: _reports.Clock = {}
+    due: list[tuple[_reports.Log, int]] = []
     for tail in tails:
         if tail is not None:
             tail._finish()
@@ -310,11 +201,13 @@ def _finish(tails: list[Event | None]) -> None:
                 regions.release_unused()
             log = tail.queue._log
             if tail._serial > log.checked or log.failures:
-                clock[log] = tail._serial
+                due.append((log, tail._serial))
     if _waiting.in_flight:
         _waiting.release_finished()
-    if clock:
-        _reports.deliver(clock)
+    if due:
+        for log, serial in due:
+            log.collect(serial)
+        _reports.raise_first([each for log, serial in due for each in log.failures_among([(1, serial)])])
 
 
 async def _finish_async(tails: list[Event | None]) -> None:

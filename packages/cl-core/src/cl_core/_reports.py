@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import bisect
 import sys
 import threading
 import warnings
 import weakref
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Final, Protocol, TypeAlias
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Final, Protocol
 
 import numpy as np
 import pyopencl
@@ -18,9 +20,6 @@ from ._pool import Block
 
 if TYPE_CHECKING:
     from ._queue import Queue
-
-# For each log, the last of its launches that something depends on.
-Clock: TypeAlias = "dict[Log, int]"
 
 SERIALS: Final = 2**32 - 1
 _HEADER_WORDS = 3
@@ -52,6 +51,16 @@ class Reporter(Protocol):
         """The text that a message record stands for, with its line ending."""
 
 
+@dataclass(frozen=True, eq=False)
+class Failure:
+    """The `error` of a launch from `first` to `last` in a `log`. The two differ if records were lost."""
+
+    log: Log
+    first: int
+    last: int
+    error: BaseException
+
+
 class Page(Block):
     """One zeroed buffer of the log.
 
@@ -59,7 +68,7 @@ class Page(Block):
     read while later launches still run, and reading never waits for those.
     """
 
-    __slots__ = ("failures_read", "last", "messages_read", "words")
+    __slots__ = ("failures_read", "last", "last_failed", "messages_read", "words")
 
     def __init__(self, queue: Queue) -> None:
         device, size, flags = queue.device, 4 * LogLayout.WORDS, pyopencl.mem_flags
@@ -72,7 +81,7 @@ class Page(Block):
             memory = pyopencl.Buffer(device.context, flags.READ_WRITE, size)
             _cl._enqueue_fill_buffer(queue._raw, memory, np.zeros(4, np.uint32), 0, size)
         super().__init__(memory, size)
-        self.failures_read = self.messages_read = 0
+        self.failures_read = self.messages_read = self.last_failed = 0
         self.last: int | None = None
 
 
@@ -85,18 +94,21 @@ class Log:
         self.page: Page | None = None
         self.last_launch: pyopencl.Event | None = None
         self.reporters: dict[int, Reporter] = {}
-        self.failures: list[tuple[int, BaseException]] = []
+        # Those still to be raised, oldest first.
+        self.failures: dict[Failure, None] = {}
+        self._milestone: tuple[int, pyopencl.Event | None] = (0, None)
         self._queue = weakref.ref(queue)
         self._pages: list[Page] = []
         self._reading = threading.RLock()
 
     def open_page(self, queue: Queue) -> Page:
         """Start a page for the next launches. The caller holds the device's lock."""
-        self.page = Page(queue)
-        self._pages.append(self.page)
         if self not in logs:
             logs.append(self)
-        return self.page
+        page = Page(queue)
+        self._pages += [page]
+        self.page = page
+        return page
 
     def _read(self, page: Page, start: int, count: int) -> Sequence[int]:
         if page.words is not None:
@@ -133,8 +145,10 @@ class Log:
         start, size = LogLayout.FAILURE_START, LogLayout.FAILURE_WORDS
         end = start + min(failure_words, size)
         for number, reporter, payload in self._records(page, start + page.failures_read, end, upto):
-            page.failures_read += _HEADER_WORDS + len(payload)
-            self.failures.append((number, reporter.failure(payload)))
+            # An interrupt must find a record either unread or stored, so no call comes between the two.
+            read = page.failures_read + _HEADER_WORDS + len(payload)
+            self.failures[Failure(self, number, number, reporter.failure(payload))] = None
+            page.failures_read, page.last_failed = read, number
         start, size = LogLayout.MESSAGE_START, LogLayout.MESSAGE_WORDS
         end = start + min(message_words, size)
         for _, reporter, payload in self._records(page, start + page.messages_read, end, upto):
@@ -144,12 +158,12 @@ class Log:
         assert page.last is not None
         if page.last > upto:
             return False
-        self._pages.remove(page)
         if failure_words > page.failures_read:
             lost = RuntimeError(
                 "more kernel launches failed than the report log holds; synchronize more often"
             )
-            self.failures.append((page.last, lost))
+            self.failures[Failure(self, min(page.last_failed + 1, page.last), page.last, lost)] = None
+        self._pages.remove(page)
         return message_words > page.messages_read
 
     def collect(self, upto: int) -> None:
@@ -184,16 +198,30 @@ class Log:
         if serial > self.checked and _waiting.status(last) == 0:
             self.collect(serial)
 
-    def take_failures(self, upto: int) -> list[BaseException]:
-        """Remove and return the stored failures of the launches up to `upto`."""
-        with self._reading:
-            taken = [error for number, error in self.failures if number <= upto]
-            del self.failures[: len(taken)]
-            return taken
+    def catch_up(self) -> None:
+        """Collect without waiting, even if the queue is never idle: up to where it was at the last call."""
+        serial, last = self._milestone
+        if serial > self.checked and _waiting.status(last) == 0:
+            self.collect(serial)
+        self.collect_finished()
+        with self.device._lock:
+            self._milestone = self.serial, self.last_launch
 
-    def is_settled(self, upto: int) -> bool:
-        """Whether the launches up to `upto` have nothing left to report."""
-        return upto <= self.checked and not any(number <= upto for number, _ in self.failures[:1])
+    def failures_among(self, spans: Sequence[tuple[int, int]]) -> list[Failure]:
+        """The stored failures of some launches, given as ranges from a first to a last."""
+        failures = list(self.failures)
+        lasts = [failure.last for failure in failures]
+        found = set()
+        for first, last in spans:
+            place = bisect.bisect_left(lasts, first)
+            while place < len(failures) and failures[place].first <= last:
+                found.add(place)
+                place += 1
+        return [failures[place] for place in sorted(found)]
+
+    def is_settled(self, first: int, last: int) -> bool:
+        """Whether some launches have nothing left to raise."""
+        return last <= self.checked and not (self.failures and self.failures_among([(first, last)]))
 
 
 def combine(failures: Sequence[BaseException]) -> BaseException:
@@ -210,13 +238,17 @@ def combine(failures: Sequence[BaseException]) -> BaseException:
     return first
 
 
-def deliver(clock: Clock) -> None:
-    """Print the messages and raise the failures of finished launches."""
-    for log, upto in clock.items():
-        log.collect(upto)
-    failures = [error for log, upto in clock.items() if log.failures for error in log.take_failures(upto)]
-    if failures:
-        raise combine(failures)
+def raise_first(failures: Sequence[Failure]) -> None:
+    """Raise some stored failures as one, if there are any, and forget them."""
+    if not failures:
+        return
+    error = combine([failure.error for failure in failures])
+    try:
+        raise error
+    finally:
+        for failure in failures:
+            failure.log.failures.pop(failure, None)
+        del error, failures, failure  # The traceback refers to this frame.
 
 
 def forget_abandoned() -> None:

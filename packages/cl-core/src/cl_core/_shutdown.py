@@ -57,7 +57,7 @@ def _at_exit() -> None:
         _drain()
         for log in _reports.logs[:]:
             log.collect_finished()
-            if failures := log.take_failures(log.serial):
+            if failures := [failure.error for failure in log.failures]:
                 print("A kernel failed, and nothing waited for it:", file=sys.stderr)
                 traceback.print_exception(_reports.combine(failures))
     finally:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _causes
 from ._allocation import Allocation
 from ._device import Device
 from ._host import ALIGNMENT, address_of, borrow
@@ -118,10 +119,10 @@ class Staging:
             if not changed or position not in self._copied:
                 view.allocation._finish()
             else:
-                read_into(view, array)
-        for view in self.views:
-            if view.allocation._used is not None:
-                view.allocation._used._report()
+                read_into(view, array, report=False)
+        last_uses = [used for view in self.views if (used := view.allocation._used) is not None]
+        if causes := [used._cause for used in last_uses if used._cause is not None]:
+            _causes.deliver(causes)
 
 
 def stage(device: Device, arrays: Sequence[NDArray[Any]]) -> Staging:

@@ -7,13 +7,21 @@ import math
 
 from pyopencl import _cl
 
+from ._command import Command, WaitFor, submit
 from ._device import Device
 from ._event import Event
 from ._launcher import Launcher
 from ._program import Program
-from ._queue import WaitFor, current
+from ._queue import current
 from ._view import View
 
+_COPY = Command(
+    "device to device",
+    _cl._enqueue_copy_buffer,
+    lambda queue, waits, origin, destination, *span: (
+        (queue._raw, origin._block.memory, destination._block.memory, *span, waits)
+    ),
+)
 _WORDS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4"}
 _RANK = 4
 _SOURCE = """
@@ -72,17 +80,8 @@ def copy_elements(target: View, source: View, wait_for: WaitFor = None) -> Event
     destination, origin = target.allocation, source.allocation
     to, start, ((run, _, _), *outer) = _simplify(target, source)
     if not outer:
-        queue = current(destination.device)
-        return queue._submit(
-            (origin,),
-            (destination,),
-            lambda waits: _cl._enqueue_copy_buffer(
-                queue._raw, origin._block.memory, destination._block.memory, run, start, to, waits
-            ),
-            wait_for,
-            "device to device",
-            run,
-        )
+        queue, uses = current(destination.device), (origin, destination)
+        return submit(queue, _COPY, uses, (destination,), (*uses, run, start, to), wait_for, run)
 
     word = math.gcd(16, run, to, start, *(stride for axis in outer for stride in axis[1:]))
     axes = [(run // word, 1, 1)] * (run > word) + [(n, a // word, b // word) for n, a, b in outer]

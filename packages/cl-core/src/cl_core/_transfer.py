@@ -12,15 +12,37 @@ from pyopencl import _cl
 
 from . import _profile, _waiting
 from ._allocation import Allocation
+from ._command import MARKER, Command, WaitFor, hand_to_host, submit
 from ._event import Event
-from ._queue import WaitFor, current
+from ._overlap import overlap
+from ._queue import current
 from ._strided import copy_elements
-from ._view import View, bounds, byte_count, check_dtype, dense_strides, is_contiguous, lay_over, overlap
+from ._view import View, bounds, byte_count, check_dtype, dense_strides, is_contiguous, lay_over
 
 # Below this, copying bytes once more on the host costs less than waiting or a launch.
 _SMALL = 1 << 18
 # NVIDIA's driver fills other memory where a fill reaches this many bytes into a buffer.
 _GPU_FILL_LIMIT = 1 << 31
+
+_DOWNLOAD = Command(
+    "device to host",
+    _cl._enqueue_read_buffer,
+    lambda queue, waits, allocation, target, offset: (
+        (queue._raw, allocation._block.memory, target, offset, waits, target.size < _SMALL and not waits)
+    ),
+)
+_UPLOAD = Command(
+    "host to device",
+    _cl._enqueue_write_buffer,
+    lambda queue, waits, allocation, data, offset: (
+        (queue._raw, allocation._block.memory, data, offset, waits, False)
+    ),
+)
+_FILL = Command(
+    "fill",
+    _cl._enqueue_fill_buffer,
+    lambda queue, waits, allocation, *filling: (queue._raw, allocation._block.memory, *filling, waits),
+)
 
 
 def dense_like(view: View) -> View:
@@ -33,22 +55,15 @@ def _flat_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
     return array.reshape(-1).view(np.uint8)
 
 
-def _download(allocation: Allocation, offset: int, target: NDArray[np.uint8]) -> None:
+def _download(allocation: Allocation, offset: int, target: NDArray[np.uint8]) -> Event:
     queue = current(allocation.device)
     # Some drivers block in the call for a read, where Ctrl-C cannot reach, so wait for earlier work first.
     allocation._finish()
     if queue._last is not None:
         Event(queue._last, queue)._finish()
-    event = queue._submit(
-        (allocation,),
-        (),
-        lambda waits: _cl._enqueue_read_buffer(
-            queue._raw, allocation._block.memory, target, offset, waits, target.size < _SMALL and not waits
-        ),
-        label="device to host",
-        nbytes=target.size,
-    )
+    event = submit(queue, _DOWNLOAD, (allocation,), (), (allocation, target, offset), None, target.size)
     _finish_transfer(event)
+    return event
 
 
 def _finish_transfer(event: Event) -> None:
@@ -61,38 +76,46 @@ def _finish_transfer(event: Event) -> None:
     event.raw.wait()
 
 
-def read_into(view: View, target: NDArray[Any]) -> None:
-    """Copy a view into a host array of its shape, in either byte order, without raising reported failures."""
+def _fetch(view: View, target: NDArray[Any]) -> Event | None:
+    """Copy a view into a host array, and give a finished command that depends on what the values do."""
     allocation, nbytes = view.allocation, byte_count(view)
     if not nbytes:
-        allocation._finish()
-        return
+        return allocation._finish()
     low, high = bounds(view)
-    if allocation._is_on_host() and not _profile.active:
-        allocation._finish()
-        target[...] = lay_over(view, allocation._host())
-    elif (
+    if allocation.on_host and not _profile.active:
+        target[...], written = hand_to_host(view, write=False)
+        return written
+    if (
         is_contiguous(view)
         and target.flags.c_contiguous
         and target.dtype.isnative
         and not _has_gaps(view.dtype)
     ):
-        _download(allocation, low, _flat_bytes(target))
-    elif high - low > max(2 * nbytes, _SMALL):
+        return _download(allocation, low, _flat_bytes(target))
+    if high - low > max(2 * nbytes, _SMALL):
         packed = dense_like(view)
         copy_elements(packed, view)
-        read_into(packed, target)
-    else:
-        span = np.empty(high - low, np.uint8)
-        _download(allocation, low, span)
-        target[...] = lay_over(view, span, low)
+        return _fetch(packed, target)
+    span = np.empty(high - low, np.uint8)
+    event = _download(allocation, low, span)
+    target[...] = lay_over(view, span, low)
+    return event
+
+
+def read_into(view: View, target: NDArray[Any], *, report: bool = True) -> None:
+    """Copy a view into a host array of its shape, in either byte order.
+
+    With `report`, then raise the failures that the values depend on.
+    """
+    event = _fetch(view, target)
+    if report and event is not None:
+        event._report()
 
 
 def read(view: View) -> NDArray[Any]:
     """The elements as a new NumPy array in C order. Waits, and raises the failures that they depend on."""
     result = (np.empty if view.dtype.names is None else np.zeros)(view.shape, view.dtype)
     read_into(view, result)
-    view.allocation._report()
     return result
 
 
@@ -144,18 +167,10 @@ def _upload(view: View, array: NDArray[Any]) -> None:
     allocation, small = view.allocation, array.nbytes < _SMALL
     data = _flat_bytes(np.array(array, order="C", copy=small or None))
     queue = current(allocation.device)
-    offset = view.offset
     if not small and queue._last is not None:
         Event(queue._last, queue)._finish()
-    event = queue._submit(
-        (),
-        (allocation,),
-        lambda waits: _cl._enqueue_write_buffer(
-            queue._raw, allocation._block.memory, data, offset, waits, False
-        ),
-        label="host to device",
-        nbytes=data.size,
-    )
+    uses = (allocation,)
+    event = submit(queue, _UPLOAD, uses, uses, (allocation, data, view.offset), None, data.size)
     if small:
         _waiting.flush(queue._raw)
         _waiting.keep_until(event.raw, None)  # Dropping it would block until the transfer ends.
@@ -165,19 +180,11 @@ def _upload(view: View, array: NDArray[Any]) -> None:
 
 def _is_idle_on_host(allocation: Allocation) -> bool:
     """Whether the host could write this memory now, with no wait and nothing to record."""
-    if not allocation._is_on_host() or allocation._escaped or _profile.active:
+    if not allocation.on_host or allocation._escaped or _profile.active:
         return False
     allocation._before_write()
     with allocation.device._lock:
         return not allocation._unfinished(None)
-
-
-def _write_on_host(view: View, values: NDArray[Any]) -> None:
-    allocation = view.allocation
-    allocation._before_write()
-    allocation._finish()
-    allocation._blank = False
-    lay_over(view, allocation._host())[...] = values
 
 
 def write(view: View, array: ArrayLike) -> None:
@@ -193,9 +200,9 @@ def write(view: View, array: ArrayLike) -> None:
         return
     bounds(view)
     if _is_idle_on_host(allocation) or (
-        values.nbytes >= _SMALL and allocation._is_on_host() and not _profile.active
+        values.nbytes >= _SMALL and allocation.on_host and not _profile.active
     ):
-        _write_on_host(view, values)
+        hand_to_host(view, write=True)[0][...] = values
     elif is_contiguous(view) and not _keeps_gaps(view):
         _upload(view, values)
     else:
@@ -204,19 +211,20 @@ def write(view: View, array: ArrayLike) -> None:
         _assign(view, packed, None)
 
 
-def _nothing(view: View, wait_for: WaitFor) -> Event:
-    view.allocation._check(view.allocation.device)
-    return current(view.allocation.device).marker(wait_for)
+def mark(view: View, wait_for: WaitFor = None) -> Event:
+    """An event for the work so far on a view's memory. The current queue's later commands come after it."""
+    allocation = view.allocation
+    return submit(current(allocation.device), MARKER, (allocation,), (), (), wait_for)
 
 
 def fill(view: View, scalar: Any, wait_for: WaitFor = None) -> Event:
-    """Set every element to one value, converted as NumPy would. Does not wait."""
+    """Set every element to one value, converted as NumPy would."""
     check_writable(view)
     element = np.zeros((), view.dtype)
     element[()] = scalar
     allocation, nbytes = view.allocation, byte_count(view)
     if not nbytes:
-        return _nothing(view, wait_for)
+        return mark(view, wait_for)
     low, high = bounds(view)
     pattern = element.tobytes()
     if len(set(pattern)) == 1:
@@ -226,52 +234,38 @@ def fill(view: View, scalar: Any, wait_for: WaitFor = None) -> Event:
     dense = is_contiguous(View(allocation, low, shape, strides, view.dtype))
     in_reach = high < _GPU_FILL_LIMIT or allocation.device.type == "cpu"
     if dense and in_reach and 128 % len(pattern) == 0 and low % len(pattern) == 0 and not _keeps_gaps(view):
-        queue = current(allocation.device)
-        return queue._submit(
-            (),
-            (allocation,),
-            lambda waits: _cl._enqueue_fill_buffer(
-                queue._raw, allocation._block.memory, pattern, low, high - low, waits
-            ),
-            wait_for,
-            "fill",
-            nbytes,
-        )
+        uses, operands = (allocation,), (allocation, pattern, low, high - low)
+        return submit(current(allocation.device), _FILL, uses, uses, operands, wait_for, nbytes)
     single = Allocation(allocation.device, view.dtype.itemsize)
     write(View(single, 0, (), (), view.dtype), element)
     return _assign(view, View(single, 0, view.shape, (0,) * len(view.shape), view.dtype), wait_for)
 
 
 def copy(destination: View, source: View, wait_for: WaitFor = None) -> Event:
-    """Copy between views of one shape and dtype, which may overlap. Waits only between two devices."""
+    """Copy between views of one shape and dtype, which may overlap. Waits between two devices."""
     check_writable(destination)
     if destination.shape != source.shape:
         raise ValueError(f"cannot copy shape {source.shape} into shape {destination.shape}")
     if destination.dtype != source.dtype:
         raise TypeError(f"cannot copy {source.dtype} into {destination.dtype}: a copy does not convert")
     if not byte_count(source):
-        return _nothing(destination, wait_for)
+        return mark(destination, wait_for)
     bounds(destination)
     bounds(source)
     target, origin = destination.allocation, source.allocation
     if target.device is not origin.device:
         if wait_for is not None:
             current(origin.device).marker(wait_for)._finish()
-        if origin._is_on_host():
-            origin._finish()
-            origin._report()
-            write(destination, lay_over(source, origin._host()))
+        if origin.on_host:
+            values, written = hand_to_host(source, write=False)
+            if written is not None:
+                written._report()
+            write(destination, values)
         else:
             write(destination, read(source))
-        return current(target.device).marker()
-    if overlap(destination, source) or _alias_on_host(target, origin):
+        return mark(destination)
+    if overlap(destination, source):
         snapshot = dense_like(source)
         copy_elements(snapshot, source, wait_for)
         return _assign(destination, snapshot, None)
     return _assign(destination, source, wait_for)
-
-
-def _alias_on_host(first: Allocation, second: Allocation) -> bool:
-    """Two allocations can be the same bytes, when host memory was shared with the device twice."""
-    one, other = first._block.host, second._block.host
-    return first is not second and one is not None and other is not None and np.may_share_memory(one, other)

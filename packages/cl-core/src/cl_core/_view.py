@@ -91,14 +91,6 @@ def bounds(view: View) -> tuple[int, int]:
     return low, high
 
 
-def overlap(first: View, second: View) -> bool:
-    """Whether two views that are not empty may share a byte."""
-    if first.allocation is not second.allocation:
-        return False
-    (low, high), (other_low, other_high) = bounds(first), bounds(second)
-    return low < other_high and other_low < high
-
-
 def lay_over(view: View, memory: NDArray[np.uint8], start: int = 0) -> NDArray[Any]:
     """A view's elements in host memory that holds its allocation's bytes from `start` on."""
     if 0 in view.shape:

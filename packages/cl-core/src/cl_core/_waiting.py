@@ -84,8 +84,12 @@ def wait_in_background(event: pyopencl.Event, wake: Callable[[], object], on_cpu
     except IndexError:
         requests = SimpleQueue()
         threading.Thread(target=_serve, args=(requests,), name="cl_core waiter", daemon=True).start()
-    busy_waiters.add(requests)
-    requests.put((event, wake, on_cpu))
+    try:
+        busy_waiters.add(requests)
+        requests.put((event, wake, on_cpu))
+    except BaseException:  # The exit would wait for a request that was never sent.
+        busy_waiters.discard(requests)
+        raise
 
 
 def _sleep(event: pyopencl.Event) -> None:

@@ -2,9 +2,10 @@
 
 from ._allocation import Allocation
 from ._capabilities import FEATURES
-from ._host import export_host, host_access, share
+from ._host import export_host, host_access, host_work, share
 from ._interop import export_raw, view_of
 from ._launcher import Launcher, group_limit
+from ._overlap import overlap
 from ._pending import Pending, track, untrack
 from ._reports import LogLayout, Reporter
 from ._selection import Selector, activate
@@ -29,6 +30,8 @@ __all__ = [
     "fill",
     "group_limit",
     "host_access",
+    "host_work",
+    "overlap",
     "read",
     "share",
     "stage",

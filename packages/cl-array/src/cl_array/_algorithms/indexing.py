@@ -27,7 +27,7 @@ from cl_array._assignment import assign
 from cl_array._creation import allocate
 from cl_array._dtypes import fitted
 from cl_array._language import kernel, require_compiler
-from cl_core.extend import View
+from cl_core.extend import View, overlap
 
 
 @kernel
@@ -65,8 +65,7 @@ def read_indexed(a: CLArray, key: tuple[Any, ...]) -> CLArray:
 
 def _apart(array: CLArray, target: View) -> CLArray:
     """An array's values, in memory that writing to a target cannot change."""
-    own, other = array.__cl_view__().allocation, target.allocation
-    if own is other or (own.exported and other.exported):
+    if overlap(array, target):
         array = array.copy()
         array.__cl_view__()
     return array

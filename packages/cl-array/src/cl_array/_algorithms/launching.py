@@ -14,7 +14,7 @@ from cl_array._array import CLArray
 from cl_array._dtypes import DType, real_dtype
 from cl_array._language import is_cpu, require_compiler
 from cl_array._layout import pieces
-from cl_core.extend import host_access
+from cl_core.extend import host_work
 
 GROUP = 256
 """The work-items in a group of the GPU shapes. Every supported GPU has at least as many."""
@@ -37,15 +37,15 @@ def uses_numpy(device: cl.Device) -> bool:
 
 
 @contextlib.contextmanager
-def on_host(*inputs: CLArray, outputs: Sequence[CLArray] = ()) -> Iterator[list[NDArray[Any]]]:
-    """NumPy arrays on the bytes of some inputs, then outputs. As in kernels, arithmetic does not warn."""
+def on_host(label: str, *inputs: CLArray, outputs: Sequence[CLArray] = ()) -> Iterator[list[NDArray[Any]]]:
+    """NumPy arrays on the bytes of some inputs, then outputs. As in kernels, arithmetic does not warn.
+
+    Profiles show the work under the label.
+    """
     require_compiler()
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(np.errstate(all="ignore"))
-        yield [
-            stack.enter_context(host_access(array.__cl_view__(), write=place >= len(inputs)))
-            for place, array in enumerate((*inputs, *outputs))
-        ]
+    reads, writes = ([array.__cl_view__() for array in arrays] for arrays in (inputs, outputs))
+    with host_work(label, reads, writes) as arrays, np.errstate(all="ignore"):
+        yield arrays
 
 
 def has_atomics(dtype: DType, device: cl.Device) -> bool:

@@ -93,7 +93,7 @@ def _product_of_stacks(left: CLArray, right: CLArray, batch: tuple[int, ...]) ->
             return _product_of_stacks(left.astype(FLOAT32), right.astype(FLOAT32), batch).astype(FLOAT16)
         if dtype.kind in "fc" or work < _KERNEL_FROM:
             result = allocate(shape, dtype, left.device)
-            with on_host(left, right, outputs=[result]) as operands:
+            with on_host("matmul", left, right, outputs=[result]) as operands:
                 np.matmul(*operands)
             return result
     if math.prod(right.shape[:-2]) == 1 < math.prod(batch):

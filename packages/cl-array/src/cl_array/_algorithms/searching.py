@@ -57,6 +57,7 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLi
             raise TypeError("sorter must only contain integers")
         if order.shape != table.shape:
             raise ValueError("sorter.size must equal a.size")
+        order[:1].get()  # The IndexError of a kernel that made the sorter must not be taken for ours.
         try:
             table = table[order]
         except IndexError as error:

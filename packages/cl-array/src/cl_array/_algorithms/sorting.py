@@ -22,7 +22,7 @@ _VECTOR_SORT_FROM = 1 << 12
 
 def _sort_on_host(rows: CLArray, stable: bool) -> CLArray:
     result = allocate(rows.shape, rows.dtype, rows.device)
-    with on_host(rows, outputs=[result]) as (source, target):
+    with on_host("sort", rows, outputs=[result]) as (source, target):
         target[...] = source
         if rows.dtype.itemsize == 1 or (stable and rows.dtype.kind == "c"):
             target.sort(kind="stable")
@@ -47,11 +47,11 @@ def _argsort_on_host(rows: CLArray, stable: bool) -> CLArray:
     if rows.dtype.itemsize == 4 and rows.size >= _VECTOR_SORT_FROM and rows.shape[1] <= 1 << 32:
         # A key with its column in the low half is unique, so the vectorised sort of those is stable.
         tagged = generate(_tagged, rows.shape, UINT64, rows.device, as_bits(rows), order_of(rows.dtype))
-        with on_host(outputs=[tagged]) as (target,):
+        with on_host("argsort", outputs=[tagged]) as (target,):
             target.sort()
             target &= 0xFFFFFFFF
         return tagged.view(INT64)
-    with on_host(rows) as (source,):
+    with on_host("argsort", rows) as (source,):
         return xp.asarray(source.argsort(kind="stable" if stable else None), device=rows.device)
 
 
@@ -178,7 +178,7 @@ def partition(a: ArrayLike, kth: ArrayLike, axis: int | None = -1) -> CLArray:
     if not (uses_numpy(array.device) and ranks):
         return sort(array, axis)
     result = allocate(array.shape, array.dtype, array.device)
-    with on_host(array, outputs=[result]) as (source, target):
+    with on_host("partition", array, outputs=[result]) as (source, target):
         target[...] = source
         target.partition(ranks, axis)
     return result
@@ -190,5 +190,5 @@ def argpartition(a: ArrayLike, kth: ArrayLike, axis: int | None = -1) -> CLArray
     ranks = _checked_ranks(kth, array.shape[axis])
     if not (uses_numpy(array.device) and ranks):
         return argsort(array, axis)
-    with on_host(array) as (source,):
+    with on_host("argpartition", array) as (source,):
         return xp.asarray(source.argpartition(ranks, axis), device=array.device)

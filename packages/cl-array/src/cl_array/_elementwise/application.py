@@ -257,13 +257,13 @@ def build_binary(ufunc: np.ufunc, first: Any, second: Any) -> Node:
 def put_result(out: Any, node: Node, casting: Any = "same_kind") -> CLArray:
     """Write a node that `build` gave into the array of an `out` argument."""
     target = checked_output(out, node.shape, node.dtype, casting)
-    old = target._node
     with schedule.lock:
+        old = target._node
         if old.view is None and (old.shape, old.dtype, old.device) == (node.shape, node.dtype, node.device):
             # A pending array has no memory that others could see, so it just takes the new value.
-            old.owner, node.owner = nobody, weakref.ref(target)
-            target._node = node
+            node.owner = weakref.ref(target)
             schedule.postpone(node)
+            old.owner, target._node = nobody, node
         else:
             assign_node(target, node)
     return target

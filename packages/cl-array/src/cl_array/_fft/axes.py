@@ -48,7 +48,7 @@ def _scale(norm: str | None, inverse: bool, length: int) -> float:
 
 
 def _with_numpy(kind: Kind, x: CLArray, result: CLArray, length: int, axis: int, norm: Any) -> None:
-    with on_host(x, outputs=[result]) as (values, out):
+    with on_host("fft", x, outputs=[result]) as (values, out):
         if kind is HFFT:  # NumPy's ignores `out`.
             out[...] = np.fft.hfft(values, length, axis, norm)
         else:

@@ -50,6 +50,7 @@ class Node:
 
     __slots__ = (
         "__weakref__",
+        "alarm",
         "arranged",
         "consumers",
         "debt",
@@ -90,6 +91,7 @@ class Node:
         # The pending nodes that have this one as an operand, among others that are stored or gone by now.
         self.consumers: list[weakref.ref[Node]] = []
         self.watch: Any = None
+        self.alarm: Any = None
         # For a view of another array, that one's node, with which it shares its consumers and watch.
         self.root: Node | None = None
         # The view with the axes that a kernel last wanted, kept since the compiler remembers views.
@@ -150,6 +152,21 @@ def weigh(nodes: Iterable[Node]) -> int:
 def still_pending(references: Iterable[weakref.ref[Node]]) -> list[Node]:
     """The nodes that are alive and not stored yet."""
     return [node for reference in references if (node := reference()) is not None and node.view is None]
+
+
+def nearest_owned(references: Iterable[weakref.ref[Node]]) -> list[Node]:
+    """The nearest pending nodes that a live array refers to: among some nodes, or among their consumers."""
+    queue = still_pending(references)
+    seen = set()
+    owned = []
+    for node in queue:
+        if node not in seen:
+            seen.add(node)
+            if node.owner() is None:
+                queue += still_pending(node.consumers)
+            else:
+                owned.append(node)
+    return owned
 
 
 def remember(references: list[weakref.ref[Node]], reference: weakref.ref[Node]) -> None:

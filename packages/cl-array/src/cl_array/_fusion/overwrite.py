@@ -8,7 +8,8 @@ from cl_array._fusion import schedule
 from cl_array._fusion.graph import Node, conversion, converted, gather, nobody, remember
 from cl_array._fusion.launch import compute
 from cl_array._fusion.reuse import is_simple, worth_storing
-from cl_array._layout import may_overlap, same_elements
+from cl_array._layout import same_elements
+from cl_core.extend import overlap
 
 
 def overwrite(target: Node, value: Node) -> None:
@@ -29,7 +30,7 @@ def overwrite(target: Node, value: Node) -> None:
         aliases = []
         for part in parts:
             if part.view is not None and (exported or part.view.allocation is allocation):
-                if not same_elements(view, part.view) and may_overlap(view, part.view):
+                if not same_elements(view, part.view) and overlap(view, part.view):
                     _through_a_copy(target, value)
                     return
                 if part.view.allocation is allocation:
@@ -67,15 +68,25 @@ def _through_a_copy(target: Node, value: Node) -> None:
 def _hand_over(target: Node, value: Node, aliases: list[Node]) -> None:
     """Write a value that reads the target and that an array still has. It becomes a late copy of the target,
     which costs nothing if, as is usual, the array is dropped."""
-    owner, value.owner = value.owner, nobody
+    assert target.view is not None
+    allocation, owner = target.view.allocation, value.owner
+    before = allocation.last_write
     try:
+        value.owner = nobody
         _release(aliases)
         compute((value,), (target,))
+        value.owner = owner
+        _copy_late(value, target)
     except BaseException:
         value.owner = owner
-        schedule.rewatch((value,))
+        if allocation.last_write is before:
+            schedule.rewatch((value,))
+        else:
+            _copy_late(value, target)
         raise
-    value.owner = owner
+
+
+def _copy_late(value: Node, target: Node) -> None:
     if value.view is None:
         value.operation, value.operands = conversion(value.dtype, value.dtype), (target,)
         value.weight = target.weight + 1

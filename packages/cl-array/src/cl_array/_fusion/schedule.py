@@ -1,24 +1,36 @@
-"""When pending values are stored: on demand, before their inputs change, and before they grow too large."""
+"""When pending values are stored: on demand, before their inputs change, and before they grow too large.
+
+The graph changes only under `lock`, which a launch that computes pending values holds from reading the graph
+until it is enqueued. An interrupt can come at any call, so a watch is in place before anything relies on it.
+"""
 
 from __future__ import annotations
 
-import contextlib
 import threading
 import weakref
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from cl_array._fusion.graph import Node, copied, gather, number_weight, remember, still_pending, weigh
+from cl_array._fusion import orphans
+from cl_array._fusion.graph import (
+    Node,
+    copied,
+    gather,
+    nearest_owned,
+    nobody,
+    number_weight,
+    remember,
+    still_pending,
+    weigh,
+)
 from cl_array._fusion.launch import compute
+from cl_array._fusion.orphans import LARGE
 from cl_array._fusion.reuse import is_simple, worth_storing
 from cl_array._layout import dense_strides
-from cl_core.extend import Allocation, View, host_access, track
+from cl_core.extend import Allocation, View, track
 
 # A unit of weight is at most 4 bytes of kernel parameters, of which every device takes 1024.
 MAX_WEIGHT = 216
 _MAX_KERNEL_WEIGHT = 244
-# Allocations from this size on are not kept alive just for expressions that would be smaller.
-LARGE = 1 << 18
 
 lock = threading.RLock()
 
@@ -26,18 +38,19 @@ lock = threading.RLock()
 class Watch:
     """Stores the expressions that read a view, when its allocation is about to change. Serves once."""
 
-    __slots__ = ("__weakref__", "allocation", "consumers", "owner", "spent")
+    __slots__ = ("__weakref__", "consumers", "spent")
 
     def __init__(self, node: Node, allocation: Allocation) -> None:
-        self.allocation = allocation
         self.consumers = node.consumers
-        self.owner = node.owner
         self.spent = False
+        allocation.defer(self)
+        if allocation.nbytes >= LARGE and not self.spent:
+            orphans.follow(node)
 
     def evaluate(self) -> None:
         with lock:
             if not self.spent:
-                if readers := _nearest_owned(self.consumers):
+                if readers := nearest_owned(self.consumers):
                     store_all(readers)
                 self.spent = True
 
@@ -60,31 +73,6 @@ class _Unfinished:
 
 
 _unfinished: _Unfinished | None = None
-_large_watches: weakref.WeakSet[Watch] = weakref.WeakSet()
-
-
-def _nearest_owned(references: Iterable[weakref.ref[Node]]) -> list[Node]:
-    """The first pending nodes that arrays have, on each way up from some consumers."""
-    queue = still_pending(references)
-    seen = set()
-    owned = []
-    for node in queue:
-        if node not in seen:
-            seen.add(node)
-            if node.owner() is None:
-                queue += still_pending(node.consumers)
-            else:
-                owned.append(node)
-    return owned
-
-
-def finish_if_lent(view: View) -> None:
-    """Wait for the work on memory that the host may hold too, since NumPy code does not expect to wait."""
-    allocation = view.allocation
-    if allocation.exported and "shared_memory" in allocation.device.features:
-        # Memory from pyopencl is refused, and needs no wait: its queues keep the order.
-        with contextlib.suppress(ValueError), host_access(view, write=False):
-            pass
 
 
 def watch(node: Node) -> None:
@@ -93,12 +81,7 @@ def watch(node: Node) -> None:
     root = node.root or node
     if root.watch is None or root.watch.spent:
         assert root.view is not None
-        allocation = root.view.allocation
-        root.watch = Watch(root, allocation)
-        if allocation.nbytes >= LARGE:
-            _large_watches.add(root.watch)
-        allocation.defer(root.watch)
-        finish_if_lent(root.view)
+        root.watch = Watch(root, root.view.allocation)
     node.watch = root.watch
 
 
@@ -107,35 +90,39 @@ def postpone(node: Node) -> None:
     global _unfinished
     reference = weakref.ref(node)
     with lock:
-        weight = 1
-        unwatched = False
-        for operand in node.operands:
-            if type(operand) is Node:
-                weight += operand.weight
-                consumers = operand.consumers
-                if not consumers:
-                    consumers.append(reference)
-                elif consumers[-1]() is None:
-                    consumers[-1] = reference
-                else:
-                    remember(consumers, reference)
-                if operand.view is not None:
-                    if operand.watch is None or operand.watch.spent:
-                        unwatched = True
-                    if operand.view.allocation.access == "w" and copied(node) is None:
-                        raise ValueError("an array that was made with access='w' cannot be computed on")
-            else:
-                weight += number_weight(operand)
-        node.weight = weight
-        if _unfinished is None:
-            _unfinished = _Unfinished()
-        remember(_unfinished.nodes, reference)
-        if weight > MAX_WEIGHT:
-            lighten(node)
-        if unwatched:
+        try:
+            weight = 1
+            unwatched = False
             for operand in node.operands:
-                if type(operand) is Node and operand.view is not None:
-                    watch(operand)
+                if type(operand) is Node:
+                    weight += operand.weight
+                    consumers = operand.consumers
+                    if not consumers:
+                        consumers.append(reference)
+                    elif consumers[-1]() is None:
+                        consumers[-1] = reference
+                    else:
+                        remember(consumers, reference)
+                    if operand.view is not None:
+                        if operand.watch is None or operand.watch.spent:
+                            unwatched = True
+                        if operand.view.allocation.access == "w" and copied(node) is None:
+                            raise ValueError("an array that was made with access='w' cannot be computed on")
+                else:
+                    weight += number_weight(operand)
+            node.weight = weight
+            if _unfinished is None:
+                _unfinished = _Unfinished()
+            remember(_unfinished.nodes, reference)
+            if weight > MAX_WEIGHT:
+                lighten(node)
+            if unwatched:
+                for operand in node.operands:
+                    if type(operand) is Node and operand.view is not None:
+                        watch(operand)
+        except BaseException:  # The traceback keeps its array alive, and nothing must try to compute it.
+            node.owner = nobody
+            raise
 
 
 def lighten(node: Node) -> None:
@@ -157,23 +144,9 @@ def lighten(node: Node) -> None:
 
 def release_orphans(spared: Sequence[Node] = ()) -> None:
     """Store the values that alone keep more memory alive than they would take."""
-    with lock:
-        held: defaultdict[Node, set[Allocation]] = defaultdict(set)
-        for each in list(_large_watches):
-            if each.spent:
-                _large_watches.discard(each)
-            elif each.owner() is None:
-                for node in _nearest_owned(each.consumers):
-                    held[node].add(each.allocation)
-        inside = gather(spared, {}) if held else {}
-        hoarders = [
-            node
-            for node, allocations in held.items()
-            if node not in inside
-            and sum(allocation.nbytes for allocation in allocations) > node.size * node.dtype.itemsize
-        ]
-        held.clear()
-        store_all(hoarders, tidy=False)
+    if orphans.suspects:
+        with lock:
+            store_all(orphans.take_hoarders(spared), tidy=False)
 
 
 def store_all(nodes: Sequence[Node], tidy: bool = True) -> None:
@@ -223,7 +196,7 @@ def store(roots: Sequence[Node], tidy: bool = True) -> None:
     """Store some nodes of one shape with one kernel."""
     with lock:
         first = roots[0]
-        if tidy and first.size * first.dtype.itemsize >= LARGE and _large_watches:
+        if tidy and first.size * first.dtype.itemsize >= LARGE:
             release_orphans(roots)
         if len(roots) == 1 and first.size and first.view is None and is_simple(first, first.size):
             home = home_for(first)
@@ -248,13 +221,14 @@ def home_for(node: Node) -> Node:
 def _settle(node: Node, home: Node) -> None:
     """Record that the value of a node is now in memory."""
     if node.view is None:
+        assert home.view is not None
+        # Another thread may write the memory as soon as it sees the view, so the watch comes first.
+        node.watch = Watch(node, home.view.allocation) if node.consumers else None
         node.view = home.view
         node.arranged = home.arranged
         node.weight = home.weight
         node.operands = ()
         node.operation = None
-        if node.consumers:
-            watch(node)
 
 
 def view_of(node: Node) -> View:

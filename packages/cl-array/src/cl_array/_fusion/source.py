@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from cl_array._layout import new_view, restrided
 
 if TYPE_CHECKING:
     from cl_array._array import CLArray
+
+
+_Groups = tuple[tuple[int, ...], ...]
 
 
 class Source(NamedTuple):
@@ -43,25 +46,39 @@ def element(source: Source, *index: Any) -> Any:
 _reader = functools.lru_cache(4096)(reader)
 
 
-def trace_for_reading(roots: Sequence[Node]) -> tuple[Outline, list[Any]]:
-    """The outline and items, after storing what is worth it. They hold until memory is next written."""
+class _LateSource:
+    """A source with pending values. Any write, by any thread, may change the memory that they are computed
+    from, so it becomes a `Source` only at each launch."""
+
+    __slots__ = ("arrays", "groups", "roots")
+
+    def __init__(self, arrays: Sequence[CLArray], roots: Sequence[Node], groups: _Groups) -> None:
+        self.arrays = arrays  # A write stores only the values that an array has.
+        self.roots = roots
+        self.groups = groups
+
+
+def _store_reused(roots: Sequence[Node]) -> None:
+    first = roots[0]
+    if first.size and (chosen := worth_storing(roots, first.size, kept=False)):
+        schedule.store_all(chosen, tidy=False)
+    if not first.size or (len(roots) > 1 and weigh(gather(roots, {})) > schedule.MAX_WEIGHT):
+        schedule.store_all(roots)
+
+
+def trace_for_reading(node: Node) -> tuple[Outline, list[Any]]:
+    """The outline and items, after storing what is worth it. Hold `schedule.lock` until they are launched."""
     marks: list[Any] = []
     items: list[Any] = []
-    first = roots[0]
-    with schedule.lock:
-        is_plain = len(roots) == 1 and first.view is not None
-        if not is_plain and any(root.view is None for root in roots):
-            if first.size and (chosen := worth_storing(roots, first.size, kept=False)):
-                schedule.store_all(chosen, tidy=False)
-            if not first.size or (len(roots) > 1 and weigh(gather(roots, {})) > schedule.MAX_WEIGHT):
-                schedule.store_all(roots)
-        trace(roots, marks, items, {})
+    if node.view is None:
+        _store_reused((node,))
+    trace((node,), marks, items, {})
     return tuple(marks), items
 
 
 @functools.lru_cache(4096)
 def _plan(
-    outline: Outline, shape: tuple[int, ...], groups: tuple[tuple[int, ...], ...]
+    outline: Outline, shape: tuple[int, ...], groups: _Groups
 ) -> tuple[Callable[..., Any], Arrangement]:
     steps, results, geometry = spelled_out(outline)
     axes = axes_of(geometry, shape)
@@ -70,15 +87,59 @@ def _plan(
     return _reader(Program(steps, results, arrangement.patterns, arrangement.ranks)), arrangement
 
 
+def _source(roots: Sequence[Node], groups: _Groups) -> Source:
+    marks: list[Any] = []
+    items: list[Any] = []
+    trace(roots, marks, items, {})
+    read, arrangement = _plan(tuple(marks), roots[0].shape, groups)
+    return Source(read, bind(items, arrangement))
+
+
 def fused(arrays: CLArray | Sequence[CLArray], *groups: Sequence[int]) -> Source:
     """One array, or several of one shape, as a source. Each group of axes is flattened into one index.
 
-    With no groups there is one flat index. Launch the kernel before anything else writes to memory.
+    With no groups there is one flat index. Pass it, alone or inside tuples, to a `@kernel`.
     """
-    roots = [array._node for array in arrays] if isinstance(arrays, Sequence) else [arrays._node]
-    outline, items = trace_for_reading(roots)
-    read, arrangement = _plan(outline, roots[0].shape, tuple(map(tuple, groups)))
-    return Source(read, bind(items, arrangement))
+    arrays = tuple(arrays) if isinstance(arrays, Sequence) else (arrays,)
+    roots, axes = [array._node for array in arrays], tuple(map(tuple, groups))
+    if all(root.view is not None for root in roots):
+        return _source(roots, axes)
+    with schedule.lock:
+        _store_reused(roots)
+    return cast(Source, _LateSource(arrays, roots, axes))
+
+
+def _store_arrays(arguments: tuple[Any, ...]) -> bool:
+    """Store the pending arrays among a launch's arguments, and say whether there are late sources too."""
+    found = False
+    for argument in arguments:
+        kind = type(argument)
+        if kind is _LateSource:
+            found = True
+        elif kind is xp.CLArray:
+            if argument._node.view is None:
+                schedule.view_of(argument._node)
+        elif kind is not Source and isinstance(argument, tuple) and _store_arrays(argument):
+            found = True
+    return found
+
+
+def _resolved(argument: Any) -> Any:
+    kind = type(argument)
+    if kind is _LateSource:
+        return _source(argument.roots, argument.groups)
+    if kind is not Source and isinstance(argument, tuple):
+        return tuple.__new__(kind, map(_resolved, argument))
+    return argument
+
+
+def launch_with_sources(built: Callable[..., Any], arguments: tuple[Any, ...], sizes: dict[str, Any]) -> Any:
+    """Launch a kernel, with no write between reading the graph for its sources and enqueuing it."""
+    # Storing comes first since a kernel compiles under a lock of its own, which must come after the graph's.
+    if not _store_arrays(arguments):
+        return built(*arguments, **sizes)
+    with schedule.lock:
+        return built(*map(_resolved, arguments), **sizes)
 
 
 @kernel

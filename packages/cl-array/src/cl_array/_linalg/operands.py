@@ -45,7 +45,7 @@ def with_lapack(function: Callable[..., Any], *arrays: CLArray, **options: Any) 
     """Call NumPy on the arrays' own bytes if the host shares them, else on copies, and upload its results."""
     device = arrays[0].device
     if "shared_memory" in device.features:
-        with on_host(*arrays) as operands:
+        with on_host(function.__name__, *arrays) as operands:
             results = function(*operands, **options)
     else:
         with np.errstate(all="ignore"):

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import cl_core as cl
 from cl_array._array import CLArray
 from cl_array._dtypes import DType
+from cl_array._fusion import schedule
 from cl_array._fusion.arrangement import axes_of, bind, collapse
 from cl_array._fusion.graph import Node, stored
-from cl_array._fusion.schedule import finish_if_lent
 from cl_array._fusion.source import trace_for_reading
 from cl_array._fusion.tracing import Outline, spelled_out
 from cl_array._language import compiler
@@ -70,19 +70,18 @@ def _flat(size: int, dtype: DType, device: cl.Device) -> View:
 
 def run(node: Node, over: _Ints, reducer: Reducer, keepdims: bool, extras: Sequence[Any] = ()) -> CLArray:
     """Reduce a value that is not empty over some axes. `extras` are the reducer's further arguments."""
-    (outline, items), device = trace_for_reading((node,)), node.device
-    passes, shape, strides = _plan(outline, node.shape, over, keepdims, reducer, device)
-    for launch, (_, arrangement, extents, _, _, (outer, left, inner)) in passes:
-        if left > 1:
-            outputs = tuple([_flat(outer * left * inner, part.dtype, device) for part in reducer.start])
-            launch(bind(items, arrangement, *extents, outputs, extras))
-            items = [stored(output) for output in outputs]
-        else:
-            flat = _flat(outer * inner, reducer.dtype, device)
-            launch(bind(items, arrangement, *extents, (flat,), extras))
+    with schedule.lock:
+        (outline, items), device = trace_for_reading(node), node.device
+        passes, shape, strides = _plan(outline, node.shape, over, keepdims, reducer, device)
+        for launch, (_, arrangement, extents, _, _, (outer, left, inner)) in passes:
+            if left > 1:
+                outputs = tuple([_flat(outer * left * inner, part.dtype, device) for part in reducer.start])
+                launch(bind(items, arrangement, *extents, outputs, extras))
+                items = [stored(output) for output in outputs]
+            else:
+                flat = _flat(outer * inner, reducer.dtype, device)
+                launch(bind(items, arrangement, *extents, (flat,), extras))
 
-    if node.view is not None:
-        finish_if_lent(node.view)
     result = CLArray(View(flat.allocation, 0, shape, strides, reducer.dtype))
     result._node.arranged = flat
     result._is_scalar = not shape

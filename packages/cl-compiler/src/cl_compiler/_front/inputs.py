@@ -32,7 +32,7 @@ from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import MAX_EXTENT, Constant, Memory, Operand, Parameter, Space, Type
 from cl_core import Device
-from cl_core.extend import stage, view_of
+from cl_core.extend import overlap, stage, view_of
 
 if TYPE_CHECKING:
     from cl_compiler._front.translator import Translator
@@ -98,14 +98,6 @@ class Inputs:
         """Pairs of arrays that the code assumes to share no memory."""
         self.local_bytes: dict[Memory, tuple[tuple[formulas.Formula, ...], int]] = {}
         """The extents and item size of each local array that a launch sizes."""
-
-
-def overlap(left: Any, right: Any) -> bool:
-    """Whether two array arguments may share memory."""
-    views = view_of(left), view_of(right)
-    if views[0] is None or views[1] is None:
-        return views[0] is views[1] and np.may_share_memory(left, right)
-    return views[0].allocation is views[1].allocation
 
 
 def has_other_arithmetic(array: Any) -> bool:

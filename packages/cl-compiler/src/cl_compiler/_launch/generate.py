@@ -16,7 +16,7 @@ from cl_compiler._collective.seeds import next_launch_seed
 from cl_compiler._front import formulas
 from cl_compiler._front.entry import Translation
 from cl_compiler._front.formulas import Formula, LaunchSize
-from cl_compiler._front.inputs import ArrayInput, Seed, Size, Word, has_other_arithmetic, overlap
+from cl_compiler._front.inputs import ArrayInput, Seed, Size, Word, has_other_arithmetic
 from cl_compiler._front.layout import digest
 from cl_compiler._front.paths import Guard, Path, Step, Test, same
 from cl_compiler._ir import nodes, walk
@@ -25,7 +25,7 @@ from cl_compiler._ir.types import Parameter, Type
 from cl_compiler._launch.geometry import Geometry
 from cl_compiler._launch.premises import misses
 from cl_compiler._passes.premises import Premises
-from cl_core.extend import Launcher, stage, view_of
+from cl_core.extend import Launcher, overlap, stage, view_of
 
 Launch: TypeAlias = Callable[[tuple[Any, ...], Any, Any, Any], cl.Event | int]
 """Takes the flat arguments, both sizes and `wait_for`. If it does not fit them, it gives a miss instead:

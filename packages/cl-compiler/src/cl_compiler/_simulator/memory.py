@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cl_compiler._front.paths import Path
 from cl_compiler._simulator.races import Origin, granule, new_history
-from cl_core.extend import Allocation, View, export_host, read, view_of, write
+from cl_core.extend import Allocation, View, export_host, overlap, read, view_of, write
 
 _BYTE = np.dtype(np.uint8)
 
@@ -42,17 +42,16 @@ class Memory:
                 on_host[path] = np.asarray(array)
             elif 0 in view.shape:
                 on_host[path] = np.empty(view.shape, view.dtype)
+            elif view.allocation.on_host:
+                on_host[path] = export_host(view)
             else:
-                try:
-                    on_host[path] = export_host(view)
-                except ValueError:  # The host cannot reach these bytes.
-                    self._copied.setdefault(view.allocation, {})[path] = view
+                self._copied.setdefault(view.allocation, {})[path] = view
         for allocation, views in self._copied.items():
             on_host.update(zip(views, _download(allocation, [*views.values()]), strict=True))
         self.origins = {path: Origin(path.label, array) for path, array in on_host.items()}
         history = new_history()
         for origin in self.origins.values():
-            near = [path for path, other in on_host.items() if np.may_share_memory(origin.array, other)]
+            near = [path for path, other in on_host.items() if overlap(origin.array, other)]
             if any(path in written for path in near):
                 origin.history, origin.granule = history, granule([on_host[path] for path in near])
 
