@@ -67,7 +67,7 @@ def _photometry(rng, n, nbins):
 
 
 def _stations(rng, n, resolution):
-    return _lattice(rng, -90, 90, n), _lattice(rng, -180, 180, n), rng.normal(15, 8, n), float(resolution)
+    return _lattice(rng, -90, 90, n), _lattice(rng, -180, 180, n), rng.normal(15, 8, n), resolution
 
 
 PROGRAMS = [

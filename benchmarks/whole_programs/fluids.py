@@ -116,7 +116,7 @@ def _basin(rng, n, steps):
 
 
 PROGRAMS = [
-    define(vorticity_box, _vortices, (9, 3), (48, 40), (300, 100)),
+    define(vorticity_box, _vortices, (9, 3), (48, 40), (360, 100)),
     define(staggered_projection, _at_rest, (6, 2), (40, 10), (280, 25)),
     define(shock_tube, _diaphragm, 16, 300, 4500),
     define(shallow_water, _basin, (8, 4), (60, 55), (400, 100)),

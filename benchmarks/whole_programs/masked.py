@@ -69,8 +69,8 @@ def _window(rng, n, limit):
 
 
 PROGRAMS = [
-    define(newton_fractal, _plane, (8, 8), (80, 20), (550, 25), outliers=1e-3),
+    define(newton_fractal, _plane, (8, 8), (80, 20), (750, 25), outliers=1e-3),
     define(kepler_equation, _orbits, 30, 20_000, 1_000_000, tolerance=1e-8),
-    define(sigma_clip, _frames, (3, 60), (15, 5000), (60, 100_000)),
+    define(sigma_clip, _frames, (3, 60), (15, 5000), (140, 100_000)),
     define(julia_escape, _window, (8, 20), (40, 50), (220, 120), outliers=1e-3),
 ]

@@ -70,6 +70,8 @@ class Program:
         require(actual.shape == wanted.shape, f"has shape {actual.shape}, not {wanted.shape}")
         same_type = actual.dtype == wanted.dtype if double else actual.dtype.kind == wanted.dtype.kind
         require(same_type, f"has dtype {actual.dtype}, not {wanted.dtype}")
+        if np.array_equal(actual, wanted):
+            return
         if wanted.dtype.kind in "fc":
             scale = np.abs(wanted).max(initial=0, where=np.isfinite(wanted))
             allowed = float(scale) * (self.tolerance if double else self.single_tolerance)

@@ -107,7 +107,7 @@ def _markov_model(rng, states, steps):
 
 PROGRAMS = [
     define(local_alignment, _sequences, 12, 70, 520, tags=("serial",)),
-    define(knapsack, _items, (8, 40), (300, 10_000), (2000, 120_000)),
+    define(knapsack, _items, (8, 40), (300, 10_000), (2500, 120_000)),
     define(viterbi, _markov_model, (4, 12), (16, 600), (96, 12_000)),
     define(optimal_search_tree, lambda rng, n: (rng.random(n),), 8, 45, 340),
     define(american_put, lambda rng, n: (100.0, 105.0, 0.04, 0.25, 1.0, n), 16, 800, 15_000),

@@ -79,8 +79,8 @@ def _weather(rng, sites, days):
 
 
 PROGRAMS = [
-    define(thomas_columns, _systems, (7, 5), (400, 400), (16_000, 900)),
+    define(thomas_columns, _systems, (7, 5), (400, 400), (30_000, 250)),
     define(longwave_heating, _atmosphere, (3, 6), (36, 40), (200, 64)),
     define(soil_buckets, _weather, (5, 30), (24, 365), (400, 1200)),
-    define(seam_costs, lambda rng, n, m: (rng.random((n, m)),), (7, 9), (800, 600), (36_000, 700)),
+    define(seam_costs, lambda rng, n, m: (rng.random((n, m)),), (7, 9), (800, 600), (50_000, 300)),
 ]
