@@ -81,6 +81,9 @@ class _Function(Flow):
                 aligned = " __attribute__((aligned(16)))" * (local or memory.element is Type.U8)
                 declarator = f"{self.memory(memory)}[{memory.length or 1}]"
                 self.line(f"{'__local ' * local}{TYPE_NAMES[memory.element]} {declarator}{aligned};")
+                if local and self.support.device.platform.name == "Portable Computing Language":
+                    # PoCL assumes that a barrier leaves an array unchanged, unless its address is stored.
+                    self.line(f"__local void *volatile {self.names.new('', 'kept')} = {self.places[memory]};")
         for variable in used.variables:
             self.doubles |= variable.type is Type.F64
             name = self.places[variable] = self.names.new(variable.name, "v")
