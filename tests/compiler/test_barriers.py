@@ -48,6 +48,23 @@ def test_one_item_stores_between_two_barriers(target):
         assert out[0] == 5
 
 
+def test_an_item_sees_what_another_stored_over_its_own_value(target):
+    @clc.kernel
+    def overwritten(x, out):
+        i, j = clc.global_id(), clc.local_id()
+        found, marks = clc.local_array(1, np.int32), clc.local_array(4, np.int32)
+        found[0] = marks[j] = 0
+        clc.barrier()
+        if x[i]:
+            found[0] = marks[3 - j] = 1
+        clc.barrier()
+        out[i] = 10 * found[0] + marks[j]
+
+    out = zeros(8, dtype=np.int32)
+    overwritten(i32(0, 1, 0, 0, 0, 0, 0, 0), out, global_size=8, local_size=4)
+    assert out.tolist() == [10, 10, 11, 10, 0, 0, 0, 0]
+
+
 def rotate(steps, a, out):
     """Pass values round the group's live items, as many times as the group is told."""
     shared, place, i = clc.local_array(8, np.int32), clc.local_id(), clc.global_id()
@@ -177,41 +194,7 @@ def test_a_private_array_lives_across_a_barrier_in_the_largest_group(target):
     np.testing.assert_array_equal(out, np.arange(size) + picks)
 
 
-def in_a_branch(out):
-    if clc.local_id() == 0:
-        clc.barrier()
-    out[0] = 1
-
-
-def in_the_odd_items(out):
-    if clc.global_id() % 2:
-        out[0] = 1
-    else:
-        clc.barrier()
-
-
-def in_an_uneven_loop(out):
-    for _ in range(clc.local_id()):
-        clc.barrier()
-    out[0] = 1
-
-
-def after_a_continue(out):
-    for _ in range(len(out)):
-        if clc.local_id() > 0:
-            continue
-        clc.barrier()
-
-
-@pytest.mark.parametrize("function", [in_a_branch, in_the_odd_items, in_an_uneven_loop, after_a_continue])
-def test_a_barrier_that_provably_divides_a_group_is_refused(function):
-    with pytest.raises(
-        clc.CompileError, match=r"(?s)work-items of a group reach this barrier.*clc\.barrier\(\)"
-    ):
-        clc.kernel(function)(i32(0), global_size=8, local_size=8)
-
-
-def test_a_barrier_that_depends_on_the_group_is_not_refused(target):
+def test_a_barrier_that_depends_on_the_group(target):
     @clc.kernel
     def by_group(out):
         shared, place = clc.local_array(4, np.int32), clc.local_id()

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from greenlet import getcurrent, greenlet
 
-import cl_compiler as clc
 from cl_compiler import _passes
 from cl_compiler._ir import text
 from cl_compiler._ir.verify import verify
@@ -96,11 +95,8 @@ def compare(seed):
     rng, mixed = program.random, 0
     world = World(rng, 1)
     world.group = [GROUP]
-    try:
-        original, premises = program.translate(), Premises(None)
-        lowered = _passes.lower(copy.copy(original), rng.choice(DEVICES), premises)
-    except clc.CompileError:
-        return 0, 0
+    original = program.translate()
+    lowered = _passes.lower(copy.copy(original), rng.choice(DEVICES), Premises(None))
     verify(lowered)
     for _ in range(8):
         world.seed = rng.random()

@@ -1,4 +1,4 @@
-"""The simulator reports races, unwritten local memory and divergent barriers, and nothing in correct code."""
+"""The simulator reports races and unwritten local memory, and nothing in correct code."""
 
 import inspect
 import operator
@@ -196,34 +196,6 @@ def test_an_atomic_on_local_memory_that_nothing_wrote():
     assert report(histogram, numbers(4)).startswith("`bins[1]` in local memory is read before")
 
 
-def test_a_barrier_that_only_some_items_reach():
-    def some(a, n):
-        if clc.local_id() >= n:
-            return
-        if a[clc.local_id()] < 2:
-            clc.barrier()
-        a[clc.local_id()] = 0
-
-    run(some, numbers(4), 2)
-    assert report(some, numbers(4), 3).startswith(
-        "only some work-items of a group reach this barrier\n"
-        f"Work-item 0 waits here:\n{place(some, 'barrier')}"
-        "Work-item 2 has ended without reaching it."
-    )
-
-
-def test_items_at_different_barriers():
-    def apart(a):
-        for _ in range(a[clc.local_id()]):
-            clc.barrier()
-        clc.group_reduce(operator.add, 1)
-
-    run(apart, np.full(4, 2, np.int32))
-    text = report(apart, numbers(4) + 1)
-    assert f"Work-item 0 waits here:\n{place(apart, 'group_reduce')}" in text
-    assert f"Work-item 1 waits at another:\n{place(apart, 'barrier')}" in text
-
-
 def test_items_that_return_from_a_helper_wait_for_the_others_as_on_the_device(device):
     def count(present):
         if not present:
@@ -250,12 +222,7 @@ def test_a_sub_group_barrier_orders_its_own_lanes_only():
         clc.sub_group_barrier()
         b[i] = a[i ^ distance]
 
-    def some(a):
-        if a[clc.local_id()] % 2:
-            clc.shuffle(1, 0)
-
     if "subgroups" not in cl.device().features:
         pytest.skip("the device has no sub-groups")
     run(swap, numbers(64), numbers(64), 1, size=64, group=64)
     assert "data race" in report(swap, numbers(64), numbers(64), 32, size=64, group=64)
-    assert "only some work-items of a sub-group" in report(some, numbers(4))

@@ -5,6 +5,12 @@ from __future__ import annotations
 from cl_compiler._ir.types import Position
 from cl_core import Error
 
+BOTH_SIDES = (
+    "work-items of a group reach barrier() on both sides of a branch, where they cannot meet. "
+    "Move the barrier out of the branch."
+)
+"""The text of a RaceError that devices and the simulator both raise."""
+
 
 class CompileError(Error):
     """The function cannot run on the device with the meaning that it has in Python."""
@@ -13,7 +19,7 @@ class CompileError(Error):
 
 
 class RaceError(Error):
-    """The simulator saw work-items conflict, so the result on a device would be unpredictable."""
+    """Work-items conflict, so the result would be unpredictable. Only the simulator sees data races."""
 
     __module__ = "cl_compiler"
 

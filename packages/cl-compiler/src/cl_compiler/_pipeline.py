@@ -105,7 +105,7 @@ def lower(translation: Translation, shape: Shape | None = None) -> Lowered:
     """
     device = translation.device
     premises = Premises(None if shape is None else sample(translation, shape))
-    kernel = _passes.lower(translation.kernel, device, premises)
+    kernel = _passes.lower(translation.kernel, device, premises, translation.sites)
     verify(kernel)
     declared = dict.fromkeys(Space, 0)
     for memory in walk.uses(kernel.body).memories:

@@ -22,6 +22,7 @@ from cl_compiler._collective.sub_groups import (
     sub_group_size,
 )
 from cl_compiler._front.table import lowers
+from cl_compiler._passes.tuning import tuning_for
 
 if TYPE_CHECKING:
     from cl_compiler._front.translator import Translator
@@ -44,8 +45,8 @@ def sub_group_scan(op: Callable[[Any, Any], Any], value: Any, initial: Any = Non
 
 @primitive
 def may_branch(context: Translator) -> bool:
-    """Whether sub-groups may take different ways round a shuffle. PoCL builds shuffles on barriers."""
-    return "Portable Computing Language" not in context.device.platform.name
+    """Whether sub-groups may take different ways round a shuffle at no cost."""
+    return not tuning_for(context.device).sub_groups_use_barriers
 
 
 def _before_block(lane: Any, span: Any) -> Any:

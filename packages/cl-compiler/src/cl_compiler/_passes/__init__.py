@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 
+from cl_compiler._front.context import Site
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.types import Memory, Parameter, Space, Type
 from cl_compiler._passes.accesses import protect_accesses
 from cl_compiler._passes.convergence import converge
-from cl_compiler._passes.divergence import refuse_divergent_barriers
 from cl_compiler._passes.everyone import localise
 from cl_compiler._passes.exits import defer_failures
 from cl_compiler._passes.fencing import fence_loops, warn_of_conditional_barriers
@@ -19,16 +19,20 @@ from cl_compiler._passes.prove import prove
 from cl_compiler._passes.prune import prune
 from cl_compiler._passes.reports import Reporter
 from cl_compiler._passes.rewrite import is_collective
+from cl_compiler._passes.sides import check_sides
 from cl_compiler._passes.simplify import simplify
 from cl_compiler._passes.tuning import Tuning, choose_lanes, tuning_for
 from cl_compiler._passes.widening import widen_private_arrays
 from cl_core import Device
 
 
-def lower(kernel: nodes.Kernel, device: Device, premises: Premises | None = None) -> nodes.Kernel:
+def lower(
+    kernel: nodes.Kernel, device: Device, premises: Premises | None = None, sites: list[Site] | None = None
+) -> nodes.Kernel:
     """Give a kernel with no checked statement and no floor division. The argument is used up.
 
-    The result is right only for launches that meet what this adds to `premises`.
+    The result is right only for launches that meet what this adds to `premises`. The sites of
+    the checks that it adds go to the end of `sites`.
     """
     premises, tuning = premises or Premises(None), tuning_for(device)
     log = nodes.Log(
@@ -46,7 +50,7 @@ def lower(kernel: nodes.Kernel, device: Device, premises: Premises | None = None
     if collective:
         localise(body)
         body = _pruned(simplify(body, True))
-        refuse_divergent_barriers(body, kernel.rank)
+        check_sides(body, [] if sites is None else sites)
     reporter = Reporter(log, kernel.rank, stopping)
     body = _pruned(prove(body, kernel.rank, premises, tuning))
     if tuning.defers_failures:
@@ -54,7 +58,7 @@ def lower(kernel: nodes.Kernel, device: Device, premises: Premises | None = None
     lanes = choose_lanes(body) if tuning.sets_lanes and not collective else None
     body = reporter.expand(body)
     if collective:
-        body = converge(body, reporter.end, reporter.notes)
+        body = converge(body, reporter.end, reporter.notes, tuning)
     reporter.finish(body)
     if collective:
         body = _pruned(simplify(body, False))

@@ -1,8 +1,8 @@
 """Make every item of a group reach every barrier, whatever it has skipped or failed.
 
-An item that would jump past a barrier becomes idle instead: it notes where it wanted to go, runs nothing but
-barriers and uniform control, and resumes when the group gets there. Where the end of a loop is not uniform,
-the group votes on whether any item is still at work. Code in which no item can be idle is left as it is.
+An item that would branch or jump past a barrier becomes idle instead: it notes where it wanted to go, runs
+nothing but barriers and uniform control, and resumes when the group gets there. Where the end of a loop is
+not uniform, the group votes on whether any item is still at work. Code with no idle item is left as it is.
 """
 
 from __future__ import annotations
@@ -15,15 +15,19 @@ from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.builder import FALSE, TRUE, Builder, integer
 from cl_compiler._ir.operations import Geometry, Op, SubGroupOp
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Space, Type, Value, Variable
+from cl_compiler._passes.divergence import Agreement
 from cl_compiler._passes.rewrite import harmless_operands, substitute
-from cl_compiler._passes.uniformity import Target, Uniformity
+from cl_compiler._passes.tuning import Tuning
+from cl_compiler._passes.uniformity import Partings, Uniformity
+from cl_compiler._passes.variation import Target
 
 _LIVE = Constant(Type.I32, 0)
 
 
-def converge(body: nodes.Body, end: Label, notes: Sequence[Variable]) -> nodes.Body:
+def converge(body: nodes.Body, end: Label, notes: Sequence[Variable], tuning: Tuning) -> nodes.Body:
     """Lower the Everyones of a kernel whose failures set `notes` and break to `end`; keep groups together."""
-    convergence = _Convergence(body, end, None, notes)
+    divergent = Agreement(body, end, tuning.sub_groups_use_barriers).divergent
+    convergence = _Convergence(body, Partings(end, notes, divergent, tuning.sub_groups_use_barriers), None)
     convergence.sequence(body, last=True)
     return convergence.body
 
@@ -63,12 +67,10 @@ class _Ballot:
 class _Convergence(Builder):
     """Rewrites the body of a kernel or of an Everyone."""
 
-    def __init__(
-        self, body: nodes.Body, end: Label, outer: _Convergence | None, notes: Sequence[Variable] = ()
-    ) -> None:
+    def __init__(self, body: nodes.Body, partings: Partings, outer: _Convergence | None) -> None:
         super().__init__(None if outer is None else outer.body)
-        self._end = end
-        self._analysis = Uniformity(body, end, outer is None, notes)
+        self._partings = partings
+        self._analysis = Uniformity(body, partings, outer is None)
         self._uses = _count_uses(body)
         self._renamed: dict[Operand, Operand] = {} if outer is None else outer._renamed
         self._ballot: _Ballot = _Ballot(self.body) if outer is None else outer._ballot
@@ -130,7 +132,7 @@ class _Convergence(Builder):
 
     def _everyone(self, statement: nodes.Everyone) -> None:
         self._renamed[statement.live] = self._live()
-        _Convergence(statement.body, self._end, self).sequence(statement.body)
+        _Convergence(statement.body, self._partings, self).sequence(statement.body)
 
     def _hoist(self, statement: Any) -> bool:
         """Let every item run a statement, ahead of the pending run, if that is harmless and of use."""
@@ -211,7 +213,8 @@ class _Convergence(Builder):
             case nodes.Loop() | nodes.For():
                 self._loop(statement)
             case nodes.Return() if self._waits:
-                self.emit(nodes.Break(statement.position, self._end))  # A failed item has yet to report.
+                # A failed item has yet to report.
+                self.emit(nodes.Break(statement.position, self._partings.end))
             case _:
                 self._copy([statement], None)
 

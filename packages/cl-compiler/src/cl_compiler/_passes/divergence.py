@@ -1,136 +1,68 @@
-"""Refuse a barrier that the first two items of a group certainly disagree about."""
+"""Find the branches and loops around barriers at which the live items of a group may part."""
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from typing import Any
 
-from cl_compiler._errors import Refusal
 from cl_compiler._ir import nodes, walk
-from cl_compiler._ir.builder import Builder, fold, integer
-from cl_compiler._ir.operations import Geometry
-from cl_compiler._ir.types import Constant, Label, Operand, Position, Type
-from cl_compiler._passes.algebra import identity
+from cl_compiler._ir.operations import SubGroupOp
+from cl_compiler._ir.types import Label, Space
+from cl_compiler._passes.variation import IDS, VARYING, Variation
 
-_Samples: TypeAlias = tuple[Constant, ...]
-"""A value in items 0 and 1 of the first group, and in items 0 and 1 of a distant one."""
-
-_DISTANT = 720_720_001
-_IDS: dict[Geometry, _Samples] = {
-    Geometry.LOCAL_ID: tuple(map(integer, (0, 1, 0, 1))),
-    Geometry.GLOBAL_ID: tuple(map(integer, (0, 1, _DISTANT, _DISTANT + 1))),
+_BY_SUB_GROUP = object()
+"""A second root, for what the lanes of each sub-group agree on."""
+_SUB_GROUP_ROOTS = {
+    SubGroupOp.LANE: VARYING,
+    **dict.fromkeys((SubGroupOp.ID, SubGroupOp.MEMBERS, SubGroupOp.ALL, SubGroupOp.ANY), _BY_SUB_GROUP),
 }
 
 
-def refuse_divergent_barriers(body: nodes.Body, rank: int) -> None:
-    """Raise Refusal for a barrier that no group of more than one item can reach together.
+class Agreement(Variation):
+    """What the items that are at work agree on. That is more than a stopped item can work out for itself.
 
-    With several axes a group may be one item wide on any of them, so the test must hold for each in turn.
+    Items that load one address at one point of the kernel get one value, unless the kernel has a data race.
+    So the result of a group reduction is agreed too.
     """
-    refusals = [_Sampler(axis).visit(body) for axis in range(rank)]
-    if all(isinstance(refusal, Refusal) for refusal in refusals):
-        assert isinstance(refusals[0], Refusal)
-        raise refusals[0]
 
+    def __init__(self, body: nodes.Body, end: Label | None, sub_groups_use_barriers: bool) -> None:
+        super().__init__(end)
+        self._individual: dict[nodes.Function, bool] = {}
+        self._link(body, None, None)
+        self._link_jumps()
+        by_item, by_sub_group = self._spread(VARYING), self._spread(_BY_SUB_GROUP)
+        whole_group = self.collective if sub_groups_use_barriers else self.with_barrier
+        self.divergent = (self.collective & by_item) | (whole_group & by_sub_group)
+        """The statements whose decision may differ among items that meet inside them."""
 
-class _Sampler:
-    """Follows two items that are neighbours on one axis, for as long as both are at work."""
+    def _link_other(self, statement: Any, control: object) -> None:
+        kind, dependents = type(statement), self._dependents
+        operands, results = walk.operands(statement), walk.results(statement)
+        source: object = None
+        if kind is nodes.Everyone:
+            self._mark(statement, self.collective)
+            self._link(statement.body, statement, None)
+        elif kind is nodes.Assign or (kind is nodes.Store and statement.memory.space is Space.PRIVATE):
+            written = statement.variable if kind is nodes.Assign else statement.memory
+            self._depend(written, operands)
+            dependents[control].append(written)
+        elif kind is nodes.Read:
+            source = statement.variable
+        elif kind is nodes.Load:
+            source = statement.memory
+        elif kind is nodes.SubGroup:
+            source = _SUB_GROUP_ROOTS.get(statement.op)
+            if source is _BY_SUB_GROUP:
+                operands = ()
+        elif self._is_individual(statement):
+            source = VARYING
+        for result in results:
+            self._depend(result, operands)
+            dependents[source].append(result)
 
-    def __init__(self, axis: int) -> None:
-        self._axis = axis
-        self._samples: dict[Operand, _Samples] = {}
-        self._loops: dict[Label, nodes.Loop | nodes.For] = {}
-
-    def visit(self, body: nodes.Body) -> Refusal | bool:
-        """A refusal, or whether both items may still be at work."""
-        for place, step in enumerate(body):
-            outcome: Refusal | bool = True
-            if isinstance(step, nodes.Query) and step.geometry in _IDS:
-                if step.axis == self._axis:
-                    self._samples[step.result] = _IDS[step.geometry]
-                elif step.geometry is Geometry.LOCAL_ID:
-                    self._samples[step.result] = (integer(0),) * 4
-            elif isinstance(step, nodes.Compute):
-                self._compute(step)
-            elif isinstance(step, nodes.Require):
-                outcome = all(sample.value for sample in self._of(step.condition) or ())
-            elif isinstance(step, nodes.If):
-                outcome = self._branch(step, body[place + 1 :] if self._differs(step.condition) else [])
-            elif isinstance(step, nodes.Loop | nodes.For):
-                self._loops[step.label] = step
-                outcome = (self._rounds(step) if isinstance(step, nodes.For) else None) or self.visit(
-                    step.body
-                )
-            elif isinstance(step, nodes.Block | nodes.Everyone):
-                outcome = self.visit(step.body)
-            if outcome is not True:
-                return outcome
-        return True
-
-    def _of(self, operand: Operand) -> _Samples | None:
-        return (operand,) * 4 if isinstance(operand, Constant) else self._samples.get(operand)
-
-    def _compute(self, step: nodes.Compute) -> None:
-        kind = step.result.type
-        operands = [samples for samples in map(self._of, step.operands) if samples]
-        if len(operands) < len(step.operands) or kind.is_float:
-            return
-        results = [
-            fold(step.op, row, kind) or identity(Builder(), {}, step.op, row, kind)
-            for row in zip(*operands, strict=True)
-        ]
-        samples = tuple(result for result in results if isinstance(result, Constant))
-        if len(samples) == len(results):
-            self._samples[step.result] = samples
-
-    def _differs(self, operand: Operand) -> bool:
-        samples = self._of(operand)
-        return samples is not None and samples[0] != samples[1] and samples[2] != samples[3]
-
-    def _branch(self, step: nodes.If, rest: nodes.Body) -> Refusal | bool:
-        samples = self._of(step.condition)
-        if samples is not None and len(set(samples)) == 1:
-            return self.visit(step.then if samples[0].value else step.otherwise)
-        if not self._differs(step.condition):
-            outcome = self.visit(step.then)
-            return self.visit(step.otherwise) if outcome is True else outcome
-        inside = walk.walk(step.then + step.otherwise)
-        if any(self._may_stop(inner) for inner in inside):
-            return False
-        skipped = step.then + step.otherwise
-        ends = [branch[-1] for branch in (step.then, step.otherwise) if branch]
-        jumps = [end for end in ends if isinstance(end, nodes.Break | nodes.Continue)]
-        if len(jumps) == 1:
-            skipped += self._loops[jumps[0].label].body if isinstance(jumps[0], nodes.Break) else rest
-        return _refusal(skipped, "only some work-items of a group reach this barrier", step.position) or True
-
-    def _may_stop(self, step: nodes.Statement) -> bool:
-        """Whether an item may return here, from the kernel or a helper, and so still reach every barrier."""
-        if isinstance(step, nodes.Break):
-            return step.label not in self._loops
-        return isinstance(step, nodes.Return) or (
-            isinstance(step, nodes.Require) and step.condition == Constant(Type.BOOL, False)
-        )
-
-    def _rounds(self, loop: nodes.For) -> Refusal | None:
-        bounds = [samples for samples in map(self._of, walk.operands(loop)) if samples]
-        if len(bounds) < 3 or not all(sample.value for sample in bounds[2]):
-            return None
-        rounds = [range(*(int(sample.value) for sample in row)) for row in zip(*bounds, strict=True)]
-        counts = [max(0, -((each.start - each.stop) // each.step)) for each in rounds]
-        if (
-            counts[0] == counts[1]
-            or counts[2] == counts[3]
-            or walk.JUMPS & {*map(type, walk.walk(loop.body))}
-        ):
-            return None
-        problem = "the work-items of a group reach this barrier a different number of times"
-        return _refusal(loop.body, problem, loop.position)
-
-
-def _refusal(body: nodes.Body, problem: str, cause: Position | None) -> Refusal | None:
-    barrier = next((step for step in walk.walk(body) if isinstance(step, nodes.Barrier)), None)
-    if barrier is None:
-        return None
-    where = "" if cause is None or cause.internal else f" on line {cause.line}"
-    remedy = f"Move it out of the branch or loop{where}, which depends on the work-item's id."
-    return Refusal(problem, remedy, barrier.position)
+    def _is_individual(self, step: nodes.Statement) -> bool:
+        """Whether items may get different results from the same operands."""
+        if isinstance(step, nodes.Call):
+            if step.function not in self._individual:
+                self._individual[step.function] = any(map(self._is_individual, walk.walk(step.function.body)))
+            return self._individual[step.function]
+        return isinstance(step, nodes.Atomic) or (isinstance(step, nodes.Query) and step.geometry in IDS)

@@ -39,6 +39,8 @@ class Tuning:
     """Whether the driver may miscompile a branch after a loop that all items run alike."""
     misjudges_barriers: bool
     """Whether the driver may miscompile a barrier under a condition, in ways that no pass prevents."""
+    sub_groups_use_barriers: bool
+    """Whether the driver builds sub-group operations on barriers, which the whole group must reach."""
     bounds_loops_by_ids: bool
     """Whether the driver makes a comparison with an id the bound of its loop over a group."""
     misjudges_accesses: bool
@@ -61,6 +63,7 @@ def tuning_for(device: Device) -> Tuning:
         group_tests=on_cpu,
         misjudges_loops=device.platform.name == "Portable Computing Language",
         misjudges_barriers=bool(re.search(r"pocl [0-6]\.", device.platform.version, re.IGNORECASE)),
+        sub_groups_use_barriers=device.platform.name == "Portable Computing Language",
         masks_cost=on_cpu and not intel,
         sets_lanes=on_cpu and intel,
         narrows=not on_cpu,

@@ -9,6 +9,8 @@ This module is the switch. The rest is loaded at the first simulated launch:
     races        who touched each element, and which accesses conflict
     work_items   the intrinsics
     scheduling   the order in which a group's items run, and its barriers
+    progress     how far an item has come, which decides who meets at a barrier
+    counting     the rounds of loops, for `progress`
     frames       where in the user's code an item is
 """
 
@@ -37,8 +39,8 @@ _chosen: ContextVar[tuple[bool, bool] | None] = ContextVar("simulate", default=N
 def simulate(enabled: bool = True, *, library: bool = False) -> Iterator[None]:
     """Have CPython run the kernels that this thread or task launches, once for each work-item.
 
-    Debuggers, `print` and coverage then see them as ordinary functions. Data races, reads of unwritten local
-    memory and barriers that only some items reach raise RaceError.
+    Debuggers, `print` and coverage then see them as ordinary functions. Data races and reads of unwritten
+    local memory raise RaceError.
 
     Args:
         enabled: With False, kernels run compiled, whatever `CL_COMPILER_SIMULATE` or an outer block says.

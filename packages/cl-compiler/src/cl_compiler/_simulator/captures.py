@@ -1,7 +1,7 @@
 """Stand-ins for a kernel and its arguments, through which it reaches the simulator's arrays.
 
 Nothing of the user's changes. The type check has recorded the way to each array that the kernel uses, and
-only the objects along those ways are copied. A copy of a function runs the very same code object.
+only the objects along those ways are copied. So are those that lead to a function with new code.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ import numpy as np
 
 from cl_compiler._front.paths import Path, Step
 from cl_compiler._kernel import Kernel
+from cl_compiler._simulator import counting
 from cl_compiler._source.matching import family
 
 
@@ -50,9 +51,12 @@ class _Link(NamedTuple):
 
 
 class StandIns:
-    """Copies of the objects that lead to arrays."""
+    """Copies of the objects that lead to arrays, or to the functions that `codes` has other code for."""
 
-    def __init__(self, objects: Objects, arrays: Mapping[Path, Any]) -> None:
+    def __init__(
+        self, objects: Objects, arrays: Mapping[Path, Any], codes: Mapping[types.FunctionType, types.CodeType]
+    ) -> None:
+        self._codes = codes
         self._arrays = arrays
         self._links: dict[int, list[_Link]] = {}
         self._made: dict[int, Any] = {}
@@ -61,14 +65,14 @@ class StandIns:
             if path.parent is not None and path.step is not Step.CALL and path.key != "__globals__":
                 link = _Link(path.step, path.key, found, path)
                 self._links.setdefault(id(objects[path.parent]), []).append(link)
-        distinct = {id(found): found for found in objects.values()}
+        distinct = {id(found): found for found in (*objects.values(), *codes)}
         for key, found in distinct.items():
             self._links.setdefault(key, []).extend(self._implied_links(found, distinct))
         # A kernel that another calls is just its function.
         ends = [id(objects[path]) for path in arrays] + [
             key for key in distinct if type(distinct[key]) is Kernel
         ]
-        self._leading = self._leading_to(ends)
+        self._leading = self._leading_to([*ends, *map(id, codes)])
 
     def _implied_links(self, found: Any, distinct: dict[int, Any]) -> Iterator[_Link]:
         if isinstance(found, types.FunctionType):
@@ -125,10 +129,12 @@ class StandIns:
             case Kernel():
                 return part("__wrapped__", found.__wrapped__)
             case types.FunctionType():
-                namespace = dict(found.__globals__)
+                namespace = found.__globals__ | counting.GLOBALS
                 self._later(links, Step.ITEM, namespace.__setitem__)
                 cells = part("__closure__", found.__closure__)
-                function = types.FunctionType(found.__code__, namespace, found.__name__, None, cells)
+                function = types.FunctionType(
+                    self._codes.get(found, found.__code__), namespace, found.__name__, None, cells
+                )
                 function.__kwdefaults__, function.__defaults__ = found.__kwdefaults__, found.__defaults__
                 defaults = [link for link in links if link.key != "__closure__"]
                 self._later(defaults, Step.ATTRIBUTE, functools.partial(setattr, function))

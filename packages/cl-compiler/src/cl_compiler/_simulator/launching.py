@@ -13,7 +13,7 @@ from cl_compiler._collective.seeds import next_launch_seed
 from cl_compiler._front.calls import is_internal
 from cl_compiler._front.inputs import Seed
 from cl_compiler._front.paths import Path, Step
-from cl_compiler._ir import walk
+from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.types import Type
 from cl_compiler._launch.generate import _refuse_integer
 from cl_compiler._launch.geometry import Geometry
@@ -21,6 +21,7 @@ from cl_compiler._simulator import frames, scheduling
 from cl_compiler._simulator.arrays import Watched
 from cl_compiler._simulator.captures import Objects, StandIns
 from cl_compiler._simulator.memory import Memory
+from cl_compiler._simulator.progress import Progress
 from cl_compiler._simulator.work_items import Launch
 from cl_compiler._variant import Variant
 
@@ -57,7 +58,18 @@ def launch(
         {path: objects[path] for path in inputs.arrays},
         {path for path, entry in inputs.arrays.items() if entry.array.memory in written},
     )
-    stand_ins = StandIns(objects, {path: Watched(each.array, each) for path, each in memory.origins.items()})
+    helpers = {each for each in objects.values() if isinstance(each, FunctionType) and not is_internal(each)}
+    compiled = {id(guard.expected) for guard in inputs.guards}
+    progress = Progress(
+        {function, *(each for each in helpers if id(each.__code__) in compiled)},
+        {
+            step.position
+            for step in walk.walk(kernel.body)
+            if isinstance(step, nodes.Barrier | nodes.SubGroup)
+        },
+    )
+    watched = {path: Watched(each.array, each) for path, each in memory.origins.items()}
+    stand_ins = StandIns(objects, watched, progress.codes)
     paths = {path.key: path for path in objects if path.step is Step.ARGUMENT}
     given = tuple(stand_ins.of(value, paths.get(place)) for place, value in enumerate(arguments))
     code = function.__code__
@@ -74,14 +86,13 @@ def launch(
         group[::-1],
         translation.cooperative,
         next_launch_seed() if random else 0,
+        progress,
     )
-    helpers = {each for each in objects.values() if isinstance(each, FunctionType) and not is_internal(each)}
-    compiled = {id(guard.expected) for guard in inputs.guards}
     # A device never warns, but a user who has asked NumPy to raise is looking for the first NaN.
     quiet: dict[str, Any] = {kind: "ignore" for kind, action in np.geterr().items() if action == "warn"}
     try:
         with np.errstate(**quiet):
-            scheduling.run(whole, {function, *(each for each in helpers if id(each.__code__) in compiled)})
+            scheduling.run(whole)
     except Exception as error:
         error.__traceback__ = frames.without_ours(error.__traceback__)
         raise

@@ -1,6 +1,6 @@
 """Who touched each element of shared memory, and which accesses conflict.
 
-Two accesses are ordered if one item made both, or if a barrier that both items share lies between them.
+Two accesses are ordered if one item made both, or if a barrier of their group or sub-group lies between them.
 Nothing orders different groups. All others are concurrent, and conflict unless both read, both are atomic, or
 both write the same bits.
 """
@@ -19,6 +19,7 @@ from cl_compiler._errors import RaceError
 from cl_compiler._simulator import frames
 
 if TYPE_CHECKING:
+    from cl_compiler._simulator.progress import Place
     from cl_compiler._simulator.work_items import Item
 
 READ, WRITE, ATOMIC = "reads", "writes", "atomically updates"
@@ -65,15 +66,16 @@ class Access(NamedTuple):
     time: int
     origin: Origin
     line: frames.Line
+    place: Place
 
     def is_concurrent(self, item: Item) -> bool:
         """Whether nothing orders this before what an item does now."""
         other = self.item
         if other.group is not item.group:
             return True
-        if other is item or self.time < item.group.fenced:
+        if other is item or item.group.fence.follows(self):
             return False
-        return other.sub_group is not item.sub_group or self.time >= item.sub_group.fenced
+        return other.sub_group is not item.sub_group or not item.sub_group.fence.follows(self)
 
 
 History: TypeAlias = dict[str, dict[int, tuple[Access, ...]]]
@@ -116,7 +118,8 @@ class Origin:
         # A kernel's code is always in a function, so this is an expression typed into a debugger.
         if history is None or frame.f_code.co_name == "<module>":
             return
-        access = Access(kind, item, item.group.clock, self, frames.Line(frame.f_code, frame.f_lineno))
+        place = item.launch.progress.of(frame, item.root) if item.group.cooperative else ()
+        access = Access(kind, item, item.group.clock, self, frames.Line(frame.f_code, frame.f_lineno), place)
         own = history[kind]
         for address, changed in zip(addresses, changes, strict=False):
             for cell in range(address, address + size, self.granule):

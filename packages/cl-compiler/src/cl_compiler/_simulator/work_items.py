@@ -17,7 +17,8 @@ import numpy as np
 
 from cl_compiler._simulator import frames
 from cl_compiler._simulator.arrays import Watched
-from cl_compiler._simulator.races import Origin, granule, new_history
+from cl_compiler._simulator.progress import Place, Progress
+from cl_compiler._simulator.races import Access, Origin, granule, new_history
 from cl_core import Device
 
 Sizes = tuple[int, ...]
@@ -42,6 +43,7 @@ class Launch:
     local_size: Sizes
     cooperative: bool
     seed: int
+    progress: Progress
     sites: frames.Sites = field(default_factory=frames.Sites)
 
     @property
@@ -55,12 +57,24 @@ class Launch:
         return self.device.sub_group_size or _SUB_GROUP_SIZE
 
 
+class Fence(NamedTuple):
+    """A barrier that has been passed, and the items that waited at it."""
+
+    time: int = 0
+    place: Place = ()
+    items: frozenset[Item] = frozenset()
+
+    def follows(self, access: Access) -> bool:
+        """Whether an access comes first on a device too. Here, an item that skips a barrier runs ahead."""
+        return access.time < self.time and (access.item in self.items or access.place < self.place)
+
+
 @dataclass(eq=False, slots=True)
 class SubGroup:
     """Items that may wait for each other without the rest of their group."""
 
-    fenced: int = 0
-    """The time of its last barrier."""
+    fence: Fence = field(default_factory=Fence)
+    """Its last barrier."""
 
 
 @dataclass(eq=False, slots=True)
@@ -71,8 +85,8 @@ class Group:
     cooperative: bool
     clock: int = 0
     """Advances at each barrier of the group or of a sub-group."""
-    fenced: int = 0
-    """The time of its last barrier."""
+    fence: Fence = field(default_factory=Fence)
+    """Its last barrier."""
     local_arrays: dict[object, tuple[Origin, Watched]] = field(default_factory=dict)
     scanned: int = 0
     """The time of its last scan, which gave `prefixes` for the items at `places`."""
@@ -93,9 +107,14 @@ class Wait(NamedTuple):
     """Where an item waits for others, and the value that it brings them."""
 
     whole_group: bool
-    site: frames.Site
+    place: Place
     line: frames.Line
     value: Any
+    """None at a plain barrier."""
+
+    def joins(self, other: Wait) -> bool:
+        """Whether two items meet."""
+        return self.place == other.place and self.whole_group is other.whole_group
 
 
 class Item:
@@ -192,10 +211,10 @@ class Item:
         """Wait at a barrier, and give the inclusive scan of the live items' values, and this one's place."""
         own, group = copy.deepcopy(value), self.group
         pairs = self._wait(True, (self, own))
-        if group.scanned != group.fenced:  # The first item to go on does the work for all.
+        if group.scanned != group.fence.time:  # The first item to go on does the work for all.
             items, values = zip(*(pair for _, pair in pairs), strict=True)
             group.prefixes = [*itertools.accumulate(values, lambda total, new: op(copy.deepcopy(total), new))]
-            group.scanned, group.places = group.fenced, {item: place for place, item in enumerate(items)}
+            group.scanned, group.places = group.fence.time, {item: place for place, item in enumerate(items)}
         return group.prefixes, group.places.pop(self)
 
     def sub_group_exchange(self, value: Any) -> list[tuple[int, Any]]:
@@ -203,9 +222,9 @@ class Item:
         return self._wait(False, value)
 
     def _wait(self, whole_group: bool, value: Any) -> list[tuple[int, Any]]:
-        site = self.launch.sites.of(sys._getframe(2), self.root)
+        place = self.launch.progress.of(sys._getframe(2), self.root)
         scheduler = greenlet.getcurrent().parent
         if scheduler is None:
             raise RuntimeError("a work-item cannot wait here, since the compiled kernel has no barrier")
-        values: list[tuple[int, Any]] = scheduler.switch(Wait(whole_group, site, frames.user_line(), value))
+        values: list[tuple[int, Any]] = scheduler.switch(Wait(whole_group, place, frames.user_line(), value))
         return values
