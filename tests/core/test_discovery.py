@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 import cl_core as cl
-from cl_core import _drivers, _problems
+from cl_core import _drivers, _problems, _quirks
 
 ABSENT = "libnvidia-opencl.so.1: cannot open shared object file: No such file or directory"
 
@@ -118,7 +118,8 @@ def test_each_unusable_library_gets_its_reason(machine, tmp_path):
 @pytest.mark.skipif(os.name != "posix", reason="needs executable bits")
 def test_old_pocl_needs_a_linker(machine, tmp_path):
     linux = machine("linux", {"bin/ld": ""}, PATH=str(tmp_path / "bin"))
-    old, new = (SimpleNamespace(name="PoCL", _pocl_version=version) for version in [(3, 0), (7, 1)])
+    name = "Portable Computing Language"
+    old, new = (SimpleNamespace(name=name, _quirks=_quirks.identify(name, f"PoCL {n}")) for n in (3.0, 7.1))
     assert "apt install binutils" in str(_problems.missing_linker(old, linux))
     assert _problems.missing_linker(new, linux) is None
     (tmp_path / "bin/ld").chmod(0o755)

@@ -1,13 +1,16 @@
 """Programs from source, files, SPIR-V and binaries, and the errors of those that do not build."""
 
+import os
 import shutil
 import subprocess
+import tempfile
+from dataclasses import replace
 
 import numpy as np
-import pyopencl
 import pytest
 
 import cl_core as cl
+from cl_core import _build
 from cl_core._sources import Sources
 
 STORE = "kernel void store(global int *a) { a[0] = VALUE; }"
@@ -84,6 +87,25 @@ def test_an_include_named_by_a_macro_is_found_and_never_stale(hardware, tmp_path
         assert stored(program) == value
 
 
+@pytest.mark.skipif(os.name != "posix", reason="Windows keeps a folder that is in use")
+def test_a_program_builds_after_the_working_folder_is_deleted(hardware, cache, tmp_path, monkeypatch):
+    (folder := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(folder)
+    folder.rmdir()
+    assert stored(cl.Program(STORE, defines={"VALUE": 3})) == 3
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows has no such names")
+@pytest.mark.parametrize("name", ['a"b', "a\nb", "a??", "a\\ b"])
+def test_headers_are_found_whatever_the_temporary_folder_is_called(
+    hardware, cache, tmp_path, monkeypatch, name
+):
+    (tmp_path / name).mkdir()
+    (tmp_path / "value.h").write_text("#define VALUE 4")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / name))
+    assert stored(cl.Program(f'#include "value.h"\n{STORE}', include_paths=tmp_path)) == 4
+
+
 def test_a_build_error_shows_each_offending_line(hardware, tmp_path):
     (tmp_path / "helper.h").write_text("\nint twice(int x) { return 2 * y; }\n")
     path = tmp_path / "bad.cl"
@@ -134,9 +156,9 @@ def test_the_logs_of_nvidia_and_old_pocl_lead_to_the_line(hardware, tmp_path, en
 
 
 def test_a_driver_that_builds_nothing_is_called_broken(hardware, cache, monkeypatch):
-    create = pyopencl._cl._Program
+    attempt = _build._attempt
     monkeypatch.setattr(
-        pyopencl._cl, "_Program", lambda context, _: create(context, "#include <no_builtins.h>")
+        _build, "_attempt", lambda job: attempt(replace(job, code=b"#include <no_builtins.h>"))
     )
     with pytest.raises(cl.BuildError, match=r"(?s)cannot build any program.*Searched:.*install"):
         cl.Program(STORE)

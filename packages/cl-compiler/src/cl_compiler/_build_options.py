@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from cl_compiler._ir import nodes, walk
 from cl_core import Device
+from cl_core.extend import NO_VECTORISER
 
 
 def build_options(kernel: nodes.Kernel, device: Device, target: str) -> tuple[str, ...]:
@@ -15,6 +16,9 @@ def build_options(kernel: nodes.Kernel, device: Device, target: str) -> tuple[st
         options.append("-cl-fp32-correctly-rounded-divide-sqrt")
     if target == "opencl-c" and _needs_standard_sub_groups(kernel, device):
         options.append("-cl-std=CL{}.{}".format(*device.opencl_c_version))
+    # Intel's runtime ignores the hint of one lane in a kernel with sub-groups, which are its vectors.
+    if kernel.lanes == 1 and _has_sub_groups(kernel):
+        options.append(NO_VECTORISER)
     return tuple(options)
 
 
@@ -22,7 +26,9 @@ def _needs_standard_sub_groups(kernel: nodes.Kernel, device: Device) -> bool:
     """Whether the C calls sub-group functions that OpenCL C 1.2 lacks."""
     if "subgroups" not in device.features or "ptx" in device.features:
         return False
+    return "cl_intel_subgroups" not in device.extensions and _has_sub_groups(kernel)
+
+
+def _has_sub_groups(kernel: nodes.Kernel) -> bool:
     bodies = [kernel.body, *(function.body for function in kernel.functions)]
-    return "cl_intel_subgroups" not in device.extensions and any(
-        isinstance(statement, nodes.SubGroup) for body in bodies for statement in walk.walk(body)
-    )
+    return any(type(statement) is nodes.SubGroup for body in bodies for statement in walk.walk(body))

@@ -29,7 +29,7 @@ from cl_compiler._launch.geometry import Shape
 from cl_compiler._launch.premises import sample
 from cl_compiler._launch.reporter import Reporter
 from cl_compiler._passes.premises import Premises
-from cl_core.extend import Launcher
+from cl_core.extend import Launcher, quirks
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -107,6 +107,16 @@ def lower(translation: Translation, shape: Shape | None = None) -> Lowered:
     premises = Premises(None if shape is None else sample(translation, shape))
     kernel = _passes.lower(translation.kernel, device, premises, translation.sites)
     verify(kernel)
+    statements, driver = _inlined_size(kernel), quirks(device)
+    if statements > driver.longest_kernel:
+        raise Refusal(
+            f"the kernel has {statements:,} instructions once helpers and loops are expanded, and the driver "
+            f"of {device.name} would take minutes to build more than {driver.longest_kernel:,}",
+            "Use a plain `range` in place of `unroll`, or split the kernel.",
+            translation.position,
+        )
+    if statements > driver.longest_vectorised:
+        kernel.lanes = 1
     declared = dict.fromkeys(Space, 0)
     for memory in walk.uses(kernel.body).memories:
         declared[memory.space] += (memory.length or 0) * memory.element.size
@@ -130,6 +140,18 @@ def lower(translation: Translation, shape: Shape | None = None) -> Lowered:
             problem = f"the kernel's {what} take {size} bytes, and the limit on {device.name} is {limit}"
             raise Refusal(problem, remedy, translation.position)
     return Lowered(translation, kernel, declared[Space.LOCAL], declared[Space.PRIVATE], premises)
+
+
+def _inlined_size(kernel: nodes.Kernel) -> int:
+    """How many statements a driver has once it has inlined every call."""
+    sizes: dict[nodes.Function, int] = {}
+
+    def size(body: nodes.Body) -> int:
+        return sum(sizes[step.function] if type(step) is nodes.Call else 1 for step in walk.walk(body))
+
+    for function in kernel.functions:
+        sizes[function] = size(function.body)
+    return size(kernel.body)
 
 
 def check_target(wanted: str | None) -> None:
@@ -161,13 +183,10 @@ def write_opencl_c(lowered: Lowered) -> str:
 def build(lowered: Lowered, code: bytes | str) -> tuple[Launcher, int]:
     """Have the driver build the code. The number is the size of the largest group."""
     kernel, device = lowered.kernel, lowered.translation.device
-    try:
-        if isinstance(code, bytes):
-            program = cl.Program(il=code, device=device, options=build_options(kernel, device, "spirv"))
-        else:
-            program = cl.Program(code, device=device, options=build_options(kernel, device, "opencl-c"))
-    except cl.BuildError as error:
-        raise _rejection(kernel, device, code, error.log) from None
+    if isinstance(code, bytes):
+        program = cl.Program(il=code, device=device, options=build_options(kernel, device, "spirv"))
+    else:
+        program = cl.Program(code, device=device, options=build_options(kernel, device, "opencl-c"))
     written = walk.written_buffers(kernel)
     launcher = Launcher(
         program,
@@ -184,7 +203,9 @@ def build(lowered: Lowered, code: bytes | str) -> tuple[Launcher, int]:
     return launcher, largest
 
 
-def _rejection(kernel: nodes.Kernel, device: cl.Device, code: bytes | str, log: str) -> cl.BuildError:
+def rejection(lowered: Lowered, code: bytes | str, log: str) -> cl.BuildError:
+    """The error for code that the driver rejected, or crashed on."""
+    kernel, device = lowered.kernel, lowered.translation.device
     suffix = ".spv" if isinstance(code, bytes) else ".cl"
     with tempfile.NamedTemporaryFile(
         prefix=f"{walk.entry_name(kernel)}-", suffix=suffix, delete=False

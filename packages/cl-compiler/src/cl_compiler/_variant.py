@@ -8,6 +8,8 @@ from typing import Any
 from cl_compiler import _pipeline
 from cl_compiler._launch.generate import FITS, PROBE, Launch, generate
 from cl_compiler._launch.geometry import Geometry, Shape
+from cl_core import BuildError
+from cl_core.extend import Launcher
 
 
 class Variant:
@@ -18,12 +20,27 @@ class Variant:
         self.lowered = lowered
         self.device = translation.device
         self.target = _pipeline.choose_target(self.device, wanted_target)
-        code = self.spirv if self.target == "spirv" else self.opencl_c
-        self.launcher, self.largest_group = _pipeline.build(lowered, code)
+        self.launcher, self.largest_group = self._build(may_switch=not wanted_target)
         geometry = Geometry(
-            kernel.name, self.device, kernel.rank, translation.cooperative, self.largest_group
+            kernel.name,
+            self.device,
+            kernel.rank,
+            translation.cooperative,
+            self.largest_group,
+            self.launcher.program,
         )
         self.launch: Launch = generate(translation, kernel, lowered.premises, count, self.launcher, geometry)
+
+    def _build(self, *, may_switch: bool) -> tuple[Launcher, int]:
+        """Build for the target. Where the driver fails on SPIR-V that nobody asked for, try OpenCL C."""
+        code = self.spirv if self.target == "spirv" else self.opencl_c
+        try:
+            return _pipeline.build(self.lowered, code)
+        except BuildError as error:
+            if not (may_switch and self.target == "spirv"):
+                raise _pipeline.rejection(self.lowered, code, error.log or str(error)) from None
+        self.target = "opencl-c"
+        return self._build(may_switch=False)
 
     def fits(self, arguments: tuple[Any, ...]) -> bool:
         """Whether the code is right for some flat arguments, and for what the kernel captures now."""

@@ -1,85 +1,77 @@
-"""Handing code to the driver, and explaining why it was refused."""
+"""Having a driver build code, trying again more plainly if it fails, and explaining a refusal."""
 
 from __future__ import annotations
 
+import contextlib
 import os
-import re
-import shlex
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import pyopencl
 from pyopencl import _cl
 
-from . import _capabilities, _selection
+from . import _helper, _selection, _settings
 from ._device import Device
 from ._errors import BuildError
+from ._options import NO_VECTORISER
 from ._sources import Sources
 from ._waiting import error_name
 
-# The environment variables by which drivers take more options.
-DRIVER_VARIABLES = (
-    "POCL_EXTRA_BUILD_FLAGS",
-    "POCL_WORK_GROUP_METHOD",
-    "POCL_FORCE_PARALLEL_OUTER_LOOP",
-    "CL_CONFIG_CPU_TARGET_ARCH",
-    "CL_CONFIG_CPU_VECTORIZER_MODE",
-    "CL_CONFIG_LLVM_OPTIONS",
-    "CL_CONFIG_USE_FAST_RELAXED_MATH",
-    "CL_CONFIG_USE_VECTORIZER",
-    "AMD_OCL_BUILD_OPTIONS",
-    "AMD_OCL_BUILD_OPTIONS_APPEND",
-)
+_TRIVIAL = b"kernel void check(global int *a) { a[0] = 1; }"
+_COMPILER_REFUSED = "BUILD_PROGRAM_FAILURE"
 
 
-def split_options(options: str | Sequence[str]) -> tuple[list[str], list[Path], dict[str, object]]:
-    """Separate the include paths and definitions, which drivers would split at spaces, from other options."""
-    if isinstance(options, str):
-        words = shlex.split(options.replace("\\", "\\\\") if os.name == "nt" else options)
-    else:
-        words = list(options)
-    flags: list[str] = []
-    paths: list[Path] = []
-    defines: dict[str, object] = {}
-    remaining = iter(words)
-    for word in remaining:
-        if not isinstance(word, str):
-            raise TypeError(f"a build option must be a string, not {type(word).__name__}")
-        if not word.startswith(("-I", "-D")):
-            flags += word.split()
-        elif not (value := word[2:].lstrip() or os.fspath(next(remaining, ""))):
-            raise ValueError(f"the build option {word} needs a value")
-        elif word.startswith("-I"):
-            paths.append(Path(value))
-        else:
-            name, equals, text = value.partition("=")
-            defines[name] = text if equals else 1
-    return flags, paths, defines
+@dataclass(frozen=True)
+class _Job:
+    """Code for a driver. `variables` are set in the helper for this build alone."""
+
+    kind: Literal["source", "il", "binary"]
+    code: bytes
+    flags: Sequence[str]
+    device: Device
+    sources: Sources | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def options(self) -> bytes:
+        return " ".join(flag for flag in self.flags if flag != NO_VECTORISER).encode()
 
 
-def source_flags(flags: list[str], sources: Sources, device: Device) -> list[str]:
-    """The options for building OpenCL C on a device."""
-    asked = _capabilities.versions(" ".join(flags), "-cl-std=CL")
-    if asked and max(asked) > device.opencl_c_version:
-        (major, minor), (most, most_minor) = max(asked), device.opencl_c_version
-        raise BuildError(
-            f"OpenCL C {major}.{minor} was asked for, and {device} takes up to {most}.{most_minor}"
-        )
-    added = ["-cl-kernel-arg-info"]
-    if "fp64" in device._hardware.features - device.features:
-        added.append("-cl-single-precision-constant")
-    # Other drivers' compilers count their warnings aloud on stderr.
-    if "-Werror" not in flags and not device.platform.name.startswith("Intel"):
-        added.append("-w")
-    if not sources.complete:
-        for folder in map(str, sources.search_path):
-            if '"' in folder:
-                raise ValueError(
-                    f"an #include of a macro cannot search a folder named with a quote: {folder}"
-                )
-            added += ["-I", f'"{folder}"' if re.search(r"\s", folder) else folder]
-    return [*flags, *added]
+@dataclass(frozen=True)
+class _RecordedKernel:
+    """Repeats what the helper's driver said of a kernel's parameters."""
+
+    answers: list[dict[int, str | int]]
+
+    @property
+    def num_args(self) -> int:
+        return len(self.answers)
+
+    def get_arg_info(self, index: int, question: int) -> str | int:
+        return self.answers[index][question]
+
+
+@dataclass(frozen=True)
+class Built:
+    """A program in this process, and what the driver said while it built it."""
+
+    raw: Any
+    log: str
+    recorded: Mapping[str, list[dict[int, str | int]]] = field(default_factory=dict)
+    cacheable: bool = True
+
+    def describe(self, name: str) -> Any:
+        """An object that answers `num_args` and `get_arg_info` for a kernel."""
+        return _RecordedKernel(self.recorded[name]) if name in self.recorded else new_kernel(self.raw, name)
+
+
+class _Failure(Exception):
+    """A build's `cause`, an OpenCL error's name or the account of a crash, and the driver's `log`."""
+
+    def __init__(self, cause: str, log: str = "", *, crashed: bool = False) -> None:
+        self.cause, self.log, self.crashed = cause, log, crashed
 
 
 def log_of(raw: Any, device: Device) -> str:
@@ -92,59 +84,151 @@ def log_of(raw: Any, device: Device) -> str:
         return ""
 
 
-def _can_build_anything(device: Device) -> bool:
-    raw = _cl._Program(device.context, "kernel void check(global int *a) { a[0] = 1; }")
+def _build_here(job: _Job) -> Built:
+    raw, device = None, job.device
     try:
-        raw._build(b"", [device.raw])
-    except pyopencl.Error:
+        if job.kind == "source":
+            raw = _cl._Program(device.context, job.code)
+        elif job.kind == "il":
+            raw = _cl._create_program_with_il(device.context, job.code)
+        else:
+            raw = _cl._Program(device.context, [device.raw], [job.code])
+        raw._build(job.options, [device.raw])
+    except pyopencl.Error as error:
+        raise _Failure(error_name(error.code), "" if raw is None else log_of(raw, device)) from None
+    return Built(raw, log_of(raw, device))
+
+
+def _ask_helper(job: _Job, *, plainly: bool) -> dict[str, Any]:
+    hardware = job.device._hardware
+    quirks, folder = hardware._quirks, ""
+    with contextlib.suppress(FileNotFoundError):
+        folder = os.getcwd()
+    request = {"kind": job.kind, "code": job.code, "options": job.options}
+    request |= {"folder": folder, "variables": dict(job.variables)}
+    helper = hardware._plain_helper if plainly else hardware._helper
+    settings = _settings.variables(quirks) | dict(quirks.without_vectoriser if plainly else ())
+    try:
+        try:
+            reply = helper.ask(request, settings)
+        except _helper.Died as death:
+            if not death.killed:
+                raise
+            reply = helper.ask(request, settings)
+    except _helper.Died as death:
+        raise _Failure(str(death), str(death), crashed=True) from None
+    if "error" in reply:
+        raise _Failure(error_name(reply["error"]), reply["log"])
+    return reply
+
+
+def _compile_apart(job: _Job) -> dict[str, Any]:
+    """Compile in the helper. A failure that is not the program's fault is tried without the vectoriser."""
+    has_plain_way = bool(job.device._quirks.without_vectoriser)
+    if not (has_plain_way and NO_VECTORISER in job.flags):
+        try:
+            return _ask_helper(job, plainly=False)
+        except _Failure as failure:
+            in_source = job.sources is not None and job.sources.annotate(failure.log)
+            if not (
+                has_plain_way and (failure.crashed or (failure.cause == _COMPILER_REFUSED and not in_source))
+            ):
+                raise
+    return _ask_helper(job, plainly=True)
+
+
+def _attempt(job: _Job) -> Built:
+    if not job.device._builds_apart:
+        return _build_here(job)
+    try:
+        reply = _compile_apart(job)
+    except _helper.Unavailable as reason:
+        problem = f"no helper process can run the compiler of {job.device._hardware}: {reason}"
+        if NO_VECTORISER in job.flags and job.device._quirks.without_vectoriser:
+            raise BuildError(f"the program must be built without the vectoriser, and {problem}") from None
+        warnings.warn(
+            f"Programs are built in this process and not cached, since {problem}", RuntimeWarning, 1
+        )
+        return replace(_build_here(job), cacheable=False)
+    # The binary holds machine code, so loading it compiles nothing.
+    loaded = _build_here(replace(job, kind="binary", code=reply["binary"]))
+    return Built(loaded.raw, reply["log"], reply["kernels"])
+
+
+def _can_build_anything(device: Device) -> bool:
+    try:
+        _attempt(_Job("source", _TRIVIAL, (), device))
+    except _Failure:
         return False
     return True
 
 
-def _build(
-    create: Callable[[], Any], what: str, flags: Sequence[str], device: Device, sources: Sources | None
-) -> Any:
-    raw = None
+def _build(job: _Job, what: str) -> Built:
     try:
-        raw = create()
-        raw._build(" ".join(flags).encode(), [device.raw])
-    except pyopencl.Error as error:
-        code = error_name(error.code)
-    else:
-        return raw
-    log = "" if raw is None else log_of(raw, device)
-    report = sources.annotate(log) if sources else ""
-    if code == "INVALID_BUILD_OPTIONS":
-        report = f"the options are not valid: {' '.join(flags)}\n{log}"
-    elif not report and sources and not _can_build_anything(device):
+        return _attempt(job)
+    except _Failure as failure:
+        cause, log = failure.cause, failure.log
+    report = job.sources.annotate(log) if job.sources else ""
+    if cause == "INVALID_BUILD_OPTIONS":
+        report = f"the options are not valid: {job.options.decode()}\n{log}"
+    elif not report and job.sources and not _can_build_anything(job.device):
         advice = _selection.search_report(_selection.inventory())
         report = (
-            f"{log or code}\nThis driver cannot build any program, so its installation is broken. {advice}"
+            f"{log or cause}\nThis driver cannot build any program, so its installation is broken. {advice}"
         )
-    raise BuildError(f"{what} does not build for {device}:\n{report or log or code}".rstrip(), log)
+    raise BuildError(f"{what} does not build for {job.device}:\n{report or log or cause}".rstrip(), log)
 
 
-def from_source(sources: Sources, flags: Sequence[str], device: Device, appended: str = "") -> Any:
+def from_source(sources: Sources, flags: Sequence[str], device: Device, appended: str = "") -> Built:
     """Build OpenCL C."""
     with sources.for_driver() as text:
         code = (text + appended).encode(errors="replace")
-        return _build(
-            lambda: _cl._Program(device.context, code), sources.files[0].name, flags, device, sources
-        )
+        return _build(_Job("source", code, flags, device, sources), sources.files[0].name)
 
 
-def from_il(module: bytes, flags: Sequence[str], device: Device) -> Any:
+def from_il(module: bytes, flags: Sequence[str], device: Device) -> Built:
     """Build SPIR-V."""
-    return _build(
-        lambda: _cl._create_program_with_il(device.context, module), "the SPIR-V", flags, device, None
-    )
+    return _build(_Job("il", module, flags, device), "the SPIR-V")
 
 
-def from_binary(binary: bytes, flags: Sequence[str], device: Device) -> Any:
-    """Load a driver's binary."""
-    return _build(
-        lambda: _cl._Program(device.context, [device.raw], [binary]), "the binary", flags, device, None
+def from_binary(binary: bytes, flags: Sequence[str], device: Device) -> Built:
+    """Load a binary from elsewhere, which the driver may compile again, or crash on."""
+    return _build(_Job("binary", binary, flags, device), "the binary")
+
+
+def from_cache(binary: bytes, flags: Sequence[str], device: Device) -> Built | None:
+    """Load a binary that this driver made with these settings, or give None if it is refused."""
+    with contextlib.suppress(_Failure):
+        return _build_here(_Job("binary", binary, flags, device))
+    return None
+
+
+def for_group_size(code: str | bytes, flags: Sequence[str], device: Device, shape: str) -> bytes | None:
+    """A binary that also holds the code for one shape of launch, or None if no helper can run."""
+    name = device._quirks.group_size_variable
+    assert name is not None
+    job = (
+        _Job("il", code, flags, device)
+        if isinstance(code, bytes)
+        else _Job("source", code.encode(), flags, device)
     )
+    job = replace(job, variables={name: shape})
+    try:
+        binary: bytes = _compile_apart(job)["binary"]
+        # A PoCL that has compiled a group size for small launches thinks it has done so for large ones too.
+        if f"/{shape}/".encode() not in binary and f"/{shape.removesuffix('-smallgrid')}".encode() in binary:
+            device._hardware._helper.stop()
+            binary = _compile_apart(job)["binary"]
+        return binary
+    except _helper.Unavailable:
+        return None
+    except _Failure as failure:
+        raise BuildError(
+            f"the program does not build for {device} with this size of group:\n"
+            f"{failure.log or failure.cause}\n"
+            "Launch it with another local_size, or set POCL_WORK_GROUP_SPECIALIZATION=0.",
+            failure.log,
+        ) from None
 
 
 def new_kernel(raw: Any, name: str) -> pyopencl.Kernel:

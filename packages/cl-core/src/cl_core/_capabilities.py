@@ -9,6 +9,8 @@ from typing import Any
 
 import pyopencl
 
+from ._quirks import Quirks
+
 # Each feature, and a pattern for the extensions that go when it is taken away.
 _EXTENSIONS = {
     "fp16": "fp16",
@@ -73,12 +75,11 @@ def _type(raw: pyopencl.Device) -> str:
     return next((name for name, bit in names.items() if raw.type & bit), "custom")
 
 
-def query(raw: pyopencl.Device) -> Capabilities:
+def query(raw: pyopencl.Device, quirks: Quirks) -> Capabilities:
     """Ask the driver."""
     extensions = frozenset(raw.extensions.split())
-    platform = raw.platform.name
     kind = _type(raw)
-    nvidia = "NVIDIA" in platform
+    nvidia = quirks.driver == "nvidia"
     languages = versions(raw.opencl_c_version, "OpenCL C ") + [
         (entry.version >> 22, entry.version >> 12 & 0x3FF)
         for entry in _optional(raw, "opencl_c_all_versions", ())
@@ -93,7 +94,7 @@ def query(raw: pyopencl.Device) -> Capabilities:
         "subgroups": nvidia or bool({"cl_khr_subgroup_shuffle", "cl_intel_subgroups"} & extensions),
         "int64_atomics": {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"} <= extensions,
         # OpenCL lets a driver keep a second copy of host memory. These two are known never to.
-        "shared_memory": kind == "cpu" and platform.startswith(("Intel", "Portable Computing Language")),
+        "shared_memory": kind == "cpu" and quirks.driver in ("intel-cpu", "pocl"),
         "svm": bool(_optional(raw, "svm_capabilities", 0)),
         "ptx": nvidia,
         "correctly_rounded_divide_sqrt": bool(

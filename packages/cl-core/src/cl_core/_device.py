@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Self
 
 import pyopencl
 
-from . import _capabilities, _fork, _notebook
+from . import _capabilities, _fork, _notebook, _quirks, _settings
 from ._capabilities import Capabilities
 from ._errors import DeviceError
+from ._helper import Helper
 from ._pool import Pool, PoolStatistics
 from ._regions import Regions
 
@@ -30,13 +31,15 @@ class Platform:
 
     __module__ = "cl_core"
 
-    def __init__(self, raw: pyopencl.Platform) -> None:
+    def __init__(self, raw: pyopencl.Platform, libraries: Sequence[str]) -> None:
         self.raw = raw
         self.name: str = raw.name.strip()
         self.vendor: str = raw.vendor.strip()
         self.version: str = raw.version.strip()
         self.devices: tuple[Device, ...] = ()
-        self._pocl_version = max(_capabilities.versions(self.version, "PoCL "), default=None)
+        self._quirks = _quirks.identify(self.name, self.version)
+        part = self._quirks.library
+        self._libraries = [each for each in libraries if part and part in os.path.basename(each)]
         self._problem: Problem | None = None
 
     def __repr__(self) -> str:
@@ -80,6 +83,9 @@ class Device:
 
         self._capabilities = capabilities
         self._hardware: Device = hardware or self
+        self._quirks = _quirks.identify(platform.name, platform.version, self.driver_version)
+        self._builds_apart = self._quirks.library is not None and self._hardware.type == "cpu"
+        self._helper, self._plain_helper = Helper(self), Helper(self)
         self._shares_memory = "shared_memory" in self.features
         self._base_alignment: int = raw.mem_base_addr_align // 8
         self._constant_memory_size: int = raw.max_constant_buffer_size
@@ -99,7 +105,8 @@ class Device:
         with self._lock:
             if self._context is None:
                 try:
-                    self._adopt(pyopencl.Context([self.raw]))
+                    with _interning, _settings.switched(self._quirks):
+                        self._adopt(pyopencl.Context([self.raw]))
                 except pyopencl.Error as error:
                     raise DeviceError(
                         f"{self} cannot be opened ({error}). Run `python -m cl_core` for a diagnosis."
@@ -165,6 +172,11 @@ class Device:
 
     def _repr_html_(self) -> str:
         return _notebook.device_table([self])
+
+
+def quirks(device: Device) -> _quirks.Quirks:
+    """Which driver runs a device, and what must be worked around on it."""
+    return device._quirks
 
 
 def device_in_context(hardware: Device, context: pyopencl.Context) -> Device:

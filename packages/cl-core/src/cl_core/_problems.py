@@ -45,14 +45,13 @@ def install_advice(machine: Machine) -> str:
 
 def missing_linker(platform: Platform, machine: Machine) -> Problem | None:
     """PoCL before version 5 runs `ld` for every kernel, and aborts the process if there is none."""
-    version = platform._pocl_version
-    if version is None or version >= (5, 0) or machine.system == "win32":
+    if not platform._quirks.needs_linker or machine.system == "win32":
         return None
     if shutil.which("ld", path=machine.environ.get("PATH", os.defpath)):
         return None
     command = "xcode-select --install" if machine.system == "darwin" else "apt install binutils"
     return Problem(
-        f"{platform.name} {version[0]}.{version[1]}",
+        f"{platform.name} {'.'.join(map(str, platform._quirks.version))}",
         "it needs the linker `ld` to build kernels, and there is none on the PATH",
         f"Install one, for example with: {command}",
     )

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import pyopencl
 
-from . import _binary, _build, _cache, _fork, _selection, _signature, _spirv
+from . import _binary, _build, _cache, _fork, _options, _selection, _settings, _signature, _spirv
+from ._build import Built
 from ._errors import BuildError, DeviceError
 from ._selection import Selector
 from ._signature import Parameter
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
     from ._kernel import Kernel
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+_SMALL_GRID = 65535
+_NEEDED_TO_PREPARE = ("POCL_WORK_GROUP_SPECIALIZATION", "POCL_KERNEL_CACHE")
 
 
 class Program:
@@ -62,28 +66,30 @@ class Program:
         self._key: str | None = None
         self._signatures: dict[str, list[Parameter] | None] = {}
         self._kernels: dict[str, Kernel] = {}
-        self._flags, paths, macros = _build.split_options(options)
+        self._prepared: dict[str, Built | None] = {}
+        self._flags, paths, macros = _options.split_options(options)
         paths += map(Path, [include_paths] if isinstance(include_paths, str | os.PathLike) else include_paths)
 
         if source is not None:
             folders = [path.absolute() for path in paths]
             self._sources = sources = Sources(source, _path, folders, {**macros, **(defines or {})}, chosen)
-            self._flags = _build.source_flags(self._flags, sources, chosen)
+            self._flags = _options.source_flags(self._flags, sources, chosen)
             hidden_inputs = not sources.complete or any(flag.startswith("-i") for flag in self._flags)
             code = None if hidden_inputs else sources.texts
-            self._raw = self._load_or_build(code, lambda: _build.from_source(sources, self._flags, chosen))
+            self._built = self._load_or_build(code, lambda: _build.from_source(sources, self._flags, chosen))
         elif defines or paths or macros:
             raise TypeError("definitions and include paths apply only to OpenCL C source")
         elif (module := self._il) is not None:
 
-            def build() -> Any:
+            def build() -> Built:
                 _spirv.check(module, chosen)
                 return _build.from_il(module, self._flags, chosen)
 
-            self._raw = self._load_or_build([b"spirv", module], build)
+            self._built = self._load_or_build([b"spirv", module], build)
         elif binary is not None:
             inner, self._signatures = _binary.unpack(bytes(memoryview(binary)), chosen)
-            self._raw = _build.from_binary(inner, self._flags, chosen)
+            self._built = _build.from_binary(inner, self._flags, chosen)
+        self._raw = self._built.raw
 
     @classmethod
     def from_file(
@@ -107,28 +113,35 @@ class Program:
             code = {"source": read_text(file), "_path": file}
         return cls(**code, device=device, options=options, defines=defines, include_paths=include_paths)
 
-    def _load_or_build(self, code: Sequence[str | bytes] | None, build: Callable[[], Any]) -> Any:
-        device = self.device
+    def _load_or_build(self, code: Sequence[str | bytes] | None, build: Callable[[], Built]) -> Built:
         if code is None or not _cache.limit():
             return build()
-        self._key = _cache.key(
-            *code,
-            repr([self._flags, [os.environ.get(name) for name in _build.DRIVER_VARIABLES]]),
-            repr([device._hardware.name, device.platform.version, device.raw.version, device.driver_version]),
-            repr([sorted(device.features), sorted(device.extensions)]),
-        )
-        if binary := _cache.load(self._key):
-            try:
-                raw = _build.from_binary(binary, self._flags, device)
-            except BuildError:
-                pass
-            else:
-                self.cached = True
-                return raw
-        raw = build()
-        if binary := _driver_binary(raw):
-            _cache.store(self._key, binary)
-        return raw
+        key = self._key = _cache.key(*code, repr(self._flags), _settings.fingerprint(self.device))
+        if (binary := _cache.load(key)) and (built := _build.from_cache(binary, self._flags, self.device)):
+            self.cached = True
+            return built
+        built = build()
+        if not built.cacheable:
+            self._key = None
+        elif binary := _driver_binary(built.raw):
+            _cache.store(key, binary)
+        return built
+
+    def _prepare_launch(self, global_size: Sequence[int], local_size: Sequence[int]) -> None:
+        device, code = self.device, self._il or (self._sources and self._sources.texts[0])
+        if not (code and device._builds_apart and device._quirks.group_size_variable):
+            return
+        # PoCL's name for the code of a launch with no offset.
+        shape = "{}-{}-{}-goffs0".format(*local_size, 1, 1) + "-smallgrid" * (max(global_size) < _SMALL_GRID)
+        if shape in self._prepared or "0" in map(os.environ.get, _NEEDED_TO_PREPARE):
+            return
+        key = self._key and _cache.key(self._key, shape)
+        if not (binary := key and _cache.load(key)):
+            binary = _build.for_group_size(code, self._flags, device, shape)
+            if key and binary:
+                _cache.store(key, binary)
+        # Loading it puts the code in PoCL's own cache, where this program's kernels look first.
+        self._prepared[shape] = _build.from_cache(binary, self._flags, device) if binary else None
 
     @functools.cached_property
     def _weight(self) -> float:
@@ -150,8 +163,7 @@ class Program:
     @property
     def log(self) -> str:
         """What the driver said while building or loading."""
-        _fork.check()
-        return _build.log_of(self._raw, self.device)
+        return self._built.log
 
     @property
     def kernel_names(self) -> list[str]:
@@ -188,7 +200,7 @@ class Program:
         try:
             return _build.new_kernel(self._raw, name)
         except pyopencl.Error as error:
-            log = self.log
+            log = _build.log_of(self._raw, self.device) or self.log
             raise BuildError(
                 f"kernel {name!r} does not build for {self.device}: {error}\n{log}", log
             ) from None
@@ -210,13 +222,15 @@ class Program:
         if key and (stored := _cache.load(key)):
             return {name: _binary.decode_signature(data) for name, data in json.loads(stored).items()}
         device, flags = self.device, self._flags
-        raw = _build.from_source(sources, flags, device) if self.cached else self._raw
-        found = {name: _signature.from_driver(_build.new_kernel(raw, name)) for name in self.kernel_names}
+        built = _build.from_source(sources, flags, device) if self.cached else self._built
+        found = {name: _signature.from_driver(built.describe(name)) for name in self.kernel_names}
         resolved = iter(
             _signature.resolve_types(
                 [parameter for parameters in found.values() for parameter in parameters or ()],
                 device,
-                lambda text, name: _build.new_kernel(_build.from_source(sources, flags, device, text), name),
+                lambda text, name: _build.new_kernel(
+                    _build.from_source(sources, flags, device, text).raw, name
+                ),
             )
         )
         found = {name: each and [next(resolved) for _ in each] for name, each in found.items()}
@@ -227,6 +241,14 @@ class Program:
 
     def __repr__(self) -> str:
         return f"<Program of {', '.join(self.kernel_names) or 'no kernel'} on {self.device.name!r}>"
+
+
+def prepare_launch(program: Program, global_size: Sequence[int], local_size: Sequence[int]) -> None:
+    """Compile now, in the helper, what the driver would compile in this process at a launch of these sizes.
+
+    The program is SPIR-V, or OpenCL C that includes no file. This does nothing on most drivers.
+    """
+    program._prepare_launch(global_size, local_size)
 
 
 def _driver_binary(raw: Any) -> bytes:

@@ -32,7 +32,7 @@ class Regions:
         whole: Any = parent or pyopencl.Buffer.from_int_ptr(memory.int_ptr)
         start = memory.offset + offset
         region: Any
-        if self._device.platform._pocl_version is None:
+        if not self._device._quirks.races_on_sub_buffers:
             region = whole.get_sub_region(start, nbytes)
         else:
             key = whole.int_ptr, start, nbytes

@@ -14,7 +14,7 @@ from typing import SupportsIndex, TextIO, TypeAlias
 
 import pyopencl
 
-from . import _capabilities, _drivers, _fork, _notebook, _problems, _remedies
+from . import _capabilities, _drivers, _fork, _notebook, _problems, _settings
 from ._device import Device, Platform
 from ._errors import NoDeviceError
 
@@ -44,24 +44,25 @@ class Inventory:
 
 def _rank(device: Device) -> tuple[object, ...]:
     """Smaller is better: real hardware, GPUs first and of those the discrete, then the best driver."""
-    platform = device.platform
+    platform, pocl = device.platform, device._quirks.driver == "pocl"
     return (
         any(word in platform.name for word in ("Oclgrind", "Emulation")),
         _TYPE_ORDER.index(device.type),
         device.type == "gpu" and bool(device.raw.host_unified_memory),
-        platform._pocl_version is not None,
-        [-part for part in platform._pocl_version or ()],
+        pocl,
+        [-part for part in device._quirks.version if pocl],
         -device.compute_units,
     )
 
 
-def _open(raw: pyopencl.Platform, machine: _drivers.Machine) -> Platform:
-    platform = Platform(raw)
+def _open(raw: pyopencl.Platform, machine: _drivers.Machine, search: _drivers.Search) -> Platform:
+    platform = Platform(raw, [driver.library for driver in search.drivers])
+    _settings.apply_defaults(platform._quirks)
     platform._problem = _problems.missing_linker(platform, machine)
     if platform._problem is None:
         try:
             platform.devices = tuple(
-                Device(each, platform, each.name.strip(), _capabilities.query(each))
+                Device(each, platform, each.name.strip(), _capabilities.query(each, platform._quirks))
                 for each in raw.get_devices()
             )
         except pyopencl.Error as error:
@@ -70,7 +71,6 @@ def _open(raw: pyopencl.Platform, machine: _drivers.Machine) -> Platform:
                 f"its devices cannot be listed ({error})",
                 "Check that its hardware is present and that you may use it.",
             )
-    _remedies.apply(platform)
     return platform
 
 
@@ -79,7 +79,7 @@ def _discover() -> Inventory:
     search = _drivers.search(machine)
     # A driver that is registered twice, or installed in two places, is listed twice by the loader.
     unique = {(raw.name, raw.version): raw for raw in reversed(_drivers.start_loader(machine, search))}
-    opened = [_open(raw, machine) for raw in reversed(unique.values())]
+    opened = [_open(raw, machine, search) for raw in reversed(unique.values())]
     ranked = sorted((each for platform in opened for each in platform.devices), key=_rank)
     ordered = tuple(dict.fromkeys([each.platform for each in ranked] + opened))
     problems = _problems.problems(machine, search, ordered)
@@ -170,6 +170,8 @@ def _resolve(selector: object, origin: str = "") -> Device:
         if found.problems:
             lines += ["Installed but unusable:", *(f"  {problem}" for problem in found.problems)]
         raise NoDeviceError("\n".join(lines))
+    if chosen._builds_apart:
+        chosen._hardware._helper.start()
     return chosen
 
 

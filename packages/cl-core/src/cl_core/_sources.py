@@ -42,6 +42,13 @@ def read_text(path: Path) -> str:
     return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
+def _working_folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:  # It was deleted, so it holds no header.
+        return _PYOPENCL_HEADERS
+
+
 def _file(name: str, text: str) -> SourceFile:
     name = "".join(c if c.isprintable() and c not in '"?' else "_" for c in name.replace("\\", "/"))
     if "\0" in text:
@@ -102,7 +109,7 @@ class Sources:
     ) -> None:
         self.files = [_file("<source>" if path is None else str(path), text)]
         self.complete = True
-        beside = Path.cwd() if path is None else path.absolute().parent
+        beside = _working_folder() if path is None else path.absolute().parent
         self.search_path = [*include_paths, beside, _PYOPENCL_HEADERS]
         self._folders = [beside]
         self._numbers: dict[Path, int] = {}
@@ -141,7 +148,10 @@ class Sources:
         if len(self.texts) == 1:
             yield self.texts[0]
             return
-        with tempfile.TemporaryDirectory(prefix="cl-core-") as folder:
+        # An #include has no escapes, so it cannot name every folder.
+        parent = tempfile.gettempdir()
+        plain = parent.isprintable() and not re.search(r'"|\?\?', parent)
+        with tempfile.TemporaryDirectory(prefix="cl-core-", dir=parent if plain else "/tmp") as folder:
             main, *headers = (text.replace(_FOLDER, Path(folder).as_posix()) for text in self.texts)
             for number, text in enumerate(headers, 1):
                 Path(folder, f"{number}.h").write_text(text, encoding="utf-8", errors="replace")

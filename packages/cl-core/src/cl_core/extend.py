@@ -2,11 +2,15 @@
 
 from ._allocation import Allocation
 from ._capabilities import FEATURES
+from ._device import quirks
 from ._host import export_host, host_access, host_work, share
 from ._interop import export_raw, view_of
 from ._launcher import Launcher, group_limit
+from ._options import NO_VECTORISER
 from ._overlap import overlap
 from ._pending import Pending, track, untrack
+from ._program import prepare_launch
+from ._quirks import Quirks
 from ._reports import LogLayout, Reporter
 from ._selection import Selector, activate
 from ._staging import Staging, stage
@@ -15,10 +19,12 @@ from ._view import View
 
 __all__ = [
     "FEATURES",
+    "NO_VECTORISER",
     "Allocation",
     "Launcher",
     "LogLayout",
     "Pending",
+    "Quirks",
     "Reporter",
     "Selector",
     "Staging",
@@ -32,6 +38,8 @@ __all__ = [
     "host_access",
     "host_work",
     "overlap",
+    "prepare_launch",
+    "quirks",
     "read",
     "share",
     "stage",

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from cl_compiler._ir.types import MAX_EXTENT
-from cl_core import Device
-from cl_core.extend import group_limit
+from cl_core import Device, Program
+from cl_core.extend import group_limit, prepare_launch
 
 Size: TypeAlias = int | Sequence[int]
 Sizes: TypeAlias = tuple[int, ...]
@@ -55,9 +55,18 @@ def _round_up(number: int, multiple: int) -> int:
 class Geometry:
     """The launches of one compiled kernel. Sizes are in NumPy's order."""
 
-    def __init__(self, name: str, device: Device, rank: int, cooperative: bool, largest_group: int) -> None:
+    def __init__(
+        self,
+        name: str,
+        device: Device,
+        rank: int,
+        cooperative: bool,
+        largest_group: int,
+        program: Program | None = None,
+    ) -> None:
         self._name = name
         self._device = device
+        self._program = program
         self._rank = rank
         self._cooperative = cooperative
         self._largest_group = largest_group
@@ -91,6 +100,8 @@ class Geometry:
         padded = tuple(map(_round_up, items, group))
         if math.prod(padded) // math.prod(group) > _MOST_GROUPS:
             raise ValueError(f"global_size {items} in groups of {group} makes over {_MOST_GROUPS:,} groups")
+        if self._program is not None:
+            prepare_launch(self._program, padded[::-1], group[::-1])
         return items, padded[::-1], group[::-1]
 
     @property

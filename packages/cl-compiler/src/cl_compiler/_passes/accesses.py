@@ -29,13 +29,13 @@ def protect_accesses(bodies: list[nodes.Body]) -> bool:
 
     That is so if the index of a private element depends on arguments, ids or data. Vector code reads such an
     element even if no item gets there, and after a store to one it can give all items the first one's value
-    of a variable. But the runtime's sub-groups are its vectors, so a kernel that uses them has no choice.
+    of a variable.
     """
     indices = _Indices()
-    steps = [step for body in bodies for step in walk.walk(body)]
-    for step in steps:
-        indices.follow(step)
-    scalar = indices.unsettled and nodes.SubGroup not in map(type, steps)
+    for body in bodies:
+        for step in walk.walk(body):
+            indices.follow(step)
+    scalar = indices.unsettled
     for body in bodies:
         accesses = _Accesses(None if scalar else indices)
         accesses.rewrite(body)

@@ -1,0 +1,126 @@
+"""The one place that recognises drivers, and the record of each one's faults.
+
+docs/drivers.md lists each fault with its workaround. What merely runs faster on a driver is tuning, which
+lives beside the code that it tunes and reads `Quirks.driver`.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+Driver: TypeAlias = Literal["intel-cpu", "pocl", "nvidia", "other"]
+Settings: TypeAlias = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Quirks:
+    """Which driver runs a device, and what must be worked around on it."""
+
+    driver: Driver = "other"
+    version: tuple[int, ...] = ()
+
+    # Building.
+    library: str | None = None
+    """Part of the file name of a driver whose compiler can crash, and so runs in a helper process."""
+    variables: tuple[str, ...] = ("AMD_OCL_", "IGC_", "NEO_", "OCLGRIND_", "RUSTICL_", "MESA_", "GALLIVM_")
+    """How the names begin of the environment variables that can change the code."""
+    configuration_file: str | None = None
+    """A file beside the library that holds such settings too."""
+    switches: Settings = ()
+    """Words to put before the user's own in variables that the driver reads once, for its first context."""
+    defaults: Settings = ()
+    """Values for variables that the driver reads whenever it compiles. The user's own values win."""
+    without_vectoriser: Settings = ()
+    """The variables that turn the vectoriser off."""
+    group_size_variable: str | None = None
+    """Set if the driver compiles again for each group size. The variable has it do so during a build."""
+    needs_linker: bool = False
+    """It runs `ld` for every kernel, and aborts the process if there is none."""
+    prints_warning_counts: bool = True
+
+    # Running.
+    races_on_sub_buffers: bool = False
+    """It can crash if a sub-buffer is released while a command on its parent is enqueued."""
+    understates_group_limit: bool = False
+    """It reports 256 as every kernel's largest group, and takes more if the registers suffice."""
+
+    # Generated code.
+    reorders_sums: bool = False
+    """It changes the order of a loop's float sums."""
+    bounds_loops_by_ids: bool = False
+    """It turns a comparison with an id into the bounds of its loop over a group, and gets some wrong."""
+    misjudges_accesses: bool = False
+    """Its vector code miscompiles run-time indices of private arrays, and stores of two floats."""
+    longest_kernel: int = sys.maxsize
+    """The instructions that it builds within a minute. Its time grows faster than the kernel."""
+    longest_vectorised: int = sys.maxsize
+    """The same with its vectoriser on."""
+    misjudges_loops: bool = False
+    """It can miscompile a branch after a loop that all items run alike."""
+    misjudges_barriers: bool = False
+    """It can miscompile a barrier under a condition."""
+    shuffles_are_barriers: bool = False
+    """All sub-groups of a group must reach each shuffle together."""
+
+
+_INTEL_CPU = Quirks(
+    "intel-cpu",
+    library="intelocl",
+    variables=("CL_CONFIG_", "VOLCANO_"),
+    configuration_file="cl.cfg",
+    without_vectoriser=(("CL_CONFIG_USE_VECTORIZER", "false"),),
+    prints_warning_counts=False,
+    reorders_sums=True,
+    bounds_loops_by_ids=True,
+    misjudges_accesses=True,
+    longest_kernel=100_000,
+    longest_vectorised=20_000,
+)
+# Only for release 2026.2, since a release that does not know a switch exits when it meets it.
+_INTEL_2026_2 = (
+    # With AVX-512, this moves scalar `min` and `max` to vector registers, and breaks a `~x` beside them.
+    "-disable-x86-scalar-to-vector",
+    # After a loop is copied for each outcome of a test, the vectoriser can crash, or mix up items' values.
+    "-unswitch-threshold=0",
+)
+_POCL = Quirks(
+    "pocl",
+    library="pocl",
+    variables=("POCL_",),
+    group_size_variable="POCL_BINARY_SPECIALIZE_WG",
+    races_on_sub_buffers=True,
+    longest_kernel=30_000,
+    misjudges_loops=True,
+    shuffles_are_barriers=True,
+)
+# With its own defaults, PoCL 7 gives wrong results for some branches after a barrier or a loop.
+_POCL_7 = (("POCL_WORK_GROUP_METHOD", "cbs"), ("POCL_FORCE_PARALLEL_OUTER_LOOP", "0"))
+_NVIDIA = Quirks("nvidia", understates_group_limit=True)
+
+
+def _version(text: str, prefix: str = "") -> tuple[int, ...]:
+    match = re.search(prefix + r"(\d+)\.(\d+)", text, re.IGNORECASE)
+    return tuple(map(int, match.groups())) if match else ()
+
+
+def identify(platform_name: str, platform_version: str, driver_version: str = "") -> Quirks:
+    """The quirks of a driver. Without a device's `driver_version`, those that its platform shows."""
+    if platform_name == "Portable Computing Language":
+        version = _version(platform_version, "PoCL ")
+        return replace(
+            _POCL,
+            version=version,
+            defaults=_POCL_7 if version >= (7,) else (),
+            needs_linker=version < (5,),
+            misjudges_barriers=version < (7,),
+        )
+    if platform_name == "Intel(R) OpenCL" or platform_name.startswith("Intel(R) CPU Runtime"):
+        version = _version(driver_version)
+        switches = (("CL_CONFIG_LLVM_OPTIONS", " ".join(_INTEL_2026_2)),) if version == (2026, 22) else ()
+        return replace(_INTEL_CPU, version=version, switches=switches)
+    if "NVIDIA" in platform_name:
+        return replace(_NVIDIA, version=_version(driver_version))
+    return Quirks(version=_version(driver_version))

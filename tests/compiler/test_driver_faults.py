@@ -1,0 +1,161 @@
+"""Kernels that a driver crashes on, miscompiles or builds too slowly are right, or are refused."""
+
+import contextlib
+import dataclasses
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import cl_compiler as clc
+import cl_core as cl
+from cl_compiler import _pipeline
+from cl_core import _build
+from cl_core.extend import quirks
+
+TRUNCATE = """
+import numpy as np, cl_compiler as clc, cl_core as cl
+
+@clc.kernel
+def truncate(a):
+    for k in range(len(a)):
+        a[k] = int(a[k])
+
+print(truncate.compile(np.zeros(3, np.float32)).target, cl.device()._plain_helper._idle is not None)
+"""
+
+
+def test_a_crash_of_intels_vectoriser_gives_a_scalar_kernel(tmp_path):
+    if not quirks(cl.device()).switches:
+        pytest.skip("the fault belongs to one release of Intel's CPU runtime")
+    (script := tmp_path / "script.py").write_text(TRUNCATE)
+    # Building for AVX-512 needs no such processor.
+    settings = {"CL_CONFIG_CPU_TARGET_ARCH": "skx", "CL_CORE_CACHE_SIZE": "0", "CL_COMPILER_TARGET": ""}
+    done = subprocess.run([sys.executable, script], env=os.environ | settings, capture_output=True, text=True)
+    assert (done.returncode, done.stdout.split(), done.stderr) == (0, ["spirv", "True"], "")
+
+
+def test_spirv_that_the_driver_cannot_build_gives_way_to_opencl_c_unless_it_was_asked_for(
+    device, monkeypatch, tmp_path
+):
+    if "spirv" not in device.features or not device._builds_apart:
+        pytest.skip("needs a driver that takes SPIR-V, and may be given a broken module")
+
+    def increase(a):
+        a[clc.global_id()] += 1
+
+    from_il = _build.from_il
+    monkeypatch.setattr(_build, "from_il", lambda module, *rest: from_il(module[:20] + b"\xff" * 64, *rest))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("CL_CORE_CACHE_SIZE", "0")
+    monkeypatch.delenv("CL_COMPILER_TARGET", raising=False)
+    a = np.arange(3)
+    clc.kernel(increase)(a, global_size=3)
+    assert a.tolist() == [1, 2, 3]
+    assert not list(tmp_path.glob("*.spv"))
+    with pytest.raises(cl.BuildError, match="The code is saved in"):
+        clc.kernel(increase, target="spirv")(a, global_size=3)
+
+
+def test_pocl_compiles_for_each_group_size_in_the_helper(device, monkeypatch, tmp_path):
+    if not (device._builds_apart and quirks(device).group_size_variable):
+        pytest.skip("this driver compiles once for all sizes")
+    (script := tmp_path / "script.py").write_text("""
+import os, pathlib, shutil, numpy as np, cl_compiler as clc
+from cl_compiler._launch import geometry
+
+def libraries():
+    return {path.parent.name for path in pathlib.Path(os.environ["POCL_CACHE_DIR"]).rglob("py_fill.so")}
+
+def prepare(*arguments, prepare=geometry.prepare_launch):
+    prepare(*arguments)
+    prepared.update(libraries())
+
+@clc.kernel
+def fill(a):
+    a[clc.global_id()] = 1
+
+geometry.prepare_launch, prepared = prepare, set()
+for size in (65520, 65536):
+    fill(np.zeros(size), global_size=size, local_size=16)
+    assert libraries() == prepared
+print(*sorted(prepared))
+""")
+    for own_cache in ("first", "second"):  # The second process has only our cache.
+        settings = {
+            "POCL_CACHE_DIR": tmp_path / own_cache,
+            "CL_CORE_CACHE_DIR": tmp_path,
+            "CL_CORE_DEVICE": "pocl",
+        }
+        found = subprocess.check_output([sys.executable, script], env=os.environ | settings, text=True)
+        assert found.split()[-2:] == ["16-1-1-goffs0", "16-1-1-goffs0-smallgrid"]
+
+
+def shuffle_cells(row, out, item, chosen):
+    cells = row[:4].copy()
+    if item % 3:
+        cells[item % 4 if row[0] > 9 else min(max(int(row[1]) - 9, 0), 1)] = 7
+    elif row[3] == 0:
+        cells[1] += row[0]
+    else:
+        cells[1] = row[2]
+        cells[int(row[2]) % 4] += row[1]
+    for _ in range(item % 3):
+        cells[item % 4] = cells[0]
+        cells[1] += cells[3 if row[1] < row[2] else 1]
+    out[:] = cells
+    if item == chosen:
+        out[0] = cells[chosen]
+
+
+@pytest.mark.parametrize("chosen", [2, 2**40])
+def test_sub_groups_go_with_run_time_indices_of_private_arrays(device, target, chosen):
+    if "subgroups" not in device.features:
+        pytest.skip("needs sub-groups")
+
+    @clc.kernel
+    def with_neighbours_row(rows, out, chosen):
+        i = clc.global_id()
+        shuffle_cells(rows[clc.shuffle_xor(i, 1)], out[i], i, chosen)
+
+    rows = np.random.default_rng(7).integers(0, 20, (64, 4))
+    found, wanted = np.zeros((2, 64, 4), np.int64)
+    for i in range(64):
+        shuffle_cells(rows[i ^ 1], wanted[i], i, chosen)
+    with_neighbours_row(rows, found, chosen, global_size=64, local_size=32)
+    assert found.tolist() == wanted.tolist()
+
+
+def weighted_sum(rounds):
+    @clc.kernel
+    def weighted(a, out):
+        i, total = clc.global_id(), 0
+        for k in clc.unroll(range(rounds)):
+            total += a[(i + k) % len(a)] * k
+        out[i] = total
+
+    out = np.zeros(1, int)
+    weighted(np.ones(1, int), out, global_size=1)
+    assert out[0] == sum(range(rounds))
+    return weighted.compile(np.ones(1, int), out)
+
+
+def test_a_long_kernel_is_left_scalar_and_a_longer_one_is_refused(monkeypatch):
+    lowered = dataclasses.replace(quirks(cl.device()), longest_vectorised=50, longest_kernel=1000)
+    monkeypatch.setattr(_pipeline, "quirks", lambda _: lowered)
+    with pytest.raises(clc.CompileError, match=r"(?s)more than 1,000.*in place of `unroll`"):
+        weighted_sum(400)
+    if lowered.driver == "intel-cpu":
+        assert "intel_vec_len_hint(1)" in weighted_sum(20).opencl_c
+        assert "intel_vec_len_hint(1)" not in weighted_sum(2).opencl_c
+
+
+@pytest.mark.slow
+def test_the_longest_unrolled_loop_builds_or_is_refused_within_a_minute(device):
+    start = time.perf_counter()
+    with contextlib.suppress(clc.CompileError):
+        weighted_sum(4096)
+    assert time.perf_counter() - start < 60
