@@ -4,7 +4,7 @@ import itertools
 import operator
 
 from cl_compiler._ir import nodes
-from cl_compiler._ir.operations import Op
+from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._ir.types import Constant, Space
 
 
@@ -37,6 +37,10 @@ _OPERATIONS = {
     Op.SELECT: lambda condition, yes, no: yes if condition else no,
     Op.CONVERT: int,
     Op.BITCAST: int,
+    Op.ADD_FITS: lambda left, right: -(2**63) <= left + right < 2**63,
+    Op.SUB_FITS: lambda left, right: -(2**63) <= left - right < 2**63,
+    Op.MUL_FITS: lambda left, right: -(2**63) <= left * right < 2**63,
+    Builtin.MUL_HI: lambda left, right: left * right >> 64,
 }
 
 

@@ -270,7 +270,7 @@ def test_indices_from_data_wrap_and_fail_as_in_numpy(target):
 
     agree(gather, np.array([0, 4, -1, -5]), np.float32([4.9, -0.9, -5.9, 1]), ramp(5), zeros(4), size=4)
     kernel = clc.kernel(gather)
-    for place, scaled in ((5, 0), (-6, 0), (2**63 - 1, 0), (-(2**63), 0), (2**32, 0), (0, 5), (0, -np.inf)):
+    for place, scaled in ((5, 0), (-6, 0), (2**63 - 1, 0), (-(2**63), 0), (2**32, 0), (0, 5), (0, -1e18)):
         with pytest.raises(IndexError):
             kernel(np.array([place]), np.float32([scaled]), ramp(5), zeros(1), global_size=1)
 
@@ -294,7 +294,7 @@ def test_a_loop_over_indices_from_data_stops_at_its_first_failure(target):
 
 def test_a_guard_that_overflows_proves_nothing(target):
     def overflowing(a, out, k):
-        i = clc.global_id(0) + 1
+        i = np.int64(clc.global_id(0) + 1)  # Its sums wrap.
         if i + k < len(a):
             out[0] = a[i + k]
 

@@ -130,10 +130,10 @@ def test_float_arithmetic_never_raises(target):
     np.testing.assert_equal(evaluate(wanted, np.float32, 1.0, 0.0), list(wanted.values()))
 
 
-def test_run_time_integers_wrap_and_floats_saturate(target):
+def test_without_checks_integers_wrap_and_floats_saturate(target):
     wanted = {"np.uint8(1) + x": 45, "np.int8(x)": 44, "x << 62": 0, "x * 2**62 + 1": 1, "np.uint8(y)": 255}
     wanted |= {"np.uint8(-y)": 0, "int(y)": 2**63 - 1, "round(-y)": -(2**63), "int(y * 0 / 0)": 0}
-    assert evaluate(wanted, np.int64, 300, 1e30) == list(wanted.values())
+    assert evaluate(wanted, np.int64, 300, 1e30, boundscheck=False) == list(wanted.values())
 
 
 def test_floats_on_either_side_of_32_bits_become_exact_integers(target):

@@ -31,7 +31,7 @@ def _dtypes(context: Translator, value: Any) -> Any:
         return tuple(_dtypes(context, item) for item in value)
     if not is_number(value := elements.unwrap(context, value)):
         raise Refusal(f"the function gives {describe(value)}", "Return a number, or a tuple of numbers.")
-    return _numbers.kind_of(context, value)[0]
+    return _numbers.kind_of(context, _numbers.as_numpy(context, value))[0]
 
 
 @lowers(_observe)

@@ -318,13 +318,14 @@ def make_options(
     default_float: DTypeLike | None = None,
     target: str | None = None,
     library: bool = False,
+    python_errors: bool = False,
 ) -> Options:
     """Check the arguments of `kernel`."""
     weak = None if default_float is None else np.dtype(default_float)
     if weak is not None and weak not in (np.float32, np.float64):
         raise ValueError(f"default_float must be float32 or float64, not {weak}")
     _pipeline.check_target(target)
-    return Options(bool(boundscheck), bool(fma), bool(fastmath), weak, target, library)
+    return Options(bool(boundscheck), bool(fma), bool(fastmath), weak, target, library, python_errors)
 
 
 @overload
@@ -360,7 +361,8 @@ def kernel(
     """Make a function a kernel. It is compiled at its first launch with each set of argument types.
 
     Args:
-        boundscheck: Whether a bad index raises IndexError. Without the check it may corrupt memory.
+        boundscheck: Whether a bad index raises IndexError, and a number that does not fit OverflowError.
+            Without the checks, the index may corrupt memory, and the number wraps.
         fma: Whether `a * b + c` may round once.
         fastmath: Whether the driver may also reorder float arithmetic and assume that it stays finite.
         default_float: What a Python float is: float32 or float64. By default, the widest on the device.

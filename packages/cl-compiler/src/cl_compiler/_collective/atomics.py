@@ -31,7 +31,10 @@ _INFINITY = {Type.I32: 0x7F80_0000, Type.I64: 0x7FF0_0000_0000_0000}
 def _simulate(name: str, array: NDArray[Any], index: Index, update: Callable[..., Any], *values: Any) -> Any:
     def converted(old: Any) -> Any:
         with np.errstate(all="ignore"):
-            return update(old, *(np.asarray(value).astype(old.dtype)[()] for value in values))
+            stored = np.empty(len(values), old.dtype)
+            for place, value in enumerate(values):
+                stored[place] = value  # So that a value that does not fit raises as in any other store.
+            return update(old, *stored)
 
     return work_item(name).atomic(array, index, converted)
 

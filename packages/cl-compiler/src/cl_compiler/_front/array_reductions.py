@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cl_compiler import _numbers
 from cl_compiler._errors import Refusal
 from cl_compiler._front import array_creation, array_views, elements, merging, operators, small_arrays
 from cl_compiler._front.elements import ZERO
@@ -29,8 +28,7 @@ _WHOLE = Slice(None, None, None)
 
 def _fold(context: Translator, shape: Indices, initial: Any, step: Callable[[Any, Indices], Any]) -> Any:
     """Run `total = step(total, indices)` over a shape. The total keeps the type that it starts with."""
-    dtype, weak = _numbers.kind_of(context, initial)
-    slot = merging.number_slot("total", dtype, weak)
+    slot = merging.number_slot(context, "total", [initial])
     transfer = merging.Transfer(context)
     transfer.store([(slot, initial)])
     small_arrays.for_each(

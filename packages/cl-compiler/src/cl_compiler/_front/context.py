@@ -27,6 +27,8 @@ class Options:
     default_float: DType | None = None
     target: str | None = None
     library: bool = False
+    python_errors: bool = False
+    """Whether Python's floats and `math` raise as in CPython, and no Python int ever wraps."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +52,8 @@ class Context(Builder, abc.ABC):
         self.rank = rank
         self.sites: list[Site] = []
         self.inline_demands = 0
+        self.overflow_checks: list[tuple[Operand, nodes.Body]] = []
+        """The results of Python's ints that may have wrapped, each with the statements that check it."""
         self.half_bits: dict[Operand, Operand] = {}
         """For each float32 that was unpacked from a float16, those bits."""
         widest = np.dtype(np.float64 if "fp64" in device.features else np.float32)
@@ -59,6 +63,15 @@ class Context(Builder, abc.ABC):
     @abc.abstractmethod
     def call(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         """Compile a call of any callable value, such as a library function in the kernel language."""
+
+    @abc.abstractmethod
+    def choose(self, condition: Operand, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        """Compile `then() if condition else otherwise()`."""
+
+    @property
+    @abc.abstractmethod
+    def checks_numbers(self) -> bool:
+        """Whether the code being compiled raises for a number that does not fit, rather than wrapping it."""
 
     def keep_inline(self) -> None:
         """Keep the calls that led here in the kernel's own body, as barriers and per-item state need."""
@@ -83,7 +96,7 @@ class Context(Builder, abc.ABC):
         self,
         condition: Operand,
         exception: type[BaseException],
-        message: str | Callable[..., str],
+        message: str | Callable[..., str | BaseException],
         *numbers: Scalar,
     ) -> None:
         """Fail the work-item unless a BOOL holds. A callable message is given the numbers, on the host."""

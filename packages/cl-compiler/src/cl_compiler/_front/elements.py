@@ -124,15 +124,15 @@ def load(context: Translator, place: Array) -> Any:
     return _numbers.from_storage(context, parts, place.dtype)
 
 
-def store(context: Translator, place: Array, value: Any) -> None:
-    """Write a number to a 0-d view."""
+def store(context: Translator, place: Array, value: Any, cast: bool = False) -> None:
+    """Write a number to a 0-d view. With `cast` it is an element of an array, which NumPy never checks."""
     value = unwrap(context, value)
     if not is_number(value):
         problem = f"cannot store {describe(value)} in one element of {label(place)}"
         raise Refusal(problem, "Store a number, or index one axis fewer.")
     _numbers.check_dtype(context, place.dtype)
     note_write(context, place)
-    parts = tuple(_numbers.to_storage(context, value, place.dtype))
+    parts = (_numbers.to_bits if cast else _numbers.to_storage)(context, value, place.dtype)
     if _is_aligned_pair(context, place):
         context.emit(nodes.Store(context.position, place.memory, place.offset, parts, True))
         return

@@ -18,6 +18,7 @@ from cl_compiler._front import (  # noqa: F401
     builtins,
     calls,
     flow,
+    needless_checks,
     work_items,
 )
 from cl_compiler._front.context import Options, Site
@@ -98,6 +99,8 @@ def _translate(
         calls.run_function(context, frame, node, last=True)
     aliasing.check(context.events, importer.may_overlap)
     body, context.body = context.body, []
+    bodies = [body, *(helper.body for helper in context.outliner.functions)]
+    needless_checks.drop(bodies, context.overflow_checks, spare_hashes=not context.options.python_errors)
     if not context.cooperative:
         for axis in range(context.rank):
             index = context.query(Geometry.GLOBAL_ID, context.rank - 1 - axis)

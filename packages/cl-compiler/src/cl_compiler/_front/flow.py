@@ -8,12 +8,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from cl_compiler import _numbers
 from cl_compiler._errors import Refusal
 from cl_compiler._front import aliasing, limits, merging
 from cl_compiler._front.merging import UNBOUND, Slot
 from cl_compiler._front.scope import Frame
-from cl_compiler._front.values import DType, Unusable, is_number
+from cl_compiler._front.values import INT64, Scalar, Unusable, is_number
 from cl_compiler._ir import nodes
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Label, Operand, Position, Type, next_serial
@@ -187,7 +186,7 @@ class Hints:
     """
 
     label: str = ""
-    kinds: dict[str, tuple[DType, bool]] = field(default_factory=dict)
+    samples: dict[str, Scalar] = field(default_factory=dict)
     inner: list[Hints] = field(default_factory=list)
     visited: int = 0
 
@@ -226,7 +225,7 @@ def settle(
     entering = entry.edges[0].values
     outer_hints = context.hints
     hints = context.hints = outer_hints.next_inner(exits[0].label.name)
-    slots = {name: _first_slot(context, name, entering[name], hints.kinds, entry.horizon) for name in names}
+    slots = {name: _first_slot(context, name, entering[name], hints.samples, entry.horizon) for name in names}
     exits = [*exits, *([frame.returns] if frame.returns else [])]
     counts = [len(junction.edges) for junction in exits]
     events, inlined = context.events, dict(context.inlined)
@@ -245,7 +244,7 @@ def settle(
             context.inlined = dict(inlined)
             for junction, count in zip(exits, counts, strict=True):
                 del junction.edges[count:]
-    hints.kinds = {n: (s.dtype, s.weak) for n, s in slots.items() if isinstance(s, merging.NumberSlot)}
+    hints.samples = {n: s.sample for n, s in slots.items() if isinstance(s, merging.NumberSlot)}
     context.hints = outer_hints
     repeated, context.events = context.events, events
     entry.connect(context, slots, nodes.Break)
@@ -263,8 +262,7 @@ def _first_slot(context: Translator, name: str, value: Any, hints: dict[str, Any
     # A number that the loop assigns is sure to need a variable, unless it is too big for a weak int's.
     if not is_number(value) or (isinstance(value, int) and Type.I64.wrap(value) != value):
         return merging.plan(context, name, [value], horizon)
-    kinds = [_numbers.kind_of(context, value), *([hints[name]] if name in hints else [])]
-    return merging.number_slot(name, *_numbers.join(context, kinds))
+    return merging.number_slot(context, name, [value, *([hints[name]] if name in hints else [])])
 
 
 def _widen(context: Translator, rounds: Rounds, entering: dict[str, Any], horizon: int) -> dict[str, Slot]:
@@ -274,8 +272,21 @@ def _widen(context: Translator, rounds: Rounds, entering: dict[str, Any], horizo
             values = [entering[name], rounds.head[name], *(edge.values[name] for edge in rounds.again.edges)]
             needed = merging.plan(context, name, values, horizon)
             if not merging.alike(slot, needed):
-                wider[name] = needed
+                wider[name] = _first_mixed(context, name, slot, needed, entering[name]) or needed
     return wider
+
+
+def _first_mixed(context: Translator, name: str, slot: Slot, needed: Slot, entering: Any) -> Slot | None:
+    """The slot for a Python int that a loop has just mixed with a NumPy integer, as `s = 0; s += a[k]` does.
+
+    It forgets the run-time Python int that the loop was first compiled with, which may never arise.
+    """
+    if not (isinstance(slot, merging.NumberSlot) and isinstance(needed, merging.NumberSlot)):
+        return None
+    mixed = needed.sample.mixed
+    if mixed is None or slot.sample.mixed or not slot.sample.weak or slot.sample.dtype != INT64:
+        return None
+    return merging.number_slot(context, name, [entering, mixed.dtype.type(0)])
 
 
 def leave_through_head(context: Translator, rounds: Rounds, done: Junction) -> bool:

@@ -17,9 +17,7 @@ from cl_compiler._front import aliasing, elements, small_arrays, structure
 from cl_compiler._front.paths import same
 from cl_compiler._front.scope import Closure, unbound
 from cl_compiler._front.values import (
-    REGISTER_TYPES,
     Array,
-    DType,
     Host,
     Instance,
     List,
@@ -30,7 +28,7 @@ from cl_compiler._front.values import (
     is_number,
 )
 from cl_compiler._ir.builder import integer
-from cl_compiler._ir.types import Constant, Memory, Parameter, Value, Variable
+from cl_compiler._ir.types import Constant, Memory, Parameter, Type, Value, Variable
 
 if TYPE_CHECKING:
     from cl_compiler._front.translator import Translator
@@ -50,8 +48,7 @@ class Fixed:
 class NumberSlot:
     """A number, converted to the type of the join."""
 
-    dtype: DType
-    weak: bool
+    sample: Scalar
     variables: tuple[Variable, ...]
 
 
@@ -100,10 +97,16 @@ def _visible(value: Any, horizon: int) -> bool:
     return compound is None or all(_visible(part, horizon) for part in compound[1])
 
 
-def number_slot(name: str, dtype: DType, weak: bool) -> NumberSlot:
-    """A slot for numbers of one type."""
-    count = 2 if dtype.kind == "c" else 1
-    return NumberSlot(dtype, weak, tuple(Variable(REGISTER_TYPES[dtype], name) for _ in range(count)))
+def number_slot(context: Translator, name: str, numbers: Sequence[Any]) -> NumberSlot:
+    """A slot that can hold each of some numbers."""
+    sample = _numbers.meet(context, numbers)
+    flag = [Variable(Type.BOOL, f"{name}_is_int")] if sample.mixed else []
+    return NumberSlot(sample, (*(Variable(part.type, name) for part in sample.parts), *flag))
+
+
+def _form(slot: NumberSlot) -> Any:
+    compound = structure.split(slot.sample)
+    return compound and compound[0]
 
 
 def plan(context: Translator, name: str, values: Sequence[Any], horizon: int) -> Slot:
@@ -122,7 +125,7 @@ def plan(context: Translator, name: str, values: Sequence[Any], horizon: int) ->
         if any(map(is_number, values)):
             values = [elements.unwrap(context, value) for value in values]
         if all(map(is_number, values)):
-            return number_slot(name, *_numbers.join(context, [_numbers.kind_of(context, v) for v in values]))
+            return number_slot(context, name, values)
         values = [structure.expand(context, value) for value in values]
     compounds = [compound for value in values if (compound := structure.split(value))]
     if len(compounds) == len(values) and all(form == compounds[0][0] for form, _ in compounds):
@@ -160,7 +163,7 @@ def alike(left: Slot, right: Slot) -> bool:
         case Fixed(one), Fixed(other):
             return _identical(one, other)
         case NumberSlot(), NumberSlot():
-            return (left.dtype, left.weak) == (right.dtype, right.weak)
+            return bool(_form(left) == _form(right))
         case CompoundSlot(), CompoundSlot():
             return bool(left.form == right.form) and all(map(alike, left.parts, right.parts))
         case CopySlot(one), CopySlot(other):
@@ -173,8 +176,8 @@ def read(context: Translator, slot: Slot) -> Any:
     match slot:
         case Fixed(value) | CopySlot(value):
             return value
-        case NumberSlot(dtype, weak, variables):
-            return Scalar(dtype, tuple(map(context.read, variables)), weak)
+        case NumberSlot(sample, variables):
+            return structure.rebuild(sample, [*map(context.read, variables)])
         case CompoundSlot(model, _, parts):
             return structure.rebuild(model, [read(context, part) for part in parts])
     return context.read(slot)
@@ -206,8 +209,8 @@ class Transfer:
             if isinstance(slot, Variable):
                 context.assign(slot, value)
             elif isinstance(slot, NumberSlot):
-                number = _numbers.convert(context, elements.unwrap(context, value), slot.dtype, slot.weak)
-                for variable, part in zip(slot.variables, number.parts, strict=True):
+                parts = _numbers.operands_as(context, elements.unwrap(context, value), slot.sample)
+                for variable, part in zip(slot.variables, parts, strict=True):
                     context.assign(variable, part)
             elif isinstance(slot, CopySlot):
                 self._sources.setdefault(slot.array.memory, []).append(value.memory)

@@ -115,9 +115,8 @@ def apply_in_place(context: Translator, function: Callable[..., Any], left: Any,
         # Each element depends on itself alone, so the view may have any length.
         def update(indices: small_arrays.Indices) -> None:
             place = elements.select(context, left, indices)
-            elements.store(
-                context, place, checked(apply(context, function, elements.load(context, place), right))
-            )
+            result = checked(apply(context, function, elements.load(context, place), right))
+            elements.store(context, place, result, cast=True)
 
         small_arrays.for_each(context, left.shape, update)
     elif function is not operator.matmul and small_arrays.can_stream(context, left, right):
@@ -129,6 +128,7 @@ def apply_in_place(context: Translator, function: Callable[..., Any], left: Any,
                 context,
                 elements.select(context, left, indices),
                 checked(apply(context, function, old, other)),
+                cast=True,
             )
 
         small_arrays.for_each(context, left.shape, combine)

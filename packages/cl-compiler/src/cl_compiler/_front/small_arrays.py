@@ -182,7 +182,8 @@ def _copy_elements(context: Translator, target: Array, source: Array) -> None:
     if target.dtype.names is None or source.dtype.names is None:
 
         def copy_one(indices: Indices) -> None:
-            elements.store(context, elements.select(context, target, indices), item(context, source, indices))
+            place = elements.select(context, target, indices)
+            elements.store(context, place, item(context, source, indices), cast=True)
 
         for_each(context, target.shape, copy_one)
         return
@@ -214,13 +215,14 @@ def assign(context: Translator, target: Array, value: Any) -> None:
         for name, part in zip(names, parts, strict=True):
             assign(context, elements.field(context, target, name), part)
         return
+    cast = isinstance(value, Array)
     if names is None:
         value = elements.unwrap(context, value)
     if not isinstance(value, (Array, List, tuple)) or (names is None and not target.shape):
         for_each(
             context,
             target.shape,
-            lambda at: elements.store(context, elements.select(context, target, at), value),
+            lambda at: elements.store(context, elements.select(context, target, at), value, cast),
         )
         return
     source = value if isinstance(value, Array) else from_nested(context, value, target.dtype)

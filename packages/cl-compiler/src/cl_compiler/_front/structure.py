@@ -17,6 +17,7 @@ from cl_compiler._front.values import (
     Instance,
     List,
     Member,
+    Mixed,
     Partial,
     Range,
     Record,
@@ -56,8 +57,10 @@ def split(value: Any) -> tuple[Any, tuple[Any, ...]] | None:
             return (Fields, *fields), tuple(fields.values())
         case Partial(function, arguments, keywords):
             return (Partial, len(arguments), *keywords), (function, *arguments, *keywords.values())
-        case Scalar(dtype, parts, weak):
+        case Scalar(dtype, parts, weak, None):
             return (Scalar, dtype, weak), parts
+        case Scalar(dtype, parts, weak, Mixed() as mixed):
+            return (Mixed, dtype, weak, mixed.dtype, mixed.constant), (*parts, mixed.is_python)
         case Array():
             form = (Array, value.memory, value.dtype, len(value.shape), value.read_only, value.alignment)
             return form, (value.offset, *value.shape, *value.strides)
@@ -82,8 +85,10 @@ def rebuild(model: Any, parts: Sequence[Any]) -> Any:
         case Partial(_, arguments, keywords):
             end = 1 + len(arguments)
             return Partial(parts[0], tuple(parts[1:end]), dict(zip(keywords, parts[end:], strict=True)))
-        case Scalar(dtype, _, weak):
+        case Scalar(dtype, _, weak, None):
             return Scalar(dtype, tuple(parts), weak)
+        case Scalar(dtype, _, weak, Mixed() as mixed):
+            return Scalar(dtype, (parts[0],), weak, Mixed(mixed.dtype, parts[1], mixed.constant))
         case Array():
             end = 1 + len(model.shape)
             return dataclasses.replace(

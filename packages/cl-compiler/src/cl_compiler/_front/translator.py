@@ -20,6 +20,9 @@ from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._ir.types import Memory, Operand, Position, Type, Value
 from cl_core import Device
 
+_ON_BEHALF = ("cl_compiler._front.", "cl_compiler._numbers.library.python_integers")
+"""The modules whose functions, such as `sum`, work on their caller's numbers and so have its checks."""
+
 
 class Translator(Context):
     """Compiles one kernel, by running its syntax on values that stand for the real ones."""
@@ -57,7 +60,23 @@ class Translator(Context):
         """The expression that is the last thing that the kernel does."""
         self.ending = False
         self._caller: Position | None = None
+        self._caller_checks = False
         self.steps = 0
+
+    @property
+    def checks_numbers(self) -> bool:
+        """Whether the code being compiled raises for a number that does not fit, rather than wrapping it."""
+        frame, options = self.frame, self.options
+        if not frame.internal:
+            return options.boundscheck or options.library or options.python_errors
+        module: str = frame.function.object.__globals__["__name__"]
+        if module.startswith("cl_compiler."):
+            return self._caller_checks and module.startswith(_ON_BEHALF)
+        return options.python_errors
+
+    def choose(self, condition: Operand, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        """Compile `then() if condition else otherwise()`."""
+        return flow.branch(self, condition, then, otherwise)
 
     def emit(self, statement: nodes.Statement) -> None:
         """Append a statement."""
@@ -102,7 +121,8 @@ class Translator(Context):
     @contextmanager
     def calling(self, frame: Frame) -> Iterator[None]:
         """Compile the body of a function that is called at the present position."""
-        outer = self.frame, self._caller, self.position
+        outer = self.frame, self._caller, self.position, self._caller_checks
+        self._caller_checks = self.checks_numbers
         self.frame, self._caller = frame, self.position
         try:
             yield
@@ -110,7 +130,7 @@ class Translator(Context):
             refusal.position = refusal.position or self.position
             raise
         finally:
-            self.frame, self._caller, self.position = outer
+            self.frame, self._caller, self.position, self._caller_checks = outer
 
     def evaluate(self, node: ast.expr, discard: bool = False) -> Any:
         """The value of an expression."""

@@ -35,6 +35,16 @@ STORAGE_TYPES: dict[DType, Type] = {**REGISTER_TYPES, BOOL: Type.U8, np.dtype(np
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Mixed:
+    """The two classes of a number that is a Python int on some paths, and a NumPy integer on others."""
+
+    dtype: DType
+    is_python: Operand
+    constant: int | None = None
+    """The Python int, if it can only be one."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Scalar:
     """A number that only the run knows.
 
@@ -45,6 +55,8 @@ class Scalar:
     parts: tuple[Operand, ...]
     """One operand, or the real and the imaginary."""
     weak: bool = False
+    mixed: Mixed | None = None
+    """With this, the number has the NumPy class if the Python int is sure to fit that, and else is weak."""
 
     @property
     def operand(self) -> Operand:

@@ -30,6 +30,9 @@ _INTEGER_FOLDS: dict[Op | Builtin, Callable[..., int]] = {
     Op.LT: operator.lt,
     Op.LE: operator.le,
     Op.CONVERT: int,
+    Op.ADD_FITS: lambda left, right: Type.I64.wrap(left + right) == left + right,
+    Op.SUB_FITS: lambda left, right: Type.I64.wrap(left - right) == left - right,
+    Op.MUL_FITS: lambda left, right: Type.I64.wrap(left * right) == left * right,
     Op.FLOOR_DIV: lambda left, right: left // right if right else 0,
     Op.FLOOR_MOD: lambda left, right: left % right if right else 0,
 }

@@ -19,6 +19,10 @@ class Op(enum.Enum):
     # Integers only, with NumPy's meaning for every input: x // 0 == x % 0 == 0. The passes lower these.
     FLOOR_DIV = "floor_div"
     FLOOR_MOD = "floor_mod"
+    # (I64, I64) to BOOL: whether the sum, difference or product does not wrap. The passes lower these.
+    ADD_FITS = "add_fits"
+    SUB_FITS = "sub_fits"
+    MUL_FITS = "mul_fits"
     # Integers only.
     MIN = "min"
     MAX = "max"
@@ -45,6 +49,9 @@ class Op(enum.Enum):
     # F32 or F64 to the U16 bits of the nearest float16, and such bits to F32.
     PACK_HALF = "pack_half"
     UNPACK_HALF = "unpack_half"
+
+
+FITS = {Op.ADD: Op.ADD_FITS, Op.SUB: Op.SUB_FITS, Op.MUL: Op.MUL_FITS}
 
 
 class Builtin(enum.Enum):

@@ -7,7 +7,7 @@ from typing import Any
 
 from cl_compiler._errors import describe
 from cl_compiler._ir import nodes, walk
-from cl_compiler._ir.operations import AtomicOp, Builtin, Op, SubGroupOp
+from cl_compiler._ir.operations import FITS, AtomicOp, Builtin, Op, SubGroupOp
 from cl_compiler._ir.text import render_statement
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Parameter, Space, Type, Value
 
@@ -24,9 +24,11 @@ def _uniform(operands: int, types: Iterable[Type]) -> set[tuple[Type, ...]]:
 
 
 _TWO_FLOATS = "atan2 copysign fmax fmin fmod hypot nextafter pow remainder"
+_LOWERED = frozenset({Op.FLOOR_DIV, Op.FLOOR_MOD, *FITS.values()})
 _SIGNATURES: dict[Op | Builtin | SubGroupOp, set[tuple[Type, ...]]] = {
     **dict.fromkeys((Op.ADD, Op.SUB, Op.MUL, Op.DIV), _uniform(2, _NUMBERS)),
     **dict.fromkeys((Op.REM, Op.FLOOR_DIV, Op.FLOOR_MOD, Op.MIN, Op.MAX), _uniform(2, _INTEGERS)),
+    **{op: {(_BOOL, Type.I64, Type.I64)} for op in FITS.values()},
     **dict.fromkeys((Op.SHL, Op.SHR), _uniform(2, _INTEGERS)),
     **dict.fromkeys((Op.AND, Op.OR, Op.XOR), _uniform(2, [*_INTEGERS, _BOOL])),
     **{op: {(_BOOL, type, type) for type in Type} for op in (Op.EQ, Op.NE)},
@@ -132,7 +134,7 @@ class _Verifier:
         visible.difference_update(own)
 
     def compute(self, step: nodes.Compute) -> bool:
-        if self.lowered and (step.op is Op.FLOOR_DIV or step.op is Op.FLOOR_MOD):
+        if self.lowered and step.op in _LOWERED:
             raise _fail(step, "was not lowered")
         operands = step.operands
         if len(operands) == 2:

@@ -3,11 +3,13 @@
 from cl_compiler._front.table import MEANINGS, Lowering
 from cl_compiler._numbers import complexes, floats, integers, math_module, numpy_functions  # noqa: F401
 from cl_compiler._numbers.attributes import attribute
-from cl_compiler._numbers.conversion import as_index, convert, from_storage, to_storage, truth
+from cl_compiler._numbers.conversion import as_index, convert, from_storage, to_bits, truth
 from cl_compiler._numbers.extras import clz, fma, mul_hi, popcount, rsqrt
+from cl_compiler._numbers.fitting import fit, to_storage
 from cl_compiler._numbers.kinds import as_dtype, check_dtype, join, kind_of
 from cl_compiler._numbers.library import sums  # noqa: F401
 from cl_compiler._numbers.loops import LOOPS
+from cl_compiler._numbers.mixing import as_numpy, meet, operands_as
 from cl_compiler._numbers.operators import extreme
 from cl_compiler._numbers.scipy_special import discover
 from cl_compiler._numbers.ufuncs import lowering
@@ -15,6 +17,7 @@ from cl_compiler._numbers.ufuncs import lowering
 __all__ = [
     "as_dtype",
     "as_index",
+    "as_numpy",
     "attribute",
     "check_dtype",
     "clz",
@@ -22,13 +25,17 @@ __all__ = [
     "defines",
     "discover",
     "extreme",
+    "fit",
     "fma",
     "from_storage",
     "join",
     "kind_of",
+    "meet",
     "mul_hi",
+    "operands_as",
     "popcount",
     "rsqrt",
+    "to_bits",
     "to_storage",
     "truth",
 ]

@@ -15,7 +15,7 @@ from cl_compiler._front.values import INT64, STORAGE_TYPES, Partial, Scalar, wea
 from cl_compiler._ir.builder import TRUE
 from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._numbers import casts, rounding
-from cl_compiler._numbers.conversion import convert, from_storage, to_storage
+from cl_compiler._numbers.conversion import convert, from_storage, to_bits
 from cl_compiler._numbers.floats import is_finite
 from cl_compiler._numbers.integers import magnitude
 from cl_compiler._numbers.kinds import (
@@ -29,6 +29,7 @@ from cl_compiler._numbers.kinds import (
     kind_of,
 )
 from cl_compiler._numbers.library import integers
+from cl_compiler._numbers.mixing import as_numpy
 from cl_compiler._numbers.ufuncs import apply
 
 
@@ -64,6 +65,8 @@ def _conjugate(context: Context, number: Any) -> Any:
 def _item(context: Context, number: Any) -> Any:
     if type(number) is not Scalar:
         return number.item()
+    if number.dtype.kind in "iu":
+        return casts.to_int(context, number)
     return convert(context, number, default_dtype(context, number.dtype.kind), True)
 
 
@@ -82,7 +85,7 @@ def _view(context: Context, number: Any, dtype: Any) -> Any:
         return number
     if "c" in (source.kind, target.kind):
         raise Refusal("a kernel cannot view a complex number as another type", "View .real and .imag.")
-    (stored,) = to_storage(context, number, source)
+    (stored,) = to_bits(context, number, source)
     return from_storage(context, (context.compute(Op.BITCAST, stored, type=STORAGE_TYPES[target]),), target)
 
 
@@ -138,6 +141,8 @@ METHODS: dict[str, Callable[..., Any]] = {
 
 def attribute(context: Context, number: Any, name: str) -> Any:
     """`number.name`, where the number's class on the host has it."""
+    if not hasattr(int, name):
+        number = as_numpy(context, number)
     kind = dtype, weak = kind_of(context, number)
     if not hasattr(PYTHON_CLASSES[dtype.kind] if weak else dtype.type, name):
         typed = weak and hasattr(dtype.type, name)

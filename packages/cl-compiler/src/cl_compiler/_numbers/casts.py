@@ -13,8 +13,11 @@ from cl_compiler._front.context import Context
 from cl_compiler._front.table import lowers
 from cl_compiler._front.values import INT64, REGISTER_TYPES, DType, Scalar, weak_boolean
 from cl_compiler._ir.operations import Op
+from cl_compiler._ir.types import Constant, Type
 from cl_compiler._numbers.conversion import cast_constant, convert, refuse_complex, truth
-from cl_compiler._numbers.kinds import PART, check_dtype, kind_of
+from cl_compiler._numbers.fitting import fit, require_fit
+from cl_compiler._numbers.kinds import PART, UINT64, check_dtype, kind_of
+from cl_compiler._numbers.overflow import require_exact
 from cl_compiler._numbers.ufuncs import fold
 
 
@@ -31,7 +34,7 @@ def cast(dtype: DType, context: Context, number: Any = 0, /) -> Any:
     if isinstance(number, str):
         return _parsed(dtype.type, number)
     if type(number) is Scalar or dtype not in REGISTER_TYPES:
-        return convert(context, number, dtype)
+        return fit(context, number, dtype)
     if kind_of(context, number)[1] and dtype.kind not in "bc":
         refuse_complex(context, number, dtype.name)
     return cast_constant(number, dtype)
@@ -74,7 +77,14 @@ def to_int(context: Context, number: Any = 0, /, base: Any = 10) -> Any:
         return _parsed(int, number, base)
     refuse_complex(context, number, "int()")
     folded = fold(int, (number,))
-    return convert(context, number, INT64, True) if folded is None else folded
+    if folded is not None:
+        return folded
+    result = convert(context, number, INT64, True)
+    if kind_of(context, number)[0] == UINT64:
+        require_exact(context, result.operand, Op.LE, number.operand, Constant(Type.U64, Type.I64.highest))
+    else:
+        require_fit(context, number, INT64, weak=True)
+    return result
 
 
 @lowers(float)

@@ -102,7 +102,7 @@ def convert(context: Context, number: object, dtype: DType, weak: bool = False) 
     """A number as another dtype. Integers wrap, floats saturate, and a typed complex keeps its real part."""
     source, source_weak = kind_of(context, number)
     if type(number) is Scalar and source == dtype:
-        return number if source_weak == weak else Scalar(dtype, number.parts, weak)
+        return number if source_weak == weak and not number.mixed else Scalar(dtype, number.parts, weak)
     check_dtype(context, dtype)
     if source_weak and dtype.kind not in "bc":
         refuse_complex(context, number, dtype.name)
@@ -132,8 +132,8 @@ def as_index(context: Context, number: Any) -> Operand:
     return context.compute(Op.CONVERT, operand, type=Type.I64)
 
 
-def to_storage(context: Context, number: object, dtype: DType) -> tuple[Operand, ...]:
-    """What assigning a number to an element stores."""
+def to_bits(context: Context, number: object, dtype: DType) -> tuple[Operand, ...]:
+    """The content of an element that holds a number cast to its dtype."""
     if dtype.kind not in "bc":
         refuse_complex(context, number, f"an element of {dtype}")
     if dtype == FLOAT16:

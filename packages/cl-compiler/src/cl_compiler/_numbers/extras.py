@@ -14,7 +14,8 @@ from cl_compiler._front.context import Context
 from cl_compiler._front.table import lowers
 from cl_compiler._front.values import REGISTER_TYPES, DType, Scalar
 from cl_compiler._ir.operations import Builtin
-from cl_compiler._numbers.conversion import cast_constant, parts_as
+from cl_compiler._numbers.conversion import cast_constant
+from cl_compiler._numbers.fitting import fit
 from cl_compiler._numbers.halves import round_to_half
 from cl_compiler._numbers.kinds import FLOAT16, check_promotion, join, kind_name, kind_of
 
@@ -93,7 +94,7 @@ def _register(function: Callable[..., Any], builtin: Builtin, letters: str) -> N
             result = function(*(cast_constant(number, dtype) for number in numbers))
             return result.item() if weak else result
         check_promotion(context, f"{name}()", kinds, dtype)
-        operand = context.compute(builtin, *(parts_as(context, number, dtype)[0] for number in numbers))
+        operand = context.compute(builtin, *(fit(context, number, dtype).operand for number in numbers))
         return Scalar(dtype, (round_to_half(context, operand) if dtype == FLOAT16 else operand,), weak)
 
 

@@ -18,13 +18,17 @@ from cl_compiler._errors import Refusal
 from cl_compiler._front.context import Context
 from cl_compiler._front.table import lowers
 from cl_compiler._front.values import BOOL, INT64, DType, Scalar
-from cl_compiler._ir.operations import Builtin
+from cl_compiler._ir.builder import integer
+from cl_compiler._ir.operations import Builtin, Op
+from cl_compiler._ir.types import Type
 from cl_compiler._numbers.casts import to_int
 from cl_compiler._numbers.conversion import as_index, cast_constant, convert, refuse_complex, truth
 from cl_compiler._numbers.extras import fma
+from cl_compiler._numbers.float_errors import raises_as_python, require_defined
 from cl_compiler._numbers.kinds import FLOAT32, FLOAT64, PART, UINT64, check_promotion, kind_of
-from cl_compiler._numbers.library import integers, reals
+from cl_compiler._numbers.library import integers, python_integers, reals
 from cl_compiler._numbers.operators import operate
+from cl_compiler._numbers.overflow import require_exact
 from cl_compiler._numbers.ufuncs import apply, fold
 
 Compute = Callable[..., Any]
@@ -35,7 +39,7 @@ def _precision(context: Context, numbers: tuple[Any, ...]) -> tuple[DType, bool]
     """The real dtype in which a function computes, and whether its result is weak."""
     kinds = [kind_of(context, number) for number in numbers]
     typed = [PART.get(dtype, dtype) for dtype, weak in kinds if dtype.kind in "fc" and not weak]
-    if not typed:
+    if not typed or raises_as_python(context):
         return context.weak_float, True
     if all(dtype.itemsize < 8 for dtype in typed):
         return FLOAT32, False
@@ -73,7 +77,9 @@ def evaluate(
     if result is None:
         operand = np.result_type(dtype, np.complex64) if complex_ else dtype
         check_promotion(context, name, [kind_of(context, number) for number in numbers], operand)
-        result = compute(context, *(convert(context, number, operand) for number in numbers))
+        operands = [convert(context, number, operand) for number in numbers]
+        result = compute(context, *operands)
+        require_defined(context, function, operands, result)
     return _finish(context, result, dtype, weak)
 
 
@@ -102,7 +108,12 @@ def _define(function: Callable[..., Any], compute: Compute, *counts: int, comple
 
 def _log(context: Context, number: Scalar, base: Scalar | None = None) -> Any:
     result = apply(context, np.log, number)
-    return result if base is None else apply(context, np.divide, result, apply(context, np.log, base))
+    if base is None:
+        return result
+    scale = apply(context, np.log, base)
+    for operand, logarithm in ((number, result), (base, scale)):
+        require_defined(context, cmath.log if operand.dtype.kind == "c" else math.log, [operand], logarithm)
+    return apply(context, np.divide, result, scale)
 
 
 def _polar(z: Any) -> Any:
@@ -154,7 +165,8 @@ def _ldexp(context: Context, x: Any, i: Any, /) -> Any:
     dtype, weak = _precision(context, (x,))
     result = fold(math.ldexp, (x, i))
     if result is None:
-        result = apply(context, np.ldexp, convert(context, x, dtype), exponent)
+        result = apply(context, np.ldexp, x := convert(context, x, dtype), exponent)
+        require_defined(context, math.ldexp, (x, exponent), result)
     return _finish(context, result, dtype, weak)
 
 
@@ -190,7 +202,14 @@ def _natural(context: Context, number: Any, complaint: str) -> Any:
     return result
 
 
-def _define_divisors(function: Callable[..., int], ufunc: np.ufunc) -> None:
+def _gcd(context: Context, left: Any, right: Any) -> Any:
+    result = to_int(context, apply(context, np.gcd, left, right))
+    if type(result) is Scalar:  # Only 2**63 does not fit, and so comes out negative.
+        require_exact(context, result.operand, Op.LT, integer(Type.I64.lowest), result.operand)
+    return result
+
+
+def _define_divisors(function: Callable[..., int], compute: Compute) -> None:
     @lowers(function)
     def lower(context: Context, *numbers: Any) -> Any:
         operands = [_integer(context, number) for number in numbers]
@@ -198,11 +217,11 @@ def _define_divisors(function: Callable[..., int], ufunc: np.ufunc) -> None:
             return function(*operands)
         if len(operands) == 1:
             return operate(context, abs, *operands)
-        return to_int(context, functools.reduce(functools.partial(apply, context, ufunc), operands))
+        return functools.reduce(functools.partial(compute, context), operands)
 
 
-_define_divisors(math.gcd, np.gcd)
-_define_divisors(math.lcm, np.lcm)
+_define_divisors(math.gcd, _gcd)
+_define_divisors(math.lcm, _inlined(python_integers.lcm))
 
 
 @lowers(math.isqrt)
@@ -226,18 +245,18 @@ def _count(context: Context, function: Callable[..., int], device: Callable[...,
 @lowers(math.factorial)
 def _factorial(context: Context, n: Any, /) -> Any:
     n = _natural(context, n, "factorial() not defined for negative values")
-    return _count(context, math.perm, integers.permutations, n, n)
+    return _count(context, math.perm, python_integers.permutations, n, n)
 
 
 @lowers(math.perm)
 def _perm(context: Context, n: Any, k: Any = None, /) -> Any:
     n = _natural(context, n, "n must be a non-negative integer")
     k = n if k is None else _natural(context, k, "k must be a non-negative integer")
-    return _count(context, math.perm, integers.permutations, n, k)
+    return _count(context, math.perm, python_integers.permutations, n, k)
 
 
 @lowers(math.comb)
 def _comb(context: Context, n: Any, k: Any, /) -> Any:
     n = _natural(context, n, "n must be a non-negative integer")
     k = _natural(context, k, "k must be a non-negative integer")
-    return _count(context, math.comb, integers.combinations, n, k)
+    return _count(context, math.comb, python_integers.combinations, n, k)

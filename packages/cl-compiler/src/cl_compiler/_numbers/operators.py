@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -11,14 +12,18 @@ import numpy as np
 from cl_compiler._errors import Refusal
 from cl_compiler._front.context import Context
 from cl_compiler._front.table import lowers
-from cl_compiler._front.values import BOOL, INT64, Scalar, weak_integer
+from cl_compiler._front.values import BOOL, INT64, Mixed, Scalar, weak_integer
 from cl_compiler._ir.operations import Op
+from cl_compiler._numbers import overflow
+from cl_compiler._numbers.casts import to_int
 from cl_compiler._numbers.comparisons import RELATIONS, compare_exactly
 from cl_compiler._numbers.conversion import as_index, convert, parts_as, refuse_complex, truth
-from cl_compiler._numbers.kinds import UINT64, check_promotion, join, kind_name, kind_of
+from cl_compiler._numbers.float_errors import require_defined, require_nonzero
+from cl_compiler._numbers.kinds import UINT64, check_promotion, kind_name, kind_of
 from cl_compiler._numbers.library import integers
 from cl_compiler._numbers.loops import LOOPS, compute
-from cl_compiler._numbers.powers import natural_power
+from cl_compiler._numbers.mixing import by_class, meet, mixed_of, operands_as
+from cl_compiler._numbers.powers import python_power
 from cl_compiler._numbers.ufuncs import apply, fold
 
 OPERATORS: dict[Callable[..., Any], tuple[str, np.ufunc]] = {
@@ -64,6 +69,8 @@ def operate(context: Context, function: Callable[..., Any], *numbers: Any) -> An
     symbol, ufunc = OPERATORS[function]
     if len(numbers) != ufunc.nin:
         raise Refusal(f"{function.__name__}() takes {ufunc.nin} operands, not {len(numbers)}")
+    if ufunc not in RELATIONS and (place := _deciding_place(context, numbers)) is not None:
+        return _on_mixed(context, function, numbers, place)
     letters = ""
     for number in numbers:
         dtype, weak = kind_of(context, number)
@@ -88,7 +95,31 @@ def operate(context: Context, function: Callable[..., Any], *numbers: Any) -> An
         names = " and ".join(kind_name(kind_of(context, number)) for number in numbers)
         raise Refusal(f"Python has no {symbol} for {names}")
     typed = [Scalar(dtype, parts_as(context, number, dtype)) for number in numbers]
-    return weaken(apply(context, ufunc, *typed))
+    if ufunc in _DIVISIONS:
+        require_nonzero(context, function, typed)
+    result = apply(context, ufunc, *typed)
+    if ufunc is np.power or ufunc is np.absolute:
+        require_defined(context, function, typed, result)
+    return weaken(result)
+
+
+def _deciding_place(context: Context, numbers: tuple[Any, ...]) -> int | None:
+    """The place of a mixed operand, if its class decides whether this is arithmetic on Python's ints."""
+    places = [place for place, number in enumerate(numbers) if mixed_of(number)]
+    others = (kind_of(context, number) for number in numbers if not mixed_of(number))
+    return places[0] if places and all(kind in ((INT64, True), (BOOL, True)) for kind in others) else None
+
+
+def _on_mixed(context: Context, function: Callable[..., Any], numbers: tuple[Any, ...], place: int) -> Any:
+    number = numbers[place]
+    mixed, before, after = number.mixed, numbers[:place], numbers[place + 1 :]
+    _refuse_huge_constant(OPERATORS[function][1], constants := (*before, mixed.constant, *after))
+    known = None if mixed.constant is None else fold(function, constants)
+    if type(known) is int and np.iinfo(mixed.dtype).min <= known <= min(np.iinfo(mixed.dtype).max, 2**62):
+        # Both classes give this for the one Python int that there can be.
+        result = operate(context, function, *before, convert(context, number, mixed.dtype), *after)
+        return Scalar(result.dtype, result.parts, False, Mixed(result.dtype, mixed.is_python, known))
+    return by_class(context, numbers, place, functools.partial(operate, context, function))
 
 
 def weaken(result: Any) -> Any:
@@ -120,13 +151,12 @@ def _on_integers(context: Context, ufunc: np.ufunc, numbers: tuple[Any, ...]) ->
         )
     operands = [parts_as(context, number, INT64)[0] for number in numbers]
     if ufunc is np.power:
-        complaint = "in a kernel, an int to a negative power needs a constant exponent or a float base"
-        return weak_integer(natural_power(context, operands[0], operands[1], complaint))
+        return weak_integer(python_power(context, *operands))
     if ufunc in _DIVISIONS:
         context.require(truth(context, last), ZeroDivisionError, _DIVISIONS[ufunc])
     elif ufunc is np.left_shift or ufunc is np.right_shift:
         context.require(compute(context, Op.LE, 0, operands[1]), ValueError, "negative shift count")
-    result = LOOPS[ufunc]["i"](context, *operands)
+    result = overflow.apply(context, ufunc, *operands)
     if not isinstance(result, tuple):
         return weak_integer(result)
     return tuple(map(weak_integer, result)) if ufunc.nout > 1 else weak_integer(result[0])
@@ -156,7 +186,7 @@ def _pow(context: Context, base: Any, exp: Any, mod: Any = None) -> Any:
 @lowers(operator.index)
 def _index(context: Context, number: Any) -> Any:
     as_index(context, number)
-    return convert(context, number, INT64, True) if type(number) is Scalar else int(number)
+    return to_int(context, number)
 
 
 def extreme(context: Context, name: str, first: Any, second: Any) -> Any:
@@ -167,15 +197,24 @@ def extreme(context: Context, name: str, first: Any, second: Any) -> Any:
     beats = operator.lt if name == "min" else operator.gt
     if Scalar not in (type(first), type(second)):
         return second if operate(context, beats, second, first) else first
-    dtype, weak = join(context, kinds)
+    sample = meet(context, (first, second))
+    dtype, weak, mixed = sample.dtype, sample.weak, sample.mixed
     check_promotion(context, f"{name}()", kinds, dtype)
-    # A run-time Python int may not fit the other's type, so they are compared before it wraps.
-    widened = any(type(each) is Scalar and each.weak and each.dtype == INT64 for each in (first, second))
-    if dtype.kind in "iu" and not (widened and dtype == UINT64):
-        common = INT64 if widened else dtype
-        operands = (*parts_as(context, first, common), *parts_as(context, second, common))
-        chosen = context.compute(Op.MIN if name == "min" else Op.MAX, *operands)
+    op = Op.MIN if name == "min" else Op.MAX
+    # A run-time Python int may not fit the other's type, so they are compared before it is narrowed.
+    has_int = any(type(each) is Scalar and each.weak and each.dtype == INT64 for each in (first, second))
+    if has_int and dtype == UINT64:
+        condition = truth(context, operate(context, beats, second, first))
+        return context.choose(condition, lambda: second, lambda: first)
+    if dtype.kind not in "iu":
+        condition = truth(context, operate(context, beats, second, first))
+        choices = (*parts_as(context, second, dtype), *parts_as(context, first, dtype))
+        return Scalar(dtype, (context.compute(Op.SELECT, condition, *choices),), weak)
+    if mixed is None:
+        common = INT64 if has_int else dtype
+        chosen = context.compute(op, *parts_as(context, first, common), *parts_as(context, second, common))
         return convert(context, Scalar(common, (chosen,)), dtype, weak)
-    condition = truth(context, operate(context, beats, second, first))
-    choices = (*parts_as(context, second, dtype), *parts_as(context, first, dtype))
-    return Scalar(dtype, (context.compute(Op.SELECT, condition, *choices),), weak)
+    (left, left_is_int), (right, right_is_int) = (operands_as(context, n, sample) for n in (first, second))
+    chosen = context.compute(op, left, right)
+    is_python = context.compute(Op.SELECT, context.compute(Op.EQ, chosen, left), left_is_int, right_is_int)
+    return Scalar(dtype, (chosen,), weak, Mixed(mixed.dtype, is_python, mixed.constant))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import TypeVar
@@ -9,12 +10,13 @@ from typing import TypeVar
 import numpy as np
 
 from cl_compiler._front.context import Context
+from cl_compiler._front.values import INT64, weak_integer
 from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._ir.types import Operand
-from cl_compiler._numbers import complexes
-from cl_compiler._numbers.conversion import literal
+from cl_compiler._numbers import complexes, overflow
+from cl_compiler._numbers.conversion import literal, parts_as
 from cl_compiler._numbers.integers import is_never_negative
-from cl_compiler._numbers.library import complex_arithmetic, integers
+from cl_compiler._numbers.library import complex_arithmetic, integers, python_integers
 from cl_compiler._numbers.loops import LOOPS, Parts, compute, known, library, loop
 
 _T = TypeVar("_T")
@@ -41,10 +43,30 @@ def _product(context: Context, base: Operand, count: int) -> Operand:
     return _repeated(lambda left, right: context.compute(Op.MUL, left, right), base, count)
 
 
-def natural_power(context: Context, base: Operand, exponent: Operand, complaint: str) -> Operand:
-    """An integer power, which raises ValueError with the complaint if the exponent is negative."""
+def _require_natural(context: Context, exponent: Operand, complaint: str) -> None:
     if not is_never_negative(exponent):
         context.require(compute(context, Op.LE, 0, exponent), ValueError, complaint)
+
+
+def python_power(context: Context, base: Operand, exponent: Operand) -> Operand:
+    """A power of Python's ints."""
+    complaint = "in a kernel, an int to a negative power needs a constant exponent or a float base"
+    _require_natural(context, exponent, complaint)
+    count = known(exponent)
+    if count is not None:
+        multiply = functools.partial(overflow.checked, context, Op.MUL)
+        return _repeated(multiply, base, int(count)) if count > 0 else literal(base.type, 1)
+    if known(base) == 2:
+        result = overflow.apply(context, np.left_shift, literal(base.type, 1), exponent)
+        assert not isinstance(result, tuple)
+        return result
+    power = context.call(python_integers.power, weak_integer(base), weak_integer(exponent))
+    return parts_as(context, power, INT64)[0]
+
+
+@loop("iu", np.power)
+def _integer_power(context: Context, base: Operand, exponent: Operand) -> Operand:
+    _require_natural(context, exponent, "Integers to negative integer powers are not allowed.")
     count = known(exponent)
     if count is not None:
         return _product(context, base, max(int(count), 0))
@@ -54,11 +76,6 @@ def natural_power(context: Context, base: Operand, exponent: Operand, complaint:
         assert not isinstance(result, tuple)
         return result
     return library(integers.power)(context, base, exponent)[0]
-
-
-@loop("iu", np.power)
-def _integer_power(context: Context, base: Operand, exponent: Operand) -> Operand:
-    return natural_power(context, base, exponent, "Integers to negative integer powers are not allowed.")
 
 
 @loop("f", np.power, np.float_power)

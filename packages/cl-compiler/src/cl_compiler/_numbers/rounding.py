@@ -15,7 +15,7 @@ from cl_compiler._front.values import INT64, REGISTER_TYPES, Scalar
 from cl_compiler._numbers.casts import cast, to_int
 from cl_compiler._numbers.conversion import convert, refuse_complex
 from cl_compiler._numbers.kinds import FLOAT32, PART, UINT64, kind_of
-from cl_compiler._numbers.library import integers, reals
+from cl_compiler._numbers.library import python_integers, reals
 from cl_compiler._numbers.ufuncs import apply, fold
 
 _MOST_PLACES = 22
@@ -52,7 +52,7 @@ def _round_integer(context: Context, number: Any, places: int) -> Any:
         unit = 10**-places
         if unit > REGISTER_TYPES[wide].highest:
             return convert(context, 0, dtype, weak)
-        number = context.call(integers.round_to_multiple, convert(context, number, wide), unit)
+        number = context.call(python_integers.round_to_multiple, convert(context, number, wide, weak), unit)
     return convert(context, number, dtype, weak)
 
 

@@ -14,6 +14,7 @@ from cl_compiler._front.table import Lowering
 from cl_compiler._front.values import BOOL, INT64, REGISTER_TYPES, DType, Scalar
 from cl_compiler._numbers import comparisons
 from cl_compiler._numbers.conversion import cast_constant, parts_as
+from cl_compiler._numbers.fitting import require_fit
 from cl_compiler._numbers.halves import round_to_half
 from cl_compiler._numbers.kinds import (
     FLOAT16,
@@ -25,10 +26,12 @@ from cl_compiler._numbers.kinds import (
     as_dtype,
     check_promotion,
     follows_default_float,
+    join,
     kind_name,
     kind_of,
 )
 from cl_compiler._numbers.loops import LOOPS, Emitter
+from cl_compiler._numbers.mixing import by_class, mixed_of
 
 _EXACT_IN_FLOAT16 = frozenset(
     getattr(np, name)
@@ -106,6 +109,14 @@ def apply(context: Context, ufunc: np.ufunc, *numbers: Any, dtype: DType | None 
     kinds = tuple([kind_of(context, number) for number in numbers])
     if ufunc in comparisons.RELATIONS and _compares_exactly(context, numbers, kinds):
         return comparisons.compare_exactly(context, ufunc, *numbers, weak=False)
+    for place, number in enumerate(numbers):
+        if (mixed := mixed_of(number)) and number.weak:
+            # Taking it for a Python int is right unless its NumPy class would change the loop.
+            others = [kind for other, kind in enumerate(kinds) if other != place]
+            if join(context, [(mixed.dtype, False), *others]) != join(context, kinds):
+                return by_class(
+                    context, numbers, place, functools.partial(apply, context, ufunc, dtype=dtype)
+                )
     loop = resolve(ufunc, kinds, context.weak_float == FLOAT32, dtype)
     outputs = loop.outputs
     folded = fold(ufunc if dtype is None else functools.partial(ufunc, dtype=dtype), numbers)
@@ -115,6 +126,9 @@ def apply(context: Context, ufunc: np.ufunc, *numbers: Any, dtype: DType | None 
         return tuple(map(cast_constant, folded, outputs))
     if loop.unusual is not None:
         check_promotion(context, ufunc.__name__, kinds, loop.unusual)
+    for number, kind, wanted in zip(numbers, kinds, loop.inputs, strict=True):
+        if kind[1]:
+            require_fit(context, number, wanted)
     parts = parts_as(context, numbers[0], loop.inputs[0])
     if len(numbers) == 2:
         parts += parts_as(context, numbers[1], loop.inputs[1])

@@ -1,10 +1,10 @@
-"""Plain statements for floor division of any operands."""
+"""Plain statements for floor division and for overflow tests, of any operands."""
 
 from __future__ import annotations
 
-from cl_compiler._ir.builder import Builder
-from cl_compiler._ir.operations import Op
-from cl_compiler._ir.types import Constant, Operand
+from cl_compiler._ir.builder import Builder, integer
+from cl_compiler._ir.operations import Builtin, Op
+from cl_compiler._ir.types import Constant, Operand, Type
 
 
 def floor_divide(builder: Builder, op: Op, dividend: Operand, divisor: Operand, positive: bool) -> Operand:
@@ -36,3 +36,24 @@ def floor_divide(builder: Builder, op: Op, dividend: Operand, divisor: Operand, 
     if op is Op.FLOOR_MOD:
         return result
     return compute(Op.SELECT, special, compute(Op.MUL, dividend, divisor), result)
+
+
+def fits_if_less(builder: Builder, op: Op, left: Operand, right: Operand) -> tuple[Operand, Operand]:
+    """Two operands, of which the first is less just where an ADD, SUB or MUL of I64 does not wrap."""
+    compute, lowest, highest = builder.compute, Type.I64.lowest, Type.I64.highest
+    if isinstance(left, Constant) and op is not Op.SUB:
+        left, right = right, left
+    if isinstance(right, Constant) and right.value and op is not Op.MUL:
+        step = int(right.value) if op is Op.ADD else -int(right.value)
+        return (left, integer(highest - step + 1)) if step > 0 else (integer(lowest - step - 1), left)
+    if isinstance(right, Constant) and (factor := int(right.value)) > 1:
+        least, most = -(-lowest // factor), highest // factor
+        moved = compute(Op.CONVERT, compute(Op.SUB, left, integer(least)), type=Type.U64)
+        return moved, Constant(Type.U64, most - least + 1)
+    result = compute(op, left, right)
+    if op is Op.MUL:
+        lost = compute(Op.XOR, compute(Builtin.MUL_HI, left, right), compute(Op.SHR, result, integer(63)))
+        return compute(Op.CONVERT, lost, type=Type.U64), Constant(Type.U64, 1)
+    # A sum has wrapped if its sign is that of neither term. A difference has if adding `right` back wraps.
+    total, part = (result, left) if op is Op.ADD else (left, result)
+    return integer(-1), compute(Op.AND, compute(Op.XOR, total, part), compute(Op.XOR, total, right))

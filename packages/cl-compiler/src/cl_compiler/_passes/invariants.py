@@ -1,4 +1,4 @@
-"""Guess what a loop keeps true of the variables that reach an index. The prover checks each guess."""
+"""Guess what a loop keeps true of the variables that reach a check. The prover checks each guess."""
 
 from __future__ import annotations
 
@@ -21,11 +21,11 @@ class Claim(enum.Enum):
     SMALL = "it is no more than 32 bits can hold"
 
 
-def index_variables(survey: Survey) -> set[Variable]:
-    """The integer variables that an index or a floor division depends on."""
+def variables_behind(survey: Survey, operands: list[Operand]) -> set[Variable]:
+    """The integer variables that some operands depend on."""
     seen: set[object] = set()
     variables: set[Variable] = set()
-    pending: list[Any] = list(survey.wanted)
+    pending: list[Any] = list(operands)
     while pending:
         operand = pending.pop()
         if type(operand) is Constant or operand in seen or not operand.type.is_integer:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import FALSE, TRUE, integer
-from cl_compiler._ir.operations import Builtin, Geometry, Op
+from cl_compiler._ir.operations import FITS, Builtin, Geometry, Op
 from cl_compiler._ir.types import Constant, Operand, Type, Value, Variable, next_serial
 from cl_compiler._passes import arithmetic, polynomials
 from cl_compiler._passes.facts import DATA, GROUP, ITEM
@@ -25,10 +25,13 @@ from cl_compiler._passes.versions import write_versions
 _GUESSING_ROUNDS = 2
 _TALLEST_REGION = 3
 """The deepest nest of loops that is written twice."""
+_FITTING: dict[Op | Builtin, Op] = {check: op for op, check in FITS.items()}
+_TESTED_LIMIT = 1 << 61
+"""What a test before a loop holds its results to, which leaves the test itself room to be computed."""
 
 
 def prove(body: nodes.Body, rank: int, premises: Premises, tuning: Tuning) -> nodes.Body:
-    """Rewrite one function without Index, FLOOR_DIV and FLOOR_MOD. The rank is 0 for a helper."""
+    """Rewrite one function without Index, floor division and FITS. The rank is 0 for a helper."""
     refuted: set[Guess] = set()
     assumed, missed = len(premises.assumed), len(premises.missed)
     for attempt in range(_GUESSING_ROUNDS + 1):
@@ -65,6 +68,7 @@ class _Prover(Narrower):
             self._open.append(Region(None, ITEM))
         self.regions = list(self._open)
         self._settled: set[Operand] = set()
+        self._innermost = False
         self._guards = dict(_guards(self.opened(body)) if self.regions and tuning.masks_cost else ())
 
     # Regions.
@@ -76,7 +80,9 @@ class _Prover(Narrower):
             start = copy.counter.serial if isinstance(copy, nodes.For) else next_serial()
             self._open.append(Region(copy, DATA + start))
             self.regions.append(self._open[-1])
+        outer, self._innermost = self._innermost, self.survey.heights[original] == 1
         super().round(original, copy, body)
+        self._innermost = outer
         if eligible:
             self._open.pop()
 
@@ -231,6 +237,8 @@ class _Prover(Narrower):
     def operate(self, op: Op | Builtin, operands: tuple[Operand, ...], kind: Type, exact: bool) -> Operand:
         if op is Op.FLOOR_DIV or op is Op.FLOOR_MOD:
             return self._divide(op, *operands)
+        if op in _FITTING:
+            return self._fits(_FITTING[op], *operands)
         if (
             (op is Op.ADD or op is Op.SUB)
             and kind is Type.I64
@@ -241,6 +249,30 @@ class _Prover(Narrower):
             low, high = self.ranges.span(operands[0])
             exact = kind.lowest <= low + step and high + step <= kind.highest
         return super().operate(op, operands, kind, exact)
+
+    def _fits(self, op: Op, left: Operand, right: Operand) -> Operand:
+        """Whether a sum, difference or product stays within 64 bits."""
+        ranges = self.ranges
+        one, other = ranges.form(left), ranges.form(right)
+        if op is Op.MUL:
+            result = polynomials.multiply(one, other)
+        else:
+            result = polynomials.add(one, other, 1 if op is Op.ADD else -1)
+
+        def within(low: int, high: int) -> list[Polynomial]:
+            # A form is the value itself only if it fits, so the operands need proofs too.
+            unsettled = [each for each in (result, one, other) if not ranges.is_within(each, Type.I64)]
+            return [
+                goal for each in unsettled for goal in (shift(each, -low), subtract(constant(high), each))
+            ]
+
+        if ranges.prove(*within(Type.I64.lowest, Type.I64.highest)):
+            return TRUE
+        smaller, larger = arithmetic.fits_if_less(self, op, left, right)
+        region = None
+        if self._innermost and polynomials.leading(result) >= DATA:
+            region = self._region(*within(-_TESTED_LIMIT, _TESTED_LIMIT))
+        return self._less(smaller, larger, region, True)
 
     def _divide(self, op: Op, dividend: Operand, divisor: Operand) -> Operand:
         ranges, kind = self.ranges, dividend.type

@@ -74,10 +74,14 @@ class Ranges(Facts):
         """Whether a goal is `>= 0` with no further premise."""
         return self.search(goal, 0, bool) is not None
 
+    def is_within(self, polynomial: Polynomial, kind: Type) -> bool:
+        """Whether a polynomial lies within a type, as far as that shows with no search."""
+        low, high = self.interval(polynomial)
+        return kind.lowest <= low and high <= kind.highest
+
     def fits(self, polynomial: Polynomial, kind: Type) -> bool:
         """Prove that a polynomial lies within a type."""
-        low, high = self.interval(polynomial)
-        if kind.lowest <= low and high <= kind.highest:
+        if self.is_within(polynomial, kind):
             return True
         return self.prove(shift(polynomial, -kind.lowest), subtract(constant(kind.highest), polynomial))
 

@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from cl_compiler._ir import nodes
-from cl_compiler._ir.operations import Op
+from cl_compiler._ir.operations import FITS, Op
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Space, Type, Value, Variable
 from cl_compiler._ir.walk import BODIES
 from cl_compiler._passes.rewrite import EXCHANGES
 
-_FLOORED = frozenset({Op.FLOOR_DIV, Op.FLOOR_MOD})
+_PROVEN = frozenset({Op.FLOOR_DIV, Op.FLOOR_MOD, *FITS.values()})
 
 
 class Survey:
@@ -31,7 +31,9 @@ class Survey:
         """The Compute, Read or For that defines a value."""
         self.contents: defaultdict[Variable, list[Operand]] = defaultdict(list)
         self.wanted: list[Operand] = []
-        """The indices, and the operands of floor divisions."""
+        """The indices, and the operands of floor divisions and of overflow tests."""
+        self.shown: list[Operand] = []
+        """The numbers that failed checks report, such as one that does not fit an element."""
 
         self._private: defaultdict[Memory, list[Any]] = defaultdict(list)
         self._changes: list[Variable | nodes.Store] = []
@@ -63,11 +65,13 @@ class Survey:
             kind = type(statement)
             if kind is nodes.Compute or kind is nodes.Read:
                 self.sources[statement.result] = statement
-                if kind is nodes.Compute and statement.op in _FLOORED:
+                if kind is nodes.Compute and statement.op in _PROVEN:
                     self.wanted += statement.operands
             elif kind is nodes.Assign:
                 self._changes.append(statement.variable)
                 self.contents[statement.variable].append(statement.value)
+            elif kind is nodes.Require:
+                self.shown += statement.report.values if statement.report else ()
             elif kind is nodes.Index:
                 self.wanted.append(statement.index)
             elif kind is nodes.Load or kind is nodes.Store:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from cl_compiler._ir import nodes
 from cl_compiler._ir.operations import Geometry
-from cl_compiler._ir.types import Constant, Operand, Type, Value, Variable, next_serial
+from cl_compiler._ir.types import Constant, Label, Operand, Type, Value, Variable, next_serial
 from cl_compiler._passes import invariants
 from cl_compiler._passes.evaluation import Arrival
 from cl_compiler._passes.invariants import Claim
@@ -34,9 +34,12 @@ class Tracker(Simplifier):
         self.ranges = Ranges(premises, self.definitions)
         self.tuning = tuning
         self.refuted = refuted
-        self._followed = invariants.index_variables(self.survey)
+        self._shown = invariants.variables_behind(self.survey, self.survey.shown)
+        self._followed = invariants.variables_behind(self.survey, self.survey.wanted) | self._shown
         self._claims: dict[Variable, list[tuple[Guess, Polynomial]]] = {}
         """What the enclosing loops keep true of a variable, each with its limit."""
+        self._leaving: dict[Label, dict[Variable, list[int]]] = {}
+        """For each loop, the limits that its variables have at its breaks."""
         self._choosing = False
 
     def mark(self) -> Any:
@@ -114,16 +117,31 @@ class Tracker(Simplifier):
         self._claims = outer | {
             variable: outer.get(variable, []) + claims for variable, claims in made.items()
         }
+        shown = [variable for variable in self.survey.assigned[statement] if variable in self._shown]
+        limits: dict[Variable, list[int]] = {variable: [] for variable in shown}
+        if type(statement) is nodes.Loop:  # Only its breaks lead on.
+            self._leaving[statement.label] = limits
         goes_on = super().loop(statement)
         if goes_on:
             for variable in made:
                 self.content(variable)  # Read while the claims are still attached to it.
+            for variable, ends in limits.items():
+                if ends and type(result := self.content(variable)) is Value:
+                    self.ranges.confine(result, min(ends), max(ends))
         self._claims = outer
         return goes_on
 
+    def jump(self, statement: nodes.Break | nodes.Continue) -> bool:
+        if type(statement) is nodes.Break:
+            for variable, ends in self._leaving.get(statement.label, {}).items():
+                content, kind = self.contents.get(variable), variable.type
+                ends += (kind.lowest, kind.highest) if content is None else self.ranges.span(content)
+        return super().jump(statement)
+
     def _guess(self, loop: nodes.Statement, variable: Variable) -> list[tuple[Guess, Polynomial]]:
         before = self.contents.get(variable)
-        counts = self.tuning.narrows and variable.type is Type.I64 and type(loop) is nodes.Loop
+        narrowed = (self.tuning.narrows and type(loop) is nodes.Loop) or variable in self._shown
+        counts = narrowed and variable.type is Type.I64
         if self.refuted is None or before is None or not (counts or variable in self._followed):
             return []
         guesses = invariants.guess(self.survey, variable)

@@ -92,34 +92,3 @@ def isqrt(number: Integer) -> int:
 def bit_length(number: Integer) -> int:
     """Of a uint64."""
     return 64 - int(clz(number))
-
-
-def permutations(n: int, k: int) -> int:
-    """Python's math.perm() of ints that are not negative. It wraps."""
-    if k > n:
-        return 0
-    result = 1
-    for step in range(min(k, 66)):  # Any 66 factors in a row make a multiple of 2**64.
-        result *= n - step
-    return result
-
-
-def combinations(n: int, k: int) -> int:
-    """Python's math.comb() of ints that are not negative. A result past 64 bits raises."""
-    if k > n:
-        return 0
-    result = 1
-    for step in range(1, min(k, n - k) + 1):
-        common = math.gcd(result, step)
-        left, right = result // common, (n - step + 1) // (step // common)
-        result = left * right
-        if mul_hi(left, right) != 0 or result < 0:
-            raise OverflowError("math.comb() does not fit the 64 bits of a kernel's int")
-    return result
-
-
-def round_to_multiple(number: Integer, unit: int) -> Integer:
-    """The nearest multiple of an even unit, with ties to the even multiple."""
-    quotient, rest = divmod(number, unit)
-    up = (rest > unit // 2) | ((rest == unit // 2) & (quotient & 1 == 1))
-    return (quotient + up) * unit

@@ -1,0 +1,216 @@
+"""Drop the overflow checks of Python's ints that the flow of data shows to be needless.
+
+The prover removes those that bounds settle. This removes two kinds that no bound can: the checks of counters,
+and those of results whose upper bits nothing reads.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from cl_compiler._ir import nodes, walk
+from cl_compiler._ir.builder import Builder, integer
+from cl_compiler._ir.operations import Builtin, Op
+from cl_compiler._ir.types import MAX_EXTENT, Constant, Operand, Parameter, Type, Value, Variable
+
+Holder: TypeAlias = Operand | Variable
+Mask: TypeAlias = Operand | None
+"""What a value is ANDed with before it is read: its upper bits matter if that is negative. None never is."""
+
+_LARGEST_STEP = 1 << 8
+"""From within MAX_EXTENT, such steps take 2**54 rounds to overflow: months, at one in a nanosecond."""
+_MODULAR: dict[Op | Builtin, tuple[int, ...]] = {
+    **dict.fromkeys((Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.NOT, Op.AND, Op.OR, Op.XOR), (0, 1)),
+    Op.SHL: (0,),
+    Op.SELECT: (1, 2),
+}
+"""The places of the operands whose upper bits do not affect an operation's lower bits."""
+_REPEATABLE = frozenset({*_MODULAR, Op.CONVERT, Op.MIN, Op.MAX, Op.LE, Op.LT})
+_SHORT_UNSIGNED = (Type.U8, Type.U16, Type.U32)
+_WHOLE, _UNCHANGED = integer(-1), integer(-2)
+_LONGEST_CYCLE = 200
+_MOST_MASKS = 4
+
+
+def _is_power_of_two(operand: Operand) -> bool:
+    return (
+        isinstance(operand, Constant) and 0 < operand.value < 1 << 63 and int(operand.value).bit_count() == 1
+    )
+
+
+def drop(
+    bodies: Sequence[nodes.Body], checks: Sequence[tuple[Operand, nodes.Body]], *, spare_hashes: bool
+) -> None:
+    """Remove checks in place. Each comes with the result that it is about."""
+    if not checks:
+        return
+    checking = {step for _, check in checks for step in check}
+    steps = [step for body in bodies for step in walk.walk(body)]
+    flow = _Flow([step for step in steps if step not in checking])
+    readers, counters = flow.readers(spare_hashes), flow.counters()
+    changed: dict[nodes.Statement, nodes.Body] = {}
+    for result, check in checks:
+        masks = [mask for mask in readers.get(result, ()) if mask is not None]
+        if not masks or result in counters:
+            changed.update({step: [] for step in check})
+        elif _WHOLE not in masks and check:
+            changed[check[-1]] = flow.unless_masked(check[-1], masks)
+    for body in (*bodies, *(inner for step in steps for inner in walk.bodies(step))):
+        body[:] = [new for step in body for new in changed.get(step, (step,))]
+
+
+class _Flow:
+    """Which values and variables each is made from."""
+
+    def __init__(self, steps: nodes.Body) -> None:
+        self._definitions: dict[Holder, nodes.Compute] = {}
+        self._copies: defaultdict[Holder, list[Holder]] = defaultdict(list)
+        self._used: list[Holder] = []
+        self._ids: set[Holder] = set()
+        self._of_arguments: set[Operand] = set()
+        """The values that follow from parameters alone, and so can be computed anywhere."""
+        step: Any
+        for step in steps:
+            kind = type(step)
+            if kind is nodes.Compute:
+                self._definitions[step.result] = step
+                self._of_arguments.update(each for each in step.operands if type(each) is not Value)
+                if step.op in _REPEATABLE and self._of_arguments.issuperset(step.operands):
+                    self._of_arguments.add(step.result)
+            elif kind is nodes.Read:
+                self._copies[step.result].append(step.variable)
+            elif kind is nodes.Assign:
+                self._copies[step.variable].append(step.value)
+            elif kind is nodes.Query:
+                self._ids.add(step.result)
+            else:
+                self._used += walk.operands(step)
+                if kind is nodes.For:
+                    self._copies[step.counter] += step.start, step.stop
+
+    # Upper bits.
+
+    def _sources(self, holder: Holder, mask: Mask) -> list[tuple[Holder, Mask]]:
+        """What a holder is made from, and how each is read if the holder is read through a mask."""
+        step = self._definitions.get(holder)
+        if step is None:
+            return [(source, mask) for source in self._copies.get(holder, ())]
+        op, operands = step.op, step.operands
+        if op is Op.FLOOR_MOD and _is_power_of_two(operands[1]):
+            return [(operands[0], None)]
+        if op is Op.AND and mask is not None and holder.type is Type.I64:
+            for number, other in (operands, operands[::-1]):
+                if self._is_natural(other):
+                    return [(number, None), (other, _WHOLE)]
+                if other in self._of_arguments and not isinstance(other, Constant):
+                    return [(number, other), (other, _WHOLE)]
+        places = _MODULAR.get(op, ())
+        return [(operand, mask if place in places else _WHOLE) for place, operand in enumerate(operands)]
+
+    def _is_natural(self, operand: Operand) -> bool:
+        if isinstance(operand, Constant):
+            return operand.value >= 0
+        step = self._definitions.get(operand)
+        return step is not None and step.op is Op.CONVERT and step.operands[0].type in _SHORT_UNSIGNED
+
+    def _is_hash_round(self, holder: Holder) -> bool:
+        """Whether this is a `^` whose result comes round a loop to its own operands, with no mask between.
+
+        In Python such a number would grow with every round, so the code can only mean a hash that wraps.
+        """
+        step = self._definitions.get(holder)
+        if step is None or step.op is not Op.XOR or holder.type is not Type.I64:
+            return False
+        pending: list[Holder] = [*step.operands]
+        seen: set[Holder] = set()
+        while pending and len(seen) < _LONGEST_CYCLE:
+            source = pending.pop()
+            if source is holder:
+                return True
+            if source not in seen:
+                seen.add(source)
+                pending += [each for each, mask in self._sources(source, _UNCHANGED) if mask is _UNCHANGED]
+        return False
+
+    def readers(self, spare_hashes: bool) -> dict[Holder, dict[Mask, None]]:
+        """The masks through which the kernel's effects depend on each value."""
+        found: defaultdict[Holder, dict[Mask, None]] = defaultdict(dict)
+        pending: list[tuple[Holder, Mask]] = [(holder, _WHOLE) for holder in self._used]
+        while pending:
+            holder, mask = pending.pop()
+            masks = found[holder]
+            if mask not in masks and _WHOLE not in masks:
+                mask = mask if len(masks) < _MOST_MASKS else _WHOLE
+                masks[mask] = None
+                pending += self._sources(
+                    holder, None if spare_hashes and self._is_hash_round(holder) else mask
+                )
+        return found
+
+    def unless_masked(self, check: Any, masks: list[Operand]) -> nodes.Body:
+        """A Require that also passes if no mask is negative, which a launch can then settle on the host."""
+        builder = Builder()
+        builder.position = check.position
+
+        @functools.cache
+        def again(operand: Operand) -> Operand:
+            step = self._definitions.get(operand)
+            if step is None:
+                return operand
+            return builder.compute(step.op, *map(again, step.operands), type=step.result.type)
+
+        natural = [builder.compute(Op.LE, integer(0), again(mask)) for mask in masks]
+        masked = functools.reduce(functools.partial(builder.compute, Op.AND), natural)
+        passes = builder.compute(Op.OR, masked, check.condition)
+        return [*builder.body, nodes.Require(check.position, passes, check.report)]
+
+    # Counters.
+
+    def _is_step(self, operand: Operand) -> bool:
+        if isinstance(operand, Constant):
+            return abs(operand.value) <= _LARGEST_STEP
+        step = self._definitions.get(operand)
+        return step is not None and step.op is Op.CONVERT and step.operands[0].type.bits <= 8
+
+    def _counts_from(self, holder: Holder) -> Sequence[Holder] | None:
+        """What must be counters for this to be one, or None if it is none."""
+        if holder.type.is_float or holder.type is Type.U64:
+            return None
+        if holder.type.bits <= 32 or holder in self._ids:
+            return ()
+        if isinstance(holder, Constant):
+            return () if abs(holder.value) <= MAX_EXTENT else None
+        if isinstance(holder, Parameter):
+            return () if holder.bounds and max(map(abs, holder.bounds)) <= MAX_EXTENT else None
+        step = self._definitions.get(holder)
+        if step is None:
+            return self._copies.get(holder)
+        if step.op is Op.ADD or step.op is Op.SUB:
+            left, right = step.operands
+            return [left] if self._is_step(right) else [right] if self._is_step(left) else None
+        return step.operands if step.op in (Op.CONVERT, Op.SELECT, Op.MIN, Op.MAX) else None
+
+    def counters(self) -> set[Holder]:
+        """The values that start small and change only by small steps."""
+        users: defaultdict[Holder, list[Holder]] = defaultdict(list)
+        found: set[Holder] = set()
+        refuted: list[Holder] = []
+        pending: list[Holder] = [*self._definitions]
+        while pending:
+            holder = pending.pop()
+            if holder not in found:
+                found.add(holder)
+                sources = self._counts_from(holder)
+                if sources is None:
+                    refuted.append(holder)
+                for source in sources or ():
+                    users[source].append(holder)
+                    pending.append(source)
+        while refuted:
+            holder = refuted.pop()
+            found.discard(holder)
+            refuted += users.pop(holder, ())
+        return found
