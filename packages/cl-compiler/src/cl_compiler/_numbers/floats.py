@@ -13,6 +13,7 @@ from cl_compiler._ir.types import Operand, Type
 from cl_compiler._numbers.conversion import literal
 from cl_compiler._numbers.library import reals, sines
 from cl_compiler._numbers.loops import Parts, compute, direct, known, library, loop
+from cl_core.extend import quirks
 
 BUILTINS: dict[np.ufunc, Builtin] = {
     **{
@@ -33,7 +34,7 @@ def _function(builtin: Builtin, context: Context, *operands: Operand) -> Operand
     device = context.device
     if (
         operands[0].type is Type.F32
-        and device.platform.name == "Portable Computing Language"
+        and quirks(device).driver == "pocl"
         and device.type == "cpu"
         and "fp64" in device.features
         and any(known(operand) is None for operand in operands)
