@@ -84,7 +84,7 @@ for size in (65520, 65536):
     assert libraries() == prepared
 print(*sorted(prepared))
 """)
-    for own_cache in ("first", "second"):  # The second process has only our cache.
+    for own_cache in ("first", "second"):  # The second process finds the program in our cache alone.
         settings = {
             "POCL_CACHE_DIR": tmp_path / own_cache,
             "CL_CORE_CACHE_DIR": tmp_path,

@@ -32,7 +32,7 @@ def stored(value):
 
 
 def helper_id(device):
-    return device._hardware._helper._idle.process.pid
+    return device._helper._idle.process.pid
 
 
 def is_running(pid):
@@ -74,20 +74,20 @@ def test_one_helper_serves_every_thread(hardware):
 
 
 def test_a_helper_that_is_killed_is_replaced_and_builds_as_before(hardware, during_builds):
-    hardware._hardware._plain_helper.stop()
+    hardware._plain_helper.stop()
     during_builds.append(lambda pid: os.kill(pid, signal.SIGKILL))
     assert stored(1) == 1
     assert not during_builds
     os.kill(helper_id(hardware), signal.SIGKILL)
     assert stored(2) == 2
-    assert hardware._hardware._plain_helper._idle is None
+    assert hardware._plain_helper._idle is None
 
 
 def test_a_crash_is_tried_without_the_vectoriser_and_then_reported(hardware, during_builds):
     if quirks(hardware).without_vectoriser:
         during_builds.append(crash)
         assert stored(1) == 1
-        assert hardware._hardware._plain_helper._idle.settings["CL_CONFIG_USE_VECTORIZER"] == "false"
+        assert hardware._plain_helper._idle.settings["CL_CONFIG_USE_VECTORIZER"] == "false"
         during_builds.append(crash)
     during_builds.append(crash)
     with pytest.raises(cl.BuildError, match="compiler crashed") as caught:
@@ -112,7 +112,7 @@ def test_an_interrupted_build_stops_and_its_binary_goes_to_no_other_program(duri
 
 def test_a_program_with_no_interpreter_builds_itself_and_caches_nothing(hardware, cache, monkeypatch):
     monkeypatch.setattr(sys, "frozen", True, raising=False)
-    hardware._hardware._helper.stop()
+    hardware._helper.stop()
     with pytest.warns(RuntimeWarning, match="no Python interpreter"):
         assert stored(5) == 5
     assert not cache.exists()
@@ -122,7 +122,7 @@ def test_forks_and_a_terminals_ctrl_c_leave_the_helper_alone_and_it_ends_with_it
     command = script("""
     import os, signal, sys, time, warnings
     warnings.simplefilter("ignore", DeprecationWarning)
-    process = cl.device()._hardware._helper._idle.process
+    process = cl.device()._helper._idle.process
     if not os.fork():
         sys.exit()
     os.wait()

@@ -42,7 +42,7 @@ def test_short_lived_parts_of_a_buffer_do_not_crash_work_on_the_whole(run):
 
 
 def test_a_part_that_nothing_uses_lets_go_of_the_whole(hardware):
-    if "Portable" not in hardware.platform.name:
+    if not hardware._quirks.races_on_sub_buffers:
         pytest.skip("only PoCL's sub-buffers are held")
     whole = pyopencl.Buffer(hardware.context, pyopencl.mem_flags.READ_WRITE, 4096)
     wrapped = cl.Buffer.from_pyopencl(whole, 1024, np.int32)

@@ -100,13 +100,12 @@ def _build_here(job: _Job) -> Built:
 
 
 def _ask_helper(job: _Job, *, plainly: bool) -> dict[str, Any]:
-    hardware = job.device._hardware
-    quirks, folder = hardware._quirks, ""
+    quirks, folder = job.device._quirks, ""
     with contextlib.suppress(FileNotFoundError):
         folder = os.getcwd()
     request = {"kind": job.kind, "code": job.code, "options": job.options}
     request |= {"folder": folder, "variables": dict(job.variables)}
-    helper = hardware._plain_helper if plainly else hardware._helper
+    helper = job.device._plain_helper if plainly else job.device._helper
     settings = _settings.variables(quirks) | dict(quirks.without_vectoriser if plainly else ())
     try:
         try:
@@ -203,25 +202,13 @@ def from_cache(binary: bytes, flags: Sequence[str], device: Device) -> Built | N
     return None
 
 
-def for_group_size(code: str | bytes, flags: Sequence[str], device: Device, shape: str) -> bytes | None:
-    """A binary that also holds the code for one shape of launch, or None if no helper can run."""
+def for_launch(binary: bytes, flags: Sequence[str], device: Device, shape: str) -> None:
+    """Have PoCL compile a program for one shape of launch in the helper, and so into PoCL's own cache."""
     name = device._quirks.group_size_variable
     assert name is not None
-    job = (
-        _Job("il", code, flags, device)
-        if isinstance(code, bytes)
-        else _Job("source", code.encode(), flags, device)
-    )
-    job = replace(job, variables={name: shape})
     try:
-        binary: bytes = _compile_apart(job)["binary"]
-        # A PoCL that has compiled a group size for small launches thinks it has done so for large ones too.
-        if f"/{shape}/".encode() not in binary and f"/{shape.removesuffix('-smallgrid')}".encode() in binary:
-            device._hardware._helper.stop()
-            binary = _compile_apart(job)["binary"]
-        return binary
-    except _helper.Unavailable:
-        return None
+        with contextlib.suppress(_helper.Unavailable):
+            _compile_apart(_Job("binary", binary, flags, device, variables={name: shape}))
     except _Failure as failure:
         raise BuildError(
             f"the program does not build for {device} with this size of group:\n"

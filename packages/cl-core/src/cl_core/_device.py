@@ -85,7 +85,8 @@ class Device:
         self._hardware: Device = hardware or self
         self._quirks = _quirks.identify(platform.name, platform.version, self.driver_version)
         self._builds_apart = self._quirks.library is not None and self._hardware.type == "cpu"
-        self._helper, self._plain_helper = Helper(self), Helper(self)
+        self._helper: Helper = hardware._helper if hardware else Helper(self)
+        self._plain_helper: Helper = hardware._plain_helper if hardware else Helper(self)
         self._shares_memory = "shared_memory" in self.features
         self._base_alignment: int = raw.mem_base_addr_align // 8
         self._constant_memory_size: int = raw.max_constant_buffer_size

@@ -52,9 +52,7 @@ class _Process:
     """One helper. It is stopped when it is dropped, and at exit."""
 
     def __init__(self, device: Device, settings: Mapping[str, str]) -> None:
-        if getattr(sys, "frozen", False) or not os.path.basename(sys.executable or "").lower().startswith(
-            "py"
-        ):
+        if getattr(sys, "frozen", False) or "python" not in os.path.basename(sys.executable or "").lower():
             raise Unavailable("this program has no Python interpreter to start")
         self.settings = settings
         self._ready = False
@@ -84,7 +82,7 @@ class _Process:
         self.stop = weakref.finalize(self, _stop, self.process, self._output, os.getpid())
         # The symbols of pyopencl's extension module include those of the loader that it links.
         loader = "OpenCL.dll" if sys.platform == "win32" else _cl.__file__
-        index = platform.devices.index(device._hardware)
+        index = platform.devices.index(device)
         with contextlib.suppress(OSError):  # The first build reports that.
             self._send({"loader": loader, "platform": [platform.name, platform.version], "index": index})
 

@@ -66,7 +66,7 @@ class Program:
         self._key: str | None = None
         self._signatures: dict[str, list[Parameter] | None] = {}
         self._kernels: dict[str, Kernel] = {}
-        self._prepared: dict[str, Built | None] = {}
+        self._prepared: dict[str, set[bool]] = {}
         self._flags, paths, macros = _options.split_options(options)
         paths += map(Path, [include_paths] if isinstance(include_paths, str | os.PathLike) else include_paths)
 
@@ -126,22 +126,6 @@ class Program:
         elif binary := _driver_binary(built.raw):
             _cache.store(key, binary)
         return built
-
-    def _prepare_launch(self, global_size: Sequence[int], local_size: Sequence[int]) -> None:
-        device, code = self.device, self._il or (self._sources and self._sources.texts[0])
-        if not (code and device._builds_apart and device._quirks.group_size_variable):
-            return
-        # PoCL's name for the code of a launch with no offset.
-        shape = "{}-{}-{}-goffs0".format(*local_size, 1, 1) + "-smallgrid" * (max(global_size) < _SMALL_GRID)
-        if shape in self._prepared or "0" in map(os.environ.get, _NEEDED_TO_PREPARE):
-            return
-        key = self._key and _cache.key(self._key, shape)
-        if not (binary := key and _cache.load(key)):
-            binary = _build.for_group_size(code, self._flags, device, shape)
-            if key and binary:
-                _cache.store(key, binary)
-        # Loading it puts the code in PoCL's own cache, where this program's kernels look first.
-        self._prepared[shape] = _build.from_cache(binary, self._flags, device) if binary else None
 
     @functools.cached_property
     def _weight(self) -> float:
@@ -244,11 +228,20 @@ class Program:
 
 
 def prepare_launch(program: Program, global_size: Sequence[int], local_size: Sequence[int]) -> None:
-    """Compile now, in the helper, what the driver would compile in this process at a launch of these sizes.
-
-    The program is SPIR-V, or OpenCL C that includes no file. This does nothing on most drivers.
-    """
-    program._prepare_launch(global_size, local_size)
+    """Compile now, in the helper, what PoCL would compile in this process at a launch of these sizes."""
+    device = program.device
+    if not (device._builds_apart and device._quirks.group_size_variable):
+        return
+    # These are the parts of PoCL's name for the code of a launch with no offset.
+    group, small = "{}-{}-{}-goffs0".format(*local_size, 1, 1), max(global_size) < _SMALL_GRID
+    done = program._prepared.setdefault(group, set())
+    if small in done or "0" in map(os.environ.get, _NEEDED_TO_PREPARE):
+        return
+    _fork.check()
+    if done:  # A PoCL that has compiled a group for small launches thinks it has done so for large ones too.
+        device._helper.stop()
+    _build.for_launch(_driver_binary(program._raw), program._flags, device, group + "-smallgrid" * small)
+    done.add(small)
 
 
 def _driver_binary(raw: Any) -> bytes:

@@ -11,7 +11,6 @@ import sys
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
-Driver: TypeAlias = Literal["intel-cpu", "pocl", "nvidia", "other"]
 Settings: TypeAlias = tuple[tuple[str, str], ...]
 
 
@@ -19,7 +18,7 @@ Settings: TypeAlias = tuple[tuple[str, str], ...]
 class Quirks:
     """Which driver runs a device, and what must be worked around on it."""
 
-    driver: Driver = "other"
+    driver: Literal["intel-cpu", "pocl", "nvidia", "other"] = "other"
     version: tuple[int, ...] = ()
 
     # Building.

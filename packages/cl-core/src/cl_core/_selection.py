@@ -20,7 +20,6 @@ from ._errors import NoDeviceError
 
 Selector: TypeAlias = Device | int | str
 
-_ALIASES = {"pocl": "portable computing language"}
 _TYPE_ORDER = ("gpu", "accelerator", "cpu", "custom")
 
 override: ContextVar[Device | None] = ContextVar("cl_core.device", default=None)
@@ -146,8 +145,10 @@ def _match(text: str, available: tuple[Device, ...]) -> Device | None:
         return next((each for each in available if each.type == text), None)
     if not text or (text.isdecimal() and len(text) < 3):
         return None
+    if text == "pocl":
+        return next((each for each in available if each._quirks.driver == "pocl"), None)
     # Platforms first: "intel" means Intel's driver, though PoCL's device is named after the processor too.
-    by_platform = (each for each in available if _ALIASES.get(text, text) in each.platform.name.casefold())
+    by_platform = (each for each in available if text in each.platform.name.casefold())
     by_name = (each for each in available if text in each.name.casefold())
     return next(by_platform, None) or next(by_name, None)
 
@@ -171,7 +172,7 @@ def _resolve(selector: object, origin: str = "") -> Device:
             lines += ["Installed but unusable:", *(f"  {problem}" for problem in found.problems)]
         raise NoDeviceError("\n".join(lines))
     if chosen._builds_apart:
-        chosen._hardware._helper.start()
+        chosen._helper.start()
     return chosen
 
 

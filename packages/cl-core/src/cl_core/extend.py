@@ -10,7 +10,6 @@ from ._options import NO_VECTORISER
 from ._overlap import overlap
 from ._pending import Pending, track, untrack
 from ._program import prepare_launch
-from ._quirks import Quirks
 from ._reports import LogLayout, Reporter
 from ._selection import Selector, activate
 from ._staging import Staging, stage
@@ -24,7 +23,6 @@ __all__ = [
     "Launcher",
     "LogLayout",
     "Pending",
-    "Quirks",
     "Reporter",
     "Selector",
     "Staging",

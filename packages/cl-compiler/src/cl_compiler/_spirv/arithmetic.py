@@ -9,6 +9,7 @@ from cl_compiler._spirv import spec
 from cl_compiler._spirv.module import Module, Words
 from cl_compiler._spirv.spec import OPENCL_STD, Capability, Decoration, Opcode, Storage
 from cl_core import Device
+from cl_core.extend import quirks
 
 # For each operation, its instruction by the kinds of type ("b", "i", "u", "f") of its first operand.
 _INSTRUCTIONS: dict[Op | Builtin, dict[str, int]] = {
@@ -53,7 +54,7 @@ class Arithmetic:
         self.products: dict[int, list[int]] = {}
         """The factors of each float product, if `fuses`."""
         # Intel's CPU runtime contracts if allowed to, and runs a divergent loop with `fma` at half speed.
-        self.fuses = kernel.contract and "cl_intel_vec_len_hint" not in device.extensions
+        self.fuses = kernel.contract and quirks(device).driver != "intel-cpu"
         # The decoration is core from 1.4. As an extension it keeps the module valid for any OpenCL.
         self.promises = (device.spirv_version or (1, 0)) >= (1, 4) or (
             "cl_khr_spirv_no_integer_wrap_decoration" in device.extensions
