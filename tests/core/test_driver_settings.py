@@ -1,5 +1,7 @@
 """The settings that keep drivers from building wrong code reach every build, and are in the cache key."""
 
+import re
+
 import pytest
 
 import cl_core as cl
@@ -49,6 +51,17 @@ def test_any_variable_of_the_driver_is_in_the_cache_key(hardware, cache, monkeyp
     assert cl.Program(source).cached
     monkeypatch.setenv(quirks(hardware).variables[0] + "FUTURE_SETTING", "1")
     assert [cl.Program(source).cached for _ in range(2)] == [False, True]
+
+
+def test_pocls_own_cache_keeps_apart_what_was_built_with_other_settings(hardware, cache, monkeypatch):
+    if not quirks(hardware).caches_without_settings:
+        pytest.skip("this driver has no cache of its own")
+    folders = set()
+    for value in "010":
+        monkeypatch.setenv("POCL_FORCE_PARALLEL_OUTER_LOOP", value)
+        (binary,) = cl.Program("kernel void k(global int *a) { a[0] = 1; }").raw.binaries
+        folders.add(re.search(rb"[A-P]{2}/[A-P]{30,}", binary)[0])
+    assert len(folders) == 2
 
 
 @pytest.mark.parametrize(

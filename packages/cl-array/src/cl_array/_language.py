@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import cl_array as xp
 import cl_core as cl
+from cl_core.extend import quirks
 
 __all__ = ["HAS_COMPILER", "clc", "compiler", "is_cpu", "kernel", "require_compiler", "vectorises_items"]
 
@@ -57,4 +58,4 @@ def is_cpu(device: cl.Device) -> bool:
 
 def vectorises_items(device: cl.Device) -> bool:
     """Whether a CPU's driver runs neighbouring work-items as one vector even if they have loops."""
-    return is_cpu(device) and "Intel" in device.platform.vendor
+    return is_cpu(device) and quirks(device).driver == "intel-cpu"

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import pyopencl
 from pyopencl import _cl
 
-from . import _helper, _selection, _settings
+from . import _cache, _helper, _selection, _settings
 from ._device import Device
 from ._errors import BuildError
 from ._options import NO_VECTORISER
@@ -103,7 +103,10 @@ def _ask_helper(job: _Job, *, plainly: bool) -> dict[str, Any]:
     quirks, folder = job.device._quirks, ""
     with contextlib.suppress(FileNotFoundError):
         folder = os.getcwd()
-    request = {"kind": job.kind, "code": job.code, "options": job.options}
+    options = job.options
+    if quirks.caches_without_settings and job.kind != "binary":
+        options += f" -DCL_CORE_SETTINGS={_cache.key(_settings.fingerprint(job.device))}".encode()
+    request = {"kind": job.kind, "code": job.code, "options": options}
     request |= {"folder": folder, "variables": dict(job.variables)}
     helper = job.device._plain_helper if plainly else job.device._helper
     settings = _settings.variables(quirks) | dict(quirks.without_vectoriser if plainly else ())

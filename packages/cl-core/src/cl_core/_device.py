@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pyopencl
 
-from . import _capabilities, _fork, _notebook, _quirks, _settings
+from . import _capabilities, _fork, _notebook, _quirks
 from ._capabilities import Capabilities
 from ._errors import DeviceError
 from ._helper import Helper
@@ -106,8 +106,7 @@ class Device:
         with self._lock:
             if self._context is None:
                 try:
-                    with _interning, _settings.switched(self._quirks):
-                        self._adopt(pyopencl.Context([self.raw]))
+                    self._adopt(pyopencl.Context([self.raw]))
                 except pyopencl.Error as error:
                     raise DeviceError(
                         f"{self} cannot be opened ({error}). Run `python -m cl_core` for a diagnosis."

@@ -36,6 +36,8 @@ class Quirks:
     """The variables that turn the vectoriser off."""
     group_size_variable: str | None = None
     """Set if the driver compiles again for each group size. The variable has it do so during a build."""
+    caches_without_settings: bool = False
+    """It has a disk cache of its own, whose key has the build options and not all of its variables."""
     needs_linker: bool = False
     """It runs `ld` for every kernel, and aborts the process if there is none."""
     prints_warning_counts: bool = True
@@ -90,6 +92,7 @@ _POCL = Quirks(
     library="pocl",
     variables=("POCL_",),
     group_size_variable="POCL_BINARY_SPECIALIZE_WG",
+    caches_without_settings=True,
     races_on_sub_buffers=True,
     longest_kernel=30_000,
     misjudges_loops=True,

@@ -7,7 +7,7 @@ import os
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import SupportsIndex, TextIO, TypeAlias
@@ -16,7 +16,7 @@ import pyopencl
 
 from . import _capabilities, _drivers, _fork, _notebook, _problems, _settings
 from ._device import Device, Platform
-from ._errors import NoDeviceError
+from ._errors import DeviceError, NoDeviceError
 
 Selector: TypeAlias = Device | int | str
 
@@ -70,6 +70,10 @@ def _open(raw: pyopencl.Platform, machine: _drivers.Machine, search: _drivers.Se
                 f"its devices cannot be listed ({error})",
                 "Check that its hardware is present and that you may use it.",
             )
+    for each in platform.devices:
+        if each._builds_apart and each._quirks.switches:
+            with _settings.switched(each._quirks), suppress(DeviceError):  # Its first use reports that.
+                _ = each.context
     return platform
 
 

@@ -41,7 +41,7 @@ def variables(quirks: Quirks) -> dict[str, str]:
 def switched(quirks: Quirks) -> Iterator[None]:
     """Show the switches to a driver that opens in this block, and not to children, which may run another.
 
-    They count only for what this process compiles itself, such as pyopencl's programs in our context.
+    They count only for what this process compiles itself, such as programs built with pyopencl.
     """
     switches = _switches(quirks)
     before = {name: os.environ[name] for name in switches if name in os.environ}
