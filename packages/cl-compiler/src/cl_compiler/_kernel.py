@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import dataclasses
 import functools
 import sys
 import threading
@@ -32,6 +34,7 @@ WaitFor = cl.Event | Sequence[cl.Event] | None
 _MOST_VARIANTS = 1024
 _MOST_SAMPLES = 6
 """How many variants may differ only in their premises. The next one has none."""
+_MOST_CONSTANTS = 2
 _CHANGES_OF_CAPTURED = 5
 _CHANGES_OF_ARGUMENT = 32
 _PLAIN_KEYS = (int, float, str, type, np.dtype, np.ufunc)
@@ -172,10 +175,26 @@ class Kernel:
         ]
         return rank, target, *map(_kind, arguments), *map(hash, constants)
 
-    def _lower(self, arguments: tuple[Any, ...], rank: int, shape: Shape | None = None) -> _pipeline.Lowered:
+    def _varying(self, key: Hashable, arguments: tuple[Any, ...]) -> frozenset[str]:
+        """The captured numbers that a library's kernel takes at run time, since they keep changing.
+
+        The user of a library cannot pass them as arguments instead, as the author of a kernel can.
+        """
+        if not self._options.library:
+            return frozenset()
+        misses = collections.Counter(each.changed_number(arguments) for each in self._variants.get(key, []))
+        return frozenset(label for label, count in misses.items() if label and count >= _MOST_CONSTANTS)
+
+    def _lower(
+        self, key: Hashable, arguments: tuple[Any, ...], rank: int, shape: Shape | None = None
+    ) -> _pipeline.Lowered:
         if self._signature.code is not self._function.__code__:  # A reloader has replaced the code.
             self._signature = Signature(self._function)
         described = self._signature.describe(arguments)
+        if varying := self._varying(key, arguments):
+            options = dataclasses.replace(self._options, varying=varying)
+            with contextlib.suppress(CompileError):  # The code may need a constant, as an array's size.
+                return _pipeline.lower(_pipeline.translate(self._function, described, options, rank), shape)
         return _pipeline.lower(_pipeline.translate(self._function, described, self._options, rank), shape)
 
     def _variant(
@@ -188,12 +207,12 @@ class Kernel:
                     return variant
             if len(alike) < _MOST_SAMPLES:
                 variant = self._keep(
-                    key, Variant(self._lower(arguments, rank, shape), len(arguments), target)
+                    key, Variant(self._lower(key, arguments, rank, shape), len(arguments), target)
                 )
                 # The sample had to guess the group size, which the built kernel may limit.
                 if variant.accepts(arguments, shape) or not variant.fits(arguments):
                     return variant
-            return self._keep(key, Variant(self._lower(arguments, rank), len(arguments), target))
+            return self._keep(key, Variant(self._lower(key, arguments, rank), len(arguments), target))
 
     def _keep(self, key: Hashable, variant: Variant) -> Variant:
         # Lists are replaced, never changed, since launches read them without the lock.

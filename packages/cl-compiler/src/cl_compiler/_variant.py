@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import numbers
 from typing import Any
 
 from cl_compiler import _pipeline
-from cl_compiler._launch.generate import FITS, PROBE, Launch, generate
+from cl_compiler._front.paths import Test
+from cl_compiler._launch.generate import FITS, OTHER, PROBE, Launch, generate
 from cl_compiler._launch.geometry import Geometry, Shape
 from cl_core import BuildError
 from cl_core.extend import Launcher
@@ -45,6 +47,15 @@ class Variant:
     def fits(self, arguments: tuple[Any, ...]) -> bool:
         """Whether the code is right for some flat arguments, and for what the kernel captures now."""
         return self.launch(arguments, PROBE, None, None) == FITS
+
+    def changed_number(self, arguments: tuple[Any, ...]) -> str | None:
+        """The label of a number that the code has as a constant, if its new value is why it does not fit."""
+        outcome = self.launch(arguments, PROBE, None, None)
+        if not isinstance(outcome, int) or outcome in (FITS, OTHER):
+            return None
+        guard = self.lowered.translation.inputs.guards[outcome]
+        is_number = isinstance(guard.expected, numbers.Number) and not isinstance(guard.expected, bool)
+        return guard.path.label if guard.test is Test.VALUE and is_number else None
 
     def accepts(self, arguments: tuple[Any, ...], shape: Shape) -> bool:
         """Whether it fits, and a launch of some shape meets its premises."""

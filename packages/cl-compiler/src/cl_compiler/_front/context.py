@@ -29,6 +29,8 @@ class Options:
     library: bool = False
     python_errors: bool = False
     """Whether Python's floats and `math` raise as in CPython, and no Python int ever wraps."""
+    varying: frozenset[str] = frozenset()
+    """The labels of captured numbers that are read at each launch, as arguments are."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -165,7 +165,7 @@ class Importer:
         if isinstance(value, _UNIQUE):
             self.guard(path, Test.IDENTITY, value)
             return value
-        if host.variable and path and isinstance(value, _NUMBERS):
+        if path and isinstance(value, _NUMBERS) and (host.variable or self._varies(path)):
             return self._number(value, path)
         if isinstance(value, _PLAIN) or (not host.variable and _is_constant(value)):
             self.guard(path, Test.VALUE, value)
@@ -190,6 +190,13 @@ class Importer:
             self.attribute(host, "dtype")
             return Fields({n: self.take(self.follow(host, Step.ITEM, n)) for n in value.dtype.names})
         return host
+
+    def _varies(self, path: Path) -> bool:
+        """Whether a number that a user's function captures has been found to keep changing."""
+        context = self.context
+        return (
+            path.label in context.options.varying and path.parent is not None and not context.frame.internal
+        )
 
     def exact(self, value: Any) -> Any:
         """The object that a Host stands for, which launches then insist on. Other values stay as they are."""
