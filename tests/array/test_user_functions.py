@@ -120,3 +120,41 @@ def test_reduce_uses_initial_once_and_needs_it_for_nothing():
     assert int(xp.reduce(add, a[:0], initial=5)) == 5
     with pytest.raises(ValueError, match="initial"):
         xp.reduce(add, a[:0])
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """A list that gains an entry for each kernel that is compiled."""
+    made, lower = [], clc._pipeline.lower
+    monkeypatch.setattr(clc._pipeline, "lower", lambda *arguments: made.append(1) or lower(*arguments))
+    return made
+
+
+def test_captured_numbers_that_keep_changing_stop_compiling(compilations, monkeypatch):
+    host, settings = sample(5), types.SimpleNamespace()
+    a = xp.asarray(host)
+
+    def through_a_closure(step):
+        return xp.vectorize(lambda x: x + step / 4)(a)
+
+    def through_a_global(step):
+        monkeypatch.setitem(globals(), "GAIN", step / 4)
+        return xp.vectorize(lambda x: x + GAIN)(a)
+
+    def through_an_object(step):
+        settings.offset = np.float32(step / 4)
+        return xp.vectorize(lambda x: x + settings.offset)(a)
+
+    for shifted in (through_a_closure, through_a_global, through_an_object):
+        for step in range(30):
+            if step == 10:
+                assert compilations
+                compilations.clear()
+            same(shifted(step), host + step / 4)
+        assert not compilations
+
+
+def test_a_changing_number_that_must_be_a_constant_stays_one():
+    a = xp.arange(3)
+    for count in range(1, 7):
+        assert xp.vectorize(lambda x: len((x,) * count))(a).tolist() == [count] * 3  # noqa: B023

@@ -8,7 +8,6 @@ from numpy import (
     complex128,
     complexfloating,
     dtype,
-    errstate,
     float16,
     float32,
     float64,
@@ -38,6 +37,7 @@ from cl_array import _elementwise as _elementwise
 from cl_array import _indexing as _indexing
 from cl_array import _interchange as _interchange
 from cl_array import _kernel_names, fft, linalg, random
+from cl_array import _pickling as _pickling
 from cl_array import _printing as _printing
 from cl_array import _transfer as _transfer
 from cl_array import _views as _views
@@ -114,6 +114,7 @@ from cl_array._creation import (
     zeros,
     zeros_like,
 )
+from cl_array._creation import asarray as asanyarray
 from cl_array._dtypes import can_cast, finfo, iinfo, isdtype, result_type
 from cl_array._elementwise.composites import (
     allclose,
@@ -237,6 +238,7 @@ from cl_array._elementwise.ufuncs import (
     trunc,
 )
 from cl_array._elementwise.vectorize import vectorize
+from cl_array._errstate import errstate
 from cl_array._inspection import (
     __array_namespace_info__,
     iscomplexobj,
@@ -354,6 +356,7 @@ __all__ = [
     "array",
     "array_equal",
     "array_split",
+    "asanyarray",
     "asarray",
     "ascontiguousarray",
     "asfortranarray",

@@ -15,8 +15,9 @@ import cl_array as xp
 import cl_core as cl
 from cl_array._fusion import schedule
 from cl_array._fusion.graph import Node, stored
-from cl_array._layout import dense_strides, is_dense
+from cl_array._layout import is_dense
 from cl_array._operators import Operators, is_foreign
+from cl_array._order import order_letter, order_like, pending_strides
 from cl_core.extend import Selector, View
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ class CLArray(Operators):
 
     _node: Node
     _base: CLArray | None
-    # Where NumPy would have given a scalar, `+=` makes a new array, so that other names keep their value.
+    # Whether NumPy would have given a scalar. Then `+=` makes a new array, and no view can write to this one.
     _is_scalar: bool
 
     def __init__(self, view: View) -> None:
@@ -114,8 +115,11 @@ class CLArray(Operators):
     @property
     def strides(self) -> tuple[int, ...]:
         """The bytes between neighbours along each axis."""
-        view = self._node.view
-        return dense_strides(self.shape, self.itemsize) if view is None else view.strides
+        if (view := self._node.view) is not None:
+            return view.strides
+        with schedule.lock:
+            node = self._node
+            return pending_strides(node) if node.view is None else node.view.strides
 
     @property
     def base(self) -> CLArray | None:
@@ -150,7 +154,7 @@ class CLArray(Operators):
 
     @real.setter
     def real(self, value: Any) -> None:
-        self.real[...] = value
+        self._as_target().real[...] = value
 
     @property
     def imag(self) -> CLArray:
@@ -159,7 +163,7 @@ class CLArray(Operators):
 
     @imag.setter
     def imag(self, value: Any) -> None:
-        self.imag[...] = value
+        self._as_target().imag[...] = value
 
     def get(self) -> NDArray[Any]:
         """Wait for the values, and give them as a new NumPy array."""
@@ -182,13 +186,14 @@ class CLArray(Operators):
 
     def tobytes(self, order: Any = "C") -> bytes:
         """The bytes of the elements."""
-        return self.get().tobytes(order)
+        is_fortran = order_letter(order, "C") != "K" and order_like(self, order_letter(order, "C"))
+        return self.get().tobytes("F" if is_fortran else "C")
 
     def to_device(self, device: Selector, /, *, stream: None = None) -> CLArray:
         """A copy on another device, or this array if it is there already."""
         if stream is not None:
             raise ValueError("stream must be None; choose a queue with `with cl_core.Queue(device):`")
-        return xp.asarray(self, device=device)
+        return xp.astype(self, self.dtype, copy=False, device=device)
 
     def to_pyopencl(self) -> pyopencl.array.Array:
         """A pyopencl array on the same memory and on the current queue."""
@@ -220,19 +225,19 @@ class CLArray(Operators):
 
     def copy(self, order: str = "C") -> CLArray:
         """The same values in memory of their own."""
-        return xp.copy(self, order)
+        return as_result_if(self, xp.copy(self, order_letter(order, "C")))
 
     def sort(self, axis: int = -1, *arguments: Any, **options: Any) -> None:
         """Sort in place."""
         self[...] = _method("sort")(self, operator.index(axis), *arguments, **options)
 
-    def partition(self, kth: Any, axis: int = -1) -> None:
+    def partition(self, kth: Any, axis: int = -1, kind: str = "introselect", order: None = None) -> None:
         """Partition in place."""
-        self[...] = xp.partition(self, kth, operator.index(axis))
+        self[...] = xp.partition(self, kth, operator.index(axis), kind, order)
 
-    def compress(self, condition: Any, axis: int | None = None) -> CLArray:
+    def compress(self, condition: Any, axis: int | None = None, out: CLArray | None = None) -> CLArray:
         """The slices along an axis for which a condition holds."""
-        return _method("compress")(condition, self, axis)
+        return _method("compress")(condition, self, axis, out)
 
     all = _method("all")
     any = _method("any")
@@ -270,7 +275,7 @@ class CLArray(Operators):
         return xp._indexing.read(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        xp._indexing.write(self, key, value)
+        xp._indexing.write(self._as_target() if self._is_scalar else self, key, value)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -310,6 +315,9 @@ class CLArray(Operators):
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
         return int(self._number())
 
+    def __bytes__(self) -> bytes:
+        return bytes(self.get())
+
     def __round__(self, digits: int | None = None) -> Any:
         return round(self._number()) if digits is None else xp.round(self, digits)
 
@@ -338,7 +346,10 @@ class CLArray(Operators):
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if not all(issubclass(each, CLArray | np.ndarray) for each in types):
             return NotImplemented
-        return xp._interchange.call_function(function, arguments, options)
+        if self.device is cl.device():
+            return xp._interchange.call_function(function, arguments, options)
+        with cl.use_device(self.device):  # Where `np.zeros(3, like=self)` must put its result.
+            return xp._interchange.call_function(function, arguments, options)
 
     def __dlpack__(
         self,
@@ -359,19 +370,30 @@ class CLArray(Operators):
         return super().__sizeof__() + self.nbytes
 
     def __copy__(self) -> CLArray:
-        return xp.copy(self)
+        return self.copy("K")
 
     def __deepcopy__(self, memo: object) -> CLArray:
-        return xp.copy(self)
+        return self.copy("K")
 
     def __getstate__(self) -> dict[str, Any]:
-        return xp._interchange.pickled_state(self)
+        return xp._pickling.state_of(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        CLArray.__init__(self, xp._interchange.unpickled_view(state))
+        xp._pickling.restore(self, state)
 
-    def _viewed(self, view: View) -> Self:
-        """A view of this array's memory."""
+    def _as_target(self) -> CLArray:
+        """The array to write to in an explicit assignment, which even a scalar takes."""
+        return self._aliased(self.__cl_view__()) if self._is_scalar else self
+
+    def _viewed(self, view: View) -> CLArray:
+        """A view of this array's memory. A scalar lends its memory only for reading, and else a copy."""
+        if not (self._is_scalar and view.writable):
+            return self._aliased(view)
+        copy = xp.copy(self)
+        own, offset = copy.__cl_view__(), view.offset - self.__cl_view__().offset
+        return copy._aliased(View(own.allocation, own.offset + offset, view.shape, view.strides, view.dtype))
+
+    def _aliased(self, view: View) -> Self:
         array = object.__new__(type(self))
         array._node = node = stored(view)
         node.root = root = self._node.root or self._node
@@ -379,6 +401,17 @@ class CLArray(Operators):
         array._base = self if self._base is None else self._base
         array._is_scalar = False
         return array
+
+
+def as_result(array: CLArray) -> CLArray:
+    """A new array, marked as a scalar if it is 0-d, as NumPy's result would be."""
+    array._is_scalar = not array._node.shape and array._node.dtype.names is None
+    return array
+
+
+def as_result_if(source: CLArray, array: CLArray) -> CLArray:
+    """A new array that is made from another, marked as a scalar if it is 0-d and the other is one."""
+    return as_result(array) if source._is_scalar else array
 
 
 def publish(node: Node) -> CLArray:

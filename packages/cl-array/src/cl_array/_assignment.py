@@ -92,6 +92,9 @@ def copyto(dst: CLArray, src: ArrayLike, casting: Any = "same_kind", where: Arra
     is_weak = type(src) in (int, float, complex)
     device = None if isinstance(src, CLArray) else getattr(dst, "device", None)
     value = asarray(src, xp.result_type(dst, src) if is_weak else None, device=device)
+    spare = value.ndim - xp.ndim(dst)
+    if spare > 0 and value.shape[:spare] == (1,) * spare:
+        value = value.reshape(value.shape[spare:])
     checked_output(dst, value.shape, value.dtype, casting)
     assign(dst, value if where is True else xp.where(where, value.astype(dst.dtype, copy=False), dst))
 

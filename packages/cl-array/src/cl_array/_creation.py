@@ -14,37 +14,30 @@ from numpy.typing import DTypeLike, NDArray
 import cl_array as xp
 import cl_core as cl
 from cl_array._arguments import ArrayLike, Shape, ShapeLike, as_array, as_shape, common_device
-from cl_array._array import CLArray, derive
+from cl_array._array import CLArray, as_result_if, derive
 from cl_array._dtypes import DType, checked_dtype, fitted
 from cl_array._fusion import schedule
 from cl_array._fusion.graph import conversion
 from cl_array._fusion.launch import fill
 from cl_array._fusion.overwrite import overwrite
 from cl_array._language import require_compiler
-from cl_array._layout import dense_strides, new_view, restrided
+from cl_array._layout import new_view, restrided
+from cl_array._order import Order, fortran, iteration_order, order_letter, order_like, strides_in
 from cl_array._transfer import host_data
 from cl_core import extend
 from cl_core.extend import Selector
 
 
-def allocate(shape: Shape, dtype: DType, device: cl.Device, order: str = "C", access: str = "rw") -> CLArray:
+def allocate(
+    shape: Shape, dtype: DType, device: cl.Device, order: Order = None, access: str = "rw"
+) -> CLArray:
     """An uninitialised array, from arguments that are already checked."""
     view = new_view(shape, dtype, device, access)
     if view.allocation.nbytes >= schedule.LARGE:
         schedule.release_orphans()
-    if order == "F":
-        view = restrided(view, shape, dense_strides(shape[::-1], dtype.itemsize)[::-1])
+    if order is not None:
+        view = restrided(view, shape, strides_in(order, shape, dtype.itemsize))
     return CLArray(view)
-
-
-def memory_order(order: str | None, like: CLArray | None = None) -> str:
-    """What an `order` argument comes to: "C" or "F"."""
-    if order not in (None, "C", "F", "A", "K"):
-        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
-    if order in ("A", "K") and like is not None and like.ndim > 1:
-        flags = like.flags
-        return "F" if flags.f_contiguous and not flags.c_contiguous else "C"
-    return "F" if order == "F" else "C"
 
 
 def asarray(
@@ -76,22 +69,21 @@ def asarray(
         wanted = array.dtype
     else:
         wanted = checked_dtype(array.dtype if dtype is None else dtype, place)
-    fits = (
-        place is array.device
-        and (order is None or array.flags[memory_order(order, array)] or order in "AK")
-        and (access is None or access == array.__cl_view__().allocation.access)
-    )
-    if fits and wanted == array.dtype and not copy:
-        return array
+    letter = "K" if order is None else order_letter(order, "K")
+    stays = place is array.device and (access is None or access == array.__cl_view__().allocation.access)
+    if stays and wanted == array.dtype and not copy and (letter in "AK" or array.flags[letter]):
+        # A scalar has no memory to share, so the array for it is a new one.
+        return _converted(array, wanted) if array._is_scalar and copy is None else array
     if copy is False:
         raise ValueError("unable to avoid a copy, since the dtype, order, device or access differs")
-    if place is not array.device and wanted != array.dtype:
-        return _from_host(array.get(), wanted, order, place, None, access or "rw")
+    layout = order_like(array, letter)
     if wanted != array.dtype:
-        array = _convert(array, wanted)
-        if fits:
+        if place is not array.device or fitted(array.dtype, place) != array.dtype:
+            return upload(array.get(), wanted, place, layout, access or "rw")
+        array = _converted(array, wanted)
+        if stays and (letter == "K" or layout == order_like(array)):
             return array
-    return _duplicate(array, place, memory_order(order, array), access or "rw")
+    return _duplicate(array, place, layout, access or "rw")
 
 
 def _from_host(
@@ -118,7 +110,11 @@ def _from_host(
         if wanted != host.dtype:
             raise ValueError(f"unable to avoid a copy, since {host.dtype} must become {wanted}")
         return asarray(CLArray(extend.share(place, host.view(wanted), access)), order=order, copy=False)
-    return upload(host, wanted, place, memory_order(order), access)
+    letter = order_letter(order, "K")
+    # The axes along which host data is only broadcast say nothing about its order.
+    is_kept = letter == "K" and not host.flags.c_contiguous
+    layout = iteration_order((host.shape, host.strides)) if is_kept else order_like(host, letter)
+    return upload(host, wanted, place, layout, access)
 
 
 def _leaves(data: Any) -> list[Any]:
@@ -126,21 +122,23 @@ def _leaves(data: Any) -> list[Any]:
 
 
 def upload(
-    host: NDArray[Any], dtype: DType, device: cl.Device, order: str = "C", access: str = "rw"
+    host: NDArray[Any], dtype: DType, device: cl.Device, order: Order = None, access: str = "rw"
 ) -> CLArray:
     """A copy of a NumPy array in a dtype that is already checked."""
     result = allocate(host.shape, dtype, device, order, access)
-    extend.write(result.__cl_view__(), host)
+    if order is None:
+        extend.write(result.__cl_view__(), host)
+    else:
+        extend.write(xp.transpose(result, order).__cl_view__(), host.transpose(order))
     return result
 
 
-def _duplicate(array: CLArray, device: cl.Device, order: str, access: str = "rw") -> CLArray:
-    if array._node.view is None and device is array.device and (order, access) == ("C", "rw"):
-        result = derive(array, conversion(array.dtype, array.dtype))
-        result._is_scalar = False
-        return result
+def _duplicate(array: CLArray, device: cl.Device, order: Order, access: str) -> CLArray:
+    if array._node.view is None and device is array.device and access == "rw" and order == order_like(array):
+        return _converted(array, array.dtype)
     result = allocate(array.shape, array.dtype, device, order, access)
-    if device is not array.device or access != "rw" or array.__cl_view__().allocation.access != "rw":
+    is_computable = device is array.device and fitted(array.dtype, device) == array.dtype
+    if not is_computable or access != "rw" or array.__cl_view__().allocation.access != "rw":
         extend.copy(result.__cl_view__(), array.__cl_view__())
     elif array.size:
         overwrite(result._node, array._node)
@@ -159,14 +157,16 @@ def check_conversion(source: DType, target: DType) -> None:
         warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=ours + 1)
 
 
-def _convert(array: CLArray, dtype: DType) -> CLArray:
-    if array.dtype.names is not None or dtype.names is not None:
-        result = allocate(array.shape, dtype, array.device)
-        result[...] = array
-        return result
-    check_conversion(array.dtype, dtype)
+def _converted(array: CLArray, dtype: DType) -> CLArray:
+    """A new array, never a scalar, in the memory order of the old one."""
+    if dtype != array.dtype:
+        if array.dtype.names is not None or dtype.names is not None:
+            result = allocate(array.shape, dtype, array.device, order_like(array))
+            result[...] = array
+            return result
+        check_conversion(array.dtype, dtype)
     result = derive(array, conversion(array.dtype, dtype))
-    result._is_scalar = array._is_scalar
+    result._is_scalar = False
     return result
 
 
@@ -187,8 +187,8 @@ def array(
 
 def astype(
     x: ArrayLike,
-    dtype: DTypeLike,
     /,
+    dtype: DTypeLike,
     order: str = "K",
     casting: Any = "unsafe",
     subok: bool = True,
@@ -197,23 +197,27 @@ def astype(
     device: Selector | None = None,
 ) -> CLArray:
     """The values in another dtype. With `copy=False`, an array that has the dtype is returned as it is."""
-    x = as_array(x)
-    if casting != "unsafe" and not np.can_cast(x.dtype, np.dtype(dtype), casting):
-        raise TypeError(f"Cannot cast array data from {x.dtype} to {dtype} according to the rule {casting!r}")
-    return asarray(x, float if dtype is None else dtype, order, device=device, copy=True if copy else None)
+    array = as_array(x)
+    if casting != "unsafe" and not np.can_cast(array.dtype, np.dtype(dtype), casting):
+        raise TypeError(f"Cannot cast array data from {array.dtype} to {dtype} by the rule {casting!r}")
+    dtype = float if dtype is None else dtype
+    stays = device is None or cl.device(device) is array.device
+    if array._is_scalar and stays and not copy and dtype == array.dtype:
+        return array
+    return as_result_if(array, asarray(array, dtype, order, device=device, copy=True if copy else None))
 
 
-def copy(a: ArrayLike, /, order: str = "K") -> CLArray:
+def copy(a: ArrayLike, order: str = "K") -> CLArray:
     """The same values in memory of their own."""
     return asarray(a, order=order, copy=True)
 
 
-def ascontiguousarray(a: ArrayLike, /, dtype: DTypeLike | None = None) -> CLArray:
+def ascontiguousarray(a: ArrayLike, dtype: DTypeLike | None = None) -> CLArray:
     """The array in C order with at least one axis, copied only if need be."""
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
-def asfortranarray(a: ArrayLike, /, dtype: DTypeLike | None = None) -> CLArray:
+def asfortranarray(a: ArrayLike, dtype: DTypeLike | None = None) -> CLArray:
     """The array in Fortran order with at least one axis, copied only if need be."""
     return array(a, dtype, copy=None, order="F", ndmin=1)
 
@@ -222,8 +226,11 @@ def empty(
     shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: Selector | None = None
 ) -> CLArray:
     """An uninitialised array."""
-    place = cl.device(device)
-    return allocate(as_shape(shape), checked_dtype(dtype, place), place, memory_order(order))
+    place, extents = cl.device(device), as_shape(shape)
+    is_fortran = order != "C" and order_letter(order, "C", "CF") == "F"
+    return allocate(
+        extents, checked_dtype(dtype, place), place, fortran(len(extents)) if is_fortran else None
+    )
 
 
 def _filled(result: CLArray, value: Any) -> CLArray:
@@ -277,13 +284,10 @@ def empty_like(
     """An uninitialised array with the shape, dtype and device of another."""
     if not isinstance(x, CLArray | np.ndarray):
         x = asarray(x, device=device)
-    is_ours = isinstance(x, CLArray)
-    return empty(
-        x.shape if shape is None else shape,
-        x.dtype if dtype is None else dtype,
-        memory_order(order, x),
-        device=x.device if device is None and is_ours else device,
-    )
+    place = x.device if device is None and isinstance(x, CLArray) else cl.device(device)
+    extents = x.shape if shape is None else as_shape(shape)
+    layout = order_like(x, order_letter(order, "K"), len(extents))
+    return allocate(extents, checked_dtype(x.dtype if dtype is None else dtype, place), place, layout)
 
 
 def zeros_like(

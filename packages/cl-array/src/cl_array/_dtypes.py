@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -60,9 +61,30 @@ def checked_dtype(wanted: Any, device: cl.Device) -> DType:
     return NUMBER_DTYPES[dtype]
 
 
+def check_computable(dtypes: Iterable[DType | None], device: cl.Device) -> None:
+    """Refuse arrays that a device only stores, as it does the float64 of a pickle without fp64."""
+    for dtype in dtypes:
+        if dtype is not None and fitted(dtype, device) != dtype:
+            raise TypeError(
+                f"{device.name} cannot compute in {dtype}, since it lacks fp64; "
+                f"convert the array with astype({fitted(dtype, device)}), or move it with to_device()"
+            )
+
+
 def sum_dtype(dtype: DType) -> DType:
     """The dtype in which NumPy adds up or multiplies out an array."""
     return {"b": INT64, "i": INT64, "u": UINT64}.get(dtype.kind, dtype)
+
+
+def carried_dtype(ufunc: np.ufunc, array: CLArray, out: Any) -> DType | None:
+    """The dtype in which NumPy reduces or accumulates an array into `out`, if that is an array of numbers."""
+    (target,) = out if isinstance(out, tuple) and len(out) == 1 else (out,)
+    if not isinstance(target, CLArray) or target.dtype not in NUMBER_DTYPES:
+        return None
+    dtype = ufunc.resolve_dtypes((target.dtype, array.dtype, None))[2]
+    if fitted(dtype, array.device) != dtype and {target.dtype.kind, array.dtype.kind} == {"i", "u"}:
+        return sum_dtype(array.dtype)  # float32 would round what float64 holds.
+    return fitted(dtype, array.device)
 
 
 def real_dtype(dtype: DType) -> DType:
@@ -83,7 +105,7 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
     return dtype
 
 
-def can_cast(from_: Any, to: DTypeLike, /, casting: Any = "safe") -> bool:
+def can_cast(from_: Any, to: DTypeLike, casting: Any = "safe") -> bool:
     """Whether an array or dtype converts to another dtype under a casting rule of NumPy."""
     return np.can_cast(_without_arrays(from_), np.dtype(to), casting)
 

@@ -1,4 +1,4 @@
-"""Exchanging arrays with other libraries: NumPy's dispatch, DLPack, pyopencl and pickle."""
+"""Exchanging arrays with other libraries: NumPy's dispatch, DLPack and pyopencl."""
 
 from __future__ import annotations
 
@@ -14,12 +14,10 @@ import cl_core as cl
 from cl_array._array import CLArray
 from cl_array._assignment import deliver
 from cl_array._creation import asarray
-from cl_core.extend import Selector, View, export_host, export_raw
+from cl_core.extend import Selector, export_host, export_raw
 
 if TYPE_CHECKING:
     import pyopencl.array
-
-PICKLE_FORMAT = 1
 
 _DLPACK_HOST = (1, 0)
 _DLPACK_OPENCL = 4
@@ -124,18 +122,3 @@ def to_pyopencl(array: CLArray) -> pyopencl.array.Array:
     return pyopencl.array.Array(
         queue, view.shape, view.dtype, data=memory, offset=view.offset, strides=view.strides
     )
-
-
-def pickled_state(array: CLArray) -> dict[str, Any]:
-    """What a pickle holds: the format's version and the values as a NumPy array, but not the device."""
-    return {"format": PICKLE_FORMAT, "values": array.get()}
-
-
-def unpickled_view(state: dict[str, Any]) -> View:
-    """The values of a pickle, on the current device."""
-    if state["format"] > PICKLE_FORMAT:
-        raise ValueError(
-            f"this array was pickled in format {state['format']}, and cl-array {xp.__version__} reads "
-            f"formats up to {PICKLE_FORMAT}; upgrade cl-array"
-        )
-    return asarray(state["values"]).__cl_view__()

@@ -22,9 +22,10 @@ from cl_array._arguments import (
 )
 from cl_array._array import CLArray
 from cl_array._assignment import deliver
-from cl_array._creation import allocate
+from cl_array._creation import allocate, empty_like
 from cl_array._dtypes import DType, checked_dtype, result_type
 from cl_array._layout import padded
+from cl_array._order import joined_order
 from cl_array._views import along, atleast_1d, atleast_2d, atleast_3d, reshape
 
 
@@ -74,7 +75,9 @@ def concatenate(
                 f"at index 0 has shape {first.shape} and the array at index {number} has shape {part.shape}"
             )
     ends = list(itertools.accumulate(part.shape[axis] for part in parts))
-    result = allocate((*before, ends[-1], *after), _joined_dtype(parts, dtype, out, casting), first.device)
+    joined = (*before, ends[-1], *after)
+    order = joined_order(np.concatenate, parts, axis)
+    result = allocate(joined, _joined_dtype(parts, dtype, out, casting), first.device, order)
     for part, end in zip(parts, ends, strict=True):
         result[along(axis, slice(end - part.shape[axis], end))] = part
     return deliver(result, out)
@@ -82,7 +85,6 @@ def concatenate(
 
 def stack(
     arrays: Iterable[ArrayLike],
-    /,
     axis: int = 0,
     out: Any = None,
     *,
@@ -96,41 +98,46 @@ def stack(
         raise ValueError("all input arrays must have the same shape")
     axis = as_axis(axis, len(shape) + 1)
     joined = as_shape((*shape[:axis], len(parts), *shape[axis:]))
-    result = allocate(joined, _joined_dtype(parts, dtype, out, casting), parts[0].device)
+    order = joined_order(np.stack, parts, axis)
+    result = allocate(joined, _joined_dtype(parts, dtype, out, casting), parts[0].device, order)
     for number, part in enumerate(parts):
         result[along(axis, number)] = part
     return deliver(result, out)
 
 
-def vstack(tup: Iterable[ArrayLike], /, *, dtype: DTypeLike | None = None) -> CLArray:
+def vstack(
+    tup: Iterable[ArrayLike], *, dtype: DTypeLike | None = None, casting: Any = "same_kind"
+) -> CLArray:
     """Arrays joined along their first axis; a vector is a row."""
-    return concatenate(map(atleast_2d, as_arrays(*tup)), 0, dtype=dtype)
+    return concatenate(map(atleast_2d, as_arrays(*tup)), 0, dtype=dtype, casting=casting)
 
 
-def hstack(tup: Iterable[ArrayLike], /, *, dtype: DTypeLike | None = None) -> CLArray:
+def hstack(
+    tup: Iterable[ArrayLike], *, dtype: DTypeLike | None = None, casting: Any = "same_kind"
+) -> CLArray:
     """Arrays joined along their second axis, or vectors along their only one."""
     parts = [atleast_1d(part) for part in _parts(tup, "concatenate")]
-    return concatenate(parts, min(parts[0].ndim - 1, 1), dtype=dtype)
+    return concatenate(parts, min(parts[0].ndim - 1, 1), dtype=dtype, casting=casting)
 
 
-def dstack(tup: Iterable[ArrayLike], /) -> CLArray:
+def dstack(tup: Iterable[ArrayLike]) -> CLArray:
     """Arrays joined along their third axis."""
     return concatenate(map(atleast_3d, as_arrays(*tup)), 2)
 
 
-def column_stack(tup: Iterable[ArrayLike], /) -> CLArray:
+def column_stack(tup: Iterable[ArrayLike]) -> CLArray:
     """Arrays joined along their second axis; a vector is a column."""
     return concatenate([reshape(x, (x.size, 1)) if x.ndim < 2 else x for x in as_arrays(*tup)], 1)
 
 
-def append(arr: ArrayLike, values: ArrayLike, /, axis: int | None = None) -> CLArray:
+def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> CLArray:
     """An array followed by some values; both flattened unless an axis is given."""
     return concatenate((arr, values), axis)
 
 
-def tile(x: ArrayLike, repetitions: ShapeLike, /) -> CLArray:
+def tile(A: ArrayLike, reps: ShapeLike) -> CLArray:
     """An array repeated a number of times along each axis."""
-    x, counts = as_array(x), as_shape(repetitions)
+    x, counts = as_array(A), as_shape(reps)
     rank = max(x.ndim, len(counts))
     pairs = list(zip(padded(counts, rank), padded(x.shape, rank), strict=True))
     result = allocate(tuple(count * extent for count, extent in pairs), x.dtype, x.device)
@@ -152,7 +159,7 @@ def roll(x: ArrayLike, /, shift: Any, axis: Axes = None) -> CLArray:
         cut = total % max(extent, 1)
         wrapped = [(slice(cut), slice(extent - cut, None))] if cut else []
         moves.append([(slice(cut, None), slice(extent - cut)), *wrapped])
-    result = allocate(x.shape, x.dtype, x.device)
+    result = empty_like(x)
     for block in itertools.product(*moves):
         result[(*(to for to, _ in block), ...)] = x[(*(origin for _, origin in block), ...)]
     return result

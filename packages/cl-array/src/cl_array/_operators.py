@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from cl_array._array import CLArray
 
 _Binary = Callable[[Any, Any], "CLArray"]
+_OWN_PRODUCT = (list, tuple, np.matrix)
 
 
 def is_foreign(other: object) -> bool:
@@ -54,6 +55,20 @@ def _reflected(ufunc: np.ufunc) -> _Binary:
     return reflected
 
 
+def _product(elementwise: _Binary) -> _Binary:
+    """`*`, which for a list or a `np.matrix` is not always element-wise."""
+
+    def product(self: Any, other: Any) -> Any:
+        if isinstance(other, _OWN_PRODUCT):
+            if isinstance(other, np.matrix):
+                raise TypeError("`*` with a np.matrix is ambiguous; use `@`, or np.asarray(matrix) for `*`")
+            if self._is_scalar and self.dtype.kind in "iu":
+                return NotImplemented  # Python then repeats the sequence.
+        return elementwise(self, other)
+
+    return product
+
+
 def _in_place(ufunc: np.ufunc) -> _Binary:
     def in_place(self: Any, other: Any) -> Any:
         if self._is_scalar or is_foreign(other):
@@ -75,7 +90,8 @@ class Operators:
 
     __add__, __radd__, __iadd__ = _forward(np.add), _reflected(np.add), _in_place(np.add)
     __sub__, __rsub__, __isub__ = _forward(np.subtract), _reflected(np.subtract), _in_place(np.subtract)
-    __mul__, __rmul__, __imul__ = _forward(np.multiply), _reflected(np.multiply), _in_place(np.multiply)
+    __mul__, __rmul__ = _product(_forward(np.multiply)), _product(_reflected(np.multiply))
+    __imul__ = _in_place(np.multiply)
     __truediv__, __rtruediv__, __itruediv__ = _forward(np.divide), _reflected(np.divide), _in_place(np.divide)
     __floordiv__, __rfloordiv__ = _forward(np.floor_divide), _reflected(np.floor_divide)
     __ifloordiv__ = _in_place(np.floor_divide)

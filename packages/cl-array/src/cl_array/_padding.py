@@ -10,6 +10,8 @@ import cl_array as xp
 from cl_array._arguments import ArrayLike, as_array, as_axis
 from cl_array._array import CLArray
 from cl_array._creation import allocate
+from cl_array._double import with_numpy, would_round_integers
+from cl_array._order import order_like
 
 _STATISTICS = {"maximum": "max", "minimum": "min", "mean": "mean", "median": "median"}
 _OPTIONS = {
@@ -73,7 +75,7 @@ def _extend(line: CLArray, length: int, mode: str, option: Any) -> None:
         _repeat(line, length, mode, option == "odd")
 
 
-def pad(array: ArrayLike, /, pad_width: Any, mode: str = "constant", **options: Any) -> CLArray:
+def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **options: Any) -> CLArray:
     """An array with more elements before and after each axis. The modes and their options are NumPy's."""
     x = as_array(array)
     if mode not in _OPTIONS:
@@ -81,10 +83,12 @@ def pad(array: ArrayLike, /, pad_width: Any, mode: str = "constant", **options: 
     if unknown := options.keys() - {_OPTIONS[mode]}:
         raise ValueError(f"unsupported keyword arguments for mode {mode!r}: {unknown}")
     widths = _widths(pad_width, x.ndim)
+    if mode in ("mean", "median") and would_round_integers(x.device, x, among_floats=True):
+        return with_numpy(np.pad, x.device, x, widths, mode, **options)
     settings = _pairs(next(iter(options.values()), None), x.ndim)
     inside = [slice(before, before + extent) for (before, _), extent in zip(widths, x.shape, strict=True)]
     shape = tuple(sum(pair) + extent for pair, extent in zip(widths, x.shape, strict=True))
-    result = allocate(shape, x.dtype, x.device)
+    result = allocate(shape, x.dtype, x.device, order_like(x, "A"))
     result[(*inside, ...)] = x
     for axis, ((before, after), extent) in enumerate(zip(widths, x.shape, strict=True)):
         if not extent and before + after and mode not in ("constant", "empty"):

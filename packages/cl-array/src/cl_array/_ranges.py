@@ -15,9 +15,11 @@ import cl_core as cl
 from cl_array._arguments import ArrayLike, ShapeLike, as_array, as_arrays, as_shape, common_device
 from cl_array._array import CLArray
 from cl_array._creation import upload, zeros
+from cl_array._double import lacks_double, with_numpy
 from cl_array._dtypes import BOOL, FLOAT16, FLOAT64, INT64, checked_dtype, fitted
 from cl_array._fusion import generate
 from cl_array._language import HAS_COMPILER
+from cl_array._layout import pieces
 from cl_array._views import broadcast_to, diagonal, diagonal_view, moveaxis, reshape
 from cl_core import extend
 from cl_core.extend import Selector
@@ -64,7 +66,6 @@ def arange(
 def linspace(
     start: ArrayLike,
     stop: ArrayLike,
-    /,
     num: int = 50,
     endpoint: bool = True,
     retstep: bool = False,
@@ -80,6 +81,9 @@ def linspace(
     if num < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
     on_device = isinstance(start, CLArray) or isinstance(stop, CLArray)
+    if on_device and wanted is not None and wanted.kind in "iu" and lacks_double(place):
+        start, stop = (end.get() if isinstance(end, CLArray) else end for end in (start, stop))
+        on_device = False
     if not on_device and not (HAS_COMPILER and num >= _KERNEL_FROM and fitted(FLOAT64, place) == FLOAT64):
         host, step = np.linspace(start, stop, num, endpoint, retstep=True, dtype=wanted, axis=axis)
         result = upload(host, checked_dtype(fitted(host.dtype, place), place), place)
@@ -103,16 +107,23 @@ def linspace(
 def logspace(
     start: ArrayLike,
     stop: ArrayLike,
-    /,
     num: int = 50,
     endpoint: bool = True,
-    base: float = 10.0,
+    base: ArrayLike = 10.0,
     dtype: DTypeLike | None = None,
+    axis: int = 0,
     *,
     device: Selector | None = None,
 ) -> CLArray:
     """The powers of a base to evenly spaced exponents."""
-    powers: CLArray = base ** linspace(start, stop, num, endpoint, device=device)
+    place = common_device((start, stop, base)) if device is None else cl.device(device)
+    if dtype is not None and np.dtype(dtype).kind in "iu" and lacks_double(place):
+        return with_numpy(np.logspace, place, start, stop, num, endpoint, base, dtype, axis)
+    exponents = linspace(start, stop, num, endpoint, device=place)
+    # The samples lie along the first axis, which the bases must not be broadcast against.
+    missing = max(xp.ndim(base) + 1 - exponents.ndim, 0)
+    powers: CLArray = xp.power(base, exponents[(slice(None), *(None,) * missing)] if missing else exponents)
+    powers = moveaxis(powers, 0, axis) if axis else powers
     return powers if dtype is None else powers.astype(dtype, copy=False)
 
 
@@ -134,7 +145,7 @@ def meshgrid(*arrays: ArrayLike, copy: bool = True, sparse: bool = False, indexi
 
 
 def indices(
-    dimensions: ShapeLike, /, dtype: DTypeLike = int, sparse: bool = False, *, device: Selector | None = None
+    dimensions: ShapeLike, dtype: DTypeLike = int, sparse: bool = False, *, device: Selector | None = None
 ) -> Any:
     """Each element's index along each axis of a shape."""
     lines = [arange(extent, dtype=dtype, device=device) for extent in as_shape(dimensions)]
@@ -147,7 +158,7 @@ def fromfunction(
 ) -> Any:
     """What a function of arrays gives for the `indices` of a shape."""
     lines = [arange(extent, dtype=dtype) for extent in as_shape(shape)]
-    return function(*meshgrid(*lines, copy=False, indexing="ij"), **options)
+    return function(*meshgrid(*lines, indexing="ij"), **options)
 
 
 def eye(
@@ -155,21 +166,22 @@ def eye(
     M: int | None = None,
     k: int = 0,
     dtype: DTypeLike | None = None,
+    order: str = "C",
     *,
     device: Selector | None = None,
 ) -> CLArray:
     """Ones on the `k`-th diagonal, and zeros elsewhere."""
-    result = zeros((N, N if M is None else M), dtype, device=device)
+    result = zeros((N, N if M is None else M), dtype, order, device=device)
     extend.fill(diagonal_view(result, k, 0, 1, writable=True).__cl_view__(), 1)
     return result
 
 
-def identity(n: int, /, dtype: DTypeLike | None = None, *, device: Selector | None = None) -> CLArray:
+def identity(n: int, dtype: DTypeLike | None = None, *, device: Selector | None = None) -> CLArray:
     """The identity matrix."""
     return eye(n, dtype=dtype, device=device)
 
 
-def diag(v: ArrayLike, /, k: int = 0) -> CLArray:
+def diag(v: ArrayLike, k: int = 0) -> CLArray:
     """A view of a matrix's `k`-th diagonal, or the matrix that has a vector there."""
     v = as_array(v)
     if v.ndim == 2:
@@ -181,11 +193,23 @@ def diag(v: ArrayLike, /, k: int = 0) -> CLArray:
     return result
 
 
-def fill_diagonal(a: CLArray, /, val: ArrayLike) -> None:
-    """Assign to the main diagonal of a matrix."""
-    if not isinstance(a, CLArray) or a.ndim != 2:
-        raise ValueError("fill_diagonal takes a CLArray with two axes")
-    diagonal_view(a, 0, 0, 1, writable=True)[...] = val
+def fill_diagonal(a: CLArray, val: ArrayLike, wrap: bool = False) -> None:
+    """Assign values, repeated as needed, to the main diagonal. `wrap` starts it again in a tall matrix."""
+    if not isinstance(a, CLArray) or a.ndim < 2:
+        raise ValueError("fill_diagonal takes a CLArray with at least two axes")
+    if a.ndim > 2 and len(set(a.shape)) > 1:
+        raise ValueError("All dimensions of input must be of equal length")
+    if wrap and a.ndim == 2 and a.shape[0] > a.shape[1]:
+        xp.put(a, np.arange(0, a.size, a.shape[1] + 1), val)
+        return
+    while a.ndim > 1:
+        a = diagonal_view(a, 0, 0, 1, writable=True)
+    if xp.ndim(val):
+        val = xp.asarray(val, a.dtype, device=common_device((a, val))).reshape(-1)
+        if not val.size:
+            return
+        val = val[: a.size] if val.size >= a.size else xp.tile(val, pieces(a.size, val.size))[: a.size]
+    a[...] = val
 
 
 def _below(rows: int, columns: int, k: int, device: cl.Device) -> CLArray:

@@ -23,10 +23,11 @@ from cl_array._arguments import (
     as_shape,
     check_rank,
 )
-from cl_array._array import CLArray
-from cl_array._creation import memory_order, zeros
+from cl_array._array import CLArray, as_result, as_result_if
+from cl_array._creation import asarray, zeros
 from cl_array._dtypes import checked_dtype, real_dtype
 from cl_array._layout import broadcast, broadcast_strides, reshaped_strides
+from cl_array._order import iteration_order, order_letter, order_like
 from cl_core.extend import View
 
 
@@ -38,7 +39,10 @@ def _geometry(x: CLArray, shape: Sequence[int], strides: Sequence[int], writable
 
 
 def _with_axes(x: CLArray, axes: Sequence[int]) -> CLArray:
-    return _geometry(x, [x.shape[axis] for axis in axes], [x.strides[axis] for axis in axes])
+    view = x.__cl_view__()
+    return as_result_if(
+        x, _geometry(x, [view.shape[axis] for axis in axes], [view.strides[axis] for axis in axes])
+    )
 
 
 def _complete(shape: ShapeLike, size: int) -> Shape:
@@ -56,23 +60,21 @@ def reshape(x: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool |
     """The elements in another shape, in which one extent may be -1. A view if that is possible."""
     x = as_array(x)
     extents = _complete(shape, x.size)
-    if order != "C" and memory_order(order, x) == "F":
+    if order != "C" and order_like(x, order_letter(order, "C", "CFA"), max(x.ndim, len(extents))):
         return transpose(reshape(transpose(x), extents[::-1], copy=copy))
     strides = None if copy else reshaped_strides(x.__cl_view__(), extents)
     if strides is not None:
-        return _geometry(x, extents, strides)
+        return as_result_if(x, _geometry(x, extents, strides))
     if copy is False:
         raise ValueError("Unable to avoid creating a copy while reshaping")
     return reshape(x.copy(), extents)
 
 
-def ravel(a: ArrayLike, /, order: str = "C") -> CLArray:
+def ravel(a: ArrayLike, order: str = "C") -> CLArray:
     """The elements along one contiguous axis. A view if that is possible."""
-    a = as_array(a)
-    if order == "K":
-        a = _with_axes(a, sorted(range(a.ndim), key=lambda axis: -abs(a.strides[axis])))
-    elif memory_order(order, a) == "F":
-        a = transpose(a)
+    a, letter = as_array(a), order_letter(order, "C")
+    if axes := iteration_order((a.shape, a.strides)) if letter == "K" else order_like(a, letter):
+        a = _with_axes(a, axes)
     return reshape(a, a.size, copy=None if a.flags.c_contiguous else True)
 
 
@@ -82,7 +84,7 @@ def flatten(a: CLArray, order: str) -> CLArray:
     return flat.copy() if flat.__cl_view__().allocation is a.__cl_view__().allocation else flat
 
 
-def transpose(a: ArrayLike, /, axes: Axes = None) -> CLArray:
+def transpose(a: ArrayLike, axes: Axes = None) -> CLArray:
     """A view with the axes in a given order, or reversed."""
     a = as_array(a)
     if axes is None:
@@ -105,7 +107,7 @@ def matrix_transpose(x: ArrayLike, /) -> CLArray:
     return swapaxes(x, -1, -2)
 
 
-def swapaxes(a: ArrayLike, /, axis1: int, axis2: int) -> CLArray:
+def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> CLArray:
     """A view with two axes swapped."""
     a = as_array(a)
     first, second = as_axis(axis1, a.ndim), as_axis(axis2, a.ndim)
@@ -145,21 +147,21 @@ def flip(x: ArrayLike, /, axis: Axes = None) -> CLArray:
     """A view with the order along some axes reversed, or along all."""
     x = as_array(x)
     axes = as_axes(axis, x.ndim)
-    key = (*(slice(None, None, -1 if each in axes else 1) for each in range(x.ndim)), ...)
+    key = tuple(slice(None, None, -1 if each in axes else 1) for each in range(x.ndim))
     return cast(CLArray, x[key])
 
 
-def flipud(m: ArrayLike, /) -> CLArray:
+def flipud(m: ArrayLike) -> CLArray:
     """A view with the first axis reversed."""
     return flip(m, 0)
 
 
-def fliplr(m: ArrayLike, /) -> CLArray:
+def fliplr(m: ArrayLike) -> CLArray:
     """A view with the second axis reversed."""
     return flip(m, 1)
 
 
-def rot90(m: ArrayLike, /, k: int = 1, axes: tuple[int, int] = (0, 1)) -> CLArray:
+def rot90(m: ArrayLike, k: int = 1, axes: tuple[int, int] = (0, 1)) -> CLArray:
     """A view turned `k` quarter turns from the first of two axes towards the second."""
     m = as_array(m)
     first, second = as_axes(axes, m.ndim)
@@ -191,7 +193,7 @@ def broadcast_to(x: ArrayLike, /, shape: ShapeLike) -> CLArray:
 
 def broadcast_arrays(*arrays: ArrayLike) -> tuple[CLArray, ...]:
     """Views of some arrays in their common shape. Those that had to be stretched are read-only."""
-    ours = as_arrays(*arrays)
+    ours = [asarray(array) for array in as_arrays(*arrays)]
     shape = broadcast_shapes(*(array.shape for array in ours))
     return tuple(array if array.shape == shape else broadcast_to(array, shape) for array in ours)
 
@@ -223,13 +225,13 @@ def along(axis: int, entry: Any) -> tuple[Any, ...]:
 
 
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[CLArray, ...]:
-    """A view for each position along an axis."""
+    """A view for each position along an axis, or a scalar for each element of a vector."""
     x = as_array(x)
     axis = as_axis(axis, x.ndim)
-    return tuple(x[along(axis, position)] for position in range(x.shape[axis]))
+    return tuple(x[(*(slice(None),) * axis, position)] for position in range(x.shape[axis]))
 
 
-def array_split(ary: ArrayLike, /, indices_or_sections: Any, axis: int = 0) -> list[CLArray]:
+def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[CLArray]:
     """Views of the pieces between some positions along an axis, or of a number of nearly equal pieces."""
     x = as_array(ary)
     axis = as_axis(axis, x.ndim)
@@ -243,7 +245,7 @@ def array_split(ary: ArrayLike, /, indices_or_sections: Any, axis: int = 0) -> l
     return [x[along(axis, slice(start, stop))] for start, stop in zip((0, *cuts), (*cuts, None), strict=True)]
 
 
-def split(ary: ArrayLike, /, indices_or_sections: Any, axis: int = 0) -> list[CLArray]:
+def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[CLArray]:
     """Like `array_split`, but a number of pieces must divide the axis."""
     pieces = array_split(ary, indices_or_sections, axis)
     if np.ndim(indices_or_sections) == 0 and pieces[0].shape != pieces[-1].shape:
@@ -251,13 +253,13 @@ def split(ary: ArrayLike, /, indices_or_sections: Any, axis: int = 0) -> list[CL
     return pieces
 
 
-def hsplit(ary: ArrayLike, /, indices_or_sections: Any) -> list[CLArray]:
+def hsplit(ary: ArrayLike, indices_or_sections: Any) -> list[CLArray]:
     """`split` along the second axis, or a vector along its only one."""
     x = as_array(ary)
     return split(x, indices_or_sections, int(x.ndim > 1))
 
 
-def vsplit(ary: ArrayLike, /, indices_or_sections: Any) -> list[CLArray]:
+def vsplit(ary: ArrayLike, indices_or_sections: Any) -> list[CLArray]:
     """`split` along the first of at least two axes."""
     x = as_array(ary)
     if x.ndim < 2:
@@ -265,7 +267,7 @@ def vsplit(ary: ArrayLike, /, indices_or_sections: Any) -> list[CLArray]:
     return split(x, indices_or_sections)
 
 
-def diagonal(a: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> CLArray:
+def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> CLArray:
     """A read-only view of a diagonal of two axes, as the last axis."""
     return diagonal_view(as_array(a), offset, axis1, axis2, writable=False)
 
@@ -312,13 +314,14 @@ def reinterpret(x: CLArray, dtype: DTypeLike | None) -> CLArray:
         if left:
             raise ValueError(f"the {shape[-1] * x.itemsize} bytes of the last axis do not divide into {new}")
         shape, strides = (*shape[:-1], count), (*strides[:-1], new.itemsize)
-    return x._viewed(View(view.allocation, view.offset, shape, strides, new, view.writable))
+    return as_result_if(x, x._viewed(View(view.allocation, view.offset, shape, strides, new, view.writable)))
 
 
 def _part(x: CLArray, number: int) -> CLArray:
     view = x.__cl_view__()
     offset = view.offset + number * x.itemsize // 2
-    return x._viewed(View(view.allocation, offset, x.shape, x.strides, real_dtype(x.dtype), view.writable))
+    part = View(view.allocation, offset, x.shape, x.strides, real_dtype(x.dtype), view.writable)
+    return as_result_if(x, x._viewed(part))
 
 
 def real(x: ArrayLike, /) -> CLArray:
@@ -330,4 +333,7 @@ def real(x: ArrayLike, /) -> CLArray:
 def imag(x: ArrayLike, /) -> CLArray:
     """A view of the imaginary parts; read-only zeros if the array is not complex."""
     x = as_array(x)
-    return _part(x, 1) if x.dtype.kind == "c" else broadcast_to(zeros((), x.dtype, device=x.device), x.shape)
+    if x.dtype.kind == "c":
+        return _part(x, 1)
+    zero = zeros((), x.dtype, device=x.device)
+    return as_result(zero) if x._is_scalar else broadcast_to(zero, x.shape)

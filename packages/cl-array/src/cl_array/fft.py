@@ -155,14 +155,14 @@ def _frequencies(n: int, d: float, dtype: DTypeLike | None, device: Selector | N
 
 
 def fftfreq(
-    n: int, /, d: float = 1.0, device: Selector | None = None, *, dtype: DTypeLike | None = None
+    n: int, d: float = 1.0, device: Selector | None = None, *, dtype: DTypeLike | None = None
 ) -> CLArray:
     """The frequency of each value of `fft`, for `n` samples that are `d` apart."""
     return _frequencies(n, d, dtype, device, half=False)
 
 
 def rfftfreq(
-    n: int, /, d: float = 1.0, device: Selector | None = None, *, dtype: DTypeLike | None = None
+    n: int, d: float = 1.0, device: Selector | None = None, *, dtype: DTypeLike | None = None
 ) -> CLArray:
     """The frequency of each value of `rfft`, for `n` samples that are `d` apart."""
     return _frequencies(n, d, dtype, device, half=True)
@@ -175,11 +175,11 @@ def _shift(x: CLArray, axes: Axes, direction: int) -> CLArray:
     return xp.roll(x, tuple(direction * (x.shape[axis] // 2) for axis in chosen), tuple(chosen))
 
 
-def fftshift(x: ArrayLike, /, axes: Axes = None) -> CLArray:
+def fftshift(x: ArrayLike, axes: Axes = None) -> CLArray:
     """Move frequency zero to the middle of some axes."""
     return _shift(as_array(x), axes, 1)
 
 
-def ifftshift(x: ArrayLike, /, axes: Axes = None) -> CLArray:
+def ifftshift(x: ArrayLike, axes: Axes = None) -> CLArray:
     """The inverse of `fftshift`."""
     return _shift(as_array(x), axes, -1)

@@ -14,9 +14,10 @@ import cl_array as xp
 import cl_core as cl
 from cl_array._algorithms import sampling
 from cl_array._arguments import ArrayLike, Shape, ShapeLike, as_axis, as_shape, common_device
-from cl_array._array import CLArray
+from cl_array._array import CLArray, as_result
 from cl_array._assignment import deliver
 from cl_array._dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, checked_dtype
+from cl_array._transfer import host_data
 from cl_core.extend import Selector
 
 __all__ = [
@@ -37,6 +38,8 @@ __all__ = [
 ]
 
 _PICKLE_FORMAT = 1
+# Up to this many items, shuffling them all costs no more than a few launches.
+_SPARSE_FROM = 1 << 16
 # Held only to count a draw, so one serves every generator.
 _counting = threading.Lock()
 
@@ -235,7 +238,7 @@ class Generator:
     def permutation(self, x: ArrayLike, axis: int = 0) -> CLArray:
         """The integers below `x` in random order, or the slices of an array along an axis."""
         device = self._place(x)
-        if isinstance(x, int | np.integer):
+        if isinstance(x, int | np.integer) or (isinstance(x, CLArray) and x._is_scalar):
             return self._order(max(operator.index(x), 0), device)
         array = xp.asarray(x, device=device)
         axis = as_axis(axis, array.ndim)
@@ -254,8 +257,12 @@ class Generator:
         replace: bool = True,
         p: ArrayLike | None = None,
         axis: int = 0,
+        shuffle: bool = True,
     ) -> CLArray:
-        """Random slices of an array along an axis, or integers below `a`, with the probabilities `p`."""
+        """Random slices of an array along an axis, or integers below `a`, with the probabilities `p`.
+
+        The order is always random, which `shuffle=False` allows too.
+        """
         device, shape = self._place(a, p), _shape(size)
         array = xp.asarray(a, device=device) if np.ndim(a) else None
         population = operator.index(a) if array is None else array.shape[as_axis(axis, array.ndim)]
@@ -263,15 +270,28 @@ class Generator:
         _refuse(count and population <= 0, "a cannot be empty unless no samples are taken")
         _refuse(not replace and count > population, "cannot take more samples than a has without replacement")
         if p is not None:
-            picks = self._weighted(_real(p, checked_dtype(float, device), device), population, count, replace)
+            picks = self._weighted(p, device, population, count, replace)
         elif replace:
             last = np.uint64(max(population - 1, 0))
             picks = sampling.integers(self._next(), shape, INT64, device, np.uint64(0), last)
+        elif population > max(_SPARSE_FROM, 16 * count):
+            picks = self._few_distinct(population, count, device)
         else:
             picks = self._order(population, device)[:count].copy()
-        return picks.reshape(shape) if array is None else xp.take(array, picks.reshape(shape), axis)
+        picks = picks.reshape(shape)
+        return as_result(picks) if array is None else xp.take(array, picks, axis)
 
-    def _weighted(self, p: Any, population: int, count: int, replace: bool) -> CLArray:
+    def _few_distinct(self, population: int, count: int, device: cl.Device) -> CLArray:
+        """The first distinct integers of some that are drawn with replacement. It waits for their number."""
+        while True:
+            last = np.uint64(population - 1)
+            drawn = sampling.integers(self._next(), (2 * count,), INT64, device, np.uint64(0), last)
+            firsts = xp.unique(drawn, return_index=True)[1]
+            if firsts.size >= count:
+                return drawn[xp.sort(firsts)[:count]]
+
+    def _weighted(self, given: Any, device: cl.Device, population: int, count: int, replace: bool) -> CLArray:
+        p = _real(given, checked_dtype(float, device), device)
         _refuse(np.shape(p) != (population,), "p must be 1-d, with a probability for each item of a")
         _refuse(~(p >= 0), "probabilities must not be negative or NaN")
         _refuse(abs(p.sum() - 1) > math.sqrt(np.finfo(FLOAT32).eps), "probabilities do not sum to 1")
@@ -280,9 +300,13 @@ class Generator:
             ends = xp.scan(np.maximum, xp.where(p > 0, xp.cumsum(p), 0))
             fractions = sampling.uniforms(self._next(), (count,), p.dtype, p.device)
             return xp.searchsorted(ends, (1 - fractions) * ends[-1])
-        _refuse((p > 0).sum() < count, "fewer non-zero entries in p than size")
-        # Items arrive after exponential times at their own rates, and the first ones are taken.
-        times = -xp.log1p(-sampling.uniforms(self._next(), p.shape, p.dtype, p.device)) / p
+        # Items arrive after exponential times at their own rates, and the first ones are taken. As
+        # logarithms, the times of the rarest items stay finite, and so come before those of impossible ones.
+        host = None if isinstance(given, CLArray) else host_data(given, FLOAT64)
+        with np.errstate(divide="ignore"):
+            rates = xp.log(p) if host is None else xp.asarray(np.log(host), p.dtype, device=device)
+        _refuse((rates > -np.inf).sum() < count, "fewer non-zero entries in p than size")
+        times = xp.log(-xp.log1p(-sampling.uniforms(self._next(), p.shape, p.dtype, device))) - rates
         return xp.argsort(times)[:count].copy()
 
 

@@ -15,7 +15,7 @@ from cl_array._arguments import ArrayLike, as_array, as_axis
 from cl_array._array import CLArray
 from cl_array._assignment import deliver
 from cl_array._creation import allocate
-from cl_array._dtypes import DType, checked_dtype, fitted, sum_dtype
+from cl_array._dtypes import DType, carried_dtype, checked_dtype, fitted, sum_dtype
 
 _ASSOCIATIVE = frozenset(
     {np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin, np.logaddexp, np.logaddexp2}
@@ -35,8 +35,8 @@ def _working_dtype(ufunc: np.ufunc, a: CLArray, dtype: DTypeLike | None, out: CL
     check_numbers(f"{ufunc.__name__}.accumulate", a)
     if dtype is not None:
         return checked_dtype(dtype, a.device)
-    if out is not None:
-        return fitted(np.result_type(a.dtype, out.dtype), a.device)
+    if (carried := carried_dtype(ufunc, a, out)) is not None:
+        return carried
     if ufunc in (np.add, np.multiply):
         return sum_dtype(a.dtype)
     return fitted(ufunc.resolve_dtypes((a.dtype, a.dtype, None))[2], a.device)
@@ -59,9 +59,7 @@ def _running(
         slabs[:, 0] = ufunc.identity
         slabs = slabs[:, 1:]
     scan_into(ufunc, array, axis, slabs)
-    if out is not None and out.shape == shape:
-        result = result.astype(out.dtype, copy=False)
-    return deliver(result, out)
+    return deliver(result, out, "unsafe")
 
 
 def _one_axis(x: ArrayLike, axis: int | None) -> CLArray:
@@ -135,7 +133,9 @@ def _check_associative(ufunc: np.ufunc) -> None:
         raise TypeError(f"a scan on a device needs an associative function, and {ufunc.__name__} is not one")
 
 
-def ufunc_accumulate(ufunc: np.ufunc, a: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None) -> CLArray:
+def ufunc_accumulate(
+    ufunc: np.ufunc, a: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None
+) -> CLArray:
     """What `ufunc.accumulate` does, for an associative ufunc."""
     _check_associative(ufunc)
     array = as_array(a)
@@ -144,7 +144,7 @@ def ufunc_accumulate(ufunc: np.ufunc, a: ArrayLike, axis: int = 0, dtype: DTypeL
     if dtype is not None:
         wanted = checked_dtype(dtype, array.device)
         ufunc.resolve_dtypes((wanted, wanted, None), signature=(None, None, wanted), casting="no")
-    return _running(ufunc, array, as_axis(axis, array.ndim), dtype, None)
+    return _running(ufunc, array, as_axis(axis, array.ndim), dtype, out)
 
 
 def scan(op: Callable[[Any, Any], Any], a: ArrayLike, /, *, axis: int | None = None) -> CLArray:

@@ -10,7 +10,6 @@ import numpy as np
 import cl_array as xp
 from cl_array._arguments import ArrayLike, Axes, as_array, as_arrays, as_axes, as_axis
 from cl_array._array import CLArray
-from cl_array._creation import allocate
 from cl_array._dtypes import default_float
 
 
@@ -68,7 +67,7 @@ def _edge(f: CLArray, near: Any, far: Any, order: int) -> CLArray:
 def _derivative(f: CLArray, axis: int, steps: Any, order: int) -> CLArray:
     if f.shape[axis] < order + 1:
         raise ValueError(f"a gradient of edge order {order} needs at least {order + 1} elements on each axis")
-    result = allocate(f.shape, f.dtype, f.device)
+    result = xp.empty_like(f)
     f, out = xp.moveaxis(f, axis, 0), xp.moveaxis(result, axis, 0)
     if np.ndim(steps) == 0:
         out[1:-1] = (f[2:] - f[:-2]) / (2.0 * steps)
@@ -80,7 +79,7 @@ def _derivative(f: CLArray, axis: int, steps: Any, order: int) -> CLArray:
         )
         first, second, last, last_but_one = steps[:1], steps[1:2], steps[-1:], steps[-2:-1]
     out[:1] = _edge(f, first, second, order)
-    out[-1:] = -_edge(f[::-1], last, last_but_one, order)
+    out[-1:] = 0 - _edge(f[::-1], last, last_but_one, order)  # Negation would make a zero negative.
     return result
 
 

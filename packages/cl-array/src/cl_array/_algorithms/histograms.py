@@ -17,10 +17,12 @@ from cl_array._algorithms.selection import Selection
 from cl_array._arguments import ArrayLike, as_arrays
 from cl_array._array import CLArray
 from cl_array._creation import allocate
+from cl_array._double import lacks_double
 from cl_array._dtypes import INT64, DType, default_float, fitted, sum_dtype
 from cl_array._fusion import Source, element, fused, generate
 from cl_array._language import clc, is_cpu, kernel
 from cl_array._layout import pieces
+from cl_array._transfer import host_data
 
 _Bin = Callable[..., Any]
 """A device function from a position and some arguments to a bin. One more than the last means none."""
@@ -136,6 +138,30 @@ def _searched_bin(position: Any, values: Source, edges: Any) -> Any:
     return place if edges[0] <= x <= edges[bins] else bins
 
 
+def _integer_bin(position: Any, values: Source, starts: Any, last: Any) -> Any:
+    x, bins = element(values, position), len(starts)
+    return insertion_point(starts, x, True) - 1 if starts[0] <= x <= last else bins
+
+
+def _integer_bounds(edges: Any, dtype: DType) -> tuple[Any, Any]:
+    """The least integer in each bin that a dtype reaches, and the greatest integer in the last of them."""
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    *fronts, end = edges.tolist()
+    starts = [math.ceil(max(front, least)) for front in fronts if front <= most]
+    return np.array(starts, dtype), None if end < least else dtype.type(math.floor(min(end, most)))
+
+
+def _tally_integers(values: CLArray, edges: Any, weights: CLArray | None) -> CLArray:
+    """The histogram of integers between the host's edges, with no float on the device."""
+    starts, last = _integer_bounds(edges, values.dtype)
+    bins = edges.size - 1
+    if last is None or not starts.size:
+        return xp.zeros(bins, INT64 if weights is None else weights.dtype, device=values.device)
+    arguments = (fused(values), xp.asarray(starts, device=values.device), last)
+    counts = _tally(_integer_bin, arguments, values, weights, starts.size)
+    return counts if starts.size == bins else xp.pad(counts, (0, bins - starts.size))
+
+
 def _even_edges(values: CLArray, bins: int, limits: Any) -> Any:
     """NumPy's own edges, which depend on the values only through their dtype and extremes."""
     extremes = np.empty(0, values.dtype)
@@ -143,8 +169,7 @@ def _even_edges(values: CLArray, bins: int, limits: Any) -> Any:
         limits = [limit.get()[()] if isinstance(limit, CLArray) else limit for limit in limits]
     elif values.size:
         extremes = xp.stack([xp.min(values), xp.max(values)]).get()
-    edges = np.histogram_bin_edges(extremes, bins, limits)
-    return edges.astype(fitted(edges.dtype, values.device))
+    return np.histogram_bin_edges(extremes, bins, limits)
 
 
 def _bin_width(values: CLArray, rule: str) -> float:
@@ -166,8 +191,13 @@ def _estimated_bins(values: CLArray, rule: str, limits: Any) -> int:
     if rule not in _RULES:
         raise ValueError(f"{rule!r} is not a valid estimator for `bins`; use one of {', '.join(_RULES)}")
     first, last = _even_edges(values, 1, limits).tolist()
+    is_rounded = values.dtype.kind != "f" and lacks_double(values.device)
     if limits is not None:
-        values = values[(values >= first) & (values <= last)]
+        low, high = (math.ceil(first), math.floor(last)) if is_rounded else (first, last)
+        values = values[(values >= low) & (values <= high)]
+    if is_rounded and values.size:
+        # The rules need only the spread, which float32 holds better than the values. The view undoes a wrap.
+        values = (values - values.min()).view(f"u{values.itemsize}")
     width = _bin_width(values, rule) if values.size else 0
     if not width:
         return 1
@@ -179,6 +209,41 @@ def _weights_dtype(weights: CLArray) -> DType:
     if weights.dtype.kind in "fc":
         return fitted(np.result_type(weights.dtype, np.float64), weights.device)
     return sum_dtype(weights.dtype)
+
+
+def _on_host(edges: ArrayLike) -> Any:
+    host = None if isinstance(edges, CLArray) else host_data(edges)
+    return xp.asarray(edges).get() if host is None else host
+
+
+def _check_edges(edges: Any) -> None:
+    if edges.ndim != 1 or edges.size < 2:
+        raise ValueError("`bins` must be 1-d with two edges at least, when an array")
+    if (edges[:-1] > edges[1:]).any():
+        raise ValueError("`bins` must increase monotonically, when an array")
+
+
+def _tally_evenly(
+    values: CLArray, bins: Any, limits: Any, weights: CLArray | None
+) -> tuple[CLArray, CLArray]:
+    """The edges of equal bins, and the histogram."""
+    device, host = values.device, _even_edges(values, operator.index(bins), limits)
+    host = host.astype(fitted(host.dtype, device))
+    edges = xp.asarray(host, device=device)
+    dtype = np.result_type(xp.result_type(values, edges), np.float32)
+    with np.errstate(over="ignore"):
+        scale = dtype.type((edges.size - 1) / (float(host[-1]) - float(host[0])))
+    arguments = (fused(values.astype(dtype, copy=False)), edges.astype(dtype, copy=False), scale)
+    return edges, _tally(_even_bin, arguments, values, weights, edges.size - 1)
+
+
+def _tally_between(values: CLArray, bins: ArrayLike, weights: CLArray | None) -> tuple[CLArray, CLArray]:
+    """Some given edges as an array, and the histogram."""
+    edges = as_arrays(values, bins)[1]
+    _check_edges(edges)
+    dtype = xp.result_type(values, edges)
+    arguments = (fused(values.astype(dtype, copy=False)), edges.astype(dtype, copy=False))
+    return edges, _tally(_searched_bin, arguments, values, weights, edges.size - 1)
 
 
 def histogram(
@@ -203,28 +268,20 @@ def histogram(
         if amounts:
             raise TypeError("the number of bins cannot be estimated for weighted data")
         bins = _estimated_bins(values, bins, range)
-    bin_of: _Bin
-    if np.ndim(bins) == 0:
-        host_edges = _even_edges(values, operator.index(bins), range)
-        edges = xp.asarray(host_edges, device=values.device)
-        dtype = np.result_type(xp.result_type(values, edges), np.float32)
-        with np.errstate(over="ignore"):
-            scale = dtype.type((edges.size - 1) / (float(host_edges[-1]) - float(host_edges[0])))
-        bin_of, extras = _even_bin, [scale]
+    device, is_even = values.device, np.ndim(bins) == 0
+    if values.dtype.kind != "f" and lacks_double(device):
+        host = _even_edges(values, operator.index(bins), range) if is_even else _on_host(bins)
+        _check_edges(host)
+        edges = xp.asarray(host, fitted(host.dtype, device), device=device)
+        widths: Any
+        counts, widths = _tally_integers(values, host, summed), np.diff(host)
     else:
-        edges = as_arrays(values, bins)[1]
-        if edges.ndim != 1 or edges.size < 2:
-            raise ValueError("`bins` must be 1-d with two edges at least, when an array")
-        if xp.any(edges[:-1] > edges[1:]):
-            raise ValueError("`bins` must increase monotonically, when an array")
-        bin_of, extras, dtype = _searched_bin, [], xp.result_type(values, edges)
-    dtype = fitted(dtype, values.device)
-    table = edges.astype(dtype, copy=False)
-    counts = _tally(
-        bin_of, (fused(values.astype(dtype, copy=False)), table, *extras), values, summed, edges.size - 1
-    )
+        edges, counts = (
+            _tally_evenly(values, bins, range, summed) if is_even else _tally_between(values, bins, summed)
+        )
+        widths = xp.diff(edges) if density else None
     if amounts:
         counts = counts.astype(amounts[0].dtype, copy=False)
     if density:
-        counts = counts / xp.diff(edges).astype(default_float(values.device)) / xp.sum(counts)
+        counts = counts / xp.asarray(widths, default_float(device), device=device) / xp.sum(counts)
     return counts, edges

@@ -10,7 +10,7 @@ import numpy as np
 
 import cl_array as xp
 from cl_array._algorithms.compaction import pack
-from cl_array._algorithms.launching import as_bits, as_result, bits_dtype, check_numbers
+from cl_array._algorithms.launching import as_bits, bits_dtype, check_numbers
 from cl_array._algorithms.scattering import scatter
 from cl_array._algorithms.selection import (
     Addressing,
@@ -22,7 +22,7 @@ from cl_array._algorithms.selection import (
     select,
 )
 from cl_array._arguments import ArrayLike, Shape, as_arrays, common_device
-from cl_array._array import CLArray
+from cl_array._array import CLArray, as_result
 from cl_array._assignment import assign
 from cl_array._creation import allocate
 from cl_array._dtypes import fitted

@@ -64,12 +64,6 @@ def as_bits(a: CLArray) -> CLArray:
     return a.view(bits_dtype(a.dtype))
 
 
-def as_result(a: CLArray) -> CLArray:
-    """A new array, marked as a scalar if it is 0-d, as NumPy's result would be."""
-    a._is_scalar = not a.ndim and a.dtype.names is None
-    return a
-
-
 def check_numbers(name: str, *arrays: CLArray) -> None:
     """Refuse records where only numbers make sense."""
     for array in arrays:

@@ -13,7 +13,7 @@ import cl_array as xp
 from cl_array._algorithms.launching import check_numbers, on_host, uses_numpy
 from cl_array._algorithms.tiled_product import SMALL_TILES, tiled_product
 from cl_array._arguments import ArrayLike, as_array, as_arrays, as_axes, as_axis, as_integers
-from cl_array._array import CLArray
+from cl_array._array import CLArray, as_result
 from cl_array._assignment import deliver
 from cl_array._creation import allocate
 from cl_array._dtypes import FLOAT16, FLOAT32
@@ -195,7 +195,7 @@ def dot(a: ArrayLike, b: ArrayLike, out: CLArray | None = None) -> CLArray:
 def inner(a: ArrayLike, b: ArrayLike, /) -> CLArray:
     """The sums of products over the last axes."""
     left, right = _promoted("inner", a, b)
-    return tensordot(left, right, (-1, -1)) if left.ndim and right.ndim else left * right
+    return as_result(tensordot(left, right, (-1, -1))) if left.ndim and right.ndim else left * right
 
 
 def outer(a: ArrayLike, b: ArrayLike, out: CLArray | None = None) -> CLArray:

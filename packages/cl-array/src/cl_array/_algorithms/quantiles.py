@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 import cl_array as xp
-from cl_array._algorithms.launching import as_result
+from cl_array._algorithms.launching import check_numbers
 from cl_array._arguments import ArrayLike, Axes, Shape, as_array, as_axes
-from cl_array._array import CLArray
+from cl_array._array import CLArray, as_result
 from cl_array._assignment import deliver
 from cl_array._dtypes import FLOAT32, FLOAT64, DType, fitted
 
-_Floats = NDArray[np.float64]
+_Floats = NDArray[np.floating[Any]]
 
 # Hyndman and Fan's continuous definitions, by the two constants of their plotting positions.
 _PLOTTING = {
@@ -52,8 +52,7 @@ def _rank(method: str, count: Any, q: _Floats) -> Any:
 
 def _sorted_lines(a: CLArray, axis: Axes, keepdims: bool) -> tuple[CLArray, Shape]:
     """A matrix with the sorted values of each reduction as a row, and the shape of one statistic."""
-    if a.dtype.kind not in "biuf":
-        raise TypeError(f"quantiles are of real numbers, not {a.dtype}")
+    check_numbers("median", a)
     axes = as_axes(axis, a.ndim)
     shape = tuple(1 if i in axes else n for i, n in enumerate(a.shape) if keepdims or i not in axes)
     moved = xp.moveaxis(a, sorted(axes), range(a.ndim - len(axes), a.ndim))
@@ -64,10 +63,12 @@ def _sorted_lines(a: CLArray, axis: Axes, keepdims: bool) -> tuple[CLArray, Shap
 def _neighbours(lines: CLArray, q: _Floats, method: str, skip_nan: bool) -> tuple[CLArray, CLArray, _Floats]:
     """The values below and above each quantile of each line, and how far it is from one to the other."""
     count: Any = lines.shape[1]
-    has_nan = lines.dtype.kind == "f"
+    has_nan = lines.dtype.kind in "fc"
     if skip_nan and has_nan:
         count = xp.sum(~xp.isnan(lines), axis=1, keepdims=True).get()
-    rank = np.clip(_rank(method, count, q.reshape(1, -1)), 0, np.maximum(count - 1, 0))
+    # As in NumPy, the rank has the precision of the fractions: float32's 0.1 of ten steps is one step.
+    rank = _rank(method, np.asarray(count, q.dtype), q.reshape(1, -1)).astype(FLOAT64)
+    rank = np.clip(rank, 0, np.maximum(count - 1, 0))
     below, above = (xp.take_along_axis(lines, edge(rank).astype(np.int64)) for edge in (np.floor, np.ceil))
     if has_nan and not skip_nan:
         last = lines[:, -1:]
@@ -76,7 +77,7 @@ def _neighbours(lines: CLArray, q: _Floats, method: str, skip_nan: bool) -> tupl
 
 
 def _mean_dtype(a: CLArray) -> DType:
-    return a.dtype if a.dtype.kind == "f" else fitted(FLOAT64, a.device)
+    return a.dtype if a.dtype.kind in "fc" else fitted(FLOAT64, a.device)
 
 
 def _median(a: ArrayLike, axis: Axes, out: CLArray | None, keepdims: bool, skip_nan: bool) -> CLArray:
@@ -101,8 +102,11 @@ def _quantile(
     skip_nan: bool,
 ) -> CLArray:
     array = as_array(a)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"quantiles are of real numbers, not {array.dtype}")
     wanted = q.get() if isinstance(q, CLArray) else np.asarray(q)
-    fractions = np.asarray(wanted.astype(FLOAT64) / whole)
+    precision: DType = FLOAT32 if wanted.dtype == FLOAT32 else FLOAT64
+    fractions = np.asarray(wanted.astype(precision) / whole)
     if not np.all((fractions >= 0) & (fractions <= 1)):
         raise ValueError(f"{'quantiles' if whole == 1 else 'percentiles'} must be in the range [0, {whole}]")
     lines, shape = _sorted_lines(array, axis, keepdims)

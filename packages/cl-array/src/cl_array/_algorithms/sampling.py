@@ -10,9 +10,8 @@ import numpy as np
 
 import cl_array as xp
 import cl_core as cl
-from cl_array._algorithms.launching import as_result
 from cl_array._arguments import Shape
-from cl_array._array import CLArray
+from cl_array._array import CLArray, as_result
 from cl_array._dtypes import UINT64, DType
 from cl_array._fusion import Source, elements, fused, generate
 from cl_array._language import clc, compiler, kernel

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 import cl_array as xp
-from cl_array._algorithms.launching import as_result, check_numbers
-from cl_array._arguments import ArrayLike, as_arrays
-from cl_array._array import CLArray
+from cl_array._algorithms.launching import check_numbers
+from cl_array._arguments import ArrayLike, as_arrays, common_device
+from cl_array._array import CLArray, as_result
+from cl_array._double import with_numpy, would_round_integers
 from cl_array._dtypes import BOOL, COMPLEX128, INT64, default_float, fitted
 from cl_array._fusion import Source, element, fused, generate
 
@@ -45,6 +46,8 @@ def _search(index: Any, table: Any, values: Source, right: Any) -> Any:
 
 def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike | None = None) -> CLArray:
     """Where each value of `v` belongs in the sorted 1-d array `a`: before its equals, or to their right."""
+    if would_round_integers(device := common_device((a, v, sorter)), a, v):
+        return with_numpy(np.searchsorted, device, a, v, side, sorter)
     table, values = as_arrays(a, v)
     check_numbers("searchsorted", table, values)
     if side not in ("left", "right"):
@@ -72,6 +75,8 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLi
 
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> CLArray:
     """The number of the bin that each value lies in, between rising or falling edges."""
+    if would_round_integers(device := common_device((x, bins)), x, bins):
+        return with_numpy(np.digitize, device, x, bins, right)
     values, edges = as_arrays(x, bins)
     if "c" in (values.dtype.kind, edges.dtype.kind):
         raise TypeError("digitize takes real numbers, not complex ones")
@@ -93,9 +98,21 @@ def _is_among(index: Any, table: Any, values: Source, invert: Any) -> Any:
 
 
 def isin(
-    element: ArrayLike, test_elements: ArrayLike, assume_unique: bool = False, invert: bool = False
+    element: ArrayLike,
+    test_elements: ArrayLike,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: str | None = None,
 ) -> CLArray:
-    """Whether each element is equal to one of `test_elements`, or with `invert`, to none."""
+    """Whether each element is equal to one of `test_elements`, or with `invert`, to none.
+
+    `assume_unique` and `kind` only choose among NumPy's methods, which all give this result.
+    """
+    if kind not in (None, "sort", "table"):
+        raise ValueError(f"kind must be None, 'sort' or 'table', not {kind!r}")
+    if would_round_integers(device := common_device((element, test_elements)), element, test_elements):
+        return xp.asarray(with_numpy(np.isin, device, element, test_elements, invert=invert))
     values, wanted = as_arrays(element, test_elements)
     check_numbers("isin", values, wanted)
     if not wanted.size:

@@ -11,7 +11,7 @@ import cl_array as xp
 from cl_array._algorithms.launching import as_bits, check_numbers, divided, on_host, uses_numpy
 from cl_array._algorithms.radix import Order, order_of, sort_key, sort_rows
 from cl_array._arguments import ArrayLike, as_array, as_arrays, as_axis, as_integers
-from cl_array._array import CLArray
+from cl_array._array import CLArray, as_result
 from cl_array._creation import allocate
 from cl_array._dtypes import INT64, UINT64
 from cl_array._fusion import generate
@@ -102,9 +102,13 @@ def _reversed_order(a: CLArray) -> CLArray:
     return -a if a.dtype.kind in "fc" else ~a
 
 
-def _is_stable(kind: str | None, order: object, stable: bool | None) -> bool:
+def _check_no_fields(order: object) -> None:
     if order is not None:
         raise ValueError("cannot specify order when the array has no fields")
+
+
+def _is_stable(kind: str | None, order: object, stable: bool | None) -> bool:
+    _check_no_fields(order)
     if kind not in (None, "quicksort", "heapsort", "mergesort", "stable"):
         raise ValueError(f"sort kind must be 'quicksort', 'heapsort', 'mergesort' or 'stable', not {kind!r}")
     return stable is not False and kind not in ("quicksort", "heapsort")
@@ -159,11 +163,14 @@ def lexsort(keys: ArrayLike, axis: int = -1) -> CLArray:
         raise ValueError("all keys need to be the same shape")
     axis = as_axis(axis, first.ndim or 1)
     if first.size <= 1:
-        return xp.zeros(first.shape, dtype=INT64, device=first.device)
+        return as_result(xp.zeros(first.shape, dtype=INT64, device=first.device))
     return _by_rows(lambda *rows: _lexical_order(rows), axis, *arrays)
 
 
-def _checked_ranks(kth: Any, length: int) -> tuple[int, ...]:
+def _checked_ranks(kth: Any, length: int, kind: str, order: object) -> tuple[int, ...]:
+    _check_no_fields(order)
+    if kind != "introselect":
+        raise ValueError(f"select kind must be 'introselect', not {kind!r}")
     ranks = as_integers(kth)
     for rank in ranks:
         if length and not -length <= rank < length:
@@ -171,10 +178,12 @@ def _checked_ranks(kth: Any, length: int) -> tuple[int, ...]:
     return ranks
 
 
-def partition(a: ArrayLike, kth: ArrayLike, axis: int | None = -1) -> CLArray:
+def partition(
+    a: ArrayLike, kth: ArrayLike, axis: int | None = -1, kind: str = "introselect", order: None = None
+) -> CLArray:
     """A copy whose `kth` elements are where sorting would put them, with none larger before them."""
     array, axis = _along("partition", a, axis)
-    ranks = _checked_ranks(kth, array.shape[axis])
+    ranks = _checked_ranks(kth, array.shape[axis], kind, order)
     if not (uses_numpy(array.device) and ranks):
         return sort(array, axis)
     result = allocate(array.shape, array.dtype, array.device)
@@ -184,10 +193,12 @@ def partition(a: ArrayLike, kth: ArrayLike, axis: int | None = -1) -> CLArray:
     return result
 
 
-def argpartition(a: ArrayLike, kth: ArrayLike, axis: int | None = -1) -> CLArray:
+def argpartition(
+    a: ArrayLike, kth: ArrayLike, axis: int | None = -1, kind: str = "introselect", order: None = None
+) -> CLArray:
     """The indices that partition an array at its `kth` elements."""
     array, axis = _along("argpartition", a, axis)
-    ranks = _checked_ranks(kth, array.shape[axis])
+    ranks = _checked_ranks(kth, array.shape[axis], kind, order)
     if not (uses_numpy(array.device) and ranks):
         return argsort(array, axis)
     with on_host("argpartition", array) as (source,):

@@ -11,8 +11,14 @@ import numpy as np
 import cl_array as xp
 from cl_array._algorithms.compaction import unravelled
 from cl_array._algorithms.indexing import as_values, gather, update
-from cl_array._algorithms.launching import as_result
-from cl_array._algorithms.selection import Selection, checked_indices, out_of_bounds, slices_at
+from cl_array._algorithms.selection import (
+    Selection,
+    as_entry,
+    checked_indices,
+    is_mask,
+    out_of_bounds,
+    slices_at,
+)
 from cl_array._arguments import (
     ArrayLike,
     Shape,
@@ -23,10 +29,11 @@ from cl_array._arguments import (
     as_shape,
     common_device,
 )
-from cl_array._array import CLArray
+from cl_array._array import CLArray, as_result
 from cl_array._assignment import deliver
 from cl_array._creation import allocate
 from cl_array._dtypes import BOOL, INT64
+from cl_array._order import order_letter
 
 
 def _as_integers(name: str, values: ArrayLike) -> Any:
@@ -104,9 +111,7 @@ def _check_target(name: str, a: object) -> None:
 
 
 def _is_fortran(order: str) -> bool:
-    if order not in ("C", "F"):
-        raise ValueError(f"order must be 'C' or 'F', not {order!r}")
-    return order == "F"
+    return order_letter(order, "C", "CF") == "F"
 
 
 def _check_within(indices: CLArray, extent: int) -> None:
@@ -192,8 +197,11 @@ def extract(condition: ArrayLike, arr: ArrayLike) -> CLArray:
 def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> CLArray:
     """A copy without the slices along an axis that an integer, a slice, indices or a mask select."""
     array, axis = _flat_if_none(as_array(arr), axis)
-    keep = xp.ones(array.shape[axis], dtype=BOOL, device=array.device)
-    keep[list(obj) if isinstance(obj, tuple) else obj] = False
+    extent, places = array.shape[axis], as_entry(obj)
+    if is_mask(places) and places.shape != (extent,):
+        raise ValueError(f"a mask for delete must be 1-d with {extent} elements, not of shape {places.shape}")
+    keep = xp.ones(extent, dtype=BOOL, device=array.device)
+    keep[places] = False
     return gather(slices_at(array, xp.flatnonzero(keep), axis))
 
 
@@ -204,8 +212,8 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
     if isinstance(obj, slice):
         obj = range(extent)[obj]
     places = obj.get() if isinstance(obj, CLArray) else np.asarray(obj)
-    if places.ndim > 1:
-        raise ValueError("index array argument obj to insert must be one dimensional or scalar")
+    if places.ndim > 1 or (places.dtype == BOOL and not places.ndim):
+        raise ValueError("index array argument obj to insert must be one dimensional or an integer")
     places = np.flatnonzero(places) if places.dtype == BOOL else _as_integers("indices", places.tolist())
     for stray in places[(places < -extent) | (places > extent)][:1]:
         raise out_of_bounds(stray, axis, extent)

@@ -15,11 +15,12 @@ from cl_array._arguments import common_device, two_devices
 from cl_array._array import CLArray
 from cl_array._assignment import assign_node, checked_output
 from cl_array._creation import asarray
-from cl_array._dtypes import BOOL, NUMBER_DTYPES, DType, checked_dtype, fitted
+from cl_array._dtypes import BOOL, NUMBER_DTYPES, DType, check_computable, checked_dtype, fitted
 from cl_array._fusion import schedule
 from cl_array._fusion.graph import FUNCTION_COST, Node, Operation, nobody
 from cl_array._language import require_compiler
 from cl_array._layout import broadcast
+from cl_array._order import pending_strides
 from cl_array._views import broadcast_shapes
 
 Kind = DType | type
@@ -139,6 +140,7 @@ def _resolve(
 ) -> tuple[tuple[Operation, ...], tuple[DType, ...]]:
     """The operation for each output of a ufunc, and the dtypes of the loop that NumPy would choose."""
     require_compiler()
+    check_computable(arrays, device)
     options: dict[str, Any] = {"casting": casting}
     if dtype is not None:
         options["signature"] = (None,) * ufunc.nin + (dtype,) * ufunc.nout
@@ -254,12 +256,18 @@ def build_binary(ufunc: np.ufunc, first: Any, second: Any) -> Node:
     return Node(node.shape, node.size, operation.dtype, node.device, None, operation, operands)
 
 
+def _is_alike(old: Node, new: Node) -> bool:
+    if (old.shape, old.dtype, old.device) != (new.shape, new.dtype, new.device):
+        return False
+    return pending_strides(old) == pending_strides(new)
+
+
 def put_result(out: Any, node: Node, casting: Any = "same_kind") -> CLArray:
     """Write a node that `build` gave into the array of an `out` argument."""
     target = checked_output(out, node.shape, node.dtype, casting)
     with schedule.lock:
         old = target._node
-        if old.view is None and (old.shape, old.dtype, old.device) == (node.shape, node.dtype, node.device):
+        if old.view is None and _is_alike(old, node):
             # A pending array has no memory that others could see, so it just takes the new value.
             node.owner = weakref.ref(target)
             schedule.postpone(node)

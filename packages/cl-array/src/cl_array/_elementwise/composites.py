@@ -11,13 +11,19 @@ import numpy as np
 
 import cl_array as xp
 import cl_core as cl
-from cl_array._arguments import ArrayLike, as_array, as_arrays
-from cl_array._array import CLArray, derive, publish
+from cl_array._arguments import ArrayLike, as_array, as_arrays, common_device
+from cl_array._array import CLArray, as_result, derive, publish
 from cl_array._assignment import deliver
-from cl_array._dtypes import BOOL, NUMBER_DTYPES, DType, default_float, fitted, real_dtype
+from cl_array._double import with_numpy, would_round_integers
+from cl_array._dtypes import BOOL, NUMBER_DTYPES, DType, check_computable, default_float, fitted, real_dtype
 from cl_array._elementwise.application import Kind, array_kinds, casts, classify, combine
 from cl_array._fusion.graph import FUNCTION_COST, Operation
 from cl_array._language import require_compiler
+
+
+def _common_dtype(kinds: Sequence[Kind], device: cl.Device) -> DType:
+    examples = [kind() if isinstance(kind, type) else kind for kind in kinds]
+    return NUMBER_DTYPES[fitted(np.result_type(*examples), device)]
 
 
 @functools.cache
@@ -25,8 +31,8 @@ def _selection(kinds: tuple[Kind, ...], arrays: tuple[DType | None, ...], device
     require_compiler()
     if any(isinstance(kind, np.dtype) and kind not in NUMBER_DTYPES for kind in kinds):
         raise TypeError("where takes numbers, not records; select a field")
-    examples = [kind() if isinstance(kind, type) else kind for kind in kinds[1:]]
-    dtype = NUMBER_DTYPES[fitted(np.result_type(*examples), device)]
+    check_computable(arrays, device)
+    dtype = _common_dtype(kinds[1:], device)
     return Operation(np.where, casts(arrays, (BOOL, dtype, dtype)), dtype, 0.25)
 
 
@@ -51,7 +57,14 @@ def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], defau
     """For each element, the choice of the first condition that holds."""
     if len(condlist) != len(choicelist) or not len(condlist):
         raise ValueError("select needs as many choices as conditions, and at least one")
-    result: CLArray = default
+    # The dtype is that of all choices together: two Python floats must not make a float64 between them.
+    _, kinds, device = classify(
+        (*choicelist, default, *(each for each in condlist if isinstance(each, CLArray)))
+    )
+    dtype = _common_dtype(kinds[: len(choicelist) + 1], device)
+    result: CLArray = (
+        dtype.type(default) if np.isscalar(default) else xp.asarray(default, dtype, device=device)
+    )
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         result = where(condition, choice, result)
     return result
@@ -69,13 +82,15 @@ def clip(
 ) -> CLArray:
     """The values, brought within some bounds. Either bound may be None."""
     result = x = as_array(x)
+    if (min is not None and a_min is not None) or (max is not None and a_max is not None):
+        raise ValueError("give each bound once: as `min` and `max`, or as `a_min` and `a_max`")
     low, high = a_min if min is None else min, a_max if max is None else max
     is_integer = x.dtype.kind in "iu"
     if low is not None and not (is_integer and type(low) is int and low <= np.iinfo(x.dtype).min):
         result = xp.maximum(result, low)
     if high is not None and not (is_integer and type(high) is int and high >= np.iinfo(x.dtype).max):
         result = xp.minimum(result, high)
-    return deliver(x.copy() if result is x else result, out)
+    return deliver(as_result(x.copy("K")) if result is x else result, out)
 
 
 @functools.cache
@@ -113,7 +128,9 @@ def round(x: ArrayLike, /, decimals: int = 0, out: Any = None) -> CLArray:
     """The values rounded to some decimal places, with ties to even."""
     x, decimals = as_array(x), operator.index(decimals)
     if x.dtype.kind in "iu" and decimals >= 0:
-        result = x.copy()
+        result = as_result(x.copy("K"))
+    elif would_round_integers(x.device, x, among_floats=True):
+        result = with_numpy(np.round, x.device, x, decimals)
     elif not decimals:
         result = xp.rint(x)
     elif x.dtype.kind == "c":
@@ -126,12 +143,14 @@ def round(x: ArrayLike, /, decimals: int = 0, out: Any = None) -> CLArray:
 
 
 def nan_to_num(
-    x: ArrayLike, /, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+    x: ArrayLike, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> CLArray:
     """The values with numbers in place of NaNs and infinities, by default zero and the dtype's extremes."""
+    if not copy and isinstance(x, np.ndarray):
+        raise TypeError("nan_to_num(copy=False) changes a CLArray in place, not a NumPy array")
     x = as_array(x)
     if x.dtype.kind not in "fc":
-        return xp.asarray(x, copy=copy or None)
+        return xp.asarray(x, copy=copy or None) if x.ndim else x[()]
     limits = np.finfo(x.dtype)
 
     def replace(part: CLArray) -> CLArray:
@@ -139,10 +158,13 @@ def nan_to_num(
         chosen = select([xp.isnan(part), part == np.inf, part == -np.inf], [nan, highest, lowest], part)
         return chosen.astype(part.dtype, copy=False)
 
-    return deliver(_by_parts(replace, x) if x.dtype.kind == "c" else replace(x), None if copy else x)
+    result = _by_parts(replace, x) if x.dtype.kind == "c" else replace(x)
+    if not copy and not x._is_scalar:
+        result = deliver(result, x)
+    return result if result.ndim else result[()]
 
 
-def polyval(p: ArrayLike, x: ArrayLike, /) -> CLArray:
+def polyval(p: ArrayLike, x: ArrayLike) -> CLArray:
     """A polynomial, given by its coefficients from the highest power down, at each element."""
     result: CLArray = xp.zeros_like(x := as_array(x))
     for coefficient in p if isinstance(p, CLArray) else np.asarray(p):
@@ -150,7 +172,7 @@ def polyval(p: ArrayLike, x: ArrayLike, /) -> CLArray:
     return result
 
 
-def angle(z: ArrayLike, /, deg: bool = False) -> CLArray:
+def angle(z: ArrayLike, deg: bool = False) -> CLArray:
     """The argument of each complex number, in radians or degrees."""
     z = as_array(z)
     real, imaginary = _parts(z) if z.dtype.kind == "c" else (z, 0)
@@ -158,42 +180,44 @@ def angle(z: ArrayLike, /, deg: bool = False) -> CLArray:
     return result * (180 / np.pi) if deg else result
 
 
-def sinc(x: ArrayLike, /) -> CLArray:
+def sinc(x: ArrayLike) -> CLArray:
     """`sin(pi * x) / (pi * x)`, which is 1 at zero."""
     x = as_array(x)
     x = x if x.dtype.kind in "fc" else x.astype(default_float(x.device))
+    check_computable([x.dtype], x.device)
     return derive(x, _unary(np.sinc, x.dtype, FUNCTION_COST))
 
 
-def isposinf(x: ArrayLike, /) -> CLArray:
+def isposinf(x: ArrayLike, out: Any = None) -> CLArray:
     """Whether each element is positive infinity."""
     x = as_array(x)
-    result: CLArray = xp.isinf(x) & ~xp.signbit(x)
-    return result
+    return deliver(xp.isinf(x) & ~xp.signbit(x), out)
 
 
-def isneginf(x: ArrayLike, /) -> CLArray:
+def isneginf(x: ArrayLike, out: Any = None) -> CLArray:
     """Whether each element is negative infinity."""
     x = as_array(x)
-    result: CLArray = xp.isinf(x) & xp.signbit(x)
-    return result
+    return deliver(xp.isinf(x) & xp.signbit(x), out)
 
 
-def iscomplex(x: ArrayLike, /) -> CLArray:
+def iscomplex(x: ArrayLike) -> CLArray:
     """Whether each element has an imaginary part."""
     x = as_array(x)
-    return _parts(x)[1] != 0 if x.dtype.kind == "c" else xp.zeros_like(x, BOOL)
+    return _parts(x)[1] != 0 if x.dtype.kind == "c" else as_result(xp.zeros_like(x, BOOL))
 
 
-def isreal(x: ArrayLike, /) -> CLArray:
+def isreal(x: ArrayLike) -> CLArray:
     """Whether each element lacks an imaginary part."""
     return ~iscomplex(x)
 
 
 def isclose(
-    a: ArrayLike, b: ArrayLike, /, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False
+    a: ArrayLike, b: ArrayLike, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False
 ) -> CLArray:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`, or the two are the same infinity."""
+    device = common_device((a, b))
+    if would_round_integers(device, a, b, among_floats=True):
+        return with_numpy(np.isclose, device, a, b, rtol, atol, equal_nan)
     if isinstance(b, int | float | complex):
         a, b = as_array(a), b * 1.0
         finite = bool(np.isfinite(b))
@@ -206,13 +230,13 @@ def isclose(
 
 
 def allclose(
-    a: ArrayLike, b: ArrayLike, /, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False
+    a: ArrayLike, b: ArrayLike, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False
 ) -> bool:
     """Whether `isclose` holds for every element. It waits."""
     return bool(isclose(a, b, rtol, atol, equal_nan).all())
 
 
-def array_equal(a1: ArrayLike, a2: ArrayLike, /, equal_nan: bool = False) -> bool:
+def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
     """Whether two arrays have the same shape and elements. It waits."""
     a1, a2 = as_arrays(a1, a2)
     if a1.shape != a2.shape:

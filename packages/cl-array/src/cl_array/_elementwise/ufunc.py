@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import cl_array as xp
-from cl_array._arguments import ArrayLike, Axes, as_arrays
-from cl_array._array import CLArray, publish
-from cl_array._assignment import checked_output, deliver
+from cl_array._arguments import ArrayLike, Axes, as_arrays, common_device
+from cl_array._array import CLArray, as_result, publish
+from cl_array._assignment import checked_output
 from cl_array._elementwise.application import build, build_binary, build_unary, put_result
 from cl_array._reductions.folds import fold, masked
 
@@ -60,12 +60,14 @@ class Ufunc:
             )
         if self.nout == 1 and where is True and outs[0] is not None:
             return put_result(outs[0], build(self._original, operands, dtype, casting), casting)
+        if self._original is np.power and where is not True:
+            operands = _with_unused_exponents_zero(operands[0], operands[1], where)
         results = [publish(build(self._original, operands, dtype, casting, k)) for k in range(self.nout)]
         for number, target in enumerate(outs):
             if target is not None:
                 results[number] = _write_where(target, results[number], where, casting)
             elif where is not True:
-                results[number] = xp.where(where, results[number], results[number].dtype.type(0))
+                results[number] = as_result(xp.where(where, results[number], results[number].dtype.type(0)))
         return results[0] if self.nout == 1 else tuple(results)
 
     def reduce(
@@ -85,7 +87,7 @@ class Ufunc:
         self, array: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None
     ) -> CLArray:
         """The running results along an axis."""
-        return deliver(xp._algorithms.ufunc_accumulate(self._original, array, axis, dtype), out, "unsafe")
+        return xp._algorithms.ufunc_accumulate(self._original, array, axis, dtype, out)
 
     def outer(self, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Any:
         """The result for every pair of an element of `a` and one of `b`."""
@@ -94,7 +96,7 @@ class Ufunc:
 
     def at(self, a: CLArray, indices: Any, b: ArrayLike | None = None, /) -> None:
         """Update in place, once for each time that an element is selected."""
-        xp._algorithms.ufunc_at(self._original, a, indices, b)
+        xp._algorithms.ufunc_at(self._original, a._as_target() if isinstance(a, CLArray) else a, indices, b)
 
     def __reduce__(self) -> str:
         return self.__name__
@@ -104,6 +106,14 @@ class Ufunc:
 
 
 Ufunc.__module__ = "cl_array"
+
+
+def _with_unused_exponents_zero(base: ArrayLike, exponent: ArrayLike, where: ArrayLike) -> tuple[Any, ...]:
+    """The operands of a power, without the negative integers that `where` keeps from being an error."""
+    if type(exponent) in (int, float, complex) or isinstance(exponent, np.generic):
+        return base, exponent
+    exponent = xp.asarray(exponent, device=common_device((base, exponent, where)))
+    return base, xp.where(where, exponent, 0) if exponent.dtype.kind == "i" else exponent
 
 
 def _write_where(out: Any, result: CLArray, where: ArrayLike, casting: Any) -> CLArray:

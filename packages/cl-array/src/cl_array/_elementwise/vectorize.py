@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import cl_core as cl
 from cl_array._arguments import ArrayLike
-from cl_array._array import CLArray, publish
+from cl_array._array import CLArray, as_result, publish
 from cl_array._assignment import deliver
-from cl_array._dtypes import NUMBER_DTYPES, DType, fitted
-from cl_array._elementwise.application import Kind, classify, combine
+from cl_array._dtypes import NUMBER_DTYPES, DType, check_computable, checked_dtype, fitted
+from cl_array._elementwise.application import Kind, array_kinds, classify, combine
 from cl_array._elementwise.capture import snapshot
 from cl_array._fusion import schedule
 from cl_array._fusion.graph import FUNCTION_COST, Node, Operation
 from cl_array._fusion.launch import compute
 from cl_array._language import compiler, require_compiler
+
+_MOST_LIKENESSES = 4
 
 
 def _call(function: Callable[..., Any], *operands: Any) -> Any:
@@ -46,6 +49,23 @@ def _known(likeness: object, kinds: tuple[Kind, ...], device: cl.Device) -> list
     return []
 
 
+@functools.lru_cache(1024)
+def _likenesses(code: object) -> set[object]:
+    """Where to keep the first likenesses of functions with this code."""
+    return set()
+
+
+def _is_settled(function: Callable[..., Any], likeness: object) -> bool:
+    """Whether a likeness is worth a kernel of its own, which it is not if what is captured keeps changing.
+
+    Given the function itself, the compiler turns the numbers that change into arguments.
+    """
+    known = _likenesses(getattr(function, "__code__", likeness))
+    if len(known) < _MOST_LIKENESSES:
+        known.add(likeness)
+    return likeness in known
+
+
 def _store_now(call: Node, results: list[Node]) -> list[CLArray]:
     """Run a call exactly once, whether or not its results are ever used."""
     homes = [schedule.home_for(node) for node in results]
@@ -53,21 +73,32 @@ def _store_now(call: Node, results: list[Node]) -> list[CLArray]:
         with schedule.lock:
             schedule.lighten(call)
             compute(results, homes)
-    return [CLArray(home.view) for home in homes if home.view]
+    return [as_result(CLArray(home.view)) for home in homes if home.view]
+
+
+def _chosen(otypes: Sequence[DTypeLike], inferred: Any, device: cl.Device) -> Any:
+    """The dtypes that a user asks for, in the form of those that the compiler found."""
+    dtypes = tuple(checked_dtype(each, device) for each in otypes)
+    count = len(inferred) if isinstance(inferred, tuple) else 1
+    if len(dtypes) != count:
+        raise ValueError(f"otypes has {len(dtypes)} entries for the {count} results of the function")
+    return dtypes if isinstance(inferred, tuple) else dtypes[0]
 
 
 class Vectorized:
     """What `vectorize` gives."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], otypes: Sequence[DTypeLike] | None) -> None:
         functools.update_wrapper(self, function, updated=())
         self.__wrapped__: Callable[..., Any] = function
+        self._otypes = otypes
 
     def __call__(self, *operands: ArrayLike, out: Any = None) -> Any:
         require_compiler()
         if not operands:
             raise TypeError("a vectorized function needs at least one operand")
         values, kinds, device = classify(operands)
+        check_computable(array_kinds(values), device)
         kinds = tuple(kind if isinstance(kind, type) else fitted(kind, device) for kind in kinds)
         for place, kind in enumerate(kinds):
             if not isinstance(kind, type) and kind not in NUMBER_DTYPES:
@@ -81,6 +112,8 @@ class Vectorized:
         if not known:
             known[:] = compiler.infer(function, kinds, device)
         dtypes, has_effects = known
+        if self._otypes is not None:
+            dtypes = _chosen(self._otypes, dtypes, device)
 
         if isinstance(dtypes, tuple):
             if out is not None or any(isinstance(dtype, tuple) for dtype in dtypes):
@@ -89,18 +122,23 @@ class Vectorized:
             picks = [combine(_picking(*each), [call], device) for each in enumerate(dtypes)]
             return tuple(_store_now(call, picks))
         operation = _calling(len(values), dtypes)
-        if is_frozen and not has_effects:
+        if is_frozen and not has_effects and _is_settled(function, likeness):
             return deliver(publish(combine(operation, [likeness, *values], device)), out)
         call = combine(operation, [function, *values], device)
         return deliver(_store_now(call, [call])[0], out)
 
 
-def vectorize(function: Callable[..., Any], /) -> Callable[..., Any]:
+def vectorize(
+    function: Callable[..., Any], /, otypes: Sequence[DTypeLike] | None = None
+) -> Callable[..., Any]:
     """Turn a function of numbers, in the kernel language, into one of arrays, which broadcast.
 
     It fuses with the operations around it. If it can fail or has other effects, captures arrays or objects,
-    or gives a tuple, it runs at the call, and only its operands fuse into it.
+    or gives a tuple, it runs at the call, and only its operands fuse into it. `otypes` lists the dtypes of
+    the results; by default each is the one that holds every value that the function can return.
     """
     if not callable(function):
         raise TypeError(f"vectorize() takes a function, not {type(function).__name__}")
-    return function if isinstance(function, Vectorized) else Vectorized(function)
+    if isinstance(function, Vectorized):
+        return function if otypes is None else Vectorized(function.__wrapped__, otypes)
+    return Vectorized(function, otypes)

@@ -120,7 +120,7 @@ def over_axes(
     if not axes:
         if kind.takes_real or kind.gives_real:
             raise IndexError(f"{kind.name}n needs at least one axis")
-        return deliver(x.copy(), out)
+        return deliver(xp.copy(x), out)
     kinds = [IFFT if kind.inverse else FFT] * (len(axes) - 1) + [kind]
     steps = list(zip(kinds, lengths, axes, strict=True))
     for each, length, axis in steps if kind.gives_real else reversed(steps):

@@ -25,7 +25,7 @@ from cl_array._fusion.graph import (
 from cl_array._fusion.launch import compute
 from cl_array._fusion.orphans import LARGE
 from cl_array._fusion.reuse import is_simple, worth_storing
-from cl_array._layout import dense_strides
+from cl_array._order import pending_strides
 from cl_core.extend import Allocation, View, track
 
 # A unit of weight is at most 4 bytes of kernel parameters, of which every device takes 1024.
@@ -214,7 +214,7 @@ def home_for(node: Node) -> Node:
     """New memory for the value of a node."""
     shape, dtype = node.shape, node.dtype
     allocation = Allocation(node.device, node.size * dtype.itemsize)
-    view = View(allocation, 0, shape, dense_strides(shape, dtype.itemsize), dtype)
+    view = View(allocation, 0, shape, pending_strides(node), dtype)
     return Node(shape, node.size, dtype, node.device, view)
 
 

@@ -9,9 +9,9 @@ from numpy.linalg import LinAlgError
 
 import cl_array as xp
 from cl_array._arguments import ArrayLike, as_array, as_arrays
-from cl_array._array import CLArray
+from cl_array._array import CLArray, as_result
 from cl_array._assignment import deliver
-from cl_array._linalg.operands import as_result, check_square
+from cl_array._linalg.operands import check_square
 from cl_array._linalg.solving import inv
 
 

@@ -99,7 +99,7 @@ def matrix_rank(x: ArrayLike, /, tol: Any = None, hermitian: bool = False, *, rt
     return _one(np.linalg.matrix_rank, x, tol=_on_host(tol), hermitian=hermitian, rtol=_on_host(rtol))
 
 
-def cond(x: ArrayLike, /, p: Any = None) -> CLArray:
+def cond(x: ArrayLike, p: Any = None) -> CLArray:
     """The condition number of each matrix in the norm of order `p`."""
     return _one(np.linalg.cond, x, p=p)
 

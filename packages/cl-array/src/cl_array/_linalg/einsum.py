@@ -19,7 +19,7 @@ from cl_array._array import CLArray
 from cl_array._assignment import deliver
 from cl_array._dtypes import checked_dtype
 from cl_array._layout import restrided
-from cl_array._linalg.operands import as_result
+from cl_array._reductions.reducers import working_dtype
 
 # The axes under an ellipsis get labels of their own, counted from the last.
 _UNNAMED = [chr(0x100 + number) for number in range(64)]
@@ -164,10 +164,14 @@ def einsum(
         for x in arrays:
             if not np.can_cast(x.dtype, dtype, casting):
                 raise TypeError(f"einsum cannot cast {x.dtype} to {dtype} by the rule {casting!r}")
-    terms = [_diagonal(x.astype(dtype, copy=False), labels) for x, labels in zip(arrays, inputs, strict=True)]
+    # A product of some of the operands may overflow float16 where the whole product does not.
+    working = working_dtype(dtype) if len(arrays) > 1 else dtype
+    arrays = tuple(x.astype(dtype, copy=False).astype(working, copy=False) for x in arrays)
+    terms = [_diagonal(x, labels) for x, labels in zip(arrays, inputs, strict=True)]
     extents = _extents(terms)
     while len(terms) > 1:
         i, j = _next_pair(terms, output, extents)
         second, first = terms.pop(j), terms.pop(i)
         terms.append(_contract(first, second, output + "".join(term.labels for term in terms), extents))
-    return deliver(as_result(_arrange(_keep(terms[0], output), output)), out, casting)
+    result = _arrange(_keep(terms[0], output), output).astype(dtype, copy=False)
+    return deliver(result if result.ndim else result[()], out, casting)

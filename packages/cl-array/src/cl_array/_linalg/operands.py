@@ -10,7 +10,7 @@ from numpy.linalg import LinAlgError
 
 from cl_array._algorithms.launching import check_numbers, on_host
 from cl_array._arguments import ArrayLike, as_arrays
-from cl_array._array import CLArray
+from cl_array._array import CLArray, as_result
 from cl_array._creation import upload
 from cl_array._dtypes import FLOAT16, FLOAT64, fitted
 from cl_array._language import require_compiler
@@ -34,11 +34,6 @@ def check_square(a: CLArray) -> None:
         raise LinAlgError(f"{a.ndim}-dimensional array given. Array must be at least two-dimensional")
     if a.shape[-1] != a.shape[-2]:
         raise LinAlgError(f"Last 2 dimensions of the array must be square, and its shape is {a.shape}")
-
-
-def as_result(a: CLArray) -> CLArray:
-    """A result with no axes is a scalar, as NumPy's is."""
-    return a if a.ndim else a[()]
 
 
 def with_lapack(function: Callable[..., Any], *arrays: CLArray, **options: Any) -> Any:

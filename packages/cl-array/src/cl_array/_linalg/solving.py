@@ -11,12 +11,12 @@ from numpy.linalg import LinAlgError
 import cl_array as xp
 from cl_array._algorithms.launching import uses_numpy
 from cl_array._arguments import ArrayLike, as_array, as_arrays, as_axes
-from cl_array._array import CLArray
+from cl_array._array import CLArray, as_result
 from cl_array._creation import allocate
 from cl_array._dtypes import real_dtype
 from cl_array._language import clc, kernel
 from cl_array._linalg import blocked, small
-from cl_array._linalg.operands import as_result, check_square, inexact, with_lapack
+from cl_array._linalg.operands import check_square, inexact, with_lapack
 
 _LOG_2 = math.log(2)
 
@@ -54,9 +54,9 @@ def _solve_stack(a: CLArray, b: CLArray | None) -> CLArray:
     return result
 
 
-def solve(x1: ArrayLike, x2: ArrayLike, /) -> CLArray:
-    """The x of `x1 @ x == x2`, for stacks that broadcast. `x2` is a vector only if it has one axis."""
-    a, b = inexact(x1, x2)
+def solve(a: ArrayLike, b: ArrayLike) -> CLArray:
+    """The x of `a @ x == b`, for stacks that broadcast. `b` is a vector only if it has one axis."""
+    a, b = inexact(a, b)
     check_square(a)
     if not b.ndim or b.shape[-min(b.ndim, 2)] != a.shape[-1]:
         raise ValueError(

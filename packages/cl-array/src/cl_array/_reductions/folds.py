@@ -14,10 +14,19 @@ from numpy.typing import DTypeLike
 import cl_array as xp
 import cl_core as cl
 from cl_array._arguments import ArrayLike, Axes, as_array, as_axes
-from cl_array._array import CLArray, publish
+from cl_array._array import CLArray, as_result, publish
 from cl_array._assignment import deliver
 from cl_array._creation import full
-from cl_array._dtypes import BOOL, INT64, NUMBER_DTYPES, DType, checked_dtype, fitted
+from cl_array._dtypes import (
+    BOOL,
+    INT64,
+    NUMBER_DTYPES,
+    DType,
+    carried_dtype,
+    check_computable,
+    checked_dtype,
+    fitted,
+)
 from cl_array._elementwise.application import build
 from cl_array._language import require_compiler
 from cl_array._reductions import reducers
@@ -43,9 +52,7 @@ def reduced_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
 
 
 def _constant(x: CLArray, axes: tuple[int, ...], keepdims: bool, value: Any, dtype: DType) -> CLArray:
-    result = full(reduced_shape(x.shape, axes, keepdims), value, dtype, device=x.device)
-    result._is_scalar = not result.shape
-    return result
+    return as_result(full(reduced_shape(x.shape, axes, keepdims), value, dtype, device=x.device))
 
 
 def _is_over_nothing(x: CLArray, axes: tuple[int, ...]) -> bool:
@@ -66,6 +73,7 @@ def masked(x: CLArray, where: ArrayLike, fill: Any) -> CLArray:
 @functools.cache
 def _reducer(ufunc: np.ufunc, given: DType, wanted: DType | None, device: cl.Device) -> reducers.Reducer:
     """The reducer for the dtype that NumPy would choose, or NumPy's error."""
+    check_computable([given], device)
     chosen = ufunc.reduce(np.zeros(1, given if wanted is None else wanted), dtype=wanted).dtype
     reducer = reducers.folding(ufunc, fitted(NUMBER_DTYPES[chosen], device), device)
     if reducer.start[0] is None:
@@ -87,7 +95,10 @@ def fold(
     x = as_numbers(x, ufunc.__name__)
     node = x._node
     axes = reduced_axes(axis, len(node.shape))
-    wanted = None if dtype is None else checked_dtype(dtype, node.device)
+    if dtype is not None:
+        wanted: DType | None = checked_dtype(dtype, node.device)
+    else:
+        wanted = None if out is None else carried_dtype(ufunc, x, out)
     reducer = _reducer(ufunc, node.dtype, wanted, node.device)
     if node.size and wanted is None and out is None and initial is None and where is True:
         return run(node, axes, reducer, keepdims)
@@ -195,7 +206,10 @@ def count_nonzero(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False)
 def ptp(x: ArrayLike, /, axis: Axes = None, out: Any = None, keepdims: bool = False) -> CLArray:
     """The largest element over some axes minus the smallest."""
     x = as_array(x)
-    return deliver(max(x, axis, keepdims=keepdims) - min(x, axis, keepdims=keepdims), out)
+    highest, lowest = max(x, axis, keepdims=keepdims), min(x, axis, keepdims=keepdims)
+    if (carried := carried_dtype(np.maximum, x, out)) is not None:
+        highest = highest.astype(carried, copy=False)
+    return deliver(highest - lowest, out)
 
 
 def _locator(name: str, beats: np.ufunc, summary: str) -> Callable[..., CLArray]:

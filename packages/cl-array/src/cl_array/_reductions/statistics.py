@@ -11,18 +11,22 @@ from numpy.typing import DTypeLike
 
 import cl_array as xp
 from cl_array._arguments import ArrayLike, Axes, as_arrays, as_axes
-from cl_array._array import CLArray
+from cl_array._array import CLArray, as_result
 from cl_array._assignment import deliver
-from cl_array._dtypes import DType, checked_dtype, default_float, real_dtype
+from cl_array._double import with_numpy, would_round_integers
+from cl_array._dtypes import DType, carried_dtype, checked_dtype, default_float, real_dtype, sum_dtype
 from cl_array._reductions import reducers
 from cl_array._reductions.folds import as_numbers, fold, masked, named, reduced_axes
 from cl_array._reductions.passes import run
 
 
-def _mean_dtype(x: CLArray, dtype: DTypeLike | None) -> DType:
+def _mean_dtype(x: CLArray, dtype: DTypeLike | None, out: Any = None) -> DType:
     if dtype is not None:
         return checked_dtype(dtype, x.device)
-    return x.dtype if x.dtype.kind in "fc" else default_float(x.device)
+    if x.dtype.kind not in "fc":
+        return default_float(x.device)
+    carried = carried_dtype(np.add, x, out)
+    return x.dtype if carried is None else carried
 
 
 def _quotient(
@@ -38,8 +42,11 @@ def _quotient(
     if where is not True:
         # Comparing gives the mask the whole shape without storing either.
         chosen = masked(xp.logical_or(x, True), where, False)
-        count = fold(np.add, chosen, axes, keepdims=keepdims).astype(real_dtype(working))
+        count = fold(np.add, chosen, axes, keepdims=keepdims)
+        count = count.astype(real_dtype(working)) if dtype.kind in "fc" else count
         count = xp.maximum(count - lost, 0) if lost else count
+    if dtype.kind in "iu" and would_round_integers(x.device, total, among_floats=True):
+        return with_numpy(lambda total, count: (total / count).astype(dtype), x.device, total, count)
     return xp.astype(total / count, dtype, copy=False)
 
 
@@ -62,7 +69,9 @@ def _averager(name: str, summary: str) -> Callable[..., CLArray]:
     ) -> CLArray:
         x = as_numbers(x, name)
         where = _without_nans(x, where) if name.startswith("nan") else where
-        result = _quotient(x, reduced_axes(axis, x.ndim), _mean_dtype(x, dtype), keepdims, where)
+        if dtype is None and isinstance(out, CLArray) and x.dtype.kind in "iu" and out.dtype.kind in "iu":
+            dtype = sum_dtype(x.dtype)
+        result = _quotient(x, reduced_axes(axis, x.ndim), _mean_dtype(x, dtype, out), keepdims, where)
         return deliver(result, out, "unsafe")
 
     return named(mean, name, summary)
@@ -90,17 +99,18 @@ def _spread(name: str, summary: str) -> Callable[..., CLArray]:
             raise ValueError("ddof and correction can't be provided simultaneously.")
         lost = float(ddof if correction is None else correction)
         x = as_numbers(x, name)
-        axes, wanted = reduced_axes(axis, x.ndim), _mean_dtype(x, dtype)
+        axes, wanted = reduced_axes(axis, x.ndim), _mean_dtype(x, dtype, out)
         skips = name.startswith("nan") and x.dtype.kind in "fc"
         where = _without_nans(x, where) if skips else where
         working = xp.result_type(x, wanted, np.float32) if x.dtype.kind in "fc" else _mean_dtype(x, None)
+        working = wanted if x.dtype.kind in "iu" and wanted.kind in "iu" else working
         # Two passes, since the mean of squares less the square of the mean can lose every digit.
         deviation = x - (_quotient(x, axes, working, True, where) if mean is None else mean)
         squares = xp.square(deviation) if deviation.dtype.kind != "c" else xp.vectorize(_norm)(deviation)
         del deviation
         result = _quotient(squares, axes, real_dtype(working), keepdims, where, lost)
         if skips and lost:
-            result = xp.where(fold(np.add, where, axes, keepdims=keepdims) > lost, result, np.nan)
+            result = as_result(xp.where(fold(np.add, where, axes, keepdims=keepdims) > lost, result, np.nan))
         if name.endswith("std"):
             result = xp.sqrt(result)
         final = real_dtype(wanted) if dtype is None else wanted
@@ -144,7 +154,6 @@ nanprod = _skipping("nanprod", np.multiply, "The product over some axes of the e
 
 def average(
     a: ArrayLike,
-    /,
     axis: Axes = None,
     weights: ArrayLike | None = None,
     returned: bool = False,
@@ -155,7 +164,7 @@ def average(
     if weights is None:
         a = as_numbers(a, "average")
         result = mean(a, axis, keepdims=keepdims)
-        return (result, xp.full_like(result, a.size / max(result.size, 1))) if returned else result
+        return (result, as_result(xp.full_like(result, a.size / max(result.size, 1)))) if returned else result
     a, weights = as_arrays(a, weights)
     axes = as_axes(axis, a.ndim)
     if weights.shape != a.shape:
@@ -169,4 +178,4 @@ def average(
     if xp.any(scale == 0):
         raise ZeroDivisionError("Weights sum to zero, can't be normalized")
     result = fold(np.add, xp.multiply(a, weights, dtype=dtype), axes, keepdims=keepdims) / scale
-    return (result, xp.broadcast_to(scale, result.shape).copy()) if returned else result
+    return (result, as_result(xp.broadcast_to(scale, result.shape).copy())) if returned else result
