@@ -39,5 +39,6 @@ def with_helpers(function: FunctionType, **helpers: Any) -> FunctionType:
 
 
 def compile_with_numba(function: Any, parallel: bool) -> Any:
-    """Numba checks no index by default, and here no divisor either."""
-    return rebind(function, decorate=numba.njit(parallel=parallel, error_model="numpy"))
+    """Numba checks no index by default, and here no divisor either. A port may bring `numba_options`."""
+    options = getattr(function, "numba_options", {})
+    return rebind(function, decorate=numba.njit(parallel=parallel, error_model="numpy", **options))

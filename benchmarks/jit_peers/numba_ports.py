@@ -1,11 +1,11 @@
-"""The programs for Numba: prange where it is valid, and loops in place of what Numba refuses.
+"""The programs for Numba: prange where it is valid, and loops in place of what Numba refuses or gets wrong.
 
 A program that is not in `PORTS` runs from its own source. Without `parallel=True`, prange is range.
 """
 
 import numpy as np
 from numba import njit, prange
-from whole_programs import BY_NAME, sparse
+from whole_programs import BY_NAME, factorisations, sparse
 
 from .numba_compiling import with_helpers, with_prange
 
@@ -32,11 +32,115 @@ def lu_pivoted(a):
 
 
 def knapsack(weights, values, capacity):
-    best = np.zeros(capacity + 1)
+    best, other = np.zeros(capacity + 1), np.zeros(capacity + 1)
     for item in range(len(weights)):
-        w = weights[item]
-        best[w:] = np.maximum(best[w:], best[:-w] + values[item])
+        w, value = weights[item], values[item]
+        for c in range(w):
+            other[c] = best[c]
+        without, lighter, out = best[w:], best[:-w], other[w:]
+        for k in prange(len(out)):
+            out[k] = max(without[k], lighter[k] + value)
+        best, other = other, best
     return best
+
+
+def householder_qr(A):
+    m, n = A.shape
+    Q, R = np.eye(m), A.copy()
+    for k in range(n):
+        v = _reflector(R[k:, k])
+        w = np.zeros(n - k)
+        for i in range(m - k):
+            for j in range(n - k):
+                w[j] += v[i] * R[k + i, k + j]
+        for i in prange(m):
+            _subtract(Q[i, k:], 2 * np.dot(Q[i, k:], v), v)
+            if i >= k:
+                _subtract(R[i, k:], 2 * v[np.int64(i) - k], w)
+    return Q, R
+
+
+_reflector = njit(factorisations.reflector)
+
+
+@njit
+def _subtract(row, factor, other):
+    for j in range(len(row)):
+        row[j] -= factor * other[j]
+
+
+def _gravity(position, mass, softening):
+    pull = np.empty_like(position)
+    for i in prange(len(position)):
+        x = y = z = 0.0
+        for j in range(len(position)):
+            dx = position[j, 0] - position[i, 0]
+            dy = position[j, 1] - position[i, 1]
+            dz = position[j, 2] - position[i, 2]
+            r2 = dx * dx + dy * dy + dz * dz + softening**2
+            weight = mass[j] / (r2 * np.sqrt(r2))
+            x, y, z = x + weight * dx, y + weight * dy, z + weight * dz
+        pull[i, 0], pull[i, 1], pull[i, 2] = x, y, z
+    return pull
+
+
+def star_cluster(position, velocity, mass, dt, steps):
+    for _ in range(steps):
+        position += 0.5 * dt * velocity
+        velocity += dt * _gravity(position, mass, 0.2)
+        position += 0.5 * dt * velocity
+    return 0.5 * np.sum(mass * (velocity**2).sum(axis=1))
+
+
+@njit
+def _relaxation(a, i, j):
+    return a[i + 1, j] + a[i - 1, j] + a[i, j + 1] + a[i, j - 1] - 4 * a[i, j]
+
+
+def _diffuse(a, dt):
+    old = a.copy()
+    for i in prange(1, len(a) - 1):
+        for j in range(1, a.shape[1] - 1):
+            a[i, j] += dt * _relaxation(old, np.int64(i), j)
+
+
+def _sweep_pressure(p, new, div):
+    nx, ny = div.shape
+    largest = np.zeros(nx)
+    for row in prange(nx):
+        i, most = np.int64(row) + 1, 0.0
+        for j in range(1, ny + 1):
+            residual = _relaxation(p, i, j) - div[i - 1, j - 1]
+            new[i, j] = p[i, j] + 0.2 * residual
+            most = max(most, abs(residual))
+        new[i, 0], new[i, ny + 1], largest[row] = new[i, 1], new[i, ny], most
+    for j in range(ny + 2):
+        new[0, j], new[nx + 1, j] = new[1, j], new[nx, j]
+    return largest.max()
+
+
+def staggered_projection(u, v, force, dt, steps, tolerance):
+    nx, ny = force.shape
+    p, spare = np.zeros((nx + 2, ny + 2)), np.zeros((nx + 2, ny + 2))
+    for _step in range(steps):
+        _diffuse(u, dt)
+        _diffuse(v, dt)
+        for i in range(nx):
+            for j in range(1, ny):
+                v[i, j] += dt * 0.5 * (force[i, j] + force[i, j - 1])
+        div = (u[1:] - u[:-1] + v[:, 1:] - v[:, :-1]) / dt
+        for _sweep in range(40):
+            largest = _sweep_pressure(p, spare, div)
+            p, spare = spare, p
+            if largest < tolerance:
+                break
+        for i in range(nx):
+            for j in range(ny):
+                if i:
+                    u[i, j] -= dt * (p[i + 1, j + 1] - p[i, j + 1])
+                if j:
+                    v[i, j] -= dt * (p[i + 1, j + 1] - p[i + 1, j])
+    return p
 
 
 def viterbi(log_start, log_move, log_emit, observed):
@@ -232,7 +336,7 @@ _PARALLEL_LOOPS = {
 }
 _REWRITTEN = (
     lu_pivoted, knapsack, viterbi, thomas_columns, shallow_water, k_means, newton_fractal, grid_observations,
-    blur_by_shifts, feature_maps, thin_film_reflectance,
+    blur_by_shifts, feature_maps, thin_film_reflectance, householder_qr, staggered_projection, star_cluster,
 )  # fmt: skip
 PORTS = {
     **{name: with_prange(BY_NAME[name].function, loop) for name, loop in _PARALLEL_LOOPS.items()},
