@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pyopencl
 import pytest
 
 import cl_core as cl
@@ -71,6 +72,14 @@ def test_one_helper_serves_every_thread(hardware):
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(work, [1, 2, 3])) == [1, 2, 3]
     assert helper_id(hardware) == first
+
+
+def test_a_program_is_built_for_a_sub_device_too(hardware):
+    part = hardware.raw.create_sub_devices([pyopencl.device_partition_property.EQUALLY, 1])[0]
+    context = pyopencl.Context([part])
+    with cl.Queue.from_pyopencl(pyopencl.CommandQueue(context)):
+        assert stored(4) == 4
+        assert is_running(helper_id(cl.device()))
 
 
 def test_a_helper_that_is_killed_is_replaced_and_builds_as_before(hardware, during_builds):

@@ -106,7 +106,7 @@ def _ask_helper(job: _Job, *, plainly: bool) -> dict[str, Any]:
     options = job.options
     if quirks.caches_without_settings and job.kind != "binary":
         options += f" -DCL_CORE_SETTINGS={_cache.key(_settings.fingerprint(job.device))}".encode()
-    request = {"kind": job.kind, "code": job.code, "options": options}
+    request: dict[str, Any] = {"kind": job.kind, "code": job.code, "options": options}
     request |= {"folder": folder, "variables": dict(job.variables)}
     helper = job.device._plain_helper if plainly else job.device._helper
     settings = _settings.variables(quirks) | dict(quirks.without_vectoriser if plainly else ())

@@ -72,7 +72,6 @@ class _Process:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._output,
-                cwd=os.path.dirname(_helper_main.__file__),
                 env=environment,
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
@@ -82,9 +81,10 @@ class _Process:
         self.stop = weakref.finalize(self, _stop, self.process, self._output, os.getpid())
         # The symbols of pyopencl's extension module include those of the loader that it links.
         loader = "OpenCL.dll" if sys.platform == "win32" else _cl.__file__
-        index = platform.devices.index(device)
         with contextlib.suppress(OSError):  # The first build reports that.
-            self._send({"loader": loader, "platform": [platform.name, platform.version], "index": index})
+            self._send(
+                {"loader": loader, "platform": [platform.name, platform.version], "device": device.name}
+            )
 
     def _send(self, message: dict[str, Any]) -> None:
         assert self.process.stdin is not None

@@ -19,7 +19,7 @@ TYPE_CHECKING = False  # Importing `typing` would take a third of the time to st
 if TYPE_CHECKING:
     from typing import IO, Any
 
-_PLATFORM_VERSION, _PLATFORM_NAME, _ALL_DEVICES = 0x0901, 0x0902, 0xFFFFFFFF
+_PLATFORM_VERSION, _PLATFORM_NAME, _DEVICE_NAME, _ALL_DEVICES = 0x0901, 0x0902, 0x102B, 0xFFFFFFFF
 _BINARY_SIZES, _BINARIES, _NUM_KERNELS, _KERNEL_NAMES, _BUILD_LOG = 0x1165, 0x1166, 0x1167, 0x1168, 0x1183
 _NUM_ARGS, _ADDRESS_QUALIFIER, _TYPE_NAME, _TYPE_QUALIFIER, _NAME = 0x1191, 0x1196, 0x1198, 0x1199, 0x119A
 
@@ -89,7 +89,7 @@ def _create(function: Any, *arguments: object) -> c_void_p:
 class _Compiler:
     """A context on the parent's device."""
 
-    def __init__(self, loader: str, platform: list[str], index: int) -> None:
+    def __init__(self, loader: str, platform: list[str], device: str) -> None:
         self.api = api = ctypes.CDLL(loader)
         chosen = next(
             each
@@ -97,7 +97,10 @@ class _Compiler:
             if platform
             == [_text(api.clGetPlatformInfo, each, n) for n in (_PLATFORM_NAME, _PLATFORM_VERSION)]
         )
-        self.device = _listed(api.clGetDeviceIDs, chosen, c_uint64(_ALL_DEVICES))[index]
+        devices = _listed(api.clGetDeviceIDs, chosen, c_uint64(_ALL_DEVICES))
+        self.device = next(
+            each for each in devices if _text(api.clGetDeviceInfo, each, _DEVICE_NAME) == device
+        )
         self.context = _create(api.clCreateContext, None, 1, byref(self.device), None, None)
 
     def _program(self, kind: str, code: bytes) -> c_void_p:
@@ -171,15 +174,14 @@ def _end_with(parent: int) -> None:
 def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     compiler = _Compiler(**receive(requests))
     send(replies, {})
-    home = os.getcwd()
     while True:
+        os.chdir(os.path.dirname(__file__))  # So as to keep none of the user's folders in use.
         request = receive(requests)
         variables = request.pop("variables")
         os.environ.update(variables)
         with contextlib.suppress(OSError):
             os.chdir(request.pop("folder"))
         reply = compiler.build(**request)
-        os.chdir(home)
         for name in variables:
             del os.environ[name]
         send(replies, reply)

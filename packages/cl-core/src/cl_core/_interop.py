@@ -10,10 +10,10 @@ import numpy as np
 import pyopencl
 from pyopencl import _cl
 
-from . import _capabilities, _selection, _waiting
+from . import _selection, _waiting
 from ._allocation import Allocation
 from ._command import MARKER, submit
-from ._device import Device, Platform, device_in_context
+from ._device import Device, device_in_context
 from ._pool import Block
 from ._queue import current
 from ._view import View, byte_count
@@ -59,7 +59,7 @@ def device_of(context: pyopencl.Context, raw: pyopencl.Device | None = None) -> 
     hardware = next((each for each in _selection.inventory().devices if each.raw == raw), None)
     if hardware is None:  # A sub-device, or one of a driver that is listed twice.
         if raw.int_ptr not in _unlisted:
-            _unlisted[raw.int_ptr] = Device(raw, Platform(raw.platform), raw.name, _capabilities.query(raw))
+            _unlisted[raw.int_ptr] = _selection.unlisted_device(raw)
         hardware = _unlisted[raw.int_ptr]
     return device_in_context(hardware, context)
 

@@ -54,16 +54,26 @@ def _rank(device: Device) -> tuple[object, ...]:
     )
 
 
+def _platform(raw: pyopencl.Platform, search: _drivers.Search) -> Platform:
+    return Platform(raw, [driver.library for driver in search.drivers])
+
+
+def _device(raw: pyopencl.Device, platform: Platform) -> Device:
+    return Device(raw, platform, raw.name.strip(), _capabilities.query(raw, platform._quirks))
+
+
+def unlisted_device(raw: pyopencl.Device) -> Device:
+    """A device for one of pyopencl's that discovery does not list, such as a sub-device."""
+    return _device(raw, _platform(raw.platform, inventory().search))
+
+
 def _open(raw: pyopencl.Platform, machine: _drivers.Machine, search: _drivers.Search) -> Platform:
-    platform = Platform(raw, [driver.library for driver in search.drivers])
+    platform = _platform(raw, search)
     _settings.apply_defaults(platform._quirks)
     platform._problem = _problems.missing_linker(platform, machine)
     if platform._problem is None:
         try:
-            platform.devices = tuple(
-                Device(each, platform, each.name.strip(), _capabilities.query(each, platform._quirks))
-                for each in raw.get_devices()
-            )
+            platform.devices = tuple(_device(each, platform) for each in raw.get_devices())
         except pyopencl.Error as error:
             platform._problem = _problems.Problem(
                 platform.name,
