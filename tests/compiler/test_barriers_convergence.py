@@ -15,6 +15,8 @@ from compiler.ir_interpreter import Item
 from compiler.test_bounds_soundness import DEVICES, Program, World
 
 GROUP = 4
+OLD_POCL = copy.deepcopy(DEVICES[1])
+OLD_POCL.platform.version = "OpenCL 3.0 PoCL 3.0"
 
 
 class Cooperative(Program):
@@ -96,7 +98,7 @@ def compare(seed):
     world = World(rng, 1)
     world.group = [GROUP]
     original = program.translate()
-    lowered = _passes.lower(copy.copy(original), rng.choice(DEVICES), Premises(None))
+    lowered = _passes.lower(copy.copy(original), rng.choice([*DEVICES, OLD_POCL]), Premises(None))
     verify(lowered)
     for _ in range(8):
         world.seed = rng.random()

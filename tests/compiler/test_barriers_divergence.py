@@ -202,6 +202,27 @@ def test_control_that_a_group_agrees_on_needs_no_vote():
     assert sum(isinstance(step, nodes.Barrier) for step in walk.walk(body)) == 3 + 2
 
 
+def test_an_old_pocl_gets_no_barrier_that_a_group_can_skip(device, monkeypatch):
+    monkeypatch.setattr(device.platform, "version", "OpenCL 3.0 PoCL 6.0  Linux")
+
+    def sometimes(x, out):
+        if clc.group_id() == 0:
+            return
+        if clc.group_id() == 1:
+            for _ in range(clc.group_id() + 1):
+                clc.barrier()
+                out[clc.global_id()] += 1
+        out[clc.global_id()] += 1
+
+    check(sometimes, np.repeat([[0], [3], [1]], GROUP, 1))
+    body = clc.kernel(sometimes).compile(X[0], X[1])._variant.lowered.kernel.body
+    steps = walk.walk(body)
+    branches = [step for step in steps if isinstance(step, nodes.If)]
+    assert nodes.Barrier not in map(type, walk.walk(branches))
+    last = max(place for place, step in enumerate(steps) if isinstance(step, nodes.Barrier))
+    assert walk.JUMPS.isdisjoint(map(type, steps[:last]))
+
+
 class Program:
     """A random kernel with no race, whose control depends on each item's data."""
 

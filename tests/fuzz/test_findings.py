@@ -1,8 +1,5 @@
 """Faults that the fuzzer found, each reduced to a small kernel."""
 
-import linecache
-import warnings
-
 import numpy as np
 import pytest
 
@@ -100,29 +97,6 @@ def test_items_run_once_after_a_loop_or_a_barrier_that_all_take_alike(target, se
     """PoCL 7 fails these with its default settings. Smaller kernels of their kind pass, so they are whole."""
     outcome = trial(generate(seed, "fp64" in cl.device().features), seed, [target], once=True)
     assert outcome.disagreement is None
-
-
-def test_an_old_pocl_gets_a_warning_for_a_barrier_under_a_condition(device, monkeypatch):
-    monkeypatch.setattr(device.platform, "version", "OpenCL 3.0 PoCL 6.0  Linux")
-
-    @clc.kernel
-    def always(a):
-        clc.barrier()
-        a[clc.global_id()] = 1
-
-    @clc.kernel
-    def sometimes(a):
-        if clc.group_id() == 1:
-            clc.barrier()
-        a[clc.global_id()] += 1
-
-    a = np.zeros(16, np.int32)
-    with warnings.catch_warnings(action="error"):
-        always(a, global_size=16, local_size=8)
-    with pytest.warns(RuntimeWarning, match="PoCL before version 7") as caught:
-        sometimes(a, global_size=16, local_size=8)
-    assert "group_id() == 1" in linecache.getline(caught[0].filename, caught[0].lineno)
-    assert a.tolist() == [2] * 16
 
 
 @pytest.mark.parametrize(

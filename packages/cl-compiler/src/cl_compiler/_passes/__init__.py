@@ -11,7 +11,7 @@ from cl_compiler._passes.accesses import protect_accesses
 from cl_compiler._passes.convergence import converge
 from cl_compiler._passes.everyone import localise
 from cl_compiler._passes.exits import defer_failures
-from cl_compiler._passes.fencing import fence_loops, warn_of_conditional_barriers
+from cl_compiler._passes.fencing import fence_loops
 from cl_compiler._passes.id_limits import protect_guards
 from cl_compiler._passes.ordering import keep_order
 from cl_compiler._passes.premises import Premises
@@ -43,8 +43,6 @@ def lower(
         function.body = _pruned(prove(function.body, 0, premises, tuning))
         Reporter(log, kernel.rank, stopping).lower_helper(function)
 
-    if tuning.misjudges_barriers:
-        warn_of_conditional_barriers(kernel)
     body = kernel.body
     collective = is_collective(body)
     if collective:

@@ -27,7 +27,7 @@ _LIVE = Constant(Type.I32, 0)
 def converge(body: nodes.Body, end: Label, notes: Sequence[Variable], tuning: Tuning) -> nodes.Body:
     """Lower the Everyones of a kernel whose failures set `notes` and break to `end`; keep groups together."""
     divergent = Agreement(body, end, tuning.sub_groups_use_barriers).divergent
-    convergence = _Convergence(body, Partings(end, notes, divergent, tuning.sub_groups_use_barriers), None)
+    convergence = _Convergence(body, Partings(end, notes, divergent, tuning), None)
     convergence.sequence(body, last=True)
     return convergence.body
 
@@ -200,7 +200,7 @@ class _Convergence(Builder):
     def _shared(self, statement: nodes.Statement, last: bool) -> None:
         self.position = statement.position
         match statement:
-            case nodes.If() if self._analysis.is_uniform(statement.condition):
+            case nodes.If() if self._analysis.follows(statement):
                 self._uniform_branch(statement, last)
             case nodes.If():
                 self._varying_branch(statement)
@@ -263,7 +263,11 @@ class _Convergence(Builder):
         bounds = tuple(map(self._rename, walk.operands(statement)))
         counted = isinstance(statement, nodes.For) and analysis.is_uniform(statement.counter)
         leaving = escapes.keys() - {(label, True)}
-        if counted:
+        # Where no barrier may be skipped, every round is whole, and a vote at its end decides on the next.
+        whole = self._partings.tuning.misjudges_barriers and bool(not counted or leaving or self._waits)
+        if whole:
+            counted = each_round = first = False
+        elif counted:
             # It ends by itself, so failures need no vote, but the user's own early exits should save time.
             each_round = bool(leaving - {None}) or statement in analysis.returning
             first = bool(self._waits) and (not isinstance(bounds[2], Constant) or [*self._waits] != [None])
@@ -295,11 +299,16 @@ class _Convergence(Builder):
             if each_round:
                 wanted = self._vote(statement)
             if wanted != TRUE:
-                with self.when(self.compute(Op.NOT, wanted)):
-                    self.emit(nodes.Break(statement.position, label))
+                self._leave_unless(wanted, statement)
             self.sequence(statement.body[head:])
             self._resume((label, True))
+            if whole:
+                self._leave_unless(self._vote(statement), statement)
         self._resume((label, False))
+
+    def _leave_unless(self, wanted: Operand, loop: nodes.Loop | nodes.For) -> None:
+        with self.when(self.compute(Op.NOT, wanted)):
+            self.emit(nodes.Break(loop.position, loop.label))
 
     def _step(self, loop: nodes.For, cursor: Variable, stop: Operand, step: Operand) -> None:
         """Advance the item's own counter in a loop whose bounds only live items know."""

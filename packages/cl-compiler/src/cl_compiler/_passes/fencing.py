@@ -9,8 +9,6 @@ local id, which always passes, hides that such a loop is uniform.
 
 from __future__ import annotations
 
-import warnings
-
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.builder import Builder, integer
 from cl_compiler._ir.operations import Builtin, Geometry, Op
@@ -23,20 +21,6 @@ _UNROLLED = 8
 def fence_loops(body: nodes.Body, is_kernel: bool) -> None:
     """Rewrite one function in place. Anything may follow a helper."""
     _Fencer().visit(body, not is_kernel)
-
-
-def warn_of_conditional_barriers(kernel: nodes.Kernel) -> None:
-    """Tell the user where a driver may give a wrong result."""
-    for step in walk.walk(kernel.body):
-        if type(step) is nodes.If and step.position and nodes.Barrier in map(type, walk.walk([step])):
-            warnings.warn_explicit(
-                "PoCL before version 7 can miscompile a barrier under a condition, and give a wrong result. "
-                "Move the barrier out of the condition, or use PoCL 7 or another driver.",
-                RuntimeWarning,
-                step.position.file,
-                step.position.line,
-            )
-            return
 
 
 class _Fencer(Builder):

@@ -9,6 +9,7 @@ from typing import Any
 
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.types import Constant, Label, Operand, Parameter, Variable
+from cl_compiler._passes.tuning import Tuning
 from cl_compiler._passes.variation import VARYING, Target, Variation
 
 
@@ -22,7 +23,7 @@ class Partings:
     """The variables that it sets before."""
     divergent: set[nodes.Statement]
     """The branches and loops around barriers that live items may disagree about."""
-    sub_groups_use_barriers: bool
+    tuning: Tuning
 
 
 class Uniformity(Variation):
@@ -50,6 +51,12 @@ class Uniformity(Variation):
         self._dependents[VARYING] += partings.notes
         self._link(body, None, None)
         self._link_jumps()
+        self._divergent = self.collective & partings.divergent
+        if partings.tuning.misjudges_barriers:
+            # No control may skip a barrier, so none but that of a plain counted loop is taken for uniform.
+            choices = {step for step in self.collective if isinstance(step, nodes.If | nodes.Loop)}
+            self._divergent |= choices
+            self._dependents[VARYING] += (*choices, *self._jumps)
         self._varying = self._spread(VARYING)
         self._classify()
 
@@ -58,6 +65,10 @@ class Uniformity(Variation):
         if isinstance(operand, Constant | Parameter):
             return True
         return operand in self._defined and operand not in self._varying
+
+    def follows(self, statement: nodes.Statement) -> bool:
+        """Whether every item can make a statement's decision by itself, and all decide alike."""
+        return statement not in self._varying
 
     def _link_other(self, statement: Any, control: object) -> None:
         kind, dependents = type(statement), self._dependents
@@ -77,7 +88,7 @@ class Uniformity(Variation):
         for inner in walk.walk(statement.body):
             if isinstance(inner, nodes.Assign):
                 self._dependents[VARYING].append(inner.variable)
-            elif isinstance(inner, nodes.Barrier) or self._partings.sub_groups_use_barriers:
+            elif isinstance(inner, nodes.Barrier) or self._partings.tuning.sub_groups_use_barriers:
                 self._mark(statement, self.with_barrier)
 
     def _link_nest(self, statement: Any, control: object) -> None:
@@ -88,7 +99,7 @@ class Uniformity(Variation):
 
     def _classify(self) -> None:
         self.shared |= self.collective
-        for statement in self.collective & self._partings.divergent:
+        for statement in self._divergent:
             self._mark(statement, self.unsettling)
         for assignment in self._assignments:
             if assignment.variable not in self._varying:
@@ -104,7 +115,7 @@ class Uniformity(Variation):
                 continue
             for crossed in (jump, *self._crossed(jump)):
                 self.escapes[crossed][target] = None
-            if owner is None or isinstance(owner, nodes.Block):
+            if owner is None or isinstance(owner, nodes.Block) or self._partings.tuning.misjudges_barriers:
                 self._mark(jump, self.unsettling)
             if isinstance(jump, nodes.Return):
                 self._mark(jump, self.returning)
