@@ -38,7 +38,7 @@ class Tuning:
     misjudges_loops: bool
     """Whether the driver may miscompile a branch after a loop that all items run alike."""
     misjudges_barriers: bool
-    """Whether the driver may miscompile, or take for ever to build, a barrier that a group can skip."""
+    """Whether the driver may miscompile a barrier that a group can skip."""
     sub_groups_use_barriers: bool
     """Whether the driver builds sub-group operations on barriers, which the whole group must reach."""
     bounds_loops_by_ids: bool
