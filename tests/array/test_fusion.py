@@ -1,5 +1,6 @@
 """Fusion is invisible: how many kernels run, what memory they take, and when values are read."""
 
+import cProfile
 import gc
 import itertools
 import threading
@@ -127,6 +128,31 @@ def test_an_accumulation_does_not_keep_its_inputs_alive(device):
         total = total + xp.ones(1 << 18, dtype=xp.float32)
         assert device.pool_statistics().used_bytes - start <= 3 * total.nbytes
     assert set(total.tolist()) == {40}
+
+
+def test_a_value_is_stored_when_dropping_its_named_parts_leaves_it_holding_too_much(device):
+    size = 1 << 16
+    first, second = (xp.ones(size, dtype=xp.float32) + 1 for _ in range(2))
+    xp.empty(size, dtype=xp.float32)  # Each holds as much as it would take, so neither is stored.
+    total = first + second
+    gc.collect()
+    start = device.pool_statistics().used_bytes
+    del first, second
+    xp.empty(size, dtype=xp.float32)
+    assert device.pool_statistics().used_bytes == start - total.nbytes
+    assert set(total.tolist()) == {4}
+
+
+def test_an_allocation_does_as_little_however_many_results_are_pending(device):
+    def calls(count):
+        pending = [xp.empty(1 << 16, dtype=xp.float32) + 1 for _ in range(count)]
+        xp.empty(1 << 16, dtype=xp.float32)
+        with cProfile.Profile() as profile:
+            xp.empty(1 << 16, dtype=xp.float32)
+        del pending
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert calls(200) < 2 * calls(2)
 
 
 def test_an_expression_of_many_arrays_is_split():

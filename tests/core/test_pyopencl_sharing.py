@@ -96,3 +96,12 @@ def test_an_out_of_order_queue_is_refused(hardware):
     unordered = pyopencl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
     with pytest.raises(ValueError, match="out-of-order"):
         cl.Queue.from_pyopencl(pyopencl.CommandQueue(hardware.context, properties=unordered))
+
+
+def test_a_queue_on_a_sub_device_can_be_wrapped(hardware):
+    if hardware.raw.partition_max_sub_devices < 2:
+        pytest.skip("the device cannot be partitioned")
+    part = hardware.raw.create_sub_devices([pyopencl.device_partition_property.EQUALLY, 1])[0]
+    context = pyopencl.Context([part])
+    with cl.Queue.from_pyopencl(pyopencl.CommandQueue(context)):
+        assert cl.Buffer.from_host([1, 2]).copy().to_host().tolist() == [1, 2]

@@ -19,6 +19,7 @@ from cl_array._dtypes import DType, checked_dtype, fitted
 from cl_array._fusion import schedule
 from cl_array._fusion.graph import conversion
 from cl_array._fusion.launch import fill
+from cl_array._fusion.orphans import LARGE
 from cl_array._fusion.overwrite import overwrite
 from cl_array._language import require_compiler
 from cl_array._layout import new_view, restrided
@@ -33,7 +34,7 @@ def allocate(
 ) -> CLArray:
     """An uninitialised array, from arguments that are already checked."""
     view = new_view(shape, dtype, device, access)
-    if view.allocation.nbytes >= schedule.LARGE:
+    if view.allocation.nbytes >= LARGE:
         schedule.release_orphans()
     if order is not None:
         view = restrided(view, shape, strides_in(order, shape, dtype.itemsize))

@@ -12,7 +12,8 @@ from collections.abc import Iterable, Sequence
 from . import _reports
 from ._reports import Failure, Log
 
-_FEWEST_TO_SWEEP = 4096
+# So few that the causes of a loop of launches do not set off the garbage collector.
+_FEWEST_TO_SWEEP = 256
 
 # Oldest first, so that one pass closes a whole chain.
 _open: deque[Cause] = deque()
@@ -80,9 +81,12 @@ def sweep() -> None:
             break
         if cause.log is not None and cause.log.is_settled(cause.first, cause.last):
             cause.log = None
-        cause.parents = [parent for parent in cause.parents if parent.is_open]
-        if cause.log is None and not cause.parents:
-            cause.is_open = False
+        for parent in cause.parents:
+            if parent.is_open:
+                break
         else:
+            cause.parents = ()
+            cause.is_open = cause.log is not None
+        if cause.is_open:
             _open.append(cause)
     _sweep_at = max(2 * len(_open), _FEWEST_TO_SWEEP)

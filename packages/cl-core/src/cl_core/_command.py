@@ -38,7 +38,7 @@ class Command:
     label: str | None
     enqueue: Callable[..., pyopencl.Event]
     """The driver's own function. A Python wrapper would let an interrupt lose its event."""
-    arguments: Callable[..., tuple[Any, ...]]
+    arguments: Callable[[Queue, list[pyopencl.Event] | None, Any], tuple[Any, ...]]
     """Gives those of `enqueue` from the queue, the events to wait for and the operands, under the lock."""
     kind: str = "copy"
     reports: bool = False
@@ -47,9 +47,13 @@ class Command:
     """May raise a better error when the driver refuses these arguments."""
 
 
+def _marking(queue: Queue, waits: Any, operands: object) -> tuple[Any, ...]:
+    return queue._raw, waits
+
+
 # In order, a barrier would mean the same. But on Intel's CPU runtime a thread that waits for one takes no
 # share of the work, which idles a core.
-MARKER = Command(None, _cl._enqueue_marker_with_wait_list, lambda queue, waits: (queue._raw, waits))
+MARKER = Command(None, _cl._enqueue_marker_with_wait_list, _marking)
 
 
 def submit(
@@ -65,8 +69,8 @@ def submit(
     for allocation in writes:
         if allocation._readers:
             allocation._before_write()
-    causes: list[Cause] = []
-    waits = None
+    causes: tuple[Cause, ...] = ()
+    waits = raw = None
     must_wait = False
     with queue.device._lock:
         is_ordered = wait_for is None
@@ -78,9 +82,10 @@ def submit(
                 if not cause.is_open:
                     written._cause = None
                 elif cause not in causes:
-                    causes.append(cause)
+                    causes += (cause,)
         if not is_ordered:
-            waits, must_wait = _order(queue, uses, wait_for, causes)
+            waits, must_wait, awaited = _order(queue, uses, wait_for)
+            causes += awaited
 
         log = queue._log
         event = _new(Event)
@@ -92,8 +97,7 @@ def submit(
             event._serial = log.serial
             event._cause = _causes.join(causes) if causes else None
 
-        call = (command.arguments(queue, waits, *operands),)
-        raw = None
+        call = (command.arguments(queue, waits, operands),)
         try:
             # Python handles signals when a call returns, but not between unpacking and storing. So if the
             # driver has taken the command, `raw` says so, and the command is recorded whatever happens.
@@ -134,9 +138,10 @@ def as_events(wait_for: WaitFor) -> list[Event | pyopencl.Event]:
 
 
 def _order(
-    queue: Queue, uses: Sequence[Allocation], wait_for: WaitFor, causes: list[Cause]
-) -> tuple[list[pyopencl.Event] | None, bool]:
-    """What a command must wait for, and whether the host must wait for it. Adds to its causes."""
+    queue: Queue, uses: Sequence[Allocation], wait_for: WaitFor
+) -> tuple[list[pyopencl.Event] | None, bool, tuple[Cause, ...]]:
+    """What a command must wait for, whether the host must wait for it, and the causes of `wait_for`."""
+    causes: tuple[Cause, ...] = ()
     waits: list[pyopencl.Event] = []
     must_wait = False
     for allocation in uses:
@@ -148,10 +153,10 @@ def _order(
         events = as_events(wait_for)
         must_wait = must_wait and not any(map(_may_need_the_host, events))
         waits += [_local(queue, event) for event in events]
-        causes += filter(None, [event._cause for event in events if isinstance(event, Event)])
+        causes = tuple(filter(None, [event._cause for event in events if isinstance(event, Event)]))
     if waits:
         queue._work = math.inf
-    return waits or None, must_wait
+    return waits or None, must_wait, causes
 
 
 def _may_need_the_host(event: Event | pyopencl.Event) -> bool:

@@ -142,6 +142,7 @@ def export_host(view: View) -> NDArray[Any]:
     """A NumPy array on the view's own bytes for outside code. The memory is exported while it lives."""
     allocation = view.allocation
     _check_on_host(allocation)
+    allocation._finish()
     host = allocation._host()
     array = lay_over(view, bytes_at(address_of(host), host.size, _Export(allocation)))
     try:

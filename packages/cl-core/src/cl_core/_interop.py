@@ -92,6 +92,8 @@ def adopt(
         if allocation is None or allocation._block.memory is None:
             allocation = _outside_allocation(device, memory, given)
             _allocations[memory.int_ptr] = allocation
+        if memory is not given:
+            device._regions.keep(given, memory)
         partners = allocation._partners = allocation._partners or Partners()
         allocation._queue = None
         if queue is not None:

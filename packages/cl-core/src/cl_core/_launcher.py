@@ -31,15 +31,15 @@ _reporter_ids = itertools.count(1)
 # The driver keeps a kernel's arguments between launches, so only those that changed are set.
 _TEMPLATE = """
 def bind(device, kernel, describe, label, reporter, reporter_id, check_local, weight{entry_names}):
+    thread = device._thread
     set_memory = kernel.set_arg
     set_bytes = kernel._set_arg_buf
     set_number = kernel._set_arg_buf_pack_multi
     {remembered} = None
 
-    def arguments(queue, waits, allocations, local_bytes, scalars, global_size, local_size, offset):
+    def arguments(queue, waits, operands):
         nonlocal {nonlocals}
-        [{allocations}] = allocations
-        [{scalars}] = scalars
+        [{allocations}], local_bytes, [{scalars}], global_size, local_size, offset = operands
         try:
             {set_arguments}
         except BaseException:  # An argument may have been set, and not remembered.
@@ -63,7 +63,10 @@ def bind(device, kernel, describe, label, reporter, reporter_id, check_local, we
 _SUBMIT = """
         {check_access}
         operands = allocations, local_bytes, scalars, global_size, local_size, offset
-        return submit(current(device), command, allocations, ({written}), operands, wait_for)
+        queue = thread.queue
+        if queue is None or entered() is not None:
+            queue = current(device)
+        return submit(queue, command, allocations, ({written}), operands, wait_for)
 """
 
 
@@ -168,6 +171,7 @@ def _generate(
         **{f"pack_{code}": struct.Struct("=" + code).pack for code in _INTEGERS},
         "Local": pyopencl.LocalMemory,
         "current": _queue.current,
+        "entered": _queue.entered.get,
         "prod": math.prod,
         "refuse_write": _refuse_write,
         "submit": submit,
@@ -181,7 +185,7 @@ def group_limit(device: Device, reported: int) -> int:
 
     NVIDIA's driver reports 256 for every kernel, and takes more if the registers suffice.
     """
-    return device.max_work_group_size if "ptx" in device.features else reported
+    return device.max_work_group_size if device._quirks.understates_group_limit else reported
 
 
 def kernel_limits(kernel: pyopencl.Kernel, device: Device) -> tuple[int, int, int, int]:

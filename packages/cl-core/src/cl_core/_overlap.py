@@ -43,10 +43,9 @@ def _locate(array: View | NDArray[Any]) -> tuple[object, int]:
     """The address space of an array (None for the host's), and the address of its first element there."""
     if not isinstance(array, View):
         return None, array.ctypes.data
-    allocation = array.allocation
-    if allocation.exported and allocation.on_host:
-        return None, allocation._host().ctypes.data + array.offset
-    return allocation, array.offset
+    # Nothing on the host can refer to a block whose address was never asked for.
+    host = array.allocation._block.host
+    return (array.allocation, array.offset) if host is None else (None, host.ctypes.data + array.offset)
 
 
 def overlap(first: Any, second: Any, *, exact: bool = False) -> bool:
@@ -57,8 +56,11 @@ def overlap(first: Any, second: Any, *, exact: bool = False) -> bool:
     """
     one = first if type(first) is View else view_of(first) or first
     other = second if type(second) is View else view_of(second) or second
-    if type(one) is type(other) is View and one.allocation is other.allocation:
+    are_views = type(one) is type(other) is View
+    if are_views and one.allocation is other.allocation:
         distance = other.offset - one.offset
+    elif are_views and not (one.allocation.exported and other.allocation.exported):
+        return False
     else:
         (space, start), (other_space, other_start) = _locate(one), _locate(other)
         if space is not other_space:

@@ -44,6 +44,15 @@ class Regions:
         region._cl_core_parent = memory  # It may own host memory.
         return region  # type: ignore[no-any-return]
 
+    def keep(self, region: Any, whole: Any) -> None:
+        """Hold the last reference to a sub-buffer that outside code gave us. The caller holds the lock."""
+        ours = self.kept.get((whole.int_ptr, region.offset, region.size))
+        if self._device._quirks.races_on_sub_buffers and (ours is None or ours[0].int_ptr != region.int_ptr):
+            key = region.int_ptr, 0, region.size
+            if key not in self.kept:
+                self.kept[key] = pyopencl.Buffer.from_int_ptr(region.int_ptr), None
+                self.release_unused(2)
+
     def release_unused(self, count: int | None = None) -> None:
         """Look at the oldest `count` kept sub-buffers, and release those that nothing else refers to.
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from typing import Any
 
 from pyopencl import _cl
 
@@ -12,16 +13,9 @@ from ._device import Device
 from ._event import Event
 from ._launcher import Launcher
 from ._program import Program
-from ._queue import current
+from ._queue import Queue, current
 from ._view import View
 
-_COPY = Command(
-    "device to device",
-    _cl._enqueue_copy_buffer,
-    lambda queue, waits, origin, destination, *span: (
-        (queue._raw, origin._block.memory, destination._block.memory, *span, waits)
-    ),
-)
 _WORDS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4"}
 _RANK = 4
 _SOURCE = """
@@ -39,6 +33,14 @@ kernel void copy_strided(
     target[to + rest * to3] = source[from + rest * from3];
 }
 """
+
+
+def _copying(queue: Queue, waits: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    origin, destination, nbytes, start, to = operands
+    return queue._raw, origin._block.memory, destination._block.memory, nbytes, start, to, waits
+
+
+_COPY = Command("device to device", _cl._enqueue_copy_buffer, _copying)
 
 
 @functools.cache

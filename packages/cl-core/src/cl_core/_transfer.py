@@ -15,7 +15,7 @@ from ._allocation import Allocation
 from ._command import MARKER, Command, WaitFor, hand_to_host, submit
 from ._event import Event
 from ._overlap import overlap
-from ._queue import current
+from ._queue import Queue, current
 from ._strided import copy_elements
 from ._view import View, bounds, byte_count, check_dtype, dense_strides, is_contiguous, lay_over
 
@@ -24,25 +24,25 @@ _SMALL = 1 << 18
 # NVIDIA's driver fills other memory where a fill reaches this many bytes into a buffer.
 _GPU_FILL_LIMIT = 1 << 31
 
-_DOWNLOAD = Command(
-    "device to host",
-    _cl._enqueue_read_buffer,
-    lambda queue, waits, allocation, target, offset: (
-        (queue._raw, allocation._block.memory, target, offset, waits, target.size < _SMALL and not waits)
-    ),
-)
-_UPLOAD = Command(
-    "host to device",
-    _cl._enqueue_write_buffer,
-    lambda queue, waits, allocation, data, offset: (
-        (queue._raw, allocation._block.memory, data, offset, waits, False)
-    ),
-)
-_FILL = Command(
-    "fill",
-    _cl._enqueue_fill_buffer,
-    lambda queue, waits, allocation, *filling: (queue._raw, allocation._block.memory, *filling, waits),
-)
+
+def _downloading(queue: Queue, waits: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    allocation, target, offset = operands
+    return queue._raw, allocation._block.memory, target, offset, waits, target.size < _SMALL and not waits
+
+
+def _uploading(queue: Queue, waits: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    allocation, data, offset = operands
+    return queue._raw, allocation._block.memory, data, offset, waits, False
+
+
+def _filling(queue: Queue, waits: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    allocation, pattern, offset, nbytes = operands
+    return queue._raw, allocation._block.memory, pattern, offset, nbytes, waits
+
+
+_DOWNLOAD = Command("device to host", _cl._enqueue_read_buffer, _downloading)
+_UPLOAD = Command("host to device", _cl._enqueue_write_buffer, _uploading)
+_FILL = Command("fill", _cl._enqueue_fill_buffer, _filling)
 
 
 def dense_like(view: View) -> View:
@@ -76,13 +76,18 @@ def _finish_transfer(event: Event) -> None:
     event.raw.wait()
 
 
+def _numpy_may_copy(view: View, array: NDArray[Any]) -> bool:
+    """Whether a transfer is left to NumPy. A profile wants the driver's, which cannot take an overlap."""
+    return view.allocation.on_host and (not _profile.active or overlap(view, array))
+
+
 def _fetch(view: View, target: NDArray[Any]) -> Event | None:
     """Copy a view into a host array, and give a finished command that depends on what the values do."""
     allocation, nbytes = view.allocation, byte_count(view)
     if not nbytes:
         return allocation._finish()
     low, high = bounds(view)
-    if allocation.on_host and not _profile.active:
+    if _numpy_may_copy(view, target):
         target[...], written = hand_to_host(view, write=False)
         return written
     if (
@@ -199,9 +204,7 @@ def write(view: View, array: ArrayLike) -> None:
         allocation._check(allocation.device)
         return
     bounds(view)
-    if _is_idle_on_host(allocation) or (
-        values.nbytes >= _SMALL and allocation.on_host and not _profile.active
-    ):
+    if _is_idle_on_host(allocation) or (values.nbytes >= _SMALL and _numpy_may_copy(view, values)):
         hand_to_host(view, write=True)[0][...] = values
     elif is_contiguous(view) and not _keeps_gaps(view):
         _upload(view, values)
