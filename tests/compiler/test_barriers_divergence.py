@@ -100,6 +100,35 @@ def test_items_meet_in_the_same_round_whatever_they_skipped(target):
     check(rounds, expected + 100_000 * sum(among(k != X, 1) for k in range(3)))
 
 
+def test_items_part_over_atomics_and_private_arrays(target):
+    def tickets(x, out):
+        i, drawn, own = clc.global_id(), clc.local_array(1, np.int32), np.zeros(5, np.int64)
+        drawn[0] = 0
+        own[x[i]] = 1
+        clc.barrier()
+        if own[x[0]]:
+            out[i] = total(x[i])
+        count = 0
+        if clc.atomic_add(drawn, 0, 1) < 3:
+            count = total(1)
+        out[i] += 100 * total(count)
+
+    check(tickets, among(X[0, 0] == X) + 900)
+
+
+def test_an_item_that_fails_in_an_uneven_loop_is_left_out_from_then_on(target):
+    @clc.kernel
+    def walk_on(rounds, steps, out):
+        j = clc.local_id()
+        for k in range(rounds[j]):
+            out[j] += total(steps[j + k])
+
+    out = cl.Buffer.from_host(np.zeros(4, np.int64))
+    with pytest.raises(IndexError, match=r"index 4 .* `steps`"):
+        walk_on(np.array([3, 0, 1, 3]), np.ones(4, np.int64), out, global_size=4, local_size=4)
+    assert out.to_host().tolist() == [3 + 1 + 1, 0, 3, 3]
+
+
 def test_a_tree_reduction_whose_items_drop_out(target):
     def tree(x, out):
         sums, j = clc.local_array(GROUP, np.int64), clc.local_id()

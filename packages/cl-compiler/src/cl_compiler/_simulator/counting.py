@@ -42,7 +42,8 @@ class _Counting(ast.NodeTransformer):
         loop.body.insert(0, _at(loop.body[0], ast.AugAssign(target, ast.Add(), ast.Constant(1))))
         return [_at(loop, ast.Assign([copy.copy(target)], ast.Constant(0))), loop]
 
-    visit_While = visit_For
+    def visit_While(self, loop: ast.While) -> list[ast.stmt]:
+        return self.visit_For(loop)
 
     def visit_comprehension(self, loop: ast.comprehension) -> ast.comprehension:
         self.generic_visit(loop)
