@@ -65,6 +65,20 @@ def test_an_item_sees_what_another_stored_over_its_own_value(target):
     assert out.tolist() == [10, 10, 11, 10, 0, 0, 0, 0]
 
 
+def test_an_unwritten_local_element_is_one_number_to_a_check_and_its_access(target):
+    @clc.kernel
+    def careless(out):
+        shared = clc.local_array(4, np.int64)
+        for k in range(2):
+            shared[k] = 1
+        clc.barrier()
+        out[shared[3] + clc.local_id()] = 1
+
+    out = zeros(8, dtype=np.int32)
+    careless(out, global_size=8, local_size=8)
+    assert out.tolist() == [1] * 8
+
+
 def rotate(steps, a, out):
     """Pass values round the group's live items, as many times as the group is told."""
     shared, place, i = clc.local_array(8, np.int32), clc.local_id(), clc.global_id()

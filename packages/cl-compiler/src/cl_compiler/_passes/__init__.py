@@ -22,6 +22,7 @@ from cl_compiler._passes.rewrite import is_collective
 from cl_compiler._passes.sides import check_sides
 from cl_compiler._passes.simplify import simplify
 from cl_compiler._passes.tuning import Tuning, choose_lanes, tuning_for
+from cl_compiler._passes.unwritten import clear_unwritten
 from cl_compiler._passes.widening import widen_private_arrays
 from cl_core import Device
 
@@ -51,6 +52,7 @@ def lower(
         check_sides(body, [] if sites is None else sites)
     reporter = Reporter(log, kernel.rank, stopping)
     body = _pruned(prove(body, kernel.rank, premises, tuning))
+    collective |= clear_unwritten(body, kernel.functions)
     if tuning.defers_failures:
         defer_failures(body)
     lanes = choose_lanes(body) if tuning.sets_lanes and not collective else None

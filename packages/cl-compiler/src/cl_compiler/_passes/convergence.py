@@ -13,10 +13,10 @@ from typing import Any
 
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.builder import FALSE, TRUE, Builder, integer
-from cl_compiler._ir.operations import Geometry, Op, SubGroupOp
+from cl_compiler._ir.operations import Op, SubGroupOp
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Space, Type, Value, Variable
 from cl_compiler._passes.divergence import Agreement
-from cl_compiler._passes.rewrite import harmless_operands, substitute
+from cl_compiler._passes.rewrite import harmless_operands, is_first_item, substitute
 from cl_compiler._passes.tuning import Tuning
 from cl_compiler._passes.uniformity import Partings, Uniformity
 from cl_compiler._passes.variation import Target
@@ -45,11 +45,7 @@ class _Ballot:
         """Whether any item of the group gives a true BOOL."""
         if self.unprepared is not None:
             preparation = Builder()
-            first: Operand = TRUE
-            for axis in range(3):
-                place = preparation.query(Geometry.LOCAL_ID, axis)
-                first = preparation.compute(Op.AND, first, preparation.compute(Op.EQ, place, integer(0)))
-            with preparation.when(first):
+            with preparation.when(is_first_item(preparation)):
                 for cell in range(2):
                     preparation.store(self._cells, integer(cell), _LIVE)
             self.unprepared[:0] = [*preparation.body, nodes.Barrier(None)]

@@ -29,9 +29,11 @@ class Agreement(Variation):
         self._individual: dict[nodes.Function, bool] = {}
         self._link(body, None, None)
         self._link_jumps()
-        by_item, by_sub_group = self._spread(VARYING), self._spread(_BY_SUB_GROUP)
+        self.by_item = self._spread(VARYING)
+        """The values, variables and decisions that may differ from one item to the next."""
+        by_sub_group = self._spread(_BY_SUB_GROUP)
         whole_group = self.collective if sub_groups_use_barriers else self.with_barrier
-        self.divergent = (self.collective & by_item) | (whole_group & by_sub_group)
+        self.divergent = (self.collective & self.by_item) | (whole_group & by_sub_group)
         """The statements whose decision may differ among items that meet inside them."""
 
     def _link_other(self, statement: Any, control: object) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from cl_compiler._ir import nodes, walk
-from cl_compiler._ir.builder import Builder
-from cl_compiler._ir.operations import Builtin, Op, SubGroupOp
+from cl_compiler._ir.builder import TRUE, Builder, integer
+from cl_compiler._ir.operations import Builtin, Geometry, Op, SubGroupOp
 from cl_compiler._ir.types import Constant, Operand, Type, Value
 
 _Operands = tuple[Operand, ...]
@@ -63,6 +63,15 @@ def substitute(statement: nodes.Statement, rename: Callable[[Operand], Operand])
 def is_collective(body: nodes.Body) -> bool:
     """Whether work-items wait for each other anywhere in a body."""
     return not COLLECTIVE.isdisjoint(map(type, walk.walk(body)))
+
+
+def is_first_item(builder: Builder) -> Operand:
+    """Whether this is the first item of its group."""
+    first: Operand = TRUE
+    for axis in range(3):
+        place = builder.query(Geometry.LOCAL_ID, axis)
+        first = builder.compute(Op.AND, first, builder.compute(Op.EQ, place, integer(0)))
+    return first
 
 
 def harmless_operands(builder: Builder, op: Op | Builtin, operands: _Operands) -> _Operands:
