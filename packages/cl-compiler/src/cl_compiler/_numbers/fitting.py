@@ -10,11 +10,10 @@ import numpy as np
 
 from cl_compiler._front.context import Context
 from cl_compiler._front.values import INT64, REGISTER_TYPES, DType, Scalar
-from cl_compiler._ir.builder import TRUE
+from cl_compiler._ir.builder import FALSE, TRUE
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Operand, Type
 from cl_compiler._numbers.conversion import convert, literal, to_bits
-from cl_compiler._numbers.kinds import kind_of
 
 
 def _inside(context: Context, operand: Operand, target: Type) -> Operand:
@@ -50,7 +49,7 @@ def _too_large(number: Any) -> Exception:
 
 
 def require_fit(
-    context: Context, number: Any, dtype: DType, *, unless: Operand | None = None, weak: bool = False
+    context: Context, number: Any, dtype: DType, *, unless: Operand = FALSE, weak: bool = False
 ) -> None:
     """Fail if a run-time number is no integer of a dtype once truncated. `weak` words it for `int()`."""
     if type(number) is not Scalar or dtype.kind not in "iu" or number.dtype.kind not in "iuf":
@@ -62,25 +61,31 @@ def require_fit(
         if operand.type.is_float and target is Type.I64 and context.device.type == "cpu":
             # The conversion itself begins with this test there, so the usual path has no further one.
             branch.enter_context(context.when(context.compute(Op.NOT, _inside(context, operand, Type.I32))))
-        passes = _inside(context, operand, target)
-        if unless is not None:
-            passes = context.compute(Op.OR, unless, passes)
+        passes = context.compute(Op.OR, _inside(context, operand, target), unless)
         render = _too_large if weak else lambda value: _error(value, dtype)
         context.require(passes, OverflowError, render, Scalar(number.dtype, number.parts, number.weak))
 
 
+def require_python_fit(context: Context, number: Any, dtype: DType, unless: Operand = FALSE) -> None:
+    """As `require_fit`, but only on the paths where the number is one of Python's."""
+    if type(number) is Scalar and (number.weak or number.mixed):
+        if number.mixed:
+            unless = context.compute(Op.OR, unless, context.compute(Op.NOT, number.mixed.is_python))
+        require_fit(context, number, dtype, unless=unless)
+
+
 def fit(context: Context, number: Any, dtype: DType, weak: bool = False) -> Scalar:
     """A number as another dtype. A Python number must fit it, and a NumPy number is cast."""
-    if kind_of(context, number)[1]:
-        require_fit(context, number, dtype)
+    require_python_fit(context, number, dtype)
     return convert(context, number, dtype, weak)
 
 
 def to_storage(context: Context, number: Any, dtype: DType) -> tuple[Operand, ...]:
     """What assigning a number to an element stores. NumPy casts its own numbers only to unsigned types."""
-    source, weak = kind_of(context, number)
-    if weak or dtype.kind == "i":
-        if isinstance(number, np.generic) and source.kind in "iuf" and context.checks_numbers:
-            number = number.item()
+    if dtype.kind != "i":
+        require_python_fit(context, number, dtype)
+    elif isinstance(number, np.integer | np.floating) and context.checks_numbers:
+        number = number.item()
+    else:
         require_fit(context, number, dtype)
     return to_bits(context, number, dtype)

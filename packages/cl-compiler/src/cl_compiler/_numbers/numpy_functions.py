@@ -17,7 +17,7 @@ from cl_compiler._ir.types import Constant
 from cl_compiler._numbers.attributes import imaginary_part, real_part
 from cl_compiler._numbers.casts import cast
 from cl_compiler._numbers.conversion import convert, parts_as, refuse_complex, truth
-from cl_compiler._numbers.fitting import require_fit
+from cl_compiler._numbers.fitting import require_python_fit
 from cl_compiler._numbers.kinds import PART, check_promotion, join, kind_of
 from cl_compiler._numbers.operators import extreme, operate
 from cl_compiler._numbers.ufuncs import apply
@@ -42,9 +42,8 @@ def where(context: Context, condition: Any, x: Any = None, y: Any = None, /) -> 
     if isinstance(test, Constant):
         return cast(dtype, context, x if test.value else y)
     check_promotion(context, "np.where()", kinds, dtype)
-    for choice, kind, other_chosen in zip((x, y), kinds, (context.compute(Op.NOT, test), test), strict=True):
-        if kind[1]:
-            require_fit(context, choice, dtype, unless=other_chosen)
+    require_python_fit(context, x, dtype, context.compute(Op.NOT, test))
+    require_python_fit(context, y, dtype, test)
     pairs = zip(parts_as(context, x, dtype), parts_as(context, y, dtype), strict=True)
     return Scalar(dtype, tuple([context.compute(Op.SELECT, test, *pair) for pair in pairs]))
 

@@ -14,7 +14,7 @@ from cl_compiler._front.table import Lowering
 from cl_compiler._front.values import BOOL, INT64, REGISTER_TYPES, DType, Scalar
 from cl_compiler._numbers import comparisons
 from cl_compiler._numbers.conversion import cast_constant, parts_as
-from cl_compiler._numbers.fitting import require_fit
+from cl_compiler._numbers.fitting import require_python_fit
 from cl_compiler._numbers.halves import round_to_half
 from cl_compiler._numbers.kinds import (
     FLOAT16,
@@ -126,9 +126,8 @@ def apply(context: Context, ufunc: np.ufunc, *numbers: Any, dtype: DType | None 
         return tuple(map(cast_constant, folded, outputs))
     if loop.unusual is not None:
         check_promotion(context, ufunc.__name__, kinds, loop.unusual)
-    for number, kind, wanted in zip(numbers, kinds, loop.inputs, strict=True):
-        if kind[1]:
-            require_fit(context, number, wanted)
+    for number, wanted in zip(numbers, loop.inputs, strict=True):
+        require_python_fit(context, number, wanted)
     parts = parts_as(context, numbers[0], loop.inputs[0])
     if len(numbers) == 2:
         parts += parts_as(context, numbers[1], loop.inputs[1])
