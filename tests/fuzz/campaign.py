@@ -6,8 +6,10 @@ import multiprocessing
 import multiprocessing.connection
 import os
 import time
+from pathlib import Path
 
 import cl_core as cl
+from fuzz import stored
 from fuzz.programs import generate
 from fuzz.reduction import reduce
 from fuzz.trial import Disagreement, Outcome, targets_of, trial
@@ -23,14 +25,16 @@ def _work(pipe, options):
     os.environ.update(CL_CORE_CACHE_SIZE="0", POCL_KERNEL_CACHE="0", CUDA_CACHE_DISABLE="1")
     if options.device:
         cl.set_device(options.device)
-    targets = [options.target] if options.target else targets_of(cl.device())
+    every = [options.target] if options.target else targets_of(cl.device())
     while (seed := pipe.recv()) is not None:
         program = generate(seed, "fp64" in cl.device().features)
+        # Each kind of program and each style of launch still meets each target.
+        targets = [every[seed // 10 % len(every)]] if options.once else every
         outcome = trial(program, seed, targets, options.once)
         if outcome.disagreement and options.reduce:
             program = reduce(program, seed, targets, outcome.disagreement.kind)
             outcome = trial(program, seed, targets, options.once)
-        pipe.send((outcome, program.text))
+        pipe.send((outcome, program))
 
 
 class _Worker:
@@ -49,7 +53,7 @@ class _Worker:
         self.pipe.send(seed)
 
     def take(self):
-        """The outcome and the program's text. There is no text if the process died or had to be ended."""
+        """The outcome and the program. There is no program if the process died or had to be ended."""
         kind = "hang"
         if self.pipe.poll():
             try:
@@ -77,13 +81,13 @@ def _outcomes(options):
         late = time.monotonic() - options.patience
         for worker in [worker for worker in busy if worker.pipe in ready or worker.since < late]:
             busy.remove(worker)
-            outcome, text = worker.take()
+            outcome, program = worker.take()
             # After a stray access, NVIDIA's driver fails every later command of the process.
             if outcome.disagreement:
                 worker.end()
             else:
                 idle.append(worker)
-            yield worker.seed, outcome, text
+            yield worker.seed, outcome, program
     for worker in idle:
         worker.give(None)
         worker.process.join()
@@ -98,21 +102,28 @@ def main():
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no seed after this long")
     parser.add_argument("--patience", type=float, default=600, help="the seconds after which a seed hangs")
     parser.add_argument("--show", type=int, default=20, help="how many disagreements to print in full")
+    parser.add_argument("--save", type=Path, help="a folder for the programs that disagree")
     modes = parser.add_mutually_exclusive_group()
-    modes.add_argument("--once", action="store_true", help="launch each kernel once, for more kernels")
+    modes.add_argument(
+        "--once", action="store_true", help="build and launch each kernel once, for more kernels"
+    )
     modes.add_argument("--reduce", action="store_true", help="shrink each program that disagrees")
     options = parser.parse_args()
     if options.device:
         cl.set_device(options.device)
     device = cl.device()
     counts, failed, started = collections.Counter(), collections.defaultdict(list), time.monotonic()
-    for seed, (found, problem), text in _outcomes(options):
+    for seed, (found, problem), program in _outcomes(options):
         counts += found + collections.Counter(["seeds"])
         if problem:
             failed[problem.kind].append(seed)
             print(f"\nseed {seed}: {problem.kind}", flush=True)
+            program = program or generate(seed, "fp64" in device.features)
+            if options.save:
+                options.save.mkdir(parents=True, exist_ok=True)
+                (options.save / f"{seed}.txt").write_text(stored.dumps(program, seed), "utf-8")
             if sum(map(len, failed.values())) <= options.show:
-                lines = (text or generate(seed, "fp64" in device.features).text).splitlines()
+                lines = program.text.splitlines()
                 print(
                     problem.detail,
                     *(f"{n:3} {line}" for n, line in enumerate(lines, 1)),

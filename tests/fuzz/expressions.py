@@ -104,6 +104,8 @@ class Expressions:
         self.fp64 = fp64
         self.risk = self.random.choice([0, 0, 0.03, 0.1, 0.3])
         self.sloppiness = self.random.choice([0, 0, 0.1, 0.5])
+        self.unguarded = random.Random(-seed)
+        """Chooses the conversions that may raise. It is apart, so as not to shift the other choices."""
         self.helpers = []
         pool = [*INTEGERS, np.int32, np.int64, np.bool_, np.float16, np.float32, np.float32]
         self.dtypes = self.random.sample(pool + [np.float64] * 2 * fp64, self.random.randint(2, 5))
@@ -117,13 +119,26 @@ class Expressions:
         """One of some choices."""
         return self.random.choice(list(choices))
 
+    def cast(self, cls, expression):
+        """The text of a conversion. Most go by way of a NumPy type, and so wrap rather than raise."""
+        text, source = expression
+        may_raise = source in (int, float) or (cls is int and source in (np.uint64, *_INEXACT))
+        if may_raise and cls in (int, *INTEGERS) and cls is not source and not self.lets_raise():
+            text = f"float64({text})" if source is float else text
+            text = text if source is float and cls is not int else f"int64({text})"
+        return f"{spell(cls)}({text})"
+
+    def lets_raise(self):
+        """Whether to leave a number that may not fit as it is."""
+        return self.unguarded.random() < self.risk
+
     def typed(self, scope, cls, depth=2):
         """An expression of a given class."""
         for _ in range(3):
             found = self.any(scope, depth)
             if found.cls is cls:
                 return found
-        return Expression(f"{spell(cls)}({found.text})", cls)
+        return Expression(self.cast(cls, found), cls)
 
     def any(self, scope, depth=2):
         """An expression that depends on the run."""
@@ -152,7 +167,7 @@ class Expressions:
         left = self.any(scope, depth)
         right = self._literal(left) if self.chance(0.3) else self.any(scope, depth)
         if not self.fp64 and np.result_type(left.cls(1), right.cls(1)) == np.float64:
-            right = Expression(f"{spell(left.cls)}({right.text})", left.cls)
+            right = Expression(self.cast(left.cls, right), left.cls)
         return (right, left) if self.chance(0.2) else (left, right)
 
     def _arithmetic(self, scope, depth):
@@ -170,6 +185,11 @@ class Expressions:
             return None
         if form.startswith("{0} //") | form.startswith("{0} %") and cls is float:
             return None  # CPython raises for a zero divisor, and a kernel follows NumPy.
+        if cls in INTEGERS and "{1}" in form:
+            left, right = (
+                Expression(self.cast(cls, each), cls) if each.cls is int and not each.text.isdigit() else each
+                for each in (left, right)
+            )
         return Expression(f"({form.format(left.text, right.text)})", cls)
 
     def condition(self, scope, depth=1):
@@ -202,7 +222,7 @@ class Expressions:
 
     def _cast(self, scope, depth):
         cls = self.pick(self.classes)
-        return Expression(f"{spell(cls)}({self.any(scope, depth).text})", cls)
+        return Expression(self.cast(cls, self.any(scope, depth)), cls)
 
     def call(self, scope, helper, depth=1):
         """The text of a call, if the scope has the helper's arrays."""
@@ -254,7 +274,7 @@ class Expressions:
         if self.chance(self.risk):
             return found.text if found.cls in (int, *INTEGERS) else f"int({found.text})"
         forms = ["{0} % {1}", "min(max({0}, 0), {1} - 1)", "{0} % {1} - {1}", "max(min({0}, {1} - 1), -{1})"]
-        return self.pick(forms).format(f"int({found.text})", extent)
+        return self.pick(forms).format(self.cast(int, found), extent)
 
     def _element(self, scope, depth):
         if scope.smalls and self.chance(0.3):

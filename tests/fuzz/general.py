@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzz.expressions import INTEGERS, Helper, Scope, Source, spell
+from fuzz.expressions import INTEGERS, Helper, Scope, Source
 from fuzz.structures import COLUMNS, Structures
 
 BINS = 8
@@ -41,9 +41,15 @@ class Program(NamedTuple):
     scalars: dict
     cooperative: bool
     """Whether it has barriers, so that its groups must be whole."""
+    serial: bool = False
+    """Whether one work-item runs it, on long arrays."""
+    extreme: bool = False
+    """Whether its Python int arguments may lie at the ends of NumPy's types."""
 
 
-class _Writer(Structures):
+class General(Structures):
+    """Writes one program."""
+
     def __init__(self, seed, fp64):
         super().__init__(seed, fp64)
         self.results = ()
@@ -153,7 +159,7 @@ class _Writer(Structures):
 
     def for_range(self, scope):
         start, few = self.affine(scope), self.random.randint(1, 4)
-        data = f"int({self.any(scope, 1).text}) % 6"
+        data = f"{self.cast(int, self.any(scope, 1))} % 6"
         forms = [f"{few}", f"-1, {few}", f"{few}, -2, -1", f"{start} % 5", data, f"{start} % 7, {data}"]
         forms += [f"{start} % 64, {start} % 64 + {few}", f"{few}, {data}, {start} % 3 * 2 - 1"]
         forms += [f"max({start}, -2), min({self.affine(scope)}, 5)", f"{data}, {start} % 4, -2"]
@@ -245,9 +251,13 @@ class _Writer(Structures):
         scope.numbers[name] = np.int32
         self.body(scope)
 
-    def program(self):
+    def geometry(self):
+        """The rank of the launch, and whether the items of a group work together."""
         rank = self.pick([1, 1, 1, 2, 2, 3])
-        cooperative = rank == 1 and self.chance(0.25)
+        return rank, rank == 1 and self.chance(0.25)
+
+    def program(self):
+        rank, cooperative = self.geometry()
         count = self.random.randint
         sources = [Source(f"a{n}", self.pick(self.dtypes), self.pick([1, 1, 2])) for n in range(count(1, 3))]
         for _ in range(count(0, 3)):
@@ -288,19 +298,16 @@ class _Writer(Structures):
 
     def observe(self, scope):
         """End with stores of the variables, so that little of the work is dead."""
-        texts = [name for name in scope.numbers if name not in scope.fixed]
-        texts += [
-            f"{name}[{position}]" for name, (_, length) in scope.smalls.items() for position in range(length)
+        numbers = [(name, cls) for name, cls in scope.numbers.items() if name not in scope.fixed]
+        numbers += [
+            (f"{name}[{place}]", cls)
+            for name, (cls, length) in scope.smalls.items()
+            for place in range(length)
         ]
-        for text in texts[-8:]:
+        for number in numbers[-8:]:
             target = self.pick(self.targets)
             column = f", {self.random.randrange(COLUMNS)}" * target.has_columns
             operator = "^" if target.cls is np.bool_ else "+"
             self.line(
-                f"{target.name}[{target.place(self.ids)}{column}] {operator}= {spell(target.cls)}({text})"
+                f"{target.name}[{target.place(self.ids)}{column}] {operator}= {self.cast(target.cls, number)}"
             )
-
-
-def generate(seed, fp64):
-    """The program of a seed, for a device with or without fp64."""
-    return _Writer(seed, fp64).program()

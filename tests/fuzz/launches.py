@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuzz.programs import BINS
+from fuzz.general import BINS
 from fuzz.structures import COLUMNS
 
 GUARD = 64
@@ -63,6 +63,14 @@ def _values(random, dtype, count):
     return np.where(rare, random.choice(np.array(edges, dtype), count), numbers.astype(dtype))
 
 
+def _extreme(random):
+    """A Python int that is small, or on either side of the end of one of NumPy's types."""
+    if random.random() < 0.6:
+        return int(random.integers(-2, 12))
+    edge = int(random.choice([1, 1, -1])) * 2 ** int(random.choice([7, 8, 15, 16, 31, 32, 63]))
+    return min(max(edge + int(random.integers(-1, 2)), -(2**63)), 2**63 - 1)
+
+
 def _guarded(random, cls, shape, steps):
     padded = tuple(extent * abs(step) for extent, step in zip(shape, steps, strict=True))
     whole = _values(random, np.dtype(cls), math.prod(padded) + 2 * GUARD)
@@ -99,6 +107,8 @@ def launches(program, seed):
         if program.cooperative:
             size = [-(-size[0] // local[0]) * local[0]]
         reach = {"roomy": 3 * max(size) + 20, "tight": max(size) + 1, "tiny": 4}[style]
+        if program.serial:
+            size = local = [1]
         arrays = {}
         for name, cls, rank in program.sources:
             shape = [max(reach + int(random.integers(-2, 3)), 2) for _ in range(rank)]
@@ -108,6 +118,8 @@ def launches(program, seed):
             arrays[name] = _guarded(random, cls, shape + [COLUMNS] * has_columns, steps[name])
         arrays["bins"] = _guarded(random, np.int32, [BINS], [1])
         scalars = {name: cls(_values(random, np.dtype(cls), 1)[0]) for name, cls in program.scalars.items()}
+        if program.extreme:
+            scalars = {name: _extreme(random) for name in scalars}
         if style != "tiny":
             scalars["shift"] = int(random.integers(-2, 6))
         chosen = program.cooperative or random.random() < 0.7

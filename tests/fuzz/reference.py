@@ -1,13 +1,16 @@
 """Run a program in CPython, once for each work-item, with the documented differences applied.
 
-Those differences are: a Python int wraps to 64 bits and to the dtype that it meets, a float saturates when
-it becomes an integer, and float arithmetic never raises. Nothing here uses the compiler or its simulator.
+Those differences are: a NumPy float saturates when it is cast to an integer, float arithmetic never raises,
+and a Python int may raise once it outgrows 64 bits. Nothing here uses the compiler or its simulator.
 """
 
 import ast
+import collections
+import functools
 import itertools
 import math
 import operator
+import sys
 import traceback
 import warnings
 from typing import NamedTuple
@@ -34,6 +37,7 @@ _OPERATORS = {
     ast.BitXor: "xor",
     ast.USub: "neg",
 }
+_LONGEST = 200
 FAILURES = (IndexError, ZeroDivisionError, ValueError, AssertionError, RuntimeError, OverflowError)
 
 
@@ -45,38 +49,83 @@ class Failure(NamedTuple):
     item: tuple
 
 
-def _wrap(number, cls=np.int64):
-    return np.uint64(number % 2**64).astype(cls)
+class Expected(NamedTuple):
+    """What a launch does in CPython."""
+
+    wholes: dict
+    """The whole of each array afterwards."""
+    failures: set
+    overflows: set
+    """The failures that a kernel may have instead, where a Python int outgrew 64 bits."""
+    may_wrap: bool
+    """Whether such an int went into a `^`, which a kernel may take for a hash."""
 
 
-def _call(function, *numbers):
-    if function is operator.lshift and type(numbers[1]) is int and type(numbers[0]) in (int, bool):
-        numbers = numbers[0], min(numbers[1], 64)
-    try:
-        result = function(*numbers)
-    except OverflowError:
-        dtype = np.result_type(*(0 if type(number) is int else number for number in numbers))
-        result = function(*(_wrap(number, dtype) if type(number) is int else number for number in numbers))
-    except ZeroDivisionError:
-        if float not in map(type, numbers):
-            raise
-        result = float(function(*map(np.float64, numbers)))
-    return int(_wrap(result)) if type(result) is int and not -(2**63) <= result < 2**63 else result
+def _is_big(number):
+    return type(number) is int and not -(2**63) <= number < 2**63
+
+
+def _line():
+    frame = sys._getframe()
+    while frame.f_code.co_filename != FILE:
+        frame = frame.f_back
+    return frame.f_lineno
+
+
+class _Arithmetic:
+    """Python's operations, with a note of each int that outgrows 64 bits."""
+
+    def __init__(self):
+        self.item, self.overflows, self.may_wrap = None, set(), False
+
+    def __call__(self, function, *numbers):
+        if function is operator.lshift and type(numbers[1]) is int and type(numbers[0]) in (int, bool):
+            numbers = numbers[0], min(numbers[1], _LONGEST)
+        if function is operator.xor and any(map(_is_big, numbers)):
+            self.may_wrap = True
+        try:
+            result = function(*numbers)
+        except ZeroDivisionError:
+            if float not in map(type, numbers):
+                raise
+            result = float(function(*map(np.float64, numbers)))
+        if _is_big(result[0] if type(result) is tuple else result):
+            self.overflows.add(Failure(OverflowError, _line(), self.item))
+            if type(result) is int and result.bit_length() > _LONGEST:
+                # A kernel that reads the upper bits has raised by now, so they need not keep growing.
+                result = result % 2**64 + 2**64 * (1 if result > 0 else -2)
+        return result
 
 
 def _to_integer(cls):
     info = np.iinfo(cls)
 
     def cast(number):
-        if isinstance(number, float | np.floating):
+        if isinstance(number, np.floating):
             number = 0 if math.isnan(number) else min(max(float(number), info.min), info.max)
-        return cls(_wrap(int(number), cls))
+        return cls(number)
 
     return cast
 
 
 class _Differences(ast.NodeTransformer):
-    """Send arithmetic through `_call`, and make each barrier, and the kernel's end, yield its line."""
+    """Send arithmetic through `_call`, and make each barrier and reduction, and the kernel's end, yield.
+
+    What they yield begins with their place: the line and counter of each loop around them, then their line.
+    """
+
+    def __init__(self):
+        self.loops = []
+
+    def _meeting(self, node, line, *arguments):
+        place = ast.Tuple([*self.loops, ast.Constant(line)], ast.Load())
+        return ast.copy_location(ast.Yield(ast.Tuple([place, *arguments], ast.Load())), node)
+
+    def visit_For(self, node):
+        self.loops += ast.Constant(node.lineno), ast.parse(ast.unparse(node.target), mode="eval").body
+        self.generic_visit(node)
+        del self.loops[-2:]
+        return node
 
     def _through(self, node, function, *operands):
         return ast.copy_location(ast.Call(ast.Name("_call", ast.Load()), [function, *operands], []), node)
@@ -88,7 +137,7 @@ class _Differences(ast.NodeTransformer):
     def visit_FunctionDef(self, node):
         self.generic_visit(node)
         if node.name == "generated":
-            node.body.append(ast.Expr(ast.Yield(ast.Constant(node.end_lineno + 1))))
+            node.body.append(ast.Expr(self._meeting(node, node.end_lineno + 1)))
         return node
 
     def visit_BinOp(self, node):
@@ -109,22 +158,33 @@ class _Differences(ast.NodeTransformer):
     def visit_Call(self, node):
         self.generic_visit(node)
         name = ast.unparse(node.func) if isinstance(node.func, ast.Name | ast.Attribute) else ""
-        if name == "barrier":
-            return ast.copy_location(ast.Yield(ast.Constant(node.lineno)), node)
-        wraps = name in ("abs", "divmod", "np.minimum", "np.maximum", "np.fmod")
-        return self._through(node, node.func, *node.args) if wraps else node
+        if name in ("barrier", "group_reduce"):
+            return self._meeting(node, node.lineno, *node.args)
+        return self._through(node, node.func, *node.args) if name in ("abs", "divmod", "int") else node
 
 
 def _atomic_add(array, index, value):
     array[index] += value
 
 
+def _failures(error, item):
+    lines = traceback.walk_tb(error.__traceback__)
+    line = [line for frame, line in lines if frame.f_code.co_filename == FILE][-1]
+    # NumPy raises this for a uint64 past 2**63 both as an index and as a value to store.
+    classes = [type(error), *[IndexError] * ("convert to C long" in str(error))]
+    return {Failure(cls, line, item) for cls in classes}
+
+
+@functools.lru_cache(maxsize=1)
+def _compiled(text):
+    return compile(ast.fix_missing_locations(_Differences().visit(ast.parse(text))), FILE, "exec")
+
+
 def run(text, launch):
-    """The whole of each array after a launch, and every work-item's failure."""
-    tree = ast.fix_missing_locations(_Differences().visit(ast.parse(text)))
-    local_size = launch.local_size or launch.global_size
-    namespace = {"np": np, "operator": operator, "_call": _call, "atomic_add": _atomic_add, **CLASSES}
-    namespace |= {spell(cls): _to_integer(cls) for cls in (*INTEGERS, int)}
+    """Run each group through the text in order. The items that have come least far go on together."""
+    local_size, arithmetic = launch.local_size or launch.global_size, _Arithmetic()
+    namespace = {"np": np, "operator": operator, "_call": arithmetic, "atomic_add": _atomic_add, **CLASSES}
+    namespace |= {spell(cls): _to_integer(cls) for cls in INTEGERS}
     namespace |= {
         "global_id": lambda axis: item[axis],
         "global_size": lambda axis: launch.global_size[axis],
@@ -133,31 +193,27 @@ def run(text, launch):
         "local_size": lambda axis: local_size[axis],
         "local_array": lambda length, dtype: tiles.setdefault(item[0] // length, np.zeros(length, dtype)),
     }
-    exec(compile(tree, FILE, "exec"), namespace)
+    exec(_compiled(text), namespace)
     wholes = {name: array.whole.copy() for name, array in launch.arrays.items()}
-    arguments = {name: array.part(wholes[name]) for name, array in launch.arrays.items()}
-    tiles, failures = {}, set()
-    items = itertools.product(*map(range, launch.global_size))
-    running = {item: namespace["generated"](**launch.arguments(arguments)) for item in items}
+    arguments = launch.arguments({name: array.part(wholes[name]) for name, array in launch.arrays.items()})
+    tiles, failures, groups = {}, set(), collections.defaultdict(dict)
+    for item in itertools.product(*map(range, launch.global_size)):
+        groups[tuple(map(operator.floordiv, item, local_size))][item] = namespace["generated"](**arguments)
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        while running:
-            waiting = {}
-            for item, steps in list(running.items()):
-                try:
-                    line = next(steps)
-                except StopIteration:
-                    del running[item]
-                except FAILURES as error:
-                    lines = traceback.walk_tb(error.__traceback__)
-                    line = [line for frame, line in lines if frame.f_code.co_filename == FILE][-1]
-                    # NumPy raises OverflowError for a uint64 index past 2**63.
-                    failures.add(
-                        Failure(IndexError if type(error) is OverflowError else type(error), line, item)
-                    )
-                    del running[item]
-                else:
-                    other = waiting.setdefault(tuple(map(operator.floordiv, item, local_size)), line)
-                    assert line == other, (
-                        f"the program is invalid: one group waits on lines {other} and {line}"
-                    )
-    return wholes, failures
+        for steps in groups.values():
+            waiting = dict.fromkeys(steps, ((),))
+            while waiting:
+                first = min(place for place, *_ in waiting.values())
+                meeting = {item: given for item, (place, *given) in waiting.items() if place == first}
+                offers = [given for given in meeting.values() if given]
+                total = functools.reduce(offers[0][0], [value for _, value in offers]) if offers else None
+                for item in meeting:
+                    arithmetic.item = item
+                    del waiting[item]
+                    try:
+                        waiting[item] = steps[item].send(total)
+                    except StopIteration:
+                        pass
+                    except FAILURES as error:
+                        failures |= _failures(error, item)
+    return Expected(wholes, failures, arithmetic.overflows, arithmetic.may_wrap)

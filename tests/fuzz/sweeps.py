@@ -69,7 +69,7 @@ class Sweeps(Expressions):
         forms += [f"not ({index} < {low} or {index} >= {high})", f"({index} >= {low}) & ({index} < {high})"]
         forms += [f"{index} + 1 <= {high}", f"{index} - ({high}) < 0", f"abs({index}) < {high}"]
         forms += [f"{index} != {high}", f"{index} >= {low} or {index} < {high}", f"{index} == {high} - 1"]
-        return self.pick([*forms, f"2 * {index} < {high}", f"uint64({index}) < {high}"])
+        return self.pick([*forms, f"2 * {index} < {high}", f"uint64(int64({index})) < {high}"])
 
     def _guarded(self, scope, extent, add):
         index = self.affine(scope)
@@ -100,9 +100,8 @@ class Sweeps(Expressions):
         """An index that wraps in a small type."""
         cls = self.pick(_BOUNDS)
         edge = self.pick([0, 0, int(np.iinfo(cls).max) - 5, int(np.iinfo(cls).max) // 2])
-        index = (
-            f"({spell(cls)}({self.affine(scope)} + {edge}) {self.pick('+-*')} {self.random.randint(1, 4)})"
-        )
+        start = f"{spell(cls)}(int64({self.affine(scope)} + {edge}))"
+        index = f"({start} {self.pick('+-*')} {self.random.randint(1, 4)})"
         with self.block(f"if {self._inside(f'int({index})', extent)}" if edge else "if True"):
             add(index)
 
@@ -138,7 +137,7 @@ class Sweeps(Expressions):
             table = self.pick(tables)
             first, last = f"{table}[{row}]", f"{table}[{row} + 1]"
         else:
-            first, last = (f"int32({self.any(scope, 1).text})" for _ in range(2))
+            first, last = (self.cast(np.int32, self.any(scope, 1)) for _ in range(2))
         with self.block(f"for {counter} in range({first}, {last}{step})"):
             add(self.near(counter))
             if self.chance(0.3):

@@ -1,12 +1,26 @@
-"""Faults that the fuzzer found, each reduced to a small kernel."""
+"""Faults that the fuzzer found, each reduced to a small kernel or stored whole in `findings`."""
+
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import cl_compiler as clc
 import cl_core as cl
-from fuzz.programs import generate
+from fuzz import stored
 from fuzz.trial import litter, trial
+
+FINDINGS = sorted(Path(__file__).with_name("findings").glob("*.txt"))
+
+
+@pytest.mark.parametrize("file", FINDINGS, ids=lambda file: file.stem)
+def test_a_kernel_that_fails_only_whole(device, target, file):
+    if "fp64" not in device.features:
+        pytest.skip("the stored kernels may use float64")
+    program, seed = stored.loads(file.read_text("utf-8"))
+    counts, problem = trial(program, seed, [target], once=True)
+    assert problem is None, f"{problem.kind}: {problem.detail}"
+    assert counts["kernels agreed"]
 
 
 def test_an_item_that_has_stopped_cannot_fail_a_check_that_is_the_same_for_its_group(target):
@@ -92,13 +106,6 @@ def test_items_take_their_own_branch_after_a_loop_that_all_run_alike(target, wai
     np.testing.assert_array_equal(found, wanted)
 
 
-@pytest.mark.parametrize("seed", [50118, 50276, 50232, 50415])
-def test_items_run_once_after_a_loop_or_a_barrier_that_all_take_alike(target, seed):
-    """PoCL 7 fails these with its default settings. Smaller kernels of their kind pass, so they are whole."""
-    outcome = trial(generate(seed, "fp64" in cl.device().features), seed, [target], once=True)
-    assert outcome.disagreement is None
-
-
 @pytest.mark.parametrize(
     ("dtype", "length"), [("u2", 2), ("i2", 2), ("i1", 2), ("u1", 4), ("i2", 4), ("i4", 2)]
 )
@@ -116,12 +123,6 @@ def test_a_tiny_private_array_takes_a_run_time_index(target, dtype, length):
     rows, out = np.random.default_rng(0).integers(0, 30, (64, length)).astype(dtype), np.zeros(64, dtype)
     each_row(rows, out, global_size=64)
     assert out.tolist() == [work(row, i) for i, row in enumerate(rows)]
-
-
-@pytest.mark.parametrize("seed", [100769, 104169])
-def test_kernels_on_which_nvidia_strayed_from_a_private_array(target, seed):
-    outcome = trial(generate(seed, "fp64" in cl.device().features), seed, [target], once=True)
-    assert outcome.disagreement is None
 
 
 @pytest.mark.parametrize(
@@ -181,12 +182,6 @@ def test_a_private_array_of_zeros_holds_zeros(target, dtype):
     litter()
     read(out, global_size=64)
     assert not out.any()
-
-
-@pytest.mark.parametrize("seed", [400239, 502708])
-def test_kernels_that_crashed_intels_runtime(target, seed):
-    outcome = trial(generate(seed, "fp64" in cl.device().features), seed, [target], once=True)
-    assert outcome.disagreement is None
 
 
 def test_an_index_into_a_private_array_that_no_item_uses(target):

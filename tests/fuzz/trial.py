@@ -47,11 +47,17 @@ def targets_of(device):
     return ("spirv", "opencl-c") if "spirv" in device.features else ("opencl-c",)
 
 
+def documented_refusal(error):
+    """The reason for an exception, if it is one of the refusals that the generator cannot foresee."""
+    reasons = (reason for reason, pattern in _DOCUMENTED_REFUSALS.items() if re.search(pattern, str(error)))
+    return next(reasons, None) if isinstance(error, clc.CompileError) else None
+
+
 def define(text):
     """The function `generated` of a program."""
     file = f"<fuzz {next(_serial)}>"
     linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
-    namespace = {name: getattr(clc, name) for name in (*_INTRINSICS, "atomic_add")}
+    namespace = {name: getattr(clc, name) for name in (*_INTRINSICS, "atomic_add", "group_reduce")}
     namespace |= {"np": np, **reference.CLASSES}
     exec(compile(text, file, "exec"), namespace)
     return namespace["generated"]
@@ -109,19 +115,24 @@ def _differing(found, wanted):
     return ~(same | (np.isnan(found) & np.isnan(wanted)))
 
 
-def compare(launch, found, raised, wanted, failures):
+def compare(launch, found, raised, expected):
     """The disagreement of a launch with CPython, if any. Items that did not fail must finish their work."""
+    wanted, failures, overflows, may_wrap = expected
     for name, array in launch.arrays.items():
         outside = np.ones(len(array.whole), bool)
         array.part(outside)[...] = False
         if len(places := np.flatnonzero(_differing(found[name], array.whole) & outside)):
             return Disagreement("stray write", f"{name} at offsets {(places - GUARD).tolist()}")
-    expected = sorted(failures, key=lambda failure: failure.item)[:4]
+    if may_wrap:
+        return None
+    some = sorted(failures, key=lambda failure: failure.item)[:4]
     if raised is None and failures:
-        return Disagreement("missing exception", f"CPython raises {expected}")
-    if raised is not None and _failure(raised) not in failures:
+        return Disagreement("missing exception", f"CPython raises {some}")
+    if raised is not None and _failure(raised) not in failures | overflows:
         shown = "".join(traceback.format_exception_only(raised))
-        return Disagreement("wrong exception", f"{shown}CPython raises {expected or 'nothing'}")
+        return Disagreement("wrong exception", f"{shown}CPython raises {some or 'nothing'}")
+    if raised is not None and overflows:
+        return None  # Any of those items may have stopped there.
     for name, array in launch.arrays.items():
         one, other = array.part(found[name]), array.part(wanted[name])
         if len(places := np.argwhere(_differing(one, other))):
@@ -135,7 +146,7 @@ def _cases(program, seed):
 
     They follow a roomy launch, and so test the premises under which that one's checks were removed.
     """
-    roomy, other = ((launch, *reference.run(program.text, launch)) for launch in launches(program, seed))
+    roomy, other = ((launch, reference.run(program.text, launch)) for launch in launches(program, seed))
     choose = random.Random(seed)
     name, _, rank = choose.choice(program.sources)
     axis, array = choose.randrange(rank), roomy[0].arrays[name]
@@ -143,10 +154,12 @@ def _cases(program, seed):
     @functools.cache
     def cut(extent):
         launch = roomy[0].with_extent(name, axis, extent)
-        return launch, *reference.run(program.text, launch)
+        return launch, reference.run(program.text, launch)
 
     extents = range(array.part(array.whole).shape[axis])
-    enough = bisect.bisect(extents, False, key=lambda extent: len(cut(extent)[2]) <= len(roomy[2]))
+    enough = bisect.bisect(
+        extents, False, key=lambda extent: len(cut(extent)[1].failures) <= len(roomy[1].failures)
+    )
     return [roomy, *([cut(enough - 1), cut(enough)] if enough else []), other]
 
 
@@ -154,27 +167,28 @@ def trial(program, seed, targets, once=False):
     """Launch a program in several ways through each target, or `once`, which needs only one build."""
     if once:
         launch = list(launches(program, seed))[seed % 2]
-        cases = [(launch, *reference.run(program.text, launch))]
+        cases = [(launch, reference.run(program.text, launch))]
     else:
         cases = _cases(program, seed)
     function, counts = define(program.text), collections.Counter()
     for target in targets:
         kernel = clc.kernel(target=target)(function)
-        for launch, wanted, failures in cases:
+        for launch, expected in cases:
             try:
                 found, raised = run(kernel, launch)
             except Exception as error:
-                for reason, pattern in _DOCUMENTED_REFUSALS.items():
-                    if isinstance(error, clc.CompileError) and re.search(pattern, str(error)):
-                        return Outcome(collections.Counter([f"kernels refused for {reason}"]), None)
+                if reason := documented_refusal(error):
+                    return Outcome(collections.Counter([f"kernels refused for {reason}"]), None)
                 problem = Disagreement(
                     type(error).__name__, "".join(traceback.format_exception(error, limit=-6))
                 )
             else:
-                problem = compare(launch, found, raised, wanted, failures)
+                problem = compare(launch, found, raised, expected)
             if problem:
                 return Outcome(counts, problem._replace(detail=f"{target}, {launch}\n{problem.detail}"))
-            counts.update(["launches", *["launches that raised"] * bool(failures)])
+            counts.update(["launches", *["launches that raised"] * bool(raised)])
+            if expected.may_wrap or (raised and expected.overflows):
+                counts["launches whose values an int past 64 bits left open"] += 1
         counts[f"kernels agreed through {target}"] += 1
     counts["kernels agreed"] += 1
     return Outcome(counts, None)
