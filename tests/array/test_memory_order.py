@@ -40,6 +40,13 @@ LAYOUTS = ["a", "a.T", "a.transpose(1, 2, 0)", "a.T[::-1, :, :]", "np.broadcast_
         "np.concatenate([a * 2, a * 2])",
         "np.stack([a * 2, a * 2], 1)",
         "(a * 2).sum(axis=1)",
+        "np.sort(a * -2, axis=0)",
+        "np.argsort(a * -2, axis=1, stable=True)",
+        "np.cumsum(a * 2, axis=1)",
+        "np.fft.irfft(a.astype('c8'), 2, axis=1)",
+        "np.insert(a, 0, 5, axis=1)",
+        "np.delete(a, 0, axis=1)",
+        "np.quantile(a, [0, 1], axis=0, method='lower')",
     ],
 )
 def test_the_order_of(source):

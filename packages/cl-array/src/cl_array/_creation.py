@@ -146,6 +146,13 @@ def _duplicate(array: CLArray, device: cl.Device, order: Order, access: str) -> 
     return result
 
 
+def in_order(result: CLArray, order: Order) -> CLArray:
+    """A new array in a memory order, copied only if it is in another."""
+    if result.ndim < 2 or (result if order is None else xp.transpose(result, order)).flags.c_contiguous:
+        return result
+    return _duplicate(result, result.device, order, "rw")
+
+
 def check_conversion(source: DType, target: DType) -> None:
     """Refuse a conversion that no kernel can make, and warn as NumPy does of one that drops a part."""
     if source.names is not None or target.names is not None:

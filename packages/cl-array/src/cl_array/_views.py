@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -222,6 +222,14 @@ def atleast_3d(*arrays: ArrayLike) -> Any:
 def along(axis: int, entry: Any) -> tuple[Any, ...]:
     """The key that applies an entry to one axis, and always gives a view."""
     return (*(slice(None),) * axis, entry, ...)
+
+
+def keeping_order(function: Callable[[CLArray, int], CLArray], x: CLArray, axis: int) -> CLArray:
+    """What a function along an axis gives, in the memory order of `x` rather than in C order."""
+    order = order_like(x)
+    if order is None:
+        return function(x, axis)
+    return moveaxis(function(transpose(x, order), order.index(axis)), range(x.ndim), order)
 
 
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[CLArray, ...]:

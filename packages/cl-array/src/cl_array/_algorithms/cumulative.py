@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,7 @@ from cl_array._array import CLArray
 from cl_array._assignment import deliver
 from cl_array._creation import allocate
 from cl_array._dtypes import DType, carried_dtype, checked_dtype, fitted, sum_dtype
+from cl_array._views import keeping_order
 
 _ASSOCIATIVE = frozenset(
     {np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin, np.logaddexp, np.logaddexp2}
@@ -52,6 +54,12 @@ def _running(
 ) -> CLArray:
     array, axis = _along(a, axis)
     array = array.astype(_working_dtype(ufunc, array, dtype, out), copy=False)
+    return deliver(
+        keeping_order(functools.partial(_scan, ufunc, include_initial), array, axis), out, "unsafe"
+    )
+
+
+def _scan(ufunc: np.ufunc, include_initial: bool, array: CLArray, axis: int) -> CLArray:
     shape = (*array.shape[:axis], array.shape[axis] + bool(include_initial), *array.shape[axis + 1 :])
     result = allocate(shape, array.dtype, array.device)
     slabs = as_slabs(result, axis)
@@ -59,7 +67,7 @@ def _running(
         slabs[:, 0] = ufunc.identity
         slabs = slabs[:, 1:]
     scan_into(ufunc, array, axis, slabs)
-    return deliver(result, out, "unsafe")
+    return result
 
 
 def _one_axis(x: ArrayLike, axis: int | None) -> CLArray:

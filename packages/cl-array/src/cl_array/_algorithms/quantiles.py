@@ -13,6 +13,7 @@ from cl_array._algorithms.launching import check_numbers
 from cl_array._arguments import ArrayLike, Axes, Shape, as_array, as_axes
 from cl_array._array import CLArray, as_result
 from cl_array._assignment import deliver
+from cl_array._creation import in_order
 from cl_array._dtypes import FLOAT32, FLOAT64, DType, fitted
 
 _Floats = NDArray[np.floating[Any]]
@@ -126,7 +127,7 @@ def _quantile(
         # Starting from the nearer end keeps the result between the two.
         between = xp.where(t < 0.5, below + step * t, above - step * (1 - t))
         result = xp.where(below == above, below, between)
-    return deliver(as_result(result.T.reshape(wanted.shape + shape)), out)
+    return deliver(as_result(in_order(result.T.reshape(wanted.shape + shape), None)), out)
 
 
 def median(

@@ -12,9 +12,11 @@ from cl_array._algorithms.launching import as_bits, check_numbers, divided, on_h
 from cl_array._algorithms.radix import Order, order_of, sort_key, sort_rows
 from cl_array._arguments import ArrayLike, as_array, as_arrays, as_axis, as_integers
 from cl_array._array import CLArray, as_result
-from cl_array._creation import allocate
+from cl_array._creation import allocate, in_order
 from cl_array._dtypes import INT64, UINT64
 from cl_array._fusion import generate
+from cl_array._order import Order as MemoryOrder
+from cl_array._order import order_like
 
 # Below this size a launch costs more than NumPy's stable sort loses.
 _VECTOR_SORT_FROM = 1 << 12
@@ -89,12 +91,14 @@ def _along(name: str, a: ArrayLike, axis: int | None) -> tuple[CLArray, int]:
     return array, as_axis(axis, array.ndim)
 
 
-def _by_rows(function: Callable[..., CLArray], axis: int, *arrays: CLArray) -> CLArray:
+def _by_rows(
+    function: Callable[..., CLArray], axis: int, *arrays: CLArray, layout: MemoryOrder = None
+) -> CLArray:
     """Apply a function of matrices to the lines of some arrays of one shape, which is not empty."""
     moved = [xp.moveaxis(array, axis, -1) for array in arrays]
     shape = moved[0].shape
     result = function(*[array.reshape(-1, shape[-1]) for array in moved])
-    return xp.moveaxis(result.reshape(shape), -1, axis)
+    return in_order(xp.moveaxis(result.reshape(shape), -1, axis), layout)
 
 
 def _reversed_order(a: CLArray) -> CLArray:
@@ -127,10 +131,10 @@ def sort(
     array, axis = _along("sort", a, axis)
     stable = _is_stable(kind, order, stable)
     if not array.size or array.shape[axis] == 1:
-        return array.copy()
+        return array.copy("K")
     if descending:
         return _reversed_order(sort(_reversed_order(array), axis, stable=stable))
-    return _by_rows(lambda rows: _sorted_rows(rows, stable), axis, array)
+    return _by_rows(lambda rows: _sorted_rows(rows, stable), axis, array, layout=order_like(array))
 
 
 def argsort(
@@ -186,7 +190,7 @@ def partition(
     ranks = _checked_ranks(kth, array.shape[axis], kind, order)
     if not (uses_numpy(array.device) and ranks):
         return sort(array, axis)
-    result = allocate(array.shape, array.dtype, array.device)
+    result = xp.empty_like(array)
     with on_host("partition", array, outputs=[result]) as (source, target):
         target[...] = source
         target.partition(ranks, axis)

@@ -31,9 +31,9 @@ from cl_array._arguments import (
 )
 from cl_array._array import CLArray, as_result
 from cl_array._assignment import deliver
-from cl_array._creation import allocate
+from cl_array._creation import allocate, in_order
 from cl_array._dtypes import BOOL, INT64
-from cl_array._order import order_letter
+from cl_array._order import order_letter, order_like
 
 
 def _as_integers(name: str, values: ArrayLike) -> Any:
@@ -202,7 +202,7 @@ def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> CLArray:
         raise ValueError(f"a mask for delete must be 1-d with {extent} elements, not of shape {places.shape}")
     keep = xp.ones(extent, dtype=BOOL, device=array.device)
     keep[places] = False
-    return gather(slices_at(array, xp.flatnonzero(keep), axis))
+    return in_order(gather(slices_at(array, xp.flatnonzero(keep), axis)), order_like(array, "A"))
 
 
 def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> CLArray:
@@ -224,7 +224,9 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
     places = np.where(places < 0, places + extent, places)
     places[np.argsort(places, kind="stable")] += np.arange(places.size)
     front, back = array.shape[:axis], array.shape[axis + 1 :]
-    result = allocate((*front, extent + places.size, *back), array.dtype, array.device)
+    result = allocate(
+        (*front, extent + places.size, *back), array.dtype, array.device, order_like(array, "A")
+    )
     old = xp.ones(result.shape[axis], dtype=BOOL, device=array.device)
     old[places] = False
     update(slices_at(result, xp.asarray(places, device=array.device), axis, distinct=True), new)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ from cl_array._dtypes import COMPLEX64, COMPLEX128, FLOAT16, FLOAT32, fitted, re
 from cl_array._fft.passes import new_lines, transform
 from cl_array._language import require_compiler
 from cl_array._layout import dense_strides, reshaped_strides, restrided
+from cl_array._views import keeping_order
 from cl_core.extend import View
 
 
@@ -69,17 +71,21 @@ def along_axis(kind: Kind, a: ArrayLike, n: int | None, axis: int, norm: str | N
     require_compiler()
     x = as_array(a)
     check_numbers(kind.name, x)
-    axis, device = as_axis(axis, x.ndim), x.device
+    axis = as_axis(axis, x.ndim)
     if kind.takes_real and x.dtype.kind == "c":
         raise TypeError(f"{kind.name} takes real numbers, not {x.dtype}; use fft, or the real part")
     given = x.shape[axis]
     length = (2 * given - 2 if kind.gives_real else given) if n is None else operator.index(n)
     if length < 1:
         raise ValueError(f"Invalid number of FFT data points ({length}) specified.")
-    scale = _scale(norm, kind.inverse, length)
+    return deliver(keeping_order(functools.partial(_transformed, kind, length, norm), x, axis), out)
+
+
+def _transformed(kind: Kind, length: int, norm: str | None, x: CLArray, axis: int) -> CLArray:
+    given, device, scale = x.shape[axis], x.device, _scale(norm, kind.inverse, length)
     if x.dtype == FLOAT16:
-        result = along_axis(kind, x.astype(FLOAT32), length, axis, norm, None)
-        return deliver(result.astype(FLOAT16) if kind.gives_real else result, out)
+        result = _transformed(kind, length, norm, x.astype(FLOAT32), axis)
+        return result.astype(FLOAT16) if kind.gives_real else result
 
     precision = fitted(COMPLEX64 if x.dtype in (COMPLEX64, FLOAT32) else COMPLEX128, device)
     if x.dtype.kind not in "fc":
@@ -88,7 +94,7 @@ def along_axis(kind: Kind, a: ArrayLike, n: int | None, axis: int, norm: str | N
     shape = (*x.shape[:axis], kept, *x.shape[axis + 1 :])
     dtype = real_dtype(precision) if kind.gives_real else precision
     if not x.size:
-        return deliver(xp.zeros(shape, dtype, device=device), out)
+        return xp.zeros(shape, dtype, device=device)
     if uses_numpy(device):
         result = allocate(shape, dtype, device)
         _with_numpy(kind, x, result, length, axis, norm)
@@ -99,7 +105,7 @@ def along_axis(kind: Kind, a: ArrayLike, n: int | None, axis: int, norm: str | N
             _lines(x, outer, given, inner), target, length, precision, kind.inverse, scale, kind.gives_real
         )
         result = CLArray(restrided(target, shape, dense_strides(shape, dtype.itemsize)))
-    return deliver(result, out)
+    return result
 
 
 def over_axes(

@@ -69,7 +69,7 @@ class WithDeviceArrays(OnDevice):
             source = xp.asarray(source)
         source = source.reshape(destination.shape)
         if not isinstance(destination, np.ndarray):
-            xp.asarray(destination)[...] = source
+            xp.asarray(destination, copy=False)[...] = source
         else:
             destination[...] = source if isinstance(source, np.ndarray) else source.get()
 
