@@ -72,6 +72,6 @@ def test_such_an_array_converts_to_single_precision_and_refuses_to_compute():
     array.__setstate__({"format": 1, "values": np.arange(3) / 7})
     assert array[1].item() == 1 / 7
     np.testing.assert_array_equal(array.astype("f4").get(), np.float32(np.arange(3) / 7), strict=True)
-    for call in (lambda: array + 1, array.sum, lambda: xp.where(True, array, 0)):
+    for call in (lambda: array + 1, array.sum, lambda: array @ array, lambda: xp.where(True, array, 0)):
         with pytest.raises(TypeError, match=r"fp64.*astype\(float32\)"):
             call()

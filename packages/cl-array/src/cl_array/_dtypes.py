@@ -99,10 +99,12 @@ def _without_arrays(value: Any) -> Any:
 def result_type(*arrays_and_dtypes: Any) -> DType:
     """The dtype of an operation on arrays, dtypes and Python numbers: NumPy's, fitted to the device."""
     dtype = np.result_type(*map(_without_arrays, arrays_and_dtypes))
-    for value in arrays_and_dtypes:
-        if isinstance(value, CLArray):
-            return fitted(dtype, value.device)
-    return dtype
+    arrays = [value for value in arrays_and_dtypes if isinstance(value, CLArray)]
+    if not arrays or (single := fitted(dtype, arrays[0].device)) == dtype:
+        return dtype
+    for array in arrays:
+        check_computable([array.dtype], array.device)
+    return single
 
 
 def can_cast(from_: Any, to: DTypeLike, casting: Any = "safe") -> bool:
