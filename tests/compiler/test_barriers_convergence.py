@@ -11,12 +11,13 @@ from cl_compiler import _passes
 from cl_compiler._ir import text
 from cl_compiler._ir.verify import verify
 from cl_compiler._passes.premises import Premises
+from cl_core._quirks import Quirks
 from compiler.ir_interpreter import Item
 from compiler.test_bounds_soundness import DEVICES, Program, World
 
 GROUP = 4
 OLD_POCL = copy.deepcopy(DEVICES[1])
-OLD_POCL.platform.version = "OpenCL 3.0 PoCL 3.0"
+OLD_POCL._quirks = Quirks(misjudges_barriers=True)
 
 
 class Cooperative(Program):

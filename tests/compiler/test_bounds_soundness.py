@@ -18,13 +18,18 @@ from cl_compiler._ir import text
 from cl_compiler._ir.operations import Geometry
 from cl_compiler._ir.verify import verify
 from cl_compiler._passes.premises import Premises
+from cl_core._quirks import Quirks
 from compiler.ir_interpreter import Endless, Item
 
 EDGES = [2**63 - 1, 2**63 - 3, 2**62, 2**48, 2**32, 2**32 - 1, 2**31, 2**31 - 1, 2**30]
 EDGES += [-edge for edge in EDGES] + [-(2**63)]
 DEVICES = [
-    SimpleNamespace(type=kind, extensions=extensions, platform=SimpleNamespace(name="", version=""))
-    for kind, extensions in (("cpu", {"cl_intel_vec_len_hint"}), ("cpu", ()), ("gpu", ()))
+    SimpleNamespace(type=kind, extensions=extensions, _quirks=Quirks(driver))
+    for kind, extensions, driver in (
+        ("cpu", {"cl_intel_vec_len_hint"}, "intel-cpu"),
+        ("cpu", (), "other"),
+        ("gpu", (), "other"),
+    )
 ]
 
 

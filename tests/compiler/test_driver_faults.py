@@ -12,9 +12,8 @@ import pytest
 
 import cl_compiler as clc
 import cl_core as cl
-from cl_compiler import _pipeline
 from cl_core import _build
-from cl_core.extend import quirks
+from cl_core.extend import NO_VECTORISER, quirks
 
 TRUNCATE = """
 import numpy as np, cl_compiler as clc, cl_core as cl
@@ -140,17 +139,21 @@ def weighted_sum(rounds):
     out = np.zeros(1, int)
     weighted(np.ones(1, int), out, global_size=1)
     assert out[0] == sum(range(rounds))
-    return weighted.compile(np.ones(1, int), out)
 
 
 def test_a_long_kernel_is_left_scalar_and_a_longer_one_is_refused(monkeypatch):
-    lowered = dataclasses.replace(quirks(cl.device()), longest_vectorised=50, longest_kernel=1000)
-    monkeypatch.setattr(_pipeline, "quirks", lambda _: lowered)
+    device = cl.device()
+    lowered = dataclasses.replace(quirks(device), longest_vectorised=50, longest_kernel=1000)
+    monkeypatch.setattr(device, "_quirks", lowered)
     with pytest.raises(clc.CompileError, match=r"(?s)more than 1,000.*in place of `unroll`"):
         weighted_sum(400)
-    if lowered.driver == "intel-cpu":
-        assert "intel_vec_len_hint(1)" in weighted_sum(20).opencl_c
-        assert "intel_vec_len_hint(1)" not in weighted_sum(2).opencl_c
+    asked, program = [], cl.Program
+    monkeypatch.setattr(
+        cl, "Program", lambda *code, **how: asked.append(how["options"]) or program(*code, **how)
+    )
+    weighted_sum(2)
+    weighted_sum(20)
+    assert [NO_VECTORISER in options for options in asked] == [False, True]
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from cl_compiler._ir import nodes, walk
 from cl_core import Device
-from cl_core.extend import NO_VECTORISER
+from cl_core.extend import NO_VECTORISER, quirks
 
 
 def build_options(kernel: nodes.Kernel, device: Device, target: str) -> tuple[str, ...]:
@@ -17,9 +17,23 @@ def build_options(kernel: nodes.Kernel, device: Device, target: str) -> tuple[st
     if target == "opencl-c" and _needs_standard_sub_groups(kernel, device):
         options.append("-cl-std=CL{}.{}".format(*device.opencl_c_version))
     # Intel's runtime ignores the hint of one lane in a kernel with sub-groups, which are its vectors.
-    if kernel.lanes == 1 and _has_sub_groups(kernel):
+    if (kernel.lanes == 1 and _has_sub_groups(kernel)) or inlined_size(kernel) > quirks(
+        device
+    ).longest_vectorised:
         options.append(NO_VECTORISER)
     return tuple(options)
+
+
+def inlined_size(kernel: nodes.Kernel) -> int:
+    """How many statements a driver has once it has inlined every call."""
+    sizes: dict[nodes.Function, int] = {}
+
+    def size(body: nodes.Body) -> int:
+        return sum(sizes[step.function] if type(step) is nodes.Call else 1 for step in walk.walk(body))
+
+    for function in kernel.functions:
+        sizes[function] = size(function.body)
+    return size(kernel.body)
 
 
 def _needs_standard_sub_groups(kernel: nodes.Kernel, device: Device) -> bool:

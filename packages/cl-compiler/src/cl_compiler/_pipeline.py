@@ -16,7 +16,7 @@ import pyopencl
 
 import cl_core as cl
 from cl_compiler import _opencl_c, _passes, _spirv
-from cl_compiler._build_options import build_options
+from cl_compiler._build_options import build_options, inlined_size
 from cl_compiler._errors import CompileError, Refusal, describe
 from cl_compiler._front import entry, limits
 from cl_compiler._front.context import Options
@@ -107,16 +107,6 @@ def lower(translation: Translation, shape: Shape | None = None) -> Lowered:
     premises = Premises(None if shape is None else sample(translation, shape))
     kernel = _passes.lower(translation.kernel, device, premises, translation.sites)
     verify(kernel)
-    statements, driver = _inlined_size(kernel), quirks(device)
-    if statements > driver.longest_kernel:
-        raise Refusal(
-            f"the kernel has {statements:,} instructions once helpers and loops are expanded, and the driver "
-            f"of {device.name} would take minutes to build more than {driver.longest_kernel:,}",
-            "Use a plain `range` in place of `unroll`, or split the kernel.",
-            translation.position,
-        )
-    if statements > driver.longest_vectorised:
-        kernel.lanes = 1
     declared = dict.fromkeys(Space, 0)
     for memory in walk.uses(kernel.body).memories:
         declared[memory.space] += (memory.length or 0) * memory.element.size
@@ -140,18 +130,6 @@ def lower(translation: Translation, shape: Shape | None = None) -> Lowered:
             problem = f"the kernel's {what} take {size} bytes, and the limit on {device.name} is {limit}"
             raise Refusal(problem, remedy, translation.position)
     return Lowered(translation, kernel, declared[Space.LOCAL], declared[Space.PRIVATE], premises)
-
-
-def _inlined_size(kernel: nodes.Kernel) -> int:
-    """How many statements a driver has once it has inlined every call."""
-    sizes: dict[nodes.Function, int] = {}
-
-    def size(body: nodes.Body) -> int:
-        return sum(sizes[step.function] if type(step) is nodes.Call else 1 for step in walk.walk(body))
-
-    for function in kernel.functions:
-        sizes[function] = size(function.body)
-    return size(kernel.body)
 
 
 def check_target(wanted: str | None) -> None:
@@ -183,6 +161,13 @@ def write_opencl_c(lowered: Lowered) -> str:
 def build(lowered: Lowered, code: bytes | str) -> tuple[Launcher, int]:
     """Have the driver build the code. The number is the size of the largest group."""
     kernel, device = lowered.kernel, lowered.translation.device
+    if (size := inlined_size(kernel)) > (most := quirks(device).longest_kernel):
+        problem = (
+            f"the kernel has {size:,} instructions once helpers and loops are expanded, and the driver "
+            f"of {device.name} would take minutes to build more than {most:,}"
+        )
+        remedy = "Use a plain `range` in place of `unroll`, or split the kernel."
+        raise CompileError(describe(problem, lowered.translation.position, remedy))
     if isinstance(code, bytes):
         program = cl.Program(il=code, device=device, options=build_options(kernel, device, "spirv"))
     else:

@@ -62,7 +62,9 @@ class Quirks:
     misjudges_loops: bool = False
     """It can miscompile a branch after a loop that all items run alike."""
     misjudges_barriers: bool = False
-    """It can miscompile a barrier under a condition."""
+    """It can miscompile a barrier that a group can skip."""
+    forwards_stores_over_barriers: bool = False
+    """It assumes that a barrier leaves a local array unchanged."""
     shuffles_are_barriers: bool = False
     """All sub-groups of a group must reach each shuffle together."""
 
@@ -96,6 +98,7 @@ _POCL = Quirks(
     races_on_sub_buffers=True,
     longest_kernel=30_000,
     misjudges_loops=True,
+    forwards_stores_over_barriers=True,
     shuffles_are_barriers=True,
 )
 # With its own defaults, PoCL 7 gives wrong results for some branches after a barrier or a loop.

@@ -22,7 +22,7 @@ from cl_compiler._collective.sub_groups import (
     sub_group_size,
 )
 from cl_compiler._front.table import lowers
-from cl_compiler._passes.tuning import tuning_for
+from cl_core.extend import quirks
 
 if TYPE_CHECKING:
     from cl_compiler._front.translator import Translator
@@ -46,7 +46,7 @@ def sub_group_scan(op: Callable[[Any, Any], Any], value: Any, initial: Any = Non
 @primitive
 def may_branch(context: Translator) -> bool:
     """Whether sub-groups may take different ways round a shuffle at no cost."""
-    return not tuning_for(context.device).sub_groups_use_barriers
+    return not quirks(context.device).shuffles_are_barriers
 
 
 def _before_block(lane: Any, span: Any) -> Any:

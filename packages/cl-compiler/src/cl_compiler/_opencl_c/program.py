@@ -11,6 +11,7 @@ from cl_compiler._opencl_c.flow import Flow
 from cl_compiler._opencl_c.steps import Callees
 from cl_compiler._opencl_c.support import Support
 from cl_core import Device
+from cl_core.extend import quirks
 
 _WIDEST_HEADING = 100
 
@@ -81,7 +82,7 @@ class _Function(Flow):
                 aligned = " __attribute__((aligned(16)))" * (local or memory.element is Type.U8)
                 declarator = f"{self.memory(memory)}[{memory.length or 1}]"
                 self.line(f"{'__local ' * local}{TYPE_NAMES[memory.element]} {declarator}{aligned};")
-                if local and self.support.device.platform.name == "Portable Computing Language":
+                if local and quirks(self.support.device).forwards_stores_over_barriers:
                     # PoCL assumes that a barrier leaves an array unchanged, unless its address is stored.
                     self.line(f"__local void *volatile {self.names.new('', 'kept')} = {self.places[memory]};")
         for variable in used.variables:

@@ -25,6 +25,7 @@ from cl_compiler._passes.tuning import Tuning, choose_lanes, tuning_for
 from cl_compiler._passes.unwritten import clear_unwritten
 from cl_compiler._passes.widening import widen_private_arrays
 from cl_core import Device
+from cl_core.extend import quirks
 
 
 def lower(
@@ -35,7 +36,7 @@ def lower(
     The result is right only for launches that meet what this adds to `premises`. The sites of
     the checks that it adds go to the end of `sites`.
     """
-    premises, tuning = premises or Premises(None), tuning_for(device)
+    premises, tuning = premises or Premises(None), tuning_for(device, kernel)
     log = nodes.Log(
         Memory(Space.GLOBAL, Type.U32, "log"), Parameter(Type.U32, "serial"), Parameter(Type.U32, "reporter")
     )
@@ -58,14 +59,14 @@ def lower(
     lanes = choose_lanes(body) if tuning.sets_lanes and not collective else None
     body = reporter.expand(body)
     if collective:
-        body = converge(body, reporter.end, reporter.notes, tuning)
+        body = converge(body, reporter.end, reporter.notes, device)
     reporter.finish(body)
     if collective:
         body = _pruned(simplify(body, False))
     bodies = [body, *(function.body for function in kernel.functions)]
     for each in bodies:
-        _avoid_driver_faults(each, each is body, kernel.fast_math, tuning)
-    if tuning.misjudges_accesses and protect_accesses(bodies):
+        _avoid_driver_faults(each, each is body, kernel.fast_math, device, tuning)
+    if quirks(device).misjudges_accesses and protect_accesses(bodies):
         lanes = 1
     premises.finish()
 
@@ -84,14 +85,17 @@ def lower(
     )
 
 
-def _avoid_driver_faults(body: nodes.Body, is_kernel: bool, fast_math: bool, tuning: Tuning) -> None:
-    if tuning.reorders_sums and not fast_math:
+def _avoid_driver_faults(
+    body: nodes.Body, is_kernel: bool, fast_math: bool, device: Device, tuning: Tuning
+) -> None:
+    faults = quirks(device)
+    if faults.reorders_sums and not fast_math:
         keep_order(body)
-    if tuning.bounds_loops_by_ids and is_kernel:
+    if faults.bounds_loops_by_ids and is_kernel:
         protect_guards(body)
     if tuning.widens_private:
         widen_private_arrays(body)
-    if tuning.misjudges_loops:
+    if faults.misjudges_loops:
         fence_loops(body, is_kernel)
 
 

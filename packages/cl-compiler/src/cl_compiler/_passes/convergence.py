@@ -17,17 +17,18 @@ from cl_compiler._ir.operations import Op, SubGroupOp
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Space, Type, Value, Variable
 from cl_compiler._passes.divergence import Agreement
 from cl_compiler._passes.rewrite import harmless_operands, is_first_item, substitute
-from cl_compiler._passes.tuning import Tuning
 from cl_compiler._passes.uniformity import Partings, Uniformity
 from cl_compiler._passes.variation import Target
+from cl_core import Device
+from cl_core.extend import quirks
 
 _LIVE = Constant(Type.I32, 0)
 
 
-def converge(body: nodes.Body, end: Label, notes: Sequence[Variable], tuning: Tuning) -> nodes.Body:
+def converge(body: nodes.Body, end: Label, notes: Sequence[Variable], device: Device) -> nodes.Body:
     """Lower the Everyones of a kernel whose failures set `notes` and break to `end`; keep groups together."""
-    divergent = Agreement(body, end, tuning.sub_groups_use_barriers).divergent
-    convergence = _Convergence(body, Partings(end, notes, divergent, tuning), None)
+    divergent = Agreement(body, end, quirks(device).shuffles_are_barriers).divergent
+    convergence = _Convergence(body, Partings(end, notes, divergent, device), None)
     convergence.sequence(body, last=True)
     return convergence.body
 
@@ -260,7 +261,9 @@ class _Convergence(Builder):
         counted = isinstance(statement, nodes.For) and analysis.is_uniform(statement.counter)
         leaving = escapes.keys() - {(label, True)}
         # Where no barrier may be skipped, every round is whole, and a vote at its end decides on the next.
-        whole = self._partings.tuning.misjudges_barriers and bool(not counted or leaving or self._waits)
+        whole = quirks(self._partings.device).misjudges_barriers and bool(
+            not counted or leaving or self._waits
+        )
         if whole:
             counted = each_round = first = False
         elif counted:

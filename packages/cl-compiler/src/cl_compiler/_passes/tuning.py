@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.operations import Builtin, Geometry, Op
 from cl_compiler._ir.types import Space, Type, Value
 from cl_core import Device
+from cl_core.extend import quirks
 
 _GATHER = 4
 """What a masked gather costs, in operations on floats."""
@@ -21,6 +21,8 @@ _SINGLE_INSTRUCTIONS = frozenset(
     )
 )
 _LONGEST_WIDENED = 300
+_LONGEST_DOUBLED = 10_000
+"""A second copy of a longer kernel would cost the driver many seconds."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,18 +35,6 @@ class Tuning:
     """Whether the test for padding is worth removing."""
     sets_lanes: bool
     """Whether the driver takes a hint on how many items to run in one vector."""
-    reorders_sums: bool
-    """Whether the driver would change the order of a loop's float sums."""
-    misjudges_loops: bool
-    """Whether the driver may miscompile a branch after a loop that all items run alike."""
-    misjudges_barriers: bool
-    """Whether the driver may miscompile a barrier that a group can skip."""
-    sub_groups_use_barriers: bool
-    """Whether the driver builds sub-group operations on barriers, which the whole group must reach."""
-    bounds_loops_by_ids: bool
-    """Whether the driver makes a comparison with an id the bound of its loop over a group."""
-    misjudges_accesses: bool
-    """Whether the driver miscompiles a choice between private elements, and a store of two floats."""
     narrows: bool
     """Whether to count and compare in 32 bits."""
     widens_private: bool
@@ -53,25 +43,17 @@ class Tuning:
     """Whether loops over data run faster with no exit for a failure, and so with no branch in a check."""
 
 
-def tuning_for(device: Device) -> Tuning:
-    """The choices for a device."""
+def tuning_for(device: Device, kernel: nodes.Kernel) -> Tuning:
+    """The choices for a kernel on a device."""
     on_cpu = device.type == "cpu"
-    # Intel's runtime turns the test for padding into the bound of its loop over a group.
-    intel = "cl_intel_vec_len_hint" in device.extensions
-    runtime = device.platform.name == "Intel(R) OpenCL"  # A restricted device has the driver too.
     return Tuning(
-        group_tests=on_cpu,
-        misjudges_loops=device.platform.name == "Portable Computing Language",
-        misjudges_barriers=bool(re.search(r"pocl [0-6]\.", device.platform.version, re.IGNORECASE)),
-        sub_groups_use_barriers=device.platform.name == "Portable Computing Language",
-        masks_cost=on_cpu and not intel,
-        sets_lanes=on_cpu and intel,
+        group_tests=on_cpu and len(walk.walk(kernel.body)) <= _LONGEST_DOUBLED,
+        # Intel's runtime turns the test for padding into the bound of its loop over a group.
+        masks_cost=on_cpu and quirks(device).driver != "intel-cpu",
+        sets_lanes=on_cpu and "cl_intel_vec_len_hint" in device.extensions,
         narrows=not on_cpu,
         widens_private=not on_cpu,
         defers_failures=not on_cpu,
-        reorders_sums=runtime,
-        bounds_loops_by_ids=runtime,
-        misjudges_accesses=runtime,
     )
 
 

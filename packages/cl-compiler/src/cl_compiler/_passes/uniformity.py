@@ -9,8 +9,9 @@ from typing import Any
 
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.types import Constant, Label, Operand, Parameter, Variable
-from cl_compiler._passes.tuning import Tuning
 from cl_compiler._passes.variation import VARYING, Target, Variation
+from cl_core import Device
+from cl_core.extend import quirks
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +24,7 @@ class Partings:
     """The variables that it sets before."""
     divergent: set[nodes.Statement]
     """The branches and loops around barriers that live items may disagree about."""
-    tuning: Tuning
+    device: Device
 
 
 class Uniformity(Variation):
@@ -52,7 +53,7 @@ class Uniformity(Variation):
         self._link(body, None, None)
         self._link_jumps()
         self._divergent = self.collective & partings.divergent
-        if partings.tuning.misjudges_barriers:
+        if quirks(partings.device).misjudges_barriers:
             # No control may skip a barrier, so none but that of a plain counted loop is taken for uniform.
             choices = {step for step in self.collective if isinstance(step, nodes.If | nodes.Loop)}
             self._divergent |= choices
@@ -88,7 +89,7 @@ class Uniformity(Variation):
         for inner in walk.walk(statement.body):
             if isinstance(inner, nodes.Assign):
                 self._dependents[VARYING].append(inner.variable)
-            elif isinstance(inner, nodes.Barrier) or self._partings.tuning.sub_groups_use_barriers:
+            elif isinstance(inner, nodes.Barrier) or quirks(self._partings.device).shuffles_are_barriers:
                 self._mark(statement, self.with_barrier)
 
     def _link_nest(self, statement: Any, control: object) -> None:
@@ -115,7 +116,11 @@ class Uniformity(Variation):
                 continue
             for crossed in (jump, *self._crossed(jump)):
                 self.escapes[crossed][target] = None
-            if owner is None or isinstance(owner, nodes.Block) or self._partings.tuning.misjudges_barriers:
+            if (
+                owner is None
+                or isinstance(owner, nodes.Block)
+                or quirks(self._partings.device).misjudges_barriers
+            ):
                 self._mark(jump, self.unsettling)
             if isinstance(jump, nodes.Return):
                 self._mark(jump, self.returning)
