@@ -1,5 +1,6 @@
 """Barriers, group operations and shuffles involve the items that reach them in the same round."""
 
+import dataclasses
 import linecache
 import operator
 import random
@@ -232,7 +233,7 @@ def test_control_that_a_group_agrees_on_needs_no_vote():
 
 
 def test_an_old_pocl_gets_no_barrier_that_a_group_can_skip(device, monkeypatch):
-    monkeypatch.setattr(device.platform, "version", "OpenCL 3.0 PoCL 6.0  Linux")
+    monkeypatch.setattr(device, "_quirks", dataclasses.replace(device._quirks, misjudges_barriers=True))
 
     def sometimes(x, out):
         if clc.group_id() == 0:

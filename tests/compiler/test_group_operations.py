@@ -10,6 +10,7 @@ import pytest
 import cl_compiler as clc
 import cl_core as cl
 from cl_compiler._collective import groups
+from cl_core.extend import quirks
 
 MODULUS = 10007
 START = (np.int32(3), np.int32(5))
@@ -46,7 +47,7 @@ def fold(maps, out, i):
 
 def sizes_for(device):
     """PoCL builds again for each size, so it gets fewer."""
-    if "Portable" in device.platform.name:
+    if quirks(device).driver == "pocl":
         return [1, 70]
     return [1, 2, 15, 16, 17, 32, 33, 70, 256]
 

@@ -164,7 +164,7 @@ def build(lowered: Lowered, code: bytes | str) -> tuple[Launcher, int]:
     if (size := inlined_size(kernel)) > (most := quirks(device).longest_kernel):
         problem = (
             f"the kernel has {size:,} instructions once helpers and loops are expanded, and the driver "
-            f"of {device.name} would take minutes to build more than {most:,}"
+            f"of {device.name} can take minutes to build more than {most:,}"
         )
         remedy = "Use a plain `range` in place of `unroll`, or split the kernel."
         raise CompileError(describe(problem, lowered.translation.position, remedy))

@@ -56,7 +56,7 @@ class Quirks:
     misjudges_accesses: bool = False
     """Its vector code miscompiles run-time indices of private arrays, and stores of two floats."""
     longest_kernel: int = sys.maxsize
-    """The instructions that it builds within a minute. Its time grows faster than the kernel."""
+    """The instructions that it builds within a minute, if they are checked loads."""
     longest_vectorised: int = sys.maxsize
     """The same with its vectoriser on."""
     misjudges_loops: bool = False
@@ -79,8 +79,8 @@ _INTEL_CPU = Quirks(
     reorders_sums=True,
     bounds_loops_by_ids=True,
     misjudges_accesses=True,
-    longest_kernel=100_000,
-    longest_vectorised=20_000,
+    longest_kernel=60_000,
+    longest_vectorised=16_000,
 )
 # Only for release 2026.2, since a release that does not know a switch exits when it meets it.
 _INTEL_2026_2 = (
@@ -96,7 +96,7 @@ _POCL = Quirks(
     group_size_variable="POCL_BINARY_SPECIALIZE_WG",
     caches_without_settings=True,
     races_on_sub_buffers=True,
-    longest_kernel=30_000,
+    longest_kernel=16_000,
     misjudges_loops=True,
     forwards_stores_over_barriers=True,
     shuffles_are_barriers=True,

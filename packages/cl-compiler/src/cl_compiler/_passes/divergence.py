@@ -24,7 +24,7 @@ class Agreement(Variation):
     So the result of a group reduction is agreed too.
     """
 
-    def __init__(self, body: nodes.Body, end: Label | None, sub_groups_use_barriers: bool) -> None:
+    def __init__(self, body: nodes.Body, end: Label | None, shuffles_are_barriers: bool) -> None:
         super().__init__(end)
         self._individual: dict[nodes.Function, bool] = {}
         self._link(body, None, None)
@@ -32,7 +32,7 @@ class Agreement(Variation):
         self.by_item = self._spread(VARYING)
         """The values, variables and decisions that may differ from one item to the next."""
         by_sub_group = self._spread(_BY_SUB_GROUP)
-        whole_group = self.collective if sub_groups_use_barriers else self.with_barrier
+        whole_group = self.collective if shuffles_are_barriers else self.with_barrier
         self.divergent = (self.collective & self.by_item) | (whole_group & by_sub_group)
         """The statements whose decision may differ among items that meet inside them."""
 

@@ -21,7 +21,7 @@ _SINGLE_INSTRUCTIONS = frozenset(
     )
 )
 _LONGEST_WIDENED = 300
-_LONGEST_DOUBLED = 10_000
+_LONGEST_DOUBLED = 5_000
 """A second copy of a longer kernel would cost the driver many seconds."""
 
 
