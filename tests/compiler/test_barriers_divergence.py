@@ -247,7 +247,7 @@ def test_an_old_pocl_gets_no_barrier_that_a_group_can_skip(device, monkeypatch):
     check(sometimes, np.repeat([[0], [3], [1]], GROUP, 1))
     body = clc.kernel(sometimes).compile(X[0], X[1])._variant.lowered.kernel.body
     steps = walk.walk(body)
-    branches = [step for step in steps if isinstance(step, nodes.If)]
+    branches = [step for step in steps if isinstance(step, nodes.If | nodes.For)]
     assert nodes.Barrier not in map(type, walk.walk(branches))
     last = max(place for place, step in enumerate(steps) if isinstance(step, nodes.Barrier))
     assert walk.JUMPS.isdisjoint(map(type, steps[:last]))

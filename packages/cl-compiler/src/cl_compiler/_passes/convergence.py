@@ -261,9 +261,7 @@ class _Convergence(Builder):
         counted = isinstance(statement, nodes.For) and analysis.is_uniform(statement.counter)
         leaving = escapes.keys() - {(label, True)}
         # Where no barrier may be skipped, every round is whole, and a vote at its end decides on the next.
-        whole = quirks(self._partings.device).misjudges_barriers and bool(
-            not counted or leaving or self._waits
-        )
+        whole = quirks(self._partings.device).misjudges_barriers
         if whole:
             counted = each_round = first = False
         elif counted:

@@ -54,8 +54,10 @@ class Uniformity(Variation):
         self._link_jumps()
         self._divergent = self.collective & partings.divergent
         if quirks(partings.device).misjudges_barriers:
-            # No control may skip a barrier, so none but that of a plain counted loop is taken for uniform.
-            choices = {step for step in self.collective if isinstance(step, nodes.If | nodes.Loop)}
+            # Nothing may skip a barrier, not even a loop with no rounds, so no control counts as uniform.
+            choices = {
+                step for step in self.collective if isinstance(step, nodes.If | nodes.Loop | nodes.For)
+            }
             self._divergent |= choices
             self._dependents[VARYING] += (*choices, *self._jumps)
         self._varying = self._spread(VARYING)
@@ -116,11 +118,7 @@ class Uniformity(Variation):
                 continue
             for crossed in (jump, *self._crossed(jump)):
                 self.escapes[crossed][target] = None
-            if (
-                owner is None
-                or isinstance(owner, nodes.Block)
-                or quirks(self._partings.device).misjudges_barriers
-            ):
+            if owner is None or isinstance(owner, nodes.Block):
                 self._mark(jump, self.unsettling)
             if isinstance(jump, nodes.Return):
                 self._mark(jump, self.returning)
