@@ -158,3 +158,12 @@ def test_a_changing_number_that_must_be_a_constant_stays_one():
     a = xp.arange(3)
     for count in range(1, 7):
         assert xp.vectorize(lambda x: len((x,) * count))(a).tolist() == [count] * 3  # noqa: B023
+
+
+def test_a_python_number_must_fit_otypes(device):
+    doubled = xp.vectorize(lambda x: int(x) * 2, otypes=[np.uint8])
+    assert doubled(xp.asarray(np.uint8([5, 127]))).tolist() == [10, 254]
+    with pytest.raises(OverflowError, match="256"):
+        doubled(xp.asarray(np.uint8([5, 128]))).get()
+    with pytest.raises(ValueError, match="NaN"):
+        xp.vectorize(lambda x: (float(x), x), otypes=[np.int8, np.float32])(xp.full(1, np.nan, "f4"))[0].get()

@@ -8,7 +8,6 @@ import pytest
 
 import cl_compiler as clc
 import cl_core as cl
-from cl_compiler import extend
 from compiler.cpython_oracle import agree, i32, zeros
 from compiler.number_oracle import define
 
@@ -33,10 +32,10 @@ def outcome(function, *arguments, **options):
     return [each.tolist() for each in arguments if isinstance(each, np.ndarray)], ""
 
 
-def compare(statements, parameters, cases, kernel=clc.kernel):
+def compare(statements, parameters, cases):
     """Each statement does what CPython does in each case, and both raises and succeeds in some."""
     function = each_branch(statements, parameters)
-    compiled = kernel(function)
+    compiled = clc.kernel(function)
     for row, statement in enumerate(statements):
         raised = set()
         for case in cases:
@@ -90,7 +89,13 @@ def test_a_python_int_raises_past_64_bits(target):
     forms = ["{0} + {1}", "{0} - {1}", "{0} * {1}", "-{0}", "abs({0})", "{0} * 3", "{0} + 2", "{0} - 2"]
     forms += ["{0} << 4", "{0} << ({1} & 127)", "3 << ({1} & 127)", "{0} // ({1} | 1)", "{0} ** 3"]
     forms += ["{0} ** ({1} & 127)", "sum(({0}, {1}))", "math.lcm({0}, {1})", "math.gcd({0}, {0})"]
-    forms += ["math.factorial({1} & 63)", "round({0}, -1)", "int(np.uint64(k[0]))"]
+    forms += [
+        "math.factorial({1} & 63)",
+        "round({0}, -1)",
+        "round({0}, -19)",
+        "max(j for j, _ in enumerate(k, {0}))",
+        "int(np.uint64(k[0]))",
+    ]
     # The store of CPython's exact result is what raises there.
     statements = [f"k[0] = {form.format('int(k[0])', 'int(k[1])')}" for form in forms]
     pairs = (3, 2), (-7, 20), (HIGHEST, 1), (LOWEST, -1), (LOWEST, 1), (2**32, 2**31), (-(2**32), 2**31)
@@ -141,8 +146,6 @@ def test_a_hash_that_feeds_on_itself_wraps(device):
     with np.errstate(over="ignore"):
         stir(wanted, 9, np.int64(1))
     assert found == wanted
-    with pytest.raises(OverflowError):
-        extend.library_kernel(python_errors=True)(stir)(found, 9, 1, global_size=1)
 
 
 @pytest.mark.parametrize("limit", [sys.maxsize, 6, -(2**40)])
@@ -217,6 +220,19 @@ def test_a_group_reduces_python_ints(device):
         total(np.full(8, 2**61), global_size=8, local_size=8)
 
 
+def test_a_group_keeps_the_python_ints_of_its_function_and_checks_its_initial_value(device):
+    @clc.kernel
+    def totals(u8, start, out):
+        i = clc.global_id()
+        out[0, i] = clc.group_reduce(lambda p, q: int(p) + int(q), u8[i])
+        out[1, i] = clc.group_scan(lambda p, q: p + q, u8[i], start)
+
+    totals(np.uint8([200, 100]), 1, out := zeros(2, 2, dtype=np.int64), global_size=2, local_size=2)
+    assert out.tolist() == [[300, 300], [1, 201]]
+    with pytest.raises(OverflowError, match="300 out of bounds for uint8"):
+        totals(np.uint8([200, 100]), 300, out, global_size=2, local_size=2)
+
+
 def test_ids_counters_and_arguments_need_no_checks(device):
     @clc.kernel
     def usual(a, wide, narrow, width, levels):
@@ -233,12 +249,3 @@ def test_ids_counters_and_arguments_need_no_checks(device):
 
     arguments = np.ones(8, np.uint8), np.ones(1, np.int64), i32(0, 0), 8, 16
     assert "@log" not in usual.compile(*arguments).ir
-
-
-def test_python_errors_makes_floats_raise(device):
-    forms = ["1 / {0}", "1.5 // {0}", "1.5 % {0}", "{0} ** -1", "(1 / complex({0})).real", "math.sqrt({0})"]
-    forms += ["math.log({0})", "math.log(4, {0})", "math.acos({0})", "math.exp({0})", "math.sin({0})"]
-    forms += ["math.pow({0}, -1.5)", "math.fmod(1, {0})", "math.ldexp({0}, 5000)", "math.sqrt(x[0])"]
-    statements = [f"x[0] = ({form.format('float(x[0])')}) > 0.7" for form in forms]
-    cases = [(np.float32([x]),) for x in (0, 1, -1, 4, 1e4, math.inf, math.nan)]
-    compare(statements, "x", cases, extend.library_kernel(python_errors=True))

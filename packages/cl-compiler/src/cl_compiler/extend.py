@@ -35,8 +35,5 @@ def library_kernel(**options: Any) -> Callable[[Callable[..., Any]], Kernel]:
 
     With `boundscheck=False`, the library's own indices are neither checked nor counted from the end, unless
     they are negative constants. The user's functions that the kernel calls keep their checks.
-
-    With `python_errors=True`, the library's code is checked for numbers that do not fit as the user's is, and
-    Python's floats, `math` and `cmath` raise CPython's exceptions rather than giving NaN or infinity.
     """
     return functools.partial(Kernel, options=make_options(**options, library=True))

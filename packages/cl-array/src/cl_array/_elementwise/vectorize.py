@@ -28,19 +28,29 @@ def _call(function: Callable[..., Any], *operands: Any) -> Any:
     return function(*operands)
 
 
+def _as(number: Any, result: Any) -> Any:
+    """A result as its dtype's class. One of Python's numbers must fit, as in NumPy."""
+    if (type(result) is int or type(result) is float) and issubclass(number, np.integer):
+        if result != result:
+            raise ValueError("cannot convert float NaN to integer")
+        if not np.iinfo(number).min - 1 < result < np.iinfo(number).max + 1:
+            raise OverflowError(f"the result {result} is out of bounds for the dtype in `otypes`")
+    return number(result)
+
+
 @functools.cache
 def _calling(count: int, dtype: DType | None) -> Operation:
     """The function is the first operand, so the compiler checks what it captures at each launch."""
     if dtype is None:
         return Operation(_call, (None,) * (count + 1), np.dtype(bool), FUNCTION_COST)
     number = dtype.type
-    return Operation(lambda *all: number(_call(*all)), (None,) * (count + 1), dtype, FUNCTION_COST)
+    return Operation(lambda *all: _as(number, _call(*all)), (None,) * (count + 1), dtype, FUNCTION_COST)
 
 
 @functools.cache
 def _picking(place: int, dtype: DType) -> Operation:
     number = dtype.type
-    return Operation(lambda results: number(results[place]), (None,), dtype, 0)
+    return Operation(lambda results: _as(number, results[place]), (None,), dtype, 0)
 
 
 @functools.lru_cache(1024)
@@ -113,7 +123,8 @@ class Vectorized:
             known[:] = compiler.infer(function, kinds, device)
         dtypes, has_effects = known
         if self._otypes is not None:
-            dtypes = _chosen(self._otypes, dtypes, device)
+            inferred, dtypes = dtypes, _chosen(self._otypes, dtypes, device)
+            has_effects |= not isinstance(dtypes, tuple) and dtypes.kind in "iu" and dtypes != inferred
 
         if isinstance(dtypes, tuple):
             if out is not None or any(isinstance(dtype, tuple) for dtype in dtypes):

@@ -9,7 +9,7 @@ from cl_compiler import _numbers
 from cl_compiler._errors import Refusal
 from cl_compiler._front import elements, structure
 from cl_compiler._front.table import Lowering
-from cl_compiler._front.values import DType, Scalar
+from cl_compiler._front.values import INT64, DType, Scalar
 from cl_compiler._ir.builder import Builder
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Operand, Type, Value
@@ -44,7 +44,7 @@ class Form:
     def flatten(self, value: Any) -> Flat:
         """The numbers of a value of this structure, converted to this form's types."""
         pairs = zip(self._numbers(value), self._kinds, strict=True)
-        return tuple(_numbers.convert(self._context, number, *kind) for number, kind in pairs)
+        return tuple(_numbers.fit(self._context, number, *kind) for number, kind in pairs)
 
     def restore(self, numbers: Iterable[Any]) -> Any:
         """The value that has these numbers."""
@@ -68,16 +68,29 @@ class Form:
 
     def operation(self, op: Any, name: str) -> Lowering:
         """Widen the types until `op` keeps them, as in a loop, and give `op` as a function of flat values."""
-        context, widened = self._context, True
+        context, widened, first = self._context, True, True
         while widened:
             with context.inside([]):
                 left, right = (self.restore(self._unknown()) for _ in range(2))
-                widened = self.admit(context.call(op, left, right), f"the result of {name}()'s function")
+                result = context.call(op, left, right)
+                widened = self.admit(result, f"the result of {name}()'s function")
+                if first and context.checks_numbers:
+                    widened |= self._keep_python_ints(result)
+                first = False
 
         def combine(context: Translator, left: Flat, right: Flat) -> Flat:
             return self.flatten(context.call(op, self.restore(left), self.restore(right)))
 
         return Lowering(combine)
+
+    def _keep_python_ints(self, result: Any) -> bool:
+        """Hold short integers as Python's where a function makes them so, as `int(p) + int(q)` does."""
+        before = self._kinds[:]
+        for place, (number, (dtype, _)) in enumerate(zip(self._numbers(result), before, strict=True)):
+            is_int = isinstance(number, Scalar) and number.weak and number.dtype == INT64
+            if is_int and dtype.kind in "iu" and dtype.itemsize < 8:
+                self._kinds[place] = INT64, True
+        return self._kinds != before
 
     def _unknown(self) -> Flat:
         samples = [_numbers.convert(self._context, 0, *kind) for kind in self._kinds]

@@ -27,8 +27,6 @@ class Options:
     default_float: DType | None = None
     target: str | None = None
     library: bool = False
-    python_errors: bool = False
-    """Whether Python's floats and `math` raise as in CPython, and no Python int ever wraps."""
     varying: frozenset[str] = frozenset()
     """The labels of captured numbers that are read at each launch, as arguments are."""
 

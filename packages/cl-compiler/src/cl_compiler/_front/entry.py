@@ -100,7 +100,7 @@ def _translate(
     aliasing.check(context.events, importer.may_overlap)
     body, context.body = context.body, []
     bodies = [body, *(helper.body for helper in context.outliner.functions)]
-    needless_checks.drop(bodies, context.overflow_checks, spare_hashes=not context.options.python_errors)
+    needless_checks.drop(bodies, context.overflow_checks)
     if not context.cooperative:
         for axis in range(context.rank):
             index = context.query(Geometry.GLOBAL_ID, context.rank - 1 - axis)

@@ -7,6 +7,7 @@ import enum
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -190,9 +191,11 @@ def _range(context: Translator, first: Any, stop: Any = None, step: Any = 1, /) 
 @lowers(enumerate)
 def _enumerate(context: Translator, iterable: Any, start: Any = 0) -> Sequence:
     inner, first = sequence_of(context, iterable), as_integer(context, start, "the start of enumerate()")
-    return replace(
-        inner, range=None, item=lambda at: (weak_integer(context.compute(Op.ADD, first, at)), inner.item(at))
-    )
+
+    def item(at: Operand) -> tuple[Any, Any]:
+        return context.call(operator.add, weak_integer(first), weak_integer(at)), inner.item(at)
+
+    return replace(inner, range=None, item=item)
 
 
 @lowers(zip)

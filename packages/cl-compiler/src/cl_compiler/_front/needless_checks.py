@@ -30,7 +30,9 @@ _MODULAR: dict[Op | Builtin, tuple[int, ...]] = {
 """The places of the operands whose upper bits do not affect an operation's lower bits."""
 _REPEATABLE = frozenset({*_MODULAR, Op.CONVERT, Op.MIN, Op.MAX, Op.LE, Op.LT})
 _SHORT_UNSIGNED = (Type.U8, Type.U16, Type.U32)
-_WHOLE, _UNCHANGED = integer(-1), integer(-2)
+_WHOLE = integer(-1)
+_UNCHANGED = integer(-2)
+"""A mask that stands for any other, to see which sources inherit it."""
 _LONGEST_CYCLE = 200
 _MOST_MASKS = 4
 
@@ -41,19 +43,19 @@ def _is_power_of_two(operand: Operand) -> bool:
     )
 
 
-def drop(
-    bodies: Sequence[nodes.Body], checks: Sequence[tuple[Operand, nodes.Body]], *, spare_hashes: bool
-) -> None:
+def drop(bodies: Sequence[nodes.Body], checks: Sequence[tuple[Operand, nodes.Body]]) -> None:
     """Remove checks in place. Each comes with the result that it is about."""
     if not checks:
         return
     checking = {step for _, check in checks for step in check}
     steps = [step for body in bodies for step in walk.walk(body)]
     flow = _Flow([step for step in steps if step not in checking])
-    readers, counters = flow.readers(spare_hashes), flow.counters()
+    readers, counters = flow.readers(), flow.counters()
     changed: dict[nodes.Statement, nodes.Body] = {}
     for result, check in checks:
         masks = [mask for mask in readers.get(result, ()) if mask is not None]
+        if isinstance(result, Constant):  # The builder has settled its check too.
+            continue
         if not masks or result in counters:
             changed.update({step: [] for step in check})
         elif _WHOLE not in masks and check:
@@ -117,25 +119,27 @@ class _Flow:
         return step is not None and step.op is Op.CONVERT and step.operands[0].type in _SHORT_UNSIGNED
 
     def _is_hash_round(self, holder: Holder) -> bool:
-        """Whether this is a `^` whose result comes round a loop to its own operands, with no mask between.
+        """Whether this is a `^` whose result a loop multiplies and feeds back to it, with no mask between.
 
         In Python such a number would grow with every round, so the code can only mean a hash that wraps.
         """
         step = self._definitions.get(holder)
         if step is None or step.op is not Op.XOR or holder.type is not Type.I64:
             return False
-        pending: list[Holder] = [*step.operands]
-        seen: set[Holder] = set()
+        pending: list[tuple[Holder, bool]] = [(operand, False) for operand in step.operands]
+        seen: set[tuple[Holder, bool]] = set()
         while pending and len(seen) < _LONGEST_CYCLE:
-            source = pending.pop()
-            if source is holder:
+            source, grows = place = pending.pop()
+            if source is holder and grows:
                 return True
-            if source not in seen:
-                seen.add(source)
-                pending += [each for each, mask in self._sources(source, _UNCHANGED) if mask is _UNCHANGED]
+            if place not in seen:
+                seen.add(place)
+                grows |= source in self._definitions and self._definitions[source].op in (Op.MUL, Op.SHL)
+                sources = self._sources(source, _UNCHANGED)
+                pending += [(each, grows) for each, mask in sources if mask is _UNCHANGED]
         return False
 
-    def readers(self, spare_hashes: bool) -> dict[Holder, dict[Mask, None]]:
+    def readers(self) -> dict[Holder, dict[Mask, None]]:
         """The masks through which the kernel's effects depend on each value."""
         found: defaultdict[Holder, dict[Mask, None]] = defaultdict(dict)
         pending: list[tuple[Holder, Mask]] = [(holder, _WHOLE) for holder in self._used]
@@ -145,9 +149,7 @@ class _Flow:
             if mask not in masks and _WHOLE not in masks:
                 mask = mask if len(masks) < _MOST_MASKS else _WHOLE
                 masks[mask] = None
-                pending += self._sources(
-                    holder, None if spare_hashes and self._is_hash_round(holder) else mask
-                )
+                pending += self._sources(holder, None if self._is_hash_round(holder) else mask)
         return found
 
     def unless_masked(self, check: Any, masks: list[Operand]) -> nodes.Body:

@@ -68,11 +68,9 @@ class Translator(Context):
         """Whether the code being compiled raises for a number that does not fit, rather than wrapping it."""
         frame, options = self.frame, self.options
         if not frame.internal:
-            return options.boundscheck or options.library or options.python_errors
+            return options.boundscheck or options.library
         module: str = frame.function.object.__globals__["__name__"]
-        if module.startswith("cl_compiler."):
-            return self._caller_checks and module.startswith(_ON_BEHALF)
-        return options.python_errors
+        return self._caller_checks and module.startswith(_ON_BEHALF)
 
     def choose(self, condition: Operand, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         """Compile `then() if condition else otherwise()`."""

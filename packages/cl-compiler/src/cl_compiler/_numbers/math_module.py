@@ -24,7 +24,6 @@ from cl_compiler._ir.types import Type
 from cl_compiler._numbers.casts import to_int
 from cl_compiler._numbers.conversion import as_index, cast_constant, convert, refuse_complex, truth
 from cl_compiler._numbers.extras import fma
-from cl_compiler._numbers.float_errors import raises_as_python, require_defined
 from cl_compiler._numbers.kinds import FLOAT32, FLOAT64, PART, UINT64, check_promotion, kind_of
 from cl_compiler._numbers.library import integers, python_integers, reals
 from cl_compiler._numbers.operators import operate
@@ -39,7 +38,7 @@ def _precision(context: Context, numbers: tuple[Any, ...]) -> tuple[DType, bool]
     """The real dtype in which a function computes, and whether its result is weak."""
     kinds = [kind_of(context, number) for number in numbers]
     typed = [PART.get(dtype, dtype) for dtype, weak in kinds if dtype.kind in "fc" and not weak]
-    if not typed or raises_as_python(context):
+    if not typed:
         return context.weak_float, True
     if all(dtype.itemsize < 8 for dtype in typed):
         return FLOAT32, False
@@ -77,9 +76,7 @@ def evaluate(
     if result is None:
         operand = np.result_type(dtype, np.complex64) if complex_ else dtype
         check_promotion(context, name, [kind_of(context, number) for number in numbers], operand)
-        operands = [convert(context, number, operand) for number in numbers]
-        result = compute(context, *operands)
-        require_defined(context, function, operands, result)
+        result = compute(context, *(convert(context, number, operand) for number in numbers))
     return _finish(context, result, dtype, weak)
 
 
@@ -108,12 +105,7 @@ def _define(function: Callable[..., Any], compute: Compute, *counts: int, comple
 
 def _log(context: Context, number: Scalar, base: Scalar | None = None) -> Any:
     result = apply(context, np.log, number)
-    if base is None:
-        return result
-    scale = apply(context, np.log, base)
-    for operand, logarithm in ((number, result), (base, scale)):
-        require_defined(context, cmath.log if operand.dtype.kind == "c" else math.log, [operand], logarithm)
-    return apply(context, np.divide, result, scale)
+    return result if base is None else apply(context, np.divide, result, apply(context, np.log, base))
 
 
 def _polar(z: Any) -> Any:
@@ -165,8 +157,7 @@ def _ldexp(context: Context, x: Any, i: Any, /) -> Any:
     dtype, weak = _precision(context, (x,))
     result = fold(math.ldexp, (x, i))
     if result is None:
-        result = apply(context, np.ldexp, x := convert(context, x, dtype), exponent)
-        require_defined(context, math.ldexp, (x, exponent), result)
+        result = apply(context, np.ldexp, convert(context, x, dtype), exponent)
     return _finish(context, result, dtype, weak)
 
 

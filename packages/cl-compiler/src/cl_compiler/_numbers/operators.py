@@ -18,7 +18,6 @@ from cl_compiler._numbers import overflow
 from cl_compiler._numbers.casts import to_int
 from cl_compiler._numbers.comparisons import RELATIONS, compare_exactly
 from cl_compiler._numbers.conversion import as_index, convert, parts_as, refuse_complex, truth
-from cl_compiler._numbers.float_errors import require_defined, require_nonzero
 from cl_compiler._numbers.kinds import UINT64, check_promotion, kind_name, kind_of
 from cl_compiler._numbers.library import integers
 from cl_compiler._numbers.loops import LOOPS, compute
@@ -95,12 +94,7 @@ def operate(context: Context, function: Callable[..., Any], *numbers: Any) -> An
         names = " and ".join(kind_name(kind_of(context, number)) for number in numbers)
         raise Refusal(f"Python has no {symbol} for {names}")
     typed = [Scalar(dtype, parts_as(context, number, dtype)) for number in numbers]
-    if ufunc in _DIVISIONS:
-        require_nonzero(context, function, typed)
-    result = apply(context, ufunc, *typed)
-    if ufunc is np.power or ufunc is np.absolute:
-        require_defined(context, function, typed, result)
-    return weaken(result)
+    return weaken(apply(context, ufunc, *typed))
 
 
 def _deciding_place(context: Context, numbers: tuple[Any, ...]) -> int | None:

@@ -12,10 +12,14 @@ from cl_compiler._errors import Refusal
 from cl_compiler._front.context import Context
 from cl_compiler._front.table import lowers
 from cl_compiler._front.values import INT64, REGISTER_TYPES, Scalar
+from cl_compiler._ir.operations import Op
+from cl_compiler._numbers import overflow
 from cl_compiler._numbers.casts import cast, to_int
 from cl_compiler._numbers.conversion import convert, refuse_complex
+from cl_compiler._numbers.integers import magnitude
 from cl_compiler._numbers.kinds import FLOAT32, PART, UINT64, kind_of
 from cl_compiler._numbers.library import python_integers, reals
+from cl_compiler._numbers.loops import compute
 from cl_compiler._numbers.ufuncs import apply, fold
 
 _MOST_PLACES = 22
@@ -51,6 +55,9 @@ def _round_integer(context: Context, number: Any, places: int) -> Any:
         wide = UINT64 if dtype == UINT64 else INT64
         unit = 10**-places
         if unit > REGISTER_TYPES[wide].highest:
+            if weak and unit // 2 < REGISTER_TYPES[wide].highest and context.checks_numbers:
+                to_zero = compute(context, Op.LE, magnitude(context, number.operand), unit // 2)
+                context.require(to_zero, OverflowError, overflow.MESSAGE)
             return convert(context, 0, dtype, weak)
         number = context.call(python_integers.round_to_multiple, convert(context, number, wide, weak), unit)
     return convert(context, number, dtype, weak)
