@@ -18,7 +18,7 @@ from cl_core.extend import NO_VECTORISER, quirks
 TRUNCATE = """
 import numpy as np, cl_compiler as clc, cl_core as cl
 
-@clc.kernel
+@clc.kernel(boundscheck=False)
 def truncate(a):
     for k in range(len(a)):
         a[k] = int(a[k])
@@ -35,6 +35,22 @@ def test_a_crash_of_intels_vectoriser_gives_a_scalar_kernel(tmp_path):
     settings = {"CL_CONFIG_CPU_TARGET_ARCH": "skx", "CL_CORE_CACHE_SIZE": "0", "CL_COMPILER_TARGET": ""}
     done = subprocess.run([sys.executable, script], env=os.environ | settings, capture_output=True, text=True)
     assert (done.returncode, done.stdout.split(), done.stderr) == (0, ["spirv", "True"], "")
+
+
+def test_a_kernel_that_asks_for_wide_vectors_builds_without_the_vectoriser(device, target, monkeypatch):
+    if "cl_intel_vec_len_hint" not in device.extensions:
+        pytest.skip("the driver takes no such hint")
+    ask = _build._ask_helper
+    monkeypatch.setattr(_build, "_ask_helper", lambda job, plainly: ask(job, plainly=True))
+    monkeypatch.setenv("CL_CORE_CACHE_SIZE", "0")
+
+    @clc.kernel
+    def exponentiate(a):
+        a[clc.global_id()] = np.exp(a[clc.global_id()])
+
+    a = np.ones(40, np.float32)
+    exponentiate(a, global_size=40)
+    assert np.allclose(a, np.e)
 
 
 def test_spirv_that_the_driver_cannot_build_gives_way_to_opencl_c_unless_it_was_asked_for(

@@ -34,15 +34,20 @@ class Variant:
         self.launch: Launch = generate(translation, kernel, lowered.premises, count, self.launcher, geometry)
 
     def _build(self, *, may_switch: bool) -> tuple[Launcher, int]:
-        """Build for the target. Where the driver fails on SPIR-V that nobody asked for, try OpenCL C."""
+        """Build for the target. If the driver fails, try scalar code, then OpenCL C for SPIR-V."""
+        kernel = self.lowered.kernel
         code = self.spirv if self.target == "spirv" else self.opencl_c
         try:
             return _pipeline.build(self.lowered, code)
         except BuildError as error:
-            if not (may_switch and self.target == "spirv"):
+            if (kernel.lanes or 1) > 1:  # Without its vectoriser, Intel's runtime rejects such a hint.
+                kernel.lanes = 1
+                delattr(self, "spirv" if self.target == "spirv" else "opencl_c")
+            elif may_switch and self.target == "spirv":
+                self.target = "opencl-c"
+            else:
                 raise _pipeline.rejection(self.lowered, code, error.log or str(error)) from None
-        self.target = "opencl-c"
-        return self._build(may_switch=False)
+        return self._build(may_switch=may_switch)
 
     def fits(self, arguments: tuple[Any, ...]) -> bool:
         """Whether the code is right for some flat arguments, and for what the kernel captures now."""
