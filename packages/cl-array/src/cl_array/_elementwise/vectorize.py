@@ -78,9 +78,9 @@ def _is_settled(function: Callable[..., Any], likeness: object) -> bool:
 
 def _store_now(call: Node, results: list[Node]) -> list[CLArray]:
     """Run a call exactly once, whether or not its results are ever used."""
-    homes = [schedule.home_for(node) for node in results]
-    if call.size:
-        with schedule.lock:
+    with schedule.lock:
+        homes = [schedule.home_for(node) for node in results]
+        if call.size:
             schedule.lighten(call)
             compute(results, homes)
     return [as_result(CLArray(home.view)) for home in homes if home.view]
