@@ -89,13 +89,8 @@ def test_a_python_int_raises_past_64_bits(target):
     forms = ["{0} + {1}", "{0} - {1}", "{0} * {1}", "-{0}", "abs({0})", "{0} * 3", "{0} + 2", "{0} - 2"]
     forms += ["{0} << 4", "{0} << ({1} & 127)", "3 << ({1} & 127)", "{0} // ({1} | 1)", "{0} ** 3"]
     forms += ["{0} ** ({1} & 127)", "sum(({0}, {1}))", "math.lcm({0}, {1})", "math.gcd({0}, {0})"]
-    forms += [
-        "math.factorial({1} & 63)",
-        "round({0}, -1)",
-        "round({0}, -19)",
-        "max(j for j, _ in enumerate(k, {0}))",
-        "int(np.uint64(k[0]))",
-    ]
+    forms += ["math.factorial({1} & 63)", "round({0}, -1)", "round({0}, -19)", "int(np.uint64(k[0]))"]
+    forms += ["max(j for j, _ in enumerate(k, {0}))"]
     # The store of CPython's exact result is what raises there.
     statements = [f"k[0] = {form.format('int(k[0])', 'int(k[1])')}" for form in forms]
     pairs = (3, 2), (-7, 20), (HIGHEST, 1), (LOWEST, -1), (LOWEST, 1), (2**32, 2**31), (-(2**32), 2**31)
@@ -134,7 +129,7 @@ def test_a_mask_does_not_excuse_bits_that_move_down_into_it(device):
         upper(np.int64([2**33]), global_size=1)
 
 
-def test_a_hash_that_feeds_on_itself_wraps(device):
+def test_only_a_hash_that_multiplies_itself_wraps(device):
     def stir(out, rounds, start):
         x = start
         for k in range(rounds):
@@ -146,6 +141,16 @@ def test_a_hash_that_feeds_on_itself_wraps(device):
     with np.errstate(over="ignore"):
         stir(wanted, 9, np.int64(1))
     assert found == wanted
+
+    @clc.kernel
+    def checksum(a):
+        total = 0
+        for x in a:
+            total ^= int(x) * 2**40
+        a[0] = total % 7
+
+    with pytest.raises(OverflowError):
+        checksum(np.int64([1, 2**30]), global_size=1)
 
 
 @pytest.mark.parametrize("limit", [sys.maxsize, 6, -(2**40)])
