@@ -82,6 +82,11 @@ def unroll(iterable: Iterable[_T]) -> Iterable[_T]:
     return iterable
 
 
+def independent(span: range) -> range:
+    """Promise that a loop's iterations may run at once, and that its sums may be taken in any order."""
+    return span
+
+
 def has_feature(name: str) -> bool:
     """Whether the device has a feature, as a compile-time constant."""
     return bool(forward("has_feature", name))

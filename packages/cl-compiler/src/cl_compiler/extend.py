@@ -4,19 +4,33 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
+from cl_compiler import _pipeline, _source
 from cl_compiler._collective.philox import integer_from_bits, normals_from_bits, uniform_from_bits
 from cl_compiler._front.table import alias, has_overload
 from cl_compiler._inference import infer
-from cl_compiler._intrinsics import constant_call, launch_argument, launch_rank, read_only, stop_unless
+from cl_compiler._intrinsics import (
+    constant_call,
+    independent,
+    launch_argument,
+    launch_rank,
+    read_only,
+    stop_unless,
+)
 from cl_compiler._kernel import Kernel, make_options
 from cl_compiler._launch_site import launch_site
+from cl_compiler._source import Definition, generated
 
 __all__ = [
+    "Definition",
     "alias",
     "constant_call",
+    "definition",
+    "generated",
     "has_overload",
+    "independent",
     "infer",
     "integer_from_bits",
     "launch_argument",
@@ -28,6 +42,11 @@ __all__ = [
     "stop_unless",
     "uniform_from_bits",
 ]
+
+
+def definition(function: FunctionType) -> Definition:
+    """The syntax of the code that a function runs, from its source or its bytecode. Raises CompileError."""
+    return _pipeline.stage(_source.definition)(function)
 
 
 def library_kernel(**options: Any) -> Callable[[Callable[..., Any]], Kernel]:

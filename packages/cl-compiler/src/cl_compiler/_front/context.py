@@ -27,6 +27,8 @@ class Options:
     default_float: DType | None = None
     target: str | None = None
     library: bool = False
+    ordered: bool = False
+    """Whether a library's own loops keep the order of their float sums too."""
     varying: frozenset[str] = frozenset()
     """The labels of captured numbers that are read at each launch, as arguments are."""
 

@@ -118,5 +118,6 @@ def _translate(
         functions=context.outliner.functions,
         contract=options.fma or options.fastmath,
         fast_math=options.fastmath,
+        ordered=options.ordered,
     )
     return Translation(kernel, context.device, inputs, context.sites, context.cooperative, position)

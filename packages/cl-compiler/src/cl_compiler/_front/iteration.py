@@ -41,6 +41,7 @@ class Sequence(Transient):
     unrolled: bool = False
     """Whether `item` needs a constant place."""
     range: Range | None = None
+    independent: bool = False
     noun = "an iterator"
 
 
@@ -279,6 +280,13 @@ def _unroll(context: Translator, iterable: Any) -> Sequence | Generator:
     if isinstance(items, Generator):
         return replace(items, source=replace(items.source, unrolled=True))
     return replace(items, unrolled=True)
+
+
+@lowers(_intrinsics.independent)
+def _independent(context: Translator, span: Any) -> Sequence:
+    if not isinstance(items := items_of(context, span), Sequence) or items.range is None:
+        raise Refusal(f"independent() takes a range, not {describe(span)}")
+    return replace(items, independent=True)
 
 
 def refuse_storing(value: Any) -> None:

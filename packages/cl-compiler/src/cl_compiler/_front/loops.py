@@ -94,6 +94,7 @@ def run_for(context: Translator, node: ast.For) -> None:
             return weak_integer(counter) if sequence.range else sequence.item(counter)
 
         rounds = flow.settle(context, done.names, [done], lambda again: one_round(item, again), runs_once)
+        rounds.again.label.independent = sequence.independent
         context.emit(_counted(context, span, counter, rounds))
         if not node.orelse and not runs_once and flow.leave_through_head(context, rounds, done):
             done.edges.clear()

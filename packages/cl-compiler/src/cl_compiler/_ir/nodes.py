@@ -273,6 +273,8 @@ class Kernel:
     contract: bool = False
     """Whether `a * b + c` may round once."""
     fast_math: bool = False
+    ordered: bool = False
+    """Whether the float sums of a library's loops keep their order, as those of users' loops do."""
     lanes: int | None = None
     """For Intel's CPU runtime, how many items to run in one vector."""
 

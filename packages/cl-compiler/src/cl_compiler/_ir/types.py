@@ -130,3 +130,5 @@ class Label:
     """What a Break or Continue names."""
 
     name: str = ""
+    independent: bool = False
+    """For a For loop, a promise that its iterations may run at once, and its reductions in any order."""

@@ -65,7 +65,7 @@ def lower(
         body = _pruned(simplify(body, False))
     bodies = [body, *(function.body for function in kernel.functions)]
     for each in bodies:
-        _avoid_driver_faults(each, each is body, kernel.fast_math, device, tuning)
+        _avoid_driver_faults(each, each is body, kernel, device, tuning)
     if quirks(device).misjudges_accesses and protect_accesses(bodies):
         lanes = 1
     premises.finish()
@@ -86,11 +86,11 @@ def lower(
 
 
 def _avoid_driver_faults(
-    body: nodes.Body, is_kernel: bool, fast_math: bool, device: Device, tuning: Tuning
+    body: nodes.Body, is_kernel: bool, kernel: nodes.Kernel, device: Device, tuning: Tuning
 ) -> None:
     faults = quirks(device)
-    if faults.reorders_sums and not fast_math:
-        keep_order(body)
+    if faults.reorders_sums and not kernel.fast_math:
+        keep_order(body, kernel.ordered)
     if faults.bounds_loops_by_ids and is_kernel:
         protect_guards(body)
     if tuning.widens_private:

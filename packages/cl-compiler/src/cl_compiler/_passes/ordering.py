@@ -16,21 +16,22 @@ _CHAINS = (frozenset({Op.ADD, Op.SUB, Op.SELECT}), frozenset({Op.MUL, Op.SELECT}
 """The operations of a sum, and of a product. A driver reorders nothing that mixes the two."""
 
 
-def keep_order(body: nodes.Body) -> None:
-    """Rewrite a function's loops in place."""
+def keep_order(body: nodes.Body, everywhere: bool) -> None:
+    """Rewrite a function's loops in place: the user's, or `everywhere` those of our libraries too."""
     for statement in body:
         if type(statement) is nodes.Loop or type(statement) is nodes.For:
-            _Totals(statement).guard(statement.body)
+            _Totals(statement, everywhere).guard(statement.body)
         elif type(statement) in walk.BODIES:
             for inner in walk.bodies(statement):
-                keep_order(inner)
+                keep_order(inner, everywhere)
 
 
 class _Totals(Builder):
     """Finds the floats that one loop may carry from round to round."""
 
-    def __init__(self, loop: nodes.Loop | nodes.For) -> None:
+    def __init__(self, loop: nodes.Loop | nodes.For, everywhere: bool) -> None:
         super().__init__()
+        self._everywhere, self._is_free = everywhere, loop.label.independent
         self._carried: set[Operand] = set()
         self._totals: dict[frozenset[Op], set[Operand]] = {chain: set() for chain in _CHAINS}
         self._moving: set[Operand] = {loop.counter} if type(loop) is nodes.For else set()
@@ -54,7 +55,7 @@ class _Totals(Builder):
             values = tuple(map(self._hidden, step.values))
             return nodes.Store(step.position, step.memory, step.index, values, step.aligned)
         elif type(step) is nodes.Loop or type(step) is nodes.For:
-            _Totals(step).guard(step.body)
+            _Totals(step, self._everywhere).guard(step.body)
         elif type(step) in walk.BODIES:
             for inner in walk.bodies(step):
                 self.guard(inner)
@@ -72,8 +73,8 @@ class _Totals(Builder):
         return access.memory.space is Space.PRIVATE or access.index not in self._moving
 
     def _hidden(self, value: Operand) -> Operand:
-        if not any(value in totals for totals in self._totals.values()):
+        if self._is_free or not any(value in totals for totals in self._totals.values()):
             return value
         position = user_position(self.position)
-        # Our own libraries promise no order.
-        return value if position and position.internal else self.compute(Builtin.COPYSIGN, value, value)
+        is_exempt = position and position.internal and not self._everywhere
+        return value if is_exempt else self.compute(Builtin.COPYSIGN, value, value)

@@ -196,7 +196,7 @@ class Simplifier(Evaluator):
 
     def loop(self, statement: nodes.Loop | nodes.For) -> bool:
         """Rewrite a Loop or For."""
-        label = Label(statement.label.name)
+        label = Label(statement.label.name, statement.label.independent)
         copy: nodes.Loop | nodes.For = nodes.Loop(statement.position, label, [])
         if isinstance(statement, nodes.For):
             start, stop, step = self.bounds(statement)

@@ -63,6 +63,8 @@ def choose_lanes(body: nodes.Body) -> int | None:
     kinds = set(map(type, statements))
     if not kinds.isdisjoint((nodes.Barrier, nodes.SubGroup, nodes.Call)):
         return None
+    if any(type(step) is nodes.For and step.label.independent for step in statements):
+        return 1  # The driver vectorises a loop only if it runs the items one at a time.
     if nodes.For in kinds and (loaded := _loaded_counters(statements)):
         # A wider vector would only wait longer for the longest of its items' loops.
         return 1 if nodes.Loop not in kinds and _mostly_loads(statements, loaded) else None

@@ -6,7 +6,8 @@ import ast
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
-from types import FunctionType
+from types import CodeType, FunctionType
+from typing import Any
 
 from cl_compiler._errors import Refusal
 from cl_compiler._source import matching, texts
@@ -34,11 +35,21 @@ _known: dict[int, Definition] = {}
 
 def definition(function: FunctionType) -> Definition:
     """The syntax of the code that `function` runs, even if its file has changed since."""
-    code = function.__code__
-    found = _known.get(id(code))
-    if found is None:
-        found = _known[id(code)] = find(function)
-        weakref.finalize(code, _known.pop, id(code), None).atexit = False
+    return _known.get(id(function.__code__)) or _remember(function.__code__, find(function))
+
+
+def generated(node: ast.FunctionDef, namespace: dict[str, Any]) -> FunctionType:
+    """The function that some generated syntax defines, with the given globals. A kernel can be made of it."""
+    defined: dict[str, Any] = {}
+    exec(compile(ast.Module([node], []), "<generated>", "exec"), namespace, defined)
+    function: FunctionType = defined[node.name]
+    _remember(function.__code__, Definition(node, "<generated>"))
+    return function
+
+
+def _remember(code: CodeType, found: Definition) -> Definition:
+    _known[id(code)] = found
+    weakref.finalize(code, _known.pop, id(code), None).atexit = False
     return found
 
 
