@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from cl_compiler._spirv.module import Module
-from cl_compiler._spirv.spec import Capability, Opcode
+from cl_compiler._back.spirv.module import Module
+from cl_compiler._back.spirv.spec import Capability, Opcode
 
 _validated = set()
 

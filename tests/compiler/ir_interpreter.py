@@ -114,7 +114,7 @@ class Item:
                 case nodes.If():
                     self.run(step.then if get(step.condition) else step.otherwise)
                 case nodes.Query():
-                    values[step.result] = self.world.query(step.geometry, step.axis)
+                    values[step.result] = self.world.query(step.op, step.axis)
                 case nodes.Load() if step.memory.space is Space.LOCAL:
                     values[step.results[0]] = self.world.local.get((step.memory, self.address(step)), 77)
                 case nodes.Store() if step.memory.space is Space.LOCAL:

@@ -8,9 +8,9 @@ import pytest
 from greenlet import getcurrent, greenlet
 
 from cl_compiler import _passes
+from cl_compiler._analysis.preconditions import Preconditions
 from cl_compiler._ir import text
 from cl_compiler._ir.verify import verify
-from cl_compiler._passes.premises import Premises
 from cl_core._quirks import Quirks
 from compiler.ir_interpreter import Item
 from compiler.test_bounds_soundness import DEVICES, Program, World
@@ -99,7 +99,7 @@ def compare(seed):
     world = World(rng, 1)
     world.group = [GROUP]
     original = program.translate()
-    lowered = _passes.lower(copy.copy(original), rng.choice([*DEVICES, OLD_POCL]), Premises(None))
+    lowered = _passes.lower(copy.copy(original), rng.choice([*DEVICES, OLD_POCL]), Preconditions(None))
     verify(lowered)
     for _ in range(8):
         world.seed = rng.random()

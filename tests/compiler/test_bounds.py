@@ -174,7 +174,7 @@ def test_other_sizes_and_scalars_reuse_the_code(device, builds):
     assert len(builds) == 1
 
 
-def test_a_launch_that_breaks_a_premise_is_checked(target):
+def test_a_launch_that_breaks_a_precondition_is_checked(target):
     kernel, whole = clc.kernel(shifted), cl.Buffer.from_host(ramp(60))
     out = cl.Buffer.from_host(zeros(60))
     kernel(whole[10:50], out[10:50], 0, global_size=40)
@@ -208,7 +208,7 @@ def test_an_unused_short_array_keeps_only_its_own_check(device):
     agree(optional_output, *arguments, False, size=40)
 
 
-def test_launches_that_keep_breaking_premises_stop_compiling(device, builds):
+def test_launches_that_keep_breaking_preconditions_stop_compiling(device, builds):
     def many(a, out, *ends):
         for end in ends:
             if a[0] < 0:

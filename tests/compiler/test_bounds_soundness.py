@@ -1,4 +1,4 @@
-"""Random index arithmetic means the same after the passes, in every launch that meets their premises.
+"""Random index arithmetic means the same after the passes, in every launch that meets their preconditions.
 
 The IR is interpreted, so sizes reach 2**47 and values the ends of their types, and no driver builds anything.
 """
@@ -13,11 +13,10 @@ import pytest
 
 import cl_compiler as clc
 from cl_compiler import _passes, _pipeline
-from cl_compiler._front.formulas import LaunchSize
+from cl_compiler._analysis.preconditions import Preconditions
 from cl_compiler._ir import text
-from cl_compiler._ir.operations import Geometry
+from cl_compiler._ir.operations import LaunchSize, QueryOp
 from cl_compiler._ir.verify import verify
-from cl_compiler._passes.premises import Premises
 from cl_core._quirks import Quirks
 from compiler.ir_interpreter import Endless, Item
 
@@ -162,13 +161,13 @@ class World:
         return other
 
     def choose_item(self, rng):
-        ends = [self.query(Geometry.NUM_GROUPS, axis) * self.group[axis] for axis in range(self.rank)]
+        ends = [self.query(QueryOp.NUM_GROUPS, axis) * self.group[axis] for axis in range(self.rank)]
         self.item = [
             rng.choice([0, 1, 2, -1, -2, -3, -5, end // 2, rng.randrange(end)]) % end for end in ends
         ]
 
     def sample(self, leaf):
-        return self.query(leaf.geometry, leaf.axis) if isinstance(leaf, LaunchSize) else self.parameter(leaf)
+        return self.query(leaf.op, leaf.axis) if isinstance(leaf, LaunchSize) else self.parameter(leaf)
 
     def parameter(self, parameter):
         return 0 if parameter.name.endswith("offset") else self.numbers.get(parameter.name, 1)
@@ -177,12 +176,12 @@ class World:
         if axis >= self.rank:
             return 0
         size = self.group[axis]
-        if geometry is Geometry.LOCAL_SIZE:
+        if geometry is QueryOp.LOCAL_SIZE:
             return size
-        if geometry is Geometry.NUM_GROUPS:
+        if geometry is QueryOp.NUM_GROUPS:
             return -(-self.numbers[f"global_size{self.rank - 1 - axis}"] // size)
         place = self.item[axis]
-        return {Geometry.GLOBAL_ID: place, Geometry.LOCAL_ID: place % size, Geometry.GROUP_ID: place // size}[
+        return {QueryOp.GLOBAL_ID: place, QueryOp.LOCAL_ID: place % size, QueryOp.GROUP_ID: place // size}[
             geometry
         ]
 
@@ -205,12 +204,12 @@ class World:
         return memory.element.wrap(choices[(draw >> 20) % len(choices)])
 
 
-def meets(premises, world):
-    """Evaluate the premises afresh, in another launch than the one that they were made for."""
-    again = Premises(world.sample)
-    for symbol in premises.symbols.values():
+def meets(preconditions, world):
+    """Evaluate the preconditions afresh, in another launch than the one that they were made for."""
+    again = Preconditions(world.sample)
+    for symbol in preconditions.symbols.values():
         again.derive(symbol.op, symbol.left, symbol.right) if hasattr(symbol, "op") else again.atom(symbol)
-    return all(again.evaluate(goal) >= 0 for goal in premises.assumed)
+    return all(again.evaluate(goal) >= 0 for goal in preconditions.required)
 
 
 def compare(seed):
@@ -223,12 +222,12 @@ def compare(seed):
         return 0, 0
     for device in DEVICES:
         base = World(rng, program.rank)
-        premises = Premises(base.sample if rng.random() < 0.85 else None)
-        lowered = _passes.lower(copy.copy(original), device, premises)
+        preconditions = Preconditions(base.sample if rng.random() < 0.85 else None)
+        lowered = _passes.lower(copy.copy(original), device, preconditions)
         verify(lowered)
-        assert meets(premises, base)
+        assert meets(preconditions, base)
         for world in [base, *(base.changed(rng) for _ in range(7))]:
-            for _ in range(4 * meets(premises, world)):
+            for _ in range(4 * meets(preconditions, world)):
                 world.choose_item(rng)
                 try:
                     expected = Item(original, world, 120).effects

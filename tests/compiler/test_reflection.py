@@ -11,7 +11,7 @@ import pytest
 
 import cl_compiler as clc
 import cl_core as cl
-from cl_compiler import _opencl_c
+from cl_compiler._back import opencl_c
 
 
 def damped(speed, friction):
@@ -80,8 +80,8 @@ def test_names_and_comments_that_mean_something_in_c(device, target, tmp_path):
 
 
 def test_code_that_the_driver_rejects_is_saved(monkeypatch, tmp_path):
-    write = _opencl_c.write
-    monkeypatch.setattr(_opencl_c, "write", lambda *arguments: write(*arguments) + "not_c_at_all x;\n")
+    write = opencl_c.write
+    monkeypatch.setattr(opencl_c, "write", lambda *arguments: write(*arguments) + "not_c_at_all x;\n")
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     kernel = clc.kernel(target="opencl-c")(energies.__wrapped__)
     with pytest.raises(cl.BuildError, match=r"(?s)generated for energies\(\).*not_c_at_all") as caught:

@@ -144,7 +144,7 @@ def compare(launch, found, raised, expected):
 def _cases(program, seed):
     """Launches with CPython's results. Two lie on either side of the length at which an array is too short.
 
-    They follow a roomy launch, and so test the premises under which that one's checks were removed.
+    They follow a roomy launch, and so test the preconditions under which that one's checks were removed.
     """
     roomy, other = ((launch, reference.run(program.text, launch)) for launch in launches(program, seed))
     choose = random.Random(seed)

@@ -156,7 +156,7 @@ class Kernel:
                 raise RuntimeError(
                     f"{self.__name__}() depends on {subject}, which changes each time it is read"
                 )
-        if variant.lowered.premises.has_sample:  # Otherwise, a faster variant may take the next launch.
+        if variant.lowered.preconditions.has_sample:  # Otherwise, a faster variant may take the next launch.
             self._last = target, variant.launch, variant
         return outcome
 
@@ -218,7 +218,7 @@ class Kernel:
         # Lists are replaced, never changed, since launches read them without the lock.
         others = self._variants.pop(key, [])
         self._variants[key] = (
-            [variant, *others] if variant.lowered.premises.has_sample else [*others, variant]
+            [variant, *others] if variant.lowered.preconditions.has_sample else [*others, variant]
         )
         self._count += 1
         if self._count > _MOST_VARIANTS:

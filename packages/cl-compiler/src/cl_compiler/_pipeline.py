@@ -15,20 +15,22 @@ import numpy as np
 import pyopencl
 
 import cl_core as cl
-from cl_compiler import _opencl_c, _passes, _spirv
-from cl_compiler._build_options import build_options, inlined_size
-from cl_compiler._errors import CompileError, Refusal, describe
+from cl_compiler import _passes
+from cl_compiler._analysis.preconditions import Preconditions
+from cl_compiler._back import opencl_c, spirv
+from cl_compiler._back.build_options import build_options, inlined_size
+from cl_compiler._errors import CompileError, Refusal
 from cl_compiler._front import entry, limits
 from cl_compiler._front.context import Options
 from cl_compiler._front.entry import Argument, Translation
 from cl_compiler._front.inputs import ArgumentError
 from cl_compiler._ir import nodes, walk
+from cl_compiler._ir.positions import describe
 from cl_compiler._ir.types import Parameter, Space, Type
 from cl_compiler._ir.verify import verify
 from cl_compiler._launch.geometry import Shape
 from cl_compiler._launch.premises import sample
 from cl_compiler._launch.reporter import Reporter
-from cl_compiler._passes.premises import Premises
 from cl_core.extend import Launcher, quirks
 
 _P = ParamSpec("_P")
@@ -79,10 +81,10 @@ class Lowered:
     """A kernel that is ready for either writer."""
 
     translation: Translation
-    kernel: nodes.Kernel
+    kernel: nodes.KernelIR
     local_bytes: int
     private_bytes: int
-    premises: Premises
+    preconditions: Preconditions
 
 
 @stage
@@ -101,11 +103,11 @@ def translate(
 def lower(translation: Translation, shape: Shape | None = None) -> Lowered:
     """Run the passes, which use the translation's IR up, and check the result against the device.
 
-    Given the shape of a launch, the code may rest on premises that hold for it.
+    Given the shape of a launch, the code may rest on preconditions that hold for it.
     """
     device = translation.device
-    premises = Premises(None if shape is None else sample(translation, shape))
-    kernel = _passes.lower(translation.kernel, device, premises, translation.sites)
+    preconditions = Preconditions(None if shape is None else sample(translation, shape))
+    kernel = _passes.lower(translation.kernel, device, preconditions, translation.sites)
     verify(kernel)
     declared = dict.fromkeys(Space, 0)
     for memory in walk.uses(kernel.body).memories:
@@ -129,7 +131,7 @@ def lower(translation: Translation, shape: Shape | None = None) -> Lowered:
         if size > limit:
             problem = f"the kernel's {what} take {size} bytes, and the limit on {device.name} is {limit}"
             raise Refusal(problem, remedy, translation.position)
-    return Lowered(translation, kernel, declared[Space.LOCAL], declared[Space.PRIVATE], premises)
+    return Lowered(translation, kernel, declared[Space.LOCAL], declared[Space.PRIVATE], preconditions)
 
 
 def check_target(wanted: str | None) -> None:
@@ -149,13 +151,13 @@ def choose_target(device: cl.Device, wanted: str | None) -> str:
 @stage
 def write_spirv(lowered: Lowered) -> bytes:
     """The SPIR-V module."""
-    return _spirv.write(lowered.kernel, lowered.translation.device)
+    return spirv.write(lowered.kernel, lowered.translation.device)
 
 
 @stage
 def write_opencl_c(lowered: Lowered) -> str:
     """The OpenCL C source."""
-    return _opencl_c.write(lowered.kernel, lowered.translation.device)
+    return opencl_c.write(lowered.kernel, lowered.translation.device)
 
 
 def build(lowered: Lowered, code: bytes | str) -> tuple[Launcher, int]:

@@ -31,7 +31,9 @@ class Variant:
             self.largest_group,
             self.launcher.program,
         )
-        self.launch: Launch = generate(translation, kernel, lowered.premises, count, self.launcher, geometry)
+        self.launch: Launch = generate(
+            translation, kernel, lowered.preconditions, count, self.launcher, geometry
+        )
 
     def _build(self, *, may_switch: bool) -> tuple[Launcher, int]:
         """Build for the target. If the driver fails, try scalar code, then OpenCL C for SPIR-V."""

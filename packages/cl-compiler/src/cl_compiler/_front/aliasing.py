@@ -10,7 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from cl_compiler._errors import Refusal, user_position
+from cl_compiler._errors import Refusal
+from cl_compiler._ir.positions import user_position
 from cl_compiler._ir.types import Memory, Position, Space
 
 _REMEDY = "Use `.copy()` where the variable is assigned, or update one array in place with `x[:] = ...`."

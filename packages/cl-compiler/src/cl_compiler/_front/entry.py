@@ -28,7 +28,7 @@ from cl_compiler._front.paths import Path, Step
 from cl_compiler._front.translator import Translator
 from cl_compiler._front.values import Host, Keywords
 from cl_compiler._ir import nodes
-from cl_compiler._ir.operations import Geometry, Op
+from cl_compiler._ir.operations import Op, QueryOp
 from cl_compiler._ir.types import Position
 from cl_core import Device
 
@@ -46,7 +46,7 @@ class Argument:
 class Translation:
     """A kernel's IR, with what it takes to launch it and to read its reports."""
 
-    kernel: nodes.Kernel
+    kernel: nodes.KernelIR
     device: Device
     inputs: Inputs
     sites: list[Site]
@@ -103,12 +103,12 @@ def _translate(
     needless_checks.drop(bodies, context.overflow_checks)
     if not context.cooperative:
         for axis in range(context.rank):
-            index = context.query(Geometry.GLOBAL_ID, context.rank - 1 - axis)
+            index = context.query(QueryOp.GLOBAL_ID, context.rank - 1 - axis)
             inside = context.compute(Op.LT, index, work_items.size_parameter(context, axis))
             context.emit(nodes.Require(None, inside, None))
     work_items.size_parameter(context, 0)  # So that the passes have a parameter to keep, whatever they drop.
     inputs, options = importer.inputs, context.options
-    kernel = nodes.Kernel(
+    kernel = nodes.KernelIR(
         function.__name__,
         context.rank,
         context.body + body,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from cl_compiler._ir.builder import fold
-from cl_compiler._ir.operations import Builtin, Geometry, Op
+from cl_compiler._ir.operations import Builtin, LaunchSize, Op
 from cl_compiler._ir.types import Constant, Operand, Parameter, Type, Value
 
 _LARGEST = 200
@@ -15,14 +15,6 @@ _OPERATIONS = frozenset(
     {Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.MIN, Op.MAX, Op.FLOOR_DIV, Op.FLOOR_MOD, Op.CONVERT, Op.SELECT}
     | {Op.EQ, Op.NE, Op.LT, Op.LE}
 )
-
-
-@dataclass(frozen=True, slots=True)
-class LaunchSize:
-    """The size or number of the groups on one of OpenCL's axes."""
-
-    geometry: Geometry
-    axis: int
 
 
 @dataclass(frozen=True, slots=True)

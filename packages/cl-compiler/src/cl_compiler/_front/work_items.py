@@ -10,14 +10,13 @@ from cl_compiler import _intrinsics
 from cl_compiler._errors import Refusal
 from cl_compiler._front import array_creation, operators, small_arrays
 from cl_compiler._front.elements import ZERO
-from cl_compiler._front.formulas import LaunchSize
 from cl_compiler._front.inputs import Size
 from cl_compiler._front.structure import is_known
 from cl_compiler._front.table import lowers
 from cl_compiler._front.values import Array, weak_integer
 from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import TRUE, integer
-from cl_compiler._ir.operations import Geometry, Op
+from cl_compiler._ir.operations import LaunchSize, Op, QueryOp
 from cl_compiler._ir.types import MAX_EXTENT, Constant, Operand, Parameter, Space, Type
 from cl_core.extend import FEATURES
 
@@ -48,15 +47,15 @@ def size_parameter(context: Translator, axis: int) -> Parameter:
     return context.importer.parameter(Size(axis), Type.I64, f"global_size{axis}", (1, MAX_EXTENT))
 
 
-def _query(geometry: Geometry, context: Translator, axis: Any = None) -> Any:
+def _query(geometry: QueryOp, context: Translator, axis: Any = None) -> Any:
     device_axis = context.rank - 1 - _axis(context, geometry.value, axis)
     result = context.query(geometry, device_axis)
-    if geometry in (Geometry.LOCAL_SIZE, Geometry.NUM_GROUPS):
+    if geometry in (QueryOp.LOCAL_SIZE, QueryOp.NUM_GROUPS):
         context.formulas.known[result] = LaunchSize(geometry, device_axis)
     return weak_integer(result)
 
 
-for _geometry in Geometry:
+for _geometry in QueryOp:
     lowers(getattr(_intrinsics, _geometry.value))(functools.partial(_query, _geometry))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from cl_compiler._ir import nodes
-from cl_compiler._ir.operations import Builtin, Geometry, Op
+from cl_compiler._ir.operations import Builtin, Op, QueryOp
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Position, Type, Value, Variable
 
 TRUE = Constant(Type.BOOL, True)
@@ -98,10 +98,10 @@ class Builder:
         self.body.append(nodes.Compute(self.position, result, op, operands, exact))
         return result
 
-    def query(self, geometry: Geometry, axis: int) -> Value:
+    def query(self, op: QueryOp, axis: int) -> Value:
         """Ask for an id or size on one of OpenCL's axes."""
         result = Value(Type.I64)
-        self.emit(nodes.Query(self.position, result, geometry, axis))
+        self.emit(nodes.Query(self.position, result, op, axis))
         return result
 
     def read(self, variable: Variable) -> Value:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from cl_compiler._ir.operations import AtomicOp, Builtin, Geometry, Op, SubGroupOp
+from cl_compiler._ir.operations import AtomicOp, Builtin, Op, QueryOp, SubGroupOp
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Parameter, Position, Type, Value, Variable
 
 
@@ -39,7 +39,7 @@ class Query(Statement):
     """An id or size, as I64. The axis is OpenCL's: 0 varies fastest."""
 
     result: Value
-    geometry: Geometry
+    op: QueryOp
     axis: int
 
 
@@ -254,7 +254,7 @@ class Function:
 
 
 @dataclass(eq=False, slots=True)
-class Kernel:
+class KernelIR:
     """A whole program, for launches of one rank.
 
     Its parameters on the device are, in order: `buffers`, `local_pointers`, `parameters`, and if there is a

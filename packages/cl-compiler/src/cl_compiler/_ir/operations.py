@@ -1,6 +1,7 @@
 """The operations of the IR, each with one meaning on every device."""
 
 import enum
+from dataclasses import dataclass
 
 
 class Op(enum.Enum):
@@ -111,7 +112,7 @@ class Builtin(enum.Enum):
     POPCOUNT = "popcount"
 
 
-class Geometry(enum.Enum):
+class QueryOp(enum.Enum):
     """What a work-item can ask about its launch, padding included. Launches have no global offset."""
 
     GLOBAL_ID = "global_id"
@@ -119,6 +120,14 @@ class Geometry(enum.Enum):
     GROUP_ID = "group_id"
     LOCAL_SIZE = "local_size"
     NUM_GROUPS = "num_groups"
+
+
+@dataclass(frozen=True, slots=True)
+class LaunchSize:
+    """The size or number of the groups on one of OpenCL's axes."""
+
+    op: QueryOp
+    axis: int
 
 
 class AtomicOp(enum.Enum):

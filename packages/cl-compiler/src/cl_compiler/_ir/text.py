@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 
-from cl_compiler._errors import user_position
 from cl_compiler._ir import nodes, walk
+from cl_compiler._ir.positions import user_position
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Value, Variable
 
 _SIGILS: dict[type, str] = {Variable: "$", Memory: "@", Label: "^"}
 
 
-def render(kernel: nodes.Kernel) -> str:
+def render(kernel: nodes.KernelIR) -> str:
     """The text of a kernel and its functions, with the user's source lines as comments."""
     printer = _Printer()
     for function in kernel.functions:
@@ -86,8 +86,8 @@ class _Printer:
         match statement:
             case nodes.Compute(op=op, exact=exact):
                 return f"{op.value}{' exact' * exact} {self.listed(operands)}"
-            case nodes.Query(geometry=geometry, axis=axis):
-                return f"{geometry.value} {axis}"
+            case nodes.Query(op=op, axis=axis):
+                return f"{op.value} {axis}"
             case nodes.Read(variable=variable):
                 return self.name(variable)
             case nodes.Assign(variable=variable):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from cl_compiler._errors import describe
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.operations import FITS, AtomicOp, Builtin, Op, SubGroupOp
+from cl_compiler._ir.positions import describe
 from cl_compiler._ir.text import render_statement
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Parameter, Space, Type, Value
 
@@ -59,7 +59,7 @@ class InvalidIR(Exception):
     """The compiler has made IR that breaks its own rules."""
 
 
-def verify(kernel: nodes.Kernel, lowered: bool = True) -> None:
+def verify(kernel: nodes.KernelIR, lowered: bool = True) -> None:
     """Raise InvalidIR unless the kernel is sound and, if `lowered`, fit for the writers."""
     signature = walk.signature(kernel)
     if len(set(signature)) != len(signature):

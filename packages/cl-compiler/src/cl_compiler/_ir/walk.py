@@ -146,13 +146,13 @@ def hidden_arguments(used: Uses) -> list[Memory | Parameter]:
     return [*(memory for memory in used.memories if memory.space is not Space.PRIVATE), *used.parameters]
 
 
-def written_buffers(kernel: nodes.Kernel) -> list[Memory]:
+def written_buffers(kernel: nodes.KernelIR) -> list[Memory]:
     """Those of a kernel's buffers that it may change."""
     written = uses(kernel.body).written
     return [buffer for buffer in kernel.buffers if buffer in written]
 
 
-def signature(kernel: nodes.Kernel) -> list[Memory | Parameter]:
+def signature(kernel: nodes.KernelIR) -> list[Memory | Parameter]:
     """A kernel's parameters on the device, in order."""
     log = kernel.log
     logging: list[Memory | Parameter] = [] if log is None else [log.memory, log.serial, log.reporter]
@@ -166,6 +166,6 @@ def plain_name(text: str) -> str:
     return "_".join(re.findall("[A-Za-z0-9]+", text))[:_LONGEST_NAME].rstrip("_")
 
 
-def entry_name(kernel: nodes.Kernel) -> str:
+def entry_name(kernel: nodes.KernelIR) -> str:
     """The kernel's name on the device. The prefix keeps it clear of everything that a driver defines."""
     return f"py_{plain_name(kernel.name) or 'kernel'}"

@@ -12,19 +12,19 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 
 import cl_core as cl
+from cl_compiler._analysis.preconditions import Preconditions
 from cl_compiler._collective.seeds import next_launch_seed
 from cl_compiler._front import formulas
 from cl_compiler._front.entry import Translation
-from cl_compiler._front.formulas import Formula, LaunchSize
+from cl_compiler._front.formulas import Formula
 from cl_compiler._front.inputs import ArrayInput, Seed, Size, Word, has_other_arithmetic
 from cl_compiler._front.layout import digest
 from cl_compiler._front.paths import Guard, Path, Step, Test, same
 from cl_compiler._ir import nodes, walk
-from cl_compiler._ir.operations import Geometry as Query
+from cl_compiler._ir.operations import LaunchSize, QueryOp
 from cl_compiler._ir.types import Parameter, Type
 from cl_compiler._launch.geometry import Geometry
 from cl_compiler._launch.premises import misses
-from cl_compiler._passes.premises import Premises
 from cl_core.extend import Launcher, overlap, stage, view_of
 
 Launch: TypeAlias = Callable[[tuple[Any, ...], Any, Any, Any], cl.Event | int]
@@ -71,7 +71,7 @@ def _compile(source: str) -> CodeType:
 
 
 class _Writer:
-    def __init__(self, translation: Translation, lowered: nodes.Kernel) -> None:
+    def __init__(self, translation: Translation, lowered: nodes.KernelIR) -> None:
         self.inputs, self.device, self.kernel = translation.inputs, translation.device, lowered
         self.lines: list[str] = []
         self.names: dict[Path, str] = {}
@@ -160,7 +160,7 @@ class _Writer:
         """The expression for what the kernel gets."""
         if isinstance(leaf, LaunchSize):
             size = f"group[{leaf.axis}]"
-            return size if leaf.geometry is Query.LOCAL_SIZE else f"padded[{leaf.axis}] // {size}"
+            return size if leaf.op is QueryOp.LOCAL_SIZE else f"padded[{leaf.axis}] // {size}"
         match source := self.inputs.sources[leaf]:
             case Word(array, place):
                 return f"{self.digests[array]}[{place}]"
@@ -216,8 +216,8 @@ def _local_bytes(name: str, itemsize: int, *shape: int) -> int:
 
 def generate(
     translation: Translation,
-    lowered: nodes.Kernel,
-    premises: Premises,
+    lowered: nodes.KernelIR,
+    premises: Preconditions,
     count: int,
     launcher: Launcher,
     geometry: Geometry,

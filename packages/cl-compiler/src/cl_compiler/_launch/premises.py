@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from cl_compiler._analysis import polynomials
+from cl_compiler._analysis.polynomials import Polynomial
+from cl_compiler._analysis.preconditions import FUNCTIONS, Derived, Preconditions, Sample
 from cl_compiler._front.entry import Translation
-from cl_compiler._front.formulas import LaunchSize
 from cl_compiler._front.inputs import Size as SizeSource
-from cl_compiler._ir.operations import Geometry as Query
+from cl_compiler._ir.operations import LaunchSize, QueryOp
 from cl_compiler._ir.types import Parameter
 from cl_compiler._launch.geometry import Geometry, Shape, smallest
-from cl_compiler._passes import polynomials
-from cl_compiler._passes.polynomials import Polynomial
-from cl_compiler._passes.premises import FUNCTIONS, Derived, Premises, Sample
 
 
 def sample(translation: Translation, shape: Shape) -> Sample:
@@ -29,7 +28,7 @@ def sample(translation: Translation, shape: Shape) -> Sample:
     def value(leaf: Parameter | LaunchSize) -> int | None:
         if isinstance(leaf, LaunchSize):
             size = group[leaf.axis]
-            return size if leaf.geometry is Query.LOCAL_SIZE else padded[leaf.axis] // size
+            return size if leaf.op is QueryOp.LOCAL_SIZE else padded[leaf.axis] // size
         source = inputs.sources[leaf]
         if isinstance(source, SizeSource):
             return items[source.axis]
@@ -40,7 +39,7 @@ def sample(translation: Translation, shape: Shape) -> Sample:
 
 def misses(
     translation: Translation,
-    premises: Premises,
+    premises: Preconditions,
     leaf: Callable[[Parameter | LaunchSize], str],
     constant: Callable[[object], str],
 ) -> list[str]:
@@ -75,5 +74,5 @@ def misses(
     def hold(goals: list[Polynomial]) -> str:
         return " and ".join(" <= ".join(map(total, polynomials.sides(goal))) for goal in goals)
 
-    conditions = [f"not ({hold(premises.assumed)})"] if premises.assumed else []
-    return [*conditions, hold(premises.missed)] if premises.missed else conditions
+    conditions = [f"not ({hold(premises.required)})"] if premises.required else []
+    return [*conditions, hold(premises.unmet)] if premises.unmet else conditions

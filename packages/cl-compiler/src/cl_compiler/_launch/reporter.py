@@ -6,9 +6,9 @@ import struct
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from cl_compiler._errors import describe
 from cl_compiler._front.context import Site
 from cl_compiler._front.values import REGISTER_TYPES, DType
+from cl_compiler._ir.positions import describe
 from cl_compiler._ir.types import Position, Type
 
 

@@ -4,46 +4,49 @@ from __future__ import annotations
 
 import dataclasses
 
+from cl_compiler._analysis.preconditions import Preconditions
 from cl_compiler._front.context import Site
 from cl_compiler._ir import nodes, walk
+from cl_compiler._ir.rewrite import is_collective
 from cl_compiler._ir.types import Memory, Parameter, Space, Type
-from cl_compiler._passes.accesses import protect_accesses
-from cl_compiler._passes.convergence import converge
-from cl_compiler._passes.everyone import localise
-from cl_compiler._passes.exits import defer_failures
-from cl_compiler._passes.fencing import fence_loops
-from cl_compiler._passes.id_limits import protect_guards
-from cl_compiler._passes.ordering import keep_order
-from cl_compiler._passes.premises import Premises
-from cl_compiler._passes.prove import prove
-from cl_compiler._passes.prune import prune
-from cl_compiler._passes.reports import Reporter
-from cl_compiler._passes.rewrite import is_collective
-from cl_compiler._passes.sides import check_sides
-from cl_compiler._passes.simplify import simplify
+from cl_compiler._passes.barriers.convergence import converge
+from cl_compiler._passes.barriers.everyone import localise
+from cl_compiler._passes.barriers.split_groups import check_sides
+from cl_compiler._passes.checks.deferred_failures import defer_failures
+from cl_compiler._passes.checks.prove import prove
+from cl_compiler._passes.checks.reports import ReportLowering
+from cl_compiler._passes.drivers.id_comparisons import protect_guards
+from cl_compiler._passes.drivers.loop_fences import fence_loops
+from cl_compiler._passes.drivers.private_accesses import protect_accesses
+from cl_compiler._passes.drivers.private_widths import widen_private_arrays
+from cl_compiler._passes.drivers.sum_order import keep_order
+from cl_compiler._passes.drivers.unwritten_locals import clear_unwritten
+from cl_compiler._passes.simplify.prune import prune
+from cl_compiler._passes.simplify.simplifier import simplify
 from cl_compiler._passes.tuning import Tuning, choose_lanes, tuning_for
-from cl_compiler._passes.unwritten import clear_unwritten
-from cl_compiler._passes.widening import widen_private_arrays
 from cl_core import Device
 from cl_core.extend import quirks
 
 
 def lower(
-    kernel: nodes.Kernel, device: Device, premises: Premises | None = None, sites: list[Site] | None = None
-) -> nodes.Kernel:
+    kernel: nodes.KernelIR,
+    device: Device,
+    preconditions: Preconditions | None = None,
+    sites: list[Site] | None = None,
+) -> nodes.KernelIR:
     """Give a kernel with no checked statement and no floor division. The argument is used up.
 
-    The result is right only for launches that meet what this adds to `premises`. The sites of
+    The result is right only for launches that meet what this adds to `preconditions`. The sites of
     the checks that it adds go to the end of `sites`.
     """
-    premises, tuning = premises or Premises(None), tuning_for(device, kernel)
+    preconditions, tuning = preconditions or Preconditions(None), tuning_for(device, kernel)
     log = nodes.Log(
         Memory(Space.GLOBAL, Type.U32, "log"), Parameter(Type.U32, "serial"), Parameter(Type.U32, "reporter")
     )
     stopping: set[nodes.Function] = set()
     for function in kernel.functions:
-        function.body = _pruned(prove(function.body, 0, premises, tuning))
-        Reporter(log, kernel.rank, stopping).lower_helper(function)
+        function.body = _pruned(prove(function.body, 0, preconditions, tuning))
+        ReportLowering(log, kernel.rank, stopping).lower_helper(function)
 
     body = kernel.body
     collective = is_collective(body)
@@ -51,8 +54,8 @@ def lower(
         localise(body)
         body = _pruned(simplify(body, True))
         check_sides(body, [] if sites is None else sites)
-    reporter = Reporter(log, kernel.rank, stopping)
-    body = _pruned(prove(body, kernel.rank, premises, tuning))
+    reporter = ReportLowering(log, kernel.rank, stopping)
+    body = _pruned(prove(body, kernel.rank, preconditions, tuning))
     collective |= clear_unwritten(body, kernel.functions)
     if tuning.defers_failures:
         defer_failures(body)
@@ -68,7 +71,7 @@ def lower(
         _avoid_driver_faults(each, each is body, kernel, device, tuning)
     if quirks(device).misjudges_accesses and protect_accesses(bodies):
         lanes = 1
-    premises.finish()
+    preconditions.finish()
 
     used = walk.uses(body)
     return dataclasses.replace(
@@ -86,7 +89,7 @@ def lower(
 
 
 def _avoid_driver_faults(
-    body: nodes.Body, is_kernel: bool, kernel: nodes.Kernel, device: Device, tuning: Tuning
+    body: nodes.Body, is_kernel: bool, kernel: nodes.KernelIR, device: Device, tuning: Tuning
 ) -> None:
     faults = quirks(device)
     if faults.reorders_sums and not kernel.fast_math:

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from cl_compiler._ir import nodes, walk
-from cl_compiler._ir.operations import Builtin, Geometry, Op
+from cl_compiler._ir.operations import Builtin, Op, QueryOp
 from cl_compiler._ir.types import Space, Type, Value
 from cl_core import Device
 from cl_core.extend import quirks
@@ -43,7 +43,7 @@ class Tuning:
     """Whether loops over data run faster with no exit for a failure, and so with no branch in a check."""
 
 
-def tuning_for(device: Device, kernel: nodes.Kernel) -> Tuning:
+def tuning_for(device: Device, kernel: nodes.KernelIR) -> Tuning:
     """The choices for a kernel on a device."""
     on_cpu = device.type == "cpu"
     return Tuning(
@@ -93,7 +93,7 @@ def _loaded_counters(statements: nodes.Body) -> set[Value]:
     for step in statements:
         operands = [operand for operand in walk.operands(step) if type(operand) is Value]
         results = (step.counter,) if type(step) is nodes.For else walk.results(step)
-        is_id = type(step) is nodes.Query and step.geometry in (Geometry.GLOBAL_ID, Geometry.LOCAL_ID)
+        is_id = type(step) is nodes.Query and step.op in (QueryOp.GLOBAL_ID, QueryOp.LOCAL_ID)
         if is_id or not varying.isdisjoint(operands):
             varying.update(results)
             if type(step) is nodes.Load or not loaded.isdisjoint(operands):

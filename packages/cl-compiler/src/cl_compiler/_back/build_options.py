@@ -1,0 +1,48 @@
+"""The options with which a driver builds a kernel's code."""
+
+from __future__ import annotations
+
+from cl_compiler._ir import nodes, walk
+from cl_core import Device
+from cl_core.extend import NO_VECTORISER, quirks
+
+
+def build_options(kernel: nodes.KernelIR, device: Device, target: str) -> tuple[str, ...]:
+    """The build options for what the writer of a target ("spirv" or "opencl-c") makes of a kernel."""
+    options = ["-w"]  # A warning about generated code is nothing that the user could act on.
+    if kernel.fast_math:
+        options.append("-cl-fast-relaxed-math")
+    elif "correctly_rounded_divide_sqrt" in device.features:
+        options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+    if target == "opencl-c" and _needs_standard_sub_groups(kernel, device):
+        options.append("-cl-std=CL{}.{}".format(*device.opencl_c_version))
+    # Intel's runtime ignores the hint of one lane in a kernel with sub-groups, which are its vectors.
+    if (kernel.lanes == 1 and _has_sub_groups(kernel)) or inlined_size(kernel) > quirks(
+        device
+    ).longest_vectorised:
+        options.append(NO_VECTORISER)
+    return tuple(options)
+
+
+def inlined_size(kernel: nodes.KernelIR) -> int:
+    """How many statements a driver has once it has inlined every call."""
+    sizes: dict[nodes.Function, int] = {}
+
+    def size(body: nodes.Body) -> int:
+        return sum(sizes[step.function] if type(step) is nodes.Call else 1 for step in walk.walk(body))
+
+    for function in kernel.functions:
+        sizes[function] = size(function.body)
+    return size(kernel.body)
+
+
+def _needs_standard_sub_groups(kernel: nodes.KernelIR, device: Device) -> bool:
+    """Whether the C calls sub-group functions that OpenCL C 1.2 lacks."""
+    if "subgroups" not in device.features or "ptx" in device.features:
+        return False
+    return "cl_intel_subgroups" not in device.extensions and _has_sub_groups(kernel)
+
+
+def _has_sub_groups(kernel: nodes.KernelIR) -> bool:
+    bodies = [kernel.body, *(function.body for function in kernel.functions)]
+    return any(type(statement) is nodes.SubGroup for body in bodies for statement in walk.walk(body))

@@ -1,5 +1,0 @@
-"""The writer of OpenCL C 1.2."""
-
-from cl_compiler._opencl_c.program import write
-
-__all__ = ["write"]

@@ -1,0 +1,115 @@
+"""Write each region twice: with its conditions settled, and as it is for when its tests fail.
+
+Nothing inside the second version is written twice again, so code grows by a small factor at most.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from cl_compiler._analysis.facts import DATA, GROUP
+from cl_compiler._analysis.polynomials import Polynomial
+from cl_compiler._analysis.preconditions import Derived, Preconditions
+from cl_compiler._analysis.ranges import FIRST_ID, ID_QUERIES
+from cl_compiler._ir import nodes
+from cl_compiler._ir.builder import FALSE, TRUE, integer
+from cl_compiler._ir.operations import Op, QueryOp
+from cl_compiler._ir.types import Constant, Operand, Parameter, Type
+from cl_compiler._passes.checks import arithmetic
+from cl_compiler._passes.checks.regions import Region, comparison
+from cl_compiler._passes.simplify.simplifier import Simplifier
+
+
+def write_versions(
+    body: nodes.Body, is_kernel: bool, regions: list[Region], preconditions: Preconditions
+) -> nodes.Body:
+    """Rewrite one function."""
+    writer = _Versions(body, is_kernel, regions, preconditions)
+    writer.versions(None, partial(writer.run, writer.opened(body)))
+    return writer.body
+
+
+class _Versions(Simplifier):
+    def __init__(
+        self, body: nodes.Body, is_kernel: bool, regions: list[Region], preconditions: Preconditions
+    ) -> None:
+        super().__init__(body, is_kernel)
+        self._regions = {region.loop: region for region in regions}
+        self._preconditions = preconditions
+        self._settled: dict[Operand, Operand] = {}
+        self._in_fallback = False
+
+    def computation(self, step: nodes.Compute) -> bool:
+        if step.result in self._settled:
+            return self.bind(step.result, self._settled[step.result])
+        return super().computation(step)
+
+    def loop(self, statement: nodes.Loop | nodes.For) -> bool:
+        return self.versions(statement, partial(super().loop, statement))
+
+    def versions(self, loop: nodes.Statement | None, write: Callable[[], bool]) -> bool:
+        """Write a region, or plain code if there is none for this loop."""
+        region = self._regions.get(loop)
+        if region is None or self._in_fallback:
+            return write()
+        passes: Operand = TRUE
+        for test in region.tests:
+            terms, upper, limit = comparison(test)
+            sides = self._evaluate(region, terms), integer(limit)
+            passes = self.compute(Op.AND, passes, self.compute(Op.LE, *(sides if upper else reversed(sides))))
+        if isinstance(passes, Constant):
+            return self._version(region, bool(passes.value), write)
+        choice = nodes.If(self.position, passes, [], [])
+        mark, arrivals = self.mark(), []
+        for passed, body in ((True, choice.then), (False, choice.otherwise)):
+            with self.inside(body):
+                if self._version(region, passed, write):
+                    arrivals.append(self.arrival(mark))
+            self.undo(mark)
+        self.emit(choice)
+        self.merge(arrivals)
+        return bool(arrivals)
+
+    def _version(self, region: Region, passed: bool, write: Callable[[], bool]) -> bool:
+        self._in_fallback = not passed
+        if passed:
+            self._settled.update({value: TRUE if truth else FALSE for value, truth in region.settled.items()})
+        goes_on = write()
+        for value in region.settled:
+            self._settled.pop(value, None)
+        self._in_fallback = False
+        return goes_on
+
+    def _evaluate(self, region: Region, polynomial: Polynomial) -> Operand:
+        total: Operand = integer(0)
+        for monomial, coefficient in sorted(polynomial.items(), key=lambda term: term[1] < 0):
+            term: Operand = integer(Type.I64.wrap(abs(coefficient)))
+            for atom in monomial:
+                term = self.compute(
+                    Op.MUL, self.compute(Op.CONVERT, self._atom(region, atom), type=Type.I64), term
+                )
+            total = self.compute(Op.ADD if coefficient > 0 else Op.SUB, total, term)
+        return total
+
+    def _atom(self, region: Region, atom: int) -> Operand:
+        if atom >= DATA:
+            return self.value(region.values[atom])
+        if atom in ID_QUERIES:
+            return self.query(*ID_QUERIES[atom])
+        if atom >= GROUP:
+            place, size = (
+                self.query(what, atom - FIRST_ID) for what in (QueryOp.GROUP_ID, QueryOp.LOCAL_SIZE)
+            )
+            return self.compute(Op.MUL, place, size)
+        symbol = self._preconditions.symbols[atom]
+        if isinstance(symbol, Parameter):
+            return symbol
+        if not isinstance(symbol, Derived):
+            return self.query(symbol.op, symbol.axis)
+        left, right = self._evaluate(region, symbol.left), self._evaluate(region, symbol.right)
+        if symbol.op is Op.MIN or symbol.op is Op.MAX:
+            return self.compute(symbol.op, left, right)
+        return arithmetic.floor_divide(
+            self, symbol.op, left, right, isinstance(right, Constant) and right.value > 0
+        )

@@ -1,0 +1,92 @@
+"""Keep PoCL from miscompiling a branch that follows a barrier which the group may skip.
+
+If skipping a loop with a barrier settles a later branch, as a total that stays zero does, every item takes
+the first item's way through that branch. One more barrier after the loop keeps the two apart.
+
+PoCL also adds barriers of its own to loops that all items run alike, to vectorise across them. A test of the
+local id, which always passes, hides that such a loop is uniform.
+"""
+
+from __future__ import annotations
+
+from cl_compiler._ir import nodes, walk
+from cl_compiler._ir.builder import Builder, integer
+from cl_compiler._ir.operations import Builtin, Op, QueryOp
+from cl_compiler._ir.types import Constant
+
+_UNROLLED = 8
+"""The driver leaves nothing of a loop of this many rounds."""
+
+
+def fence_loops(body: nodes.Body, is_kernel: bool) -> None:
+    """Rewrite one function in place. Anything may follow a helper."""
+    _Fencer().visit(body, not is_kernel)
+
+
+class _Fencer(Builder):
+    def __init__(self) -> None:
+        super().__init__()
+        self._count = 0
+
+    def visit(self, body: nodes.Body, followed: bool) -> None:
+        """Rewrite a body, which a branch may have after it."""
+        for place in reversed(range(len(body))):
+            step = body[place]
+            if followed and _may_skip_barriers(step):
+                body.insert(place + 1, nodes.Barrier(step.position))
+            if isinstance(step, nodes.Loop | nodes.For):
+                if followed and _may_get_barriers(step):
+                    body[place : place + 1] = self._fenced(step)
+                else:
+                    self.visit(step.body, followed or any(map(_may_branch, step.body)))
+            elif type(step) in walk.BODIES:
+                for inner in walk.bodies(step):
+                    self.visit(inner, followed)
+            followed = followed or _may_branch(step)
+
+    def _fenced(self, loop: nodes.Statement) -> nodes.Body:
+        # Each test has its own number, so that none follows from another.
+        self._count += 1
+        self.body, self.position = [], loop.position
+        with self.when(self.compute(Op.NE, self.query(QueryOp.LOCAL_ID, 0), integer(-self._count))):
+            self.emit(loop)
+        return self.body
+
+
+def _may_branch(step: nodes.Statement) -> bool:
+    """Whether a statement has a branch, once the driver has inlined its library."""
+    if type(step) is nodes.Compute:
+        saturates = step.op is Op.CONVERT and step.operands[0].type.is_float and step.result.type.is_integer
+        return saturates or type(step.op) is Builtin
+    if type(step) is nodes.For:
+        return any(map(_may_branch, step.body)) or not all(
+            type(one) is Constant for one in walk.operands(step)
+        )
+    return type(step) is nodes.Call or type(step) in walk.BODIES
+
+
+def _may_skip_barriers(step: nodes.Statement) -> bool:
+    """Whether a statement has barriers, and a whole group comes out at its end or none of it."""
+    if not isinstance(step, nodes.Loop | nodes.For | nodes.If):
+        return False
+    kinds = set(map(type, walk.walk([step])))
+    if nodes.Barrier not in kinds:
+        return False
+    # After the last barrier of the kernel's last branch, items leave one by one.
+    return kinds.isdisjoint(walk.JUMPS) if isinstance(step, nodes.If) else _ends(step)
+
+
+def _ends(loop: nodes.Loop | nodes.For) -> bool:
+    """Whether anything comes after a loop."""
+    breaks = (type(step) is nodes.Break and step.label is loop.label for step in walk.walk(loop.body))
+    return isinstance(loop, nodes.For) or any(breaks)
+
+
+def _may_get_barriers(loop: nodes.Loop | nodes.For) -> bool:
+    """Whether a loop has one ordinary end and no barrier yet, and is too long to be unrolled."""
+    if isinstance(loop, nodes.For):
+        bounds = [int(one.value) for one in (loop.start, loop.stop, loop.step) if isinstance(one, Constant)]
+        ends = len(bounds) < 3 or bool(range(*bounds)[_UNROLLED:])
+    else:
+        ends = _ends(loop)
+    return ends and {nodes.Barrier, nodes.SubGroup}.isdisjoint(map(type, walk.walk(loop.body)))

@@ -1,0 +1,40 @@
+"""Clear the local arrays in which a driver could prove that a read finds nothing written.
+
+It would take such an element for a different number at each use, so an index could pass its bounds check and
+then lie outside the array. No driver can prove that of an array which items write at places of their own.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from cl_compiler._analysis.agreement import Agreement
+from cl_compiler._ir import nodes, walk
+from cl_compiler._ir.builder import Builder, integer
+from cl_compiler._ir.rewrite import is_first_item
+from cl_compiler._ir.types import Constant, Memory, Operand, Space
+
+
+def clear_unwritten(body: nodes.Body, functions: list[nodes.Function]) -> bool:
+    """Start a kernel with the stores and their barrier, in place. The answer is whether it needed any."""
+    read: defaultdict[Memory, set[Operand]] = defaultdict(set)
+    written: defaultdict[Memory, set[Operand]] = defaultdict(set)
+    exempt: set[Memory] = set()
+    for step in walk.walk([*body, *(step for function in functions for step in function.body)]):
+        if isinstance(step, nodes.Load | nodes.Store) and step.memory.space is Space.LOCAL:
+            (read if isinstance(step, nodes.Load) else written)[step.memory].add(step.index)
+        elif isinstance(step, nodes.Atomic):
+            exempt.add(step.memory)
+        elif isinstance(step, nodes.Everyone):  # Group operations write what they read.
+            exempt |= walk.uses(step.body).written
+    doubtful = [memory for memory in read if memory not in exempt and not read[memory] <= written[memory]]
+    if not doubtful:
+        return False
+    agreement, builder = Agreement(body, None, False), Builder()
+    for memory in doubtful:
+        if memory.length and agreement.by_item.isdisjoint(written[memory]):
+            with builder.when(is_first_item(builder)), builder.counting(integer(memory.length)) as index:
+                builder.store(memory, index, Constant(memory.element, 0.0 if memory.element.is_float else 0))
+    if builder.body:
+        body[:0] = [*builder.body, nodes.Barrier(None)]
+    return bool(builder.body)

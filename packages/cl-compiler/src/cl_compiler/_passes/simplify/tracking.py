@@ -1,0 +1,185 @@
+"""A rewrite that keeps track of the ranges of integers along each path, through branches and loops."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+from cl_compiler._analysis import invariants
+from cl_compiler._analysis.invariants import Claim
+from cl_compiler._analysis.polynomials import Polynomial, constant, shift, subtract
+from cl_compiler._analysis.preconditions import Preconditions
+from cl_compiler._analysis.ranges import Ranges
+from cl_compiler._ir import nodes
+from cl_compiler._ir.operations import QueryOp
+from cl_compiler._ir.types import Constant, Label, Operand, Type, Value, Variable, next_serial
+from cl_compiler._passes.simplify.evaluation import Arrival
+from cl_compiler._passes.simplify.simplifier import Simplifier
+from cl_compiler._passes.tuning import Tuning
+
+Guess: TypeAlias = tuple[nodes.Statement, Variable, Claim]
+
+
+class Tracker(Simplifier):
+    """What it writes is right only if it leaves `refuted` as it was given. None there forbids every guess."""
+
+    def __init__(
+        self,
+        body: nodes.Body,
+        is_kernel: bool,
+        preconditions: Preconditions,
+        tuning: Tuning,
+        refuted: set[Guess] | None,
+    ) -> None:
+        super().__init__(body, is_kernel)
+        self.ranges = Ranges(preconditions, self.definitions)
+        self.tuning = tuning
+        self.refuted = refuted
+        self._shown = invariants.variables_behind(self.survey, self.survey.shown)
+        self._followed = invariants.variables_behind(self.survey, self.survey.wanted) | self._shown
+        self._claims: dict[Variable, list[tuple[Guess, Polynomial]]] = {}
+        """What the enclosing loops keep true of a variable, each with its limit."""
+        self._leaving: dict[Label, dict[Variable, list[int]]] = {}
+        """For each loop, the limits that its variables have at its breaks."""
+        self._choosing = False
+
+    def mark(self) -> Any:
+        return self.known.mark(), self.contents.mark(), self.ranges.scope.mark()
+
+    def undo(self, mark: Any) -> None:
+        super().undo(mark)
+        self.ranges.scope.undo(mark[2])
+
+    def learn(self, condition: Value, truth: bool) -> None:
+        self.ranges.assume(condition, truth)
+
+    def query(self, op: QueryOp, axis: int) -> Value:
+        result = super().query(op, axis)
+        self.ranges.queries[result] = op, axis
+        return result
+
+    # Variables.
+
+    def read(self, variable: Variable) -> Value:
+        result = super().read(variable)
+        for guess, limit in self._claims.get(variable, ()):
+            self.ranges.limit(self.ranges.atom(result), guess[2] is not Claim.NATURAL, limit)
+        return result
+
+    def change(self, variable: Variable, operand: Operand) -> bool:
+        # A choice between assignments is right if each of them is, and they were checked in their branches.
+        if variable in self._claims and not self._choosing:
+            value = self.ranges.exact(operand)
+            for guess, limit in self._claims[variable]:
+                if not self._meets(value, guess[2], limit):
+                    self._refute(guess)
+        return super().change(variable, operand)
+
+    def choose(self, copy: nodes.If, first: Arrival, second: Arrival) -> None:
+        self._choosing = True
+        super().choose(copy, first, second)
+        self._choosing = False
+
+    def _refute(self, guess: Guess) -> None:
+        assert self.refuted is not None
+        self.refuted.add(guess)
+
+    def arrival(self, mark: Any) -> Arrival:
+        arrival = super().arrival(mark)
+        arrival.facts = {
+            variable: self.ranges.span(operand)
+            for variable, operand in arrival.contents.items()
+            if operand is not None and variable in self._followed
+        }
+        return arrival
+
+    def disagree(self, variable: Variable, choices: list[Operand | None], arrivals: list[Arrival]) -> None:
+        super().disagree(variable, choices, arrivals)
+        if variable not in self._followed:
+            return
+        limits: list[int] = []
+        for choice, arrival in zip(choices, arrivals, strict=True):
+            if choice is None:
+                return
+            limits += arrival.facts.get(variable) or self.ranges.span(choice)
+        result = self.content(variable)
+        assert isinstance(result, Value)
+        self.ranges.confine(result, min(limits), max(limits))
+
+    # Loops.
+
+    def loop(self, statement: nodes.Loop | nodes.For) -> bool:
+        outer = self._claims
+        made = {
+            variable: claims
+            for variable in self.survey.assigned[statement]
+            if (claims := self._guess(statement, variable))
+        }
+        self._claims = outer | {
+            variable: outer.get(variable, []) + claims for variable, claims in made.items()
+        }
+        shown = [variable for variable in self.survey.assigned[statement] if variable in self._shown]
+        limits: dict[Variable, list[int]] = {variable: [] for variable in shown}
+        if type(statement) is nodes.Loop:  # Only its breaks lead on.
+            self._leaving[statement.label] = limits
+        goes_on = super().loop(statement)
+        if goes_on:
+            for variable in made:
+                self.content(variable)  # Read while the claims are still attached to it.
+            for variable, ends in limits.items():
+                if ends and type(result := self.content(variable)) is Value:
+                    self.ranges.confine(result, min(ends), max(ends))
+        self._claims = outer
+        return goes_on
+
+    def jump(self, statement: nodes.Break | nodes.Continue) -> bool:
+        if type(statement) is nodes.Break:
+            for variable, ends in self._leaving.get(statement.label, {}).items():
+                content, kind = self.contents.get(variable), variable.type
+                ends += (kind.lowest, kind.highest) if content is None else self.ranges.span(content)
+        return super().jump(statement)
+
+    def _guess(self, loop: nodes.Statement, variable: Variable) -> list[tuple[Guess, Polynomial]]:
+        before = self.contents.get(variable)
+        narrowed = (self.tuning.narrows and type(loop) is nodes.Loop) or variable in self._shown
+        counts = narrowed and variable.type is Type.I64
+        if self.refuted is None or before is None or not (counts or variable in self._followed):
+            return []
+        guesses = invariants.guess(self.survey, variable)
+        if counts and guesses == [Claim.NATURAL]:
+            guesses.append(Claim.SMALL)
+        claims: list[tuple[Guess, Polynomial]] = []
+        for claim in guesses:
+            if (loop, variable, claim) not in self.refuted:
+                start = self.ranges.exact(before)
+                limit = (
+                    start if claim is Claim.FALLING else constant(Type.I32.highest * (claim is Claim.SMALL))
+                )
+                if self._meets(start, claim, limit):
+                    claims.append(((loop, variable, claim), limit))
+        return claims
+
+    def _meets(self, value: Polynomial, claim: Claim, limit: Polynomial) -> bool:
+        return self.ranges.prove(subtract(value, limit) if claim is Claim.NATURAL else subtract(limit, value))
+
+    def round(self, original: nodes.Loop | nodes.For, copy: nodes.Loop | nodes.For, body: nodes.Body) -> None:
+        if isinstance(copy, nodes.For):
+            ranges = self.ranges
+            direction = copy.direction or int(ranges.prove(shift(ranges.exact(copy.step), -1)))
+            if direction:
+                start, stop = ranges.exact(copy.start), shift(ranges.exact(copy.stop), -direction)
+                if isinstance(copy.step, Constant) and abs(step := int(copy.step.value)) > 1:
+                    stop = ranges.last_step(start, stop, step)
+                counter = ranges.atom(copy.counter)
+                ranges.limit(counter, direction < 0, start)
+                ranges.limit(counter, direction > 0, stop)
+        self.run(body)
+
+    def everyone(self, statement: nodes.Everyone) -> bool:
+        for variable in self.survey.assigned[statement]:
+            for guess, _ in self._claims.get(variable, ()):
+                self._refute(guess)
+        outer = self.ranges, self._claims
+        self.ranges, self._claims = Ranges(self.ranges.preconditions, self.definitions, next_serial()), {}
+        super().everyone(statement)
+        self.ranges, self._claims = outer
+        return True

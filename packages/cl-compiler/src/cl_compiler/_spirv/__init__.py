@@ -1,5 +1,0 @@
-"""The writer of binary SPIR-V, for OpenCL's environment."""
-
-from cl_compiler._spirv.program import write
-
-__all__ = ["write"]
