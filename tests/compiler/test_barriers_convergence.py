@@ -11,7 +11,7 @@ from cl_compiler import _passes
 from cl_compiler._analysis.preconditions import Preconditions
 from cl_compiler._ir import text
 from cl_compiler._ir.verify import verify
-from cl_core._quirks import Quirks
+from cl_core._drivers.quirks import Quirks
 from compiler.ir_interpreter import Item
 from compiler.test_bounds_soundness import DEVICES, Program, World
 

@@ -17,7 +17,7 @@ from cl_compiler._analysis.preconditions import Preconditions
 from cl_compiler._ir import text
 from cl_compiler._ir.operations import LaunchSize, QueryOp
 from cl_compiler._ir.verify import verify
-from cl_core._quirks import Quirks
+from cl_core._drivers.quirks import Quirks
 from compiler.ir_interpreter import Endless, Item
 
 EDGES = [2**63 - 1, 2**63 - 3, 2**62, 2**48, 2**32, 2**32 - 1, 2**31, 2**31 - 1, 2**30]

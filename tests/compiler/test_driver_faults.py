@@ -12,7 +12,7 @@ import pytest
 
 import cl_compiler as clc
 import cl_core as cl
-from cl_core import _build
+from cl_core._programs import build
 from cl_core.extend import NO_VECTORISER, quirks
 
 TRUNCATE = """
@@ -40,8 +40,8 @@ def test_a_crash_of_intels_vectoriser_gives_a_scalar_kernel(tmp_path):
 def test_a_kernel_that_asks_for_wide_vectors_builds_without_the_vectoriser(device, target, monkeypatch):
     if "cl_intel_vec_len_hint" not in device.extensions:
         pytest.skip("the driver takes no such hint")
-    ask = _build._ask_helper
-    monkeypatch.setattr(_build, "_ask_helper", lambda job, plainly: ask(job, plainly=True))
+    ask = build._ask_helper
+    monkeypatch.setattr(build, "_ask_helper", lambda job, plainly: ask(job, plainly=True))
     monkeypatch.setenv("CL_CORE_CACHE_SIZE", "0")
 
     @clc.kernel
@@ -62,8 +62,8 @@ def test_spirv_that_the_driver_cannot_build_gives_way_to_opencl_c_unless_it_was_
     def increase(a):
         a[clc.global_id()] += 1
 
-    from_il = _build.from_il
-    monkeypatch.setattr(_build, "from_il", lambda module, *rest: from_il(module[:20] + b"\xff" * 64, *rest))
+    from_il = build.from_il
+    monkeypatch.setattr(build, "from_il", lambda module, *rest: from_il(module[:20] + b"\xff" * 64, *rest))
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.setenv("CL_CORE_CACHE_SIZE", "0")
     monkeypatch.delenv("CL_COMPILER_TARGET", raising=False)

@@ -13,7 +13,7 @@ import pyopencl
 import pytest
 
 import cl_core as cl
-from cl_core import _helper, _helper_main
+from cl_core._drivers import helper, helper_main
 from cl_core.extend import quirks
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="sends signals and reads /proc")
@@ -46,14 +46,14 @@ def is_running(pid):
 @pytest.fixture
 def during_builds(monkeypatch):
     """Append actions to this list. Each is given the id of a helper that has just been sent a build."""
-    actions, send = [], _helper._Process._send
+    actions, send = [], helper._Process._send
 
     def send_and_act(self, message):
         send(self, message)
         if "code" in message and actions:
             actions.pop(0)(self.process.pid)
 
-    monkeypatch.setattr(_helper._Process, "_send", send_and_act)
+    monkeypatch.setattr(helper._Process, "_send", send_and_act)
     return actions
 
 
@@ -155,7 +155,7 @@ def test_forks_and_a_terminals_ctrl_c_leave_the_helper_alone_and_it_ends_with_it
 
 
 def test_the_helper_starts_without_numpy_or_pyopencl():
-    code = f"import runpy, sys; runpy.run_path({_helper_main.__file__!r}); print(*sys.modules)"
+    code = f"import runpy, sys; runpy.run_path({helper_main.__file__!r}); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split()
     assert "ctypes" in modules
     assert {"numpy", "pyopencl", "cl_core"}.isdisjoint(modules)

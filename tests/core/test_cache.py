@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cl_core as cl
-from cl_core import _cache
+from cl_core._programs import cache as _cache
 
 SOURCE = "typedef int number; kernel void store(global number *a) { a[0] = VALUE; }"
 

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 import cl_core as cl
-from cl_core import _drivers, _problems, _quirks
+from cl_core._drivers import problems, quirks, search
 
 ABSENT = "libnvidia-opencl.so.1: cannot open shared object file: No such file or directory"
 
@@ -18,9 +18,9 @@ ABSENT = "libnvidia-opencl.so.1: cannot open shared object file: No such file or
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
     """`machine(system, files, **environment)` is a machine that has only those files."""
-    really_load = _drivers.load_failure
+    really_load = search.load_failure
     monkeypatch.setattr(
-        _drivers, "load_failure", lambda name: ABSENT if "nvidia" in name else really_load(name)
+        search, "load_failure", lambda name: ABSENT if "nvidia" in name else really_load(name)
     )
 
     def make(system, files, **environ):
@@ -28,7 +28,7 @@ def machine(tmp_path, monkeypatch):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_bytes(content.encode())
         site, prefix = str(tmp_path / "env/site"), tmp_path / "env"
-        return _drivers.Machine(system, tmp_path, (prefix,), (site,), tmp_path / "bundle", environ)
+        return search.Machine(system, tmp_path, (prefix,), (site,), tmp_path / "bundle", environ)
 
     return make
 
@@ -43,11 +43,11 @@ def intel_wheel(library):
 
 
 def found(machine):
-    return [(os.path.basename(each.library), each.hidden) for each in _drivers.search(machine).drivers]
+    return [(os.path.basename(each.library), each.hidden) for each in search.search(machine).drivers]
 
 
 def explained(machine, platforms=()):
-    return "\n".join(map(str, _problems.problems(machine, _drivers.search(machine), platforms)))
+    return "\n".join(map(str, problems.problems(machine, search.search(machine), platforms)))
 
 
 def test_linux_drivers_that_the_loader_would_miss_are_added_once(machine, tmp_path):
@@ -63,7 +63,7 @@ def test_linux_drivers_that_the_loader_would_miss_are_added_once(machine, tmp_pa
 
 
 def test_nvidias_library_is_found_without_an_icd_file(machine, monkeypatch):
-    monkeypatch.setattr(_drivers, "load_failure", lambda name: None)
+    monkeypatch.setattr(search, "load_failure", lambda name: None)
     assert found(machine("linux", {})) == [("libnvidia-opencl.so.1", True)]
     registered = machine("linux", {"etc/OpenCL/vendors/nvidia.icd": "/usr/lib/libnvidia-opencl.so.1"})
     assert found(registered) == [("libnvidia-opencl.so.1", False)]
@@ -91,7 +91,7 @@ def test_windows_has_its_own_places_and_separator(machine):
         ("intelocl64.dll", True),
         ("pocl.dll", True),
     ]
-    assert any("registry" in place for place in _drivers.search(windows).places)
+    assert any("registry" in place for place in search.search(windows).places)
     assert "pip install intel-cmplr-lib-rt" in explained(windows)
 
 
@@ -119,11 +119,11 @@ def test_each_unusable_library_gets_its_reason(machine, tmp_path):
 def test_old_pocl_needs_a_linker(machine, tmp_path):
     linux = machine("linux", {"bin/ld": ""}, PATH=str(tmp_path / "bin"))
     name = "Portable Computing Language"
-    old, new = (SimpleNamespace(name=name, _quirks=_quirks.identify(name, f"PoCL {n}")) for n in (3.0, 7.1))
-    assert "apt install binutils" in str(_problems.missing_linker(old, linux))
-    assert _problems.missing_linker(new, linux) is None
+    old, new = (SimpleNamespace(name=name, _quirks=quirks.identify(name, f"PoCL {n}")) for n in (3.0, 7.1))
+    assert "apt install binutils" in str(problems.missing_linker(old, linux))
+    assert problems.missing_linker(new, linux) is None
     (tmp_path / "bin/ld").chmod(0o755)
-    assert _problems.missing_linker(old, linux) is None
+    assert problems.missing_linker(old, linux) is None
 
 
 def test_with_no_driver_the_error_says_what_was_searched_and_what_to_install(run, tmp_path):
@@ -140,13 +140,13 @@ def test_with_no_driver_the_error_says_what_was_searched_and_what_to_install(run
 
 
 def test_a_driver_given_twice_is_listed_once_and_the_environment_is_left_alone(run):
-    libraries = os.pathsep.join([each.library for each in _drivers.search(_drivers.Machine()).drivers] * 2)
+    libraries = os.pathsep.join([each.library for each in search.search(search.Machine()).drivers] * 2)
     body = "import os; print([str(each) for each in cl.devices()], os.environ['OCL_ICD_FILENAMES'])"
     assert run(body, OCL_ICD_FILENAMES=libraries) == f"{[str(each) for each in cl.devices()]} {libraries}"
 
 
 def test_a_platform_list_fixed_by_an_earlier_pyopencl_call_is_explained(run):
-    if not any(each.hidden for each in _drivers.search(_drivers.Machine()).drivers):
+    if not any(each.hidden for each in search.search(search.Machine()).drivers):
         pytest.skip("the loader sees every driver of this machine by itself")
     body = """
     import contextlib, warnings, pyopencl

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import cl_core as cl
-from cl_core import _quirks
+from cl_core._drivers import quirks as _quirks
 from cl_core.extend import quirks
 
 

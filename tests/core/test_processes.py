@@ -16,8 +16,9 @@ EXAMPLES = Path(__file__).parents[2] / "examples/opencl_c"
 def test_importing_starts_no_driver(run):
     body = """
     import pyopencl
-    from cl_core import _selection, extend
-    assert _selection._inventory is None
+    from cl_core._devices import selection
+    from cl_core import extend
+    assert selection._inventory is None
     if (maps := __import__("pathlib").Path("/proc/self/maps")).exists():
         assert not any(name in maps.read_text() for name in ("intelocl", "libpocl", "nvidia-opencl"))
     """

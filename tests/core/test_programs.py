@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import cl_core as cl
-from cl_core import _build
-from cl_core._sources import Sources
+from cl_core._programs import build
+from cl_core._programs.sources import Sources
 
 STORE = "kernel void store(global int *a) { a[0] = VALUE; }"
 # kernel void store(global int *a, int value) { *a = value; }
@@ -156,9 +156,9 @@ def test_the_logs_of_nvidia_and_old_pocl_lead_to_the_line(hardware, tmp_path, en
 
 
 def test_a_driver_that_builds_nothing_is_called_broken(hardware, cache, monkeypatch):
-    attempt = _build._attempt
+    attempt = build._attempt
     monkeypatch.setattr(
-        _build, "_attempt", lambda job: attempt(replace(job, code=b"#include <no_builtins.h>"))
+        build, "_attempt", lambda job: attempt(replace(job, code=b"#include <no_builtins.h>"))
     )
     with pytest.raises(cl.BuildError, match=r"(?s)cannot build any program.*Searched:.*install"):
         cl.Program(STORE)

@@ -1,16 +1,16 @@
 """OpenCL drivers, devices, queues, memory and programs."""
 
-from ._arguments import LocalMemory
-from ._buffer import Buffer
-from ._device import Device, Platform
-from ._errors import BuildError, DeviceError, Error, NoDeviceError
-from ._event import Event, UserEvent
-from ._kernel import Kernel
-from ._pool import PoolStatistics
-from ._profile import Profile, ProfileRecord, profile
-from ._program import Program
-from ._queue import Queue, queue, synchronize, synchronize_async
-from ._selection import device, devices, platforms, set_device, use_device, versioninfo
+from ._base.errors import BuildError, DeviceError, Error, NoDeviceError
+from ._devices.device import Device, Platform
+from ._devices.pool import PoolStatistics
+from ._devices.selection import device, devices, platforms, set_device, use_device, versioninfo
+from ._kernels.arguments import LocalMemory
+from ._kernels.kernel import Kernel
+from ._kernels.program import Program
+from ._memory.buffer import Buffer
+from ._runtime.event import Event, UserEvent
+from ._runtime.profile import Profile, ProfileRecord, profile
+from ._runtime.queue import Queue, queue, synchronize, synchronize_async
 
 __version__ = "0.1.0"
 

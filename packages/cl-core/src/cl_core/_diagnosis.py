@@ -18,13 +18,16 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from . import __version__, _drivers, _problems, _selection
-from ._buffer import Buffer
-from ._capabilities import LIMITS
-from ._device import Device
-from ._errors import NoDeviceError
-from ._problems import Problem
-from ._program import Program
+from . import __version__
+from ._base.errors import NoDeviceError
+from ._devices import selection
+from ._devices.device import Device
+from ._drivers import problems as _problems
+from ._drivers import search as _drivers
+from ._drivers.capabilities import LIMITS
+from ._drivers.problems import Problem
+from ._kernels.program import Program
+from ._memory.buffer import Buffer
 
 _PACKAGES = (
     "cl-compiler",
@@ -59,7 +62,7 @@ def _describe(device: Device, index: int) -> dict[str, Any]:
     }
 
 
-def _report(found: _selection.Inventory, default: str | None) -> dict[str, Any]:
+def _report(found: selection.Inventory, default: str | None) -> dict[str, Any]:
     return {
         "versions": _versions(),
         "environment": {name: value for name, value in os.environ.items() if name.startswith(_VARIABLES)},
@@ -81,9 +84,9 @@ def _report(found: _selection.Inventory, default: str | None) -> dict[str, Any]:
 
 def survey() -> dict[str, Any]:
     """Versions, platforms, devices and problems, as JSON data."""
-    found = _selection.inventory()
+    found = selection.inventory()
     try:
-        default = str(_selection.device())
+        default = str(selection.device())
     except NoDeviceError as error:
         default = None
         if found.devices:
@@ -197,7 +200,7 @@ def _survey_apart(error: str, timeout: float, nowhere: str) -> tuple[dict[str, A
         else:
             sound.append(driver.library)
     problems = problems or [Problem("the installed drivers together", error, "Remove one of them.")]
-    report = _report(_selection.Inventory(machine, search, (), (), tuple(problems)), None)
+    report = _report(selection.Inventory(machine, search, (), (), tuple(problems)), None)
     if others := _ask(["survey"], timeout, only(sound)).get("value"):
         report["platforms"] = others["platforms"]
         report["problems"] += others["problems"]

@@ -1,20 +1,20 @@
 """What a compiler, an array library or a plug-in builds on. See docs/extending-core.md."""
 
-from ._allocation import Allocation
-from ._capabilities import FEATURES
-from ._device import quirks
-from ._host import export_host, host_access, host_work, share
-from ._interop import export_raw, view_of
-from ._launcher import Launcher, group_limit
-from ._options import NO_VECTORISER
-from ._overlap import overlap
-from ._pending import Pending, track, untrack
-from ._program import prepare_launch
-from ._reports import LogLayout, Reporter
-from ._selection import Selector, activate
-from ._staging import Staging, stage
-from ._transfer import copy, fill, read, write
-from ._view import View
+from ._devices.device import quirks
+from ._devices.selection import Selector, activate
+from ._drivers.capabilities import FEATURES
+from ._kernels.program import prepare_launch
+from ._memory.host import export_host, host_access, host_work, share
+from ._memory.interop import export_raw, view_of
+from ._memory.overlap import overlap
+from ._memory.staging import Staging, stage
+from ._memory.transfer import copy, fill, read, write
+from ._memory.view import View
+from ._programs.launcher import Launcher, group_limit
+from ._programs.options import NO_VECTORISER
+from ._runtime.allocation import Allocation
+from ._runtime.pending import Pending, track, untrack
+from ._runtime.reports import LogLayout, Reporter
 
 __all__ = [
     "FEATURES",

@@ -10,7 +10,7 @@ import numpy as np
 import cl_core as cl
 from cl_core.extend import Selector, activate
 
-from .._host import HostBackend
+from .._common.host import HostBackend
 from ..extend import Event, Limits
 
 _CPU_GROUP = 4096

@@ -15,7 +15,7 @@ import cl_compiler as clc
 import cl_core as cl
 from cl_compiler.extend import read_only
 
-from .._memo import memo_of
+from .._common.memo import memo_of
 from ..extend import Parameter, parameters_of
 from .item import stop_if_padding
 

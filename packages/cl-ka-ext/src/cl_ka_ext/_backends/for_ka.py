@@ -11,7 +11,7 @@ import cl_compiler as clc
 from cl_core.extend import group_limit
 
 from .. import ka
-from .._sizes import MOST_PLANS, Sizes, choose_group, count_groups
+from .._common.sizes import MOST_PLANS, Sizes, choose_group, count_groups
 from ..extend import Parameter
 from .devices import OnDevice, preferred_group_size
 from .entry import compile_on, kernel_of

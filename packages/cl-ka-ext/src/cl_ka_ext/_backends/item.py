@@ -31,8 +31,8 @@ from cl_compiler import (  # noqa: F401 - these mean the same here
 )
 from cl_compiler.extend import constant_call, launch_argument, launch_rank, stop_unless
 
-from .._items import unroll
-from .._sizes import Sizes
+from .._common.items import unroll
+from .._common.sizes import Sizes
 from ..extend import current_item, item_finders
 
 _T = TypeVar("_T")

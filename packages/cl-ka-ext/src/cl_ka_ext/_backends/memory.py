@@ -12,7 +12,7 @@ import cl_core as cl
 from cl_core import extend
 from cl_core.extend import Selector
 
-from .._sizes import Sizes
+from .._common.sizes import Sizes
 from .devices import OnDevice
 
 _FINE_GRAIN_BUFFER = 2  # CL_DEVICE_SVM_FINE_GRAIN_BUFFER

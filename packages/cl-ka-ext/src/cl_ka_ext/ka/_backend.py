@@ -5,8 +5,8 @@ from __future__ import annotations
 import abc
 from typing import TYPE_CHECKING, Any
 
-from .._discovery import Registry
-from .._host import HostBackend
+from .._common.discovery import Registry
+from .._common.host import HostBackend
 
 if TYPE_CHECKING:
     from ._kernel import Launch

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from .._items import Item, current_item
-from .._sizes import Sizes
+from .._common.items import Item, current_item
+from .._common.sizes import Sizes
 
 _T = TypeVar("_T")
 

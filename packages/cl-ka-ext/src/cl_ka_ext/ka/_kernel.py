@@ -12,8 +12,8 @@ from typing import Any, overload
 
 from numpy.typing import DTypeLike
 
-from .._parameters import check_count, check_function
-from .._sizes import (
+from .._common.parameters import check_count, check_function
+from .._common.sizes import (
     MOST_ITEMS,
     MOST_PLANS,
     NOTHING,

@@ -2,7 +2,7 @@
 
 from builtins import print
 
-from .._items import (
+from .._common.items import (
     atomic_add,
     atomic_and,
     atomic_cas,
@@ -16,7 +16,7 @@ from .._items import (
     local_memory,
     unroll,
 )
-from .._parameters import Const, ReadOnly
+from .._common.parameters import Const, ReadOnly
 from ._backend import Backend, backend, backends, device, get_backend
 from ._device import (
     WorkItem,

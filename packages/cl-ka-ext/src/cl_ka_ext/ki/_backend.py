@@ -10,9 +10,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._discovery import Registry
-from .._host import HostBackend
-from .._sizes import Size
+from .._common.discovery import Registry
+from .._common.host import HostBackend
+from .._common.sizes import Size
 from ._geometry import Geometry, Program, last_axes
 from ._launching import Kernel, Launches, launches_of
 

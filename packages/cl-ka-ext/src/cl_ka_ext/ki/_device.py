@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._items import Item, current_item
+from .._common.items import Item, current_item
 
 _T = TypeVar("_T")
 

@@ -7,8 +7,8 @@ import operator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .._host import Limits
-from .._sizes import MOST_ITEMS, Sizes, choose_group, count_groups, fit_group
+from .._common.host import Limits
+from .._common.sizes import MOST_ITEMS, Sizes, choose_group, count_groups, fit_group
 
 MOST_AXES = 3
 

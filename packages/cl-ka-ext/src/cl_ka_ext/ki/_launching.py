@@ -7,9 +7,9 @@ from collections.abc import Hashable, Mapping
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
-from .._memo import memo_of
-from .._parameters import check_count, check_function
-from .._sizes import MOST_PLANS, NOTHING, UNCHANGING, Size, as_sizes
+from .._common.memo import memo_of
+from .._common.parameters import check_count, check_function
+from .._common.sizes import MOST_PLANS, NOTHING, UNCHANGING, Size, as_sizes
 from ._geometry import Geometry, Program, Request, resolve
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""Errors, the check for forked processes, and HTML tables. Imports no other folder."""

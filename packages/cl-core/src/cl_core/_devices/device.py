@@ -1,0 +1,201 @@
+"""Platforms and devices."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Self
+
+import pyopencl
+
+from .._base import fork, notebook
+from .._base.errors import DeviceError
+from .._drivers import capabilities as _capabilities
+from .._drivers import quirks as _quirks
+from .._drivers.capabilities import Capabilities
+from .._drivers.helper import Helper
+from .pool import Pool, PoolStatistics
+from .sub_buffers import Regions
+
+if TYPE_CHECKING:
+    from .._drivers.problems import Problem
+    from .._runtime.queue import Queue
+
+_every_device: list[Device] = []
+_by_context: dict[tuple[int, int], Device] = {}
+_interning = threading.RLock()
+
+
+class Platform:
+    """One driver: its `name`, `vendor`, `version`, `devices` and pyopencl object `raw`."""
+
+    __module__ = "cl_core"
+
+    def __init__(self, raw: pyopencl.Platform, libraries: Sequence[str]) -> None:
+        self.raw = raw
+        self.name: str = raw.name.strip()
+        self.vendor: str = raw.vendor.strip()
+        self.version: str = raw.version.strip()
+        self.devices: tuple[Device, ...] = ()
+        self._quirks = _quirks.identify(self.name, self.version)
+        part = self._quirks.library
+        self._libraries = [each for each in libraries if part and part in os.path.basename(each)]
+        self._problem: Problem | None = None
+
+    def __repr__(self) -> str:
+        return f"<Platform {self.name!r}>"
+
+
+class _PerThread(threading.local):
+    queue: Queue | None = None
+
+
+class Device:
+    """A device with its features and limits. Get one from `device` or `devices`; compare with `is`."""
+
+    __module__ = "cl_core"
+
+    def __init__(
+        self,
+        raw: pyopencl.Device,
+        platform: Platform,
+        name: str,
+        capabilities: Capabilities,
+        hardware: Device | None = None,
+    ) -> None:
+        self.raw = raw
+        self.platform = platform
+        self.name = name
+        self.driver_version: str = raw.driver_version
+        self.type = capabilities.type
+        self.features = capabilities.features
+        self.extensions = capabilities.extensions
+        self.opencl_c_version = capabilities.opencl_c_version
+        self.spirv_version = capabilities.spirv_version
+        self.max_work_group_size = capabilities.max_work_group_size
+        self.max_work_item_sizes = capabilities.max_work_item_sizes
+        self.local_memory_size = capabilities.local_memory_size
+        self.global_memory_size = capabilities.global_memory_size
+        self.max_allocation_size = capabilities.max_allocation_size
+        self.max_parameter_size = capabilities.max_parameter_size
+        self.compute_units = capabilities.compute_units
+        self.sub_group_size = capabilities.sub_group_size
+
+        self._capabilities = capabilities
+        self._hardware: Device = hardware or self
+        self._quirks = _quirks.identify(platform.name, platform.version, self.driver_version)
+        self._builds_apart = self._quirks.library is not None and self._hardware.type == "cpu"
+        self._helper: Helper = hardware._helper if hardware else Helper(self)
+        self._plain_helper: Helper = hardware._plain_helper if hardware else Helper(self)
+        self._shares_memory = "shared_memory" in self.features
+        self._base_alignment: int = raw.mem_base_addr_align // 8
+        self._constant_memory_size: int = raw.max_constant_buffer_size
+        self._variants: dict[tuple[str, Capabilities], Device] = {}
+        self._context: pyopencl.Context | None = None
+        self._side_queue: pyopencl.CommandQueue | None = None
+        self._thread = _PerThread()
+        self._pool = Pool(self)
+        self._regions = Regions(self)
+        # Held while a command is ordered, given its arguments and enqueued; never while waiting.
+        self._lock: AbstractContextManager[Any] = threading.RLock()
+        _every_device.append(self)
+
+    @property
+    def context(self) -> pyopencl.Context:
+        """The pyopencl context that holds this device's memory and programs, made on first use."""
+        with self._lock:
+            if self._context is None:
+                try:
+                    self._adopt(pyopencl.Context([self.raw]))
+                except pyopencl.Error as error:
+                    raise DeviceError(
+                        f"{self} cannot be opened ({error}). Run `python -m cl_core` for a diagnosis."
+                    ) from None
+            assert self._context is not None
+            return self._context
+
+    def _adopt(self, context: pyopencl.Context) -> None:
+        self._context = context
+        _by_context[context.int_ptr, self.raw.int_ptr] = self
+
+    def _side(self) -> pyopencl.CommandQueue:
+        """A queue for small requests that must not wait behind the user's work."""
+        with self._lock:
+            if self._side_queue is None:
+                self._side_queue = pyopencl.CommandQueue(self.context, self.raw)
+            return self._side_queue
+
+    def restricted(
+        self,
+        *,
+        name: str | None = None,
+        type: str | None = None,
+        without: Iterable[str] = (),
+        opencl_c_version: tuple[int, int] | None = None,
+        **limits: int,
+    ) -> Device:
+        """The same hardware presented as a weaker device, with memory and queues of its own.
+
+        `without` names features to take away. `limits` lowers any of `max_work_group_size`,
+        `local_memory_size`, `global_memory_size`, `max_allocation_size`, `max_parameter_size` and
+        `compute_units`. Equal requests give the same device.
+        """
+        fork.check()
+        capabilities = _capabilities.restrict(self._capabilities, type, without, opencl_c_version, limits)
+        hardware = self._hardware
+        key = (name or f"restricted {hardware.name}", capabilities)
+        with _interning:
+            if key not in hardware._variants:
+                hardware._variants[key] = Device(self.raw, self.platform, *key, hardware)
+            return hardware._variants[key]
+
+    def pool_statistics(self) -> PoolStatistics:
+        """How much memory is in use, how much is held for reuse, and how often it was reused."""
+        return self._pool.statistics()
+
+    def trim_pool(self) -> None:
+        """Give the memory that is held for reuse back to the driver."""
+        fork.check()
+        self._pool.trim()
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.platform.name})"
+
+    def __repr__(self) -> str:
+        return f"<Device {self.name!r}, {self.type} on {self.platform.name!r}>"
+
+    def _repr_html_(self) -> str:
+        return notebook.device_table([self])
+
+
+def quirks(device: Device) -> _quirks.Quirks:
+    """Which driver runs a device, and what must be worked around on it."""
+    return device._quirks
+
+
+def device_in_context(hardware: Device, context: pyopencl.Context) -> Device:
+    """The device that owns a context. Memory cannot cross contexts, so another library's gets its own."""
+    with _interning:
+        found = _by_context.get((context.int_ptr, hardware.raw.int_ptr))
+        if found is None:
+            name = f"{hardware.name} in outside context {context.int_ptr:#x}"
+            found = Device(hardware.raw, hardware.platform, name, hardware._capabilities, hardware)
+            found._adopt(context)
+        return found
+
+
+def _after_fork() -> None:
+    for device in _every_device:
+        device._lock = fork.RefusingLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

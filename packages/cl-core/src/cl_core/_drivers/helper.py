@@ -1,0 +1,145 @@
+"""The build helper: a process in which a CPU driver's compiler runs, so that it cannot crash the user's.
+
+The helper also starts with the driver's settings in place, whatever this process did with the driver first.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import weakref
+from collections.abc import Mapping
+from typing import IO, TYPE_CHECKING, Any
+
+from pyopencl import _cl
+
+from . import helper_main
+from . import settings as _settings
+
+if TYPE_CHECKING:
+    from .._devices.device import Device
+
+
+class Unavailable(Exception):
+    """No helper can run here, as in a program that embeds Python and has no interpreter to start."""
+
+
+class Died(Exception):
+    """The helper ended during a build. `killed` says that something other than the driver ended it."""
+
+    def __init__(self, status: int, output: str) -> None:
+        cause = signal.strsignal(-status) if status < 0 else f"exit code {status}"
+        super().__init__("\n".join([f"the driver's compiler crashed ({cause})", *output.splitlines()[-10:]]))
+        self.killed = -status in (9, signal.SIGTERM, signal.SIGINT)
+
+
+def _stop(process: subprocess.Popen[bytes], output: IO[bytes], parent: int) -> None:
+    if os.getpid() == parent:  # A fork leaves the helper to its parent.
+        process.kill()
+        process.wait()
+    else:
+        process.returncode = 0
+    for stream in (process.stdin, process.stdout, output):
+        assert stream is not None
+        stream.close()
+
+
+class _Process:
+    """One helper. It is stopped when it is dropped, and at exit."""
+
+    def __init__(self, device: Device, settings: Mapping[str, str]) -> None:
+        if getattr(sys, "frozen", False) or "python" not in os.path.basename(sys.executable or "").lower():
+            raise Unavailable("this program has no Python interpreter to start")
+        self.settings = settings
+        self._ready = False
+        platform = device.platform
+        environment = {**os.environ, **settings}
+        if platform._libraries:  # Other drivers need not start.
+            environment |= {
+                "OCL_ICD_VENDORS": os.devnull,
+                "OCL_ICD_FILENAMES": os.pathsep.join(platform._libraries),
+            }
+        try:
+            self._output = tempfile.TemporaryFile()  # noqa: SIM115
+            # It has none of our streams and is outside our process group, so a terminal's Ctrl-C misses it.
+            self.process = subprocess.Popen(
+                [sys.executable, "-S", "-P", helper_main.__file__],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._output,
+                env=environment,
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
+        except OSError as error:
+            raise Unavailable(str(error)) from None
+        self.stop = weakref.finalize(self, _stop, self.process, self._output, os.getpid())
+        # The symbols of pyopencl's extension module include those of the loader that it links.
+        loader = "OpenCL.dll" if sys.platform == "win32" else _cl.__file__
+        with contextlib.suppress(OSError):  # The first build reports that.
+            self._send(
+                {"loader": loader, "platform": [platform.name, platform.version], "device": device.name}
+            )
+
+    def _send(self, message: dict[str, Any]) -> None:
+        assert self.process.stdin is not None
+        helper_main.send(self.process.stdin, message)
+
+    def ask(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Send a request and wait for the reply."""
+        assert self.process.stdout is not None
+        try:
+            if not self._ready:
+                helper_main.receive(self.process.stdout)
+                self._ready = True
+            self._send(request)
+            return helper_main.receive(self.process.stdout)
+        except (EOFError, BrokenPipeError):
+            status = self.process.wait()
+        self._output.seek(0)
+        death = Died(status, self._output.read().decode(errors="replace").strip())
+        raise death if self._ready or death.killed else Unavailable(str(death))
+
+
+class Helper:
+    """Builds for one device, one at a time, in a process that is started again whenever it must be."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._lock = threading.RLock()
+        self._idle: _Process | None = None
+        self._started = False
+
+    def start(self) -> None:
+        """Let the driver load in the background, ahead of the first build."""
+        if not self._started:
+            self._started = True
+            with self._lock, contextlib.suppress(Unavailable):  # The first build reports that.
+                self._idle = self._idle or _Process(self._device, _settings.variables(self._device._quirks))
+
+    def stop(self) -> None:
+        """End the process, so that the next build has a fresh one."""
+        with self._lock:
+            self._idle = None
+
+    def ask(self, request: dict[str, Any], settings: Mapping[str, str]) -> dict[str, Any]:
+        """Have a helper with these environment variables build. Raises `Died` or `Unavailable`."""
+        self._started = True
+        with self._lock:
+            # The process is put back only after a whole exchange, so no interrupt leaves a reply unread.
+            helper, self._idle = self._idle, None
+            if helper is None or helper.settings != settings or helper.process.poll() is not None:
+                helper = _Process(self._device, settings)
+            try:
+                reply = helper.ask(request)
+            except BaseException:
+                helper.stop()
+                raise
+            self._idle = helper
+            return reply

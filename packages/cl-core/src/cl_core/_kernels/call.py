@@ -1,0 +1,101 @@
+"""The short way through a call of an OpenCL C kernel: checks unrolled for its signature.
+
+The generated function handles only what needs no conversion and has passed the full checks before, and
+hands every other call to `general`. So it decides nothing, and raises nothing of its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._memory.buffer import Buffer
+from .._memory.view import View, is_contiguous
+from .._programs.launcher import Entry
+from .._programs.signature import Parameter
+from .._runtime.event import Event
+from . import arguments
+from .sizes import Geometry
+
+_TEMPLATE = """
+    def call({names}*more, global_size, local_size=None, global_offset=None, wait_for=None):
+        if more or global_offset is not None or not ({conditions}):
+            args = (*given({names_only}), *more)
+            return general(args, global_size, local_size, global_offset, wait_for)
+        if type(global_size) is int and local_size is None and 0 < global_size < driver_chooses:
+            global_size = (global_size,)
+        else:
+            global_size, local_size = geometry(global_size, local_size)
+        offset = None
+        {assignments}
+"""
+_MISSING = object()
+
+
+def _given(*args: object) -> list[object]:
+    return [each for each in args if each is not _MISSING]
+
+
+def _plain_view(value: Any) -> View | None:
+    view = value.__cl_view__() if hasattr(type(value), "__cl_view__") else None
+    return view if view is not None and view.writable and is_contiguous(view) else None
+
+
+def _condition(position: int, parameter: Parameter) -> str:
+    value, view = f"p{position}", f"v{position}"
+    if parameter.space == "local":
+        return f"type({value}) is LocalMemory and {value}.dtype is fitting[{position}]"
+    if parameter.is_pointer:
+        refused = {True: "w", False: "r", None: ""}[parameter.const]
+        return (
+            f"({view} := {value}._view if type({value}) is Buffer else plain_view({value})) is not None "
+            f"and {view}.dtype is fitting[{position}] and not {view}.offset "
+            f"and {view}.allocation.access != {refused!r}"
+        )
+    code = arguments.format_of(parameter)
+    if code in "fd":
+        return f"type({value}) in floats"
+    if code in "bBhHiIqQ":
+        limits = np.iinfo(str(parameter.scalar))
+        return (
+            f"(type({value}) is int or type({value}) in integers) and {limits.min} <= {value} <= {limits.max}"
+        )
+    return "False"
+
+
+def entry(
+    parameters: Sequence[Parameter], general: Callable[..., Event], geometry: Geometry, fitting: list[object]
+) -> Entry:
+    """The start of the call for a signature. `fitting` has the dtype that passed for each pointer."""
+    numbered = list(enumerate(parameters))
+    pointers = [f"v{i}.allocation" for i, each in numbered if each.space in ("global", "constant")]
+    values = [f"p{i}" for i, each in numbered if not each.is_pointer]
+    local_bytes = "".join(f"p{i}.nbytes, " for i, each in numbered if each.space == "local")
+    assignments = [
+        *(f"a{i} = {text}" for i, text in enumerate(pointers)),
+        f"allocations = ({''.join(f'a{i}, ' for i in range(len(pointers)))})",
+        f"scalars = ({''.join(f'{text}, ' for text in values)})",
+        f"local_bytes = ({local_bytes})",
+    ]
+    source = _TEMPLATE.format(
+        names="".join(f"p{i}=missing, " for i, _ in numbered) + "/, " * bool(numbered),
+        names_only=", ".join(f"p{i}" for i, _ in numbered),
+        conditions=" and ".join(_condition(i, each) for i, each in numbered) or "True",
+        assignments="; ".join(assignments),
+    )
+    names = {
+        "Buffer": Buffer,
+        "LocalMemory": arguments.LocalMemory,
+        "driver_chooses": geometry.driver_chooses,
+        "fitting": fitting,
+        "floats": {float, np.float32, np.float64},
+        "general": general,
+        "geometry": geometry.check,
+        "given": _given,
+        "integers": {np.int32, np.uint32, np.int64, np.uint64},
+        "missing": _MISSING,
+        "plain_view": _plain_view,
+    }
+    return Entry(source, names)

@@ -1,0 +1,1 @@
+"""Views, transfers, host access and `Buffer`. May import `_programs` (for strided copies) and below."""

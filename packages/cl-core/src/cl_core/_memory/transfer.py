@@ -1,0 +1,274 @@
+"""Reading, writing, filling and copying strided views."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pyopencl import _cl
+
+from .._runtime import profile, waiting
+from .._runtime.allocation import Allocation
+from .._runtime.command import MARKER, Command, WaitFor, hand_to_host, submit
+from .._runtime.event import Event
+from .._runtime.queue import Queue, current
+from .overlap import overlap
+from .strided import copy_elements
+from .view import View, bounds, byte_count, check_dtype, dense_strides, is_contiguous, lay_over
+
+# Below this, copying bytes once more on the host costs less than waiting or a launch.
+_SMALL = 1 << 18
+# NVIDIA's driver fills other memory where a fill reaches this many bytes into a buffer.
+_GPU_FILL_LIMIT = 1 << 31
+
+
+def _downloading(queue: Queue, waits: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    allocation, target, offset = operands
+    return queue._raw, allocation._block.memory, target, offset, waits, target.size < _SMALL and not waits
+
+
+def _uploading(queue: Queue, waits: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    allocation, data, offset = operands
+    return queue._raw, allocation._block.memory, data, offset, waits, False
+
+
+def _filling(queue: Queue, waits: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    allocation, pattern, offset, nbytes = operands
+    return queue._raw, allocation._block.memory, pattern, offset, nbytes, waits
+
+
+_DOWNLOAD = Command("device to host", _cl._enqueue_read_buffer, _downloading)
+_UPLOAD = Command("host to device", _cl._enqueue_write_buffer, _uploading)
+_FILL = Command("fill", _cl._enqueue_fill_buffer, _filling)
+
+
+def dense_like(view: View) -> View:
+    """New memory on the same device for the view's elements, in C order."""
+    allocation = Allocation(view.allocation.device, byte_count(view))
+    return View(allocation, 0, view.shape, dense_strides(view.shape, view.dtype.itemsize), view.dtype)
+
+
+def _flat_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
+    return array.reshape(-1).view(np.uint8)
+
+
+def _download(allocation: Allocation, offset: int, target: NDArray[np.uint8]) -> Event:
+    queue = current(allocation.device)
+    # Some drivers block in the call for a read, where Ctrl-C cannot reach, so wait for earlier work first.
+    allocation._finish()
+    if queue._last is not None:
+        Event(queue._last, queue)._finish()
+    event = submit(queue, _DOWNLOAD, (allocation,), (), (allocation, target, offset), None, target.size)
+    _finish_transfer(event)
+    return event
+
+
+def _finish_transfer(event: Event) -> None:
+    """Wait for a transfer, and have its event let go of the host array."""
+    try:
+        event._finish()
+    except BaseException:
+        waiting.keep_until(event.raw, None)  # Dropping it would block until the transfer ends.
+        raise
+    event.raw.wait()
+
+
+def _numpy_may_copy(view: View, array: NDArray[Any]) -> bool:
+    """Whether a transfer is left to NumPy. A profile wants the driver's, which cannot take an overlap."""
+    return view.allocation.on_host and (not profile.active or overlap(view, array))
+
+
+def _fetch(view: View, target: NDArray[Any]) -> Event | None:
+    """Copy a view into a host array, and give a finished command that depends on what the values do."""
+    allocation, nbytes = view.allocation, byte_count(view)
+    if not nbytes:
+        return allocation._finish()
+    low, high = bounds(view)
+    if _numpy_may_copy(view, target):
+        target[...], written = hand_to_host(view, write=False)
+        return written
+    if (
+        is_contiguous(view)
+        and target.flags.c_contiguous
+        and target.dtype.isnative
+        and not _has_gaps(view.dtype)
+    ):
+        return _download(allocation, low, _flat_bytes(target))
+    if high - low > max(2 * nbytes, _SMALL):
+        packed = dense_like(view)
+        copy_elements(packed, view)
+        return _fetch(packed, target)
+    span = np.empty(high - low, np.uint8)
+    event = _download(allocation, low, span)
+    target[...] = lay_over(view, span, low)
+    return event
+
+
+def read_into(view: View, target: NDArray[Any], *, report: bool = True) -> None:
+    """Copy a view into a host array of its shape, in either byte order.
+
+    With `report`, then raise the failures that the values depend on.
+    """
+    event = _fetch(view, target)
+    if report and event is not None:
+        event._report()
+
+
+def read(view: View) -> NDArray[Any]:
+    """The elements as a new NumPy array in C order. Waits, and raises the failures that they depend on."""
+    result = (np.empty if view.dtype.names is None else np.zeros)(view.shape, view.dtype)
+    read_into(view, result)
+    return result
+
+
+def check_writable(view: View) -> None:
+    """Refuse to change a read-only view."""
+    if not view.writable:
+        raise ValueError("assignment destination is read-only")
+
+
+@functools.lru_cache(256)
+def _has_gaps(dtype: np.dtype[Any]) -> bool:
+    if dtype.subdtype is not None:
+        return _has_gaps(dtype.base)
+    parts = [dtype[name] for name in dtype.names or ()]
+    return bool(parts) and (
+        sum(part.itemsize for part in parts) < dtype.itemsize or any(map(_has_gaps, parts))
+    )
+
+
+def _keeps_gaps(view: View) -> bool:
+    """Whether a write must go field by field: the gaps of `a[["x", "z"]]` are the other fields of `a`."""
+    allocation = view.allocation
+    return _has_gaps(view.dtype) and not (allocation._blank and allocation._written is None)
+
+
+def _fields(view: View) -> Iterator[View]:
+    """Views that cover the bytes of a record's fields, and none of its gaps."""
+    if not _has_gaps(view.dtype):
+        yield view
+        return
+    fields: Any = view.dtype.fields
+    for part, offset, *_ in (fields[name] for name in view.dtype.names or ()):
+        shape = view.shape + part.shape
+        strides = view.strides + dense_strides(part.shape, part.base.itemsize)
+        if part.itemsize:
+            yield from _fields(View(view.allocation, view.offset + offset, shape, strides, part.base))
+
+
+def _assign(target: View, source: View, wait_for: WaitFor) -> Event:
+    if not _keeps_gaps(target):
+        return copy_elements(target, source, wait_for)
+    for target_field, source_field in zip(_fields(target), _fields(source), strict=True):
+        event = copy_elements(target_field, source_field, wait_for)
+        wait_for = None
+    return event
+
+
+def _upload(view: View, array: NDArray[Any]) -> None:
+    allocation, small = view.allocation, array.nbytes < _SMALL
+    data = _flat_bytes(np.array(array, order="C", copy=small or None))
+    queue = current(allocation.device)
+    if not small and queue._last is not None:
+        Event(queue._last, queue)._finish()
+    uses = (allocation,)
+    event = submit(queue, _UPLOAD, uses, uses, (allocation, data, view.offset), None, data.size)
+    if small:
+        waiting.flush(queue._raw)
+        waiting.keep_until(event.raw, None)  # Dropping it would block until the transfer ends.
+    else:
+        _finish_transfer(event)
+
+
+def _is_idle_on_host(allocation: Allocation) -> bool:
+    """Whether the host could write this memory now, with no wait and nothing to record."""
+    if not allocation.on_host or allocation._escaped or profile.active:
+        return False
+    allocation._before_write()
+    with allocation.device._lock:
+        return not allocation._unfinished(None)
+
+
+def write(view: View, array: ArrayLike) -> None:
+    """Assign host values to a view, cast and broadcast as NumPy would. They may be changed on return."""
+    check_writable(view)
+    values = np.asarray(array, view.dtype)
+    check_dtype(values.dtype)
+    if values.shape != view.shape:
+        values = np.broadcast_to(values, view.shape)
+    allocation = view.allocation
+    if not values.nbytes:
+        allocation._check(allocation.device)
+        return
+    bounds(view)
+    if _is_idle_on_host(allocation) or (values.nbytes >= _SMALL and _numpy_may_copy(view, values)):
+        hand_to_host(view, write=True)[0][...] = values
+    elif is_contiguous(view) and not _keeps_gaps(view):
+        _upload(view, values)
+    else:
+        packed = dense_like(view)
+        _upload(packed, values)
+        _assign(view, packed, None)
+
+
+def mark(view: View, wait_for: WaitFor = None) -> Event:
+    """An event for the work so far on a view's memory. The current queue's later commands come after it."""
+    allocation = view.allocation
+    return submit(current(allocation.device), MARKER, (allocation,), (), (), wait_for)
+
+
+def fill(view: View, scalar: Any, wait_for: WaitFor = None) -> Event:
+    """Set every element to one value, converted as NumPy would."""
+    check_writable(view)
+    element = np.zeros((), view.dtype)
+    element[()] = scalar
+    allocation, nbytes = view.allocation, byte_count(view)
+    if not nbytes:
+        return mark(view, wait_for)
+    low, high = bounds(view)
+    pattern = element.tobytes()
+    if len(set(pattern)) == 1:
+        pattern = pattern[:1]
+    ordered = sorted(zip(map(abs, view.strides), view.shape, strict=True), reverse=True)
+    shape, strides = tuple(n for _, n in ordered), tuple(stride for stride, _ in ordered)
+    dense = is_contiguous(View(allocation, low, shape, strides, view.dtype))
+    in_reach = high < _GPU_FILL_LIMIT or allocation.device.type == "cpu"
+    if dense and in_reach and 128 % len(pattern) == 0 and low % len(pattern) == 0 and not _keeps_gaps(view):
+        uses, operands = (allocation,), (allocation, pattern, low, high - low)
+        return submit(current(allocation.device), _FILL, uses, uses, operands, wait_for, nbytes)
+    single = Allocation(allocation.device, view.dtype.itemsize)
+    write(View(single, 0, (), (), view.dtype), element)
+    return _assign(view, View(single, 0, view.shape, (0,) * len(view.shape), view.dtype), wait_for)
+
+
+def copy(destination: View, source: View, wait_for: WaitFor = None) -> Event:
+    """Copy between views of one shape and dtype, which may overlap. Waits between two devices."""
+    check_writable(destination)
+    if destination.shape != source.shape:
+        raise ValueError(f"cannot copy shape {source.shape} into shape {destination.shape}")
+    if destination.dtype != source.dtype:
+        raise TypeError(f"cannot copy {source.dtype} into {destination.dtype}: a copy does not convert")
+    if not byte_count(source):
+        return mark(destination, wait_for)
+    bounds(destination)
+    bounds(source)
+    target, origin = destination.allocation, source.allocation
+    if target.device is not origin.device:
+        if wait_for is not None:
+            current(origin.device).marker(wait_for)._finish()
+        if origin.on_host:
+            values, written = hand_to_host(source, write=False)
+            if written is not None:
+                written._report()
+            write(destination, values)
+        else:
+            write(destination, read(source))
+        return mark(destination)
+    if overlap(destination, source):
+        snapshot = dense_like(source)
+        copy_elements(snapshot, source, wait_for)
+        return _assign(destination, snapshot, None)
+    return _assign(destination, source, wait_for)

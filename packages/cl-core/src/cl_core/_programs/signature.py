@@ -1,0 +1,176 @@
+"""A kernel's parameters, as the driver describes them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyopencl
+from pyopencl import _cl
+
+from .._base.errors import BuildError
+from .._devices.device import Device
+
+SCALARS = {
+    "char": "int8",
+    "uchar": "uint8",
+    "short": "int16",
+    "ushort": "uint16",
+    "int": "int32",
+    "uint": "uint32",
+    "long": "int64",
+    "ulong": "uint64",
+    "half": "float16",
+    "float": "float32",
+    "double": "float64",
+    "bool": "bool",
+}
+_BUILT_IN = re.compile(rf"(?:atomic_)?({'|'.join(SCALARS)})(2|3|4|8|16)?")
+_OPAQUE = re.compile(r"(\w+ )*(image\dd\w*_t|sampler_t|queue_t)")
+_LANES = (1, 2, 3, 4, 8, 16)
+# A struct is sampled by initialising its first members with 1, 2, 3 and so on, up to this.
+SAMPLE_VALUES = 120
+_SAMPLE_BYTES = 1024
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One parameter. For a pointer, the type is what it points to.
+
+    `space` is "global", "constant", "local", "private" (by value) or "opaque" (an image or a sampler).
+    A number or vector has a `scalar` dtype and `lanes`; a struct has a `size`, and perhaps a `sample` in
+    hexadecimal. `const` is None where the program does not say, and so is whatever else is unknown.
+    """
+
+    name: str
+    space: str
+    type_name: str
+    const: bool | None = None
+    scalar: str | None = None
+    lanes: int = 1
+    any_sign: bool = False
+    size: int | None = None
+    sample: str | None = None
+
+    @property
+    def is_pointer(self) -> bool:
+        """Whether it takes global, constant or local memory."""
+        return self.space in ("global", "constant", "local")
+
+    def __str__(self) -> str:
+        if not self.is_pointer:
+            return f"{self.type_name} {self.name}"
+        const = "const " if self.const and self.space == "global" else ""
+        return f"{self.space} {const}{self.type_name} *{self.name}"
+
+
+def _built_in(parameter: Parameter, type_name: str) -> Parameter:
+    match = _BUILT_IN.fullmatch(re.sub(r"^unsigned ", "u", type_name).removeprefix("signed "))
+    if match is None:
+        return parameter
+    return replace(parameter, scalar=SCALARS[match[1]], lanes=int(match[2] or 1))
+
+
+def from_driver(kernel: pyopencl.Kernel) -> list[Parameter] | None:
+    """The parameters with typedefs and structs unresolved, or None if the driver does not have them."""
+    info, address = pyopencl.kernel_arg_info, pyopencl.kernel_arg_address_qualifier
+    spaces: dict[Any, str] = {address.GLOBAL: "global", address.CONSTANT: "constant", address.LOCAL: "local"}
+    ask: Any = kernel.get_arg_info
+    parameters = []
+    try:
+        for index in range(kernel.num_args):
+            type_name = ask(index, info.TYPE_NAME).strip("\0 ").removesuffix("*").strip()
+            space = spaces.get(ask(index, info.ADDRESS_QUALIFIER), "private")
+            const = bool(ask(index, info.TYPE_QUALIFIER) & pyopencl.kernel_arg_type_qualifier.CONST)
+            parameter = Parameter(
+                ask(index, info.NAME).strip("\0"),
+                "opaque" if _OPAQUE.fullmatch(type_name) else space,
+                type_name,
+                const or space == "constant",
+            )
+            parameters.append(_built_in(parameter, type_name))
+    except pyopencl.Error:
+        return None
+    return parameters
+
+
+def _probe_source(names: Sequence[str], candidates: Sequence[str], sampled: bool) -> str:
+    """A kernel that writes each type's size, which built-in type it is, and the bytes of a sample."""
+    values = ", ".join(map(str, range(1, SAMPLE_VALUES + 1)))
+    declarations, body = ['#pragma clang diagnostic ignored "-Weverything"'], []
+    for number, name in enumerate(names):
+        which = " + ".join(
+            f"{code} * __builtin_types_compatible_p({name}, {candidate})"
+            for code, candidate in enumerate(candidates, 1)
+        )
+        body.append(f"cl_core_out[0] = sizeof({name}); cl_core_out[1] = {which};")
+        if sampled:
+            declarations.append(
+                f"constant struct {{ {name} cl_core_value; }} cl_core_{number} = {{{values}}};"
+            )
+            body.append(
+                f"for (uint cl_core_i = 0; cl_core_i < sizeof({name}) && cl_core_i < {_SAMPLE_BYTES}; "
+                "cl_core_i++) cl_core_out[2 + cl_core_i] = "
+                f"((constant volatile uchar *)&cl_core_{number})[cl_core_i];"
+            )
+        body.append(f"cl_core_out += {2 + _SAMPLE_BYTES};")
+    return "\n".join([*declarations, "kernel void cl_core_probe(global uint *cl_core_out) {", *body, "}\n"])
+
+
+def resolve_types(
+    parameters: list[Parameter], device: Device, build: Callable[[str, str], pyopencl.Kernel]
+) -> list[Parameter]:
+    """Ask the compiler itself what the typedefs and structs are: drivers give only their names.
+
+    `build(text, name)` builds the program with some text appended, and returns one of its kernels.
+    """
+    names = sorted(
+        {
+            parameter.type_name
+            for parameter in parameters
+            if parameter.scalar is None
+            and parameter.space != "opaque"
+            and re.fullmatch(r"(?!void$)(struct |union |enum )?\w+", parameter.type_name)
+        }
+    )
+    if not names:
+        return parameters
+    missing = {
+        "bool",
+        *(name for name, f in [("half", "fp16"), ("double", "fp64")] if f not in device.features),
+    }
+    candidates = [
+        name + (str(lanes) if lanes > 1 else "")
+        for name in SCALARS
+        if name not in missing
+        for lanes in _LANES
+    ]
+    candidates = [name for name in candidates if not name.startswith("half") or name == "half"]
+    for sampled in (True, False):
+        try:
+            probe = build(_probe_source(names, candidates, sampled), "cl_core_probe")
+            break
+        except BuildError:  # A struct that holds pointers takes no sample, and an incomplete one has no size.
+            continue
+    else:
+        return parameters
+
+    answers = np.zeros((len(names), 2 + _SAMPLE_BYTES), np.uint32)
+    memory = pyopencl.Buffer(device.context, pyopencl.mem_flags.COPY_HOST_PTR, hostbuf=answers)
+    probe.set_arg(0, memory)
+    _cl.enqueue_nd_range_kernel(device._side(), probe, (1,), None)
+    _cl._enqueue_read_buffer(device._side(), memory, answers)
+
+    def resolve(parameter: Parameter) -> Parameter:
+        if parameter.type_name not in names:
+            return parameter
+        size, code, *sample = answers[names.index(parameter.type_name)].tolist()
+        if 0 < code <= len(candidates):
+            enumeration = parameter.type_name.startswith("enum ")
+            return replace(_built_in(parameter, candidates[code - 1]), any_sign=enumeration)
+        return replace(parameter, size=size, sample=bytes(sample[:size]).hex() if sampled else None)
+
+    return list(map(resolve, parameters))

@@ -1,0 +1,1 @@
+"""What `ka` and `ki` share. Imports no other folder, and no OpenCL."""
