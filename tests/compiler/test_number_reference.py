@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 import cl_compiler as clc
-from cl_compiler._front.table import MEANINGS, Lowering
-from cl_compiler._numbers import attributes, defines, scipy_special
+from cl_compiler._numbers import defines
+from cl_compiler._numbers.functions import attributes, scipy_special
 from cl_compiler._numbers.library import sums
+from cl_compiler._typing.meanings import MEANINGS, Lowering
 
 PAGE = (Path(__file__).parents[2] / "docs/numbers.md").read_text(encoding="utf-8")
 MODULES = {"builtins": builtins, "math": math, "cmath": cmath, "numpy": np, "cl_compiler": clc}

@@ -1,6 +1,6 @@
 """Compile plain Python functions to kernels for any OpenCL device."""
 
-from cl_compiler._kernel import CompiledKernel, Kernel, kernel  # isort: skip  # It loads the front end first.
+from cl_compiler._kernels.kernel import CompiledKernel, Kernel, kernel  # isort: skip  # It loads the front end first.
 from cl_compiler import random
 from cl_compiler._collective.atomics import (
     atomic_add,
@@ -30,7 +30,6 @@ from cl_compiler._collective.sub_groups import (
 )
 from cl_compiler._collective.vectors import load_vector, store_vector
 from cl_compiler._errors import CompileError, RaceError
-from cl_compiler._front.table import overload
 from cl_compiler._intrinsics import (
     Const,
     barrier,
@@ -46,6 +45,7 @@ from cl_compiler._intrinsics import (
 )
 from cl_compiler._numbers import clz, fma, mul_hi, popcount, rsqrt
 from cl_compiler._simulator import simulate
+from cl_compiler._typing.meanings import overload
 
 __version__ = "0.1.0"
 

@@ -20,10 +20,8 @@ from cl_compiler._analysis.preconditions import Preconditions
 from cl_compiler._back import opencl_c, spirv
 from cl_compiler._back.build_options import build_options, inlined_size
 from cl_compiler._errors import CompileError, Refusal
-from cl_compiler._front import entry, limits
-from cl_compiler._front.context import Options
+from cl_compiler._front import entry
 from cl_compiler._front.entry import Argument, Translation
-from cl_compiler._front.inputs import ArgumentError
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.positions import describe
 from cl_compiler._ir.types import Parameter, Space, Type
@@ -31,6 +29,9 @@ from cl_compiler._ir.verify import verify
 from cl_compiler._launch.geometry import Shape
 from cl_compiler._launch.premises import sample
 from cl_compiler._launch.reporter import Reporter
+from cl_compiler._typing import limits
+from cl_compiler._typing.context import Options
+from cl_compiler._typing.inputs import ArgumentError
 from cl_core.extend import Launcher, quirks
 
 _P = ParamSpec("_P")

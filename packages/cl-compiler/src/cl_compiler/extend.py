@@ -9,8 +9,6 @@ from typing import Any
 
 from cl_compiler import _pipeline, _source
 from cl_compiler._collective.philox import integer_from_bits, normals_from_bits, uniform_from_bits
-from cl_compiler._front.table import alias, has_overload
-from cl_compiler._inference import infer
 from cl_compiler._intrinsics import (
     constant_call,
     independent,
@@ -19,9 +17,11 @@ from cl_compiler._intrinsics import (
     read_only,
     stop_unless,
 )
-from cl_compiler._kernel import Kernel, make_options
-from cl_compiler._launch_site import launch_site
+from cl_compiler._kernels.inference import infer
+from cl_compiler._kernels.kernel import Kernel, make_options
+from cl_compiler._kernels.launch_site import launch_site
 from cl_compiler._source import Definition, generated
+from cl_compiler._typing.meanings import alias, has_overload
 
 __all__ = [
     "Definition",

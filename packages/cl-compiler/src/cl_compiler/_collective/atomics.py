@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from cl_compiler import _numbers
 from cl_compiler._collective.primitives import work_item
 from cl_compiler._errors import Refusal
-from cl_compiler._front import elements, structure
-from cl_compiler._front.table import lowers
-from cl_compiler._front.values import Array, Scalar
+from cl_compiler._front.arrays import elements
 from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import Builder, integer
 from cl_compiler._ir.operations import AtomicOp, Op
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Space, Type, Value, Variable
+from cl_compiler._typing import structure
+from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.values import Array, Scalar
 
 if TYPE_CHECKING:
     from cl_compiler._front.translator import Translator

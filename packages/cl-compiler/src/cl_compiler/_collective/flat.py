@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from cl_compiler import _numbers
 from cl_compiler._errors import Refusal
-from cl_compiler._front import elements, structure
-from cl_compiler._front.table import Lowering
-from cl_compiler._front.values import INT64, DType, Scalar
+from cl_compiler._front.arrays import elements
 from cl_compiler._ir.builder import Builder
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Operand, Type, Value
+from cl_compiler._typing import structure
+from cl_compiler._typing.meanings import Lowering
+from cl_compiler._typing.values import INT64, DType, Scalar
 
 if TYPE_CHECKING:
     from cl_compiler._front.translator import Translator

@@ -26,12 +26,12 @@ from cl_compiler._collective.sub_groups import (
     sub_group_local_id,
     sub_group_size,
 )
-from cl_compiler._front.table import lowers
-from cl_compiler._front.values import Array, Scalar, weak_boolean
 from cl_compiler._intrinsics import barrier, local_array
 from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Operand, Type
+from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.values import Array, Scalar, weak_boolean
 from cl_core import Device
 
 if TYPE_CHECKING:

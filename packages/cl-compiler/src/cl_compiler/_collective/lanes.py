@@ -21,7 +21,7 @@ from cl_compiler._collective.sub_groups import (
     sub_group_local_id,
     sub_group_size,
 )
-from cl_compiler._front.table import lowers
+from cl_compiler._typing.meanings import lowers
 from cl_core.extend import quirks
 
 if TYPE_CHECKING:

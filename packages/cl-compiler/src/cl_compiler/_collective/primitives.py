@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from cl_compiler._front.table import lowers
 from cl_compiler._intrinsics import forward, running_item
+from cl_compiler._typing.meanings import lowers
 
 
 def work_item(caller: str) -> Any:

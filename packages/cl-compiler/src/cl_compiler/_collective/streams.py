@@ -18,11 +18,11 @@ from cl_compiler._collective import seeds
 from cl_compiler._collective.philox import integer_from_bits, normals_from_bits, philox, uniform_from_bits
 from cl_compiler._collective.primitives import work_item
 from cl_compiler._errors import Refusal
-from cl_compiler._front import elements
-from cl_compiler._front.table import lowers, overload
-from cl_compiler._front.values import DType, Scalar
+from cl_compiler._front.arrays import elements
 from cl_compiler._intrinsics import global_id, global_size, launch_rank, running_item, unroll
 from cl_compiler._ir.types import Type, Variable
+from cl_compiler._typing.meanings import lowers, overload
+from cl_compiler._typing.values import DType, Scalar
 
 if TYPE_CHECKING:
     from cl_compiler._front.translator import Translator

@@ -11,14 +11,14 @@ import numpy as np
 from cl_compiler import _numbers
 from cl_compiler._collective import flat
 from cl_compiler._collective.primitives import primitive, work_item
-from cl_compiler._front import elements
-from cl_compiler._front.table import lowers
-from cl_compiler._front.values import Scalar, weak_boolean, weak_integer
+from cl_compiler._front.arrays import elements
 from cl_compiler._intrinsics import launch_rank, local_id, local_size, unroll
 from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op, SubGroupOp
 from cl_compiler._ir.types import Constant, Operand, Type, Value, Variable
+from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.values import Scalar, weak_boolean, weak_integer
 
 if TYPE_CHECKING:
     from cl_compiler._front.translator import Translator

@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from cl_compiler import _numbers
 from cl_compiler._collective.atomics import Index
 from cl_compiler._errors import Refusal
-from cl_compiler._front import elements, structure
-from cl_compiler._front.table import lowers
-from cl_compiler._front.values import STORAGE_TYPES, Array, weak_integer
+from cl_compiler._front.arrays import elements
 from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Operand, Space, Type, Value, Variable
+from cl_compiler._typing import structure
+from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.values import STORAGE_TYPES, Array, weak_integer
 
 if TYPE_CHECKING:
     from cl_compiler._front.translator import Translator

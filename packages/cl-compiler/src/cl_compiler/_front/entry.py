@@ -9,27 +9,28 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-# These modules fill the table of meanings as they are imported.
-from cl_compiler._front import (  # noqa: F401
-    aliasing,
-    array_creation,
-    array_library,
-    array_reductions,
-    builtins,
-    calls,
-    flow,
-    needless_checks,
-    work_items,
-)
-from cl_compiler._front.context import Options, Site
-from cl_compiler._front.inputs import Inputs, OtherDevice
-from cl_compiler._front.mutation import MustUnroll
-from cl_compiler._front.paths import Path, Step
+from cl_compiler._front import needless_checks
+from cl_compiler._front.control import flow
+from cl_compiler._front.objects.mutation import MustUnroll
+from cl_compiler._front.syntax import calls
 from cl_compiler._front.translator import Translator
-from cl_compiler._front.values import Host, Keywords
 from cl_compiler._ir import nodes
 from cl_compiler._ir.operations import Op, QueryOp
 from cl_compiler._ir.types import Position
+from cl_compiler._library import (
+    array_creation,  # noqa: F401
+    array_library,  # noqa: F401
+    array_reductions,  # noqa: F401
+    builtins,  # noqa: F401
+    work_items,
+)
+
+# These modules fill the table of meanings as they are imported.
+from cl_compiler._typing import aliasing
+from cl_compiler._typing.context import Options, Site
+from cl_compiler._typing.inputs import Inputs, OtherDevice
+from cl_compiler._typing.paths import Path, Step
+from cl_compiler._typing.values import Host, Keywords
 from cl_core import Device
 
 

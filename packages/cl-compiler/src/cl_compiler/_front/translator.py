@@ -8,19 +8,22 @@ from contextlib import contextmanager
 from typing import Any
 
 from cl_compiler._errors import Refusal
-from cl_compiler._front import aliasing, attributes, calls, expressions, flow, limits, mutation, statements
-from cl_compiler._front.context import Context, Options
-from cl_compiler._front.formulas import Formulas
-from cl_compiler._front.inputs import ArgumentError, Importer, OtherDevice, Seed
-from cl_compiler._front.outlining import Cost, Outliner
-from cl_compiler._front.scope import Frame
-from cl_compiler._front.values import Array, Host, Unusable, weak_boolean
+from cl_compiler._front.control import flow
+from cl_compiler._front.control.outlining import Cost, Outliner
+from cl_compiler._front.control.scope import Frame
+from cl_compiler._front.objects import attributes, mutation
+from cl_compiler._front.syntax import calls, expressions, statements
 from cl_compiler._ir import nodes
 from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._ir.types import Memory, Operand, Position, Type, Value
+from cl_compiler._typing import aliasing, limits
+from cl_compiler._typing.context import Context, Options
+from cl_compiler._typing.formulas import Formulas
+from cl_compiler._typing.inputs import ArgumentError, Importer, OtherDevice, Seed
+from cl_compiler._typing.values import Array, Host, Unusable, weak_boolean
 from cl_core import Device
 
-_ON_BEHALF = ("cl_compiler._front.", "cl_compiler._numbers.library.python_integers")
+_ON_BEHALF = ("cl_compiler._front.", "cl_compiler._library.", "cl_compiler._numbers.library.python_integers")
 """The modules whose functions, such as `sum`, work on their caller's numbers and so have its checks."""
 
 

@@ -14,17 +14,17 @@ import numpy as np
 import cl_core as cl
 from cl_compiler._analysis.preconditions import Preconditions
 from cl_compiler._collective.seeds import next_launch_seed
-from cl_compiler._front import formulas
 from cl_compiler._front.entry import Translation
-from cl_compiler._front.formulas import Formula
-from cl_compiler._front.inputs import ArrayInput, Seed, Size, Word, has_other_arithmetic
-from cl_compiler._front.layout import digest
-from cl_compiler._front.paths import Guard, Path, Step, Test, same
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.operations import LaunchSize, QueryOp
 from cl_compiler._ir.types import Parameter, Type
 from cl_compiler._launch.geometry import Geometry
 from cl_compiler._launch.premises import misses
+from cl_compiler._typing import formulas
+from cl_compiler._typing.formulas import Formula
+from cl_compiler._typing.inputs import ArrayInput, Seed, Size, Word, has_other_arithmetic
+from cl_compiler._typing.layout import digest
+from cl_compiler._typing.paths import Guard, Path, Step, Test, same
 from cl_core.extend import Launcher, overlap, stage, view_of
 
 Launch: TypeAlias = Callable[[tuple[Any, ...], Any, Any, Any], cl.Event | int]

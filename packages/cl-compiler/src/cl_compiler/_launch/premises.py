@@ -8,10 +8,10 @@ from cl_compiler._analysis import polynomials
 from cl_compiler._analysis.polynomials import Polynomial
 from cl_compiler._analysis.preconditions import FUNCTIONS, Derived, Preconditions, Sample
 from cl_compiler._front.entry import Translation
-from cl_compiler._front.inputs import Size as SizeSource
 from cl_compiler._ir.operations import LaunchSize, QueryOp
 from cl_compiler._ir.types import Parameter
 from cl_compiler._launch.geometry import Geometry, Shape, smallest
+from cl_compiler._typing.inputs import Size as SizeSource
 
 
 def sample(translation: Translation, shape: Shape) -> Sample:

@@ -6,10 +6,10 @@ import struct
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from cl_compiler._front.context import Site
-from cl_compiler._front.values import REGISTER_TYPES, DType
 from cl_compiler._ir.positions import describe
 from cl_compiler._ir.types import Position, Type
+from cl_compiler._typing.context import Site
+from cl_compiler._typing.values import REGISTER_TYPES, DType
 
 
 def _part(bits: int, type: Type) -> float | int:

@@ -1,18 +1,26 @@
 """The meaning of numbers in a kernel: CPython's with NumPy 2. Importing this fills the table of callables."""
 
-from cl_compiler._front.table import MEANINGS, Lowering
-from cl_compiler._numbers import complexes, floats, integers, math_module, numpy_functions  # noqa: F401
-from cl_compiler._numbers.attributes import attribute
-from cl_compiler._numbers.conversion import as_index, convert, from_storage, to_bits, truth
-from cl_compiler._numbers.extras import clz, fma, mul_hi, popcount, rsqrt
-from cl_compiler._numbers.fitting import fit, to_storage
-from cl_compiler._numbers.kinds import as_dtype, check_dtype, join, kind_of
+from cl_compiler._numbers.functions import (
+    math_module,  # noqa: F401
+    numpy_functions,  # noqa: F401
+)
+from cl_compiler._numbers.functions.attributes import attribute
+from cl_compiler._numbers.functions.operators import extreme
+from cl_compiler._numbers.functions.scipy_special import discover
+from cl_compiler._numbers.functions.ufuncs import lowering
 from cl_compiler._numbers.library import sums  # noqa: F401
-from cl_compiler._numbers.loops import LOOPS
-from cl_compiler._numbers.mixing import as_numpy, meet, operands_as
-from cl_compiler._numbers.operators import extreme
-from cl_compiler._numbers.scipy_special import discover
-from cl_compiler._numbers.ufuncs import lowering
+from cl_compiler._numbers.scalars.conversion import as_index, convert, from_storage, to_bits, truth
+from cl_compiler._numbers.scalars.extras import clz, fma, mul_hi, popcount, rsqrt
+from cl_compiler._numbers.scalars.fitting import fit, to_storage
+from cl_compiler._numbers.scalars.kinds import as_dtype, check_dtype, join, kind_of
+from cl_compiler._numbers.scalars.mixing import as_numpy, meet, operands_as
+from cl_compiler._numbers.ufunc_loops import (
+    complexes,  # noqa: F401
+    floats,  # noqa: F401
+    integers,  # noqa: F401
+)
+from cl_compiler._numbers.ufunc_loops.loops import LOOPS
+from cl_compiler._typing.meanings import MEANINGS, Lowering
 
 __all__ = [
     "as_dtype",

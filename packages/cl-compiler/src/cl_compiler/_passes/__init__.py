@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 
 from cl_compiler._analysis.preconditions import Preconditions
-from cl_compiler._front.context import Site
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.rewrite import is_collective
 from cl_compiler._ir.types import Memory, Parameter, Space, Type
@@ -24,6 +23,7 @@ from cl_compiler._passes.drivers.unwritten_locals import clear_unwritten
 from cl_compiler._passes.simplify.prune import prune
 from cl_compiler._passes.simplify.simplifier import simplify
 from cl_compiler._passes.tuning import Tuning, choose_lanes, tuning_for
+from cl_compiler._typing.context import Site
 from cl_core import Device
 from cl_core.extend import quirks
 

@@ -23,9 +23,9 @@ from typing import TYPE_CHECKING
 
 from cl_compiler import _environment
 from cl_compiler._errors import Refusal
-from cl_compiler._front.context import Options
-from cl_compiler._front.paths import Step, Test
-from cl_compiler._front.table import lowers
+from cl_compiler._typing.context import Options
+from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.paths import Step, Test
 
 if TYPE_CHECKING:
     from cl_compiler._front.translator import Translator

@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cl_compiler._front.paths import Path, Step
-from cl_compiler._kernel import Kernel
+from cl_compiler._kernels.kernel import Kernel
 from cl_compiler._simulator import counting
 from cl_compiler._source.matching import family
+from cl_compiler._typing.paths import Path, Step
 
 
 class Objects(dict[Path, Any]):

@@ -10,11 +10,10 @@ import numpy as np
 
 import cl_core as cl
 from cl_compiler._collective.seeds import next_launch_seed
-from cl_compiler._front.calls import is_internal
-from cl_compiler._front.inputs import Seed
-from cl_compiler._front.paths import Path, Step
+from cl_compiler._front.syntax.calls import is_internal
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.types import Type
+from cl_compiler._kernels.variant import Variant
 from cl_compiler._launch.generate import _refuse_integer
 from cl_compiler._launch.geometry import Geometry
 from cl_compiler._simulator import frames, scheduling
@@ -23,7 +22,8 @@ from cl_compiler._simulator.captures import Objects, StandIns
 from cl_compiler._simulator.memory import Memory
 from cl_compiler._simulator.progress import Progress
 from cl_compiler._simulator.work_items import Launch
-from cl_compiler._variant import Variant
+from cl_compiler._typing.inputs import Seed
+from cl_compiler._typing.paths import Path, Step
 
 
 def launch(

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cl_compiler._front.paths import Path
 from cl_compiler._simulator.races import Origin, granule, new_history
+from cl_compiler._typing.paths import Path
 from cl_core.extend import Allocation, View, export_host, overlap, read, view_of, write
 
 _BYTE = np.dtype(np.uint8)

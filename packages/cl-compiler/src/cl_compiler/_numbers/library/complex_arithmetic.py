@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from cl_compiler._numbers.extras import fma
 from cl_compiler._numbers.library.limits import Pair, Real, limits_of, where
+from cl_compiler._numbers.scalars.extras import fma
 
 UFUNCS = ("divide", "reciprocal", "sign", "sqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p")
 

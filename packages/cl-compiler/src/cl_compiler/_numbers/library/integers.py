@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cl_compiler._numbers.extras import clz, mul_hi
+from cl_compiler._numbers.scalars.extras import clz, mul_hi
 
 Integer: TypeAlias = Any
 

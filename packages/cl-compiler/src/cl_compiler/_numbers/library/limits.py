@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cl_compiler._front.table import lowers
-from cl_compiler._front.values import DType
+from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.values import DType
 
 Real: TypeAlias = Any
 """A float32 or a float64. The arguments of one function have the same type."""

@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from cl_compiler._numbers.extras import fma
 from cl_compiler._numbers.library.limits import Pair, Real, where
+from cl_compiler._numbers.scalars.extras import fma
 
 LOG_2 = math.log(2)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cl_compiler._front.table import overload
+from cl_compiler._typing.meanings import overload
 
 _LIMBS = 70
 _MASK = 0xFFFFFFFF

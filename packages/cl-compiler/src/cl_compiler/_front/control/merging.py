@@ -1,0 +1,229 @@
+"""Give a variable one representation where paths meet.
+
+A slot is the plan for that. Each path stores its value into the slot, and the code after them reads it.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from cl_compiler import _numbers
+from cl_compiler._front.arrays import elements, small_arrays
+from cl_compiler._front.control.scope import Closure, unbound
+from cl_compiler._ir.builder import integer
+from cl_compiler._ir.types import Constant, Memory, Parameter, Type, Value, Variable
+from cl_compiler._typing import aliasing, structure
+from cl_compiler._typing.paths import same
+from cl_compiler._typing.values import (
+    Array,
+    Host,
+    Instance,
+    List,
+    Member,
+    Scalar,
+    Transient,
+    Unusable,
+    is_number,
+)
+
+if TYPE_CHECKING:
+    from cl_compiler._front.translator import Translator
+
+UNBOUND = object()
+"""What a path gives for a variable that it has not assigned."""
+
+
+@dataclass(frozen=True, slots=True)
+class Fixed:
+    """The same value on every path."""
+
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class NumberSlot:
+    """A number, converted to the type of the join."""
+
+    sample: Scalar
+    variables: tuple[Variable, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class CompoundSlot:
+    """Values of one structure, merged part by part."""
+
+    model: Any
+    form: Any
+    parts: tuple[Slot, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class CopySlot:
+    """Small arrays in different memories, copied into one."""
+
+    array: Array
+
+
+Slot: TypeAlias = Fixed | NumberSlot | CompoundSlot | CopySlot | Variable
+
+
+def as_member(value: Any) -> Any:
+    """The run-time form of an enum's member. Other values stay as they are."""
+    if isinstance(value, enum.Enum) and value in (members := list(type(value))):
+        return Member(type(value), integer(members.index(value)))
+    return value
+
+
+def _identical(left: Any, right: Any) -> bool:
+    if left is right:
+        return True
+    if isinstance(left, Host) and isinstance(right, Host):
+        return left.object is right.object and left.path is right.path
+    if isinstance(left, tuple) or not (structure.is_known(left) and structure.is_known(right)):
+        return False
+    return not isinstance(left, Value) and same(left, right)
+
+
+def _visible(value: Any, horizon: int) -> bool:
+    if isinstance(value, Value):
+        return value.serial < horizon or isinstance(value, Parameter)
+    if isinstance(value, Transient):
+        return isinstance(value, Closure) and value.serial < horizon
+    compound = structure.split(value)
+    return compound is None or all(_visible(part, horizon) for part in compound[1])
+
+
+def number_slot(context: Translator, name: str, numbers: Sequence[Any]) -> NumberSlot:
+    """A slot that can hold each of some numbers."""
+    sample = _numbers.meet(context, numbers)
+    flag = [Variable(Type.BOOL, f"{name}_is_int")] if sample.mixed else []
+    return NumberSlot(sample, (*(Variable(part.type, name) for part in sample.parts), *flag))
+
+
+def _form(slot: NumberSlot) -> Any:
+    compound = structure.split(slot.sample)
+    return compound and compound[0]
+
+
+def plan(context: Translator, name: str, values: Sequence[Any], horizon: int) -> Slot:
+    """Choose the slot for the values that paths bring. IR values from before `horizon` need no variable."""
+    first = values[0]
+    for value in values:
+        if value is UNBOUND or isinstance(value, Unusable):
+            return Fixed(unbound(name) if value is UNBOUND else value)
+    if all(_identical(first, value) for value in values[1:]) and _visible(first, horizon):
+        return Fixed(first)
+    if isinstance(first, (Value, Constant)):
+        return Variable(first.type, name)
+    if all(isinstance(value, (enum.Enum, Member)) for value in values):
+        values = [as_member(value) for value in values]
+    with context.inside([]):
+        if any(map(is_number, values)):
+            values = [elements.unwrap(context, value) for value in values]
+        if all(map(is_number, values)):
+            return number_slot(context, name, values)
+        values = [structure.expand(context, value) for value in values]
+    compounds = [compound for value in values if (compound := structure.split(value))]
+    if len(compounds) == len(values) and all(form == compounds[0][0] for form, _ in compounds):
+        for value in values:
+            if isinstance(value, (List, Instance)):
+                value.birth = None  # The merged copy would miss a later change.
+        columns = zip(*(parts for _, parts in compounds), strict=True)
+        slots = tuple(plan(context, name, column, horizon) for column in columns)
+        broken = [slot for slot in slots if isinstance(slot, Fixed) and isinstance(slot.value, Unusable)]
+        return broken[0] if broken else CompoundSlot(values[0], compounds[0][0], slots)
+    subject = f"`{name}`" if name else "the result"
+    if all(isinstance(value, Array) for value in values):
+        return _plan_copy(context, name, subject, values)
+    kinds = list(dict.fromkeys(map(structure.describe, values)))
+    problem = " on one path and ".join(kinds[:2]) + " on another" if kinds[1:] else f"{kinds[0]} that differs"
+    return Fixed(Unusable(f"{subject} is {problem}", "Give it one type on every path, or use two variables."))
+
+
+def _plan_copy(context: Translator, name: str, subject: str, arrays: Sequence[Array]) -> Slot:
+    shape = small_arrays.common_shape(context, arrays)
+    if shape is None or any(array.dtype.names for array in arrays):
+        problem = f"{subject} is a different array on each path, and they are not small arrays of one shape"
+        return Fixed(
+            Unusable(problem, "Index each array in its own branch, or use one array with an extra axis.")
+        )
+    dtype = np.result_type(*(array.dtype for array in arrays))
+    return CopySlot(small_arrays.allocate(context, shape, dtype, name))
+
+
+def alike(left: Slot, right: Slot) -> bool:
+    """Whether two slots can hold the same values."""
+    match left, right:
+        case Fixed(Unusable()), Fixed(Unusable()):
+            return True
+        case Fixed(one), Fixed(other):
+            return _identical(one, other)
+        case NumberSlot(), NumberSlot():
+            return bool(_form(left) == _form(right))
+        case CompoundSlot(), CompoundSlot():
+            return bool(left.form == right.form) and all(map(alike, left.parts, right.parts))
+        case CopySlot(one), CopySlot(other):
+            return (one.dtype, one.shape) == (other.dtype, other.shape)
+    return isinstance(left, Variable) and isinstance(right, Variable)
+
+
+def read(context: Translator, slot: Slot) -> Any:
+    """The value in a slot."""
+    match slot:
+        case Fixed(value) | CopySlot(value):
+            return value
+        case NumberSlot(sample, variables):
+            return structure.rebuild(sample, [*map(context.read, variables)])
+        case CompoundSlot(model, _, parts):
+            return structure.rebuild(model, [read(context, part) for part in parts])
+    return context.read(slot)
+
+
+def _leaves(context: Translator, slot: Slot, value: Any) -> Iterator[tuple[Slot, Any]]:
+    if isinstance(slot, CompoundSlot):
+        compound = structure.split(structure.expand(context, as_member(value)))
+        assert compound is not None
+        for part, inner in zip(slot.parts, compound[1], strict=True):
+            yield from _leaves(context, part, inner)
+    elif not isinstance(slot, Fixed):
+        yield slot, value
+
+
+class Transfer:
+    """The stores of all the paths into one meeting point."""
+
+    def __init__(self, context: Translator) -> None:
+        self._context = context
+        self._sources: dict[Memory, list[Memory]] = {}
+
+    def store(self, pairs: Sequence[tuple[Slot, Any]]) -> None:
+        """Store one path's values, all at once: a value may be the array in another of the slots."""
+        context = self._context
+        copies: list[tuple[Array, Array]] = []
+        outer, context.events = context.events, []
+        for slot, value in [leaf for pair in pairs for leaf in _leaves(context, *pair)]:
+            if isinstance(slot, Variable):
+                context.assign(slot, value)
+            elif isinstance(slot, NumberSlot):
+                parts = _numbers.operands_as(context, elements.unwrap(context, value), slot.sample)
+                for variable, part in zip(slot.variables, parts, strict=True):
+                    context.assign(variable, part)
+            elif isinstance(slot, CopySlot):
+                self._sources.setdefault(slot.array.memory, []).append(value.memory)
+                if value is not slot.array:
+                    copies.append((slot.array, small_arrays.with_shape(context, value, slot.array.shape)))
+        changing = {target.memory for target, _ in copies}
+        saved = [small_arrays.copy(context, one) if one.memory in changing else one for _, one in copies]
+        for (target, _), source in zip(copies, saved, strict=True):
+            small_arrays.assign(context, target, source)
+        context.events = outer
+
+    def finish(self) -> None:
+        """Record the copies that were made."""
+        if self._sources:
+            self._context.events.append(aliasing.Copies(self._sources))

@@ -1,0 +1,146 @@
+"""Compile a big helper that is called again and again once, as a function, so that code stays linear."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from cl_compiler._front.control import flow
+from cl_compiler._front.control.scope import Frame
+from cl_compiler._ir import nodes
+from cl_compiler._ir.types import Constant, Operand, Parameter, Space, Value, next_serial
+from cl_compiler._typing import aliasing, structure
+from cl_compiler._typing.values import Array, Host, Instance, List, Transient
+
+if TYPE_CHECKING:
+    from cl_compiler._front.translator import Translator
+
+# Inlining lets the passes prove checks and the caller's constants flow in, so it is given up late.
+_BIG_TREE = 64
+"""The size past which a helper that takes no array and calls other helpers is not inlined twice."""
+_TOTAL = 2000
+"""The size that all the copies of any helper may reach."""
+
+
+class _NeedsInlining(Exception):
+    """A value that cannot cross the boundary of a function."""
+
+
+@dataclass(frozen=True, slots=True)
+class Cost:
+    """What inlining a helper has cost so far."""
+
+    total: int = 0
+    big_tree: bool = False
+
+
+def _signature(value: Any) -> Any:
+    if isinstance(value, Transient) or (isinstance(value, Array) and value.memory.space is Space.PRIVATE):
+        raise _NeedsInlining
+    if isinstance(value, (List, Instance)) and value.birth is not None:
+        raise _NeedsInlining
+    if isinstance(value, Host):
+        return id(value.object), value.path
+    if isinstance(value, Value):
+        return value if isinstance(value, Parameter) else value.type
+    if compound := structure.split(value):
+        return compound[0], tuple(map(_signature, compound[1]))
+    # The repr tells 0.0 from -0.0.
+    return type(value), value, repr(value)
+
+
+def _is_passed(operand: Operand) -> bool:
+    return not isinstance(operand, (Constant, Parameter))
+
+
+def _passed(value: Any) -> list[Operand]:
+    found: list[Operand] = []
+    structure.map_operands(value, lambda operand: found.append(operand) or operand)  # type: ignore[func-returns-value]
+    return [operand for operand in found if _is_passed(operand)]
+
+
+def _renewed(value: Any) -> tuple[Any, tuple[Value, ...]]:
+    fresh = tuple(Value(operand.type, getattr(operand, "name", "")) for operand in _passed(value))
+    supply = iter(fresh)
+    return structure.map_operands(
+        value, lambda operand: next(supply) if _is_passed(operand) else operand
+    ), fresh
+
+
+class Outliner:
+    """Chooses, for each call, between inlining and a function."""
+
+    def __init__(self, context: Translator) -> None:
+        self._context = context
+        self._made: dict[Any, tuple[nodes.Function, Any]] = {}
+        self._writes: dict[nodes.Function, list[aliasing.Access]] = {}
+        self._steps: dict[nodes.Function, int] = {}
+        self._inline_only: set[object] = set()
+        self._helper_calls = 0
+
+    @property
+    def functions(self) -> list[nodes.Function]:
+        """The functions made, callees first."""
+        return [function for function, _ in self._made.values()]
+
+    def call(self, function: Host, frame: Frame, compile_body: Callable[[], Any]) -> Any:
+        """Compile a call whose arguments are the frame's variables."""
+        context, code = self._context, function.object.__code__
+        self._helper_calls += not frame.internal
+        record = context.inlined.get(code, Cost())
+        arguments = dict(frame.variables)
+        if code not in self._inline_only and (
+            record.total > _TOTAL
+            or (record.big_tree and not any(isinstance(v, Array) for v in arguments.values()))
+        ):
+            try:
+                return self._call_function(function, frame, compile_body)
+            except _NeedsInlining:
+                frame.variables = arguments
+        start, calls, demands = next_serial(), self._helper_calls, context.inline_demands
+        result = compile_body()
+        size = next_serial() - start
+        if context.inline_demands != demands:
+            self._inline_only.add(code)
+        context.inlined[code] = Cost(record.total + size, size > _BIG_TREE and self._helper_calls > calls)
+        return result
+
+    def _call_function(self, host: Host, frame: Frame, compile_body: Callable[[], Any]) -> Any:
+        context, arguments = self._context, tuple(frame.variables.values())
+        key = (_signature(host), tuple(frame.variables), _signature(arguments))
+        if key not in self._made:
+            inner, parameters = _renewed(arguments)
+            frame.variables = dict(zip(frame.variables, inner, strict=True))
+            body: nodes.Body = []
+            demands, first, steps = context.inline_demands, len(context.events), context.steps
+            try:
+                with context.inside(body):
+                    result = compile_body()
+                    _signature(result)
+                    returned = tuple(_passed(result))
+                    context.emit(nodes.Return(context.position, returned))
+                if context.inline_demands != demands:
+                    raise _NeedsInlining
+            except (_NeedsInlining, flow.PathEnded):
+                self._inline_only.add(host.object.__code__)
+                raise _NeedsInlining from None
+            function = nodes.Function(frame.name, parameters, tuple(one.type for one in returned), body)
+            self._made[key] = function, result
+            self._writes[function] = _shared_writes(context.events[first:])
+            self._steps[function], context.steps = context.steps - steps, steps
+        function, result = self._made[key]
+        context.spend(self._steps[function])
+        context.events.extend(self._writes[function])
+        result, values = _renewed(result)
+        context.emit(nodes.Call(context.position, values, function, tuple(_passed(arguments))))
+        return result
+
+
+def _shared_writes(events: list[aliasing.Event]) -> list[aliasing.Access]:
+    writes = {}
+    for event in events:
+        for one in _shared_writes(event.events) if isinstance(event, aliasing.Repeat) else [event]:
+            if isinstance(one, aliasing.Access) and one.write and one.memory.space is not Space.PRIVATE:
+                writes[one.memory] = one
+    return list(writes.values())

@@ -1,0 +1,348 @@
+"""Calls: find what a callable means, bind its arguments, and inline it."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import enum
+import functools
+import inspect
+import types
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cl_compiler import _numbers, _source
+from cl_compiler._errors import Refusal
+from cl_compiler._front.arrays import elements, small_arrays
+from cl_compiler._front.control import flow
+from cl_compiler._front.control.scope import Closure, Frame, assigned_names
+from cl_compiler._front.objects import attributes, iteration, operators, text
+from cl_compiler._front.syntax import statements
+from cl_compiler._typing import limits
+from cl_compiler._typing.meanings import MEANINGS, Lowering
+from cl_compiler._typing.paths import Step, Test
+from cl_compiler._typing.structure import describe, is_known
+from cl_compiler._typing.values import Host, Instance, Keywords, Partial, Unusable, is_number, weak_boolean
+
+if TYPE_CHECKING:
+    from cl_compiler._front.translator import Translator
+
+_OUR_PACKAGES = ("cl_compiler.", "cl_array.", "cl_ka_ext.")
+_PURE = frozenset({np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.can_cast, issubclass, ord, chr})
+"""Host functions that the compiler calls itself, on constants."""
+_OUTSIDE_HELP = "Compute the value on the host, or give the function a device meaning with `overload`."
+
+
+def _home(function: types.FunctionType) -> str:
+    """The module that defines a function. `functools.wraps` replaces `__module__` with another's."""
+    return function.__globals__.get("__name__") or ""
+
+
+def is_internal(function: types.FunctionType) -> bool:
+    """Whether a function is part of our own libraries, whose frames messages leave out."""
+    module = _home(function)
+    return module.startswith(_OUR_PACKAGES) and ".testing" not in module
+
+
+def name_of(function: Any) -> str:
+    """What a message calls a host function."""
+    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None) or repr(function)
+    module = getattr(function, "__module__", None) or "builtins"
+    public = module.partition("._")[0].lstrip("_")
+    return name if module in ("builtins", "__main__") else f"{public}.{name}"
+
+
+def call(context: Translator, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """Compile a call of any value."""
+    if isinstance(function, Lowering):
+        return _lower(context, function, "the method", arguments, keywords)
+    if isinstance(function, Partial):
+        return call(
+            context, function.function, (*function.arguments, *arguments), {**function.keywords, **keywords}
+        )
+    if isinstance(function, Closure):
+        return _inline(context, function, arguments, keywords)
+    if isinstance(function, types.FunctionType):
+        function = Host(
+            function, None if is_internal(function) else context.importer.root(function, function.__name__)
+        )
+    target = function.object if isinstance(function, Host) else function
+    if isinstance(target, np.ufunc) and target not in MEANINGS:
+        _numbers.discover(target)
+    meaning = MEANINGS.get(target) if callable(target) and isinstance(target, Hashable) else None
+    if meaning is not None:
+        context.importer.exact(function)
+        if isinstance(meaning, Lowering):
+            if not all(map(is_number, arguments)) and _numbers.defines(meaning):
+                return _lower_numeric(context, target, meaning, arguments, keywords)
+            return _lower(context, meaning, f"{name_of(target)}()", arguments, keywords)
+        entry = context.importer.root(MEANINGS).child(Step.ITEM, target, f"the overload of {name_of(target)}")
+        return _inline(context, context.importer.take(Host(meaning, entry)), arguments, keywords)
+    if isinstance(target, types.FunctionType) and _home(target).partition(".")[0] not in ("numpy", "scipy"):
+        if function.path is not None and not is_internal(target):
+            context.importer.guard(
+                function.path.child(Step.CALL, MEANINGS.get, "an overload"), Test.IDENTITY, None
+            )
+        return _inline(context, function, arguments, keywords)
+    return _call_object(context, function, arguments, keywords)
+
+
+def _call_object(
+    context: Translator, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> Any:
+    target = function.object if isinstance(function, Host) else function
+    if isinstance(function, Host) and hasattr(type(target), "compile") and is_internal(type(target).compile):
+        return call(context, context.importer.attribute(function, "__wrapped__"), arguments, keywords)
+    if isinstance(target, type) and target not in _PURE:
+        return _construct(context, target, arguments, keywords)
+    library = getattr(type(target), "__module__", "").partition(".")[0] == "numpy"
+    if not library and (method := attributes.special_method(context, function, "__call__")):
+        return call(context, method, arguments, keywords)
+    if not callable(target):
+        raise Refusal(f"{describe(function)} is not callable")
+    owner = getattr(target, "__self__", None)
+    if (isinstance(target, Hashable) and target in _PURE) or isinstance(owner, (str, tuple, np.dtype)):
+        if is_known((*arguments, *keywords.values())):
+            context.importer.exact(function)
+            return context.importer.take(Host(context.on_host(target, *arguments, **keywords), None))
+        raise Refusal(f"a kernel can call {name_of(target)}() only on constants", "Use an f-string for text.")
+    raise Refusal(f"a kernel cannot call {name_of(target)}()", _OUTSIDE_HELP)
+
+
+def _lower(
+    context: Translator, lowering: Lowering, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> Any:
+    function, context.ending = lowering.function, False
+    try:
+        if not lowering.elementwise or (not keywords and all(map(is_number, arguments))):
+            return function(context, *arguments, **keywords)
+        if "out" in keywords:
+            raise Refusal(
+                f"{name} does not take `out=` in a kernel", "Assign the result, as in `y[:] = ...`."
+            )
+        count, names = len(arguments), tuple(keywords)
+
+        def one(*values: Any) -> Any:
+            return function(context, *values[:count], **dict(zip(names, values[count:], strict=True)))
+
+        return small_arrays.elementwise(context, one, (*arguments, *keywords.values()))
+    except TypeError:
+        try:
+            inspect.signature(function).bind(context, *arguments, **keywords)
+        except TypeError as mismatch:
+            raise Refusal(f"a kernel cannot call {name} this way: {mismatch}") from None
+        raise
+
+
+def _lower_numeric(
+    context: Translator, target: Any, lowering: Lowering, arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> Any:
+    """Call a function of numbers on other things, which may stand for numbers or know the function."""
+    if target is bool:
+        return weak_boolean(operators.truth(context, arguments[0]))
+    if getattr(target, "__module__", "") == "_operator" and not keywords:
+        return operators.apply(context, target, *arguments)
+    if target in (abs, float, int) and (
+        method := attributes.special_method(context, arguments[0], f"__{target.__name__}__")
+    ):
+        return context.call(method)
+    numbers = tuple(operators.numeric(context, elements.unwrap(context, argument)) for argument in arguments)
+    return _lower(context, lowering, f"{name_of(target)}()", numbers, keywords)
+
+
+def _is_handwritten(method: object) -> bool:
+    """Whether a method is Python code that neither `dataclass` nor `namedtuple` generated."""
+    if not isinstance(method, types.FunctionType):
+        return False
+    return "__create_fn__" not in method.__code__.co_qualname and "_tuple_new" not in method.__globals__
+
+
+def _construct(context: Translator, cls: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    context.ending = False
+    if issubclass(cls, BaseException) and not keywords:
+        return text.Raised(cls, arguments)
+    if issubclass(cls, enum.Enum) and len(arguments) == 1 and not keywords:
+        if is_known(arguments):
+            return context.on_host(cls, *arguments)
+        return context.call(_find_member, tuple(cls), *arguments)
+    named = issubclass(cls, tuple) and hasattr(cls, "_fields")
+    if not named and not dataclasses.is_dataclass(cls):
+        raise Refusal(
+            f"a kernel cannot make {'an' if cls.__name__[0] in 'aeiouAEIOU' else 'a'} {cls.__name__}",
+            "Use a tuple, a NamedTuple or a dataclass.",
+        )
+    for hook in ("__new__", "__setattr__", "__getattribute__", *["__init__"] * named):
+        if _is_handwritten(getattr(cls, hook)):
+            raise Refusal(f"a kernel cannot make a {cls.__name__}, which defines `{hook}`", "Use a function.")
+    instance = Instance(cls, {}, context.paths.now())
+    if _is_handwritten(cls.__init__):  # type: ignore[misc]
+        context.call(attributes.get(context, instance, "__init__"), *arguments, **keywords)
+        instance.birth = None
+        return instance
+    signature = inspect.signature(cls)
+    given = dict(context.on_host(signature.bind, *arguments, **keywords).arguments)
+
+    def default(value: Any) -> Any:
+        return context.importer.take(Host(value, context.importer.root(value, cls.__name__)))
+
+    if named:
+        values = [given[n] if n in given else default(p.default) for n, p in signature.parameters.items()]
+        return tuple.__new__(cls, values)
+    for field in dataclasses.fields(cls):
+        if field.name in given:
+            instance.fields[field.name] = given.pop(field.name)
+        elif field.default is not dataclasses.MISSING:
+            instance.fields[field.name] = default(field.default)
+        elif field.default_factory is not dataclasses.MISSING:
+            instance.fields[field.name] = context.call(default(field.default_factory))
+    if method := attributes.special_method(context, instance, "__post_init__"):
+        extra = [p for n, p in signature.parameters.items() if n not in instance.fields]
+        context.call(method, *[given[p.name] if p.name in given else default(p.default) for p in extra])
+    instance.birth = None
+    return instance
+
+
+def _find_member(members: tuple[enum.Enum, ...], value: Any) -> enum.Enum:
+    for member in members:
+        if member.value == value:
+            return member
+    raise ValueError(f"{value} is not a valid {type(members[0]).__name__}")
+
+
+def local_names(node: ast.FunctionDef | ast.Lambda) -> frozenset[str]:
+    """A function's parameters and variables."""
+    names: frozenset[str] | None = node.__dict__.get("local_names")
+    if names is None:
+        listed = node.args
+        parameters = [*listed.posonlyargs, *listed.args, *listed.kwonlyargs, listed.vararg, listed.kwarg]
+        names = frozenset({*assigned_names(node), *(one.arg for one in parameters if one)})
+        node.__dict__["local_names"] = names
+    return names
+
+
+def open_frame(context: Translator, function: Host | Closure) -> tuple[Frame, ast.FunctionDef | ast.Lambda]:
+    """A frame for a call of a function, with no variables yet, and the function's syntax."""
+    if isinstance(function, Closure):
+        outer, node = function.frame, function.node
+        name = getattr(node, "name", "<lambda>")
+        return Frame(
+            name, outer.source, outer.function, outer.internal, local_names(node), parent=outer
+        ), node
+    target, importer = function.object, context.importer
+    if target.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise Refusal(f"a kernel cannot run `async def {target.__name__}`", "Use a plain function.")
+    internal = is_internal(target)
+    if function.path is not None:
+        importer.guard(
+            function.path.child(Step.ATTRIBUTE, "__code__", function.path.label),
+            Test.IDENTITY,
+            target.__code__,
+        )
+        if not internal:
+            importer.guard(
+                function.path.child(Step.ATTRIBUTE, "__globals__"), Test.IDENTITY, target.__globals__
+            )
+    source = _source.definition(target)
+    captures = Host(target, function.path)
+    return Frame(target.__code__.co_name, source, captures, internal, local_names(source.node)), source.node
+
+
+def _default(context: Translator, function: Host | Closure, name: str, from_end: int | None) -> Any:
+    if isinstance(function, Closure):
+        return function.defaults.get(name, _default)
+    host, importer = Host(function.object, function.path), context.importer
+    defaults = importer.follow(host, Step.ATTRIBUTE, "__defaults__" if from_end else "__kwdefaults__")
+    if len(defaults.object or ()) < from_end if from_end else name not in (defaults.object or ()):
+        return _default
+    return importer.take(importer.follow(defaults, Step.ITEM, -from_end if from_end else name, name))
+
+
+def _bind(
+    context: Translator,
+    function: Host | Closure,
+    frame: Frame,
+    listed: ast.arguments,
+    arguments: tuple[Any, ...],
+    keywords: dict[str, Any],
+) -> None:
+    variables, positional = frame.variables, [one.arg for one in (*listed.posonlyargs, *listed.args)]
+    variables.update(zip(positional, arguments, strict=False))
+    if listed.kwarg:
+        named = {one.arg for one in (*listed.args, *listed.kwonlyargs)}
+        variables[listed.kwarg.arg] = Keywords({n: value for n, value in keywords.items() if n not in named})
+        keywords = {name: value for name, value in keywords.items() if name in named}
+    if listed.vararg:
+        variables[listed.vararg.arg] = arguments[len(positional) :]
+    elif len(arguments) > len(positional):
+        raise Refusal(
+            f"{frame.name}() takes {len(positional)} positional arguments, and is given {len(arguments)}"
+        )
+    for name, value in keywords.items():
+        if name in variables or not any(name == one.arg for one in (*listed.args, *listed.kwonlyargs)):
+            problem = "two values for" if name in variables else "the unexpected keyword argument"
+            raise Refusal(f"{frame.name}() is given {problem} `{name}`")
+        variables[name] = value
+    missing = [
+        (name, len(positional) - place) for place, name in enumerate(positional) if name not in variables
+    ]
+    for name, from_end in (
+        *missing,
+        *((one.arg, None) for one in listed.kwonlyargs if one.arg not in variables),
+    ):
+        variables[name] = _default(context, function, name, from_end)
+        if variables[name] is _default:
+            raise Refusal(f"{frame.name}() is missing the argument `{name}`")
+    if not frame.internal:
+        for value in variables.values():
+            iteration.refuse_storing(value)
+
+
+def run_function(
+    context: Translator, frame: Frame, node: ast.FunctionDef | ast.Lambda, last: bool = False
+) -> Any:
+    """Compile a function's body in its frame. If the call is the kernel's last act, a return ends it."""
+
+    def body() -> Any:
+        if isinstance(node, ast.Lambda):
+            context.point_at(node)
+            raise statements.leave(context, context.evaluate(node.body))
+        if last and isinstance(node.body[-1], ast.Expr):
+            context.last_call = node.body[-1].value
+        context.run(node.body)
+
+    with context.calling(frame):
+        if last:
+            return body()
+        frame.returns = junction = flow.Junction(frame, ())
+        result = flow.block(context, junction, body)
+    if frame.has_closures and len(junction.edges) > 1:
+        gone = Unusable(
+            f"{frame.name}() has returned in several ways since it made this function", "Return once."
+        )
+        frame.variables.update(dict.fromkeys(assigned_names(node), gone))
+    return result
+
+
+def _inline(
+    context: Translator, function: Host | Closure, arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> Any:
+    last, context.ending = context.ending, False
+    frame, node = open_frame(context, function)
+    _bind(context, function, frame, node.args, arguments, keywords)
+    identity = function.object if isinstance(function, Host) else function
+    if not frame.internal and any(identity is active for active in context.active):
+        raise Refusal(f"{frame.name}() calls itself, and a kernel cannot recurse", "Write a loop.")
+    if len(context.active) >= limits.CALL_DEPTH:
+        raise Refusal(
+            f"calls are nested more than {limits.CALL_DEPTH} deep", "Use fewer layers of helpers, or a loop."
+        )
+    context.active.append(identity)
+    try:
+        compile_body = functools.partial(run_function, context, frame, node, last)
+        if isinstance(function, Closure) or last:
+            return compile_body()
+        return context.outliner.call(function, frame, compile_body)
+    finally:
+        context.active.pop()

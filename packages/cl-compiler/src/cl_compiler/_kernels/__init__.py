@@ -1,0 +1,4 @@
+"""The objects that users call, and their compiled variants.
+
+It may import every other private layer.
+"""

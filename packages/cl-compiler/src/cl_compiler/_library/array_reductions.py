@@ -1,0 +1,312 @@
+"""NumPy's reductions and products, on small arrays and on views of any length."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cl_compiler._errors import Refusal
+from cl_compiler._front.arrays import elements, small_arrays
+from cl_compiler._front.arrays.elements import ZERO
+from cl_compiler._front.arrays.small_arrays import Indices, as_array, item
+from cl_compiler._front.control import merging
+from cl_compiler._front.objects import operators
+from cl_compiler._ir.builder import integer
+from cl_compiler._ir.operations import Op
+from cl_compiler._ir.types import Constant
+from cl_compiler._library import array_creation, array_views
+from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.structure import describe, is_known
+from cl_compiler._typing.values import Array, DType, Slice, is_number
+
+if TYPE_CHECKING:
+    from cl_compiler._front.translator import Translator
+
+_WHOLE = Slice(None, None, None)
+
+
+def _fold(context: Translator, shape: Indices, initial: Any, step: Callable[[Any, Indices], Any]) -> Any:
+    """Run `total = step(total, indices)` over a shape. The total keeps the type that it starts with."""
+    slot = merging.number_slot(context, "total", [initial])
+    transfer = merging.Transfer(context)
+    transfer.store([(slot, initial)])
+    small_arrays.for_each(
+        context, shape, lambda at: transfer.store([(slot, step(merging.read(context, slot), at))])
+    )
+    return merging.read(context, slot)
+
+
+def _specialised(context: Translator, a: Any) -> Array:
+    """The array, with constant extents where the kernel is specialised on them anyway."""
+    array = as_array(context, a)
+    pins, find = context.importer.inputs.pins, context.formulas.find
+    return replace(array, shape=tuple(integer(pins[f]) if (f := find(e)) in pins else e for e in array.shape))
+
+
+def _along(context: Translator, a: Any, axis: Any, reduce: Callable[[Array], Any]) -> Any:
+    array = _specialised(context, a)
+    if axis is None:
+        return reduce(array)
+    axis = array_views.known_axis(context, axis, len(array.shape))
+    order = (*(k for k in range(len(array.shape)) if k != axis), axis)
+    rows = context.call(np.transpose, array, order)
+    if len(order) == 1:
+        return reduce(rows)
+    shape = small_arrays.fixed_shape(context, rows.shape[:-1])
+    return small_arrays.build(context, shape, lambda at: reduce(elements.select(context, rows, at)))
+
+
+def _accumulator(dtype: DType) -> DType:
+    return np.dtype(np.float32) if dtype == np.float16 else dtype
+
+
+def _total(context: Translator, array: Array, function: Any, identity: int, dtype: DType) -> Any:
+    inner = _accumulator(dtype).type
+
+    def step(total: Any, at: Indices) -> Any:
+        return context.call(function, total, context.call(inner, item(context, array, at)))
+
+    return context.call(dtype.type, _fold(context, array.shape, inner(identity), step))
+
+
+def _sum_dtype(context: Translator, array: Array, dtype: Any) -> DType:
+    return np.zeros(1, array.dtype).sum().dtype if dtype is None else array_creation.as_dtype(context, dtype)
+
+
+@lowers(np.sum)
+def _sum(context: Translator, a: Any, axis: Any = None, dtype: Any = None) -> Any:
+    return _along(
+        context, a, axis, lambda row: _total(context, row, np.add, 0, _sum_dtype(context, row, dtype))
+    )
+
+
+@lowers(np.prod)
+def _prod(context: Translator, a: Any, axis: Any = None, dtype: Any = None) -> Any:
+    return _along(
+        context, a, axis, lambda row: _total(context, row, np.multiply, 1, _sum_dtype(context, row, dtype))
+    )
+
+
+@lowers(np.any)
+def _any(context: Translator, a: Any, axis: Any = None) -> Any:
+    return _sum(context, a, axis, np.bool_)
+
+
+@lowers(np.all)
+def _all(context: Translator, a: Any, axis: Any = None) -> Any:
+    return _prod(context, a, axis, np.bool_)
+
+
+def _float_dtype(context: Translator, dtype: DType) -> DType:
+    return dtype if dtype.kind in "fc" else context.weak_float
+
+
+@lowers(np.mean)
+def _mean(context: Translator, a: Any, axis: Any = None) -> Any:
+    def mean(row: Array) -> Any:
+        dtype = _float_dtype(context, row.dtype)
+        total = _total(context, row, np.add, 0, _accumulator(dtype))
+        return context.call(dtype.type, context.call(np.divide, total, context.attribute(row, "size")))
+
+    return _along(context, a, axis, mean)
+
+
+def _squares(context: Translator, row: Array, centre: Any = None) -> Any:
+    dtype = _float_dtype(context, row.dtype)
+
+    def step(total: Any, at: Indices) -> Any:
+        value = context.call(dtype.type, item(context, row, at))
+        value = value if centre is None else context.call(np.subtract, value, centre)
+        return context.call(np.add, total, context.call(_square_modulus, value))
+
+    real = np.finfo(dtype).dtype
+    return context.call(real.type, _fold(context, row.shape, _accumulator(real).type(0), step))
+
+
+def _square_modulus(value: Any) -> Any:
+    return value.real * value.real + value.imag * value.imag if value.dtype.kind == "c" else value * value
+
+
+@lowers(np.var)
+def _var(context: Translator, a: Any, axis: Any = None, *, ddof: Any = 0) -> Any:
+    def variance(row: Array) -> Any:
+        count = context.call(max, context.call(operator.sub, context.attribute(row, "size"), ddof), 0)
+        return context.call(np.divide, _squares(context, row, _mean(context, row)), count)
+
+    return _along(context, a, axis, variance)
+
+
+@lowers(np.std)
+def _std(context: Translator, a: Any, axis: Any = None, *, ddof: Any = 0) -> Any:
+    return context.call(np.sqrt, _var(context, a, axis, ddof=ddof))
+
+
+def _require_elements(context: Translator, array: Array, name: str) -> None:
+    filled = context.compute(Op.LT, ZERO, array_views.size_of(context, array.shape))
+    context.require(filled, ValueError, f"{name}() of an array with no elements")
+
+
+def _extreme(context: Translator, a: Any, axis: Any, function: np.ufunc) -> Any:
+    def extreme(row: Array) -> Any:
+        _require_elements(context, row, function.__name__[:3])
+        first = item(context, row, (ZERO,) * len(row.shape))
+        return _fold(
+            context, row.shape, first, lambda best, at: context.call(function, best, item(context, row, at))
+        )
+
+    return _along(context, a, axis, extreme)
+
+
+@lowers(np.max, np.amax)
+def _max(context: Translator, a: Any, axis: Any = None) -> Any:
+    return _extreme(context, a, axis, np.maximum)
+
+
+@lowers(np.min, np.amin)
+def _min(context: Translator, a: Any, axis: Any = None) -> Any:
+    return _extreme(context, a, axis, np.minimum)
+
+
+def _place_of_best(row: Any, better: Callable[[Any, Any], Any]) -> Any:
+    place, best = 0, row[0]
+    for index in range(1, len(row)):
+        if best == best and (better(row[index], best) or row[index] != row[index]):
+            place, best = index, row[index]
+    return np.int64(place)
+
+
+def _arg_extreme(context: Translator, a: Any, axis: Any, name: str, better: Any) -> Any:
+    def search(row: Array) -> Any:
+        _require_elements(context, row, name)
+        return context.call(
+            _place_of_best, row if len(row.shape) == 1 else array_views.flatten(context, row), better
+        )
+
+    return _along(context, a, axis, search)
+
+
+@lowers(np.argmax)
+def _argmax(context: Translator, a: Any, axis: Any = None) -> Any:
+    return _arg_extreme(context, a, axis, "argmax", operator.gt)
+
+
+@lowers(np.argmin)
+def _argmin(context: Translator, a: Any, axis: Any = None) -> Any:
+    return _arg_extreme(context, a, axis, "argmin", operator.lt)
+
+
+def _running_sum(values: Any) -> Any:
+    for index in range(1, len(values)):
+        values[index] += values[index - 1]
+    return values
+
+
+@lowers(np.cumsum)
+def _cumsum(context: Translator, a: Any) -> Any:
+    array = array_views.flatten(context, as_array(context, a))
+    return context.call(_running_sum, small_arrays.copy(context, array, _sum_dtype(context, array, None)))
+
+
+@lowers(np.trace)
+def _trace(context: Translator, a: Any) -> Any:
+    return _sum(context, array_views.diagonal(context, a))
+
+
+@lowers(np.linalg.norm)
+def _norm(context: Translator, x: Any, ord: Any = None, axis: Any = None) -> Any:
+    def norm(row: Array) -> Any:
+        if ord is None or (ord, len(row.shape)) in ((2, 1), ("fro", 2)):
+            return context.call(np.sqrt, _squares(context, row))
+        if len(row.shape) != 1 or not is_known(ord) or ord not in (1, np.inf):
+            raise Refusal(
+                "a kernel has the vector norms 1, 2 and inf, and the Frobenius norm", "Write it out."
+            )
+        sizes = context.call(np.absolute, small_arrays.copy(context, row, _float_dtype(context, row.dtype)))
+        return _sum(context, sizes) if ord == 1 else _max(context, sizes)
+
+    return _along(context, x, axis, norm)
+
+
+def _inner(context: Translator, left: Array, right: Array, conjugate: bool = False) -> Any:
+    dtype = np.result_type(left.dtype, right.dtype)
+    inner = _accumulator(dtype).type
+
+    def step(total: Any, at: Indices) -> Any:
+        one, other = (context.call(inner, item(context, side, at)) for side in (left, right))
+        one = context.call(np.conjugate, one) if conjugate and dtype.kind == "c" else one
+        return context.call(np.add, total, context.call(np.multiply, one, other))
+
+    shape = left.shape if isinstance(left.shape[0], Constant) else right.shape
+    return context.call(dtype.type, _fold(context, shape, inner(0), step))
+
+
+def _require_same_length(context: Translator, left: Any, right: Any) -> None:
+    small_arrays.require_extent(
+        context, left, right, "the inner dimensions of a product differ: {} and {}".format
+    )
+
+
+@lowers(np.matmul, operator.matmul)
+def _matmul(context: Translator, a: Any, b: Any, /) -> Any:
+    left, right = _specialised(context, a), _specialised(context, b)
+    if not (0 < len(left.shape) < 3 and 0 < len(right.shape) < 3):
+        problem = f"a kernel multiplies vectors and matrices, not {describe(a)} and {describe(b)}"
+        raise Refusal(problem, "Use `*` for numbers, and a loop for batches.")
+    _require_same_length(context, left.shape[-1], right.shape[0])
+    columns = context.call(np.transpose, right)
+    shape, split = (
+        small_arrays.fixed_shape(context, (*left.shape[:-1], *right.shape[1:])),
+        len(left.shape) - 1,
+    )
+
+    def element(at: Indices) -> Any:
+        return _inner(
+            context, elements.select(context, left, at[:split]), elements.select(context, columns, at[split:])
+        )
+
+    return small_arrays.build(context, shape, element) if shape else element(())
+
+
+@lowers(np.dot)
+def _dot(context: Translator, a: Any, b: Any) -> Any:
+    if any(is_number(elements.unwrap(context, side)) for side in (a, b)):
+        return operators.apply(context, operator.mul, as_array(context, a), as_array(context, b))
+    return _matmul(context, a, b)
+
+
+@lowers(np.inner)
+def _inner_product(context: Translator, a: Any, b: Any, /) -> Any:
+    return _dot(context, a, context.call(np.transpose, b))
+
+
+@lowers(np.vdot, np.vecdot)
+def _vdot(context: Translator, a: Any, b: Any, /) -> Any:
+    left, right = _specialised(context, a), _specialised(context, b)
+    if len(left.shape) != 1 or len(right.shape) != 1:
+        raise Refusal("a kernel takes this product of vectors only", "Index the rows, or use `.flatten()`.")
+    _require_same_length(context, left.shape[0], right.shape[0])
+    return _inner(context, left, right, conjugate=True)
+
+
+@lowers(np.outer)
+def _outer(context: Translator, a: Any, b: Any) -> Any:
+    left, right = (array_views.flatten(context, as_array(context, side)) for side in (a, b))
+    return context.call(np.multiply, elements.view(context, left, (_WHOLE, None)), right)
+
+
+def _cross_product(a: Any, b: Any) -> Any:
+    (a0, a1, a2), (b0, b1, b2) = a, b
+    return np.array([a1 * b2 - a2 * b1, a2 * b0 - a0 * b2, a0 * b1 - a1 * b0])
+
+
+@lowers(np.cross, np.linalg.cross)
+def _cross(context: Translator, a: Any, b: Any) -> Any:
+    left, right = as_array(context, a), as_array(context, b)
+    for side in (left, right):
+        if len(side.shape) != 1 or small_arrays.known_extent(context, side.shape[0]) != 3:
+            raise Refusal(f"a cross product needs vectors of length 3, not {describe(side)}")
+    return context.call(_cross_product, left, right)

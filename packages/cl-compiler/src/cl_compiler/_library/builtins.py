@@ -1,0 +1,253 @@
+"""Python's built-in functions on things other than single numbers."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cl_compiler import _intrinsics, _numbers
+from cl_compiler._errors import Refusal
+from cl_compiler._front.arrays import elements
+from cl_compiler._front.objects import attributes, containers, iteration, mutation, operators
+from cl_compiler._ir.operations import Op
+from cl_compiler._typing import structure
+from cl_compiler._typing.meanings import Lowering, lowers, overload
+from cl_compiler._typing.structure import class_of, describe, is_known
+from cl_compiler._typing.values import (
+    Array,
+    Host,
+    Instance,
+    List,
+    Partial,
+    Slice,
+    Transient,
+    is_number,
+    weak_boolean,
+    weak_integer,
+)
+
+if TYPE_CHECKING:
+    from cl_compiler._front.translator import Translator
+
+
+@lowers(len)
+def _len(context: Translator, value: Any, /) -> Any:
+    if method := attributes.special_method(context, value, "__len__"):
+        return context.call(method)
+    if isinstance(value, List):
+        return len(value.items)
+    if (
+        isinstance(value, (Transient, Host))
+        or is_number(value)
+        or (isinstance(value, Array) and not value.shape)
+    ):
+        raise Refusal(f"{describe(value)} has no len() in a kernel")
+    return weak_integer(iteration.sequence_of(context, value).length())
+
+
+@lowers(tuple)
+def _tuple(context: Translator, iterable: Any = (), /) -> tuple[Any, ...]:
+    return tuple(iteration.unpack(context, iterable))
+
+
+@lowers(list)
+def _list(context: Translator, iterable: Any = (), /) -> List:
+    return mutation.new_list(context, _tuple(context, iterable))
+
+
+@lowers(slice)
+def _slice(context: Translator, first: Any, /, *rest: Any) -> Slice:
+    return Slice(*(first, *rest, None)[:3]) if rest else Slice(None, first, None)
+
+
+@overload(sum)
+def _sum(iterable: Iterable[Any], start: Any = 0) -> Any:
+    for item in iterable:
+        start = start + item
+    return start
+
+
+@overload(math.prod)
+def _prod(iterable: Iterable[Any], *, start: Any = 1) -> Any:
+    for item in iterable:
+        start = start * item
+    return start
+
+
+@overload(math.dist)
+def _dist(p: Any, q: Any) -> float:
+    return math.hypot(*[one - other for one, other in zip(p, q, strict=True)])
+
+
+@overload(any)
+def _any(iterable: Iterable[Any]) -> bool:
+    for item in iterable:  # noqa: SIM110 - this is what any() means in a kernel
+        if item:
+            return True
+    return False
+
+
+@overload(all)
+def _all(iterable: Iterable[Any]) -> bool:
+    for item in iterable:  # noqa: SIM110 - this is what all() means in a kernel
+        if not item:
+            return False
+    return True
+
+
+@overload(sorted)
+def _sorted(iterable: Iterable[Any], /, *, reverse: bool = False) -> list[Any]:
+    items = list(iterable)
+    for last in _intrinsics.unroll(range(1, len(items))):
+        for place in _intrinsics.unroll(range(last, 0, -1)):
+            left, right = items[place - 1], items[place]
+            swap = left < right if reverse else right < left
+            items[place - 1], items[place] = (right, left) if swap else (left, right)
+    return items
+
+
+def _first(items: Iterable[Any], *default: Any) -> Any:
+    for item in items:
+        return item
+    if not default:
+        raise StopIteration
+    return default[0]
+
+
+@lowers(next)
+def _next(context: Translator, iterator: Any, /, *default: Any) -> Any:
+    if not isinstance(iterator, (iteration.Sequence, iteration.Generator)):
+        raise Refusal(f"{describe(iterator)} is not an iterator")
+    return context.call(_first, iterator, *default)
+
+
+def _fold(function: Callable[[Any, Any], Any], iterable: Iterable[Any], total: Any) -> Any:
+    for item in iterable:
+        total = function(total, item)
+    return total
+
+
+def _fold_from_first(function: Callable[[Any, Any], Any], iterable: Iterable[Any], name: str) -> Any:
+    # A Python bool joins with any number and leaves its type as it is.
+    total, started = False, False
+    for item in iterable:
+        total, started = function(total, item) if started else item, True
+    if not started:
+        raise ValueError(f"{name}() iterable argument is empty")
+    return total
+
+
+def _reduce_items(context: Translator, name: str, function: Any, iterable: Any) -> Any:
+    items = iteration.items_of(context, iterable)
+    if isinstance(items, iteration.Sequence) and items.unrolled:
+        values = iteration.unpack(context, items)
+        if not values:
+            raise Refusal(f"{name}() iterable argument is empty")
+        return functools.reduce(functools.partial(context.call, function), values)
+    return context.call(_fold_from_first, function, items, name)
+
+
+@lowers(functools.reduce)
+def _reduce(context: Translator, function: Any, iterable: Any, /, *initial: Any) -> Any:
+    if initial:
+        return context.call(_fold, function, iterable, *initial)
+    return _reduce_items(context, "reduce", function, iterable)
+
+
+def _best(better: Callable[[Any, Any], Any], key: Callable[[Any], Any], one: Any, other: Any) -> Any:
+    return other if better(key(other), key(one)) else one
+
+
+def _pair(name: str, context: Translator, one: Any, other: Any) -> Any:
+    one, other = (operators.numeric(context, elements.unwrap(context, side)) for side in (one, other))
+    if not (is_number(one) and is_number(other)):
+        problem = f"a kernel takes the {name}() of numbers, not of {describe(one)} and {describe(other)}"
+        raise Refusal(problem, f"For arrays, use np.{name}imum.")
+    return _numbers.extreme(context, name, one, other)
+
+
+def _extreme(name: str, context: Translator, first: Any, /, *rest: Any, key: Any = None) -> Any:
+    function: Any = Lowering(functools.partial(_pair, name))
+    if key is not None:
+        function = Partial(_best, (operator.lt if name == "min" else operator.gt, key))
+    return _reduce_items(context, name, function, (first, *rest) if rest else first)
+
+
+for _builtin in (min, max):
+    lowers(_builtin)(functools.partial(_extreme, _builtin.__name__))
+
+
+@lowers(type)
+def _type(context: Translator, value: Any, /) -> type:
+    if isinstance(value, (Transient, Partial)):
+        raise Refusal(f"a kernel cannot take the type of {describe(value)}")
+    return class_of(value)
+
+
+@lowers(isinstance)
+def _isinstance(context: Translator, value: Any, classes: Any, /) -> bool:
+    return bool(context.on_host(issubclass, class_of(value), context.importer.exact(classes)))
+
+
+@lowers(np.isscalar)
+def _isscalar(context: Translator, element: Any) -> bool:
+    return is_number(element)
+
+
+@lowers(getattr)
+def _getattr(context: Translator, value: Any, name: Any, /) -> Any:
+    if not isinstance(name, str):
+        raise Refusal("the name of an attribute must be known at compile time")
+    return attributes.get(context, value, name)
+
+
+@lowers(object.__setattr__)
+def _set_attribute(context: Translator, owner: Any, name: str, value: Any, /) -> None:
+    attributes.assign(context, owner, name, value)
+
+
+@lowers(operator.getitem)
+def _getitem(context: Translator, container: Any, index: Any, /) -> Any:
+    return containers.get_item(context, container, index)
+
+
+@lowers(operator.setitem)
+def _setitem(context: Translator, container: Any, index: Any, value: Any, /) -> None:
+    containers.set_item(context, container, index, value)
+
+
+@lowers(operator.not_)
+def _not(context: Translator, value: Any, /) -> Any:
+    return weak_boolean(context.compute(Op.NOT, operators.truth(context, value)))
+
+
+@lowers(functools.partial)
+def _partial(context: Translator, function: Any, /, *arguments: Any, **keywords: Any) -> Partial:
+    return Partial(function, arguments, keywords)
+
+
+@lowers(dataclasses.replace)
+def _replace(context: Translator, value: Any, /, **changes: Any) -> Any:
+    instance = structure.expand(context, value)
+    if not isinstance(instance, Instance):
+        raise Refusal(f"replace() takes a dataclass, not {describe(value)}")
+    kept = {
+        field.name: instance.fields[field.name] for field in dataclasses.fields(instance.cls) if field.init
+    }
+    return context.call(instance.cls, **{**kept, **changes})
+
+
+@lowers(_intrinsics.constant_call)
+def _constant_call(context: Translator, function: Any, /, *arguments: Any) -> Any:
+    function, *values = (context.importer.exact(value) for value in (function, *arguments))
+    if not is_known((function, *values)):
+        raise Refusal(
+            "this needs values that are known at compile time", "Annotate the parameter with `Const`."
+        )
+    return context.importer.take(Host(context.on_host(function, *values), None))

@@ -1,0 +1,4 @@
+"""The functions, operators and methods of numbers that kernels can call.
+
+It may import `ufunc_loops`, `library` and `scalars`.
+"""

@@ -1,0 +1,43 @@
+"""The ufuncs of `scipy.special` that a device can compute. SciPy is never imported here."""
+
+from __future__ import annotations
+
+import math
+import sys
+
+import numpy as np
+
+from cl_compiler._ir.operations import Builtin, Op
+from cl_compiler._ir.types import Operand
+from cl_compiler._numbers.functions.ufuncs import lowering
+from cl_compiler._numbers.library import reals
+from cl_compiler._numbers.ufunc_loops.loops import Emitter, compute, direct, library, loop
+from cl_compiler._typing.context import Context
+from cl_compiler._typing.meanings import MEANINGS
+
+
+def _normal_distribution(context: Context, x: Operand) -> Operand:
+    tail = context.compute(Builtin.ERFC, compute(context, Op.MUL, x, -math.sqrt(0.5)))
+    return compute(context, Op.MUL, tail, 0.5)
+
+
+EMITTERS: dict[str, Emitter] = {
+    "erf": direct(Builtin.ERF),
+    "erfc": direct(Builtin.ERFC),
+    "gamma": direct(Builtin.TGAMMA),
+    "gammaln": direct(Builtin.LGAMMA),
+    "ndtr": _normal_distribution,
+    "expit": library(reals.expit),
+    "logit": library(reals.logit),
+    "xlogy": library(reals.xlogy),
+}
+
+
+def discover(function: object) -> None:
+    """Give a callable that the table lacks its meaning there, if it is one of these."""
+    special = sys.modules.get("scipy.special")
+    for name, emitter in EMITTERS.items():
+        ufunc = getattr(special, name, None)
+        if ufunc is function and isinstance(ufunc, np.ufunc):
+            loop("f", ufunc)(emitter)
+            MEANINGS.setdefault(ufunc, lowering(ufunc))

@@ -1,0 +1,4 @@
+"""The types of numbers, and conversions between them.
+
+It may import nothing else from `_numbers`.
+"""

@@ -1,0 +1,96 @@
+"""Numbers that are a Python int on some paths and a NumPy integer on others, as in `k if c else a[i]`.
+
+Such a number keeps its value, and a flag says which class it has. Only arithmetic with Python's numbers reads
+the flag, since only there do the classes give different answers, so in most kernels the flag is dead code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cl_compiler._ir.builder import FALSE, TRUE
+from cl_compiler._ir.types import Constant, Operand
+from cl_compiler._numbers.scalars.conversion import convert
+from cl_compiler._numbers.scalars.fitting import fit
+from cl_compiler._numbers.scalars.kinds import UINT64, Kind, join, kind_of
+from cl_compiler._typing.context import Context
+from cl_compiler._typing.values import INT64, REGISTER_TYPES, DType, Mixed, Scalar
+
+
+def mixed_of(number: Any) -> Mixed | None:
+    """What is known of a number's two classes, if it has two."""
+    return number.mixed if type(number) is Scalar else None
+
+
+def numpy_kind(context: Context, number: Any) -> Kind:
+    """A number's kind, which for a mixed one is that of its NumPy class."""
+    mixed = mixed_of(number)
+    return kind_of(context, number) if mixed is None else (mixed.dtype, False)
+
+
+def as_numpy(context: Context, number: Any) -> Any:
+    """A mixed number as its NumPy class, which it must fit. Others stay as they are."""
+    mixed = mixed_of(number)
+    return number if mixed is None else fit(context, number, mixed.dtype)
+
+
+def _is_python_int(context: Context, number: Any) -> bool:
+    # A constant past 64 bits can only be meant for the uint64 that it meets.
+    return kind_of(context, number) == (INT64, True) and (type(number) is Scalar or number < 1 << 63)
+
+
+def _fits(number: Any, dtype: DType) -> bool:
+    if type(number) is Scalar:
+        return not number.weak
+    return bool(REGISTER_TYPES[dtype].lowest <= number <= REGISTER_TYPES[dtype].highest)
+
+
+def _constant(number: Any) -> int | None:
+    if type(number) is not Scalar:
+        return int(number)
+    return number.mixed.constant if number.mixed else None
+
+
+def meet(context: Context, numbers: Sequence[Any]) -> Scalar:
+    """A sample of the type that holds each of some numbers. Its operands mean nothing."""
+    dtype, weak = join(context, [numpy_kind(context, number) for number in numbers])
+    mixed = None
+    if dtype.kind in "iu" and dtype != INT64 and (context.checks_numbers or any(map(mixed_of, numbers))):
+        ints = [number for number in numbers if mixed_of(number) or _is_python_int(context, number)]
+        # No type holds both a uint64 and a negative number, so there the Python int must fit.
+        if ints and (dtype == UINT64 or all(_fits(number, dtype) for number in ints)):
+            constants = set(map(_constant, ints))
+            mixed = Mixed(dtype, FALSE, constants.pop() if len(constants) == 1 else None)
+        elif ints:
+            mixed, dtype, weak = Mixed(dtype, FALSE), INT64, True
+    return Scalar(dtype, (Constant(REGISTER_TYPES[dtype], 0),) * (1 + (dtype.kind == "c")), weak, mixed)
+
+
+def operands_as(context: Context, number: Any, sample: Scalar) -> tuple[Operand, ...]:
+    """The parts of a number in the type of a sample from `meet`, and then its flag if that type has one."""
+    parts = fit(context, number, sample.dtype, sample.weak).parts
+    if sample.mixed is None:
+        return parts
+    mixed = mixed_of(number)
+    return *parts, mixed.is_python if mixed else TRUE if _is_python_int(context, number) else FALSE
+
+
+def as_python(context: Context, number: Scalar) -> Any:
+    """A mixed number on a path where it is a Python int."""
+    assert number.mixed is not None
+    return convert(context, number, INT64, True) if number.mixed.constant is None else number.mixed.constant
+
+
+def by_class(context: Context, numbers: Sequence[Any], place: int, function: Callable[..., Any]) -> Any:
+    """Apply a function to numbers, once for each class of the mixed one at a place."""
+    number = numbers[place]
+
+    def given(value: Any) -> Any:
+        return function(*numbers[:place], value, *numbers[place + 1 :])
+
+    return context.choose(
+        number.mixed.is_python,
+        lambda: given(as_python(context, number)),
+        lambda: given(convert(context, number, number.mixed.dtype)),
+    )

@@ -1,0 +1,213 @@
+"""What a Python expression stands for while a kernel is compiled.
+
+A value that is known at compile time is simply the Python object: a number (Python's or NumPy's), None, a
+string, a dtype, a class. A tuple or NamedTuple is a real one that holds values. These classes are the rest.
+"""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
+
+import numpy as np
+
+from cl_compiler._ir.types import Constant, Memory, Operand, Type
+
+if TYPE_CHECKING:
+    from cl_compiler._typing.paths import Path
+
+DType: TypeAlias = np.dtype[Any]
+INT64 = np.dtype(np.int64)
+BOOL = np.dtype(np.bool_)
+
+REGISTER_TYPES: dict[DType, Type] = {
+    BOOL: Type.BOOL,
+    **{np.dtype(f"{type.kind}{type.size}"): type for type in Type if type is not Type.BOOL},
+    np.dtype(np.float16): Type.F32,
+    np.dtype(np.complex64): Type.F32,
+    np.dtype(np.complex128): Type.F64,
+}
+"""The IR type of each part of a number. A float16 is held as the float32 of the same value."""
+
+STORAGE_TYPES: dict[DType, Type] = {**REGISTER_TYPES, BOOL: Type.U8, np.dtype(np.float16): Type.U16}
+"""The IR type of each part of a number in memory."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Mixed:
+    """The two classes of a number that is a Python int on some paths, and a NumPy integer on others."""
+
+    dtype: DType
+    is_python: Operand
+    constant: int | None = None
+    """The Python int, if it can only be one."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Scalar:
+    """A number that only the run knows.
+
+    A weak one is a Python number: its dtype is bool, int64, or the kernel's default float or complex.
+    """
+
+    dtype: DType
+    parts: tuple[Operand, ...]
+    """One operand, or the real and the imaginary."""
+    weak: bool = False
+    mixed: Mixed | None = None
+    """With this, the number has the NumPy class if the Python int is sure to fit that, and else is weak."""
+
+    @property
+    def operand(self) -> Operand:
+        """The one part of a number that is not complex."""
+        return self.parts[0]
+
+
+Number: TypeAlias = "Scalar | bool | int | float | complex | np.number[Any] | np.bool_"
+_NUMBER_CLASSES = (Scalar, int, float, complex, np.number, np.bool_)
+
+
+def is_number(value: object) -> TypeGuard[Number]:
+    """Whether a value is a number, known or not."""
+    return isinstance(value, _NUMBER_CLASSES)
+
+
+def weak_integer(operand: Operand) -> Scalar | int:
+    """The Python int that an I64 operand holds."""
+    return int(operand.value) if isinstance(operand, Constant) else Scalar(INT64, (operand,), True)
+
+
+def weak_boolean(operand: Operand) -> Scalar | bool:
+    """The Python bool that a BOOL operand holds."""
+    return bool(operand.value) if isinstance(operand, Constant) else Scalar(BOOL, (operand,), True)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Array:
+    """A strided view of a memory. A small array that the kernel makes is a view of a private one.
+
+    Offset, extents and strides are I64; offset and strides count the memory's elements.
+    """
+
+    memory: Memory
+    dtype: DType
+    offset: Operand
+    shape: tuple[Operand, ...]
+    strides: tuple[Operand, ...]
+    name: str = ""
+    """What messages call it."""
+    alignment: int = 16
+    """In a memory of bytes, a power of two that divides the offset and every stride."""
+    read_only: bool = False
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Record:
+    """An element of a structured array, which refers to the array's memory as in NumPy."""
+
+    place: Array
+
+
+@dataclass(frozen=True, slots=True)
+class Birth:
+    """Where the kernel made an object that may change: in which region, after how many jumps, and when."""
+
+    region: object
+    jumps: int
+    serial: int
+
+
+@dataclass(slots=True, eq=False)
+class List:
+    """A list, whose length is known at compile time. Without a birth, nothing may change it."""
+
+    items: tuple[Any, ...]
+    birth: Birth | None = None
+    iterated: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Instance:
+    """An instance of a dataclass that the kernel made. Only its construction may set its fields."""
+
+    cls: type
+    fields: dict[str, Any]
+    birth: Birth | None = None
+    """None once it is constructed."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Member:
+    """A member of an enum that only the run knows."""
+
+    cls: type[enum.Enum]
+    ordinal: Operand
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Host:
+    """An object that stays on the host, such as a module, function or dataclass, and how launches find it."""
+
+    object: Any
+    path: Path | None
+    """None for an object that cannot change, such as a part of our own library."""
+    variable: bool = False
+    """Whether its numbers are run-time arguments, rather than constants that a change recompiles."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Partial:
+    """A callable with some of its arguments given, such as a bound method."""
+
+    function: Any
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Fields:
+    """A NumPy record that the host passes by value."""
+
+    fields: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Range:
+    """A `range`, with I64 operands and a nonzero step."""
+
+    start: Operand
+    stop: Operand
+    step: Operand
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Slice:
+    """A `slice`, whose parts are integers or None."""
+
+    start: Any
+    stop: Any
+    step: Any
+
+
+class Transient:
+    """Base of the values that cannot be taken apart, so cannot meet another where paths join."""
+
+    __slots__ = ()
+    noun = ""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Keywords(Transient):
+    """What a `**` parameter holds. It can only be passed on."""
+
+    values: dict[str, Any]
+    noun = "a dict of keyword arguments"
+
+
+@dataclass(frozen=True, slots=True)
+class Unusable:
+    """What a name holds when using it must be refused, such as after paths that disagree about it."""
+
+    problem: str
+    remedy: str
