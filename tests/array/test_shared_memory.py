@@ -66,7 +66,7 @@ ARGUMENTS = {
 }
 TAKE_NO_ARRAY = """__array_namespace_info__ broadcast_shapes can_cast empty eye finfo fromfunction identity
     iinfo indices isdtype issubdtype ones strict_transfers synchronize tri vectorize zeros fft.fftfreq
-    fft.rfftfreq"""
+    fft.rfftfreq jit prange"""
 OTHERS = {
     "vectorize": "xp.vectorize(checked)(a)",
     "empty_like": "xp.empty_like(a).shape",

@@ -250,6 +250,8 @@ from cl_array._inspection import (
     size,
 )
 from cl_array._interchange import from_dlpack
+from cl_array._jit.decorator import jit
+from cl_array._jit.markers import PerformanceWarning, prange
 from cl_array._joining import append, column_stack, concatenate, dstack, hstack, roll, stack, tile, vstack
 from cl_array._joining import concatenate as concat
 from cl_array._linalg.einsum import einsum
@@ -326,6 +328,7 @@ __array_api_version__ = "2025.12"
 
 __all__ = [
     "CLArray",
+    "PerformanceWarning",
     "__array_namespace_info__",
     "abs",
     "absolute",
@@ -500,6 +503,7 @@ __all__ = [
     "isrealobj",
     "issubdtype",
     "ix_",
+    "jit",
     "kron",
     "lcm",
     "ldexp",
@@ -570,6 +574,7 @@ __all__ = [
     "positive",
     "pow",
     "power",
+    "prange",
     "prod",
     "promote_types",
     "ptp",

@@ -1,0 +1,258 @@
+"""Estimates of time, in nanoseconds, for given sizes. They choose among plans and never affect results."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any, NamedTuple
+
+from cl_array._jit.back.scratch import is_private
+from cl_array._jit.ir.combiners import IN_ORDER
+from cl_array._jit.ir.costs import FUNCTION, cost, cost_of
+from cl_array._jit.ir.expressions import ONE, Const, Expr, Load, Reduce, evaluate, load, nodes
+from cl_array._jit.ir.statements import (
+    Allocate,
+    Assign,
+    Body,
+    Check,
+    If,
+    Loop,
+    Map,
+    Product,
+    Statement,
+    Store,
+    While,
+    expressions,
+    has_loops,
+    jumps,
+    walk,
+)
+from cl_array._jit.passes.lowering import adjacency
+from cl_array._jit.passes.reshaping import nest_of
+
+UNKNOWN_COUNT = 24
+"""The iterations of a loop whose length only the data tell."""
+_SHORTEST_VECTOR_LOOP = 8
+
+
+class Machine(NamedTuple):
+    """The rough speeds of a kind of device."""
+
+    launch: float
+    wait: float
+    """For the host to read a value from the device."""
+    operation: float
+    """One addition by one work-item."""
+    access: float
+    """One load or store, beyond that."""
+    flops: float
+    """Of a large matrix product, for each compute unit."""
+    eager: float
+    """One operation on CLArrays outside `jit`, and then each of its elements."""
+    eager_element: float
+
+
+CPU = Machine(
+    launch=7_000, wait=15_000, operation=0.3, access=0.15, flops=25, eager=30_000, eager_element=0.3
+)
+GPU = Machine(launch=8_000, wait=25_000, operation=4, access=25, flops=100, eager=30_000, eager_element=0.01)
+_BARRIER = 40
+_GROUP_REDUCTION = 400
+_RESIDENT_ITEMS = 512
+"""The work-items that each compute unit of a GPU runs in the time of one."""
+
+
+class Sizes:
+    """The typical value of each integer: an input's own, or the middle of a loop's range."""
+
+    def __init__(self, known: dict[Any, Any]) -> None:
+        self._known = dict(known)
+
+    def of(self, value: Expr) -> float | None:
+        """A typical value, or None if it depends on data."""
+        try:
+            return float(evaluate(value, self._known.__getitem__))
+        except (LookupError, ArithmeticError, TypeError, ValueError):
+            return None
+
+    def extent(self, value: Expr) -> float:
+        """A typical number of elements or iterations."""
+        found = self.of(value)
+        return UNKNOWN_COUNT if found is None else max(found, 0)
+
+    def learn(self, body: Body) -> None:
+        """Work out the variables of some statements. One that a loop carries keeps its first value."""
+        for statement in walk(body):
+            if isinstance(statement, Assign) and statement.variable.kind.family == "i":
+                if statement.variable not in self._known and (found := self.of(statement.value)) is not None:
+                    self._known[statement.variable] = int(found)
+            elif isinstance(statement, Loop):
+                start, stop = self.of(statement.start), self.of(statement.stop)
+                if start is not None and stop is not None:
+                    self._known[statement.counter] = int(start + stop) // 2
+
+
+def own_values(statement: Statement) -> list[Expr]:
+    """What a statement evaluates, with a store counted as a load."""
+    values = expressions(statement)
+    if isinstance(statement, Store):
+        values.append(load(statement.buffer, statement.indices))
+    return [] if isinstance(statement, Product) else values[:1] if isinstance(statement, Check) else values
+
+
+def body_values(body: Body) -> list[Expr]:
+    """What some statements evaluate, at any depth."""
+    return [value for statement in walk(body) for value in own_values(statement)]
+
+
+def calls_functions(body: Body) -> bool:
+    """Whether statements call the driver's math library."""
+    return any(cost_of(node) >= FUNCTION for node in nodes(body_values(body)))
+
+
+def can_share(loop: Loop) -> bool:
+    """Whether a loop's iterations may be dealt out in any order."""
+    return loop.independent and not any(function in IN_ORDER for _, function in loop.reductions)
+
+
+class Estimate(NamedTuple):
+    """A time, and the choices within a kernel that it rests on."""
+
+    time: float
+    loops: frozenset[Any] = frozenset()
+
+    def plus(self, other: Estimate, weight: float = 1) -> Estimate:
+        """This, and then the other some number of times."""
+        return Estimate(self.time + other.time * weight, self.loops | other.loops)
+
+
+class Estimator:
+    """Times statements within one kernel."""
+
+    def __init__(self, sizes: Sizes, on_cpu: bool, units: int) -> None:
+        self.sizes, self.on_cpu, self.units = sizes, on_cpu, units
+        self.machine = CPU if on_cpu else GPU
+        self._memo: dict[Any, Estimate] = {}
+
+    def _own(self, statement: Statement) -> float:
+        values = own_values(statement)
+        accesses = sum(type(node) is Load and bool(node.operands) for node in nodes(values))
+        return (cost(values) + 0.5) * self.machine.operation + accesses * self.machine.access
+
+    def _vectorises(self, loop: Loop) -> bool:
+        if (
+            not self.on_cpu
+            or not can_share(loop)
+            or loop.step is not ONE
+            or has_loops(loop.body)
+            or jumps(loop.body)
+        ):
+            return False
+        if self.sizes.extent(loop.count) < _SHORTEST_VECTOR_LOOP or (
+            type(loop.count) is Const and loop.count.head < 16
+        ):
+            return False
+        is_plain = not any(
+            isinstance(s, Check) or (isinstance(s, Allocate) and s.buffer.shape) for s in walk(loop.body)
+        )
+        return (
+            is_plain
+            and not calls_functions(loop.body)
+            and adjacency(body_values(loop.body), loop.counter) >= 0
+        )
+
+    def serial(self, body: Body) -> Estimate:
+        """For one work-item. The choices are the loops to vectorise."""
+        total = Estimate(0)
+        for statement in body:
+            if statement not in self._memo:
+                self._memo[statement] = self._serial(statement)
+            total = total.plus(self._memo[statement])
+        return total
+
+    def _serial(self, statement: Statement) -> Estimate:
+        own = Estimate(self._own(statement))
+        if isinstance(statement, If):
+            return own.plus(self.serial(statement.then + statement.otherwise), 0.75)
+        if isinstance(statement, While | Product):
+            return own.plus(self.serial(statement.body), UNKNOWN_COUNT if isinstance(statement, While) else 1)
+        if not isinstance(statement, Loop):
+            return own
+        count, each = self.sizes.extent(statement.count), self.serial(statement.body)
+        if self._vectorises(statement):
+            return Estimate(own.time + 3, frozenset({statement})).plus(each, count / 3)
+        is_scattered = (
+            not has_loops(statement.body) and adjacency(body_values(statement.body), statement.counter) < 0
+        )
+        return own.plus(each, count * (2 if is_scattered and self.on_cpu else 1))
+
+    def group(self, body: Body, width: int) -> Estimate:
+        """For a work-group. The choices are the nests whose iterations its items share."""
+        total = Estimate(0)
+        for statement in body:
+            if (statement, width) not in self._memo:
+                self._memo[statement, width] = self._group(statement, width)
+            total = total.plus(self._memo[statement, width])
+        return total
+
+    def _group(self, statement: Statement, width: int) -> Estimate:
+        own = Estimate(self._own(statement) + _BARRIER * isinstance(statement, Store))
+        if isinstance(statement, If):
+            return own.plus(self.group(statement.then + statement.otherwise, width), 0.75)
+        if isinstance(statement, While | Product):
+            return own.plus(
+                self.group(statement.body, width), UNKNOWN_COUNT if isinstance(statement, While) else 1
+            )
+        if not isinstance(statement, Loop):
+            return own
+        options = [own.plus(self.group(statement.body, width), self.sizes.extent(statement.count))]
+        if not options[0].loops:
+            options = [Estimate(self.serial([statement]).time + _BARRIER)]
+        if can_share(statement):
+            loops, body = nest_of(statement)
+            if not any(isinstance(each, Allocate) and not is_private(each.buffer) for each in walk(body)):
+                rounds = math.ceil(math.prod(self.sizes.extent(each.count) for each in loops) / width)
+                time = rounds * (self.serial(body).time * self.coalescing(body) + 20 * (len(loops) - 1))
+                time += _BARRIER + _GROUP_REDUCTION * len(statement.reductions)
+                options.append(Estimate(time, frozenset({(statement, len(loops))})))
+        return min(options, key=operator.itemgetter(0))
+
+    def coalescing(self, body: Body) -> float:
+        """How much slower a GPU's items are if each walks along memory itself, rather than side by side."""
+        inner = [each for each in walk(body) if isinstance(each, Loop) and not has_loops(each.body)]
+        long = [each for each in inner if self.sizes.extent(each.count) > _SHORTEST_VECTOR_LOOP]
+        return 3 if any(adjacency(body_values(each.body), each.counter) > 0 for each in long) else 1
+
+    def waves(self, items: float) -> float:
+        """How many times over some work-items fill the device."""
+        return max(items / (self.units * (1 if self.on_cpu else _RESIDENT_ITEMS)), 1)
+
+    def product(self, statement: Map | Product) -> float:
+        """For a library's matrix product."""
+        assert statement.factors is not None
+        work = math.prod(map(self.sizes.extent, (*statement.buffer.shape, statement.factors[0].shape[-1])))
+        return 2 * work / (self.machine.flops * self.units)
+
+
+def uncompiled(body: Body, estimator: Estimator, on_device: bool) -> float:
+    """For CPython to run traced statements, on NumPy's arrays or on CLArrays."""
+    sizes, machine, total = estimator.sizes, estimator.machine, 0.0
+    start, element = (machine.eager, machine.eager_element) if on_device else (800, 0.5)
+    for statement in body:
+        values = own_values(statement)
+        extents = [extent for node in nodes(values) if type(node) is Reduce for extent in node.operands[1:]]
+        count = math.prod(map(sizes.extent, (*extents, *getattr(statement, "extents", ()))))
+        if isinstance(statement, Map) and statement.factors:
+            total += start + estimator.product(statement)
+        elif isinstance(statement, Map) or extents:
+            is_slow = any(cost_of(node) >= FUNCTION for node in nodes(values))
+            total += start * (2 if extents else 1) + count * element * (10 if is_slow else 1)
+        elif isinstance(statement, If):
+            total += 50 + 0.75 * uncompiled(statement.then + statement.otherwise, estimator, on_device)
+        elif isinstance(statement, Loop | While):
+            rounds = sizes.of(statement.count) if isinstance(statement, Loop) else None
+            each = 30 + uncompiled(statement.body, estimator, on_device)
+            total += each * (UNKNOWN_COUNT**2 if rounds is None else max(rounds, 0))
+        else:
+            total += 40 * cost(values) + (start if on_device else 80) * bool(statement.effects.buffers)
+    return total

@@ -1,0 +1,276 @@
+"""Write statements as a kernel in the kernel language.
+
+Its indices are not checked there, since the front end has proven them or added a Check.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import operator
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cl_array._jit.back import syntax
+from cl_array._jit.back.estimates import body_values
+from cl_array._jit.back.runtime import STATUS, Failed, Slots
+from cl_array._jit.back.scratch import is_private
+from cl_array._jit.back.syntax import UNCHECKED, Writer, applied, assign, item, name
+from cl_array._jit.ir.expressions import (
+    FALSE,
+    ONE,
+    ZERO,
+    Buffer,
+    Const,
+    Expr,
+    Var,
+    call,
+    const,
+    negated,
+    product,
+)
+from cl_array._jit.ir.kinds import INT
+from cl_array._jit.ir.statements import (
+    Allocate,
+    Assign,
+    Body,
+    Break,
+    Check,
+    Continue,
+    If,
+    Loop,
+    Origin,
+    Product,
+    Statement,
+    Store,
+    While,
+    effects,
+    jumps,
+)
+from cl_array._jit.passes.lowering import adjacency
+from cl_array._language import clc, compiler
+
+Failure = tuple[Callable[..., object] | None, Origin]
+"""What raises the exception for a failed check, or None for an overflow, and where the check is."""
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """Where a buffer that the kernel allocates lies in the memory that the host passes for it."""
+
+    stride: Expr
+    offset: Expr
+
+
+def _divided(dividend: Any, divisor: Any) -> Any:
+    return int(np.int64(dividend) // divisor)
+
+
+def _remainder(dividend: Any, divisor: Any) -> Any:
+    return int(np.int64(dividend) % divisor)
+
+
+def _unsigned_divmod(dividend: int, divisor: int) -> tuple[int, int]:
+    whole = (
+        int(np.uint32(dividend) // np.uint32(divisor)) if dividend < 1 << 32 else _divided(dividend, divisor)
+    )
+    return whole, dividend - whole * divisor
+
+
+def _sum_overflows(left: int, right: int, result: int) -> bool:
+    return (left ^ result) & (right ^ result) < 0
+
+
+def _product_overflows(left: int, right: int, result: int) -> bool:
+    return bool(clc.mul_hi(left, right) != result >> 63)
+
+
+_OVERFLOWS: dict[Any, Callable[..., bool]] = {
+    operator.add: _sum_overflows,
+    operator.sub: lambda left, right, result: _sum_overflows(result, right, left),
+    operator.mul: _product_overflows,
+}
+_DIVISIONS = {operator.floordiv: _divided, operator.mod: _remainder}
+"""Python's own operators would test the divisor again."""
+
+
+class KernelWriter(Writer):
+    """Writes what one work-item does by itself."""
+
+    def __init__(
+        self, body: Body, slots: Slots, on_device: Collection[Var], vectors: Collection[Loop]
+    ) -> None:
+        super().__init__()
+        self.slots, self.on_device, self.vectors = slots, on_device, vectors
+        self.own: set[Var] = set(effects(body).assigns)
+        self.parameters: dict[Any, str] = {}
+        """The variables, buffers and slots that the host passes."""
+        self.prologue: list[ast.stmt] = []
+        self.failures: list[Failure] = []
+        self.scratch: dict[Buffer, Scratch] = {}
+        self.cells: set[Buffer] = set()
+        """The buffers of one element that are variables."""
+        self.private: set[Buffer] = set()
+        self.origin = body[0].origin
+
+    def parameter(self, thing: Any) -> ast.expr:
+        """Something that the host passes."""
+        return name(self.parameters.setdefault(thing, self.name_of(("parameter", thing), "p")))
+
+    def slot(self, variable: Var) -> ast.expr:
+        """Where a variable lives between kernels."""
+        dtype, place = self.slots.place(variable)
+        return item(self.parameter(dtype), self.parameter(const(place)))
+
+    def variable(self, variable: Var) -> ast.expr:
+        if variable not in self.own and variable not in self.on_device:
+            return self.parameter(variable)
+        if variable not in self.own:
+            self.fetch(variable)
+        return name(self.name_of(variable))
+
+    def fetch(self, variable: Var) -> None:
+        """Begin the kernel by reading a variable from its slot."""
+        self.own.add(variable)
+        self.prologue.append(
+            assign(self.name_of(variable), self.call(variable.kind.type, self.slot(variable)))
+        )
+
+    def element(self, buffer: Buffer, indices: Sequence[Expr]) -> ast.expr:
+        if buffer in self.cells:
+            return name(self.name_of(buffer))
+        owner = name(self.name_of(buffer)) if buffer in self.private else self.parameter(buffer)
+        if not buffer.dense:
+            return item(owner, *map(self.expression, indices))
+        place = buffer.flat(indices)
+        if (scratch := self.scratch.get(buffer)) is not None:
+            place = place * scratch.stride + scratch.offset
+        return item(owner, self.expression(place))
+
+    def operation(self, node: Expr, operands: list[ast.expr]) -> ast.expr:
+        if node.head in UNCHECKED:
+            function, operands = UNCHECKED[node.head], list(map(self.keep, operands))
+            result = self.keep(applied(function, *operands))
+            self.when(self.call(_OVERFLOWS[function], *operands, result), lambda: self.fail(None, ()))
+            return result
+        if node.head in _DIVISIONS and node.kind == INT and type(node.operands[1]) is not Const:
+            return self.call(_DIVISIONS[node.head], *operands)
+        return super().operation(node, operands)
+
+    def fail(self, failure: Callable[..., object] | None, shown: Sequence[Expr]) -> None:
+        """Stop, and tell the host which check failed."""
+        number = applied(operator.add, self.parameter(Failed), ast.Constant(len(self.failures)))
+        self.failures.append((failure, self.origin))
+        self.lines.append(assign(item(self.parameter(STATUS), ast.Constant(0)), ast.Constant(1)))
+        self.lines.append(ast.Raise(self.call(Failed, number, *self.values(*shown)), None))
+
+    def body(self, body: Body) -> None:
+        """Write statements."""
+        for statement in body:
+            self.statement(statement)
+
+    def statement(self, statement: Statement) -> None:
+        """Write a statement."""
+        self.origin = statement.origin
+        match statement:
+            case Assign():
+                self.lines.append(assign(self.name_of(statement.variable), self.value(statement.value)))
+            case Store():
+                value = self.value(statement.value)
+                self.lines.append(assign(self.element(statement.buffer, statement.indices), value))
+            case Check() if statement.condition is FALSE:
+                self.fail(statement.failure, statement.shown)
+            case Check():
+                self.when(
+                    self.value(negated(statement.condition)),
+                    lambda: self.fail(statement.failure, statement.shown),
+                )
+            case Allocate():
+                self._allocate(statement.buffer)
+            case If():
+                otherwise = functools.partial(self.body, statement.otherwise) if statement.otherwise else None
+                self.when(self.value(statement.condition), lambda: self.body(statement.then), otherwise)
+            case Loop():
+                items = self.bounds(statement)
+                items = self.call(compiler.independent, items) if statement in self.vectors else items
+                self.loop(statement.counter, items, lambda: self.body(statement.body))
+            case While():
+                self.lines.append(
+                    ast.While(ast.Constant(True), self.block(lambda: self.body(statement.body)), [])
+                )
+            case Product():
+                self.body(statement.body)
+            case Break() | Continue():
+                self.lines.append(ast.Break() if isinstance(statement, Break) else ast.Continue())
+
+    def _allocate(self, buffer: Buffer) -> None:
+        if buffer in self.scratch:
+            return
+        dtype = self.slots.limited(buffer.dtype).type
+        size = product(buffer.shape)
+        assert is_private(buffer)
+        (self.cells if size is ONE else self.private).add(buffer)
+        made = (
+            self.call(dtype, ast.Constant(0))
+            if size is ONE
+            else self.call(np.empty, self.value(size), self.outside(dtype))
+        )
+        self.lines.append(assign(self.name_of(buffer), made))
+
+    def geometry(self, function: Callable[..., int], axis: int = 0) -> Var:
+        """A variable for an id or size of the launch."""
+        self.own.add(variable := Var(INT))
+        self.prologue.append(assign(self.name_of(variable), self.call(function, ast.Constant(axis))))
+        return variable
+
+    def position(self, loops: Sequence[Loop], place: Var) -> None:
+        """Set the counters of a nest from the number of an iteration."""
+        rest = self.value(place)
+        for loop in reversed(loops):
+            self.own.add(index := Var(INT))
+            if loop is loops[0]:
+                self.lines.append(assign(self.name_of(index), rest))
+            else:
+                left = self.name_of(object())
+                both = syntax.pack([name(left), name(self.name_of(index))])
+                self.lines.append(assign(both, self.call(_unsigned_divmod, rest, self.value(loop.count))))
+                rest = name(left)
+            self.lines.append(assign(self.name_of(loop.counter), self.value(loop.start + loop.step * index)))
+
+    def iteration(self, body: Body) -> None:
+        """Write the body of a launch's loop, in which `continue` ends the iteration."""
+        if jumps(body):
+            self.loop(Var(INT), self.call(range, ast.Constant(1)), lambda: self.body(body))
+        else:
+            self.body(body)
+
+    def deal(self, loops: Sequence[Loop], first: Expr, step: Expr, write: Callable[[], object]) -> None:
+        """Write a loop over every so many of a nest's iterations."""
+        self.own.update((turn := Var(INT), place := Var(INT)))
+        rounds = call(operator.floordiv, INT, iterations(loops) - first + step - 1, step)
+
+        def one() -> None:
+            self.lines.append(assign(self.name_of(place), self.value(first + turn * step)))
+            self.position(loops, place)
+            write()
+
+        self.loop(turn, self.call(range, self.value(rounds)), one)
+
+    def function(self) -> ast.FunctionDef:
+        """The kernel's definition."""
+        return syntax.function("jit", list(self.parameters.values()), self.prologue + self.lines)
+
+
+def iterations(loops: Sequence[Loop]) -> Expr:
+    """The number of iterations of a nest."""
+    return product(call(max, INT, each.count, ZERO) for each in loops)
+
+
+def fastest_last(loops: Sequence[Loop], body: Body) -> list[Loop]:
+    """The loops of a nest, with the one along which accesses are adjacent innermost."""
+    values = body_values(body)
+    best = max(reversed(loops), key=lambda loop: adjacency(values, loop.counter))
+    return [*(each for each in loops if each is not best), best]

@@ -1,0 +1,289 @@
+"""Choose, for the sizes of a call, the fastest way to run each statement of a region."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, cast
+
+import cl_core as cl
+from cl_array._jit.back.estimates import (
+    UNKNOWN_COUNT,
+    Estimator,
+    Sizes,
+    body_values,
+    calls_functions,
+)
+from cl_array._jit.back.scratch import is_private, scratch_sizes
+from cl_array._jit.back.steps import Form, Host, Inline, Launch, Step
+from cl_array._jit.ir.arrays import View
+from cl_array._jit.ir.combiners import IN_ORDER
+from cl_array._jit.ir.expressions import Buffer, Const, Expr, Var, nodes
+from cl_array._jit.ir.facts import Facts
+from cl_array._jit.ir.statements import (
+    Allocate,
+    Assign,
+    Bind,
+    Body,
+    Check,
+    If,
+    Loop,
+    Product,
+    Statement,
+    While,
+    bodies,
+    has_loops,
+    jumps,
+    walk,
+    with_bodies,
+)
+from cl_array._jit.passes import pooling, promotion, reshaping
+from cl_array._jit.passes.context import inside, with_facts
+from cl_array._jit.passes.lowering import adjacency
+
+_HOST_STATEMENT = 100
+_ALLOCATION = 3_000
+_CHUNKS_PER_CORE = 8
+_GPU_CHUNKS = 1024
+_WIDTHS = (32, 64, 128, 256)
+_LARGEST_KERNEL = 4_000
+_SHORT = 4
+
+
+class Choice(NamedTuple):
+    """Steps, and their estimated time."""
+
+    time: float
+    steps: tuple[Step, ...]
+
+
+_IMPOSSIBLE = Choice(math.inf, ())
+_time = operator.attrgetter("time")
+
+
+def _data_dependent(body: Body) -> set[Var]:
+    """The variables whose values come from arrays, so that the host must wait to know them."""
+    assignments = [each for each in walk(body) if isinstance(each, Assign)]
+    found = {each.variable for each in assignments if each.value.buffers}
+    while (
+        more := {each.variable for each in assignments if not found.isdisjoint(each.value.variables)} - found
+    ):
+        found |= more
+    return found
+
+
+class Planner:
+    """Plans one region. It keeps the forms that it derives from loops, so equal choices give equal plans."""
+
+    def __init__(self, body: Body, results: Sequence[Expr | View], facts: Facts, device: cl.Device) -> None:
+        self.body, self.facts, self.device = body, facts, device
+        self.on_cpu = device.type == "cpu"
+        self._results = {each.buffer for each in results if isinstance(each, View)}
+        self._from_data = _data_dependent(body)
+        self._derived: dict[Any, Any] = {}
+        self._widths = [width for width in _WIDTHS if width <= device.max_work_group_size] or [1]
+        self.estimator = Estimator(Sizes({}), self.on_cpu, device.compute_units)
+
+    def plan(self, inputs: dict[Var, Any]) -> Choice:
+        """The best steps for some values of the region's inputs."""
+        self.estimator = Estimator(Sizes(inputs), self.on_cpu, self.device.compute_units)
+        return self._block(self._learnt(self.body), self.facts)
+
+    def _learnt(self, body: Body) -> Body:
+        self.estimator.sizes.learn(body)
+        return body
+
+    def _derive(self, make: Callable[..., Any], statement: Statement, *details: Any) -> Any:
+        if (make, statement) not in self._derived:
+            self._derived[make, statement] = make(statement, *details)
+        return self._derived[make, statement]
+
+    def _block(self, body: Body, facts: Facts) -> Choice:
+        """Neighbouring inline statements share a launch, so keep the best plans that do and do not end so."""
+        closed, opened = Choice(0, ()), _IMPOSSIBLE
+        for statement, known in with_facts(body, facts):
+            if self._is_light(statement):
+                light = (Host(statement),) if isinstance(statement, Allocate) else (Inline(statement),)
+                time = _ALLOCATION if isinstance(statement, Allocate) else _HOST_STATEMENT
+                closed, opened = (Choice(each.time + time, each.steps + light) for each in (closed, opened))
+                continue
+            alone, inline = self._alone(statement, known), self._inline(statement, known)
+            best = min(closed, opened, key=_time)
+            start = min(Choice(closed.time + self.estimator.machine.launch, closed.steps), opened, key=_time)
+            closed = Choice(best.time + alone.time, best.steps + alone.steps)
+            opened = Choice(start.time + inline.time, start.steps + inline.steps)
+        return min(closed, opened, key=_time)
+
+    def _is_light(self, statement: Statement) -> bool:
+        """Whether the host can run a statement without waiting, between those of one kernel."""
+        if isinstance(statement, Allocate):
+            return True
+        effects = statement.effects
+        is_scalar = not effects.buffers and not has_loops([statement]) and not jumps([statement])
+        return is_scalar and self._from_data.isdisjoint(effects.uses | effects.assigns)
+
+    def _fits(self, body: Body) -> bool:
+        """Whether statements can be one kernel."""
+        key = self._fits, *body
+        if key not in self._derived:
+            used = [each.effects for each in body]
+            buffers = frozenset[Buffer]().union(*[each.buffers for each in used])
+            scalars = {variable for each in used for variable in each.uses - each.assigns}
+            words = sum(2 if each.dense else 2 + len(each.shape) for each in buffers if each.shape) + len(
+                scalars
+            )
+            is_small = not has_loops(body) or sum(1 for _ in nodes(body_values(body))) <= _LARGEST_KERNEL
+            is_one = (
+                len(body) == 1
+                and isinstance(body[0], Loop)
+                and not has_loops(reshaping.nest_of(body[0]).body)
+            )
+            self._derived[key] = (
+                8 * (words + 8) <= self.device.max_parameter_size
+                and (is_small or is_one)
+                and scratch_sizes(body) is not None
+            )
+        return bool(self._derived[key])
+
+    def _pooled(self, statement: Statement, facts: Facts) -> pooling.Pooled | None:
+        """A statement as a kernel has it."""
+        if isinstance(statement, Bind):
+            return None
+        carried = getattr(statement, "carried", ())
+        inner = set(walk([statement]))
+        elsewhere = [each for each in walk(self.body) if each not in inner and not bodies(each)]
+        live = self._results.union(*[each.effects.reads | each.effects.writes for each in elsewhere])
+        found = pooling.pooled(
+            promotion.promote([statement], facts), carried, live & statement.effects.defines
+        )
+        return found if found and self._fits(found.body) else None
+
+    def _inline(self, statement: Statement, facts: Facts) -> Choice:
+        if jumps([statement]) or (pooled := self._derive(self._pooled, statement, facts)) is None:
+            return _IMPOSSIBLE
+        time, steps = 0.0, list[Step]()
+        for each in self._learnt([*pooled.before, *pooled.body, *pooled.after]):
+            if isinstance(each, Allocate | Bind) or (each in pooled.after and isinstance(each, If)):
+                time += _ALLOCATION if isinstance(each, Allocate) else self.estimator.machine.wait
+                steps.append(_on_host(each))
+                continue
+            serial = self.estimator.serial([each])
+            options = [(serial.time, Inline(each, vectors=serial.loops))]
+            for width in () if self.on_cpu or not has_loops([each]) else self._widths:
+                together = self.estimator.group([each], width)
+                options += [(together.time + width / 8, Inline(each, together.loops, width=width))] * bool(
+                    together.loops
+                )
+            best = min(options, key=operator.itemgetter(0))
+            time += best[0]
+            steps.append(best[1])
+        return Choice(time, tuple(steps))
+
+    def _alone(self, statement: Statement, facts: Facts) -> Choice:
+        """The best way to run a statement other than inline."""
+        return min(self._ways(statement, facts), key=_time, default=_IMPOSSIBLE)
+
+    def _ways(self, statement: Statement, facts: Facts) -> Iterator[Choice]:
+        machine, sizes = self.estimator.machine, self.estimator.sizes
+        if isinstance(statement, Product):
+            call = machine.wait + machine.eager if self.on_cpu else machine.eager
+            yield Choice(call + self.estimator.product(statement), (Host(statement),))
+            yield self._block(statement.body, facts)
+        elif isinstance(statement, If):
+            sides = [
+                self._block(body, facts.given(statement.condition, body is statement.then))
+                for body in bodies(statement)
+            ]
+            time = self._waiting(statement.condition) + 0.75 * sum(map(_time, sides))
+            yield Choice(time, (Host(statement, tuple(side.steps for side in sides)),))
+        elif isinstance(statement, While):
+            each = self._block(statement.body, facts)
+            yield Choice(UNKNOWN_COUNT * each.time, (Host(statement, (each.steps,)),))
+        elif isinstance(statement, Loop):
+            each = self._block(statement.body, inside(statement, facts))
+            time = self._waiting(statement.count) + sizes.extent(statement.count) * (
+                each.time + _HOST_STATEMENT
+            )
+            yield Choice(time if each.time < math.inf else math.inf, (Host(statement, (each.steps,)),))
+            yield from self._parallel(statement, facts)
+        elif not isinstance(statement, Assign | Check) and not statement.effects.writes:
+            yield Choice(_HOST_STATEMENT, (Host(statement),))
+
+    def _waiting(self, value: Expr) -> float:
+        return 0 if self._from_data.isdisjoint(value.variables) else self.estimator.machine.wait
+
+    def _parallel(self, loop: Loop, facts: Facts) -> Iterator[Choice]:
+        cores = self.device.compute_units
+        if not loop.independent:
+            forms = self._derive(reshaping.interchanged, loop, facts, 2 * cores * self.on_cpu)
+            for form in forms:
+                yield from self._launches(form, facts)
+            return
+        flat = self._derive(reshaping.flattened, loop)
+        self._learnt([flat])
+        if not loop.reductions:
+            yield from self._launches(flat, facts)
+            return
+        most = _CHUNKS_PER_CORE * cores if self.on_cpu else _GPU_CHUNKS
+        *allocations, chunks, combination = self._learnt(self._derive(reshaping.in_chunks, flat, most))
+        if not any(function in IN_ORDER for _, function in loop.reductions) or self._fits([combination]):
+            launch = min(self._launches(cast(Loop, chunks), facts), key=_time, default=_IMPOSSIBLE)
+            finish = self._inline(combination, facts)
+            time = (
+                launch.time + finish.time + self.estimator.machine.launch / 2 + _ALLOCATION * len(allocations)
+            )
+            yield Choice(time, (*map(Host, allocations), *launch.steps, *finish.steps))
+
+    def _private(self, loop: Loop, facts: Facts) -> Loop | None:
+        """An independent loop as a launch has it."""
+        found = pooling.pooled(promotion.promote(loop.body, inside(loop, facts)), (), ())
+        if found is None:
+            return None
+        made: Any = with_bodies(loop, lambda body: found.before + found.body)
+        return made if self._fits([made]) else None
+
+    def _launches(self, given: Loop, facts: Facts) -> Iterator[Choice]:
+        if (loop := self._derive(self._private, given, facts)) is None:
+            return
+        estimator, sizes = self.estimator, self.estimator.sizes
+        loops = reshaping.nest_of(self._learnt([loop])[0]).loops  # type: ignore[arg-type]
+        scratch = sum(not is_private(buffer) for buffer in scratch_sizes([loop]) or ())
+        start = estimator.machine.launch + self._waiting(loop.count) + _ALLOCATION * scratch
+        for depth in range(1, len(loops) + 1):
+            body = reshaping.nest_of(loop, depth).body
+            counts = [sizes.extent(each.count) for each in loops[:depth]]
+            items, each = math.prod(counts), estimator.serial(body)
+            if self.on_cpu:
+                speed = _lanes(loops[:depth], counts, body, bool(each.loops or scratch))
+                time = (
+                    (each.time + 1)
+                    * estimator.waves(items)
+                    / speed
+                    * (1.5 if items < 4 * estimator.units else 1)
+                )
+                yield Choice(start + time, (Launch(loop, depth, Form.ITEMS, vectors=each.loops),))
+                continue
+            time = each.time * estimator.coalescing(body) * estimator.waves(items)
+            yield Choice(start + time, (Launch(loop, depth, Form.ITEMS),))
+            for width in self._widths if has_loops(body) else ():
+                if (together := estimator.group(body, width)).loops:
+                    time = together.time * estimator.waves(items * width)
+                    yield Choice(
+                        start + time, (Launch(loop, depth, Form.GROUPS, together.loops, width=width),)
+                    )
+
+
+def _lanes(loops: list[Loop], counts: list[float], body: Body, is_scalar: bool) -> float:
+    """How much a CPU's driver gains by running neighbouring work-items as one vector."""
+    values = body_values(body)
+    scores = [adjacency(values, each.counter) for each in loops]
+    fastest = max(range(len(loops)), key=lambda place: (scores[place], place))
+    if is_scalar or (type(loops[fastest].count) is Const and counts[fastest] <= _SHORT):
+        return 1 if is_scalar else 0.9
+    gain = 4.0 if calls_functions(body) else 2.5 if scores[fastest] >= 0 else 1
+    return max(gain * counts[fastest] / (counts[fastest] + 4), 0.9)
+
+
+def _on_host(statement: Statement) -> Host:
+    return Host(statement, tuple(tuple(map(_on_host, body)) for body in bodies(statement)))

@@ -1,0 +1,386 @@
+"""Write a plan as a Python function that allocates, launches and loops on the host.
+
+A variable that a kernel sets lives in a slot on the device, and the host waits for it only where its own
+control flow, or the size of a launch or allocation, depends on it.
+"""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import cl_core as cl
+from cl_array._jit.back import launches, runtime, syntax
+from cl_array._jit.back.kernels import Failure
+from cl_array._jit.back.runtime import STATUS, Failed, Slots
+from cl_array._jit.back.scratch import scratch_sizes
+from cl_array._jit.back.steps import Host, Inline, Launch, Step
+from cl_array._jit.back.syntax import UNCHECKED, Writer, applied, assign, item, method, name, pack
+from cl_array._jit.ir.arrays import AXES, View
+from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, Expr, Var, negated, product, split, total
+from cl_array._jit.ir.statements import (
+    Allocate,
+    Assign,
+    Bind,
+    Break,
+    Check,
+    Continue,
+    Effects,
+    If,
+    Loop,
+    Product,
+    Statement,
+    While,
+    effects,
+    has_loops,
+    walk,
+    with_bodies,
+)
+
+_RUN = "run"
+_CPU_WORKERS_PER_CORE = 8
+_GPU_ITEMS_PER_UNIT = 2048
+
+
+@dataclass(frozen=True)
+class Program:
+    """A host program. It takes a Run and the inputs, and gives the results."""
+
+    function: Callable[..., tuple[Any, ...]]
+    failures: list[Failure]
+
+
+def flattened(steps: Sequence[Step]) -> Iterator[Step]:
+    """Every step, each before those nested in it."""
+    for step in steps:
+        yield step
+        for body in step.bodies if isinstance(step, Host) else ():
+            yield from flattened(body)
+
+
+def _own(step: Step) -> Effects:
+    """What a step does, without the steps nested in it."""
+    if isinstance(step, Launch):
+        return step.loop.effects
+    return (
+        with_bodies(step.statement, lambda body: []).effects
+        if isinstance(step, Host)
+        else step.statement.effects
+    )
+
+
+def _is_scalar(step: Step) -> bool:
+    return isinstance(step, Inline) and not step.statement.effects.buffers and not has_loops([step.statement])
+
+
+def _device_variables(steps: Sequence[Step]) -> set[Var]:
+    found = {
+        v for step in steps if not isinstance(step, Host) and not _is_scalar(step) for v in _own(step).assigns
+    }
+    scalars = [_own(step) for step in steps if _is_scalar(step)]
+    while (
+        more := {
+            v for each in scalars if not found.isdisjoint(each.uses | each.assigns) for v in each.assigns
+        }
+        - found
+    ):
+        found |= more
+    return found
+
+
+def _result_effects(results: Sequence[Expr | View]) -> set[Any]:
+    views = [each for each in results if isinstance(each, View)]
+    values = [each for each in results if isinstance(each, Expr)]
+    values += [value for view in views for value in (*view.shape, *view.indices, *view.buffer.shape)]
+    return {view.buffer for view in views}.union(*[value.variables for value in values])
+
+
+class _ProgramWriter(Writer):
+    def __init__(
+        self, steps: Sequence[Step], results: Sequence[Expr | View], device: cl.Device, options: Any
+    ) -> None:
+        super().__init__()
+        self.device, self.options = device, options
+        self.slots = Slots(device)
+        self.failures: list[Failure] = []
+        every = list(flattened(steps))
+        self.on_device = _device_variables(every)
+        self.mentions = Counter(each for step in every for each in self._mentioned(step))
+        self.mentions.update(_result_effects(results))
+        self.pending: list[Inline] = []
+        self.fetched: set[Any] = set()
+        """The arrays of slots of which the host has a current copy."""
+        self.origin: Any = None
+
+    @staticmethod
+    def _mentioned(step: Step) -> frozenset[Any]:
+        own = _own(step)
+        return own.uses | own.assigns | own.buffers | _products([step])
+
+    def variable(self, variable: Var) -> ast.expr:
+        if variable not in self.on_device:
+            return name(self.name_of(variable))
+        dtype, place = self.slots.place(variable)
+        copy = self.name_of(("copy", dtype))
+        if dtype not in self.fetched:
+            self.fetched.add(dtype)
+            self.lines.append(assign(copy, method(_RUN, "fetch", self._slots(dtype))))
+        return self.call(variable.kind.type, item(name(copy), ast.Constant(place)))
+
+    def operation(self, node: Expr, operands: list[ast.expr]) -> ast.expr:
+        if node.head not in UNCHECKED:
+            return super().operation(node, operands)
+        self.failures.append((None, self.origin))
+        return self.call(
+            runtime.checked, applied(UNCHECKED[node.head], *operands), ast.Constant(len(self.failures) - 1)
+        )
+
+    def _slots(self, dtype: Any) -> ast.expr:
+        self.slots.counts.setdefault(dtype, 1)
+        return name(self.name_of(("slots", dtype)))
+
+    def steps(self, steps: Sequence[Step]) -> None:
+        """Write steps, and let go of each array after its last use."""
+        self.fetched = set()
+        inside = Counter(each for step in flattened(steps) for each in self._mentioned(step))
+        last = {
+            each: step for step in steps for inner in flattened([step]) for each in self._mentioned(inner)
+        }
+        local = [each for each in last if isinstance(each, Buffer) and inside[each] == self.mentions[each]]
+        multiplied = _products(steps)
+        dead: list[Buffer] = []
+        for step in steps:
+            if isinstance(step, Launch):
+                self.flush()
+                self.launch(
+                    launches.write_launch(step, self.slots, self.on_device, self.device.type == "cpu"), step
+                )
+            elif isinstance(step, Inline):
+                self.inline(step)
+            elif not (isinstance(step.statement, Allocate) and step.statement.buffer in multiplied):
+                self.host(step)
+            dead += [each for each in local if last[each] is step and not each.is_input]
+            if not self.pending and not isinstance(getattr(step, "statement", None), Break | Continue):
+                self.lines += [
+                    assign(self.name_of(each), ast.Constant(None))
+                    for each in sorted(dead, key=_serial)
+                    if each in self.names
+                ]
+                dead = []
+        self.flush()
+        self.fetched = set()
+
+    def _must_precede(self, own: Effects) -> bool:
+        """Whether the kernel that is being gathered must run before something that the host does."""
+        gathered = effects(step.statement for step in self.pending)
+        return not (own.uses.isdisjoint(gathered.assigns) and own.assigns.isdisjoint(gathered.uses))
+
+    def inline(self, step: Inline) -> None:
+        own = step.statement.effects
+        if _is_scalar(step) and self.on_device.isdisjoint(own.uses | own.assigns):
+            # A check must not overtake one in the kernel, nor the writes before it.
+            if self.pending and (
+                self._must_precede(own) or any(isinstance(s, Check) for s in walk([step.statement]))
+            ):
+                self.flush()
+            self.scalar(step.statement)
+            return
+        if self.pending:
+            together = effects(each.statement for each in (*self.pending, step))
+            sizes = (scratch_sizes([step.statement]) or {}).values()
+            words = (
+                4 * len(together.buffers) + len(together.uses - together.assigns) + len(together.assigns) // 2
+            )
+            is_known = all(size.variables.isdisjoint(together.assigns) for size in sizes)
+            if not is_known or 8 * words > self.device.max_parameter_size:
+                self.flush()
+        self.pending.append(step)
+
+    def scalar(self, statement: Statement) -> None:
+        self.origin = statement.origin
+        if isinstance(statement, Assign):
+            self.lines.append(assign(self.name_of(statement.variable), self.value(statement.value)))
+        elif isinstance(statement, If):
+            then, otherwise = statement.then, statement.otherwise
+            self.when(
+                self.value(statement.condition),
+                lambda: [*map(self.scalar, then)],
+                lambda: [*map(self.scalar, otherwise)],
+            )
+        else:
+            assert isinstance(statement, Check)
+            number = ast.Constant(len(self.failures))
+            self.failures.append((statement.failure, statement.origin))
+            self.when(
+                self.value(negated(statement.condition)),
+                lambda: self.lines.append(
+                    ast.Raise(self.call(Failed, number, *self.values(*statement.shown)), None)
+                ),
+            )
+
+    def flush(self) -> None:
+        """Launch the inline steps so far."""
+        if self.pending:
+            steps, self.pending = self.pending, []
+            inside = Counter(each for step in steps for each in self._mentioned(step))
+            assigned = effects(step.statement for step in steps).assigns
+            kept = sorted((each for each in assigned if inside[each] < self.mentions[each]), key=_serial)
+            self.launch(launches.write_inline(steps, self.slots, self.on_device, kept), *steps)
+
+    def launch(self, written: launches.Written, *steps: Step) -> None:
+        writer, first = written.writer, len(self.failures)
+        self.failures += writer.failures
+        statements = [step.loop if isinstance(step, Launch) else step.statement for step in steps]
+        if self._trusts_data(statements):
+            self.lines.append(ast.Expr(method(_RUN, "settle")))
+        scratch = {}
+        if written.workers is not None:
+            self._count_workers(written, steps[0])
+        for buffer, size in written.scratch.items():
+            scratch[buffer] = self._allocation(size * (written.workers or ONE), buffer)
+
+        def argument(thing: Any) -> ast.expr:
+            if isinstance(thing, Buffer):
+                return scratch[thing] if thing in scratch else name(self.name_of(thing))
+            if isinstance(thing, np.dtype):
+                return self._slots(thing)
+            return ast.Constant(first) if thing is Failed else self.value(thing)
+
+        keywords = [ast.keyword("global_size", pack(self.values(*written.global_size)))]
+        keywords += [ast.keyword("local_size", ast.Constant(written.local_size))] * bool(written.local_size)
+        kernel = self.outside(launches.kernel_of(writer, **self.options))
+        self.lines.append(ast.Expr(ast.Call(kernel, list(map(argument, writer.parameters)), keywords)))
+        if writer.failures:
+            self.lines.append(assign(ast.Attribute(name(_RUN), "unsettled"), self._slots(STATUS)))
+        if isinstance(steps[0], Inline):
+            self.fetched = set()
+
+    def _trusts_data(self, statements: list[Statement]) -> bool:
+        """Whether a kernel could hang or stray on the values that a failed one left unwritten."""
+        loops = [each for each in walk(statements) if isinstance(each, Loop | While)]
+        counters = {each.counter for each in loops if isinstance(each, Loop)}
+        own = effects(statements)
+        data = (own.assigns - counters) | (own.uses & self.on_device - counters)
+        reads_integers = any(
+            each.kind.family in "ib" for each in own.uses - own.assigns if each in self.on_device
+        )
+        return reads_integers or any(
+            isinstance(each, While) or not data.isdisjoint(each.count.variables) for each in loops
+        )
+
+    def _count_workers(self, written: launches.Written, step: Step) -> None:
+        assert isinstance(step, Launch) and written.workers is not None
+        each = _CPU_WORKERS_PER_CORE if self.device.type == "cpu" else _GPU_ITEMS_PER_UNIT // step.width
+        nbytes = total(size * buffer.dtype.itemsize for buffer, size in written.scratch.items())
+        tasks, size = self.values(written.tasks, nbytes)
+        if written.scratch:
+            tasks = self.call(min, tasks, ast.Constant(each * self.device.compute_units))
+        self.lines.append(assign(self.name_of(written.workers), method(_RUN, "workers", tasks, size)))
+
+    def _allocation(self, size: Expr, buffer: Buffer) -> ast.expr:
+        return method(_RUN, "allocate", self.value(size), self.outside(self.slots.limited(buffer.dtype)))
+
+    def view(self, view: View, dense: bool = False) -> ast.expr:
+        """The run-time view of some memory: with its own axes, or as one if it is dense."""
+        buffer = view.buffer
+        base = name(self.name_of(buffer))
+        if dense and view.start is ZERO and view.size is product(buffer.shape):
+            return base
+        if dense:
+            assert view.start is not None
+            starts, steps, shape = [view.start], [[ONE]], [view.size]
+        else:
+            starts = [buffer.flat(view.indices)] if buffer.dense else list(view.indices)
+            steps, shape = [], list(view.shape)
+            for axis in AXES[: view.ndim]:
+                parts = [split(each, axis) for each in starts]
+                steps.append([factor for factor, _ in parts])
+                starts = [rest for _, rest in parts]
+        rows = [pack(self.values(*row)) for row in steps]
+        return self.call(
+            runtime.select, base, pack(self.values(*starts)), pack(rows), pack(self.values(*shape))
+        )
+
+    def host(self, step: Host) -> None:
+        statement = step.statement
+        self.origin = statement.origin
+        if not isinstance(statement, Allocate) or self._must_precede(statement.effects):
+            self.flush()
+        match statement:
+            case Allocate():
+                size = product(statement.buffer.shape)
+                self.lines.append(
+                    assign(self.name_of(statement.buffer), self._allocation(size, statement.buffer))
+                )
+            case Bind():
+                views = [
+                    self.view(view, each.dense)
+                    for each, view in zip(statement.handles, statement.views, strict=True)
+                ]
+                self.lines.append(
+                    assign(pack([name(self.name_of(each)) for each in statement.handles]), pack(views))
+                )
+            case Product():
+                self.lines.append(
+                    assign(
+                        self.name_of(statement.buffer),
+                        method(_RUN, "product", *map(self.view, statement.factors)),
+                    )
+                )
+            case If():
+                then, otherwise = step.bodies
+                self.when(
+                    self.value(statement.condition), lambda: self.steps(then), lambda: self.steps(otherwise)
+                )
+            case Loop():
+                self.loop(statement.counter, self.bounds(statement), lambda: self.steps(step.bodies[0]))
+            case While():
+                self.lines.append(
+                    ast.While(ast.Constant(True), self.block(lambda: self.steps(step.bodies[0])), [])
+                )
+            case _:
+                self.lines.append(ast.Break() if isinstance(statement, Break) else ast.Continue())
+
+
+_serial = operator.attrgetter("serial")
+
+
+def _products(steps: Sequence[Step]) -> set[Buffer]:
+    """The buffers that a library's matrix product makes."""
+    statements = [step.statement for step in steps if isinstance(step, Host)]
+    return {each.buffer for each in statements if isinstance(each, Product)}
+
+
+def write_program(
+    steps: Sequence[Step],
+    inputs: Sequence[Var | Buffer],
+    results: Sequence[Expr | View],
+    device: cl.Device,
+    **options: Any,
+) -> Program:
+    """The host program of a plan. The options are those of its kernels."""
+    writer = _ProgramWriter(steps, results, device, options)
+    parameters = [_RUN, *map(writer.name_of, inputs)]
+    writer.steps(steps)
+    given = [writer.view(each) if isinstance(each, View) else writer.value(each) for each in results]
+    body = [*writer.lines, ast.Return(pack(given))]
+    for each in list(writer.names):
+        if isinstance(each, Buffer) and each.sources is not None:  # It may be passed on before it is bound.
+            body.insert(0, assign(writer.name_of(each), ast.Constant(None)))
+    for dtype, count in writer.slots.counts.items():
+        body.insert(
+            0,
+            assign(
+                writer.name_of(("slots", dtype)),
+                method(_RUN, "allocate", ast.Constant(count), writer.outside(dtype)),
+            ),
+        )
+    module = ast.Module([syntax.function("program", parameters, body)], [])
+    exec(compile(module, "<jit program>", "exec"), writer.namespace)
+    return Program(writer.namespace.pop("program"), writer.failures)

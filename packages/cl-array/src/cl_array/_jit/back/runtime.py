@@ -1,0 +1,131 @@
+"""What a region's host program calls as it runs: memory, views, scalars on the device, and failures."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+import cl_core as cl
+from cl_array._algorithms.products import matmul
+from cl_array._array import CLArray
+from cl_array._jit.ir.expressions import WIDE, Var
+from cl_array._jit.ir.kinds import DType, single
+from cl_array._jit.ir.statements import Origin
+from cl_core import extend
+from cl_core.extend import Allocation, View
+
+STATUS = np.dtype(np.int64)
+"""Every kernel that can fail writes the first slot of this dtype, so reading that waits for them all."""
+_SCRATCH_BYTES = 1 << 28
+
+
+class Failed(Exception):
+    """A check failed. The arguments are its number, and the values that its exception shows."""
+
+
+class Slots:
+    """The places of the variables that live on the device between kernels: an array for each dtype."""
+
+    def __init__(self, device: cl.Device) -> None:
+        self._has_doubles = "fp64" in device.features
+        self.counts: dict[DType, int] = {}
+        self._places: dict[Var, tuple[DType, int]] = {}
+
+    def limited(self, dtype: DType) -> DType:
+        """The dtype in which the device keeps such numbers."""
+        return dtype if self._has_doubles else single(dtype)
+
+    def place(self, variable: Var) -> tuple[DType, int]:
+        """The array and the index of a variable."""
+        if variable not in self._places:
+            dtype = self.limited(variable.kind.dtype)
+            self._places[variable] = dtype, self.counts.get(dtype, 1)
+            self.counts[dtype] = self._places[variable][1] + 1
+        return self._places[variable]
+
+
+def checked(number: int, check: int) -> int:
+    """An integer that the host computed, which compiled code must be able to hold."""
+    if not -WIDE <= number < WIDE:
+        raise Failed(check)
+    return number
+
+
+def select(
+    base: View | None, starts: Sequence[int], steps: Sequence[Sequence[int]], shape: tuple[int, ...]
+) -> Any:
+    """The view that begins at some indices of another, and moves by `steps[k]` of them along its axis `k`."""
+    if base is None:  # The variable is unbound.
+        return None
+    strides = tuple([sum(map(int.__mul__, step, base.strides)) for step in steps])
+    offset = base.offset + (0 if 0 in shape else sum(map(int.__mul__, starts, base.strides)))
+    return View(base.allocation, offset, shape, strides, base.dtype, base.writable)
+
+
+def flat(view: View) -> View:
+    """A dense array as one axis."""
+    if len(view.shape) == 1 and view.shape[0] > 1:
+        return view
+    return View(
+        view.allocation,
+        view.offset,
+        (math.prod(view.shape),),
+        (view.dtype.itemsize,),
+        view.dtype,
+        view.writable,
+    )
+
+
+class Run:
+    """One run of a region."""
+
+    __slots__ = ("device", "unsettled")
+
+    def __init__(self, device: cl.Device) -> None:
+        self.device = device
+        self.unsettled: View | None = None
+        """The status slots, while a kernel that can fail has not been waited for."""
+
+    def allocate(self, count: int, dtype: DType) -> View:
+        """New memory."""
+        return View(Allocation(self.device, count * dtype.itemsize), 0, (count,), (dtype.itemsize,), dtype)
+
+    def workers(self, wanted: int, nbytes: int) -> int:
+        """How many work-items or groups may each have so much scratch memory."""
+        return max(min(wanted, min(_SCRATCH_BYTES, self.device.max_allocation_size) // max(nbytes, 1)), 1)
+
+    def settle(self) -> None:
+        """Raise the failure of any kernel so far."""
+        if self.unsettled is not None:
+            status, self.unsettled = self.unsettled, None
+            extend.read(status)
+
+    def fetch(self, slots: View) -> Any:
+        """The values of the variables in an array of slots."""
+        self.settle()
+        return extend.read(slots)
+
+    def product(self, left: View, right: View) -> View:
+        """A matrix product, in new dense memory."""
+        return flat(matmul(CLArray(left), CLArray(right)).__cl_view__())
+
+
+def fail(failure: Callable[..., object], values: Sequence[Any], origin: Origin) -> NoReturn:
+    """Raise the exception of a failed check, with the lines that led there."""
+    try:
+        failure(*values)
+    except Exception as error:
+        lines: list[str] = []
+        place: Origin | None = origin
+        while place is not None:
+            lines[:0] = [
+                f'  File "{place.file}", line {place.line}, in {place.function}',
+                f"    {place.text.strip()}",
+            ]
+            place = place.caller
+        error.add_note("\n".join(["It was raised in compiled code:", *lines]))
+        raise error.with_traceback(None) from None
+    raise AssertionError("a check failed on the device, and holds on the host")

@@ -1,0 +1,251 @@
+"""Subscripts of arrays: integers, slices, masks and index arrays."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cl_array._jit.front import arrays, numbers
+from cl_array._jit.front.tracer import Tracer
+from cl_array._jit.front.values import Inexact, Items, Masked, Unsupported, Value
+from cl_array._jit.ir.arrays import AXES, View
+from cl_array._jit.ir.expressions import (
+    ONE,
+    ZERO,
+    Const,
+    Expr,
+    both,
+    call,
+    checked,
+    compare,
+    is_fixed,
+    load,
+    quotient,
+    retag,
+    wrap,
+)
+from cl_array._jit.ir.kinds import INT
+from cl_array._jit.ir.statements import Map, Store
+
+
+@functools.cache
+def _out_of_bounds(axis: int) -> Callable[..., object]:
+    def failure(index: int, extent: int) -> None:
+        raise IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
+
+    return failure
+
+
+def position_of(t: Tracer, index: Expr, extent: Expr, axis: int) -> Expr:
+    """An integer subscript, checked and counted from the start."""
+    facts = t.facts
+    if facts.holds(index):
+        place, tests = index, [compare(operator.lt, index, extent)]
+    elif facts.holds(-index - 1):
+        place, tests = index + extent, [compare(operator.ge, index, -extent)]
+    else:
+        place = call(wrap, INT, index, extent)
+        tests = [compare(operator.ge, index, -extent), compare(operator.lt, index, extent)]
+    if t.options.boundscheck:
+        t.require(tests, _out_of_bounds(axis), index, extent)
+    return place
+
+
+def direction(t: Tracer, step: Expr) -> bool:
+    """Whether a step is positive. Its sign must be known."""
+    if is_fixed(step) and type(step) is not Const and t.facts.assume(compare(operator.ne, step, 0)):
+        return bool(t.facts.assume(compare(operator.gt, step, 0)))
+    if (ascending := t.facts.holds(step - 1)) or t.facts.holds(-step - 1):
+        return ascending
+    t.require([compare(operator.ne, step, 0)], functools.partial(range, 0, 1), step)
+    t.require([compare(operator.gt, step, 0)], _unknown_direction)
+    return True
+
+
+def _unknown_direction() -> None:
+    raise Inexact("a step that is computed at run time must be positive in compiled code")
+
+
+def length(t: Tracer, span: Expr, step: Expr) -> Expr:
+    """How many positive steps begin within a span."""
+    span = t.facts.greatest(span, ZERO)
+    return span if step is ONE else quotient(span + step - 1, step)
+
+
+def _slice(t: Tracer, part: slice, extent: Expr) -> tuple[Expr, Expr, Expr]:
+    """The start, step and length of a slice."""
+    facts = t.facts
+    step = ONE if part.step is None else numbers.as_integer(t, part.step)
+    ascending = direction(t, step)
+    low, high = (ZERO, extent) if ascending else (ZERO - 1, extent - 1)
+
+    def clipped(value: Value, default: Expr) -> Expr:
+        if value is None:
+            return default
+        bound = numbers.as_integer(t, value)
+        if facts.holds(bound):
+            return facts.least(bound, high)
+        if facts.holds(-bound - 1):
+            return facts.greatest(bound + extent, low)
+        return call(min, INT, call(max, INT, call(_from_end, INT, bound, extent), low), high)
+
+    if ascending:
+        start = clipped(part.start, low)
+        return start, step, length(t, clipped(part.stop, high) - start, step)
+    start = clipped(part.start, high)
+    return start, step, length(t, start - clipped(part.stop, low), -step)
+
+
+def _from_end(bound: int, extent: int) -> int:
+    return bound + extent if bound < 0 else bound
+
+
+@dataclass(frozen=True)
+class _Key:
+    """A subscript, with its integers and slices applied."""
+
+    view: View
+    arrays: dict[int, View]
+    """The index array or mask for an axis of the view."""
+    adjacent: bool
+    """Whether the index arrays and integers stand side by side, so that their axes stay in place."""
+    is_element: bool
+
+
+def _parts(t: Tracer, key: Value) -> list[Value]:
+    parts = list(key) if isinstance(key, tuple) and not isinstance(key, Items) else [key]
+    for place, part in enumerate(parts):
+        if not (part is None or part is ... or isinstance(part, Expr | slice)):
+            parts[place] = part = arrays.as_array(t, part)
+            if part.dtype.kind not in "ib" and part.dtype not in (np.uint8, np.uint16, np.uint32):
+                raise Unsupported(f"an array of {part.dtype} is used as an index", library=True)
+            if not part.ndim:
+                raise Unsupported("a 0-d array is used as an index")
+    return parts
+
+
+def _apply(t: Tracer, view: View, key: Value) -> _Key:
+    parts = _parts(t, key)
+    width = [
+        p.ndim if isinstance(p, View) and p.dtype.kind == "b" else p is not None and p is not ...
+        for p in parts
+    ]
+    dots = [place for place, part in enumerate(parts) if part is ...]
+    if sum(width) > view.ndim or len(dots) > 1:
+        raise Unsupported("it raises IndexError: too many indices")
+    advanced = [place for place, part in enumerate(parts) if isinstance(part, View | Expr)]
+    shape: list[Expr] = []
+    position: list[Expr] = []
+    found: dict[int, View] = {}
+
+    def keep(count: int) -> None:
+        for extent in view.shape[len(position) : len(position) + count]:
+            position.append(_axis(len(shape)))
+            shape.append(extent)
+
+    for part, count in zip(parts, width, strict=True):
+        if part is None:
+            shape.append(ONE)
+        elif part is ...:
+            keep(view.ndim - sum(width))
+        elif isinstance(part, View):
+            found[len(shape)] = part
+            keep(count)
+        elif isinstance(part, slice):
+            start, step, extent = _slice(t, part, view.shape[len(position)])
+            position.append(start if extent is ONE else start + step * _axis(len(shape)))
+            shape.append(extent)
+        else:
+            axis = len(position)
+            position.append(position_of(t, numbers.as_integer(t, part), view.shape[axis], axis))
+    keep(view.ndim)
+    adjacent = not advanced or advanced[-1] - advanced[0] == len(advanced) - 1
+    return _Key(view.remapped(shape, position), found, adjacent, not shape and not dots)
+
+
+def _axis(number: int) -> Expr:
+    if number >= len(AXES):
+        raise Unsupported(f"an array has over {len(AXES)} axes")
+    return AXES[number]
+
+
+def _mask_of(t: Tracer, key: _Key) -> View | None:
+    """The subscript's mask as it is now. Equal masks give one object, until one of them may have changed."""
+    if not any(each.dtype.kind == "b" for each in key.arrays.values()):
+        return None
+    mask = key.arrays.get(0)
+    if mask is None or len(key.arrays) > 1 or not all(map(t.facts.equal, mask.shape, key.view.shape)):
+        raise Unsupported("a mask is not over the array's leading axes, or has another shape", library=True)
+    content = arrays.formula(t, mask.at(AXES))
+    if (name := (content, mask.shape)) not in t.available:
+        t.available[name] = arrays.copy(t, mask), content.buffers
+    snapshot: View = t.available[name][0]
+    return snapshot
+
+
+def _gathered(t: Tracer, key: _Key) -> tuple[arrays.Shape, Callable[[Sequence[Expr]], tuple[Expr, ...]]]:
+    """The shape that index arrays select, and the buffer's indices at each position of it."""
+    view = key.view
+    common, stretched = arrays.broadcast(t, list(key.arrays.values()))
+    plain = [axis for axis in range(view.ndim) if axis not in key.arrays]
+    first = min(key.arrays) if key.adjacent else 0
+    extents = [view.shape[axis] for axis in plain]
+
+    def place(position: Sequence[Expr]) -> tuple[Expr, ...]:
+        inner = dict(zip(plain, [*position[:first], *position[first + len(common) :]], strict=True))
+        for axis, indices in zip(key.arrays, stretched, strict=True):
+            index, extent = call(retag, INT, indices.at(position[first:])), view.shape[axis]
+            inner[axis] = call(wrap, INT, index, extent)
+            if t.options.boundscheck:
+                inside = both(compare(operator.ge, index, -extent), compare(operator.lt, index, extent))
+                inner[axis] = checked(inner[axis], inside, _out_of_bounds(axis), index, extent)
+        return view.place([inner[axis] for axis in range(view.ndim)])
+
+    return (*extents[:first], *common, *extents[first:]), place
+
+
+def read(t: Tracer, view: View, key: Value) -> Value:
+    """`view[key]`."""
+    applied = _apply(t, view, key)
+    if not applied.arrays:
+        return t.pin(applied.view.at(())) if applied.is_element else applied.view
+    if (mask := _mask_of(t, applied)) is not None:
+        return Masked(mask, arrays.copy(t, applied.view))
+    shape, place = _gathered(t, applied)
+    return arrays.define(t, shape, view.dtype, lambda position: load(view.buffer, place(position)))
+
+
+def is_basic(key: Value) -> bool:
+    """Whether a subscript has no index array or mask."""
+    parts = key if isinstance(key, tuple) and not isinstance(key, Items) else [key]
+    return all(part is None or part is ... or isinstance(part, Expr | slice) for part in parts)
+
+
+def write(t: Tracer, view: View, key: Value, value: Value) -> None:
+    """`view[key] = value`."""
+    applied = _apply(t, view, key)
+    if applied.is_element:
+        if isinstance(value, View) and not value.ndim:
+            value = t.pin(numbers.as_type(value.at(()), view.dtype))
+        element = numbers.stored(t, numbers.number(value), view.dtype)
+        t.emit(Store(t.origin, view.buffer, applied.view.place(()), element))
+        t.note_write(view)
+        return
+    if isinstance(value, Expr) and applied.arrays:
+        value = numbers.coerced(t, value, view.dtype)
+    if (mask := _mask_of(t, applied)) is not None or not applied.arrays:
+        arrays.assign(t, applied.view, value, mask)
+        return
+    copies = {axis: arrays.copy(t, indices) for axis, indices in applied.arrays.items()}
+    shape, place = _gathered(t, _Key(applied.view, copies, applied.adjacent, False))
+    source = arrays.source_for(t, value, shape, view.dtype)
+    position = arrays.positions(shape)
+    counters: Any = tuple(each for each in position if each is not ZERO)
+    extents = tuple(each for each in shape if each is not ONE)
+    t.emit(Map(t.origin, view.buffer, place(position), source(position), counters, extents, ordered=True))
+    t.note_write(view)

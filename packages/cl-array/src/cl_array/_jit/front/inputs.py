@@ -1,0 +1,273 @@
+"""A region's inputs: how each is reached from the function's variables, and what is assumed of it.
+
+The lines that are collected here become the region's entry function. Only numbered names enter their text;
+whatever the user wrote is passed as an object.
+"""
+
+from __future__ import annotations
+
+import enum
+import inspect
+import sys
+import types
+from typing import Any
+
+import numpy as np
+
+import cl_core as cl
+from cl_array._array import CLArray
+from cl_array._jit.front.values import UNBOUND, Outside, Record, Unsupported, Value
+from cl_array._jit.ir.arrays import AXES, View, whole
+from cl_array._jit.ir.expressions import SMALL, WIDE, Buffer, Expr, Var, call, const, retag
+from cl_array._jit.ir.kinds import INT, NUMBER_DTYPES, kind_of, single
+from cl_core import extend
+
+LONGEST_SEQUENCE = 64
+_SHORT_ROW = 4
+_SETTLED_PACKAGES = (
+    frozenset({"numpy", "cl_array", "cl_compiler", "scipy", "numba"}) | sys.stdlib_module_names
+)
+
+
+def package_of(value: Any) -> str:
+    """The top-level package that defines a module, function or class, or else an object's class."""
+    if isinstance(value, types.ModuleType):
+        name = value.__name__
+    elif isinstance(value, types.FunctionType):
+        name = value.__globals__.get("__name__", "")  # `functools.wraps` replaces `__module__`.
+    else:
+        name = (value if isinstance(value, type | types.BuiltinFunctionType) else type(value)).__module__
+    return str(name).partition(".")[0]
+
+
+def is_settled(value: Any) -> bool:
+    """Whether an object is a library's module, function or class, and so is taken never to change."""
+    if hasattr(type(value), "py_func") or isinstance(value, types.MethodType):
+        return False
+    if isinstance(value, types.BuiltinFunctionType) and not isinstance(
+        value.__self__, types.ModuleType | None
+    ):
+        return isinstance(value.__self__, np.ufunc)
+    package = package_of(value)
+    if isinstance(value, types.ModuleType | types.FunctionType | types.BuiltinFunctionType | type):
+        return package in _SETTLED_PACKAGES
+    return callable(value) and package in ("numpy", "cl_array") and not hasattr(value, "explain")
+
+
+def contents(cell: types.CellType) -> Any:
+    """What a variable holds."""
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return UNBOUND
+
+
+def layout(array: Any) -> int:
+    """0 for C order, 1 for Fortran order and 2 for any other, plus 4 if the array is read-only."""
+    flags = array.flags
+    return (0 if flags.c_contiguous else 1 if flags.f_contiguous else 2) + (0 if flags.writeable else 4)
+
+
+def overlap(one: Any, other: Any) -> bool:
+    """Whether two arrays may share memory."""
+    if type(one) is type(other) is np.ndarray and not np.may_share_memory(one, other):
+        return False
+    return extend.overlap(one, other)
+
+
+def overlaps_itself(array: Any) -> bool:
+    """Whether two positions of a strided array may be one element."""
+    reach = array.itemsize
+    for stride, extent in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if extent > 1 and stride < reach:
+            return True
+        reach += stride * max(extent - 1, 0)
+    return False
+
+
+class Inputs:
+    """Reads the objects that a region uses, for the call that is being compiled."""
+
+    def __init__(self, device: cl.Device) -> None:
+        self.device = device
+        self.lines: list[str] = []
+        self.namespace: dict[str, Any] = {
+            each.__name__: each
+            for each in (contents, layout, overlap, overlaps_itself, inspect.getattr_static)
+        }
+        self.numbers: dict[Var, str] = {}
+        """The text that gives each number."""
+        self.arrays: dict[Buffer, Outside] = {}
+        self.transposed: set[Buffer] = set()
+        """The buffers of arrays in Fortran order, whose axes are reversed."""
+        self.objects: dict[Any, Outside] = {}
+        """For the array or tuple that stands for an outside object, by its id, that object."""
+        self._paths: dict[str, str] = {}
+        self._reached: list[Outside] = []
+        self._taken: dict[str, Value] = {}
+
+    def constant(self, value: Any) -> str:
+        """The name under which the entry function knows an object."""
+        name = next(
+            (name for name, each in self.namespace.items() if each is value), f"c{len(self.namespace)}"
+        )
+        self.namespace[name] = value
+        return name
+
+    def reach(self, text: str, found: Any, label: str) -> Outside:
+        """The object that an expression gives."""
+        if text not in self._paths:
+            self._paths[text] = f"p{len(self._paths)}"
+            self.lines.append(f"{self._paths[text]} = {text}")
+        self._reached.append(Outside(found, self._paths[text], label))
+        return self._reached[-1]
+
+    def paths(self) -> list[str]:
+        """The variables that hold the objects that the region's results may contain."""
+        found = (*self._taken.values(), *self.objects.values())
+        return list(dict.fromkeys(each.path for each in found if isinstance(each, Outside)))
+
+    def attribute(self, owner: Outside, name: str) -> Outside:
+        """An attribute that takes no code of the user's to read."""
+        text = f"getattr({owner.path}, {self.constant(sys.intern(name))})"
+        return self.reach(text, getattr(owner.object, name), f"{owner.label}.{name}")
+
+    def item(self, owner: Outside, key: Any, label: str = "") -> Outside:
+        """An item of a tuple, list or dict."""
+        text = f"{owner.path}[{key if type(key) is int else self.constant(sys.intern(key))}]"
+        return self.reach(text, owner.object[key], label or f"{owner.label}[{key!r}]")
+
+    def variable(self, cell: Outside, name: str) -> Value:
+        """What a cell holds."""
+        return self.take(self.reach(f"contents({cell.path})", contents(cell.object), name))
+
+    def expect(self, condition: str) -> None:
+        """Make the region apply only to calls that meet a condition."""
+        if (line := f"if not ({condition}): return None") not in self.lines:
+            self.lines.append(line)
+
+    def exactly(self, outside: Outside) -> Any:
+        """An object, which must be the same one at each call."""
+        self.expect(f"{outside.path} is {self.constant(outside.object)}")
+        return outside.object
+
+    def items(self, outside: Outside) -> list[Value]:
+        """All the items of a tuple or list."""
+        if len(outside.object) > LONGEST_SEQUENCE:
+            self.expect(f"len({outside.path}) > {LONGEST_SEQUENCE}")
+            raise Unsupported(f"`{outside.label}` has over {LONGEST_SEQUENCE} items; make it an array")
+        self.expect(f"len({outside.path}) == {len(outside.object)}")
+        return [self.take(self.item(outside, place)) for place in range(len(outside.object))]
+
+    def take(self, outside: Outside) -> Value:
+        """The value that stands for an object."""
+        if outside.path not in self._taken:
+            self._taken[outside.path] = self._take(outside)
+        return self._taken[outside.path]
+
+    def _take(self, outside: Outside) -> Value:
+        found, path = outside.object, outside.path
+        if found is None or found is UNBOUND or found is ... or isinstance(found, type | enum.Enum):
+            return self.exactly(outside)
+        if is_settled(found):
+            return self.exactly(outside)
+        self.expect(f"type({path}) is {self.constant(type(found))}")
+        if type(found) is str or isinstance(found, np.dtype):
+            self.expect(f"{path} == {self.constant(found)}")
+            return found
+        if kind_of(found) is not None:
+            return self._number(outside)
+        if type(found) is CLArray:
+            self.expect(f"{path}.device is {self.constant(found.device)}")
+            self.expect(f"{path}._is_scalar is {found._is_scalar}")
+            if found._is_scalar:
+                return self.take(self.reach(f"{path}.get()[()]", found.get()[()], outside.label))
+        if type(found) in (np.ndarray, CLArray):
+            return self._array(outside)
+        if type(found) is slice:
+            return slice(*[self.take(self.attribute(outside, name)) for name in ("start", "stop", "step")])
+        if type(found) is tuple or (isinstance(found, tuple) and hasattr(found, "_fields")):
+            made = tuple(self.items(outside)) if type(found) is tuple else Record(self.items(outside))
+            if isinstance(made, Record):
+                made.owner = type(found)
+            self.objects[id(made)] = outside
+            return made
+        return outside
+
+    def _number(self, outside: Outside) -> Expr:
+        found, path = outside.object, outside.path
+        kind = kind_of(found)
+        assert kind is not None
+        if kind.family != "i" or kind.dtype == np.uint64:
+            if not kind.weak and "fp64" not in self.device.features and single(kind.dtype) != kind.dtype:
+                return self._number(self.reach(f"{path}.item()", found.item(), outside.label))
+            variable = Var(kind, outside.label, sample=found)
+            self.numbers[variable] = path
+            return variable
+        size = abs(int(found))
+        low, high = (0, SMALL) if size < SMALL else (SMALL, WIDE) if size < WIDE else (size, size + 1)
+        self.expect(
+            f"{low} <= abs(int({path})) < {high}" if size < WIDE else f"{path} == {self.constant(found)}"
+        )
+        if size >= WIDE:
+            return const(found)
+        variable = Var(INT, outside.label, high - 1, sample=int(found))
+        self.numbers[variable] = path if kind.weak else f"int({path})"
+        return call(retag, kind, variable)
+
+    def _array(self, outside: Outside) -> View:
+        found, path = outside.object, outside.path
+        dtype, order = found.dtype, layout(found)
+        self.expect(f"{path}.dtype == {self.constant(dtype)} and {path}.ndim == {found.ndim}")
+        if dtype not in NUMBER_DTYPES or found.ndim > len(AXES):
+            raise Unsupported(f"`{outside.label}` is a {found.ndim}-d array of {dtype}")
+        if "fp64" not in self.device.features and single(dtype) != dtype:
+            raise Unsupported(f"`{outside.label}` holds {dtype}, and {self.device.name} has no fp64")
+        if type(found) is CLArray and found.device is not self.device:
+            raise Unsupported(f"`{outside.label}` is on another device")
+        self.expect(f"layout({path}) == {order}")
+        extents = self.reach(f"{path}.shape", found.shape, "")
+        shape: list[Expr] = []
+        for axis, extent in enumerate(found.shape):
+            text = f"{extents.path}[{axis}]"
+            is_row = 0 < axis == found.ndim - 1
+            if extent == 1 or (is_row and 1 < extent <= _SHORT_ROW) or extent >= SMALL:
+                self.expect(f"{text} == {extent}")
+                shape.append(const(extent))
+            else:
+                self.expect(f"1 != {text} < {SMALL}" + (f" and not 1 < {text} <= {_SHORT_ROW}" * is_row))
+                variable = Var(INT, f"{outside.label}.shape[{axis}]", SMALL, True, extent)
+                self.numbers[variable] = text
+                shape.append(variable)
+        is_fortran = order & 3 == 1
+        buffer = Buffer(dtype, tuple(shape[::-1] if is_fortran else shape), outside.label, order & 3 != 2)
+        buffer.is_input = True
+        for other, earlier in self.arrays.items():
+            if overlap(found, earlier.object):
+                buffer.overlaps.add(other)
+                other.overlaps.add(buffer)
+        self.arrays[buffer] = outside
+        view = whole(buffer, order < 4)
+        if is_fortran:
+            self.transposed.add(buffer)
+            view = view.transposed(range(found.ndim)[::-1])
+        self.objects[id(view)] = outside
+        return view
+
+    def forget(self) -> None:
+        """Let go of the objects of the call that was compiled."""
+        for outside in self._reached:
+            outside.object = None
+
+    def protect(self, written: set[Buffer]) -> None:
+        """Expect the same overlaps as in this call, for the inputs that the region writes."""
+        pairs = list(self.arrays.items())
+        for place, (buffer, outside) in enumerate(pairs):
+            if buffer in written and not buffer.dense:
+                repeats = overlaps_itself(outside.object)
+                self.expect(f"overlaps_itself({outside.path}) is {repeats}")
+                if repeats:
+                    raise Unsupported(f"`{outside.label}` is written, and its elements share memory")
+            for other, earlier in pairs[:place]:
+                if buffer in written or other in written:
+                    self.expect(f"overlap({outside.path}, {earlier.path}) is {other in buffer.overlaps}")

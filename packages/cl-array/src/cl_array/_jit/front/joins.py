@@ -1,0 +1,234 @@
+"""The value of a variable where paths join: after a branch, or at the top of a loop."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cl_array._jit.front.tracer import Tracer
+from cl_array._jit.front.values import (
+    UNBOUND,
+    Instance,
+    Items,
+    MaybeBound,
+    Mismatch,
+    Outside,
+    Value,
+    describe,
+    like,
+)
+from cl_array._jit.ir.arrays import View, whole
+from cl_array._jit.ir.expressions import (
+    FALSE,
+    ONE,
+    SMALL,
+    TRUE,
+    WIDE,
+    Buffer,
+    Expr,
+    Var,
+    const,
+    converted,
+    magnitude,
+    next_serial,
+)
+from cl_array._jit.ir.kinds import BOOL, INT, INT64, Kind
+from cl_array._jit.ir.statements import Assign, Bind, Body
+
+_ORDINARY = WIDE >> 2
+_SMALL_STEP = 1 << 20
+"""A variable that starts below `_ORDINARY` and moves by such steps would take days to overflow."""
+_FAMILIES = "bifc"
+
+
+def common_kind(values: Sequence[Expr]) -> Kind:
+    """The kind that holds each of some numbers."""
+    kinds = list(dict.fromkeys(value.kind for value in values))
+    if len(kinds) == 1:
+        return kinds[0]
+    family = max((kind.family for kind in kinds), key=_FAMILIES.index)
+    strong = [kind.dtype for kind in kinds if not kind.weak]
+    if family in "bi":
+        narrow = {
+            kind.dtype if kind.also is None else kind.also for kind in kinds if kind not in (INT, INT64)
+        }
+        narrow -= {BOOL.dtype} if family == "i" else set()
+        if np.dtype(np.uint64) in narrow or len(narrow) > 1:
+            raise Mismatch("it holds integers of different types")
+        widest = Kind(BOOL.dtype if family == "b" else INT.dtype, family == "b" or INT.dtype not in strong)
+        if narrow and widest.weak and all(not kind.weak for kind in kinds):
+            return Kind(narrow.pop())
+        return widest._replace(also=narrow.pop() if narrow else None)
+    weak = [kind.type() for kind in kinds if kind.weak]
+    return Kind(np.result_type(*strong, *weak), not strong)
+
+
+def same(one: Value, other: Value) -> bool:
+    """Whether two values certainly stand for one object."""
+    if isinstance(one, Outside) and isinstance(other, Outside):
+        return one.path == other.path
+    return one is other or (type(one) is type(other) and isinstance(one, str | np.dtype) and one == other)
+
+
+def _parts(value: Value) -> tuple[Any, list[Value]] | None:
+    """What tells a container's sort, and its contents."""
+    if isinstance(value, tuple):
+        return (type(value), getattr(value, "owner", None), len(value)), list(value)
+    return (value.owner, list(value.fields.values())) if isinstance(value, Instance) else None
+
+
+def _bound(value: Value) -> tuple[Expr, Value]:
+    if isinstance(value, MaybeBound):
+        return value.is_bound, value.value
+    return FALSE if value is UNBOUND else TRUE, value
+
+
+class Join:
+    """Makes the variables and handles that take a value from each edge."""
+
+    def __init__(self, t: Tracer, in_loop: bool) -> None:
+        self.t = t
+        self.in_loop = in_loop
+        self.made: dict[Var | Buffer, None] = {}
+        self.edges = 0
+        self.serial = next_serial()
+        """Later variables are made on the way to the join, and are out of scope there."""
+
+    def merge(self, values: Sequence[Value], name: str) -> Value:
+        """The value that may be any of some values. In a loop, every number is taken to change."""
+        first = values[0]
+        is_one = all(same(first, each) for each in values)
+        if is_one and not (self.in_loop and isinstance(first, Expr | MaybeBound)):
+            return first
+        if any(each is UNBOUND or isinstance(each, MaybeBound) for each in values):
+            present = [_bound(each)[1] for each in values if each is not UNBOUND]
+            return MaybeBound(self._variable(BOOL, name, 1), self._fresh(present, name))
+        return self._fresh(values, name)
+
+    def _fresh(self, values: Sequence[Value], name: str) -> Value:
+        """A value that shares no variable with those of the edges, which may go out of scope."""
+        first = values[0]
+        if all(isinstance(each, Expr) for each in values):
+            kind = common_kind(values)
+            size = max(map(magnitude, values)) if kind.family == "i" else 0
+            if self.in_loop:
+                size = _ORDINARY if size <= _ORDINARY + _SMALL_STEP else WIDE
+            return self._variable(kind, name, min(size, WIDE))
+        if all(isinstance(each, View) for each in values):
+            return self._handle(values, name)
+        parts = [part for each in values if (part := _parts(each)) is not None]
+        if len(parts) == len(values) and all(sort == parts[0][0] for sort, _ in parts):
+            if isinstance(first, Items):
+                raise Mismatch(f"`{name}` holds different lists on different paths")
+            merged = [
+                self._fresh(column, name) for column in zip(*[items for _, items in parts], strict=True)
+            ]
+            if isinstance(first, Instance):
+                return Instance(first.owner, dict(zip(first.fields, merged, strict=True)))
+            return like(first, merged)
+        is_plain = first is None or isinstance(first, Outside | str | np.dtype | type) or callable(first)
+        if is_plain and all(same(first, each) for each in values):
+            return first
+        raise Mismatch(
+            f"`{name}` may be {' or '.join(dict.fromkeys(map(describe, values)))}, of several sorts"
+        )
+
+    def _variable(self, kind: Kind, name: str, limit: int, is_extent: bool = False) -> Var:
+        variable = Var(kind, name, limit, is_extent)
+        self.made[variable] = None
+        return variable
+
+    def _handle(self, views: Sequence[View], name: str) -> View:
+        first = views[0]
+        if any(each.dtype != first.dtype or each.ndim != first.ndim for each in views):
+            raise Mismatch(f"`{name}` may be {' or '.join(dict.fromkeys(map(describe, views)))}")
+        if any(each.buffer in self.t.stand_ins for each in views):
+            raise Mismatch(f"`{name}` keeps a reshaped or real view across a branch or loop")
+        shape = []
+        for extents in zip(*[each.shape for each in views], strict=True):
+            is_outer = all(
+                each.sample is not None or each.serial < self.serial for each in extents[0].variables
+            )
+            if is_outer and all(self.t.facts.equal(extents[0], each) for each in extents):
+                shape.append(extents[0])
+            else:
+                shape.append(self._variable(INT, name, max(SMALL, *map(magnitude, extents)), True))
+        handle = Buffer(first.dtype, tuple(shape), name, all(each.start is not None for each in views))
+        handle.sources, handle.join = {}, self
+        self.made[handle] = None
+        return whole(handle, all(each.writable for each in views))
+
+    def fits(self, joined: Value, value: Value) -> bool:
+        """Whether a value can come along an edge to where a variable has a merged value."""
+        if same(joined, value):
+            return True
+        if isinstance(joined, MaybeBound) and joined.is_bound in self.made:
+            return value is UNBOUND or self.fits(joined.value, _bound(value)[1])
+        if isinstance(joined, Var) and joined in self.made and isinstance(value, Expr):
+            try:
+                kind = common_kind([joined, value])
+            except Mismatch:
+                return False
+            return kind == joined.kind and (
+                kind.family != "i" or magnitude(value) <= joined.limit + _SMALL_STEP or joined.limit >= WIDE
+            )
+        if isinstance(joined, View) and joined.buffer in self.made and isinstance(value, View):
+            return (
+                (joined.dtype, joined.ndim) == (value.dtype, value.ndim)
+                and value.buffer not in self.t.stand_ins
+                and (value.start is not None or not joined.buffer.dense)
+                and (value.writable or not joined.writable)
+                and all(
+                    magnitude(other) <= 2 * magnitude(one)
+                    if one in self.made
+                    else self.t.facts.equal(one, other)
+                    for one, other in zip(joined.shape, value.shape, strict=True)
+                )
+            )
+        mine, theirs = _parts(joined), _parts(value)
+        return bool(mine and theirs and mine[0] == theirs[0] and all(map(self.fits, mine[1], theirs[1])))
+
+    def transfer(self, pairs: Sequence[tuple[Value, Value]]) -> Body:
+        """The statements of one edge, which give merged values their contents all at once."""
+        numbers: dict[Var, Expr] = {}
+        views: dict[Buffer, View] = {}
+
+        def visit(joined: Value, value: Value) -> None:
+            if isinstance(joined, MaybeBound) and joined.is_bound in self.made:
+                is_bound, value = _bound(value)
+                visit(joined.is_bound, is_bound)
+                visit(joined.value, value)
+            elif isinstance(joined, Var) and joined in self.made:
+                numbers[joined] = const(joined.kind.type(0)) if value is UNBOUND else value
+            elif isinstance(joined, View) and joined.buffer in self.made:
+                for axis, extent in enumerate(joined.shape):
+                    visit(extent, ONE if value is UNBOUND else value.shape[axis])
+                if value is not UNBOUND:
+                    views[joined.buffer] = value
+            elif joined is not value and (parts := _parts(joined)) is not None:
+                given = _parts(value)
+                for place, part in enumerate(parts[1]):
+                    visit(part, UNBOUND if given is None else given[1][place])
+
+        for pair in pairs:
+            visit(*pair)
+        self.edges += 1
+        for handle, view in views.items():
+            assert handle.sources is not None
+            handle.sources[self.edges] = view.buffer
+        origin = self.t.origin
+        moved = {
+            handle: view for handle, view in views.items() if view.buffer is not handle or not view.is_whole
+        }
+        body: Body = [Bind(origin, tuple(moved), tuple(moved.values()))] if moved else []
+        numbers = {one: converted(other, one.kind) for one, other in numbers.items() if one is not other}
+        late: Body = []
+        for variable, value in numbers.items():
+            if value.variables.isdisjoint(numbers.keys() - {variable}):
+                late.append(Assign(origin, variable, value))
+            else:
+                body.append(Assign(origin, spare := Var(value.kind, variable.head, variable.limit), value))
+                late.append(Assign(origin, variable, spare))
+        return body + late

@@ -1,0 +1,1 @@
+"""The meanings of built-in, `math` and NumPy functions. `table` finds the one for a callable."""

@@ -1,0 +1,182 @@
+"""Python's built-in functions, and those of `math`, `cmath` and `operator`."""
+
+from __future__ import annotations
+
+import cmath
+import functools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from cl_array._jit.front import arrays, joins, numbers
+from cl_array._jit.front.library import iteration, reductions
+from cl_array._jit.front.tracer import Tracer
+from cl_array._jit.front.values import (
+    Instance,
+    Items,
+    Masked,
+    Outside,
+    Range,
+    Record,
+    Unsupported,
+    Value,
+    describe,
+)
+from cl_array._jit.ir.arrays import View
+from cl_array._jit.ir.expressions import ZERO, Const, Expr, call, cast, const, converted, retag, select
+from cl_array._jit.ir.kinds import BOOL, COMPLEX, FLOAT, INT, Kind
+
+
+def operate(t: Tracer, function: Any, *operands: Value) -> Value:
+    """An operator on numbers and arrays."""
+    if all(isinstance(each, Expr) for each in operands):
+        return numbers.operate(t, function, *operands)
+    if not any(isinstance(each, View | Masked) for each in operands):
+        raise Unsupported(f"it applies `{function.__name__}` to {describe(operands[0])}")
+    return arrays.operate(t, function, operands)
+
+
+def _scalar(t: Tracer, value: Value) -> Expr:
+    return t.pin(value.at(())) if isinstance(value, View) and not value.ndim else numbers.number(value)
+
+
+def _len(t: Tracer, value: Value, /) -> Expr:
+    if isinstance(value, Masked):
+        return call(retag, INT, reductions.count_nonzero(t, value.mask))
+    if isinstance(value, Outside) and type(value.object) is list:
+        return t.inputs.take(t.inputs.reach(f"len({value.path})", len(value.object), "len"))  # type: ignore[no-any-return]
+    if not isinstance(value, View | tuple | Range):
+        raise Unsupported(f"it takes the length of {describe(value)}")
+    return iteration.as_stream(t, value).count
+
+
+def _float(t: Tracer, value: Value = ZERO, /) -> Expr:
+    if isinstance(value, str):
+        return const(numbers.on_host(float, value))
+    if (number := _scalar(t, value)).kind.family == "c":
+        raise Unsupported("a complex number is converted to a float")
+    return call(cast, FLOAT, number)
+
+
+def _complex(t: Tracer, real: Value = ZERO, imag: Value = None) -> Expr:
+    if imag is None:
+        return call(cast, COMPLEX, _scalar(t, real))
+    return call(complex, COMPLEX, _float(t, real), _float(t, imag))
+
+
+def _extreme(t: Tracer, *arguments: Value, function: Any) -> Expr:
+    values = [
+        numbers.number(each)
+        for each in (iteration.unpacked(t, arguments[0]) if len(arguments) == 1 else arguments)
+    ]
+    if not values:
+        raise Unsupported("it raises ValueError: the sequence is empty")
+
+    def better(best: Expr, other: Expr) -> Expr:
+        wins = numbers.truth(numbers.operate(t, operator.lt if function is min else operator.gt, other, best))
+        if type(wins) is Const:
+            return other if wins.head else best
+        kind = joins.common_kind([best, other])
+        if kind.family == "i" and kind.dtype != np.uint64:
+            return call(retag, kind, call(function, INT, numbers.to_int(t, best), numbers.to_int(t, other)))
+        return call(select, kind, wins, converted(other, kind), converted(best, kind))
+
+    return functools.reduce(better, values)
+
+
+def _sum(t: Tracer, values: Value, /, start: Value = ZERO) -> Value:
+    if isinstance(values, View) and values.ndim and (values.dtype.kind in "fcb" or values.dtype == np.int64):
+        return operate(t, operator.add, start, t.call(np.sum, values, ZERO))
+    return functools.reduce(functools.partial(operate, t, operator.add), iteration.unpacked(t, values), start)
+
+
+def _rounded(t: Tracer, value: Value, /, *, ufunc: np.ufunc) -> Expr:
+    number = numbers.number(value)
+    return numbers.to_int(t, numbers.ufunc_of(t, ufunc, [number]) if number.kind.family == "f" else number)
+
+
+def _isinstance(t: Tracer, value: Value, classes: Value, /) -> Expr:
+    if isinstance(value, Expr) and value.kind.also is None:
+        cls = value.kind.type
+    elif isinstance(value, Outside):
+        cls = type(value.object)
+    elif isinstance(value, Instance | Record):
+        cls = value.owner
+    elif value is None or isinstance(value, tuple | str):
+        cls = list if isinstance(value, Items) else type(value)
+    elif isinstance(value, View) and id(value) in t.inputs.objects:
+        cls = type(t.inputs.objects[id(value)].object)
+    else:
+        raise Unsupported(f"it asks for the class of {describe(value)}")
+    return const(numbers.on_host(issubclass, cls, t.constant(classes, "a class")))
+
+
+def _math(t: Tracer, *arguments: Value, function: Any) -> Expr:
+    return numbers.math_function(t, function, [_scalar(t, each) for each in arguments])
+
+
+def _complex_math(t: Tracer, value: Value, /, *, function: Any) -> Expr:
+    operand = t.pin(_complex(t, value))
+    result = numbers.device_call(t, function, FLOAT if function is cmath.phase else COMPLEX, operand)
+    return numbers.require_finite(t, result, function, [operand])
+
+
+def _bool(t: Tracer, value: Value = ZERO, /) -> Expr:
+    return numbers.truth(_scalar(t, value))
+
+
+def _any(t: Tracer, values: Value, /, *, function: Any) -> Expr:
+    if not isinstance(values, View) or values.ndim != 1:
+        raise Unsupported(f"it tests the items of {describe(values)}")
+    return call(retag, BOOL, t.call(function, values))
+
+
+def scalar_type(t: Tracer, value: Value = ZERO, /, *, cls: Any) -> Value:
+    """`np.float32(value)` and the like."""
+    dtype = t.limited(cls)
+    if not isinstance(value, Expr):
+        return arrays.as_array(t, value, dtype)
+    if type(value) is Const:
+        return const(numbers.on_host(dtype.type, value.head))
+    return call(cast, Kind(dtype), numbers.coerced(t, value, dtype))
+
+
+_MATH = """acos acosh asin asinh atan atan2 atanh cbrt copysign cos cosh degrees erf erfc exp exp2 expm1
+fabs fmod gamma hypot isfinite isinf isnan lgamma log10 log1p log2 pow radians remainder sin sinh sqrt
+tan tanh"""
+_COMPLEX_MATH = "cos cosh exp log phase sin sinh sqrt tan tanh"
+
+MEANINGS: dict[Any, Any] = {
+    len: _len,
+    int: lambda t, value=ZERO, /: numbers.to_int(t, _scalar(t, value)),
+    float: _float,
+    complex: _complex,
+    bool: _bool,
+    min: functools.partial(_extreme, function=min),
+    max: functools.partial(_extreme, function=max),
+    any: functools.partial(_any, function=np.any),
+    all: functools.partial(_any, function=np.all),
+    sum: _sum,
+    pow: lambda t, base, exponent, /: operate(t, operator.pow, base, exponent),
+    divmod: lambda t, a, b, /: (operate(t, operator.floordiv, a, b), operate(t, operator.mod, a, b)),
+    round: functools.partial(_rounded, ufunc=np.rint),
+    math.floor: functools.partial(_rounded, ufunc=np.floor),
+    math.ceil: functools.partial(_rounded, ufunc=np.ceil),
+    math.trunc: functools.partial(_rounded, ufunc=np.trunc),
+    math.log: lambda t, value, /: _math(t, value, function=math.log),
+    isinstance: _isinstance,
+    slice: lambda t, *ends: numbers.on_host(slice, *ends),
+    tuple: lambda t, items=(), /: tuple(iteration.unpacked(t, items)),
+    list: lambda t, items=(), /: Items(iteration.unpacked(t, items)),
+    **{
+        function: lambda t, *operands, function=function: operate(t, function, *operands)
+        for function in numbers.UFUNCS
+    },
+    **{getattr(math, name): functools.partial(_math, function=getattr(math, name)) for name in _MATH.split()},
+    **{
+        getattr(cmath, name): functools.partial(_complex_math, function=getattr(cmath, name))
+        for name in _COMPLEX_MATH.split()
+    },
+}

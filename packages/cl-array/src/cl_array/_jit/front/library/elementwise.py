@@ -1,0 +1,162 @@
+"""Ufuncs with their options and methods, and the other element-wise functions."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from cl_array._jit.front import arrays, indexing, numbers
+from cl_array._jit.front.library import creation
+from cl_array._jit.front.tracer import Tracer
+from cl_array._jit.front.values import Masked, Unsupported, Value
+from cl_array._jit.ir.arrays import View
+from cl_array._jit.ir.expressions import TRUE, ZERO, Expr, call, const, select
+from cl_array._jit.ir.kinds import FLOAT, INT, DType, Kind, integer_range
+
+
+def deliver(t: Tracer, value: Value, out: Value) -> Value:
+    """A function's result, written into `out` if that is given."""
+    if out is None:
+        return value
+    if not isinstance(out, View) or isinstance(value, Masked) or getattr(value, "ndim", 0) > out.ndim:
+        raise Unsupported("`out` is not an array of the result's shape", library=True)
+    arrays.require_same_kind(value, out.dtype)
+    arrays.assign(t, out, numbers.as_type(value, out.dtype) if isinstance(value, Expr) else value)
+    return out
+
+
+def ufunc_call(t: Tracer, *operands: Value, ufunc: np.ufunc, out: Value = None) -> Value:
+    """Call a ufunc."""
+    if len(operands) == ufunc.nin + 1 and out is None:
+        *inputs, out = operands
+        operands = tuple(inputs)
+    return deliver(t, arrays.ufunc_of(t, ufunc, operands), out)
+
+
+def ufunc_outer(t: Tracer, a: Value, b: Value, /, *, ufunc: np.ufunc) -> Value:
+    """`ufunc.outer`."""
+    left, right = arrays.as_array(t, a), arrays.as_array(t, b)
+    return arrays.ufunc_of(t, ufunc, [indexing.read(t, left, (..., *[None] * right.ndim)), right])
+
+
+def _common_dtype(t: Tracer, values: list[Value]) -> DType:
+    kinds = list(map(arrays.kind_of_operand, values))
+    if any(kind.also is not None for kind in kinds):
+        raise Unsupported("the result's type depends on which of two types a variable has")
+    return t.limited(np.result_type(*[kind.type() if kind.weak else kind.dtype for kind in kinds]))
+
+
+def _where(t: Tracer, condition: Value, x: Value, y: Value, /) -> Value:
+    test, *sides = (arrays.operand(t, each) for each in (condition, x, y))
+    dtype = _common_dtype(t, sides)
+
+    def function(flag: Expr, chosen: Expr, other: Expr) -> Expr:
+        return call(
+            select, Kind(dtype), numbers.truth(flag), *[numbers.as_type(e, dtype) for e in (chosen, other)]
+        )
+
+    sides = [numbers.coerced(t, each, dtype) if isinstance(each, Expr) else each for each in sides]
+    found = arrays.elementwise(t, [test, *sides], dtype, function)
+    return arrays.as_array(t, found) if isinstance(found, Expr) else found
+
+
+def _clip(
+    t: Tracer, a: Value, a_min: Value = None, a_max: Value = None, out: Value = None, **ends: Value
+) -> Value:
+    low, high = ends.pop("min", a_min), ends.pop("max", a_max)
+    if ends or (low is None and high is None):
+        raise Unsupported("this use of clip is left to NumPy", library=True)
+    value = arrays.operand(t, a)
+    if isinstance(value, Expr):
+        value = numbers.as_type(value, t.limited(value.kind.dtype))
+    if (
+        kind := arrays.kind_of_operand(value)
+    ).family == "i":  # NumPy ignores a bound that the dtype cannot hold.
+        least, most = map(const, integer_range(kind.dtype))
+        is_narrow = kind.dtype.itemsize < 8
+        low = call(max, INT, low, least) if is_narrow and getattr(low, "kind", None) == INT else low
+        high = call(min, INT, high, most) if is_narrow and getattr(high, "kind", None) == INT else high
+    for ufunc, bound in ((np.maximum, low), (np.minimum, high)):
+        value = value if bound is None else arrays.ufunc_of(t, ufunc, [value, bound])
+    return deliver(t, value, out)
+
+
+def _real(value: Any) -> Any:
+    return value.real
+
+
+def _imag(value: Any) -> Any:
+    return value.imag
+
+
+def part(t: Tracer, val: Value, *, is_real: bool) -> Value:
+    """The real or the imaginary part."""
+    value = arrays.operand(t, val)
+    kind = arrays.kind_of_operand(value)
+    if kind.family != "c":
+        if not is_real:
+            raise Unsupported("it takes the imaginary part of a real number", library=True)
+        return value
+    half = FLOAT if kind.weak else Kind(np.finfo(kind.dtype).dtype)
+    function = _real if is_real else _imag
+    if isinstance(value, Expr):
+        return call(function, half, value)
+    made = arrays.elementwise(t, [value], half.dtype, lambda element: call(function, half, element))
+    return arrays.stand_in(t, made, value) if isinstance(made, View) else made
+
+
+def astype(t: Tracer, a: Value, dtype: Value, *, copy: Value = TRUE) -> Value:
+    """`a.astype(dtype)`."""
+    wanted = creation.dtype_of(t, dtype)
+    if isinstance(a, View):
+        return (
+            arrays.copy(t, a, wanted, a.order) if t.constant(copy, "copy") else arrays.as_array(t, a, wanted)
+        )
+    return arrays.elementwise(t, [a], wanted, lambda element: element)
+
+
+def _round(t: Tracer, a: Value, decimals: Value = ZERO) -> Value:
+    value, places = arrays.operand(t, a), t.constant(decimals, "the number of decimals")
+    if arrays.kind_of_operand(value).family != "f" or not 0 <= places <= 22:
+        raise Unsupported("this use of round is left to NumPy", library=True)
+    if not places:
+        return arrays.ufunc_of(t, np.rint, [value])
+    scale = const(10.0**places)
+    scaled = arrays.ufunc_of(t, np.rint, [arrays.ufunc_of(t, np.multiply, [value, scale])])
+    return arrays.ufunc_of(t, np.divide, [scaled, scale])
+
+
+def _angle(t: Tracer, z: Value) -> Value:
+    return arrays.ufunc_of(t, np.arctan2, [part(t, z, is_real=False), part(t, z, is_real=True)])
+
+
+def _copyto(t: Tracer, dst: Value, src: Value) -> None:
+    deliver(t, arrays.operand(t, src), dst)
+
+
+def _polyval(t: Tracer, p: Value, x: Value) -> Value:
+    coefficients, points = arrays.as_array(t, p), arrays.as_array(t, x)
+    count = t.constant(coefficients.size, "the number of coefficients")
+    if coefficients.ndim != 1 or not 0 < count <= 32:
+        raise Unsupported("this use of polyval is left to NumPy", library=True)
+    value = t.call(np.zeros_like, points)
+    for place in range(count):
+        scaled = arrays.ufunc_of(t, np.multiply, [value, points])
+        value = arrays.ufunc_of(t, np.add, [scaled, indexing.read(t, coefficients, const(place))])
+    return value
+
+
+MEANINGS: dict[Any, Any] = {
+    np.where: _where,
+    np.clip: _clip,
+    np.real: functools.partial(part, is_real=True),
+    np.imag: functools.partial(part, is_real=False),
+    np.astype: astype,
+    np.round: _round,
+    np.around: _round,
+    np.angle: _angle,
+    np.copyto: _copyto,
+    np.polyval: _polyval,
+}

@@ -1,0 +1,112 @@
+"""Ranges and iterators."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any
+
+from cl_array._jit.front import arrays, indexing, numbers
+from cl_array._jit.front.inputs import LONGEST_SEQUENCE
+from cl_array._jit.front.tracer import Tracer, inexact
+from cl_array._jit.front.values import Range, Stream, Unsupported, Value, describe
+from cl_array._jit.ir.arrays import AXES, View
+from cl_array._jit.ir.expressions import (
+    ONE,
+    WIDE,
+    ZERO,
+    Const,
+    Expr,
+    call,
+    compare,
+    const,
+    magnitude,
+    substitute,
+    within,
+)
+from cl_array._jit.ir.kinds import INT
+from cl_array._jit.markers import prange
+
+_FARTHEST = WIDE >> 2
+
+
+def _bounded(t: Tracer, value: Value) -> Expr:
+    """An end of a range, which is far enough from the ends of 64 bits that stepping cannot overflow."""
+    bound = numbers.as_integer(t, value)
+    if magnitude(bound) <= _FARTHEST + (1 << 20):
+        return bound
+    t.require([compare(operator.ge, bound, -_FARTHEST), compare(operator.le, bound, _FARTHEST)], inexact)
+    return call(within, INT, bound, const(_FARTHEST))
+
+
+def _range(t: Tracer, first: Value, stop: Value = None, step: Value = ONE, /, *, claimed: bool) -> Range:
+    start, stop = (ZERO, first) if stop is None else (first, stop)
+    start, stop, step = (_bounded(t, each) for each in (start, stop, step))
+    return Range(start, stop, step, indexing.direction(t, step), claimed)
+
+
+def as_stream(t: Tracer, value: Value, is_new: bool = False) -> Stream:
+    """The items of an iterable. `is_new` says that no variable holds it, so that nothing can change it."""
+    if isinstance(value, Stream):
+        return value
+    if isinstance(value, Range):
+        sign = 1 if value.ascending else -1
+        count = indexing.length(t, (value.stop - value.start) * sign, value.step * sign)
+        return Stream(count, lambda place: value.start + value.step * place)
+    if isinstance(value, View) and value.ndim:
+        if (
+            is_new
+            and value.ndim == 1
+            and not value.buffer.name
+            and not arrays.formula(t, value.at(AXES)).buffers
+        ):
+            element = arrays.formula(t, value.at(AXES))
+            return Stream(value.shape[0], lambda place: substitute(element, {AXES[0]: place}))
+        return Stream(value.shape[0], lambda place: indexing.read(t, value, place))
+    if (items := arrays.sequence(t, value)) is None:
+        raise Unsupported(f"it iterates over {describe(value)}")
+    return Stream(const(len(items)), lambda place: items[place.head], unrolled=True)
+
+
+def unpacked(t: Tracer, value: Value, count: int | None = None) -> list[Value]:
+    """All the items of an iterable, whose number must be known now."""
+    stream = as_stream(t, value)
+    if count is None:
+        if type(stream.count) is not Const or stream.count.head > LONGEST_SEQUENCE:
+            raise Unsupported(f"it takes all the items of {describe(value)}, of unknown or great length")
+        count = stream.count.head
+    elif not t.facts.equal(stream.count, const(count)):
+        raise Unsupported(f"it unpacks {describe(value)}, whose length may not be {count}")
+    return [stream.item(const(place)) for place in range(count)]
+
+
+def _enumerate(t: Tracer, iterable: Value, start: Value = ZERO) -> Stream:
+    stream, first = as_stream(t, iterable), _bounded(t, start)
+    return Stream(stream.count, lambda place: (first + place, stream.item(place)), stream.unrolled)
+
+
+def _zip(t: Tracer, first: Value, /, *others: Value) -> Stream:
+    streams = [as_stream(t, each) for each in (first, *others)]
+    count = streams[0].count
+    for stream in streams:
+        count = stream.count if t.facts.holds(count - stream.count) else t.facts.least(count, stream.count)
+    unrolled = any(stream.unrolled for stream in streams)
+    if unrolled:
+        count = const(t.constant(count, "the length of a zip with a tuple"))
+    return Stream(count, lambda place: tuple(stream.item(place) for stream in streams), unrolled)
+
+
+def _reversed(t: Tracer, iterable: Value, /) -> Stream:
+    if isinstance(iterable, Stream):
+        raise Unsupported("it raises TypeError: an iterator is not reversible")
+    stream = as_stream(t, iterable)
+    return Stream(stream.count, lambda place: stream.item(stream.count - 1 - place), stream.unrolled)
+
+
+MEANINGS: dict[Any, Any] = {
+    range: functools.partial(_range, claimed=False),
+    prange: functools.partial(_range, claimed=True),
+    enumerate: _enumerate,
+    zip: _zip,
+    reversed: _reversed,
+}

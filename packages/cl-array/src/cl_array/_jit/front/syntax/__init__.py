@@ -1,0 +1,1 @@
+"""The meaning of Python's syntax: names, expressions, calls, branches and loops."""

@@ -1,0 +1,177 @@
+"""`for` and `while`. A body is traced again until the types of its variables reach a fixed point."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+from cl_array._jit.front import joins
+from cl_array._jit.front.library.iteration import as_stream
+from cl_array._jit.front.syntax import exits, liveness
+from cl_array._jit.front.syntax.branches import branch
+from cl_array._jit.front.syntax.expressions import condition
+from cl_array._jit.front.syntax.scopes import Edge, Interpreter
+from cl_array._jit.front.values import UNBOUND, MaybeBound, Mismatch, PathEnded, Range, Unsupported, Value
+from cl_array._jit.ir.expressions import ONE, ZERO, Const, Expr, Var, const, magnitude
+from cl_array._jit.ir.kinds import INT
+from cl_array._jit.ir.statements import Body, Break, Continue, Loop, While
+
+_ATTEMPTS = 6
+_UNROLLED = 16
+
+
+def jump(t: Interpreter, leaves: bool) -> None:
+    """`break` or `continue`."""
+    if not t.scope.loops:
+        raise Unsupported("it jumps in a loop that is not compiled")
+    t.scope.loops[-1].append(Edge(t.body, t.scope.variables, t.facts, leaves))
+    t.emit((Break if leaves else Continue)(t.origin))
+    raise PathEnded
+
+
+def _settle(
+    t: Interpreter,
+    node: ast.For | ast.While,
+    enter: Callable[[], None],
+    runs_once: Callable[[], bool],
+    may_peel: bool,
+) -> tuple[Body, tuple[Any, ...]]:
+    """Trace a loop's body after `enter`, and give it with what it carries. Variables are as at its end."""
+    scope, origin, before = t.scope, t.origin, t.scope.variables
+    live = scope.liveness.at_top[node] | scope.liveness.after[node]
+    changed = liveness.assigned([node.target, *node.body] if isinstance(node, ast.For) else [node])
+    names = [name for name in changed if name in live]
+    needed = names, [name for name in names if name in scope.liveness.after[node]]
+    seen = {name: [t.held(scope, before, name)] for name in names}
+    for _ in range(_ATTEMPTS):
+        join = joins.Join(t, in_loop=True)
+        top = {name: join.merge(values, name) for name, values in seen.items()}
+        if may_peel and any(_is_newly_mixed(top[name], seen[name][0]) for name in names) and runs_once():
+            raise Mismatch("a variable starts as a Python int, and becomes one of NumPy's narrow integers")
+        body: Body = []
+        edges: list[Edge] = []
+        scope.variables = {**before, **top}
+        scope.loops.append(edges)
+        t.loop_depth += 1
+        try:
+            with t.into(body, t.facts):
+                t.available = {key: entry for key, entry in t.available.items() if not entry[1]}
+                enter()
+                t.run(node.body)
+                jump(t, leaves=False)
+        except PathEnded:
+            pass
+        finally:
+            scope.loops.pop()
+            t.loop_depth -= 1
+        t.origin = origin
+        unfit = [(name, each.variables[name]) for each in edges for name in needed[each.leaves]]
+        unfit = [(name, value) for name, value in unfit if not join.fits(top[name], value)]
+        if not unfit:
+            break
+        for name, value in unfit:
+            seen[name].append(value)
+    else:
+        raise Mismatch(f"the type of `{unfit[0][0]}` keeps changing")
+    t.body += join.transfer([(top[name], seen[name][0]) for name in names])
+    for edge in edges:
+        edge.body[-1:-1] = join.transfer([(top[name], edge.variables[name]) for name in needed[edge.leaves]])
+    if body and isinstance(body[-1], Continue):
+        body.pop()
+    scope.variables = {**before, **dict.fromkeys(changed), **top}
+    ends = [edge for edge in edges if edge.leaves or isinstance(node, ast.For)]
+    for name in needed[True]:
+        value = top[name]
+        is_set = not any(
+            e.variables[name] is UNBOUND or isinstance(e.variables[name], MaybeBound) for e in ends
+        )
+        if isinstance(value, MaybeBound) and is_set and runs_once():
+            scope.variables[name] = value.value
+    return body, tuple(join.made)
+
+
+def _is_newly_mixed(joined: Value, first: Value) -> bool:
+    return isinstance(joined, Expr) and joined.kind.also is not None and getattr(first, "kind", None) == INT
+
+
+def run_while(t: Interpreter, node: ast.While) -> None:
+    """Trace a `while` statement."""
+
+    def enter() -> None:
+        branch(t, condition(t, node.test), lambda: None, lambda: jump(t, leaves=True))
+
+    origin = t.origin
+    t.emit(While(origin, *_settle(t, node, enter, lambda: True, False)))
+
+
+def run_for(t: Interpreter, node: ast.For) -> None:
+    """Trace a `for` statement: as a loop, or else with its first iteration or all of them written out."""
+    source = t.evaluate(node.iter)
+    item: Callable[[Expr], Value]
+    if isinstance(source, Range):
+        span, item, unrolled = source, lambda value: value, False
+    else:
+        stream = as_stream(t, source, is_new=isinstance(node.iter, ast.Call))
+        span, item, unrolled = Range(ZERO, stream.count, ONE, True), stream.item, stream.unrolled
+    is_straight = not exits.contains(node.body, ast.Break, ast.Continue)
+    ends = span.start, span.stop, span.step
+    known = range(*[each.head for each in ends]) if all(type(each) is Const for each in ends) else None
+    if known is not None and not known:
+        return
+
+    def once(value: Expr) -> None:
+        t.bind(node.target, item(value))
+        t.run(node.body)
+
+    if not unrolled:
+        before = t.scope.variables, t.facts, len(t.body), t.origin
+        try:
+            _counted(t, node, span, item, is_straight)
+            return
+        except Unsupported as problem:
+            t.scope.variables, t.facts, size, t.origin = before
+            del t.body[size:]
+            if is_straight and isinstance(problem, Mismatch) and _runs_once(t, span):
+                once(span.start)
+                t.origin = before[3]
+                rest = Range(span.start + span.step, span.stop, span.step, span.ascending, span.claimed)
+                _counted(t, node, rest, item, False)
+                return
+            if not is_straight or known is None or len(known) > _UNROLLED:
+                raise
+    if not is_straight or known is None:
+        raise Unsupported("a loop over a tuple or list has `break`, `continue` or `return`")
+    for value in known:
+        once(const(value))
+
+
+def _runs_once(t: Interpreter, span: Range) -> bool:
+    return t.facts.holds((span.stop - span.start if span.ascending else span.start - span.stop) - 1)
+
+
+def _counted(
+    t: Interpreter, node: ast.For, span: Range, item: Callable[[Expr], Value], is_straight: bool
+) -> None:
+    limit = max(magnitude(span.start), magnitude(span.stop))
+    origin, counters = t.origin, []
+
+    def enter() -> None:
+        counters.append(Var(INT, getattr(node.target, "id", ""), limit))
+        t.facts = t.facts.inside(counters[-1], span.start, span.stop, span.step, span.ascending)
+        t.bind(node.target, item(counters[-1]))
+
+    body, carried = _settle(t, node, enter, lambda: _runs_once(t, span), is_straight)
+    t.emit(
+        Loop(
+            origin,
+            counters[-1],
+            span.start,
+            span.stop,
+            span.step,
+            body,
+            span.ascending,
+            carried,
+            span.claimed,
+        )
+    )

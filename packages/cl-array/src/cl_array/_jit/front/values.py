@@ -1,0 +1,140 @@
+"""What stands for Python's objects while a region is traced.
+
+A number is an `Expr` and an array is a `View`. Tuples and slices hold such values. None, strings, dtypes and
+the objects of NumPy and the standard library stand for themselves.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from cl_array._jit.ir.arrays import View
+from cl_array._jit.ir.expressions import Expr
+from cl_array._jit.ir.statements import Origin
+
+Value: TypeAlias = Any
+
+
+class Unsupported(Exception):
+    """The code cannot be compiled with its meaning, or is certain to fail. CPython runs it instead."""
+
+    def __init__(self, reason: str, library: bool = False) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.library = library
+        """Whether CPython does it well, as it does a call of a library's function of whole arrays."""
+        self.origin: Origin | None = None
+        self.place: int | None = None
+        """Which of the region's own statements holds the code."""
+
+
+class Mismatch(Unsupported):
+    """A variable has values of different types where paths join."""
+
+
+class PathEnded(Exception):
+    """The path that is being traced has jumped or raised."""
+
+
+class Inexact(OverflowError):
+    """Compiled code met an integer that it cannot treat as Python would."""
+
+
+UNBOUND = object()
+
+
+@dataclass(frozen=True, eq=False)
+class MaybeBound:
+    """The value of a variable that only some paths have assigned."""
+
+    is_bound: Expr
+    value: Value
+
+
+@dataclass(eq=False)
+class Outside:
+    """An object from outside the region. Only its type is known to be the same at each call."""
+
+    object: Any
+    path: str
+    """The variable that holds it in the region's entry function."""
+    label: str
+
+
+class Items(tuple[Any, ...]):
+    """A list that the region made. It cannot be changed there."""
+
+
+class Record(tuple[Any, ...]):
+    """A NamedTuple."""
+
+    owner: Any
+
+
+def like(model: tuple[Any, ...], items: Any) -> tuple[Any, ...]:
+    """A tuple, list or NamedTuple of the same sort as another."""
+    made = type(model)(items)
+    if isinstance(made, Record) and isinstance(model, Record):
+        made.owner = model.owner
+    return made
+
+
+@dataclass(frozen=True, eq=False)
+class Instance:
+    """A dataclass instance that the region made."""
+
+    owner: type
+    fields: dict[str, Value]
+
+
+@dataclass(frozen=True, eq=False)
+class Range:
+    """A `range` or `prange`."""
+
+    start: Expr
+    stop: Expr
+    step: Expr
+    ascending: bool
+    claimed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """An iterator of known length, such as `enumerate(a)`. It must be used where it is made."""
+
+    count: Expr
+    item: Callable[[Expr], Value]
+    unrolled: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """A callable with its first argument. If `native`, it is the compiler's own, and takes the tracer."""
+
+    function: Any
+    owner: Value
+    native: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Masked:
+    """`a[mask]`, left in place: the elements of `data` where `mask`, over its leading axes, is true."""
+
+    mask: View
+    data: View
+
+
+def describe(value: Value) -> str:
+    """What a message calls a value."""
+    if isinstance(value, Outside):
+        return f"`{value.label}`, a {type(value.object).__name__}"
+    if isinstance(value, Expr):
+        return f"a number of type {value.kind.type.__name__}"
+    if isinstance(value, View):
+        return f"a {value.ndim}-d array of {value.dtype}"
+    if isinstance(value, MaybeBound):
+        return describe(value.value)
+    names: dict[type, str] = {Masked: "an array selected by a mask", Items: "a list", Stream: "an iterator"}
+    return "None" if value is None else names.get(type(value), f"a {type(value).__name__.lower()}")

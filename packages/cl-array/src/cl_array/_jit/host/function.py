@@ -1,0 +1,118 @@
+"""What `jit` makes of a function."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import types
+import warnings
+from typing import Any
+
+import numpy as np
+
+import cl_core as cl
+from cl_array._array import CLArray
+from cl_array._jit.front.inputs import package_of
+from cl_array._jit.front.tracer import Options
+from cl_array._jit.host import bridging, frames
+from cl_array._jit.host.explaining import Explanation
+from cl_array._jit.markers import PerformanceWarning
+from cl_array._language import clc, require_compiler
+
+_SEARCHED = 64
+
+
+def _device_of(values: Any, depth: int = 0) -> cl.Device | None:
+    """The device of the first CLArray among some arguments, their items and their attributes."""
+    for value in values:
+        cls = type(value)
+        if cls is CLArray:
+            return value.device  # type: ignore[no-any-return]
+        if cls is np.ndarray or cls is int or cls is float or depth > 2 or callable(value):
+            continue
+        if isinstance(value, tuple | list):
+            inner: Any = value[:_SEARCHED]
+        else:
+            fields = value if isinstance(value, dict) else getattr(value, "__dict__", None) or {}
+            inner = (
+                fields.values()
+                if len(fields) <= _SEARCHED and not isinstance(value, types.ModuleType)
+                else ()
+            )
+        if (device := _device_of(inner, depth + 1)) is not None:
+            return device
+    return None
+
+
+class JitFunction:
+    """A Python function whose loops and array statements are compiled as it runs. `jit` makes one."""
+
+    __module__ = "cl_array"
+    __name__: str
+    __qualname__: str
+
+    def __init__(self, function: Any, options: Options) -> None:
+        function = getattr(
+            function, "py_func", function.__wrapped__ if isinstance(function, JitFunction) else function
+        )
+        if not isinstance(function, types.FunctionType):
+            raise TypeError(f"jit() takes a Python function, not {type(function).__name__}")
+        require_compiler()
+        functools.update_wrapper(self, function, updated=())
+        self.__wrapped__: types.FunctionType = function
+        self._options = options
+        self._package = package_of(function)
+
+    def __repr__(self) -> str:
+        return f"<jit function {self.__qualname__}>"
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # A decorated function's name stands for this object, so `pickle` cannot find the function by it.
+        is_named = (
+            self.__wrapped__.__globals__.get(self.__qualname__) is self and self.__module__ != "__main__"
+        )
+        return self.__qualname__ if is_named else (JitFunction, (self.__wrapped__, self._options))
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        """Run the function: on the device of its CLArrays, or else on the current one."""
+        return self._run(arguments, keywords)
+
+    def _run(
+        self, arguments: tuple[Any, ...], keywords: dict[str, Any], explanation: Explanation | None = None
+    ) -> Any:
+        function, options = self.__wrapped__, self._options
+        host = frames.host_of(function)
+        if not isinstance(host, frames.Host):
+            if options.strict:
+                raise clc.CompileError(f"{self.__name__}() cannot be compiled: {host.reason}")
+            return function(*arguments, **keywords)
+        if "raise" in np.geterr().values():  # Compiled code does not look for floating-point errors.
+            return function(*arguments, **keywords)
+        device = _device_of((*arguments, *keywords.values()) if keywords else arguments)
+        session = frames.Session(device or cl.device(), options, device is not None, self._package)
+        session.observer = explanation.observe if explanation else None
+        token = frames.session.set(session)
+        try:
+            if device is None:
+                return host.function_for(function)(*arguments, **keywords)
+            if device is cl.device():
+                result = host.function_for(function)(*arguments, **keywords)
+            else:
+                with cl.use_device(device):
+                    result = host.function_for(function)(*arguments, **keywords)
+        finally:
+            frames.session.reset(token)
+        given = set(map(id, (*arguments, *keywords.values())))
+        return bridging.mapped(
+            lambda each: each if id(each) in given else bridging.uploaded(each, device, True), result
+        )
+
+    def explain(self, /, *arguments: Any, **keywords: Any) -> str:
+        """Run the function on copies of the arguments, and give its lines beside how each ran."""
+        explanation = Explanation()
+        with warnings.catch_warnings(action="ignore", category=PerformanceWarning):
+            self._run(*copy.deepcopy((arguments, keywords)), explanation)
+        return str(explanation) or f"{self.__name__}() runs in Python as a whole"

@@ -1,0 +1,93 @@
+"""Find or compile the region that begins at a place, for the values that the variables have now."""
+
+from __future__ import annotations
+
+import ast
+import types
+from dataclasses import dataclass
+from typing import Any
+
+import cl_core as cl
+from cl_array._jit.front.inputs import Inputs
+from cl_array._jit.front.region import Surroundings, trace
+from cl_array._jit.front.tracer import Options
+from cl_array._jit.front.values import Unsupported
+from cl_array._jit.host.regions import CompiledRegion, Entry, compiling, entry_function
+from cl_array._jit.host.rewriting import Place, Rewritten
+from cl_array._jit.ir.facts import Preconditions
+from cl_array._jit.ir.statements import Origin
+
+_MOST_WITH_PRECONDITIONS = 12
+_MOST_VARIANTS = 48
+
+
+@dataclass(frozen=True)
+class Variant:
+    """What to do at a place, for the calls that `enter` accepts."""
+
+    enter: Entry
+    count: int
+    """The statements that the region has, or 0 if CPython must run the first."""
+    region: CompiledRegion | None = None
+    problem: Unsupported | None = None
+
+
+class Site:
+    """The variants of one place, for one device and set of options."""
+
+    def __init__(
+        self, function: Rewritten, place: Place, device: cl.Device, options: Options, on_device: bool
+    ) -> None:
+        self._function, self._place = function, place
+        self._device, self._options, self._on_device = device, options, on_device
+        self._variants: list[Variant] = []
+
+    def find(self, function: types.FunctionType, cells: tuple[types.CellType, ...]) -> tuple[Variant, Any]:
+        """The variant for a call, and its inputs."""
+        for variant in self._variants:
+            if (entered := variant.enter(function, cells)) is not None:
+                return variant, entered
+        if len(self._variants) < _MOST_VARIANTS:
+            with compiling:
+                variant = self._compile(function, cells)
+                self._variants = [*self._variants, variant]
+            if (entered := variant.enter(function, cells)) is not None or variant.region is None:
+                return variant, entered
+        return self._refusal(Unsupported("the types or constants that it uses keep changing")), None
+
+    def _refusal(self, problem: Unsupported, inputs: Inputs | None = None, *conditions: Any) -> Variant:
+        source, node = self._function.source, self._place.statements[0]
+        problem.origin = problem.origin or Origin(
+            source.file, self._function.code.co_name, node.lineno, source.line(node.lineno)
+        )
+        problem.__traceback__ = problem.__context__ = None
+        return Variant(entry_function(inputs, conditions) if inputs else lambda *call: (), 0, None, problem)
+
+    def _compile(self, function: types.FunctionType, cells: tuple[types.CellType, ...]) -> Variant:
+        """The longest run of statements from this place that can be one region."""
+        rewritten, statements = self._function, self._place.statements
+        liveness = rewritten.liveness
+        around = Surroundings(function, rewritten.source, rewritten.names, cells, liveness.always)
+        jumps = [place for place, node in enumerate(statements) if isinstance(node, ast.Return)]
+        count = jumps[0] + 1 if jumps else len(statements)
+        while True:
+            inputs = Inputs(self._device)
+            preconditions = Preconditions(len(self._variants) < _MOST_WITH_PRECONDITIONS)
+            try:
+                live = (
+                    frozenset()
+                    if isinstance(statements[count - 1], ast.Return)
+                    else liveness.after[statements[count - 1]]
+                )
+                region = trace(
+                    statements[:count], live | liveness.always, around, inputs, self._options, preconditions
+                )
+                compiled = CompiledRegion(region, inputs, self._options, preconditions, self._on_device)
+                return Variant(compiled.enter, count, compiled)
+            except (Unsupported, RecursionError) as error:
+                problem = error if isinstance(error, Unsupported) else Unsupported("it is nested too deeply")
+                count = min(count // 2 if problem.place is None else problem.place, count - 1)
+                if not count:
+                    return self._refusal(problem, inputs, *preconditions.assumed, *preconditions.unchanged())
+            finally:
+                inputs.forget()

@@ -1,0 +1,87 @@
+"""Recognise the variables that a loop only accumulates into, whose parts can be computed apart."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from cl_array._jit.ir.combiners import larger, last, smaller
+from cl_array._jit.ir.expressions import EXACT, ONE, Call, Expr, Poly, Var, cast, retag, select, split
+from cl_array._jit.ir.statements import Assign, Loop, expressions, walk
+
+_COMMUTATIVE = (
+    operator.add,
+    operator.mul,
+    operator.and_,
+    operator.or_,
+    operator.xor,
+    min,
+    max,
+    np.minimum,
+    np.maximum,
+)
+_KEEPS = {operator.gt: larger, operator.ge: larger, operator.lt: smaller, operator.le: smaller}
+
+
+def _bare(value: Expr) -> Expr:
+    """A value without the conversions that cannot change it."""
+    while type(value) is Call and (
+        value.head is retag or (value.head is cast and value.kind.dtype == value.operands[0].kind.dtype)
+    ):
+        value = value.operands[0]
+    return value
+
+
+def _operations(value: Expr, total: set[Var]) -> set[Any]:
+    """The operations by which a value follows from a running total, with None if it does not."""
+    value = _bare(value)
+    if type(value) is Var:
+        return set() if value in total else {None}
+    operands = [each for each in value.operands if not each.variables.isdisjoint(total)]
+    function = value.head
+    if type(value) is Poly and len(operands) == 1 and split(value, operands[0])[0] is ONE:
+        return {operator.add} | _operations(operands[0], total)
+    if type(value) is Call and len(operands) == 1:
+        if function in (operator.sub, EXACT[operator.sub]) and operands[0] is value.operands[0]:
+            function = operator.add if function is operator.sub else EXACT[operator.add]
+        if function in _COMMUTATIVE or function is EXACT[operator.add]:
+            return {function} | _operations(operands[0], total)
+    if type(value) is Call and function is select:
+        test, chosen, other = map(_bare, value.operands)
+        if test.variables.isdisjoint(total):
+            return _operations(chosen, total) | _operations(other, total)
+        if type(test) is Call and test.head in _KEEPS and chosen.variables.isdisjoint(total):
+            sides = tuple(map(_bare, test.operands))
+            if sides in ((chosen, other), (other, chosen)):
+                is_larger = (_KEEPS[test.head] is larger) == (sides[0] is chosen)
+                return {larger if is_larger else smaller} | _operations(other, total)
+    return {None}
+
+
+def reduction_of(loop: Loop, variable: Var, reorder: bool) -> tuple[Any, str]:
+    """The operation that accumulates a carried variable, or else why there is none."""
+    statements = list(walk(loop.body))
+    if not any(variable in each.effects.uses for each in loop.body):
+        return last, ""
+    total = {variable}
+    assignments = [each for each in statements if isinstance(each, Assign)]
+    while (
+        more := {each.variable for each in assignments if not total.isdisjoint(each.value.variables)} - total
+    ):
+        total |= more
+    found = set().union(*[_operations(each.value, total) for each in assignments if each.variable in total])
+    others = [value for each in statements if not isinstance(each, Assign) for value in expressions(each)]
+    others += [extent for buffer in loop.effects.defines for extent in buffer.shape]
+    if EXACT[operator.add] in found:
+        found.discard(operator.add)
+    is_used = any(not total.isdisjoint(each.variables) for each in others)
+    if len(found) != 1 or None in found or is_used or len(total.intersection(loop.carried)) > 1:
+        return None, f"`{variable.head}` is carried from one iteration to the next"
+    if variable.kind.family in "fc" and not reorder and found <= {operator.add, operator.mul}:
+        return (
+            None,
+            f"the floats of `{variable.head}` are summed in order; `prange` allows any order",
+        )
+    return found.pop(), ""

@@ -1,0 +1,188 @@
+"""Fusion: compute the elements of a temporary array where they are read, so that it needs no memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from cl_array._jit.ir.arrays import may_alias
+from cl_array._jit.ir.costs import FUNCTION, cost, cost_of
+from cl_array._jit.ir.expressions import (
+    ZERO,
+    Buffer,
+    Expr,
+    Load,
+    Reduce,
+    Var,
+    nodes,
+    rewrite,
+    substitute,
+)
+from cl_array._jit.ir.facts import Facts
+from cl_array._jit.ir.statements import (
+    Assign,
+    Bind,
+    Body,
+    If,
+    Loop,
+    Map,
+    Origin,
+    Statement,
+    Store,
+    While,
+    bodies,
+    expressions,
+    walk,
+    with_bodies,
+    with_expressions,
+)
+from cl_array._jit.passes import dependence
+from cl_array._jit.passes.context import descend, inside, with_facts
+from cl_array._jit.passes.lowering import nest
+from cl_array._jit.passes.pruning import can_fail
+
+_STORAGE = 14
+"""What it costs to write an element to a temporary array and read it again, in additions."""
+_LARGEST = 400
+_MOST_ARRAYS = 24
+_FEW = 4
+
+
+@dataclass
+class Fusion:
+    """The pass. `kept` are the buffers that must exist."""
+
+    kept: set[Buffer]
+    fused: dict[Origin, set[Origin]] = field(default_factory=dict)
+    """For a line whose arrays are computed elsewhere, the lines that compute them."""
+
+    def body(self, body: Body, facts: Facts) -> Body:
+        """Fuse within a body, consumers first, so that a producer's reads are counted as they will be."""
+        pairs = list(with_facts(body, facts))
+        done: list[tuple[Statement, Facts]] = []
+        for statement, known in reversed(pairs):
+            if not isinstance(statement, Map) or not self._absorb(statement, done):
+                done.insert(0, (descend(statement, known, self.body), known))
+        return [statement for statement, _ in done]
+
+    def _absorb(self, producer: Map, later: list[tuple[Statement, Facts]]) -> bool:
+        buffer = producer.buffer
+        if not producer.fresh or producer.factors or buffer in self.kept:
+            return False
+        users = [place for place, (each, _) in enumerate(later) if buffer in each.effects.buffers]
+        if not users or any(buffer in later[place][0].effects.writes for place in users):
+            return False
+        reads = [read for place in users for read in _reads(later[place][0], buffer, frozenset())]
+        if any(len(node.operands) != len(buffer.shape) for node, _ in reads) or not _pays(producer, reads):
+            return False
+        inputs = producer.value.buffers
+
+        def overwrites(statement: Statement) -> bool:
+            return any(may_alias(written, read) for written in statement.effects.writes for read in inputs)
+
+        if any(overwrites(each) for each, _ in later[: users[-1]]):
+            return False
+        changed = {place: _inlined(later[place][0], producer) for place in users}
+        if any(_is_too_large(each) for each in changed.values() if isinstance(each, Map)):
+            return False
+        final = changed[users[-1]]
+        if overwrites(final) and not _reads_first(final, later[users[-1]][1]):
+            return False
+        for place, statement in changed.items():
+            later[place] = statement, later[place][1]
+        self.fused.setdefault(producer.origin, set()).update(each.origin for each in changed.values())
+        return True
+
+
+def _reads(
+    statement: Statement, buffer: Buffer, around: frozenset[Var | None]
+) -> Iterator[tuple[Expr, bool]]:
+    """Each load of a buffer, and whether loops repeat it for one element."""
+
+    def visit(value: Expr, loops: frozenset[Var | None], seen: set[Expr]) -> Iterator[tuple[Expr, bool]]:
+        if buffer not in value.buffers or value in seen:
+            return
+        seen.add(value)
+        if type(value) is Load and value.head is buffer:
+            plain = {v for index in value.operands if not index.buffers for v in index.variables}
+            yield value, not loops <= plain or sum(v in loops for v in plain) > len(value.operands)
+        if type(value) is Reduce:
+            loops, seen = loops | set(value.head[1]), set()
+        for operand in value.operands:
+            yield from visit(operand, loops, seen)
+
+    if isinstance(statement, Map):
+        around |= set(statement.counters)
+    seen: set[Expr] = set()
+    for value in expressions(statement):
+        yield from visit(value, around, seen)
+    if isinstance(statement, Loop | While):
+        around |= {getattr(statement, "counter", None)}
+    for inner in (each for body in bodies(statement) for each in body if buffer in each.effects.reads):
+        yield from _reads(inner, buffer, around)
+
+
+def _pays(producer: Map, reads: list[tuple[Expr, bool]]) -> bool:
+    value = producer.value
+    parts = list(nodes([value]))
+    is_repeated = any(repeats for _, repeats in reads)
+    if can_fail(producer) and not all(
+        type(i) is Var or i is ZERO for node, _ in reads for i in node.operands
+    ):
+        return False  # An element that is never read must still fail.
+    if any(type(node) is Reduce for node in parts):
+        return len(reads) == 1 and not is_repeated
+    price = cost([value])
+    if is_repeated:
+        return price <= 1 or (price <= _FEW and not value.buffers)
+    return price * (len(reads) - 1) <= _STORAGE and (len(reads) == 1 or max(map(cost_of, parts)) < FUNCTION)
+
+
+def _inlined(statement: Statement, producer: Map) -> Statement:
+    buffer = producer.buffer
+    memo: dict[Expr, Expr] = {}
+
+    def rule(node: Expr) -> Expr | None:
+        if buffer not in node.buffers:
+            return node
+        if type(node) is not Load or node.head is not buffer:
+            return None
+        pairs = zip(producer.indices, node.operands, strict=True)
+        return substitute(
+            producer.value, {own: rewrite(at, rule, memo) for own, at in pairs if type(own) is Var}
+        )
+
+    def change(each: Statement) -> Statement:
+        if buffer not in each.effects.reads:
+            return each
+        each = with_expressions(each, lambda value: rewrite(value, rule, memo))
+        return with_bodies(each, lambda body: list(map(change, body)))
+
+    return change(statement)
+
+
+def _is_too_large(statement: Map) -> bool:
+    return len(statement.effects.reads) > _MOST_ARRAYS or sum(1 for _ in nodes([statement.value])) > _LARGEST
+
+
+def _reads_first(statement: Statement, facts: Facts) -> bool:
+    """Whether a statement gives the same result as if it read all its operands before it wrote."""
+    if not isinstance(statement, Map) or statement.ordered:
+        return isinstance(statement, Assign | Store)
+    origin = statement.origin
+    store = Store(origin, statement.buffer, statement.indices, statement.value)
+    body = nest(origin, statement.counters, statement.extents, [If(origin, statement.condition, [store], [])])
+    while isinstance(loop := body[0], Loop):
+        if dependence.conflict(loop, facts, reads_only=True):
+            return False
+        body, facts = loop.body, inside(loop, facts)
+    return True
+
+
+def needed_whole(body: Body) -> set[Buffer]:
+    """The buffers that a handle or a library is given."""
+    found = set()
+    for statement in walk(body):
+        views = statement.views if isinstance(statement, Bind) else getattr(statement, "factors", None) or ()
+        found |= {view.buffer for view in views}
+    return found

@@ -1,0 +1,171 @@
+"""Merge neighbouring independent loops, and shrink the arrays that only one iteration then uses."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+from cl_array._jit.ir.arrays import may_alias
+from cl_array._jit.ir.expressions import ONE, Buffer, Const, Expr, Load, Var, load, rewrite, split
+from cl_array._jit.ir.facts import Facts
+from cl_array._jit.ir.statements import (
+    Allocate,
+    Assign,
+    Body,
+    Loop,
+    Statement,
+    Store,
+    effects,
+    has_loops,
+    jumps,
+    rewritten,
+    substituted,
+    walk,
+    with_bodies,
+)
+from cl_array._jit.passes import dependence
+from cl_array._jit.passes.context import descend, inside, with_facts
+
+_MOST_ARRAYS = 24
+_MOST_STATEMENTS = 80
+
+
+def moved(loop: Loop, position: Expr) -> Body | None:
+    """The body of a loop with unit step, for the iteration at a position from its start."""
+    if loop.step is not ONE or jumps(loop.body):
+        return None
+    if any(loop.counter in extent.variables for buffer in loop.effects.defines for extent in buffer.shape):
+        return None
+    return substituted(loop.body, {loop.counter: loop.start + position})
+
+
+def _can_pass(statement: Statement, loop: Loop) -> bool:
+    """Whether a statement after a loop may go before it."""
+    own, other = statement.effects, loop.effects
+    return (
+        isinstance(statement, Allocate | Assign)
+        and own.uses.isdisjoint(other.assigns)
+        and own.assigns.isdisjoint(other.uses | other.assigns)
+        and not any(may_alias(read, written) for read in own.reads for written in other.writes)
+    )
+
+
+def _merged(first: Loop, second: Loop, facts: Facts) -> Loop | None:
+    """One loop for two, if it is independent, and as much a plain nest as they were."""
+    if not (first.independent and second.independent) or first.step is not ONE or jumps(first.body):
+        return None
+    carried = {variable for variable, _ in first.reductions}
+    size = sum(1 for _ in walk([first, second]))
+    if (
+        carried & second.effects.uses
+        or len(effects([first, second]).buffers) > _MOST_ARRAYS
+        or size > _MOST_STATEMENTS
+    ):
+        return None
+    shares = not first.effects.buffers.isdisjoint(second.effects.buffers)
+    if has_loops(first.body) != has_loops(second.body) or (not shares and first.count is not second.count):
+        return None
+    if (
+        not facts.equal(first.count, second.count)
+        or (body := moved(second, first.counter - first.start)) is None
+    ):
+        return None
+    loop = dataclasses.replace(
+        first,
+        body=first.body + body,
+        carried=first.carried + second.carried,
+        reductions=first.reductions + second.reductions,
+        claimed=False,
+    )
+    if dependence.conflict(loop, facts):
+        return None
+    inner = _merge_neighbours(loop.body, inside(loop, facts))
+    counts = [sum(isinstance(each, Loop) for each in part) for part in (inner, first.body, body)]
+    return dataclasses.replace(loop, body=inner) if counts[0] <= max(counts[1:]) else None
+
+
+def _merge_neighbours(body: Body, facts: Facts) -> Body:
+    made: Body = []
+    open_loop = -1
+    for statement, known in with_facts(body, facts):
+        previous = made[open_loop] if open_loop >= 0 else None
+        if isinstance(previous, Loop) and isinstance(statement, Loop):
+            between = made[open_loop + 1 :]
+            if (loop := _merged(previous, statement, known)) is not None:
+                made[open_loop:] = [*between, loop]
+                open_loop = len(made) - 1
+                continue
+        made.append(statement)
+        if isinstance(statement, Loop):
+            open_loop = len(made) - 1
+        elif not isinstance(previous, Loop) or not _can_pass(statement, previous):
+            open_loop = -1
+    return made
+
+
+def merge(body: Body, facts: Facts) -> Body:
+    """Merge loops at every depth."""
+    return _merge_neighbours([descend(each, known, merge) for each, known in with_facts(body, facts)], facts)
+
+
+def without_axis(
+    body: Body, buffer: Buffer, counter: Var, changing: frozenset[Var]
+) -> tuple[Body, Buffer] | None:
+    """A body on one slice of a buffer, if it only touches the slice that a counter selects."""
+    found = [access.indices or () for access in dependence.accesses(body) if access.buffer is buffer]
+    if any(len(indices) != len(buffer.shape) for indices in found):
+        return None
+    for axis, subscripts in enumerate(zip(*found, strict=True)):
+        factor, rest = split(subscripts[0], counter)
+        if (
+            len(set(subscripts)) == 1
+            and type(factor) is Const
+            and factor.head
+            and rest.variables.isdisjoint(changing)
+        ):
+            part = Buffer(buffer.dtype, buffer.shape[:axis] + buffer.shape[axis + 1 :], buffer.name)
+            return redirected(body, {buffer: lambda at, k=axis, to=part: (to, at[:k] + at[k + 1 :])}), part
+    return None
+
+
+def redirected(body: Body, targets: Mapping[Buffer, Callable[..., tuple[Buffer, tuple[Expr, ...]]]]) -> Body:
+    """A body whose accesses go to the buffer and indices that `targets[buffer](indices)` gives."""
+
+    def rule(node: Expr) -> Expr | None:
+        if node.buffers.isdisjoint(targets):
+            return node
+        if type(node) is Load and node.head in targets:
+            return load(*targets[node.head](tuple(rewrite(each, rule) for each in node.operands)))
+        return None
+
+    def stores(part: Body) -> Body:
+        return [
+            Store(each.origin, *targets[each.buffer](each.indices), each.value)
+            if isinstance(each, Store) and each.buffer in targets
+            else with_bodies(each, stores)
+            for each in part
+        ]
+
+    return stores(rewritten(body, lambda value: rewrite(value, rule)))
+
+
+def contract(body: Body, kept: set[Buffer]) -> Body:
+    """Move each allocation into the one loop that uses it, as the slice of an iteration."""
+    users = Counter(
+        buffer for each in body if not isinstance(each, Allocate) for buffer in each.effects.buffers
+    )
+    local = {each.buffer: each for each in body if isinstance(each, Allocate) and each.buffer not in kept}
+    gone, made = set(), []
+    for statement in body:
+        if isinstance(statement, Loop):
+            for buffer, allocation in local.items():
+                if users[buffer] == 1 and buffer in statement.effects.buffers:
+                    found = without_axis(statement.body, buffer, statement.counter, statement.effects.assigns)
+                    if found is not None:
+                        gone.add(allocation)
+                        statement = dataclasses.replace(
+                            statement, body=[Allocate(allocation.origin, found[1]), *found[0]]
+                        )
+        made.append(with_bodies(statement, lambda inner: contract(inner, kept)))
+    return [each for each in made if each not in gone]
