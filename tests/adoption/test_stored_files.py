@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cl_array as xp
-from cl_array._pickling import PICKLE_FORMAT
+from cl_array._array.pickling import PICKLE_FORMAT
 
 STORED = Path(__file__).with_name("stored")
 ARRAYS = {

@@ -1,5 +1,6 @@
 """NumPy-style arrays on any OpenCL device. The module is an Array API namespace."""
 
+import sys as _sys
 from math import e, inf, nan, pi
 
 from numpy import (
@@ -32,73 +33,12 @@ from numpy import (
 )
 from numpy import bool_ as bool
 
-from cl_array import _assignment as _assignment
-from cl_array import _elementwise as _elementwise
-from cl_array import _indexing as _indexing
-from cl_array import _interchange as _interchange
-from cl_array import _kernel_names, fft, linalg, random
-from cl_array import _pickling as _pickling
-from cl_array import _printing as _printing
-from cl_array import _transfer as _transfer
-from cl_array import _views as _views
+from cl_array import fft, linalg, random
 from cl_array import lib as lib
-from cl_array._algorithms.compaction import argwhere, flatnonzero, nonzero
-from cl_array._algorithms.correlation import convolve, corrcoef, correlate, cov
-from cl_array._algorithms.cumulative import (
-    cumprod,
-    cumsum,
-    cumulative_prod,
-    cumulative_sum,
-    nancumprod,
-    nancumsum,
-    scan,
-)
-from cl_array._algorithms.differences import diff, gradient, trapezoid
-from cl_array._algorithms.histograms import bincount, histogram
-from cl_array._algorithms.products import (
-    cross,
-    dot,
-    inner,
-    kron,
-    matmul,
-    outer,
-    tensordot,
-    trace,
-    vdot,
-    vecdot,
-)
-from cl_array._algorithms.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
-from cl_array._algorithms.searching import digitize, interp, isin, searchsorted
-from cl_array._algorithms.sets import (
-    intersect1d,
-    setdiff1d,
-    setxor1d,
-    union1d,
-    unique,
-    unique_all,
-    unique_counts,
-    unique_inverse,
-    unique_values,
-)
-from cl_array._algorithms.sorting import argpartition, argsort, lexsort, partition, sort
-from cl_array._algorithms.taking import (
-    compress,
-    delete,
-    extract,
-    insert,
-    ix_,
-    put,
-    put_along_axis,
-    ravel_multi_index,
-    repeat,
-    take,
-    take_along_axis,
-    unravel_index,
-)
-from cl_array._array import CLArray
-from cl_array._array import CLArray as ndarray
-from cl_array._assignment import copyto
-from cl_array._creation import (
+from cl_array._array.assignment import copyto
+from cl_array._array.clarray import CLArray
+from cl_array._array.clarray import CLArray as ndarray
+from cl_array._array.creation import (
     array,
     asarray,
     ascontiguousarray,
@@ -114,9 +54,102 @@ from cl_array._creation import (
     zeros,
     zeros_like,
 )
-from cl_array._creation import asarray as asanyarray
-from cl_array._dtypes import can_cast, finfo, iinfo, isdtype, result_type
-from cl_array._elementwise.composites import (
+from cl_array._array.creation import asarray as asanyarray
+from cl_array._array.inspection import (
+    __array_namespace_info__,
+    iscomplexobj,
+    isrealobj,
+    may_share_memory,
+    ndim,
+    shape,
+    shares_memory,
+    size,
+)
+from cl_array._array.promotion import can_cast, finfo, iinfo, isdtype, result_type
+from cl_array._array.transfer import evaluate, strict_transfers, synchronize
+from cl_array._array.views import (
+    array_split,
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    broadcast_arrays,
+    broadcast_shapes,
+    broadcast_to,
+    diagonal,
+    expand_dims,
+    flip,
+    fliplr,
+    flipud,
+    hsplit,
+    imag,
+    matrix_transpose,
+    moveaxis,
+    permute_dims,
+    ravel,
+    real,
+    reshape,
+    rot90,
+    sliding_window_view,
+    split,
+    squeeze,
+    swapaxes,
+    transpose,
+    unstack,
+    vsplit,
+)
+from cl_array._functions.analysis.correlation import convolve, corrcoef, correlate, cov
+from cl_array._functions.analysis.differences import diff, gradient, trapezoid
+from cl_array._functions.analysis.histograms import bincount, histogram
+from cl_array._functions.analysis.interpolation import interp
+from cl_array._functions.analysis.quantiles import (
+    median,
+    nanmedian,
+    nanpercentile,
+    nanquantile,
+    percentile,
+    quantile,
+)
+from cl_array._functions.analysis.sets import (
+    intersect1d,
+    isin,
+    setdiff1d,
+    setxor1d,
+    union1d,
+    unique,
+    unique_all,
+    unique_counts,
+    unique_inverse,
+    unique_values,
+)
+from cl_array._functions.construction.joining import (
+    append,
+    column_stack,
+    concatenate,
+    dstack,
+    hstack,
+    roll,
+    stack,
+    tile,
+    vstack,
+)
+from cl_array._functions.construction.joining import concatenate as concat
+from cl_array._functions.construction.ranges import (
+    arange,
+    diag,
+    eye,
+    fill_diagonal,
+    fromfunction,
+    identity,
+    indices,
+    linspace,
+    logspace,
+    meshgrid,
+    tri,
+    tril,
+    triu,
+)
+from cl_array._functions.elementwise.choosing import select, where
+from cl_array._functions.elementwise.composites import (
     allclose,
     angle,
     array_equal,
@@ -129,12 +162,10 @@ from cl_array._elementwise.composites import (
     nan_to_num,
     polyval,
     round,
-    select,
     sinc,
-    where,
 )
-from cl_array._elementwise.composites import round as around
-from cl_array._elementwise.ufuncs import (
+from cl_array._functions.elementwise.composites import round as around
+from cl_array._functions.elementwise.ufuncs import (
     abs,
     absolute,
     acos,
@@ -237,41 +268,47 @@ from cl_array._elementwise.ufuncs import (
     true_divide,
     trunc,
 )
-from cl_array._elementwise.vectorize import vectorize
-from cl_array._errstate import errstate
-from cl_array._inspection import (
-    __array_namespace_info__,
-    iscomplexobj,
-    isrealobj,
-    may_share_memory,
-    ndim,
-    shape,
-    shares_memory,
-    size,
+from cl_array._functions.elementwise.vectorize import vectorize
+from cl_array._functions.indexing.taking import (
+    compress,
+    delete,
+    extract,
+    insert,
+    ix_,
+    put,
+    put_along_axis,
+    ravel_multi_index,
+    repeat,
+    take,
+    take_along_axis,
+    unravel_index,
 )
-from cl_array._interchange import from_dlpack
-from cl_array._jit.decorator import jit
-from cl_array._jit.markers import PerformanceWarning, prange
-from cl_array._joining import append, column_stack, concatenate, dstack, hstack, roll, stack, tile, vstack
-from cl_array._joining import concatenate as concat
-from cl_array._linalg.einsum import einsum
-from cl_array._padding import pad
-from cl_array._ranges import (
-    arange,
-    diag,
-    eye,
-    fill_diagonal,
-    fromfunction,
-    identity,
-    indices,
-    linspace,
-    logspace,
-    meshgrid,
-    tri,
-    tril,
-    triu,
+from cl_array._functions.linalg.einsum import einsum
+from cl_array._functions.linalg.products import (
+    cross,
+    dot,
+    inner,
+    kron,
+    matmul,
+    outer,
+    tensordot,
+    trace,
+    vdot,
+    vecdot,
 )
-from cl_array._reductions.folds import (
+from cl_array._functions.padding import pad
+from cl_array._functions.primitives.compaction import argwhere, flatnonzero, nonzero
+from cl_array._functions.primitives.cumulative import (
+    cumprod,
+    cumsum,
+    cumulative_prod,
+    cumulative_sum,
+    nancumprod,
+    nancumsum,
+    scan,
+)
+from cl_array._functions.primitives.searching import digitize, searchsorted
+from cl_array._functions.reductions.folds import (
     all,
     any,
     argmax,
@@ -288,42 +325,28 @@ from cl_array._reductions.folds import (
     reduce,
     sum,
 )
-from cl_array._reductions.folds import max as amax
-from cl_array._reductions.folds import min as amin
-from cl_array._reductions.statistics import average, mean, nanmean, nanprod, nanstd, nansum, nanvar, std, var
-from cl_array._transfer import evaluate, strict_transfers, synchronize
-from cl_array._views import (
-    array_split,
-    atleast_1d,
-    atleast_2d,
-    atleast_3d,
-    broadcast_arrays,
-    broadcast_shapes,
-    broadcast_to,
-    diagonal,
-    expand_dims,
-    flip,
-    fliplr,
-    flipud,
-    hsplit,
-    imag,
-    matrix_transpose,
-    moveaxis,
-    permute_dims,
-    ravel,
-    real,
-    reshape,
-    rot90,
-    sliding_window_view,
-    split,
-    squeeze,
-    swapaxes,
-    transpose,
-    unstack,
-    vsplit,
+from cl_array._functions.reductions.folds import max as amax
+from cl_array._functions.reductions.folds import min as amin
+from cl_array._functions.reductions.means import (
+    average,
+    mean,
+    nanmean,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+    std,
+    var,
 )
+from cl_array._functions.sorting import argpartition, argsort, lexsort, partition, sort
+from cl_array._interop import linking as _linking
+from cl_array._interop.errstate import errstate
+from cl_array._interop.interchange import from_dlpack
+from cl_array._jit.decorator import jit
+from cl_array._jit.markers import PerformanceWarning, prange
 
 __version__ = "0.1.0"
+
 __array_api_version__ = "2025.12"
 
 __all__ = [
@@ -664,4 +687,4 @@ __all__ = [
     "zeros_like",
 ]
 
-_kernel_names.declare(globals())
+_linking.link(_sys.modules[__name__])

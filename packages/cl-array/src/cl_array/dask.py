@@ -19,16 +19,19 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError('cl_array.dask needs Dask; install it with: pip install "cl-array[dask]"') from error
 
-import cl_array as xp
 import cl_core as cl
+from cl_array._array import creation
+from cl_array._array.clarray import CLArray
+from cl_array._array.creation import asarray
 
 __all__ = ["DevicePlugin"]
 
 _served: set[str] = set()
 """The workers of this process that have been given a device."""
 
-da.register_chunk_type(xp.CLArray)  # type: ignore[no-untyped-call]
-dispatch.to_numpy_dispatch.register(xp.CLArray, xp.CLArray.get)  # type: ignore[no-untyped-call]
+da.register_chunk_type(CLArray)  # type: ignore[no-untyped-call]
+
+dispatch.to_numpy_dispatch.register(CLArray, CLArray.get)  # type: ignore[no-untyped-call]
 
 
 def _creating(name: str, keyword: str) -> Callable[..., Any]:
@@ -36,7 +39,7 @@ def _creating(name: str, keyword: str) -> Callable[..., Any]:
 
     def create(*arguments: Any, **options: Any) -> Any:
         if options.get(keyword) is None:
-            options[keyword] = xp.empty((), xp.float32)
+            options[keyword] = creation.empty((), "float32")
         with config.set({"array.backend": "numpy"}):
             return getattr(da, name)(*arguments, **options)
 
@@ -47,14 +50,14 @@ class _Backend(ArrayBackendEntrypoint):
     """What `x.to_backend("cl_array")` and the setting `array.backend` find by entry point."""
 
     @classmethod
-    def to_backend_dispatch(cls) -> Callable[..., xp.CLArray]:
-        return xp.asarray
+    def to_backend_dispatch(cls) -> Callable[..., CLArray]:
+        return asarray
 
     @classmethod
     def to_backend(cls, data: da.Array, **options: Any) -> Any:
-        if isinstance(data._meta, xp.CLArray):
+        if isinstance(data._meta, CLArray):
             return data
-        return data.map_blocks(xp.asarray, meta=xp.empty((0,) * data.ndim, data.dtype), **options)
+        return data.map_blocks(asarray, meta=creation.empty((0,) * data.ndim, data.dtype), **options)
 
     empty, zeros, ones, full = (_creating(name, "meta") for name in ("empty", "zeros", "ones", "full"))
     arange = _creating("arange", "like")

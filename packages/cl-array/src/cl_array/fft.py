@@ -8,12 +8,16 @@ from typing import Any, TypeAlias
 
 from numpy.typing import DTypeLike
 
-import cl_array as xp
 import cl_core as cl
-from cl_array._arguments import ArrayLike, Axes, as_array, as_axis, as_integers
-from cl_array._array import CLArray
-from cl_array._dtypes import FLOAT32, checked_dtype
-from cl_array._fft.axes import FFT, HFFT, IFFT, IHFFT, IRFFT, RFFT, along_axis, over_axes
+from cl_array._array.arguments import ArrayLike, Axes, as_axis, as_integers
+from cl_array._array.clarray import CLArray
+from cl_array._array.creation import as_array
+from cl_array._array.promotion import result_type
+from cl_array._base.dtypes import FLOAT32, checked_dtype
+from cl_array._functions.construction import joining
+from cl_array._functions.construction.ranges import arange
+from cl_array._functions.elementwise.choosing import where
+from cl_array._functions.fft.axes import FFT, HFFT, IFFT, IHFFT, IRFFT, RFFT, along_axis, over_axes
 from cl_core.extend import Selector
 
 __all__ = [
@@ -38,6 +42,7 @@ __all__ = [
 ]
 
 _Ints: TypeAlias = Sequence[int] | None
+
 _Norm: TypeAlias = str | None
 
 
@@ -148,10 +153,10 @@ def _frequencies(n: int, d: float, dtype: DTypeLike | None, device: Selector | N
         raise TypeError(f"frequencies are real floats, not {wanted}")
     count = operator.index(n)
     step = 1 / (count * float(d))
-    cycles = xp.arange(count // 2 + 1 if half else count, device=place)
+    cycles = arange(count // 2 + 1 if half else count, device=place)
     if not half:
-        cycles = xp.where(cycles < (count + 1) // 2, cycles, cycles - count)
-    return (cycles.astype(xp.result_type(wanted, FLOAT32)) * step).astype(wanted, copy=False)
+        cycles = where(cycles < (count + 1) // 2, cycles, cycles - count)
+    return (cycles.astype(result_type(wanted, FLOAT32)) * step).astype(wanted, copy=False)
 
 
 def fftfreq(
@@ -172,7 +177,7 @@ def _shift(x: CLArray, axes: Axes, direction: int) -> CLArray:
     chosen = range(x.ndim) if axes is None else [as_axis(axis, x.ndim) for axis in as_integers(axes)]
     if not chosen:
         return x.copy()
-    return xp.roll(x, tuple(direction * (x.shape[axis] // 2) for axis in chosen), tuple(chosen))
+    return joining.roll(x, tuple(direction * (x.shape[axis] // 2) for axis in chosen), tuple(chosen))
 
 
 def fftshift(x: ArrayLike, axes: Axes = None) -> CLArray:

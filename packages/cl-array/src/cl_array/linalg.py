@@ -5,13 +5,14 @@ from __future__ import annotations
 from numpy.linalg import LinAlgError
 from numpy.typing import DTypeLike
 
-from cl_array import _views
-from cl_array._algorithms import products
-from cl_array._algorithms.products import matmul, tensordot, vecdot
-from cl_array._arguments import ArrayLike, as_arrays
-from cl_array._array import CLArray
-from cl_array._linalg.chains import matrix_power, multi_dot
-from cl_array._linalg.decompositions import (
+from cl_array._array import views as _views
+from cl_array._array.arguments import ArrayLike
+from cl_array._array.clarray import CLArray
+from cl_array._array.creation import as_arrays
+from cl_array._array.views import matrix_transpose
+from cl_array._functions.linalg import products
+from cl_array._functions.linalg.chains import matrix_power, multi_dot
+from cl_array._functions.linalg.decompositions import (
     cond,
     eig,
     eigh,
@@ -24,9 +25,9 @@ from cl_array._linalg.decompositions import (
     svd,
     svdvals,
 )
-from cl_array._linalg.norms import matrix_norm, norm, vector_norm
-from cl_array._linalg.solving import cholesky, det, inv, slogdet, solve, tensorinv, tensorsolve
-from cl_array._views import matrix_transpose
+from cl_array._functions.linalg.norms import matrix_norm, norm, vector_norm
+from cl_array._functions.linalg.products import matmul, tensordot, vecdot
+from cl_array._functions.linalg.solving import cholesky, det, inv, slogdet, solve, tensorinv, tensorsolve
 
 __all__ = [
     "LinAlgError",

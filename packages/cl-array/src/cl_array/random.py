@@ -10,14 +10,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-import cl_array as xp
 import cl_core as cl
-from cl_array._algorithms import sampling
-from cl_array._arguments import ArrayLike, Shape, ShapeLike, as_axis, as_shape, common_device
-from cl_array._array import CLArray, as_result
-from cl_array._assignment import deliver
-from cl_array._dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, checked_dtype
-from cl_array._transfer import host_data
+from cl_array._array.arguments import ArrayLike, ShapeLike, as_axis, as_shape, common_device
+from cl_array._array.assignment import deliver
+from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.creation import asarray
+from cl_array._array.transfer import host_data
+from cl_array._array.views import broadcast_shapes
+from cl_array._base import tuning
+from cl_array._base.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, checked_dtype
+from cl_array._base.layout import Shape
+from cl_array._functions import sorting
+from cl_array._functions.analysis import sets
+from cl_array._functions.elementwise import ufuncs
+from cl_array._functions.elementwise.choosing import where
+from cl_array._functions.indexing import taking
+from cl_array._functions.primitives import cumulative, sampling, searching
+from cl_array._functions.reductions import folds
 from cl_core.extend import Selector
 
 __all__ = [
@@ -38,8 +47,7 @@ __all__ = [
 ]
 
 _PICKLE_FORMAT = 1
-# Up to this many items, shuffling them all costs no more than a few launches.
-_SPARSE_FROM = 1 << 16
+
 # Held only to count a draw, so one serves every generator.
 _counting = threading.Lock()
 
@@ -53,9 +61,9 @@ def _float_dtype(dtype: DTypeLike | None, device: cl.Device) -> DType:
 
 def _shape(size: ShapeLike | None, *parameters: Any) -> Shape:
     """The shape of a result, to which the parameters must broadcast."""
-    own = xp.broadcast_shapes(*map(np.shape, parameters))
+    own = broadcast_shapes(*map(np.shape, parameters))
     shape = own if size is None else as_shape(size)
-    if xp.broadcast_shapes(own, shape) != shape:
+    if broadcast_shapes(own, shape) != shape:
         raise ValueError(f"parameters of shape {own} do not broadcast to the size {shape}")
     return shape
 
@@ -66,14 +74,14 @@ def _real(value: ArrayLike, dtype: DType, device: cl.Device) -> Any:
         return float(value)
     if (value.dtype if isinstance(value, CLArray) else np.asarray(value).dtype).kind == "c":
         raise TypeError("the parameters of a distribution must be real, not complex")
-    return xp.asarray(value, dtype, device=device)
+    return asarray(value, dtype, device=device)
 
 
 def _integer(value: ArrayLike, device: cl.Device) -> Any:
     """A bound as a Python int, or as an array of integers."""
     if not isinstance(value, CLArray) and np.ndim(value) == 0:
         return int(value)
-    array = xp.asarray(value, device=device)
+    array = asarray(value, device=device)
     return array if array.dtype.kind in "iu" else array.astype(INT64)
 
 
@@ -176,7 +184,7 @@ class Generator:
         """Floats that are uniform from `low` to `high`."""
         request, low, high = self._request(size, dtype, low, high)
         span, largest = high - low, float(np.finfo(request[1]).max)
-        if not (xp.all(abs(span) <= largest) if isinstance(span, CLArray) else abs(span) <= largest):
+        if not (folds.all(abs(span) <= largest) if isinstance(span, CLArray) else abs(span) <= largest):
             raise OverflowError("high - low range exceeds valid bounds")
         _refuse(span < 0, "high - low < 0")
         result: CLArray = sampling.uniforms(self._next(), *request) * span + low
@@ -202,7 +210,7 @@ class Generator:
         """Exponential floats of mean `scale`."""
         request, scale = self._request(size, dtype, scale)
         _refuse(scale < 0, "scale < 0")
-        result: CLArray = xp.log1p(-sampling.uniforms(self._next(), *request)) * -scale
+        result: CLArray = ufuncs.log1p(-sampling.uniforms(self._next(), *request)) * -scale
         return result
 
     def integers(
@@ -233,16 +241,16 @@ class Generator:
 
     def _order(self, count: int, device: cl.Device) -> CLArray:
         """A random order: that of 64-bit keys, which are all but certain to differ."""
-        return xp.argsort(sampling.keys(self._next(), count, device), stable=False)
+        return sorting.argsort(sampling.keys(self._next(), count, device), stable=False)
 
     def permutation(self, x: ArrayLike, axis: int = 0) -> CLArray:
         """The integers below `x` in random order, or the slices of an array along an axis."""
         device = self._place(x)
         if isinstance(x, int | np.integer) or (isinstance(x, CLArray) and x._is_scalar):
             return self._order(max(operator.index(x), 0), device)
-        array = xp.asarray(x, device=device)
+        array = asarray(x, device=device)
         axis = as_axis(axis, array.ndim)
-        return xp.take(array, self._order(array.shape[axis], device), axis)
+        return taking.take(array, self._order(array.shape[axis], device), axis)
 
     def shuffle(self, x: CLArray, axis: int = 0) -> None:
         """Put the slices of an array along an axis in random order, in place."""
@@ -264,7 +272,7 @@ class Generator:
         The order is always random, which `shuffle=False` allows too.
         """
         device, shape = self._place(a, p), _shape(size)
-        array = xp.asarray(a, device=device) if np.ndim(a) else None
+        array = asarray(a, device=device) if np.ndim(a) else None
         population = operator.index(a) if array is None else array.shape[as_axis(axis, array.ndim)]
         count = math.prod(shape)
         _refuse(count and population <= 0, "a cannot be empty unless no samples are taken")
@@ -274,21 +282,21 @@ class Generator:
         elif replace:
             last = np.uint64(max(population - 1, 0))
             picks = sampling.integers(self._next(), shape, INT64, device, np.uint64(0), last)
-        elif population > max(_SPARSE_FROM, 16 * count):
+        elif population > max(tuning.SPARSE_CHOICE_FROM, 16 * count):
             picks = self._few_distinct(population, count, device)
         else:
             picks = self._order(population, device)[:count].copy()
         picks = picks.reshape(shape)
-        return as_result(picks) if array is None else xp.take(array, picks, axis)
+        return as_result(picks) if array is None else taking.take(array, picks, axis)
 
     def _few_distinct(self, population: int, count: int, device: cl.Device) -> CLArray:
         """The first distinct integers of some that are drawn with replacement. It waits for their number."""
         while True:
             last = np.uint64(population - 1)
             drawn = sampling.integers(self._next(), (2 * count,), INT64, device, np.uint64(0), last)
-            firsts = xp.unique(drawn, return_index=True)[1]
+            firsts = sets.unique(drawn, return_index=True)[1]
             if firsts.size >= count:
-                return drawn[xp.sort(firsts)[:count]]
+                return drawn[sorting.sort(firsts)[:count]]
 
     def _weighted(self, given: Any, device: cl.Device, population: int, count: int, replace: bool) -> CLArray:
         p = _real(given, checked_dtype(float, device), device)
@@ -297,17 +305,17 @@ class Generator:
         _refuse(abs(p.sum() - 1) > math.sqrt(np.finfo(FLOAT32).eps), "probabilities do not sum to 1")
         if replace:
             # A parallel sum may wobble by a rounding error, which must not give an impossible item a share.
-            ends = xp.scan(np.maximum, xp.where(p > 0, xp.cumsum(p), 0))
+            ends = cumulative.scan(np.maximum, where(p > 0, cumulative.cumsum(p), 0))
             fractions = sampling.uniforms(self._next(), (count,), p.dtype, p.device)
-            return xp.searchsorted(ends, (1 - fractions) * ends[-1])
+            return searching.searchsorted(ends, (1 - fractions) * ends[-1])
         # Items arrive after exponential times at their own rates, and the first ones are taken. As
         # logarithms, the times of the rarest items stay finite, and so come before those of impossible ones.
         host = None if isinstance(given, CLArray) else host_data(given, FLOAT64)
         with np.errstate(divide="ignore"):
-            rates = xp.log(p) if host is None else xp.asarray(np.log(host), p.dtype, device=device)
+            rates = ufuncs.log(p) if host is None else asarray(np.log(host), p.dtype, device=device)
         _refuse((rates > -np.inf).sum() < count, "fewer non-zero entries in p than size")
-        times = xp.log(-xp.log1p(-sampling.uniforms(self._next(), p.shape, p.dtype, device))) - rates
-        return xp.argsort(times)[:count].copy()
+        times = ufuncs.log(-ufuncs.log1p(-sampling.uniforms(self._next(), p.shape, p.dtype, device))) - rates
+        return sorting.argsort(times)[:count].copy()
 
 
 def default_rng(seed: Any = None, *, device: Selector | None = None) -> Generator:
@@ -320,14 +328,23 @@ def default_rng(seed: Any = None, *, device: Selector | None = None) -> Generato
 
 # NumPy's older interface: functions that share one generator.
 _shared = Generator()
+
 choice = _shared.choice
+
 exponential = _shared.exponential
+
 normal = _shared.normal
+
 permutation = _shared.permutation
+
 randint = _shared.integers
+
 random = _shared.random
+
 shuffle = _shared.shuffle
+
 standard_normal = _shared.standard_normal
+
 uniform = _shared.uniform
 
 

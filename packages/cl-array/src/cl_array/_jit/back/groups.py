@@ -11,6 +11,7 @@ import operator
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
+from cl_array._base.language import clc
 from cl_array._jit.back.kernels import KernelWriter, fastest_last
 from cl_array._jit.back.runtime import Slots
 from cl_array._jit.back.syntax import applied, assign, item, name
@@ -34,7 +35,6 @@ from cl_array._jit.ir.statements import (
     walk,
 )
 from cl_array._jit.passes.reshaping import nest_of
-from cl_array._language import clc
 
 
 class GroupWriter(KernelWriter):

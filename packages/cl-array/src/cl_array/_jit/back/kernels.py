@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from cl_array._base.language import clc, compiler
 from cl_array._jit.back import syntax
 from cl_array._jit.back.estimates import body_values
 from cl_array._jit.back.runtime import STATUS, Failed, Slots
@@ -51,7 +52,6 @@ from cl_array._jit.ir.statements import (
     jumps,
 )
 from cl_array._jit.passes.lowering import adjacency
-from cl_array._language import clc, compiler
 
 Failure = tuple[Callable[..., object] | None, Origin]
 """What raises the exception for a failed check, or None for an overflow, and where the check is."""

@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from cl_array._base.language import clc, compiler
 from cl_array._jit.back.groups import GroupWriter
 from cl_array._jit.back.kernels import KernelWriter, Scratch, fastest_last, iterations
 from cl_array._jit.back.runtime import Slots
@@ -18,7 +19,6 @@ from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, Expr, Var, const
 from cl_array._jit.ir.kinds import INT
 from cl_array._jit.ir.statements import Body
 from cl_array._jit.passes.reshaping import nest_of
-from cl_array._language import clc, compiler
 
 _AXES = 3
 

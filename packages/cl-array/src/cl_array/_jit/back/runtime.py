@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 import cl_core as cl
-from cl_array._algorithms.products import matmul
-from cl_array._array import CLArray
+from cl_array._array.clarray import CLArray
+from cl_array._functions.linalg.products import matmul
 from cl_array._jit.ir.expressions import WIDE, Var
 from cl_array._jit.ir.kinds import DType, single
 from cl_array._jit.ir.statements import Origin

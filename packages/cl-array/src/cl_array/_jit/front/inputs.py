@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import cl_core as cl
-from cl_array._array import CLArray
+from cl_array._array.clarray import CLArray
 from cl_array._jit.front.values import UNBOUND, Outside, Record, Unsupported, Value
 from cl_array._jit.ir.arrays import AXES, View, whole
 from cl_array._jit.ir.expressions import SMALL, WIDE, Buffer, Expr, Var, call, const, retag

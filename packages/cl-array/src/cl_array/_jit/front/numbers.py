@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import cl_core as cl
+from cl_array._base.language import clc, compiler
 from cl_array._jit.front.tracer import Tracer, inexact
 from cl_array._jit.front.values import Unsupported, Value, describe
 from cl_array._jit.ir.expressions import (
@@ -35,7 +36,6 @@ from cl_array._jit.ir.expressions import (
     retag,
 )
 from cl_array._jit.ir.kinds import BOOL, COMPLEX, FLOAT, INT, INT64, DType, Kind, integer_range, kind_of
-from cl_array._language import clc, compiler
 
 UFUNCS: dict[Any, np.ufunc] = {
     operator.add: np.add,

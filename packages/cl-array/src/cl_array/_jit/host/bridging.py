@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 import cl_core as cl
-from cl_array._array import CLArray, as_result
-from cl_array._creation import asarray
+from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.creation import asarray
 from cl_array._jit.front.inputs import package_of
 from cl_array._jit.ir.kinds import NUMBER_DTYPES, single
 

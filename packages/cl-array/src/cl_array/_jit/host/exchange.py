@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import cl_core as cl
-from cl_array._array import CLArray
+from cl_array._array.clarray import CLArray
 from cl_array._jit.front.values import UNBOUND, Instance, Items, MaybeBound, Outside, Range, Record, Value
 from cl_array._jit.ir import arrays
 from cl_array._jit.ir.expressions import Expr

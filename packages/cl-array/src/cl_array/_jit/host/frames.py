@@ -13,6 +13,7 @@ from contextvars import ContextVar
 from typing import Any
 
 import cl_core as cl
+from cl_array._base.language import clc
 from cl_array._jit.front.inputs import is_settled, package_of
 from cl_array._jit.front.syntax import exits
 from cl_array._jit.front.tracer import Options
@@ -21,7 +22,6 @@ from cl_array._jit.host import bridging
 from cl_array._jit.host.rewriting import ENTER, Place, Rewritten, rewrite
 from cl_array._jit.host.sites import Site, Variant
 from cl_array._jit.markers import PerformanceWarning
-from cl_array._language import clc
 
 _PATIENCE = 32
 """The iterations of a loop, or calls of a helper, that may run no region before none is sought."""

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 import cl_core as cl
-from cl_array._array import CLArray
+from cl_array._array.clarray import CLArray
+from cl_array._base.language import clc, require_compiler
 from cl_array._jit.front.inputs import package_of
 from cl_array._jit.front.tracer import Options
 from cl_array._jit.host import bridging, frames
 from cl_array._jit.host.explaining import Explanation
 from cl_array._jit.markers import PerformanceWarning
-from cl_array._language import clc, require_compiler
 
 _SEARCHED = 64
 

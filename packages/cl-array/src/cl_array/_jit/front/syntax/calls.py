@@ -10,6 +10,7 @@ import types
 import weakref
 from typing import Any
 
+from cl_array._base.language import clc, compiler
 from cl_array._jit.front.inputs import package_of
 from cl_array._jit.front.library import table
 from cl_array._jit.front.syntax import exits, objects
@@ -25,7 +26,6 @@ from cl_array._jit.front.values import (
     Value,
     describe,
 )
-from cl_array._language import clc, compiler
 
 _DEEPEST_CALL = 40
 _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR

@@ -1,0 +1,83 @@
+"""The checks that turn users' arguments into arrays, axes and shapes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, SupportsIndex, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+import cl_core as cl
+from cl_array._array.clarray import CLArray
+from cl_array._base.layout import Shape
+
+ArrayLike: TypeAlias = Any
+"""A CLArray, or anything that `asarray` takes."""
+
+Axes: TypeAlias = int | Sequence[int] | None
+
+ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+
+MAX_RANK = 64
+
+
+def two_devices(first: cl.Device, second: cl.Device) -> ValueError:
+    """The error for an operation on arrays of different devices."""
+    return ValueError(f"the arrays are on two devices, {first} and {second}; move one with to_device()")
+
+
+def common_device(values: Iterable[Any]) -> cl.Device:
+    """The one device of the CLArrays among some values; the current device if there are none."""
+    found = None
+    for value in values:
+        if isinstance(value, CLArray):
+            if found is None:
+                found = value.device
+            elif value.device is not found:
+                raise two_devices(found, value.device)
+    return cl.device() if found is None else found
+
+
+def as_axis(axis: SupportsIndex, ndim: int) -> int:
+    """An axis counted from the front; an AxisError if there is no such axis."""
+    return normalize_axis_index(operator.index(axis), ndim)
+
+
+def as_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
+    """Distinct axes counted from the front, in the order given. None means all."""
+    if axis is None:
+        return tuple(range(ndim))
+    return tuple(normalize_axis_tuple(as_integers(axis), ndim))
+
+
+def as_integers(values: Any) -> tuple[int, ...]:
+    """One integer or several, as a tuple."""
+    if isinstance(values, CLArray | np.ndarray):
+        values = values.tolist()
+    if isinstance(values, Iterable):
+        return tuple(map(operator.index, values))
+    return (operator.index(values),)
+
+
+def as_shape(shape: ShapeLike) -> Shape:
+    """A `shape` argument as a tuple of extents."""
+    extents = as_integers(shape)
+    if extents and min(extents) < 0:
+        raise ValueError("negative dimensions are not allowed")
+    check_rank(len(extents))
+    return extents
+
+
+def check_rank(ndim: int) -> None:
+    """Refuse more axes than NumPy allows."""
+    if ndim > MAX_RANK:
+        raise ValueError(f"an array has at most {MAX_RANK} dimensions, not {ndim}")
+
+
+def check_numbers(name: str, *arrays: CLArray) -> None:
+    """Refuse records where only numbers make sense."""
+    for array in arrays:
+        if array.dtype.names is not None:
+            raise TypeError(f"{name} takes numbers, not records of dtype {array.dtype}; select a field")

@@ -1,0 +1,432 @@
+"""CLArray: its attributes, methods and protocols. The work is done by the functions they call."""
+
+from __future__ import annotations
+
+import operator
+import weakref
+from collections.abc import Callable, Iterator
+from types import GenericAlias, ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+import cl_core as cl
+from cl_array._array import upcalls
+from cl_array._array.operators import Operators, is_foreign
+from cl_array._base.layout import is_dense
+from cl_array._base.order import order_letter, order_like
+from cl_array._lazy import schedule
+from cl_array._lazy.graph import Node, stored
+from cl_array._lazy.tracing import pending_strides
+from cl_core.extend import Selector, View
+
+if TYPE_CHECKING:
+    import pyopencl.array
+
+_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+
+class Flags(NamedTuple):
+    """An array's layout and permissions. As in NumPy, `flags["C_CONTIGUOUS"]` works too."""
+
+    c_contiguous: bool
+    f_contiguous: bool
+    writeable: bool
+    owndata: bool
+
+    def __getitem__(self, name: Any) -> Any:
+        initials = {field[0]: field for field in self._fields}
+        return self._asdict()[initials.get(name.lower(), name.lower())]
+
+
+def _method(name: str) -> Callable[..., CLArray]:
+    """The method that calls the function of the same name."""
+
+    def method(self: CLArray, *arguments: Any, **options: Any) -> Any:
+        return getattr(upcalls.namespace, name)(self, *arguments, **options)
+
+    method.__name__, method.__qualname__ = name, f"CLArray.{name}"
+    method.__doc__ = f"`cl_array.{name}` of this array."
+    return method
+
+
+class CLArray(Operators):
+    """An n-dimensional array on an OpenCL device, which behaves as NumPy's does.
+
+    Make one with `asarray`, `zeros` and the like. `CLArray(view)` wraps a `cl_core.extend.View`.
+    """
+
+    __module__ = "cl_array"
+    __slots__ = ("__weakref__", "_base", "_is_scalar", "_node")
+    __array_priority__ = 100.0
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
+
+    _node: Node
+    _base: CLArray | None
+    # Whether NumPy would have given a scalar. Then `+=` makes a new array, and no view can write to this one.
+    _is_scalar: bool
+
+    def __init__(self, view: View) -> None:
+        if not isinstance(view, View):
+            raise TypeError(f"CLArray() takes a View, not {type(view).__name__}; use cl_array.asarray()")
+        self._node = node = stored(view)
+        node.owner = weakref.ref(self)
+        self._base = None
+        self._is_scalar = False
+
+    def __cl_view__(self) -> View:
+        return self._node.view or schedule.view_of(self._node)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The extent of each axis."""
+        return self._node.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the elements."""
+        return self._node.dtype
+
+    @property
+    def device(self) -> cl.Device:
+        """The device that holds the elements."""
+        return self._node.device
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._node.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self._node.size
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes of one element."""
+        return self._node.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of all elements."""
+        return self.size * self.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The bytes between neighbours along each axis."""
+        if (view := self._node.view) is not None:
+            return view.strides
+        with schedule.lock:
+            node = self._node
+            return pending_strides(node) if node.view is None else node.view.strides
+
+    @property
+    def base(self) -> CLArray | None:
+        """The array that this one is a view of, if any."""
+        return self._base
+
+    @property
+    def flags(self) -> Flags:
+        """`c_contiguous`, `f_contiguous`, `writeable` and `owndata`."""
+        shape, strides, view = self.shape, self.strides, self._node.view
+        return Flags(
+            is_dense(shape, strides, self.itemsize),
+            is_dense(shape[::-1], strides[::-1], self.itemsize),
+            view is None or view.writable,
+            self._base is None,
+        )
+
+    @property
+    def T(self) -> CLArray:
+        """A view with the axes reversed."""
+        return upcalls.views.transpose(self)
+
+    @property
+    def mT(self) -> CLArray:
+        """A view with the last two axes swapped."""
+        return upcalls.views.matrix_transpose(self)
+
+    @property
+    def real(self) -> CLArray:
+        """A view of the real parts."""
+        return upcalls.views.real(self)
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        self._as_target().real[...] = value
+
+    @property
+    def imag(self) -> CLArray:
+        """A view of the imaginary parts; read-only zeros if the array is not complex."""
+        return upcalls.views.imag(self)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        self._as_target().imag[...] = value
+
+    def get(self) -> NDArray[Any]:
+        """Wait for the values, and give them as a new NumPy array."""
+        return upcalls.transfer.download(self)
+
+    def item(self, *index: Any) -> Any:
+        """One element as a Python number."""
+        if not index:
+            if self.size != 1:
+                raise ValueError("can only convert an array of size 1 to a Python scalar")
+            return self.get().item()
+        position = index[0] if len(index) == 1 else index
+        if not isinstance(position, tuple):
+            position = np.unravel_index(range(self.size)[position], self.shape)
+        return self[position].item()
+
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers."""
+        return self.get().tolist()
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        """The bytes of the elements."""
+        is_fortran = order_letter(order, "C") != "K" and order_like(self, order_letter(order, "C"))
+        return self.get().tobytes("F" if is_fortran else "C")
+
+    def to_device(self, device: Selector, /, *, stream: None = None) -> CLArray:
+        """A copy on another device, or this array if it is there already."""
+        if stream is not None:
+            raise ValueError("stream must be None; choose a queue with `with cl_core.Queue(device):`")
+        return upcalls.creation.astype(self, self.dtype, copy=False, device=device)
+
+    def to_pyopencl(self) -> pyopencl.array.Array:
+        """A pyopencl array on the same memory and on the current queue."""
+        return upcalls.interchange.to_pyopencl(self)
+
+    def fill(self, value: Any) -> None:
+        """Set every element to one value."""
+        if np.ndim(value) and self.dtype.names is None:
+            raise ValueError("fill takes one value, not a sequence")
+        self[...] = value
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> CLArray:
+        """The elements in another shape: a view if that is possible."""
+        if not shape:
+            raise TypeError("reshape() needs a shape")
+        return upcalls.views.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+    def transpose(self, *axes: Any) -> CLArray:
+        """A view with the axes reordered, or reversed if none are given."""
+        return upcalls.views.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self, order: str = "C") -> CLArray:
+        """A copy with one axis."""
+        return upcalls.views.flatten(self, order)
+
+    def view(self, dtype: DTypeLike | None = None) -> CLArray:
+        """The same bytes as another dtype, which may change the last extent."""
+        return upcalls.views.reinterpret(self, dtype)
+
+    def copy(self, order: str = "C") -> CLArray:
+        """The same values in memory of their own."""
+        return as_result_if(self, upcalls.creation.copy(self, order_letter(order, "C")))
+
+    def sort(self, axis: int = -1, *arguments: Any, **options: Any) -> None:
+        """Sort in place."""
+        self[...] = _method("sort")(self, operator.index(axis), *arguments, **options)
+
+    def partition(self, kth: Any, axis: int = -1, kind: str = "introselect", order: None = None) -> None:
+        """Partition in place."""
+        self[...] = _method("partition")(self, kth, operator.index(axis), kind, order)
+
+    def compress(self, condition: Any, axis: int | None = None, out: CLArray | None = None) -> CLArray:
+        """The slices along an axis for which a condition holds."""
+        return _method("compress")(condition, self, axis, out)
+
+    all = _method("all")
+    any = _method("any")
+    argmax = _method("argmax")
+    argmin = _method("argmin")
+    argpartition = _method("argpartition")
+    argsort = _method("argsort")
+    astype = _method("astype")
+    clip = _method("clip")
+    conj = _method("conj")
+    conjugate = _method("conjugate")
+    cumprod = _method("cumprod")
+    cumsum = _method("cumsum")
+    diagonal = _method("diagonal")
+    dot = _method("dot")
+    max = _method("max")
+    mean = _method("mean")
+    min = _method("min")
+    nonzero: Callable[..., Any] = _method("nonzero")
+    prod = _method("prod")
+    put = _method("put")
+    ravel = _method("ravel")
+    repeat = _method("repeat")
+    round = _method("round")
+    searchsorted = _method("searchsorted")
+    squeeze = _method("squeeze")
+    std = _method("std")
+    sum = _method("sum")
+    swapaxes = _method("swapaxes")
+    take = _method("take")
+    trace = _method("trace")
+    var = _method("var")
+
+    def __getitem__(self, key: Any) -> CLArray:
+        return upcalls.indexing.read(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        upcalls.indexing.write(self._as_target() if self._is_scalar else self, key, value)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[CLArray]:
+        if not self.shape:
+            raise TypeError("iteration over a 0-d array")
+        return map(self.__getitem__, range(self.shape[0]))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(upcalls.folds.any(self == value))
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            which = "with more than one element" if self.size else "that is empty"
+            raise ValueError(f"The truth value of an array {which} is ambiguous. Use a.any() or a.all()")
+        return bool(self.get())
+
+    def _number(self) -> Any:
+        if self.shape:
+            raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
+        return self.get().item()
+
+    def __int__(self) -> int:
+        return int(self._number())
+
+    def __float__(self) -> float:
+        return float(self._number())
+
+    def __complex__(self) -> complex:
+        return complex(self._number())
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return int(self._number())
+
+    def __bytes__(self) -> bytes:
+        return bytes(self.get())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._number()) if digits is None else self.round(digits)
+
+    def __repr__(self) -> str:
+        return upcalls.printing.represent(self)
+
+    def __str__(self) -> str:
+        return upcalls.printing.describe(self)
+
+    def __format__(self, specification: str) -> str:
+        return super().__format__(specification) if self.shape else format(self.get(), specification)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version is not None and api_version not in _API_VERSIONS:
+            raise ValueError(f"version {api_version!r} of the Array API standard is not supported")
+        return upcalls.namespace
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return upcalls.transfer.download_implicitly(self, dtype, copy)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(map(is_foreign, inputs)):
+            return NotImplemented
+        return upcalls.interchange.call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        if not all(issubclass(each, CLArray | np.ndarray) for each in types):
+            return NotImplemented
+        if self.device is cl.device():
+            return upcalls.interchange.call_function(function, arguments, options)
+        with cl.use_device(self.device):  # Where `np.zeros(3, like=self)` must put its result.
+            return upcalls.interchange.call_function(function, arguments, options)
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[Any, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        return upcalls.interchange.to_capsule(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return upcalls.interchange.dlpack_device(self)
+
+    def __sizeof__(self) -> int:
+        # Dask weighs its chunks by this, to decide what to spill and where to run.
+        return super().__sizeof__() + self.nbytes
+
+    def __copy__(self) -> CLArray:
+        return self.copy("K")
+
+    def __deepcopy__(self, memo: object) -> CLArray:
+        return self.copy("K")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return upcalls.pickling.state_of(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        upcalls.pickling.restore(self, state)
+
+    def _as_target(self) -> CLArray:
+        """The array to write to in an explicit assignment, which even a scalar takes."""
+        return self._aliased(self.__cl_view__()) if self._is_scalar else self
+
+    def _viewed(self, view: View) -> CLArray:
+        """A view of this array's memory. A scalar lends its memory only for reading, and else a copy."""
+        if not (self._is_scalar and view.writable):
+            return self._aliased(view)
+        copy = upcalls.creation.copy(self)
+        own, offset = copy.__cl_view__(), view.offset - self.__cl_view__().offset
+        return copy._aliased(View(own.allocation, own.offset + offset, view.shape, view.strides, view.dtype))
+
+    def _aliased(self, view: View) -> Self:
+        array = object.__new__(type(self))
+        array._node = node = stored(view)
+        node.root = root = self._node.root or self._node
+        node.owner, node.consumers, node.watch = root.owner, root.consumers, root.watch
+        array._base = self if self._base is None else self._base
+        array._is_scalar = False
+        return array
+
+
+def as_result(array: CLArray) -> CLArray:
+    """A new array, marked as a scalar if it is 0-d, as NumPy's result would be."""
+    array._is_scalar = not array._node.shape and array._node.dtype.names is None
+    return array
+
+
+def as_result_if(source: CLArray, array: CLArray) -> CLArray:
+    """A new array that is made from another, marked as a scalar if it is 0-d and the other is one."""
+    return as_result(array) if source._is_scalar else array
+
+
+def publish(node: Node) -> CLArray:
+    """The array that has a new pending value."""
+    array = object.__new__(CLArray)
+    array._node = node
+    array._base = None
+    array._is_scalar = not node.shape
+    node.owner = weakref.ref(array)
+    schedule.postpone(node)
+    return array
+
+
+def derive(array: CLArray, operation: Any) -> CLArray:
+    """The pending result of an operation on one array."""
+    node = array._node
+    return publish(Node(node.shape, node.size, operation.dtype, node.device, None, operation, (node,)))

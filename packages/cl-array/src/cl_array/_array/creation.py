@@ -1,0 +1,351 @@
+"""Making arrays: from data, filled with one value, or as copies."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+import traceback
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+import cl_core as cl
+from cl_array._array import upcalls
+from cl_array._array.arguments import ArrayLike, ShapeLike, as_shape, common_device
+from cl_array._array.clarray import CLArray, as_result_if, derive
+from cl_array._array.transfer import host_data
+from cl_array._base.dtypes import DType, checked_dtype, fitted
+from cl_array._base.language import require_compiler
+from cl_array._base.layout import Shape, new_view, restrided
+from cl_array._base.order import Order, fortran, iteration_order, order_letter, order_like, strides_in
+from cl_array._base.tuning import LARGE
+from cl_array._lazy import schedule
+from cl_array._lazy.launch import fill
+from cl_array._lazy.overwrite import overwrite
+from cl_array._planning.operations import conversion
+from cl_core import extend
+from cl_core.extend import Selector
+
+
+def allocate(
+    shape: Shape, dtype: DType, device: cl.Device, order: Order = None, access: str = "rw"
+) -> CLArray:
+    """An uninitialised array, from arguments that are already checked."""
+    view = new_view(shape, dtype, device, access)
+    if view.allocation.nbytes >= LARGE:
+        schedule.release_orphans()
+    if order is not None:
+        view = restrided(view, shape, strides_in(order, shape, dtype.itemsize))
+    return CLArray(view)
+
+
+def asarray(
+    obj: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    order: str | None = None,
+    *,
+    device: Selector | None = None,
+    copy: bool | None = None,
+    access: str | None = None,
+) -> CLArray:
+    """Data as a CLArray. One that already fits is returned as it is.
+
+    Host data is copied, unless `copy=False`, which shares its memory or raises ValueError. A pyopencl array
+    or a `cl_core.Buffer` shares its memory. `access` ("r", "w" or "rw") says what kernels may do with it.
+    """
+    if not isinstance(obj, CLArray):
+        view = extend.view_of(obj)
+        if view is None:
+            return _from_host(obj, dtype, order, device, copy, access or "rw")
+        checked_dtype(view.dtype, view.allocation.device)
+        if not view.dtype.isnative:
+            raise TypeError(f"device memory of byte-swapped dtype {view.dtype} cannot be used")
+        obj = CLArray(view)
+    array: CLArray = obj
+    place = array.device if device is None else cl.device(device)
+    if dtype is None and place is array.device:
+        wanted = array.dtype
+    else:
+        wanted = checked_dtype(array.dtype if dtype is None else dtype, place)
+    letter = "K" if order is None else order_letter(order, "K")
+    stays = place is array.device and (access is None or access == array.__cl_view__().allocation.access)
+    if stays and wanted == array.dtype and not copy and (letter in "AK" or array.flags[letter]):
+        # A scalar has no memory to share, so the array for it is a new one.
+        return _converted(array, wanted) if array._is_scalar and copy is None else array
+    if copy is False:
+        raise ValueError("unable to avoid a copy, since the dtype, order, device or access differs")
+    layout = order_like(array, letter)
+    if wanted != array.dtype:
+        if place is not array.device or fitted(array.dtype, place) != array.dtype:
+            return upload(array.get(), wanted, place, layout, access or "rw")
+        array = _converted(array, wanted)
+        if stays and (letter == "K" or layout == order_like(array)):
+            return array
+    return _duplicate(array, place, layout, access or "rw")
+
+
+def _from_host(
+    data: Any,
+    dtype: DTypeLike | None,
+    order: str | None,
+    device: Selector | None,
+    copy: bool | None,
+    access: str,
+) -> CLArray:
+    place = cl.device(device)
+    wanted = None if dtype is None else checked_dtype(dtype, place)
+    if type(data) is not np.ndarray and isinstance(data, np.ndarray) and hasattr(data, "mask"):
+        raise TypeError("a CLArray has no mask; upload the data and the mask of a masked array separately")
+    host = host_data(data, wanted, False if copy is False else None)
+    if host is None:
+        place = common_device(_leaves(data)) if device is None else place
+        joined = upcalls.joining.stack([asarray(part, dtype, device=place) for part in data])
+        return asarray(joined, order=order, access=access)
+    if wanted is None:
+        is_typed = isinstance(data, np.ndarray | np.generic) and not isinstance(data, float | complex)
+        wanted = checked_dtype(host.dtype if is_typed else fitted(host.dtype, place), place)
+    if copy is False:
+        if wanted != host.dtype:
+            raise ValueError(f"unable to avoid a copy, since {host.dtype} must become {wanted}")
+        return asarray(CLArray(extend.share(place, host.view(wanted), access)), order=order, copy=False)
+    letter = order_letter(order, "K")
+    # The axes along which host data is only broadcast say nothing about its order.
+    is_kept = letter == "K" and not host.flags.c_contiguous
+    layout = iteration_order((host.shape, host.strides)) if is_kept else order_like(host, letter)
+    return upload(host, wanted, place, layout, access)
+
+
+def _leaves(data: Any) -> list[Any]:
+    return [leaf for part in data for leaf in _leaves(part)] if isinstance(data, list | tuple) else [data]
+
+
+def upload(
+    host: NDArray[Any], dtype: DType, device: cl.Device, order: Order = None, access: str = "rw"
+) -> CLArray:
+    """A copy of a NumPy array in a dtype that is already checked."""
+    result = allocate(host.shape, dtype, device, order, access)
+    if order is None:
+        extend.write(result.__cl_view__(), host)
+    else:
+        extend.write(result.transpose(order).__cl_view__(), host.transpose(order))
+    return result
+
+
+def _duplicate(array: CLArray, device: cl.Device, order: Order, access: str) -> CLArray:
+    if array._node.view is None and device is array.device and access == "rw" and order == order_like(array):
+        return _converted(array, array.dtype)
+    result = allocate(array.shape, array.dtype, device, order, access)
+    is_computable = device is array.device and fitted(array.dtype, device) == array.dtype
+    if not is_computable or access != "rw" or array.__cl_view__().allocation.access != "rw":
+        extend.copy(result.__cl_view__(), array.__cl_view__())
+    elif array.size:
+        overwrite(result._node, array._node)
+    return result
+
+
+def in_order(result: CLArray, order: Order) -> CLArray:
+    """A new array in a memory order, copied only if it is in another."""
+    if result.ndim < 2 or (result if order is None else result.transpose(order)).flags.c_contiguous:
+        return result
+    return _duplicate(result, result.device, order, "rw")
+
+
+def check_conversion(source: DType, target: DType) -> None:
+    """Refuse a conversion that no kernel can make, and warn as NumPy does of one that drops a part."""
+    if source.names is not None or target.names is not None:
+        raise TypeError(f"cannot convert {source} to {target}")
+    require_compiler()
+    if source.kind == "c" and target.kind not in "bc":
+        message = "Casting complex values to real discards the imaginary part"
+        callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+        ours = sum(1 for _ in itertools.takewhile(lambda name: name.startswith("cl_array."), callers))
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=ours + 1)
+
+
+def _converted(array: CLArray, dtype: DType) -> CLArray:
+    """A new array, never a scalar, in the memory order of the old one."""
+    if dtype != array.dtype:
+        if array.dtype.names is not None or dtype.names is not None:
+            result = allocate(array.shape, dtype, array.device, order_like(array))
+            result[...] = array
+            return result
+        check_conversion(array.dtype, dtype)
+    result = derive(array, conversion(array.dtype, dtype))
+    result._is_scalar = False
+    return result
+
+
+def array(
+    obj: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = None,
+    ndmin: int = 0,
+    device: Selector | None = None,
+) -> CLArray:
+    """Like `asarray`, but a copy by default, and with at least `ndmin` axes."""
+    result = asarray(obj, dtype, order, device=device, copy=copy)
+    return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
+
+
+def astype(
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike,
+    order: str = "K",
+    casting: Any = "unsafe",
+    subok: bool = True,
+    *,
+    copy: bool = True,
+    device: Selector | None = None,
+) -> CLArray:
+    """The values in another dtype. With `copy=False`, an array that has the dtype is returned as it is."""
+    array = as_array(x)
+    if casting != "unsafe" and not np.can_cast(array.dtype, np.dtype(dtype), casting):
+        raise TypeError(f"Cannot cast array data from {array.dtype} to {dtype} by the rule {casting!r}")
+    dtype = float if dtype is None else dtype
+    stays = device is None or cl.device(device) is array.device
+    if array._is_scalar and stays and not copy and dtype == array.dtype:
+        return array
+    return as_result_if(array, asarray(array, dtype, order, device=device, copy=True if copy else None))
+
+
+def copy(a: ArrayLike, order: str = "K") -> CLArray:
+    """The same values in memory of their own."""
+    return asarray(a, order=order, copy=True)
+
+
+def ascontiguousarray(a: ArrayLike, dtype: DTypeLike | None = None) -> CLArray:
+    """The array in C order with at least one axis, copied only if need be."""
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+def asfortranarray(a: ArrayLike, dtype: DTypeLike | None = None) -> CLArray:
+    """The array in Fortran order with at least one axis, copied only if need be."""
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+def empty(
+    shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: Selector | None = None
+) -> CLArray:
+    """An uninitialised array."""
+    place, extents = cl.device(device), as_shape(shape)
+    is_fortran = order != "C" and order_letter(order, "C", "CF") == "F"
+    return allocate(
+        extents, checked_dtype(dtype, place), place, fortran(len(extents)) if is_fortran else None
+    )
+
+
+def _filled(result: CLArray, value: Any) -> CLArray:
+    fill(result._node, value)
+    return result
+
+
+def zeros(
+    shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: Selector | None = None
+) -> CLArray:
+    """An array of zeros."""
+    return _filled(empty(shape, dtype, order, device=device), 0)
+
+
+def ones(
+    shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: Selector | None = None
+) -> CLArray:
+    """An array of ones."""
+    return _filled(empty(shape, dtype, order, device=device), 1)
+
+
+def full(
+    shape: ShapeLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: str = "C",
+    *,
+    device: Selector | None = None,
+) -> CLArray:
+    """An array of one value, or of an array broadcast to the shape."""
+    place = common_device([fill_value]) if device is None else cl.device(device)
+    if not isinstance(fill_value, int | float | complex | np.generic):
+        fill_value = asarray(fill_value, dtype, device=place)
+        dtype = fill_value.dtype
+    elif dtype is None:
+        dtype = fitted(np.asarray(fill_value).dtype, place)
+    result = empty(shape, dtype, order, device=place)
+    result[...] = fill_value
+    return result
+
+
+def empty_like(
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: Selector | None = None,
+) -> CLArray:
+    """An uninitialised array with the shape, dtype and device of another."""
+    if not isinstance(x, CLArray | np.ndarray):
+        x = asarray(x, device=device)
+    place = x.device if device is None and isinstance(x, CLArray) else cl.device(device)
+    extents = x.shape if shape is None else as_shape(shape)
+    layout = order_like(x, order_letter(order, "K"), len(extents))
+    return allocate(extents, checked_dtype(x.dtype if dtype is None else dtype, place), place, layout)
+
+
+def zeros_like(
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: Selector | None = None,
+) -> CLArray:
+    """Zeros with the shape, dtype and device of another array."""
+    return _filled(empty_like(x, dtype, order, shape=shape, device=device), 0)
+
+
+def ones_like(
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: Selector | None = None,
+) -> CLArray:
+    """Ones with the shape, dtype and device of another array."""
+    return _filled(empty_like(x, dtype, order, shape=shape, device=device), 1)
+
+
+def full_like(
+    x: ArrayLike,
+    /,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    *,
+    shape: ShapeLike | None = None,
+    device: Selector | None = None,
+) -> CLArray:
+    """One value with the shape, dtype and device of another array."""
+    result = empty_like(x, dtype, order, shape=shape, device=device)
+    result[...] = fill_value
+    return result
+
+
+def as_array(value: ArrayLike) -> CLArray:
+    """A CLArray itself, or other data as one on the current device."""
+    return value if isinstance(value, CLArray) else asarray(value)
+
+
+def as_arrays(*values: ArrayLike) -> tuple[CLArray, ...]:
+    """Some values as CLArrays of one device. Host data goes to the device of the others."""
+    device = common_device(values)
+    return tuple(value if isinstance(value, CLArray) else asarray(value, device=device) for value in values)

@@ -1,0 +1,138 @@
+"""Indexing by integers, slices and field names. Arrays as indices go to the algorithms."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from cl_array._array import upcalls
+from cl_array._array.arguments import MAX_RANK, check_rank
+from cl_array._array.assignment import assign
+from cl_array._array.clarray import CLArray, derive
+from cl_array._base.layout import dense_strides, restrided
+from cl_array._planning.operations import conversion
+from cl_core.extend import View
+
+_ARRAY_INDICES = (CLArray, np.ndarray, list, tuple, range, bool, np.bool_)
+
+
+def _names_fields(array: CLArray, key: Any) -> bool:
+    if array.dtype.names is None:
+        return False
+    return isinstance(key, str) or (isinstance(key, list) and bool(key) and isinstance(key[0], str))
+
+
+def _fields(array: CLArray, key: str | list[str]) -> CLArray:
+    view = array.__cl_view__()
+    if isinstance(key, list):
+        dtype, offset = view.dtype[key], 0
+    elif view.dtype.fields is not None and key in view.dtype.fields:
+        dtype, offset, *_ = view.dtype.fields[key]
+    else:
+        raise ValueError(f"no field of name {key}")
+    shape = view.shape + dtype.shape
+    strides = view.strides + dense_strides(dtype.shape, dtype.base.itemsize)
+    return array._viewed(
+        View(view.allocation, view.offset + offset, shape, strides, dtype.base, view.writable)
+    )
+
+
+def _is_integer_scalar(entry: Any) -> bool:
+    """Whether NumPy would have an integer here, such as what `argmax` gives, and so would make a view."""
+    return isinstance(entry, CLArray) and entry._is_scalar and entry.dtype.kind in "iu"
+
+
+def _select(array: CLArray, key: tuple[Any, ...]) -> CLArray | None:
+    """The view that a key selects, or None if there is an array in it."""
+    unnamed = len(array._node.shape)
+    ellipses = 0
+    for entry in key:
+        if type(entry) is slice:
+            unnamed -= 1
+        elif entry is Ellipsis:
+            ellipses += 1
+        elif isinstance(entry, _ARRAY_INDICES) and not _is_integer_scalar(entry):
+            return None
+        elif entry is not None:
+            unnamed -= 1
+    if ellipses > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    if unnamed < 0:
+        raise IndexError(
+            f"too many indices for array: array is {array.ndim}-dimensional, "
+            f"but {array.ndim - unnamed} were indexed"
+        )
+
+    view = array.__cl_view__()
+    shape: list[int] = []
+    strides: list[int] = []
+    shift = axis = 0
+    for entry in key:
+        if type(entry) is slice:
+            start, stop, step = entry.indices(view.shape[axis])
+            count = len(range(start, stop, step))
+            shape.append(count)
+            strides.append(view.strides[axis] * (step if count > 1 else 1))
+            shift += view.strides[axis] * start if count else 0
+            axis += 1
+        elif entry is None:
+            shape.append(1)
+            strides.append(0)
+        elif entry is Ellipsis:
+            shape += view.shape[axis : axis + unnamed]
+            strides += view.strides[axis : axis + unnamed]
+            axis += unnamed
+        else:
+            shift += view.strides[axis] * _position(entry, axis, view.shape[axis])
+            axis += 1
+    shape += view.shape[axis:]
+    strides += view.strides[axis:]
+    if len(shape) > MAX_RANK:
+        check_rank(len(shape))
+    return array._viewed(restrided(view, tuple(shape), tuple(strides), shift))
+
+
+def _position(entry: Any, axis: int, extent: int) -> int:
+    try:
+        index = operator.index(entry)
+    except TypeError:
+        raise IndexError(
+            "only integers, slices (`:`), ellipsis (`...`), newaxis (`None`) and integer or boolean arrays "
+            f"are valid indices, not {type(entry).__name__}"
+        ) from None
+    if not -extent <= index < extent:
+        raise IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
+    return index % extent
+
+
+def read(array: CLArray, key: Any) -> CLArray:
+    """`array[key]`."""
+    if type(key) is not tuple and _names_fields(array, key):
+        return _fields(array, key)
+    entries = key if isinstance(key, tuple) else (key,)
+    selected = _select(array, entries)
+    if selected is None:
+        return upcalls.advanced.read_indexed(array, entries)
+    if (
+        selected._node.shape
+        or selected.dtype.names is not None
+        or any(entry is Ellipsis for entry in entries)
+    ):
+        return selected
+    # One number is a snapshot, as NumPy's scalar is. It is copied only if the array changes while it lives.
+    return derive(selected, conversion(selected.dtype, selected.dtype))
+
+
+def write(array: CLArray, key: Any, value: Any) -> None:
+    """`array[key] = value`."""
+    if key is Ellipsis:
+        assign(array, value)
+        return
+    entries = key if isinstance(key, tuple) else (key,)
+    selected = _fields(array, key) if _names_fields(array, key) else _select(array, entries)
+    if selected is None:
+        upcalls.advanced.write_indexed(array, entries, value)
+    else:
+        assign(selected, value)

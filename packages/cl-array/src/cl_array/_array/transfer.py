@@ -1,0 +1,97 @@
+"""Moving values between the host and a device."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar, copy_context
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+import cl_core as cl
+from cl_array._array.clarray import CLArray
+from cl_array._lazy import schedule
+from cl_array._lazy.graph import copied
+from cl_core.extend import export_host, read
+
+_strict = ContextVar("strict_transfers", default=False)
+
+_collecting = ContextVar("collecting_host_data", default=False)
+
+
+class _HoldsDeviceArrays(Exception):
+    """Tells `host_data` that NumPy met a CLArray inside a sequence."""
+
+
+@contextlib.contextmanager
+def strict_transfers() -> Iterator[None]:
+    """Within this block, in this thread or task, an implicit download such as `np.asarray(a)` is a TypeError.
+
+    `a.get()`, `float(a)` and printing still work.
+    """
+    token = _strict.set(True)
+    try:
+        yield
+    finally:
+        _strict.reset(token)
+
+
+def host_data(data: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any] | None:
+    """Data as a NumPy array, or None if there are CLArrays in it."""
+    if not isinstance(data, list | tuple):
+        return np.asarray(data, dtype, copy=copy)
+    # In a context of its own, the flag cannot outlive an interrupt.
+    context = copy_context()
+    context.run(_collecting.set, True)
+    try:
+        return context.run(np.asarray, data, dtype, copy=copy)
+    except _HoldsDeviceArrays:
+        return None
+
+
+def download(array: CLArray) -> NDArray[Any]:
+    """An array's values as a new NumPy array."""
+    node = array._node
+    while node.view is None:
+        # A late copy, such as `a[0]`, needs no memory of its own for this.
+        with schedule.lock:
+            original = copied(node)
+        if original is None:
+            break
+        values = read(schedule.view_of(original))
+        # Another thread that has meanwhile written the original has stored the copy first.
+        with schedule.lock:
+            if copied(node) is original:
+                return values
+    return read(schedule.view_of(node))
+
+
+def download_implicitly(array: CLArray, dtype: DTypeLike | None, copy: bool | None) -> NDArray[Any]:
+    """What `np.asarray(array, dtype, copy=copy)` gives."""
+    if _collecting.get():
+        raise _HoldsDeviceArrays
+    if _strict.get():
+        raise TypeError(
+            f"a CLArray of shape {array.shape} would be downloaded implicitly, which strict_transfers() "
+            "forbids; call .get() where you mean to download"
+        )
+    host = export_host(array.__cl_view__()) if copy is False else download(array)
+    return np.asarray(host, dtype, copy=False if copy is False else None)
+
+
+def evaluate(*arrays: CLArray) -> None:
+    """Start computing some arrays now, without waiting. Those with steps in common share a kernel."""
+    for array in arrays:
+        if not isinstance(array, CLArray):
+            raise TypeError(f"evaluate() takes CLArrays, not {type(array).__name__}")
+    if len(arrays) != 1:
+        schedule.store_all([array._node for array in arrays])
+    elif array._node.view is None:
+        schedule.store((array._node,))
+
+
+def synchronize() -> None:
+    """Compute every array that is still referenced, wait for this thread's work, and raise its failures."""
+    cl.synchronize()

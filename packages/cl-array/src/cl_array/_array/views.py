@@ -1,0 +1,349 @@
+"""Other shapes and orders of the same memory."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cl_array._array.arguments import (
+    ArrayLike,
+    Axes,
+    ShapeLike,
+    as_axes,
+    as_axis,
+    as_integers,
+    as_shape,
+    check_rank,
+)
+from cl_array._array.clarray import CLArray, as_result, as_result_if
+from cl_array._array.creation import as_array, as_arrays, asarray, zeros
+from cl_array._base.dtypes import bits_dtype, checked_dtype, real_dtype
+from cl_array._base.layout import Shape, broadcast, broadcast_strides, reshaped_strides
+from cl_array._base.order import iteration_order, order_letter, order_like
+from cl_core.extend import View
+
+
+def _geometry(x: CLArray, shape: Sequence[int], strides: Sequence[int], writable: bool = True) -> CLArray:
+    view = x.__cl_view__()
+    check_rank(len(shape))
+    writable = writable and view.writable
+    return x._viewed(View(view.allocation, view.offset, tuple(shape), tuple(strides), view.dtype, writable))
+
+
+def _with_axes(x: CLArray, axes: Sequence[int]) -> CLArray:
+    view = x.__cl_view__()
+    return as_result_if(
+        x, _geometry(x, [view.shape[axis] for axis in axes], [view.strides[axis] for axis in axes])
+    )
+
+
+def _complete(shape: ShapeLike, size: int) -> Shape:
+    extents = as_integers(shape)
+    unknown = sum(extent < 0 for extent in extents)
+    if unknown > 1:
+        raise ValueError("can only specify one unknown dimension")
+    known = math.prod(extent for extent in extents if extent >= 0)
+    if (not known or size % known) if unknown else known != size:
+        raise ValueError(f"cannot reshape array of size {size} into shape {extents}")
+    return tuple(size // known if extent < 0 else extent for extent in extents)
+
+
+def reshape(x: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> CLArray:
+    """The elements in another shape, in which one extent may be -1. A view if that is possible."""
+    x = as_array(x)
+    extents = _complete(shape, x.size)
+    if order != "C" and order_like(x, order_letter(order, "C", "CFA"), max(x.ndim, len(extents))):
+        return transpose(reshape(transpose(x), extents[::-1], copy=copy))
+    strides = None if copy else reshaped_strides(x.__cl_view__(), extents)
+    if strides is not None:
+        return as_result_if(x, _geometry(x, extents, strides))
+    if copy is False:
+        raise ValueError("Unable to avoid creating a copy while reshaping")
+    return reshape(x.copy(), extents)
+
+
+def ravel(a: ArrayLike, order: str = "C") -> CLArray:
+    """The elements along one contiguous axis. A view if that is possible."""
+    a, letter = as_array(a), order_letter(order, "C")
+    if axes := iteration_order((a.shape, a.strides)) if letter == "K" else order_like(a, letter):
+        a = _with_axes(a, axes)
+    return reshape(a, a.size, copy=None if a.flags.c_contiguous else True)
+
+
+def flatten(a: CLArray, order: str) -> CLArray:
+    """`ravel`, but always a copy."""
+    flat = ravel(a, order)
+    return flat.copy() if flat.__cl_view__().allocation is a.__cl_view__().allocation else flat
+
+
+def transpose(a: ArrayLike, axes: Axes = None) -> CLArray:
+    """A view with the axes in a given order, or reversed."""
+    a = as_array(a)
+    if axes is None:
+        return _with_axes(a, range(a.ndim)[::-1])
+    if len(as_integers(axes)) != a.ndim:
+        raise ValueError("axes don't match array")
+    return _with_axes(a, as_axes(axes, a.ndim))
+
+
+def permute_dims(x: ArrayLike, /, axes: Axes = None) -> CLArray:
+    """A view with the axes in a given order."""
+    return transpose(x, axes)
+
+
+def matrix_transpose(x: ArrayLike, /) -> CLArray:
+    """A view with the last two axes swapped."""
+    x = as_array(x)
+    if x.ndim < 2:
+        raise ValueError(f"a matrix transpose needs at least 2 dimensions, not {x.ndim}")
+    return swapaxes(x, -1, -2)
+
+
+def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> CLArray:
+    """A view with two axes swapped."""
+    a = as_array(a)
+    first, second = as_axis(axis1, a.ndim), as_axis(axis2, a.ndim)
+    return _with_axes(a, [{first: second, second: first}.get(axis, axis) for axis in range(a.ndim)])
+
+
+def moveaxis(x: ArrayLike, /, source: int | Sequence[int], destination: int | Sequence[int]) -> CLArray:
+    """A view with some axes moved to new positions."""
+    x = as_array(x)
+    origins, places = as_axes(source, x.ndim), as_axes(destination, x.ndim)
+    if len(origins) != len(places):
+        raise ValueError("`source` and `destination` arguments must have the same number of elements")
+    moved = dict(zip(places, origins, strict=True))
+    others = (axis for axis in range(x.ndim) if axis not in origins)
+    return _with_axes(x, [moved[place] if place in moved else next(others) for place in range(x.ndim)])
+
+
+def expand_dims(x: ArrayLike, /, axis: int | Sequence[int] = 0) -> CLArray:
+    """A view with new axes of extent 1, at positions in the result."""
+    x = as_array(x)
+    rank = x.ndim + len(as_integers(axis))
+    added = as_axes(axis, rank)
+    key = (*(None if place in added else slice(None) for place in range(rank)), ...)
+    return cast(CLArray, x[key])
+
+
+def squeeze(x: ArrayLike, /, axis: Axes = None) -> CLArray:
+    """A view without some axes of extent 1, or without all of them."""
+    x = as_array(x)
+    named = as_axes(axis, x.ndim)
+    if axis is not None and any(x.shape[each] != 1 for each in named):
+        raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
+    return _with_axes(x, [each for each in range(x.ndim) if each not in named or x.shape[each] != 1])
+
+
+def flip(x: ArrayLike, /, axis: Axes = None) -> CLArray:
+    """A view with the order along some axes reversed, or along all."""
+    x = as_array(x)
+    axes = as_axes(axis, x.ndim)
+    key = tuple(slice(None, None, -1 if each in axes else 1) for each in range(x.ndim))
+    return cast(CLArray, x[key])
+
+
+def flipud(m: ArrayLike) -> CLArray:
+    """A view with the first axis reversed."""
+    return flip(m, 0)
+
+
+def fliplr(m: ArrayLike) -> CLArray:
+    """A view with the second axis reversed."""
+    return flip(m, 1)
+
+
+def rot90(m: ArrayLike, k: int = 1, axes: tuple[int, int] = (0, 1)) -> CLArray:
+    """A view turned `k` quarter turns from the first of two axes towards the second."""
+    m = as_array(m)
+    first, second = as_axes(axes, m.ndim)
+    turns = operator.index(k) % 4
+    flipped = flip(m, [(), (second,), (first, second), (first,)][turns])
+    return swapaxes(flipped, first, second) if turns % 2 else flipped
+
+
+def broadcast_shapes(*shapes: ShapeLike) -> Shape:
+    """The shape that some shapes broadcast to."""
+    given = [as_shape(shape) for shape in shapes]
+    result: Shape = ()
+    for shape in given:
+        merged = broadcast(result, shape)
+        if merged is None:
+            listed = " ".join(str(shape).replace(" ", "") for shape in given)
+            raise ValueError(f"operands could not be broadcast together with shapes {listed}")
+        result = merged
+    return result
+
+
+def broadcast_to(x: ArrayLike, /, shape: ShapeLike) -> CLArray:
+    """A read-only view that repeats an array to fill a shape."""
+    x, extents = as_array(x), as_shape(shape)
+    if broadcast(x.shape, extents) != extents:
+        raise ValueError(f"cannot broadcast an array of shape {x.shape} to shape {extents}")
+    return _geometry(x, extents, broadcast_strides(x.__cl_view__(), extents), writable=False)
+
+
+def broadcast_arrays(*arrays: ArrayLike) -> tuple[CLArray, ...]:
+    """Views of some arrays in their common shape. Those that had to be stretched are read-only."""
+    ours = [asarray(array) for array in as_arrays(*arrays)]
+    shape = broadcast_shapes(*(array.shape for array in ours))
+    return tuple(array if array.shape == shape else broadcast_to(array, shape) for array in ours)
+
+
+def _at_least(arrays: Sequence[ArrayLike], additions: Sequence[tuple[int, ...]]) -> Any:
+    ours = [as_array(array) for array in arrays]
+    results = [expand_dims(x, additions[x.ndim]) if x.ndim < len(additions) else x for x in ours]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def atleast_1d(*arrays: ArrayLike) -> Any:
+    """Each array with at least one axis."""
+    return _at_least(arrays, [(0,)])
+
+
+def atleast_2d(*arrays: ArrayLike) -> Any:
+    """Each array with at least two axes; a vector becomes a row."""
+    return _at_least(arrays, [(0, 1), (0,)])
+
+
+def atleast_3d(*arrays: ArrayLike) -> Any:
+    """Each array with at least three axes."""
+    return _at_least(arrays, [(0, 1, 2), (0, 2), (2,)])
+
+
+def along(axis: int, entry: Any) -> tuple[Any, ...]:
+    """The key that applies an entry to one axis, and always gives a view."""
+    return (*(slice(None),) * axis, entry, ...)
+
+
+def keeping_order(function: Callable[[CLArray, int], CLArray], x: CLArray, axis: int) -> CLArray:
+    """What a function along an axis gives, in the memory order of `x` rather than in C order."""
+    order = order_like(x)
+    if order is None:
+        return function(x, axis)
+    return moveaxis(function(transpose(x, order), order.index(axis)), range(x.ndim), order)
+
+
+def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[CLArray, ...]:
+    """A view for each position along an axis, or a scalar for each element of a vector."""
+    x = as_array(x)
+    axis = as_axis(axis, x.ndim)
+    return tuple(x[(*(slice(None),) * axis, position)] for position in range(x.shape[axis]))
+
+
+def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[CLArray]:
+    """Views of the pieces between some positions along an axis, or of a number of nearly equal pieces."""
+    x = as_array(ary)
+    axis = as_axis(axis, x.ndim)
+    cuts = as_integers(indices_or_sections)
+    if np.ndim(indices_or_sections) == 0:
+        (count,) = cuts
+        if count <= 0:
+            raise ValueError("number sections must be larger than 0.")
+        length, longer = divmod(x.shape[axis], count)
+        cuts = tuple(piece * length + min(piece, longer) for piece in range(1, count))
+    return [x[along(axis, slice(start, stop))] for start, stop in zip((0, *cuts), (*cuts, None), strict=True)]
+
+
+def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[CLArray]:
+    """Like `array_split`, but a number of pieces must divide the axis."""
+    pieces = array_split(ary, indices_or_sections, axis)
+    if np.ndim(indices_or_sections) == 0 and pieces[0].shape != pieces[-1].shape:
+        raise ValueError("array split does not result in an equal division")
+    return pieces
+
+
+def hsplit(ary: ArrayLike, indices_or_sections: Any) -> list[CLArray]:
+    """`split` along the second axis, or a vector along its only one."""
+    x = as_array(ary)
+    return split(x, indices_or_sections, int(x.ndim > 1))
+
+
+def vsplit(ary: ArrayLike, indices_or_sections: Any) -> list[CLArray]:
+    """`split` along the first of at least two axes."""
+    x = as_array(ary)
+    if x.ndim < 2:
+        raise ValueError("vsplit only works on arrays of 2 or more dimensions")
+    return split(x, indices_or_sections)
+
+
+def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> CLArray:
+    """A read-only view of a diagonal of two axes, as the last axis."""
+    return diagonal_view(as_array(a), offset, axis1, axis2, writable=False)
+
+
+def diagonal_view(a: CLArray, offset: int, axis1: int, axis2: int, writable: bool) -> CLArray:
+    """`diagonal`, which may be written."""
+    if a.ndim < 2:
+        raise ValueError("diag requires an array of at least two dimensions")
+    offset = operator.index(offset)
+    corner = moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
+    shape, strides = corner.shape, corner.strides
+    return _geometry(corner, (*shape[:-2], min(shape[-2:])), (*strides[:-2], sum(strides[-2:])), writable)
+
+
+def sliding_window_view(x: ArrayLike, /, window_shape: ShapeLike, axis: Axes = None) -> CLArray:
+    """A read-only view of every window of a shape. The axes within a window come last."""
+    x, window = as_array(x), as_shape(window_shape)
+    axes = range(x.ndim) if axis is None else [as_axis(each, x.ndim) for each in as_integers(axis)]
+    if len(window) != len(axes):
+        raise ValueError(f"window_shape has {len(window)} extents for {len(axes)} axes")
+    shape = list(x.shape)
+    for each, extent in zip(axes, window, strict=True):
+        if extent > shape[each]:
+            raise ValueError("window shape cannot be larger than input array shape")
+        shape[each] -= extent - 1
+    return _geometry(x, (*shape, *window), (*x.strides, *(x.strides[each] for each in axes)), writable=False)
+
+
+def reinterpret(x: CLArray, dtype: DTypeLike | None) -> CLArray:
+    """`x.view(dtype)`."""
+    new = x.dtype if dtype is None else checked_dtype(dtype, x.device)
+    if dtype is not None and not np.dtype(dtype).isnative:
+        raise TypeError(f"a device cannot view memory as the byte-swapped dtype {np.dtype(dtype)}")
+    view = x.__cl_view__()
+    shape, strides = view.shape, view.strides
+    if new.itemsize != x.itemsize:
+        if not shape:
+            raise ValueError(
+                "Changing the dtype of a 0d array is only supported if the itemsize is unchanged"
+            )
+        if x.size and shape[-1] != 1 and strides[-1] != x.itemsize:
+            raise ValueError("To change to a dtype of a different size, the last axis must be contiguous")
+        count, left = divmod(shape[-1] * x.itemsize, new.itemsize)
+        if left:
+            raise ValueError(f"the {shape[-1] * x.itemsize} bytes of the last axis do not divide into {new}")
+        shape, strides = (*shape[:-1], count), (*strides[:-1], new.itemsize)
+    return as_result_if(x, x._viewed(View(view.allocation, view.offset, shape, strides, new, view.writable)))
+
+
+def _part(x: CLArray, number: int) -> CLArray:
+    view = x.__cl_view__()
+    offset = view.offset + number * x.itemsize // 2
+    part = View(view.allocation, offset, x.shape, x.strides, real_dtype(x.dtype), view.writable)
+    return as_result_if(x, x._viewed(part))
+
+
+def real(x: ArrayLike, /) -> CLArray:
+    """A view of the real parts; the array itself if it is not complex."""
+    x = as_array(x)
+    return _part(x, 0) if x.dtype.kind == "c" else x
+
+
+def imag(x: ArrayLike, /) -> CLArray:
+    """A view of the imaginary parts; read-only zeros if the array is not complex."""
+    x = as_array(x)
+    if x.dtype.kind == "c":
+        return _part(x, 1)
+    zero = zeros((), x.dtype, device=x.device)
+    return as_result(zero) if x._is_scalar else broadcast_to(zero, x.shape)
+
+
+def as_bits(a: CLArray) -> CLArray:
+    """A view of an array in its `bits_dtype`."""
+    return a.view(bits_dtype(a.dtype))

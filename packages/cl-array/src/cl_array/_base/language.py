@@ -1,0 +1,32 @@
+"""The kernel language, which is optional: without cl-compiler only launching a kernel fails."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+__all__ = ["HAS_COMPILER", "clc", "compiler", "require_compiler"]
+
+HAS_COMPILER = importlib.util.find_spec("cl_compiler") is not None
+
+if TYPE_CHECKING or HAS_COMPILER:
+    import cl_compiler as clc
+    from cl_compiler import extend as compiler
+else:
+    clc = compiler = None
+
+
+def require_compiler() -> None:
+    """Raise the error that names the missing extra, unless cl-compiler is installed."""
+    if not HAS_COMPILER:
+        raise ImportError(
+            'computing on a CLArray needs cl-compiler; install it with: pip install "cl-array[compiler]"',
+            name="cl_compiler",
+        )
+
+
+def build_kernel(function: Callable[..., None], **options: Any) -> Any:
+    """The kernel of a function of this library, whose indices are unchecked unless the options say so."""
+    require_compiler()
+    return compiler.library_kernel(**{"boundscheck": False, **options})(function)

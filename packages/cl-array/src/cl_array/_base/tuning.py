@@ -1,0 +1,83 @@
+"""The sizes and costs by which cl_array chooses between ways to do the same work.
+
+They affect speed, and at most the rounding of a sum. Sizes count elements unless they say bytes. The shape of
+a tile that a kernel's code is written around stays beside that kernel.
+"""
+
+from __future__ import annotations
+
+import cl_core as cl
+from cl_array._base.layout import pieces
+from cl_core.extend import quirks
+
+# Devices.
+GROUP = 256  # The work-items in a group of the GPU algorithms. Every supported GPU allows as many.
+SMALL_GROUP = 64
+VECTOR = 8  # The lanes of a CPU's vector.
+THIN = 16  # A shorter axis does not fill a vector register, or a GPU's memory transaction.
+SHORT_LINE = 32  # One work-item reduces or scans a line of up to this length.
+STRIP = 2048  # The columns that a CPU core walks down together.
+CPU_SHARE = 1 << 15  # The least work that is worth a core of its own.
+CPU_CACHE_BYTES = 1 << 15
+GPU_CACHE_ELEMENTS = 1 << 18
+GPU_ITEMS_PER_UNIT = 8192  # The work-items that keep a compute unit busy in a reduction.
+
+# Fusion. A cost is a time, given as the bytes that memory could move in it.
+FUNCTION_COST = 6.0  # One element of an operation such as `exp`.
+FREE_ARITHMETIC = 3.5  # Up to this cost per element, arithmetic overlaps with the kernel's memory traffic.
+LAUNCH_COST = 1 << 18
+LARGE = 1 << 18  # An allocation of this many bytes is not kept alive just for a smaller pending result.
+MOST_FROZEN_COPIES = 4  # For this many sets of captured values, a vectorized function gets its own kernel.
+
+# Element-wise kernels.
+COPY_KERNEL_FROM = 1 << 15
+CPU_FILL_KERNEL_FROM = 1 << 17
+GPU_TUNED_FROM = 1 << 20  # With less work, the choice of kernel makes no difference on a GPU.
+RANGE_KERNEL_FROM = 1 << 16  # A shorter range is faster to upload from NumPy, and compiles nothing.
+BATCH = 4  # The elements that a work-item loads before it uses any.
+BATCH_COST = 12  # A costlier element hides the latency of loads by itself, so it is not batched.
+CPU_TILE, GPU_TILE = (1, 256, 8), (1, 8, 32)  # The groups for operands whose memory orders differ.
+
+# Reductions and scans.
+REDUCTION_BATCH_FROM = 1 << 17
+CPU_LANES = 16
+CPU_ROWS = 8  # The rows that a core's prefetcher can follow at once, however far apart they are.
+CPU_SECOND_PASS_FROM = 1 << 19
+CORES_TO_SHARE_A_SCAN = 4  # Sharing takes two passes, which beat one only with this many cores for a line.
+
+# Matrix products.
+THIN_PRODUCT = 12  # A result with fewer rows or columns would leave most of a tile idle.
+SHORT_PRODUCT = 16  # One work-item computes a sum of up to this length.
+PRODUCT_SPLIT_LENGTH = 512  # The shortest part of the summed axis that is worth a group of its own.
+INTEGER_PRODUCT_KERNEL_FROM = 1 << 18  # NumPy has BLAS for floats only. This counts multiplications.
+LARGE_TILES_FROM = 128  # This counts tiles.
+
+# Other algorithms.
+LONGEST_COUNTING_SORT = 256
+TAGGED_ARGSORT_FROM = 1 << 12  # Below this, a launch costs more than NumPy's stable sort.
+SCATTER_TABLE_RATIO = 16  # A table of last writers may be this many times as long as the indices.
+HISTOGRAM_LOCAL_BYTES = 16 * 1024
+FEW_CORRELATION_RESULTS = 1 << 12  # Fewer cannot keep a device busy, so each becomes a parallel sum.
+SPARSE_CHOICE_FROM = 1 << 16  # Shuffling a smaller population whole costs no more than a few launches.
+FFT_BYTES_PER_ITEM = 256  # What a work-item can keep in registers.
+FFT_RUN_BYTES = 64  # What neighbouring work-items must move together to use the memory bus well.
+
+
+def is_cpu(device: cl.Device) -> bool:
+    """Whether to use the CPU form of an algorithm on a device."""
+    return device.type == "cpu"
+
+
+def vectorises_items(device: cl.Device) -> bool:
+    """Whether a CPU's driver runs neighbouring work-items as one vector even if they have loops."""
+    return is_cpu(device) and quirks(device).driver == "intel-cpu"
+
+
+def group_size(device: cl.Device, wanted: int = GROUP) -> int:
+    """The group size for a kernel that works with any: the wanted one, or else the device's largest."""
+    return min(wanted, device.max_work_group_size)
+
+
+def cpu_chunk(total: int, device: cl.Device) -> int:
+    """The length of the chunks into which a CPU's cores split a pass over `total` elements."""
+    return max(pieces(total, 4 * device.compute_units), CPU_SHARE)

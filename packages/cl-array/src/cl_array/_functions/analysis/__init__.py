@@ -1,0 +1,1 @@
+"""Sets, statistics and sampled functions. They may import `sorting`, `linalg` and below."""

@@ -1,0 +1,1 @@
+"""Ranges, grids and joined arrays. They may import `elementwise`."""

@@ -1,0 +1,282 @@
+"""Applying one element-wise operation: NumPy's type rules and broadcasting, with nothing computed yet."""
+
+from __future__ import annotations
+
+import functools
+import math
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import cl_core as cl
+from cl_array._array.arguments import common_device, two_devices
+from cl_array._array.assignment import assign_node, checked_output
+from cl_array._array.clarray import CLArray
+from cl_array._array.creation import asarray
+from cl_array._array.views import broadcast_shapes
+from cl_array._base.dtypes import BOOL, NUMBER_DTYPES, DType, check_computable, checked_dtype, fitted
+from cl_array._base.language import require_compiler
+from cl_array._base.layout import broadcast
+from cl_array._base.tuning import FUNCTION_COST
+from cl_array._lazy import schedule
+from cl_array._lazy.graph import Node, nobody
+from cl_array._lazy.tracing import pending_strides
+from cl_array._planning.operations import Operation
+
+Kind = DType | type
+"""The dtype of an operand, or the class of a Python number, which adapts to the other operands."""
+
+_WEAK = (int, float, complex)
+
+_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+
+# Powers that are a few multiplications or a root, and so are worth a kernel of their own.
+_CONSTANT_EXPONENTS = frozenset({2, 3, 4, -1, -2, 0.5, -0.5, 1.5})
+
+_CHEAP = (
+    "add subtract multiply negative positive absolute fabs conjugate square sign signbit copysign maximum "
+    "minimum fmax fmin floor ceil trunc rint equal not_equal less less_equal greater greater_equal isnan "
+    "isinf isfinite logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor invert "
+    "left_shift right_shift deg2rad rad2deg degrees radians"
+)
+
+_COSTS = {**dict.fromkeys(_CHEAP.split(), 0.25), "divide": 1.5, "reciprocal": 1.5, "sqrt": 1.5}
+
+
+def classify(operands: Sequence[Any]) -> tuple[list[Any], tuple[Kind, ...], cl.Device]:
+    """Operands as nodes and numbers, their kinds, and their device. At least one becomes a node."""
+    values: list[Any] = []
+    kinds: list[Kind] = []
+    device = None
+    for operand in operands:
+        if isinstance(operand, CLArray):
+            operand = operand._node
+            kinds.append(operand.dtype)
+            if device is None:
+                device = operand.device
+            elif operand.device is not device:
+                raise two_devices(device, operand.device)
+        elif type(operand) in _WEAK:
+            kinds.append(type(operand))
+        elif isinstance(operand, np.number | np.bool_):
+            kinds.append(operand.dtype)
+        elif isinstance(operand, bool):
+            kinds.append(BOOL)
+        else:
+            place = common_device(operands)
+            return classify([_operand(each, place) for each in operands])
+        values.append(operand)
+    if device is None:
+        typed = [number for number, kind in enumerate(kinds) if not isinstance(kind, type)]
+        chosen = typed[0] if typed else 0
+        values[chosen] = asarray(values[chosen], fitted(np.asarray(values[chosen]).dtype, cl.device()))
+        return classify(values)
+    return values, tuple(kinds), device
+
+
+def _operand(value: Any, device: cl.Device) -> Any:
+    if isinstance(value, CLArray | np.number | np.bool_ | bool) or type(value) in _WEAK:
+        return value
+    if isinstance(value, _WEAK) or (isinstance(value, np.ndarray) and not value.ndim):
+        value = np.asarray(value)[()]
+        if isinstance(value, np.number | np.bool_):
+            return value
+    on_device = hasattr(value, "__cl_view__") or hasattr(value, "base_data")
+    return asarray(value, device=None if on_device else device)
+
+
+def combine(operation: Operation, values: Sequence[Any], device: cl.Device) -> Node:
+    """The node for an operation on nodes and NumPy scalars, in the shape that they broadcast to."""
+    shape = None
+    for value in values:
+        if type(value) is Node:
+            if shape is None:
+                shape, size = value.shape, value.size
+            elif value.shape != shape:
+                shape = broadcast(shape, value.shape) or broadcast_shapes(
+                    *[each.shape for each in values if type(each) is Node]
+                )
+                size = math.prod(shape)
+    assert shape is not None
+    dtype = operation.dtype
+    if size * dtype.itemsize > device.max_allocation_size:
+        raise MemoryError(
+            f"cannot allocate {size * dtype.itemsize:,} bytes for shape {shape} on {device}: "
+            f"its limit for one allocation is {device.max_allocation_size:,} bytes"
+        )
+    return Node(shape, size, dtype, device, None, operation, tuple(values))
+
+
+def casts(kinds: Sequence[Kind | None], loop: Sequence[DType]) -> tuple[type | None, ...]:
+    """The conversions that operands need on the device. Numbers, of kind None, are converted on the host."""
+    return tuple(
+        None if kind is None or kind == to else to.type for kind, to in zip(kinds, loop, strict=True)
+    )
+
+
+def array_kinds(values: Sequence[Any]) -> tuple[DType | None, ...]:
+    """The dtype of each node, and None for each number."""
+    return tuple([value.dtype if type(value) is Node else None for value in values])
+
+
+def _output(function: Callable[..., Any], number: int) -> Callable[..., Any]:
+    return lambda *values: function(*values)[number]
+
+
+@functools.cache
+def _operation(
+    ufunc: np.ufunc, casts: tuple[type | None, ...], loop: tuple[DType, ...], number: int
+) -> Operation:
+    function = ufunc if ufunc.nout == 1 else _output(ufunc, number)
+    cost = _COSTS.get(ufunc.__name__, FUNCTION_COST) * (4 if loop[0].kind == "c" else 1)
+    return Operation(function, casts, loop[ufunc.nin + number], cost)
+
+
+@functools.cache
+def _resolve(
+    ufunc: np.ufunc,
+    kinds: tuple[Kind, ...],
+    arrays: tuple[DType | None, ...],
+    device: cl.Device,
+    dtype: DType | None,
+    casting: Any,
+) -> tuple[tuple[Operation, ...], tuple[DType, ...]]:
+    """The operation for each output of a ufunc, and the dtypes of the loop that NumPy would choose."""
+    require_compiler()
+    check_computable(arrays, device)
+    options: dict[str, Any] = {"casting": casting}
+    if dtype is not None:
+        options["signature"] = (None,) * ufunc.nin + (dtype,) * ufunc.nout
+    resolved = ufunc.resolve_dtypes((*kinds, *(None,) * ufunc.nout), **options)
+    if not all(each in NUMBER_DTYPES for each in resolved):
+        raise TypeError(f"{ufunc.__name__} does not take operands of {', '.join(map(str, kinds))}")
+    loop = tuple(NUMBER_DTYPES[fitted(each, device)] for each in resolved)
+    # float_power computes in double precision, which a device may lack.
+    function = np.power if ufunc is np.float_power else ufunc
+    needed = casts(arrays, loop[: ufunc.nin])
+    return tuple(_operation(function, needed, loop, number) for number in range(ufunc.nout)), loop
+
+
+@functools.cache
+def _constant_power(cast: type | None, dtype: DType, exponent: Any) -> Operation:
+    return Operation(lambda base: np.power(base, exponent), (cast,), dtype, 0.25 if exponent == 2 else 1.5)
+
+
+@functools.cache
+def _constant_truth(truth: bool) -> Operation:
+    return Operation(lambda _: np.bool_(truth), (None,), BOOL, 0)
+
+
+def _has_negatives(exponent: Any) -> bool:
+    """Waits for a signed array, so that the error comes from the line that caused it."""
+    if isinstance(exponent, CLArray):
+        return exponent.dtype.kind == "i" and bool((exponent < 0).any())
+    return bool(exponent < 0) if isinstance(exponent, int | np.integer) else _has_negatives(asarray(exponent))
+
+
+def build(
+    ufunc: np.ufunc, operands: Sequence[Any], dtype: Any = None, casting: Any = "same_kind", output: int = 0
+) -> Node:
+    """The node for one output of a ufunc. It must be published or written at once."""
+    values, kinds, device = classify(operands)
+    arrays = array_kinds(values)
+    if dtype is not None:
+        dtype = checked_dtype(dtype, device)
+    operations, loop = _resolve(ufunc, kinds, arrays, device, dtype, casting)
+    operation = operations[output]
+    for number, kind in enumerate(arrays):
+        if kind is None:
+            try:
+                values[number] = loop[number].type(values[number])
+            except OverflowError:
+                if ufunc not in _COMPARISONS or loop[number].kind not in "iu":
+                    raise
+                # The integer lies outside the dtype, so all elements compare to it as zero does.
+                signs: Any = [0 if type(value) is Node else 1 if value > 0 else -1 for value in values]
+                truth = ufunc(*signs)
+                return combine(_constant_truth(bool(truth)), [values[1 - number]], device)
+    if operation.function is np.power:
+        base, exponent = values
+        if loop[1].kind == "i" and _has_negatives(operands[1]):
+            raise ValueError("Integers to negative integer powers are not allowed.")
+        if arrays[1] is None and exponent in _CONSTANT_EXPONENTS:
+            return combine(
+                _constant_power(operation.casts[0], operation.dtype, exponent.real.item()), [base], device
+            )
+    return combine(operation, values, device)
+
+
+@functools.cache
+def _shortcut(ufunc: np.ufunc, left: Kind, right: Kind | None, device: cl.Device) -> tuple[Any, Any, int]:
+    """The operation for everyday operands, the type that a Python number takes, and the largest size."""
+    kinds = (left,) if right is None else (left, right)
+    arrays = tuple(None if isinstance(kind, type) else kind for kind in kinds)
+    (operation,), loop = _resolve(ufunc, kinds, arrays, device, None, "same_kind")
+    number = loop[0 if isinstance(left, type) else len(kinds) - 1].type
+    # A power's exponent needs a look, which no size may skip.
+    return operation, number, -1 if operation.function is np.power else device.max_allocation_size // 16
+
+
+def build_unary(ufunc: np.ufunc, array: CLArray) -> Node:
+    """`build` for a ufunc with one input and one output, in fewer steps."""
+    node = array._node
+    operation, _, largest = _shortcut(ufunc, node.dtype, None, node.device)
+    if node.size > largest:
+        return build(ufunc, (array,))
+    return Node(node.shape, node.size, operation.dtype, node.device, None, operation, (node,))
+
+
+def build_binary(ufunc: np.ufunc, first: Any, second: Any) -> Node:
+    """`build` for a ufunc with two inputs and one output, in fewer steps where it can be."""
+    left: Any = type(first)
+    right: Any = type(second)
+    try:
+        if left is CLArray:
+            node = first._node
+            if right is CLArray:
+                other = second._node
+                operation, _, largest = _shortcut(ufunc, node.dtype, other.dtype, node.device)
+                operands = (node, other)
+                if other.device is not node.device:
+                    largest = -1
+                elif other.shape != node.shape and largest >= 0:
+                    return combine(operation, operands, node.device)
+            elif right in _WEAK:
+                operation, number, largest = _shortcut(ufunc, node.dtype, right, node.device)
+                operands = (node, number(second))
+            else:
+                return build(ufunc, (first, second))
+        elif right is CLArray and left in _WEAK:
+            node = second._node
+            operation, number, largest = _shortcut(ufunc, left, node.dtype, node.device)
+            operands = (number(first), node)
+        else:
+            return build(ufunc, (first, second))
+    except OverflowError:
+        largest = -1
+    if largest < 0 or node.size > largest:
+        return build(ufunc, (first, second))
+    return Node(node.shape, node.size, operation.dtype, node.device, None, operation, operands)
+
+
+def _is_alike(old: Node, new: Node) -> bool:
+    if (old.shape, old.dtype, old.device) != (new.shape, new.dtype, new.device):
+        return False
+    return pending_strides(old) == pending_strides(new)
+
+
+def put_result(out: Any, node: Node, casting: Any = "same_kind") -> CLArray:
+    """Write a node that `build` gave into the array of an `out` argument."""
+    target = checked_output(out, node.shape, node.dtype, casting)
+    with schedule.lock:
+        old = target._node
+        if old.view is None and _is_alike(old, node):
+            # A pending array has no memory that others could see, so it just takes the new value.
+            node.owner = weakref.ref(target)
+            schedule.postpone(node)
+            old.owner, target._node = nobody, node
+        else:
+            assign_node(target, node)
+    return target

@@ -1,0 +1,198 @@
+"""The element-wise functions that are not ufuncs: selecting, rounding, and comparing within a tolerance."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cl_array._array.arguments import ArrayLike, common_device
+from cl_array._array.assignment import deliver
+from cl_array._array.clarray import CLArray, as_result, derive, publish
+from cl_array._array.creation import as_array, as_arrays, asarray, zeros_like
+from cl_array._array.promotion import result_type
+from cl_array._base.dtypes import BOOL, DType, check_computable, default_float, real_dtype
+from cl_array._base.language import require_compiler
+from cl_array._base.tuning import FUNCTION_COST
+from cl_array._functions.elementwise import ufuncs
+from cl_array._functions.elementwise.application import combine
+from cl_array._functions.elementwise.choosing import select
+from cl_array._functions.host import with_numpy, would_round_integers
+from cl_array._planning.operations import Operation
+
+
+def clip(
+    x: ArrayLike,
+    /,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
+    out: Any = None,
+    *,
+    a_min: ArrayLike | None = None,
+    a_max: ArrayLike | None = None,
+) -> CLArray:
+    """The values, brought within some bounds. Either bound may be None."""
+    result = x = as_array(x)
+    if (min is not None and a_min is not None) or (max is not None and a_max is not None):
+        raise ValueError("give each bound once: as `min` and `max`, or as `a_min` and `a_max`")
+    low, high = a_min if min is None else min, a_max if max is None else max
+    is_integer = x.dtype.kind in "iu"
+    if low is not None and not (is_integer and type(low) is int and low <= np.iinfo(x.dtype).min):
+        result = ufuncs.maximum(result, low)
+    if high is not None and not (is_integer and type(high) is int and high >= np.iinfo(x.dtype).max):
+        result = ufuncs.minimum(result, high)
+    return deliver(as_result(x.copy("K")) if result is x else result, out)
+
+
+@functools.cache
+def _unary(function: Callable[..., Any], dtype: DType, cost: float) -> Operation:
+    require_compiler()
+    return Operation(function, (None,), dtype, cost)
+
+
+def _real_part(z: Any) -> Any:
+    return z.real
+
+
+def _imaginary_part(z: Any) -> Any:
+    return z.imag
+
+
+def _parts(z: CLArray) -> tuple[CLArray, CLArray]:
+    """The parts of a complex array as expressions; views of them would make it be stored."""
+    dtype = real_dtype(z.dtype)
+    return derive(z, _unary(_real_part, dtype, 0)), derive(z, _unary(_imaginary_part, dtype, 0))
+
+
+@functools.cache
+def _joining(dtype: DType) -> Operation:
+    number = dtype.type
+    return Operation(lambda real, imaginary: number(complex(real, imaginary)), (None, None), dtype, 0)
+
+
+def _by_parts(function: Callable[[CLArray], CLArray], z: CLArray) -> CLArray:
+    real, imaginary = map(function, _parts(z))
+    return publish(combine(_joining(z.dtype), [real._node, imaginary._node], z.device))
+
+
+def round(x: ArrayLike, /, decimals: int = 0, out: Any = None) -> CLArray:
+    """The values rounded to some decimal places, with ties to even."""
+    x, decimals = as_array(x), operator.index(decimals)
+    if x.dtype.kind in "iu" and decimals >= 0:
+        result = as_result(x.copy("K"))
+    elif would_round_integers(x.device, x, among_floats=True):
+        result = with_numpy(np.round, x.device, x, decimals)
+    elif not decimals:
+        result = ufuncs.rint(x)
+    elif x.dtype.kind == "c":
+        result = _by_parts(lambda part: round(part, decimals), x)
+    else:
+        scale = 10.0 ** abs(decimals) if abs(decimals) < 309 else np.inf
+        result = ufuncs.rint(x * scale) / scale if decimals > 0 else ufuncs.rint(x / scale) * scale
+        result = result.astype(x.dtype, copy=False)
+    return deliver(result, out)
+
+
+def nan_to_num(
+    x: ArrayLike, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> CLArray:
+    """The values with numbers in place of NaNs and infinities, by default zero and the dtype's extremes."""
+    if not copy and isinstance(x, np.ndarray):
+        raise TypeError("nan_to_num(copy=False) changes a CLArray in place, not a NumPy array")
+    x = as_array(x)
+    if x.dtype.kind not in "fc":
+        return asarray(x, copy=copy or None) if x.ndim else x[()]
+    limits = np.finfo(x.dtype)
+
+    def replace(part: CLArray) -> CLArray:
+        highest, lowest = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
+        chosen = select([ufuncs.isnan(part), part == np.inf, part == -np.inf], [nan, highest, lowest], part)
+        return chosen.astype(part.dtype, copy=False)
+
+    result = _by_parts(replace, x) if x.dtype.kind == "c" else replace(x)
+    if not copy and not x._is_scalar:
+        result = deliver(result, x)
+    return result if result.ndim else result[()]
+
+
+def polyval(p: ArrayLike, x: ArrayLike) -> CLArray:
+    """A polynomial, given by its coefficients from the highest power down, at each element."""
+    result: CLArray = zeros_like(x := as_array(x))
+    for coefficient in p if isinstance(p, CLArray) else np.asarray(p):
+        result = result * x + coefficient
+    return result
+
+
+def angle(z: ArrayLike, deg: bool = False) -> CLArray:
+    """The argument of each complex number, in radians or degrees."""
+    z = as_array(z)
+    real, imaginary = _parts(z) if z.dtype.kind == "c" else (z, 0)
+    result: CLArray = ufuncs.arctan2(imaginary, real)
+    return result * (180 / np.pi) if deg else result
+
+
+def sinc(x: ArrayLike) -> CLArray:
+    """`sin(pi * x) / (pi * x)`, which is 1 at zero."""
+    x = as_array(x)
+    x = x if x.dtype.kind in "fc" else x.astype(default_float(x.device))
+    check_computable([x.dtype], x.device)
+    return derive(x, _unary(np.sinc, x.dtype, FUNCTION_COST))
+
+
+def isposinf(x: ArrayLike, out: Any = None) -> CLArray:
+    """Whether each element is positive infinity."""
+    x = as_array(x)
+    return deliver(ufuncs.isinf(x) & ~ufuncs.signbit(x), out)
+
+
+def isneginf(x: ArrayLike, out: Any = None) -> CLArray:
+    """Whether each element is negative infinity."""
+    x = as_array(x)
+    return deliver(ufuncs.isinf(x) & ufuncs.signbit(x), out)
+
+
+def iscomplex(x: ArrayLike) -> CLArray:
+    """Whether each element has an imaginary part."""
+    x = as_array(x)
+    return _parts(x)[1] != 0 if x.dtype.kind == "c" else as_result(zeros_like(x, BOOL))
+
+
+def isreal(x: ArrayLike) -> CLArray:
+    """Whether each element lacks an imaginary part."""
+    return ~iscomplex(x)
+
+
+def isclose(
+    a: ArrayLike, b: ArrayLike, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False
+) -> CLArray:
+    """Whether `abs(a - b) <= atol + rtol * abs(b)`, or the two are the same infinity."""
+    device = common_device((a, b))
+    if would_round_integers(device, a, b, among_floats=True):
+        return with_numpy(np.isclose, device, a, b, rtol, atol, equal_nan)
+    if isinstance(b, int | float | complex):
+        a, b = as_array(a), b * 1.0
+        finite = bool(np.isfinite(b))
+    else:
+        a, b = (a, as_array(b)) if isinstance(a, int | float | complex) else as_arrays(a, b)
+        b = b.astype(result_type(b, 1.0), copy=False)
+        finite = ufuncs.isfinite(b)
+    result: CLArray = ((abs(a - b) <= atol + rtol * abs(b)) & finite) | (a == b)
+    return result | ((a != a) & (b != b)) if equal_nan else result
+
+
+def allclose(
+    a: ArrayLike, b: ArrayLike, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False
+) -> bool:
+    """Whether `isclose` holds for every element. It waits."""
+    return bool(isclose(a, b, rtol, atol, equal_nan).all())
+
+
+def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
+    """Whether two arrays have the same shape and elements. It waits."""
+    a1, a2 = as_arrays(a1, a2)
+    if a1.shape != a2.shape:
+        return False
+    return bool(((a1 == a2) | ((a1 != a1) & (a2 != a2)) if equal_nan else a1 == a2).all())

@@ -1,0 +1,129 @@
+"""The class of the element-wise functions, with the options and methods of NumPy's ufuncs."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cl_array._array import upcalls
+from cl_array._array.arguments import ArrayLike, Axes, common_device
+from cl_array._array.assignment import checked_output
+from cl_array._array.clarray import CLArray, as_result, publish
+from cl_array._array.creation import as_arrays, asarray
+from cl_array._functions.elementwise import choosing
+from cl_array._functions.elementwise.application import build, build_binary, build_unary, put_result
+from cl_array._functions.elementwise.choosing import masked
+
+
+class Ufunc:
+    """NumPy's ufunc of the same name, for CLArrays."""
+
+    def __init__(self, original: np.ufunc) -> None:
+        self._original = original
+        self.__name__ = self.__qualname__ = original.__name__
+        self.__doc__ = (
+            f"`numpy.{self.__name__}` on the device. It takes `out`, `where`, `dtype` and `casting`."
+        )
+        self.nin, self.nout, self.identity = original.nin, original.nout, original.identity
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        _, out, *options = inspect.signature(self.__call__).parameters.values()
+        names = ["x"] if self.nin == 1 else ["x1", "x2"]
+        operands = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
+        return inspect.Signature([*operands, out.replace(kind=out.POSITIONAL_OR_KEYWORD), *options])
+
+    def __call__(
+        self,
+        *operands: ArrayLike,
+        out: Any = None,
+        where: ArrayLike = True,
+        dtype: DTypeLike | None = None,
+        casting: Any = "same_kind",
+    ) -> Any:
+        if len(operands) != self.nin:
+            if out is not None or not self.nin < len(operands) <= self.nin + self.nout:
+                raise TypeError(f"{self.__name__}() takes {self.nin} operands, and is given {len(operands)}")
+            operands, out = operands[: self.nin], (*operands[self.nin :], None)[: self.nout]
+        if out is None and self.nout == 1 and where is True:
+            if dtype is None and casting == "same_kind":
+                if self.nin == 2:
+                    return publish(build_binary(self._original, *operands))
+                if type(operands[0]) is CLArray:
+                    return publish(build_unary(self._original, operands[0]))
+            return publish(build(self._original, operands, dtype, casting))
+        outs = out if isinstance(out, tuple) else (out,) * (self.nout if out is None else 1)
+        if len(outs) != self.nout:
+            raise ValueError(
+                f"`out` must have one entry for each of the {self.nout} outputs of {self.__name__}"
+            )
+        if self.nout == 1 and where is True and outs[0] is not None:
+            return put_result(outs[0], build(self._original, operands, dtype, casting), casting)
+        if self._original is np.power and where is not True:
+            operands = _with_unused_exponents_zero(operands[0], operands[1], where)
+        results = [publish(build(self._original, operands, dtype, casting, k)) for k in range(self.nout)]
+        for number, target in enumerate(outs):
+            if target is not None:
+                results[number] = _write_where(target, results[number], where, casting)
+            elif where is not True:
+                results[number] = as_result(
+                    choosing.where(where, results[number], results[number].dtype.type(0))
+                )
+        return results[0] if self.nout == 1 else tuple(results)
+
+    def reduce(
+        self,
+        array: ArrayLike,
+        axis: Axes = 0,
+        dtype: DTypeLike | None = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: ArrayLike = True,
+    ) -> CLArray:
+        """Combine the elements over some axes."""
+        return upcalls.folds.fold(self._original, array, axis, dtype, out, keepdims, initial, where)
+
+    def accumulate(
+        self, array: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None
+    ) -> CLArray:
+        """The running results along an axis."""
+        return upcalls.cumulative.ufunc_accumulate(self._original, array, axis, dtype, out)
+
+    def outer(self, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Any:
+        """The result for every pair of an element of `a` and one of `b`."""
+        a, b = as_arrays(a, b)
+        return self(a[(..., *(None,) * b.ndim)], b, **options)
+
+    def at(self, a: CLArray, indices: Any, b: ArrayLike | None = None, /) -> None:
+        """Update in place, once for each time that an element is selected."""
+        upcalls.advanced.ufunc_at(self._original, a._as_target() if isinstance(a, CLArray) else a, indices, b)
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __repr__(self) -> str:
+        return f"<cl_array ufunc {self.__name__!r}>"
+
+
+Ufunc.__module__ = "cl_array"
+
+
+def _with_unused_exponents_zero(base: ArrayLike, exponent: ArrayLike, where: ArrayLike) -> tuple[Any, ...]:
+    """The operands of a power, without the negative integers that `where` keeps from being an error."""
+    if type(exponent) in (int, float, complex) or isinstance(exponent, np.generic):
+        return base, exponent
+    exponent = asarray(exponent, device=common_device((base, exponent, where)))
+    return base, choosing.where(where, exponent, 0) if exponent.dtype.kind == "i" else exponent
+
+
+def _write_where(out: Any, result: CLArray, where: ArrayLike, casting: Any) -> CLArray:
+    target = checked_output(out, result.shape, result.dtype, casting)
+    if where is not True:
+        # Selecting from the target first gives the whole shape, against which the mask is checked.
+        result = masked(choosing.where(False, target, result.astype(target.dtype, copy=False)), where, target)
+    target[...] = result
+    return target

@@ -1,0 +1,1 @@
+"""Fourier transforms, by NumPy or by Stockham passes. They may import `indexing` and below."""

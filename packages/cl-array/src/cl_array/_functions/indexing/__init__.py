@@ -1,0 +1,1 @@
+"""Indexing by integer and boolean arrays. It may import `primitives` and below."""

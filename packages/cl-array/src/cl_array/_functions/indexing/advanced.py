@@ -1,0 +1,146 @@
+"""Reading and writing through integer and boolean arrays."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from cl_array._array.arguments import ArrayLike, check_numbers, common_device
+from cl_array._array.assignment import assign
+from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.creation import allocate, as_arrays, asarray
+from cl_array._array.promotion import result_type
+from cl_array._array.views import as_bits
+from cl_array._base.dtypes import bits_dtype, fitted
+from cl_array._base.language import require_compiler
+from cl_array._base.layout import Shape
+from cl_array._functions.elementwise import choosing
+from cl_array._functions.indexing.scattering import scatter
+from cl_array._functions.indexing.selection import (
+    Addressing,
+    Selection,
+    address,
+    as_entry,
+    coordinates,
+    is_mask,
+    select,
+)
+from cl_array._functions.kernels import kernel
+from cl_array._functions.primitives.compaction import pack
+from cl_core.extend import View, overlap
+
+
+@kernel
+def _gather(where: Addressing, out: Any, picks: int, run: int) -> None:
+    outer, pick, inner = coordinates(where)
+    row = outer * picks + pick
+    out[row * run + inner if len(where.after) else row] = where.memory[address(where, outer, pick, inner)]
+
+
+def gather(selection: Selection) -> CLArray:
+    """A copy of the selected elements."""
+    view = selection.view
+    result = allocate(selection.shape, view.dtype, view.allocation.device)
+    if result.size:
+        where = selection.addressing(bits_dtype(view.dtype))
+        _gather(where, as_bits(result).reshape(-1), *selection.extents[1:], global_size=selection.grid)
+    return as_result(result)
+
+
+def _is_leading_mask(a: CLArray, entries: list[Any]) -> bool:
+    """Whether an index is one mask over the first axes of an array of numbers."""
+    mask = entries[0]
+    return len(entries) == 1 and is_mask(mask) and mask.shape == a.shape[: mask.ndim] and not a.dtype.names
+
+
+def read_indexed(a: CLArray, key: tuple[Any, ...]) -> CLArray:
+    """`a[key]`, where the key has an array or a boolean in it."""
+    require_compiler()
+    entries = [as_entry(entry) for entry in key]
+    if _is_leading_mask(a, entries) and entries[0].ndim == a.ndim:
+        _, mask = as_arrays(a, entries[0])
+        return pack(mask, as_bits(a)).view(a.dtype)
+    return gather(select(a, entries))
+
+
+def _apart(array: CLArray, target: View) -> CLArray:
+    """An array's values, in memory that writing to a target cannot change."""
+    if overlap(array, target):
+        array = array.copy()
+        array.__cl_view__()
+    return array
+
+
+def _fitting(values: CLArray, shape: Shape) -> CLArray:
+    """Values without the leading axes of one element that a shape lacks; an error unless they broadcast."""
+    extra = max(values.ndim - len(shape), 0)
+    pairs = zip(reversed(values.shape), reversed(shape), strict=False)
+    if math.prod(values.shape[:extra]) != 1 or any(own not in (1, extent) for own, extent in pairs):
+        raise ValueError(
+            f"shape mismatch: value array of shape {values.shape} could not be broadcast to indexing result "
+            f"of shape {shape}"
+        )
+    return values.reshape(values.shape[extra:]) if extra else values
+
+
+def update(selection: Selection, values: CLArray | None, op: np.ufunc | None = None) -> None:
+    """Assign values of its dtype to a selection, or update it by a ufunc. Operands may overlap it."""
+    view = selection.view
+    if not view.writable:
+        raise ValueError("assignment destination is read-only")
+    if values is not None:
+        values = _apart(_fitting(values, selection.shape), view)
+    if math.prod(selection.shape):
+        indices = [_apart(index, view) for index in selection.indices]
+        scatter(dataclasses.replace(selection, indices=indices), values, op)
+
+
+def as_values(value: ArrayLike, a: CLArray) -> CLArray:
+    """A value to be assigned, in the dtype and on the device of its target."""
+    device = common_device((a, value))
+    if isinstance(value, CLArray):
+        return value.astype(a.dtype, copy=False)
+    return asarray(value, dtype=a.dtype, device=device)
+
+
+def write_indexed(a: CLArray, key: tuple[Any, ...], value: ArrayLike) -> None:
+    """`a[key] = value`, where the key has an array or a boolean in it."""
+    require_compiler()
+    entries = [as_entry(entry) for entry in key]
+    values = as_values(value, a)
+    if _is_leading_mask(a, entries) and not values.ndim:
+        # This needs no count, so it does not wait.
+        _, mask = as_arrays(a, entries[0])
+        if mask.ndim < a.ndim:
+            mask = mask.reshape(mask.shape + (1,) * (a.ndim - mask.ndim))
+        assign(a, choosing.where(mask, values, a))
+    else:
+        update(select(a, entries), values)
+
+
+def ufunc_at(ufunc: np.ufunc, a: CLArray, indices: Any, b: ArrayLike | None = None) -> None:
+    """What `ufunc.at` does: an update in place, once for each time that an element is selected."""
+    require_compiler()
+    if not isinstance(a, CLArray):
+        raise TypeError(f"{ufunc.__name__}.at updates a CLArray in place, not a {type(a).__name__}")
+    if ufunc.nout != 1 or ufunc.nin != (1 if b is None else 2):
+        raise ValueError(f"{ufunc.__name__}.at takes one operand for each input, and only with one output")
+    check_numbers(f"{ufunc.__name__}.at", a)
+    values = None
+    if b is None:
+        ufunc.resolve_dtypes((a.dtype, None))
+    else:
+        weak = type(b) in (int, float, complex)
+        values = asarray(b, dtype=result_type(a, b), device=a.device) if weak else as_arrays(a, b)[1]
+        wanted = ufunc.resolve_dtypes((a.dtype, values.dtype, None))[1]
+        values = values.astype(fitted(wanted, a.device), copy=False)
+    entries = [as_entry(entry) for entry in (indices if isinstance(indices, tuple) else (indices,))]
+    if any(isinstance(entry, CLArray | np.ndarray) for entry in entries):
+        selection = select(a, entries)
+    else:
+        target = a[(*entries,) if ... in entries else (*entries, ...)]
+        selection = select(target[None], [np.zeros((), np.int64)])
+    update(selection, values, ufunc)

@@ -1,0 +1,278 @@
+"""What an index with arrays in it selects, by NumPy's rules, and how a kernel finds those elements."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import cl_core as cl
+from cl_array._array.arguments import check_rank, common_device
+from cl_array._array.clarray import CLArray
+from cl_array._array.creation import asarray, zeros
+from cl_array._array.views import broadcast_to
+from cl_array._base.dtypes import INT64
+from cl_array._base.language import clc
+from cl_array._base.layout import Shape
+from cl_array._functions.kernels import Source, divided, elements, fused, kernel
+from cl_array._functions.primitives.compaction import nonzero, pack
+from cl_core.extend import View
+
+Axis = tuple[int, int]
+"""An extent and a stride."""
+
+
+class Addressing(NamedTuple):
+    """The kernel argument that locates selected elements. Strides count elements of `memory`."""
+
+    memory: Any
+    origin: int
+    before: tuple[Axis, ...]
+    indexed: tuple[Axis, ...]
+    after: tuple[Axis, ...]
+    indices: Source
+
+
+def _walk(axes: Any, position: Any) -> Any:
+    offset = 0
+    for extent, stride in axes[:0:-1]:
+        position, digit = divided(position, extent)
+        offset += digit * stride
+    return offset + position * axes[0][1] if len(axes) else 0
+
+
+def address(where: Addressing, outer: Any, pick: Any, inner: Any) -> Any:
+    """In a kernel: the place in `where.memory` of the element with flat positions in the three parts."""
+    offset = where.origin + _walk(where.before, outer) + _walk(where.after, inner)
+    for (extent, stride), entry in zip(where.indexed, elements(where.indices, pick)):  # noqa: B905
+        index = int(entry)
+        # The indices were checked, but host memory that is shared may have changed since.
+        offset += min(max(index + (extent if index < 0 else 0), 0), extent - 1) * stride
+    return offset
+
+
+def coordinates(where: Addressing) -> Any:
+    """In a kernel launched over `Selection.grid`: the work-item's positions in the three parts."""
+    first = 1 if len(where.before) else 0
+    outer = clc.global_id(0) if len(where.before) else 0
+    inner = clc.global_id(first + 1) if len(where.after) else 0
+    return outer, clc.global_id(first), inner
+
+
+def _merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
+    """The fewest axes that visit the same elements in the same order."""
+    merged: list[Axis] = []
+    for extent, stride in axes:
+        if merged and merged[-1][1] == extent * stride:
+            merged[-1] = (merged[-1][0] * extent, stride)
+        elif extent != 1:
+            merged.append((extent, stride))
+    return tuple(merged)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Elements of a view. Their shape has three parts: kept axes, the indices' picks, more kept axes."""
+
+    view: View
+    before: Sequence[Axis]
+    indexed: Sequence[Axis]
+    after: Sequence[Axis]
+    indices: Sequence[CLArray]
+    """One for each indexed axis, in range. They broadcast to `picks`."""
+    picks: Shape
+    distinct: bool
+    """Whether it is known that no element is selected twice."""
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of the selected elements."""
+        return (*(extent for extent, _ in self.before), *self.picks, *(extent for extent, _ in self.after))
+
+    @property
+    def extents(self) -> tuple[int, int, int]:
+        """The sizes of the three parts."""
+        outer, inner = (math.prod(extent for extent, _ in axes) for axes in (self.before, self.after))
+        return outer, math.prod(self.picks), inner
+
+    @property
+    def grid(self) -> Shape:
+        """The launch with a work-item for each element. Kept axes with only one element are left out."""
+        return tuple(extent for part, extent in enumerate(self.extents) if part == 1 or extent > 1)
+
+    def source(self, values: CLArray) -> Source:
+        """Values that broadcast to the selection, with one index for each part."""
+        cuts = (0, len(self.before), len(self.before) + len(self.picks), len(self.shape))
+        return fused(broadcast_to(values, self.shape), *itertools.starmap(range, itertools.pairwise(cuts)))
+
+    def addressing(self, dtype: np.dtype[Any]) -> Addressing:
+        """The kernel argument for a selection that is not empty, with its elements seen as a dtype."""
+        view = self.view
+        parts = _merged(self.before), tuple(self.indexed), _merged(self.after)
+        axes = [axis for part in parts for axis in part if axis[0] > 1]
+        unit = math.gcd(dtype.itemsize, *(stride for _, stride in axes))
+        low = sum((extent - 1) * stride for extent, stride in axes if stride < 0)
+        span = sum((extent - 1) * abs(stride) for extent, stride in axes)
+        memory = View(view.allocation, view.offset + low, (span // unit + 1,), (unit,), dtype, view.writable)
+        before, indexed, after = (
+            tuple((extent, stride // unit) for extent, stride in part) for part in parts
+        )
+        indices = fused([broadcast_to(index, self.picks) for index in self.indices])
+        return Addressing(memory, -low // unit, before, indexed, after, indices)
+
+
+def slices_at(a: CLArray, indices: CLArray, axis: int, *, distinct: bool = False) -> Selection:
+    """The slices along an axis at indices that are known to be in range."""
+    view = a.__cl_view__()
+    axes = list(zip(view.shape, view.strides, strict=True))
+    return Selection(view, axes[:axis], [axes[axis]], axes[axis + 1 :], [indices], indices.shape, distinct)
+
+
+def out_of_bounds(index: int, axis: int, extent: int) -> IndexError:
+    """NumPy's error for an index past the end of an axis."""
+    return IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
+
+
+def _stray(index: Any, extent: Any) -> Any:
+    return (index < -extent) | (index >= extent)
+
+
+@kernel
+def _find_stray(indices: Source, extent: Any, found: Any) -> None:
+    (index,) = elements(indices, clc.global_id(0))
+    if _stray(index, extent):
+        found[0] = index
+
+
+def checked_indices(indices: Any, axis: int, extent: int, device: cl.Device) -> CLArray:
+    """Integer indices as a stored array of a device, or an IndexError. Checking there waits for it."""
+    if isinstance(indices, np.ndarray):
+        strays = indices[_stray(indices, extent)]
+        if strays.size:
+            raise out_of_bounds(int(strays[0]), axis, extent)
+        return asarray(indices, dtype=INT64, device=device)
+    stored = CLArray(indices.__cl_view__())
+    if stored.size:
+        found = zeros(1, dtype=stored.dtype, device=device)
+        _find_stray(fused(stored), np.int64(extent), found, global_size=stored.size)
+        # Zero is out of range only on an empty axis, where every index is.
+        if (stray := int(found.get()[0])) or not extent:
+            raise out_of_bounds(stray, axis, extent)
+    return stored
+
+
+def as_entry(entry: Any) -> Any:
+    """One entry of an index as None, an ellipsis, a slice, an int, or an array of integers or booleans."""
+    if entry is None or entry is ... or isinstance(entry, slice):
+        return entry
+    if not isinstance(entry, CLArray | np.ndarray):
+        if hasattr(entry, "__index__") and not isinstance(entry, bool | np.bool_):
+            return operator.index(entry)
+        entry = np.asarray(entry)
+        if not entry.size:
+            entry = entry.astype(INT64)
+    if entry.dtype.kind not in "biu":
+        raise IndexError(
+            "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays are valid "
+            f"indices, not {entry.dtype}"
+        )
+    return entry
+
+
+def is_mask(entry: Any) -> bool:
+    """Whether an entry of an index is a boolean array."""
+    return isinstance(entry, CLArray | np.ndarray) and entry.dtype.kind == "b"
+
+
+def _axes_taken(entry: Any) -> int:
+    return 0 if entry is None or entry is ... else entry.ndim if is_mask(entry) else 1
+
+
+def _check_mask(mask: Any, axis: int, extents: Shape) -> None:
+    for place, (own, extent) in enumerate(zip(mask.shape, extents, strict=True), axis):
+        if own != extent and own:
+            raise IndexError(
+                f"boolean index did not match indexed array along axis {place}; size of axis is {extent} "
+                f"but size of corresponding boolean axis is {own}"
+            )
+
+
+def _mask_indices(mask: Any, axes: Sequence[Axis], device: cl.Device) -> list[tuple[CLArray, Axis]]:
+    """The integer indices that a mask stands for: one flat index, if the axes that it covers allow."""
+    merged = _merged(axes) or ((1, 0),)
+    if len(merged) == 1:
+        flat = asarray(np.flatnonzero(mask), device=device) if isinstance(mask, np.ndarray) else pack(mask)
+        return [(flat, merged[0])]
+    return list(zip(nonzero(asarray(mask, device=device)), axes, strict=True))
+
+
+def _broadcast_picks(indices: Sequence[Any]) -> Shape:
+    shapes = [index.shape for index in indices]
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " ".join(map(str, shapes))
+        raise IndexError(
+            f"shape mismatch: indexing arrays could not be broadcast together with shapes {listed}"
+        ) from None
+
+
+def select(a: CLArray, entries: Sequence[Any]) -> Selection:
+    """What some entries from `as_entry` select. At least one of them is an array."""
+    device = common_device((a, *entries))
+    spare = a.ndim - sum(map(_axes_taken, entries))
+    ellipses = sum(entry is ... for entry in entries)
+    if ellipses > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    if spare < 0:
+        raise IndexError(
+            f"too many indices for array: array is {a.ndim}-dimensional, but {a.ndim - spare} were indexed"
+        )
+    view = a.__cl_view__()
+    axes = list(zip(view.shape, view.strides, strict=True))
+    kept: list[Axis] = []
+    found: list[tuple[Any, Axis]] = []
+    unchecked: dict[int, int] = {}
+    # For each entry that is an integer or an array: its place in the index, and the kept axes before it.
+    places: list[tuple[int, int]] = []
+    axis = shift = 0
+    for place, entry in enumerate(entries if ellipses else (*entries, ...)):
+        width = spare if entry is ... else _axes_taken(entry)
+        covered = axes[axis : axis + width]
+        if entry is None or entry is ...:
+            kept += [(1, 0)] if entry is None else covered
+        elif isinstance(entry, slice):
+            rows, stride = range(covered[0][0])[entry], covered[0][1]
+            kept.append((len(rows), stride * rows.step))
+            shift += stride * rows.start if rows else 0
+        else:
+            places.append((place, len(kept)))
+            if is_mask(entry):
+                _check_mask(entry, axis, view.shape[axis : axis + width])
+                found += _mask_indices(entry, covered, device)
+            elif isinstance(entry, int):
+                extent, stride = covered[0]
+                if _stray(entry, extent):
+                    raise out_of_bounds(entry, axis, extent)
+                shift += entry % extent * stride
+            else:
+                unchecked[len(found)] = axis
+                found.append((entry, covered[0]))
+        axis += width
+
+    indices = [index for index, _ in found]
+    picks = _broadcast_picks(indices)
+    check_rank(len(kept) + len(picks))
+    distinct = not unchecked or math.prod(picks) == 1
+    for number, axis in unchecked.items():
+        if math.prod(picks) or not indices[number].ndim:
+            indices[number] = checked_indices(indices[number], axis, view.shape[axis], device)
+    # The picks stand where the arrays do, unless something else comes between those.
+    cut = places[0][1] if places[-1][0] - places[0][0] == len(places) - 1 else 0
+    moved = View(view.allocation, view.offset + shift, (), (), view.dtype, view.writable)
+    return Selection(moved, kept[:cut], [axis for _, axis in found], kept[cut:], indices, picks, distinct)

@@ -1,0 +1,1 @@
+"""Products and linear algebra, by BLAS and LAPACK or by kernels. It may import `indexing` and below."""

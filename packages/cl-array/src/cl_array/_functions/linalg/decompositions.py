@@ -1,0 +1,110 @@
+"""What goes through the host's LAPACK on every device: SVD, QR, eigenvalues, and what is made of them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cl_array._array.arguments import ArrayLike
+from cl_array._array.clarray import CLArray
+from cl_array._functions.linalg.operands import inexact, with_lapack
+
+
+class SVDResult(NamedTuple):
+    """The matrix is `U * S @ Vh`."""
+
+    U: CLArray
+    S: CLArray
+    Vh: CLArray
+
+
+class QRResult(NamedTuple):
+    """The matrix is `Q @ R`."""
+
+    Q: CLArray
+    R: CLArray
+
+
+class EigResult(NamedTuple):
+    """Column i of the eigenvectors belongs to eigenvalue i."""
+
+    eigenvalues: CLArray
+    eigenvectors: CLArray
+
+
+def _on_host(value: Any) -> Any:
+    return value.get() if isinstance(value, CLArray) else value
+
+
+def _one(function: Any, x: ArrayLike, **options: Any) -> CLArray:
+    result: CLArray = with_lapack(function, *inexact(x), **options)
+    return result
+
+
+def _complex(a: CLArray) -> CLArray:
+    return a.astype(np.result_type(a.dtype, np.complex64), copy=False)
+
+
+def svd(x: ArrayLike, /, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
+    """The singular value decomposition of each matrix; without `compute_uv`, only the values."""
+    options = {"full_matrices": full_matrices, "compute_uv": compute_uv, "hermitian": hermitian}
+    result = with_lapack(np.linalg.svd, *inexact(x), **options)
+    return SVDResult(*result) if compute_uv else result
+
+
+def svdvals(x: ArrayLike, /) -> CLArray:
+    """The singular values of each matrix, largest first."""
+    return _one(np.linalg.svdvals, x)
+
+
+def qr(x: ArrayLike, /, mode: str = "reduced") -> Any:
+    """The QR decomposition of each matrix. `mode` is "reduced", "complete", "r" or "raw"."""
+    result = with_lapack(np.linalg.qr, *inexact(x), mode=mode)
+    return QRResult(*result) if mode in ("reduced", "complete") else result
+
+
+def eigh(x: ArrayLike, /, UPLO: str = "L") -> EigResult:
+    """The eigenvalues, in rising order, and eigenvectors of each Hermitian matrix."""
+    return EigResult(*with_lapack(np.linalg.eigh, *inexact(x), UPLO=UPLO))
+
+
+def eigvalsh(x: ArrayLike, /, UPLO: str = "L") -> CLArray:
+    """The eigenvalues of each Hermitian matrix, in rising order."""
+    return _one(np.linalg.eigvalsh, x, UPLO=UPLO)
+
+
+def eig(x: ArrayLike, /) -> EigResult:
+    """The eigenvalues and eigenvectors of each matrix. They are complex whatever their values."""
+    return EigResult(*map(_complex, with_lapack(np.linalg.eig, *inexact(x))))
+
+
+def eigvals(x: ArrayLike, /) -> CLArray:
+    """The eigenvalues of each matrix. They are complex whatever their values."""
+    return _complex(_one(np.linalg.eigvals, x))
+
+
+def pinv(x: ArrayLike, /, rcond: Any = None, hermitian: bool = False, *, rtol: Any = None) -> CLArray:
+    """The pseudo-inverse of each matrix, without the singular values up to `rtol` times the largest.
+
+    `rtol`, or `rcond`, defaults to the longer side times the dtype's epsilon.
+    """
+    if rcond is not None and rtol is not None:
+        raise ValueError("`rtol` and `rcond` can't be both set.")
+    return _one(np.linalg.pinv, x, hermitian=hermitian, rtol=_on_host(rtol if rcond is None else rcond))
+
+
+def matrix_rank(x: ArrayLike, /, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> CLArray:
+    """How many singular values of each matrix exceed `tol`, or `rtol` times the largest."""
+    return _one(np.linalg.matrix_rank, x, tol=_on_host(tol), hermitian=hermitian, rtol=_on_host(rtol))
+
+
+def cond(x: ArrayLike, p: Any = None) -> CLArray:
+    """The condition number of each matrix in the norm of order `p`."""
+    return _one(np.linalg.cond, x, p=p)
+
+
+def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[CLArray, ...]:
+    """The least-squares solution of `a @ x == b`, the residuals, the rank and the singular values."""
+    results: tuple[CLArray, ...] = with_lapack(np.linalg.lstsq, *inexact(a, b), rcond=_on_host(rcond))
+    return results

@@ -1,0 +1,53 @@
+"""The dtypes and shapes that linear algebra takes, and the way to the host's LAPACK."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from cl_array._array.arguments import ArrayLike, check_numbers
+from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.creation import as_arrays, upload
+from cl_array._base.dtypes import FLOAT16, FLOAT64, fitted
+from cl_array._base.language import require_compiler
+from cl_array._functions.host import on_host
+
+
+def inexact(*values: ArrayLike) -> list[CLArray]:
+    """Arrays in the one floating dtype that NumPy would give their result."""
+    require_compiler()
+    arrays = as_arrays(*values)
+    check_numbers("linalg", *arrays)
+    if any(x.dtype == FLOAT16 for x in arrays):
+        raise TypeError("array type float16 is unsupported in linalg")
+    dtype = np.result_type(*(x.dtype if x.dtype.kind in "fc" else FLOAT64 for x in arrays))
+    dtype = fitted(dtype, arrays[0].device)
+    return [x if x.dtype == dtype else x.astype(dtype) for x in arrays]
+
+
+def check_square(a: CLArray) -> None:
+    """Refuse what is not a stack of square matrices."""
+    if a.ndim < 2:
+        raise LinAlgError(f"{a.ndim}-dimensional array given. Array must be at least two-dimensional")
+    if a.shape[-1] != a.shape[-2]:
+        raise LinAlgError(f"Last 2 dimensions of the array must be square, and its shape is {a.shape}")
+
+
+def with_lapack(function: Callable[..., Any], *arrays: CLArray, **options: Any) -> Any:
+    """Call NumPy on the arrays' own bytes if the host shares them, else on copies, and upload its results."""
+    device = arrays[0].device
+    if "shared_memory" in device.features:
+        with on_host(function.__name__, *arrays) as operands:
+            results = function(*operands, **options)
+    else:
+        with np.errstate(all="ignore"):
+            results = function(*(x.get() for x in arrays), **options)
+
+    def back(result: Any) -> CLArray:
+        host = np.asarray(result)
+        return as_result(upload(host, fitted(host.dtype, device), device))
+
+    return tuple(map(back, results)) if isinstance(results, tuple) else back(results)

@@ -1,0 +1,238 @@
+"""Matrix products and the other sums of products."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cl_array._array.arguments import ArrayLike, as_axes, as_axis, as_integers, check_numbers
+from cl_array._array.assignment import deliver
+from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.creation import allocate, as_array, as_arrays, zeros
+from cl_array._array.promotion import result_type
+from cl_array._array.views import broadcast_to, diagonal, moveaxis
+from cl_array._base import tuning
+from cl_array._base.dtypes import FLOAT16, FLOAT32
+from cl_array._base.language import clc
+from cl_array._base.tuning import is_cpu
+from cl_array._functions.elementwise import ufuncs
+from cl_array._functions.host import on_host, uses_numpy
+from cl_array._functions.kernels import kernel
+from cl_array._functions.linalg.tiled_product import SMALL_TILES, tiled_product
+from cl_array._functions.reductions import folds
+
+
+def _promoted(name: str, first: ArrayLike, second: ArrayLike) -> tuple[CLArray, CLArray]:
+    left, right = as_arrays(first, second)
+    check_numbers(name, left, right)
+    dtype = result_type(left, right)
+    return left.astype(dtype, copy=False), right.astype(dtype, copy=False)
+
+
+def _conjugate(a: CLArray) -> CLArray:
+    return ufuncs.conj(a) if a.dtype.kind == "c" else a
+
+
+def sum_of_products(left: CLArray, right: CLArray, axis: int | None) -> CLArray:
+    """One fused reduction, in the dtype of two arrays that broadcast. It does not wait."""
+    if left.dtype.kind == "b":
+        return folds.any(left & right, axis=axis)
+    if left.dtype == FLOAT16:
+        return folds.sum(left.astype(FLOAT32) * right, axis=axis).astype(FLOAT16)
+    return folds.sum(left * right, axis=axis, dtype=left.dtype)
+
+
+@kernel(fma=True)
+def _multiply_each(left: Any, right: Any, out: Any) -> None:
+    batch, row, column = clc.global_id(0), clc.global_id(1), clc.global_id(2)
+    total = out.dtype.type(0)
+    for level in range(left.shape[2]):
+        total += left[batch, row, level] * right[batch, level, column]
+    out[batch, row, column] = total
+
+
+def _plain_product(left: CLArray, right: CLArray) -> CLArray:
+    """The products of stacks of matrices, with a work-item for each element of the result."""
+    result = allocate((*left.shape[:2], right.shape[2]), left.dtype, left.device)
+    _multiply_each(left, right, result, global_size=result.shape)
+    return result
+
+
+def _split_product(left: CLArray, right: CLArray) -> CLArray:
+    """The products of stacks of matrices. A long sum for few tiles is cut up, to keep the device busy."""
+    batches, rows, length = left.shape
+    columns = right.shape[2]
+    parts = min(
+        2 * left.device.compute_units // SMALL_TILES.groups(batches, rows, columns),
+        length // tuning.PRODUCT_SPLIT_LENGTH,
+    )
+    if parts < 2 or batches > 1:
+        return tiled_product(left, right)
+    each = length // parts
+    whole = parts * each
+    lefts = moveaxis(left[0, :, :whole].reshape(rows, parts, each), 1, 0)
+    rights = right[0, :whole].reshape(parts, each, columns)
+    total = folds.sum(tiled_product(lefts, rights), axis=0, dtype=left.dtype, keepdims=True)
+    return total + matmul(left[..., whole:], right[:, whole:]) if whole < length else total
+
+
+def _product_of_stacks(left: CLArray, right: CLArray, batch: tuple[int, ...]) -> CLArray:
+    (rows, length), columns, dtype = left.shape[-2:], right.shape[-1], left.dtype
+    shape = (*batch, rows, columns)
+    work = math.prod(shape) * length
+    if not work:
+        return zeros(shape, dtype=dtype, device=left.device)
+    if uses_numpy(left.device) and rows * columns > 1:
+        if dtype == FLOAT16:
+            return _product_of_stacks(left.astype(FLOAT32), right.astype(FLOAT32), batch).astype(FLOAT16)
+        if dtype.kind in "fc" or work < tuning.INTEGER_PRODUCT_KERNEL_FROM:
+            result = allocate(shape, dtype, left.device)
+            with on_host("matmul", left, right, outputs=[result]) as operands:
+                np.matmul(*operands)
+            return result
+    if math.prod(right.shape[:-2]) == 1 < math.prod(batch):
+        # One matrix for the whole stack: the stack is one tall matrix.
+        tall = _product_of_stacks(left.reshape(-1, length), right.reshape(length, columns), ())
+        return tall.reshape(shape)
+    # The array of all the products is never stored, but it must be one that could be.
+    fits = work * max(dtype.itemsize, 4) <= left.device.max_allocation_size
+    if min(rows, columns) < tuning.THIN_PRODUCT and length > tuning.SHORT_PRODUCT and fits:
+        return sum_of_products(left[..., None], right[..., None, :, :], -2)
+
+    # Narrow types are computed in 32 bits. Integers wrap to the same result, and booleans count.
+    working = dtype if dtype.itemsize >= 4 else np.dtype(np.int32 if dtype.kind in "iu" else np.float32)
+    left, right = (
+        broadcast_to(x.astype(working, copy=False), batch + x.shape[-2:]).reshape(-1, *x.shape[-2:])
+        for x in (left, right)
+    )
+    product = _plain_product if length <= tuning.SHORT_PRODUCT or is_cpu(left.device) else _split_product
+    return product(left, right).reshape(shape).astype(dtype, copy=False)
+
+
+def matmul(
+    x1: ArrayLike, x2: ArrayLike, /, out: CLArray | None = None, *, dtype: DTypeLike | None = None
+) -> CLArray:
+    """The matrix product over the last two axes, broadcast over the others. A vector counts as one line."""
+    if dtype is not None:
+        x1, x2 = (x.astype(dtype, casting="same_kind", copy=False) for x in as_arrays(x1, x2))
+    left, right = _promoted("matmul", x1, x2)
+    if not (left.ndim and right.ndim):
+        raise ValueError("matmul: an operand is a scalar; use * to scale an array")
+    if left.shape[-1] != right.shape[-min(right.ndim, 2)]:
+        raise ValueError(f"matmul: shapes {left.shape} and {right.shape} have a mismatch in the summed axis")
+    if left.ndim == right.ndim == 1:
+        return deliver(sum_of_products(left, right, None), out)
+    batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    shape = batch + left.shape[-2:-1] + (right.shape[-1:] if right.ndim > 1 else ())
+    result = _product_of_stacks(
+        left if left.ndim > 1 else left[None], right if right.ndim > 1 else right[:, None], batch
+    )
+    return deliver(result if result.shape == shape else result.reshape(shape), out)
+
+
+def vecdot(x1: ArrayLike, x2: ArrayLike, /, out: CLArray | None = None, *, axis: int = -1) -> CLArray:
+    """The dot products of vectors along an axis, the first conjugated, broadcast over the other axes."""
+    left, right = _promoted("vecdot", x1, x2)
+    if not (left.ndim and right.ndim):
+        raise ValueError("vecdot: an operand is a scalar")
+    left, right = (x if as_axis(axis, x.ndim) == x.ndim - 1 else moveaxis(x, axis, -1) for x in (left, right))
+    if left.shape[-1] != right.shape[-1]:
+        raise ValueError(f"vecdot: vectors of {left.shape[-1]} and {right.shape[-1]} elements do not match")
+    return deliver(sum_of_products(_conjugate(left), right, -1), out)
+
+
+def vdot(a: ArrayLike, b: ArrayLike, /) -> CLArray:
+    """The dot product of two flattened arrays, the first conjugated."""
+    left, right = _promoted("vdot", a, b)
+    if left.size != right.size:
+        raise ValueError(f"vdot: arrays of {left.size} and {right.size} elements do not match")
+    if left.shape != right.shape:
+        left, right = left.reshape(-1), right.reshape(-1)
+    return sum_of_products(_conjugate(left), right, None)
+
+
+def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> CLArray:
+    """The sums of products over pairs of axes: two lists, or a number of last and first ones."""
+    left, right = _promoted("tensordot", a, b)
+    if not isinstance(axes, Iterable):
+        (count,) = as_integers(axes)
+        if count < 0:
+            raise ValueError(f"tensordot cannot sum over {count} axes")
+        axes = range(-count, 0), range(count)
+    first, second = axes
+    summed = as_axes(first, left.ndim), as_axes(second, right.ndim)
+    lengths = [[x.shape[axis] for axis in each] for x, each in zip((left, right), summed, strict=True)]
+    if lengths[0] != lengths[1]:
+        raise ValueError(
+            f"shape-mismatch for sum: {left.shape} over {summed[0]}, {right.shape} over {summed[1]}"
+        )
+    left = moveaxis(left, summed[0], range(left.ndim - len(summed[0]), left.ndim))
+    right = moveaxis(right, summed[1], range(len(summed[1])))
+    rows, columns = left.shape[: left.ndim - len(summed[0])], right.shape[len(summed[1]) :]
+    length = math.prod(lengths[0])
+    product = matmul(left.reshape(math.prod(rows), length), right.reshape(length, math.prod(columns)))
+    return product.reshape(rows + columns)
+
+
+def dot(a: ArrayLike, b: ArrayLike, out: CLArray | None = None) -> CLArray:
+    """The sums of products over the last axis of `a` and the last but one (or only) axis of `b`."""
+    left, right = _promoted("dot", a, b)
+    if not (left.ndim and right.ndim):
+        return deliver(left * right, out)
+    if right.ndim <= 2:
+        return matmul(left, right, out)
+    return deliver(tensordot(left, right, (-1, -2)), out)
+
+
+def inner(a: ArrayLike, b: ArrayLike, /) -> CLArray:
+    """The sums of products over the last axes."""
+    left, right = _promoted("inner", a, b)
+    return as_result(tensordot(left, right, (-1, -1))) if left.ndim and right.ndim else left * right
+
+
+def outer(a: ArrayLike, b: ArrayLike, out: CLArray | None = None) -> CLArray:
+    """The matrix of the products of every pair of elements of two flattened arrays."""
+    left, right = as_arrays(a, b)
+    return deliver(left.reshape(-1, 1) * right.reshape(1, -1), out)
+
+
+def kron(a: ArrayLike, b: ArrayLike) -> CLArray:
+    """The Kronecker product: blocks of `b`, each scaled by an element of `a`."""
+    left, right = as_arrays(a, b)
+    rank = max(left.ndim, right.ndim)
+    blocks, cells = ((1,) * (rank - x.ndim) + x.shape for x in (left, right))
+    left = left.reshape([extent for count in blocks for extent in (count, 1)])
+    right = right.reshape([extent for count in cells for extent in (1, count)])
+    return (left * right).reshape([one * other for one, other in zip(blocks, cells, strict=True)])
+
+
+def cross(
+    a: ArrayLike, b: ArrayLike, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> CLArray:
+    """The cross products of vectors of three elements, broadcast over the other axes."""
+    left, right = _promoted("cross", a, b)
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    left, right = moveaxis(left, axisa, -1), moveaxis(right, axisb, -1)
+    if left.shape[-1] != 3 or right.shape[-1] != 3:
+        raise ValueError(f"cross takes vectors of 3 elements, not {left.shape[-1]} and {right.shape[-1]}")
+    result = allocate(np.broadcast_shapes(left.shape, right.shape), left.dtype, left.device)
+    for i, j, k in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
+        result[..., i] = left[..., j] * right[..., k] - left[..., k] * right[..., j]
+    return moveaxis(result, -1, axisc)
+
+
+def trace(
+    a: ArrayLike,
+    offset: int = 0,
+    axis1: int = 0,
+    axis2: int = 1,
+    dtype: DTypeLike | None = None,
+    out: CLArray | None = None,
+) -> CLArray:
+    """The sum along a diagonal of two axes."""
+    return folds.sum(diagonal(as_array(a), offset, axis1, axis2), axis=-1, dtype=dtype, out=out)

@@ -1,0 +1,1 @@
+"""Scans, compaction, radix sort, search and random bits. They may import `reductions` and below."""

@@ -1,0 +1,179 @@
+"""Running sums and products, and scans with users' functions."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cl_array._array import upcalls
+from cl_array._array.arguments import ArrayLike, as_axis, check_numbers
+from cl_array._array.assignment import deliver
+from cl_array._array.clarray import CLArray
+from cl_array._array.creation import allocate, as_array
+from cl_array._array.promotion import carried_dtype, result_type
+from cl_array._array.views import keeping_order
+from cl_array._base.dtypes import DType, checked_dtype, fitted, sum_dtype
+from cl_array._functions.elementwise import ufuncs
+from cl_array._functions.elementwise.choosing import where
+from cl_array._functions.elementwise.vectorize import vectorize
+from cl_array._functions.primitives.scanning import as_slabs, scan_into, scanned
+
+_ASSOCIATIVE = frozenset(
+    {np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin, np.logaddexp, np.logaddexp2}
+    | {np.logical_and, np.logical_or, np.logical_xor, np.bitwise_and, np.bitwise_or, np.bitwise_xor}
+)
+
+
+def _along(a: ArrayLike, axis: int | None) -> tuple[CLArray, int]:
+    """An array and an axis of it, where None means the flattened array."""
+    array = as_array(a)
+    if axis is None or not array.ndim:
+        array, axis = (array if array.ndim == 1 else array.reshape(-1)), axis or 0
+    return array, as_axis(axis, array.ndim)
+
+
+def _working_dtype(ufunc: np.ufunc, a: CLArray, dtype: DTypeLike | None, out: CLArray | None) -> DType:
+    check_numbers(f"{ufunc.__name__}.accumulate", a)
+    if dtype is not None:
+        return checked_dtype(dtype, a.device)
+    if (carried := carried_dtype(ufunc, a, out)) is not None:
+        return carried
+    if ufunc in (np.add, np.multiply):
+        return sum_dtype(a.dtype)
+    return fitted(ufunc.resolve_dtypes((a.dtype, a.dtype, None))[2], a.device)
+
+
+def _running(
+    ufunc: np.ufunc,
+    a: ArrayLike,
+    axis: int | None,
+    dtype: DTypeLike | None,
+    out: CLArray | None,
+    include_initial: bool = False,
+) -> CLArray:
+    array, axis = _along(a, axis)
+    array = array.astype(_working_dtype(ufunc, array, dtype, out), copy=False)
+    return deliver(
+        keeping_order(functools.partial(_scan, ufunc, include_initial), array, axis), out, "unsafe"
+    )
+
+
+def _scan(ufunc: np.ufunc, include_initial: bool, array: CLArray, axis: int) -> CLArray:
+    shape = (*array.shape[:axis], array.shape[axis] + bool(include_initial), *array.shape[axis + 1 :])
+    result = allocate(shape, array.dtype, array.device)
+    slabs = as_slabs(result, axis)
+    if include_initial:
+        slabs[:, 0] = ufunc.identity
+        slabs = slabs[:, 1:]
+    scan_into(ufunc, array, axis, slabs)
+    return result
+
+
+def _one_axis(x: ArrayLike, axis: int | None) -> CLArray:
+    array = as_array(x)
+    if axis is None and array.ndim > 1:
+        raise ValueError("an array of more than one dimension needs an `axis` argument")
+    return array
+
+
+def cumulative_sum(
+    x: ArrayLike,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: CLArray | None = None,
+    include_initial: bool = False,
+) -> CLArray:
+    """The running sum along an axis, after a leading 0 if `include_initial` is set."""
+    return _running(np.add, _one_axis(x, axis), axis, dtype, out, include_initial)
+
+
+def cumulative_prod(
+    x: ArrayLike,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    out: CLArray | None = None,
+    include_initial: bool = False,
+) -> CLArray:
+    """The running product along an axis, after a leading 1 if `include_initial` is set."""
+    return _running(np.multiply, _one_axis(x, axis), axis, dtype, out, include_initial)
+
+
+def cumsum(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: CLArray | None = None
+) -> CLArray:
+    """The running sum along an axis, or of the flattened array."""
+    return _running(np.add, a, axis, dtype, out)
+
+
+def cumprod(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: CLArray | None = None
+) -> CLArray:
+    """The running product along an axis, or of the flattened array."""
+    return _running(np.multiply, a, axis, dtype, out)
+
+
+def _without_nan(a: ArrayLike, replacement: int) -> CLArray:
+    array = as_array(a)
+    return where(ufuncs.isnan(array), replacement, array) if array.dtype.kind in "fc" else array
+
+
+def nancumsum(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: CLArray | None = None
+) -> CLArray:
+    """`cumsum`, with NaN counted as 0."""
+    return cumsum(_without_nan(a, 0), axis, dtype, out)
+
+
+def nancumprod(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: CLArray | None = None
+) -> CLArray:
+    """`cumprod`, with NaN counted as 1."""
+    return cumprod(_without_nan(a, 1), axis, dtype, out)
+
+
+def _check_associative(ufunc: np.ufunc) -> None:
+    if ufunc not in _ASSOCIATIVE:
+        raise TypeError(f"a scan on a device needs an associative function, and {ufunc.__name__} is not one")
+
+
+def ufunc_accumulate(
+    ufunc: np.ufunc, a: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None
+) -> CLArray:
+    """What `ufunc.accumulate` does, for an associative ufunc."""
+    _check_associative(ufunc)
+    array = as_array(a)
+    if not array.ndim:
+        raise TypeError("cannot accumulate on a scalar")
+    if dtype is not None:
+        wanted = checked_dtype(dtype, array.device)
+        ufunc.resolve_dtypes((wanted, wanted, None), signature=(None, None, wanted), casting="no")
+    return _running(ufunc, array, as_axis(axis, array.ndim), dtype, out)
+
+
+def scan(op: Callable[[Any, Any], Any], a: ArrayLike, /, *, axis: int | None = None) -> CLArray:
+    """The running result of a function along an axis, or over the flattened array.
+
+    Element `k` is `op(...op(op(a[0], a[1]), a[2])..., a[k])`, in any bracketing: `op` must be associative,
+    but need not commute. The dtype is the one that `op` gives.
+    """
+    array, axis = _along(a, axis)
+    check_numbers("scan", array)
+    ufunc = getattr(np, getattr(op, "__name__", ""), None)
+    if isinstance(ufunc, np.ufunc) and (
+        op is ufunc or op is getattr(upcalls.namespace, ufunc.__name__, None)
+    ):
+        return ufunc_accumulate(ufunc, array, axis)
+    dtype, tried = array.dtype, []
+    while dtype not in tried:
+        tried.append(dtype)
+        nothing = allocate((0,), dtype, array.device)
+        dtype = result_type(nothing, vectorize(op)(nothing, nothing))
+    return scanned(op, array.astype(dtype, copy=False), axis)

@@ -1,0 +1,232 @@
+"""The GPU's stable sort of the rows of a matrix of real numbers.
+
+Short rows are ranked by counting. Long ones take a radix sort, one byte at a time from the lowest: count each
+tile's digits, scan the counts, then have each group rank its tile and move it.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cl_array._array.clarray import CLArray
+from cl_array._array.creation import allocate
+from cl_array._array.views import as_bits, broadcast_to
+from cl_array._base import tuning
+from cl_array._base.dtypes import INT64, DType
+from cl_array._base.language import clc
+from cl_array._base.layout import pieces
+from cl_array._base.tuning import GROUP
+from cl_array._functions.construction.ranges import arange
+from cl_array._functions.kernels import divided, kernel
+from cl_array._functions.primitives.scanning import scanned
+
+_DIGITS = GROUP
+"""The values of a byte. Each work-item of a group keeps the books of one."""
+
+_LANES = 32
+"""The work-items of a team, which ranks a run of the tile: one for each bit of a word."""
+
+_TEAMS = GROUP // _LANES
+
+
+class Order(NamedTuple):
+    """How a dtype's bits compare, as unsigned integers. It is data, so that a kernel serves a whole size."""
+
+    sign: Any
+    negative_flip: Any
+    """The bits besides the sign to invert in a negative number."""
+    infinity: Any
+    """A magnitude above this is NaN."""
+
+
+def order_of(dtype: DType) -> Order:
+    """The order of a real dtype."""
+    word = np.dtype(f"u{dtype.itemsize}").type
+    sign = word(1 << (8 * dtype.itemsize - 1))
+    if dtype.kind == "f":
+        return Order(sign, ~sign, np.array(np.inf, dtype).view(word)[()])
+    return Order(sign if dtype.kind == "i" else word(0), word(0), ~word(0))
+
+
+def sort_key(bits: Any, order: Order) -> Any:
+    """In a kernel: an unsigned integer that sorts as a number does. The zeros are equal and NaN is last."""
+    magnitude = bits & order.negative_flip
+    flip = order.negative_flip if bits > order.sign else bits.dtype.type(0)
+    key = bits ^ flip ^ order.sign
+    key = order.sign if (order.negative_flip != 0) & (magnitude == 0) else key
+    return ~bits.dtype.type(0) if magnitude > order.infinity else key
+
+
+def _digit(bits: Any, order: Order, shift: Any) -> Any:
+    return np.int32((sort_key(bits, order) >> shift) & (_DIGITS - 1))
+
+
+@kernel
+def _rank_by_counting(keys: Any, order: Order, sorted_keys: Any, origins: Any) -> None:
+    length = keys.shape[1]
+    row, column = divided(clc.global_id(0), length)
+    bits = keys[row, column]
+    key = sort_key(bits, order)
+    rank = np.int32(0)
+    for other in range(length):
+        rival = sort_key(keys[row, other], order)
+        rank += np.int32((rival < key) | ((rival == key) & (other < column)))
+    if origins is None:
+        sorted_keys[row, rank] = bits
+    else:
+        origins[row, rank] = column
+
+
+@kernel
+def _count_digits(keys: Any, order: Order, shift: Any, counts: Any, each: clc.Const) -> None:
+    run: Any = each
+    row, tile = divided(clc.group_id(0), counts.shape[1])
+    item, length = clc.local_id(0), keys.shape[1]
+    tally = clc.local_array(_DIGITS, np.int32)
+    tally[item] = 0
+    first = tile * (GROUP * run) + item
+    own = (*[keys[row, min(first + step * GROUP, length - 1)] for step in range(run)],)
+    clc.barrier()
+    for step in clc.unroll(range(run)):
+        if first + step * GROUP < length:
+            clc.atomic_add(tally, _digit(own[step], order, shift), 1)
+    clc.barrier()
+    counts[row, tile, item] = tally[item]
+
+
+def _team_barrier() -> None:
+    if clc.has_feature("ptx"):
+        clc.sub_group_barrier()
+    else:
+        clc.barrier()
+
+
+def _rank_in_team(digit: Any, peers: Any, seen: Any) -> Any:
+    """How many of the team's keys before this one have its digit: in earlier rounds, or in lower lanes."""
+    team, lane = divided(clc.local_id(0), _LANES)
+    bit = np.uint32(1) << np.uint32(lane)
+    clc.atomic_or(peers, (team, digit), bit)
+    _team_barrier()
+    alike = peers[team, digit]
+    rank = np.int32(seen[team, digit]) + np.int32(np.bitwise_count(alike & (bit - 1)))
+    _team_barrier()
+    if alike >> np.uint32(lane) == 1:
+        peers[team, digit] = 0
+        seen[team, digit] = rank + 1
+    _team_barrier()
+    return rank
+
+
+@kernel
+def _move_tiles(
+    keys: Any,
+    origins: Any,
+    order: Order,
+    shift: Any,
+    ends: Any,
+    new_keys: Any,
+    new_origins: Any,
+    each: clc.Const,
+) -> None:
+    """One pass. `ends[row, tile, digit]` counts a digit in the tiles up to and including this one."""
+    run: Any = each
+    tiles, length = ends.shape[1], keys.shape[1]
+    row, tile = divided(clc.group_id(0), tiles)
+    item = clc.local_id(0)
+    team, lane = divided(item, _LANES)
+    start = tile * (GROUP * run)
+    count = np.int32(min(length - start, GROUP * run))
+    first = np.int32(team * (_LANES * run) + lane)
+    own = (*[keys[row, start + int(min(first + step * _LANES, count - 1))] for step in range(run)],)
+    total = ends[row, tiles - 1, item]
+    earlier = ends[row, tile - 1, item] if tile > 0 else ends.dtype.type(0)
+
+    peers = clc.local_array((_TEAMS, _DIGITS), np.uint32)
+    seen = clc.local_array((_TEAMS, _DIGITS), np.uint16)
+    for other in range(_TEAMS):
+        peers[other, item] = 0
+        seen[other, item] = 0
+    clc.barrier()
+
+    # Padding has the last digit and the last places, so it ends up behind every key.
+    marks: Any = ()
+    for step in clc.unroll(range(run)):
+        digit = _digit(own[step], order, shift) if first + step * _LANES < count else np.int32(_DIGITS - 1)
+        marks = (*marks, _rank_in_team(digit, peers, seen) * _DIGITS + digit)
+    clc.barrier()
+
+    in_tile = np.int32(0)
+    for other in range(_TEAMS):
+        in_tile += seen[other, item]
+    through_tile, through_row = clc.group_scan(_add_pairs, (in_tile, total))
+    place = through_tile - in_tile
+    shifts = clc.local_array(_DIGITS, ends.dtype)
+    shifts[item] = through_row - total + earlier - place
+    for other in range(_TEAMS):
+        in_team = seen[other, item]
+        seen[other, item] = place
+        place += in_team
+    clc.barrier()
+
+    # Sorting the tile in local memory first makes the keys of each digit one run of writes.
+    staged = clc.local_array(GROUP * run, keys.dtype)
+    if origins is not None:
+        sources = clc.local_array(GROUP * run, np.uint16)
+    for step in clc.unroll(range(run)):
+        place = np.int32(seen[team, marks[step] & (_DIGITS - 1)]) + (marks[step] >> 8)
+        staged[place] = own[step]
+        if origins is not None:
+            sources[place] = first + step * _LANES
+    clc.barrier()
+    for step in clc.unroll(range(run)):
+        place = np.int32(item + step * GROUP)
+        if place < count:
+            bits = staged[place]
+            target = shifts[_digit(bits, order, shift)] + place
+            new_keys[row, target] = bits
+            if origins is not None:
+                new_origins[row, target] = origins[row, start + int(sources[place])]
+
+
+def _add_pairs(left: Any, right: Any) -> Any:
+    return left[0] + right[0], left[1] + right[1]
+
+
+def _keys_per_item(keys: CLArray) -> int:
+    """Longer tiles write longer runs, if the rows fill them and local memory holds them."""
+    roomy = keys.device.local_memory_size >= 48 * 1024 and keys.shape[1] >= 1 << 14
+    return 64 // max(keys.dtype.itemsize, 4) if roomy else 4
+
+
+def _radix_sort(keys: CLArray, order: Order, with_origins: bool) -> CLArray:
+    device, (rows, length) = keys.device, keys.shape
+    run = _keys_per_item(keys)
+    tiles = pieces(length, GROUP * run)
+    counter = np.dtype(np.int32 if length < 2**31 - GROUP * run else np.int64)
+    counts = allocate((rows, tiles, _DIGITS), counter, device)
+    sizes = {"global_size": rows * tiles * GROUP, "local_size": GROUP}
+    origins = None
+    if with_origins:
+        origins = broadcast_to(arange(length, dtype=counter, device=device), keys.shape)
+    for shift in map(keys.dtype.type, range(0, 8 * keys.dtype.itemsize, 8)):
+        _count_digits(keys, order, shift, counts, run, **sizes)
+        ends = scanned(np.add, counts, 1) if tiles > 1 else counts
+        new_keys = allocate(keys.shape, keys.dtype, device)
+        new_origins = allocate(keys.shape, counter, device) if with_origins else None
+        _move_tiles(keys, origins, order, shift, ends, new_keys, new_origins, run, **sizes)
+        keys, origins = new_keys, new_origins
+    return keys if origins is None else origins.astype(INT64, copy=False)
+
+
+def sort_rows(a: CLArray, *, indices: bool) -> CLArray:
+    """Each row of a matrix that is not empty in ascending order, or the indices that put it so."""
+    keys, order = as_bits(a), order_of(a.dtype)
+    if a.shape[1] > tuning.LONGEST_COUNTING_SORT:
+        result = _radix_sort(keys, order, indices)
+    else:
+        result = allocate(a.shape, INT64 if indices else keys.dtype, a.device)
+        targets = (None, result) if indices else (result, None)
+        _rank_by_counting(keys, order, *targets, global_size=a.size)
+    return result if indices else result.view(a.dtype)

@@ -1,0 +1,1 @@
+"""Reductions over any axes. They may import `construction` and `elementwise`."""

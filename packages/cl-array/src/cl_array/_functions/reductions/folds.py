@@ -1,0 +1,265 @@
+"""Reductions by one operation: sums, products, extremes, truth, and users' functions."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import cl_core as cl
+from cl_array._array import inspection, upcalls
+from cl_array._array.arguments import ArrayLike, Axes, as_axes
+from cl_array._array.assignment import deliver
+from cl_array._array.clarray import CLArray, as_result, publish
+from cl_array._array.creation import as_array, empty, full
+from cl_array._array.promotion import carried_dtype, result_type
+from cl_array._base.dtypes import BOOL, INT64, NUMBER_DTYPES, DType, check_computable, checked_dtype, fitted
+from cl_array._base.language import require_compiler
+from cl_array._base.layout import reduced_shape
+from cl_array._functions.elementwise import choosing, ufuncs
+from cl_array._functions.elementwise.application import build
+from cl_array._functions.elementwise.choosing import masked
+from cl_array._functions.elementwise.vectorize import vectorize
+from cl_array._functions.reductions.passes import run
+from cl_array._planning import reducers
+
+
+def as_numbers(value: ArrayLike, name: str) -> CLArray:
+    """The array that a reduction is given."""
+    require_compiler()
+    array = as_array(value)
+    if array.dtype.names is not None:
+        raise TypeError(f"{name} takes numbers, not records of dtype {array.dtype}; select a field")
+    return array
+
+
+def reduced_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
+    """The axes of a reduction. As in NumPy, a 0-d array takes axis 0 and -1."""
+    if axis is None:
+        return tuple(range(ndim))
+    if type(axis) is int and -ndim <= axis < ndim:
+        return (axis % ndim,)
+    return () if not ndim and axis in (0, -1) else as_axes(axis, ndim)
+
+
+def _constant(x: CLArray, axes: tuple[int, ...], keepdims: bool, value: Any, dtype: DType) -> CLArray:
+    return as_result(full(reduced_shape(x.shape, axes, keepdims), value, dtype, device=x.device))
+
+
+def _is_over_nothing(x: CLArray, axes: tuple[int, ...]) -> bool:
+    return not math.prod(x.shape[axis] for axis in axes)
+
+
+@functools.cache
+def _reducer(ufunc: np.ufunc, given: DType, wanted: DType | None, device: cl.Device) -> reducers.Reducer:
+    """The reducer for the dtype that NumPy would choose, or NumPy's error."""
+    check_computable([given], device)
+    chosen = ufunc.reduce(np.zeros(1, given if wanted is None else wanted), dtype=wanted).dtype
+    reducer = reducers.folding(ufunc, fitted(NUMBER_DTYPES[chosen], device), device)
+    if reducer.start[0] is None:
+        raise TypeError(f"{ufunc.__name__}.reduce is not implemented for CLArray: it is not associative")
+    return reducer
+
+
+def fold(
+    ufunc: np.ufunc,
+    x: ArrayLike,
+    axis: Axes,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
+) -> CLArray:
+    """What `ufunc.reduce` does."""
+    x = as_numbers(x, ufunc.__name__)
+    node = x._node
+    axes = reduced_axes(axis, len(node.shape))
+    if dtype is not None:
+        wanted: DType | None = checked_dtype(dtype, node.device)
+    else:
+        wanted = None if out is None else carried_dtype(ufunc, x, out)
+    reducer = _reducer(ufunc, node.dtype, wanted, node.device)
+    if node.size and wanted is None and out is None and initial is None and where is True:
+        return run(node, axes, reducer, keepdims)
+    dtype = reducer.dtype
+    if dtype != x.dtype and (wanted is not None or where is not True):
+        x = x.astype(dtype)
+    if initial is None and ufunc.identity is None:
+        if where is not True:
+            raise ValueError(f"{ufunc.__name__} has no identity, so `where` needs `initial`")
+        if not x.size and _is_over_nothing(x, axes):
+            raise ValueError(f"zero-size array to reduction operation {ufunc.__name__} which has no identity")
+    if where is not True:
+        x = masked(x, where, reducers.neutral(ufunc, dtype))
+    if x.size:
+        result = run(x._node, axes, reducer, keepdims)
+    else:
+        result = _constant(x, axes, keepdims, reducers.neutral(ufunc, dtype), dtype)
+    if initial is not None:
+        result = publish(build(ufunc, (_as_initial(initial, dtype), result)))
+    return result if out is None else deliver(result, out, "unsafe")
+
+
+def _as_initial(initial: Any, dtype: DType) -> Any:
+    if inspection.ndim(initial):
+        raise ValueError("`initial` must be one number")
+    return initial.astype(dtype) if isinstance(initial, CLArray) else dtype.type(initial)
+
+
+def sum(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
+) -> CLArray:
+    """The sum over some axes. Floats are compensated, so the error does not grow with their number."""
+    return fold(np.add, x, axis, dtype, out, keepdims, initial, where)
+
+
+def prod(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: ArrayLike = True,
+) -> CLArray:
+    """The product over some axes."""
+    return fold(np.multiply, x, axis, dtype, out, keepdims, initial, where)
+
+
+def _extreme(name: str, ufunc: np.ufunc, summary: str) -> Callable[..., CLArray]:
+    def extreme(
+        x: ArrayLike,
+        /,
+        axis: Axes = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: ArrayLike = True,
+    ) -> CLArray:
+        return fold(ufunc, x, axis, None, out, keepdims, initial, where)
+
+    return named(extreme, name, summary)
+
+
+def named(function: Callable[..., CLArray], name: str, summary: str) -> Callable[..., CLArray]:
+    """Give one of a family of functions its public name, by which it is also pickled."""
+    function.__module__ = "cl_array"
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = summary
+    return function
+
+
+max = _extreme("max", np.maximum, "The largest element over some axes; NaN if there is one.")
+
+min = _extreme("min", np.minimum, "The smallest element over some axes; NaN if there is one.")
+
+nanmax = _extreme("nanmax", np.fmax, "The largest element over some axes that is not NaN, if any.")
+
+nanmin = _extreme("nanmin", np.fmin, "The smallest element over some axes that is not NaN, if any.")
+
+
+def any(
+    x: ArrayLike, /, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: ArrayLike = True
+) -> CLArray:
+    """Whether any element over some axes is true."""
+    return fold(np.logical_or, x, axis, None, out, keepdims, None, where)
+
+
+def all(
+    x: ArrayLike, /, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: ArrayLike = True
+) -> CLArray:
+    """Whether every element over some axes is true."""
+    return fold(np.logical_and, x, axis, None, out, keepdims, None, where)
+
+
+def count_nonzero(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> CLArray:
+    """The number of true elements over some axes."""
+    return fold(np.add, as_numbers(x, "count_nonzero").astype(BOOL, copy=False), axis, keepdims=keepdims)
+
+
+def ptp(x: ArrayLike, /, axis: Axes = None, out: Any = None, keepdims: bool = False) -> CLArray:
+    """The largest element over some axes minus the smallest."""
+    x = as_array(x)
+    highest, lowest = max(x, axis, keepdims=keepdims), min(x, axis, keepdims=keepdims)
+    if (carried := carried_dtype(np.maximum, x, out)) is not None:
+        highest = highest.astype(carried, copy=False)
+    return deliver(highest - lowest, out)
+
+
+def _locator(name: str, beats: np.ufunc, summary: str) -> Callable[..., CLArray]:
+    def locate(
+        x: ArrayLike, /, axis: int | None = None, out: Any = None, *, keepdims: bool = False
+    ) -> CLArray:
+        x = as_numbers(x, name)
+        axes = reduced_axes(None if axis is None else operator.index(axis), x.ndim)
+        if _is_over_nothing(x, axes):
+            raise ValueError(f"attempt to get {name} of an empty sequence")
+        if not x.size:
+            return deliver(_constant(x, axes, keepdims, 0, INT64), out)
+        if name.startswith("nan") and x.dtype.kind in "fc":
+            gaps = ufuncs.isnan(x)
+            if any(all(gaps, axes)):
+                raise ValueError("All-NaN slice encountered")
+            x = choosing.where(gaps, -np.inf if beats is np.greater else np.inf, x)
+        return deliver(run(x._node, axes, reducers.locating(beats, x.dtype), keepdims), out)
+
+    return named(locate, name, summary)
+
+
+argmax = _locator(
+    "argmax", np.greater, "The position of the first NaN, or else of the first largest element."
+)
+
+argmin = _locator("argmin", np.less, "The position of the first NaN, or else of the first smallest element.")
+
+nanargmax = _locator("nanargmax", np.greater, "`argmax` without the NaNs. It waits, to refuse only NaNs.")
+
+nanargmin = _locator("nanargmin", np.less, "`argmin` without the NaNs. It waits, to refuse only NaNs.")
+
+
+def reduce(
+    op: Callable[[Any, Any], Any],
+    a: ArrayLike,
+    /,
+    *,
+    axis: Axes = None,
+    initial: Any = None,
+    keepdims: bool = False,
+) -> CLArray:
+    """Combine the elements over some axes with a function, which must be associative but need not commute.
+
+    `initial` is combined once, from the left; an empty reduction needs it. The dtype is the one `op` gives.
+    """
+    ufunc = getattr(np, getattr(op, "__name__", ""), None)
+    if isinstance(ufunc, np.ufunc) and op in (ufunc, getattr(upcalls.namespace, ufunc.__name__, None)):
+        return fold(ufunc, a, axis, keepdims=keepdims, initial=initial)
+    a = as_numbers(a, "reduce")
+    axes = reduced_axes(axis, a.ndim)
+    combine = vectorize(op)
+    dtype, tried = result_type(a, *(() if initial is None else (initial,))), []
+    while dtype not in tried:
+        tried.append(dtype)
+        nothing = empty(0, dtype, device=a.device)
+        dtype = result_type(nothing, combine(nothing, nothing))
+    first = None if initial is None else _as_initial(initial, dtype)
+    if not a.size:
+        if first is None and _is_over_nothing(a, axes):
+            raise ValueError("a reduction over no elements needs `initial`")
+        return _constant(a, axes, keepdims, 0 if first is None else first, dtype)
+    a = a.astype(dtype, copy=False)
+    result = run(a._node, axes, reducers.ordered(dtype), keepdims, (op,))
+    return result if first is None else combine(first, result).astype(dtype, copy=False)

@@ -1,0 +1,127 @@
+"""Exchanging arrays with other libraries: NumPy's dispatch, DLPack and pyopencl."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import cl_core as cl
+from cl_array._array import upcalls
+from cl_array._array.assignment import deliver
+from cl_array._array.clarray import CLArray
+from cl_array._array.creation import asarray
+from cl_core.extend import Selector, export_host, export_raw
+
+if TYPE_CHECKING:
+    import pyopencl.array
+
+_DLPACK_HOST = (1, 0)
+
+_DLPACK_OPENCL = 4
+
+
+def _counterpart(module: str, name: str) -> Callable[..., Any]:
+    """Our function for one of NumPy's."""
+    package, _, section = module.partition(".")
+    namespace = (
+        getattr(upcalls.namespace, section, None) if section in ("linalg", "fft") else upcalls.namespace
+    )
+    known = package == "numpy" and "scimath" not in section and name in getattr(namespace, "__all__", ())
+    if not known:
+        raise TypeError(f"{module}.{name} is not implemented for CLArray; call it on the array's get()")
+    function: Callable[..., Any] = getattr(namespace, name)
+    return function
+
+
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Do on the device what a NumPy ufunc was asked to do."""
+    name = ufunc.__name__
+    function = _counterpart("numpy" if getattr(np, name, None) is ufunc else "ufunc", name)
+    if method == "__call__" and ufunc.signature is not None:
+        out = options.pop("out", None)
+        return deliver(function(*inputs, **options), out)
+    if not hasattr(function, method):
+        raise TypeError(f"numpy.{name}.{method} is not implemented for CLArray")
+    return getattr(function, method)(*inputs, **options)
+
+
+def call_function(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Do on the device what a NumPy function was asked to do."""
+    ours = _counterpart(function.__module__, function.__name__)
+    # CLArray has no subclasses to keep.
+    options = {name: value for name, value in options.items() if name != "subok"}
+    # The standard has other names for the leading parameters, so they are passed by position.
+    for name in _positional_only(function, ours)[len(arguments) :]:
+        if name not in options:
+            break
+        arguments = (*arguments, options.pop(name))
+    return ours(*arguments, **options)
+
+
+@functools.cache
+def _positional_only(theirs: Callable[..., Any], ours: Callable[..., Any]) -> list[str]:
+    """NumPy's names for the parameters that our function takes only by position."""
+    count = sum(each.kind is each.POSITIONAL_ONLY for each in inspect.signature(ours).parameters.values())
+    try:
+        return list(inspect.signature(theirs).parameters)[:count]
+    except ValueError:
+        return []
+
+
+def _shares_memory(device: cl.Device) -> bool:
+    return "shared_memory" in device.features
+
+
+def dlpack_device(array: CLArray) -> tuple[int, int]:
+    """Where an array's memory is, in DLPack's terms."""
+    if _shares_memory(array.device):
+        return _DLPACK_HOST
+    return _DLPACK_OPENCL, [device.raw for device in cl.devices()].index(array.device.raw)
+
+
+def to_capsule(array: CLArray, stream: Any, max_version: Any, dl_device: Any, copy: bool | None) -> Any:
+    """`array.__dlpack__`: the same memory where the host shares it, else a copy on request."""
+    if stream is not None:
+        raise ValueError("stream must be None: the values are ready when __dlpack__ returns")
+    shared = _shares_memory(array.device)
+    if (dlpack_device(array) if dl_device is None else tuple(dl_device)) != _DLPACK_HOST:
+        raise BufferError(
+            f"an array on {array.device} can only be exported to the host; ask for a copy there, "
+            'as in np.from_dlpack(array, device="cpu")'
+        )
+    if copy is False and not shared:
+        raise BufferError(f"{array.device} does not share memory with the host, so the array must be copied")
+    host = export_host(array.__cl_view__()) if shared and not copy else array.get()
+    return host.__dlpack__(max_version=max_version)
+
+
+def from_dlpack(x: Any, /, *, device: Selector | None = None, copy: bool | None = None) -> CLArray:
+    """An array from another library's. It shares the memory where the device can, unless `copy=True`."""
+    if isinstance(x, CLArray):
+        if copy is False and device is not None and cl.device(device) is not x.device:
+            raise BufferError(f"an array on {x.device} must be copied to reach {cl.device(device)}")
+        return asarray(x, device=device, copy=copy)[...]
+    place = cl.device(device)
+    on_host = x.__dlpack_device__()[0] == _DLPACK_HOST[0]
+    if copy is False and not (on_host and _shares_memory(place)):
+        raise BufferError(f"this array must be copied to reach {place}")
+    host = np.from_dlpack(x) if on_host else np.from_dlpack(x, device="cpu")
+    return asarray(host, device=place, copy=bool(copy) or not _shares_memory(place))
+
+
+def to_pyopencl(array: CLArray) -> pyopencl.array.Array:
+    """`array.to_pyopencl()`."""
+    import pyopencl.array
+
+    view = array.__cl_view__()
+    queue = cl.queue(array.device).raw
+    if not array.size:
+        return pyopencl.array.Array(queue, view.shape, view.dtype)
+    memory = export_raw(view)
+    return pyopencl.array.Array(
+        queue, view.shape, view.dtype, data=memory, offset=view.offset, strides=view.strides
+    )

@@ -1,0 +1,42 @@
+"""The last step of importing cl_array, once all its functions exist."""
+
+from __future__ import annotations
+
+from types import ModuleType
+
+import numpy as np
+
+from cl_array._array import (
+    assignment,
+    clarray,
+    creation,
+    indexing,
+    pickling,
+    printing,
+    transfer,
+    upcalls,
+    views,
+)
+from cl_array._base.language import HAS_COMPILER, compiler
+from cl_array._functions.construction import joining
+from cl_array._functions.elementwise import application, choosing
+from cl_array._functions.indexing import advanced
+from cl_array._functions.linalg import products
+from cl_array._functions.primitives import cumulative
+from cl_array._functions.reductions import folds
+from cl_array._interop import interchange
+
+_ARRAY = (assignment, clarray, creation, indexing, pickling, printing, transfer, views)
+_ABOVE = (advanced, application, choosing, cumulative, folds, interchange, joining, products)
+
+
+def link(namespace: ModuleType) -> None:
+    """Bind the names of `upcalls`, and give each public function its NumPy twin's meaning inside kernels."""
+    upcalls.namespace = namespace
+    for module in (*_ARRAY, *_ABOVE):
+        setattr(upcalls, module.__name__.rpartition(".")[2], module)
+    if HAS_COMPILER:
+        for name in namespace.__all__:
+            ours, theirs = getattr(namespace, name), vars(np).get(name)
+            if callable(ours) and callable(theirs) and ours is not theirs:
+                compiler.alias(ours, theirs)

@@ -1,0 +1,95 @@
+"""Writing an expression into memory that it may itself read."""
+
+from __future__ import annotations
+
+import weakref
+
+from cl_array._base.layout import same_elements
+from cl_array._lazy import schedule
+from cl_array._lazy.graph import Node, converted, gather, nobody, remember
+from cl_array._lazy.launch import compute
+from cl_array._lazy.reuse import is_simple, worth_storing
+from cl_array._planning.operations import conversion
+from cl_core.extend import overlap
+
+
+def overwrite(target: Node, value: Node) -> None:
+    """Write a value, which broadcasts to it, into a stored node that is not empty."""
+    view = target.view
+    assert view is not None
+    allocation = view.allocation
+    with schedule.lock:
+        if value.view is None:
+            is_new = value.owner() is None
+            if is_new and sum([getattr(each, "weight", 4) for each in value.operands]) >= schedule.MAX_WEIGHT:
+                schedule.lighten(value)
+            if not (is_new and value.size == target.size and is_simple(value, value.size)):
+                schedule.store_all(worth_storing((value,), target.size, kept=False), tidy=False)
+        parts = gather((value,), {})
+
+        exported = allocation.exported
+        aliases = []
+        for part in parts:
+            if part.view is not None and (exported or part.view.allocation is allocation):
+                if not same_elements(view, part.view) and overlap(view, part.view):
+                    _through_a_copy(target, value)
+                    return
+                if part.view.allocation is allocation:
+                    aliases.append(part)
+
+        if value.view is not None:
+            if not (aliases and value.dtype == target.dtype and same_elements(view, value.view)):
+                compute((converted(value, target.dtype),), (target,))
+        elif not aliases or value.owner() is None:
+            _release(aliases)
+            compute((converted(value, target.dtype),), (target,))
+        elif value.shape == target.shape and value.dtype == target.dtype:
+            _hand_over(target, value, aliases)
+        else:
+            _through_a_copy(target, value)
+
+
+def _release(aliases: list[Node]) -> None:
+    """Store the other readers of the target now, so that the kernel can use their values."""
+    for alias in aliases:
+        watch = (alias.root or alias).watch
+        if watch is not None and not watch.spent:
+            watch.evaluate()
+
+
+def _through_a_copy(target: Node, value: Node) -> None:
+    if value.view is not None:
+        original = value
+        value = Node(value.shape, value.size, value.dtype, value.device, None)
+        value.operation, value.operands = conversion(value.dtype, value.dtype), (original,)
+    schedule.store((value,))
+    compute((converted(value, target.dtype),), (target,))
+
+
+def _hand_over(target: Node, value: Node, aliases: list[Node]) -> None:
+    """Write a value that reads the target and that an array still has. It becomes a late copy of the target,
+    which costs nothing if, as is usual, the array is dropped."""
+    assert target.view is not None
+    allocation, owner = target.view.allocation, value.owner
+    before = allocation.last_write
+    try:
+        value.owner = nobody
+        _release(aliases)
+        compute((value,), (target,))
+        value.owner = owner
+        _copy_late(value, target)
+    except BaseException:
+        value.owner = owner
+        if allocation.last_write is before:
+            schedule.rewatch((value,))
+        else:
+            _copy_late(value, target)
+        raise
+
+
+def _copy_late(value: Node, target: Node) -> None:
+    if value.view is None:
+        value.operation, value.operands = conversion(value.dtype, value.dtype), (target,)
+        value.weight = target.weight + 1
+        remember(target.consumers, weakref.ref(value))
+        schedule.watch(target)

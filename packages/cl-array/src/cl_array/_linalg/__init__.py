@@ -1,1 +1,0 @@
-"""Linear algebra: LAPACK where the device is the host, else elimination in the kernel language."""

@@ -1,0 +1,135 @@
+"""The kernels of a reduction for CPUs: one work-item to a core, with inner loops that a driver vectorises.
+
+Each keeps a strip of states in private tables, and merges a run of neighbouring elements into them.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cl_array._base.language import build_kernel, clc
+from cl_array._base.tuning import STRIP
+from cl_array._planning.expression import calls_functions
+from cl_array._planning.reduction_kernels import Stage, ends
+
+
+def _table(start: tuple[Any, ...], size: int) -> tuple[Callable[..., Any], ...]:
+    """The device functions that make the tables, and get and set one state."""
+    parts = tuple(range(len(start)))
+
+    def make() -> Any:
+        first = np.empty(size, start[0].dtype)
+        return (first, np.empty(size, start[1].dtype)) if len(start) > 1 else (first,)
+
+    def get(tables: Any, place: int) -> Any:
+        return (*[tables[part][place] for part in parts],)
+
+    def keep(tables: Any, place: int, state: Any) -> None:
+        for part in parts:
+            tables[part][place] = state[part]
+
+    return make, get, keep
+
+
+@functools.lru_cache(2048)
+def column_strip_kernel(stage: Stage) -> Any:
+    """Each work-item walks down one chunk of a strip of columns.
+
+    The launch is (chunk, slab, strip), the output (chunk, slab, column), and the program's indices are
+    (slab, row, column).
+    """
+    take, put = ends(stage)
+    start, absorb, batch = stage.reducer.start, stage.absorb, stage.batch
+    make, get, keep = _table(start, STRIP)
+
+    def reduction(
+        length: int, chunk: int, columns: int, strip: int, outputs: Any, extras: Any, *arguments: Any
+    ) -> None:
+        number, slab, left = clc.global_id(0), clc.global_id(1), clc.global_id(2) * strip
+        first, width = number * chunk, min(strip, columns - left)
+        stop = min(first + chunk, length)
+        tables = make()
+        for place in range(width):
+            keep(tables, place, start)
+        if batch > 1:
+            rounds = (stop - first) // batch
+            for step in range(rounds):
+                for place in range(width):
+                    state = get(tables, place)
+                    for offset in clc.unroll(range(batch)):
+                        row = first + step * batch + offset
+                        state = absorb(state, take(arguments, (slab, row, left + place), row))
+                    keep(tables, place, state)
+            first += rounds * batch
+        for row in range(first, stop):
+            for place in range(width):
+                keep(
+                    tables, place, absorb(get(tables, place), take(arguments, (slab, row, left + place), row))
+                )
+        for place in range(width):
+            put(
+                outputs,
+                (number * clc.global_size(1) + slab) * columns + left + place,
+                get(tables, place),
+                extras,
+            )
+
+    return build_kernel(reduction)
+
+
+@functools.lru_cache(2048)
+def line_strip_kernel(stage: Stage, width: int) -> Any:
+    """Each work-item folds one chunk of each of some lines into `lanes` states, and those into `width`.
+
+    A line may interleave `width` columns, which stay apart. The launch is (chunk, lines), the output
+    (line, chunk, column), and the program's indices are (line, position).
+    """
+    take, put = ends(stage)
+    start, merge, absorb, batch = stage.reducer.start, stage.reducer.merge, stage.absorb, stage.batch
+    make, get, keep = _table(start, STRIP)
+
+    def reduction(
+        length: int,
+        chunk: int,
+        count: int,
+        lines: int,
+        lanes: int,
+        outputs: Any,
+        extras: Any,
+        *arguments: Any,
+    ) -> None:
+        number, top = clc.global_id(0), clc.global_id(1) * lines
+        stop = min(number * chunk + chunk, length)
+        tables = make()
+        for line in range(top, min(top + lines, count)):
+            for lane in range(lanes):
+                keep(tables, lane, start)
+            first = number * chunk
+            if batch > 1:
+                while first + batch * lanes <= stop:
+                    for lane in range(lanes):
+                        state = get(tables, lane)
+                        for offset in clc.unroll(range(batch)):
+                            at = first + offset * lanes + lane
+                            state = absorb(state, take(arguments, (line, at), at // width))
+                        keep(tables, lane, state)
+                    first += batch * lanes
+            while first < stop:
+                for lane in range(min(lanes, stop - first)):
+                    at = first + lane
+                    keep(tables, lane, absorb(get(tables, lane), take(arguments, (line, at), at // width)))
+                first += lanes
+            half = lanes >> 1
+            while half >= width:
+                for lane in range(half):
+                    keep(tables, lane, merge(get(tables, lane), get(tables, lane + half)))
+                half >>= 1
+            for lane in range(width):
+                put(outputs, (line * clc.global_size(0) + number) * width + lane, get(tables, lane), extras)
+
+    # PoCL 7 vectorises a call such as `exp` in this loop only from source. Intel's driver never gets one.
+    return build_kernel(reduction, target="opencl-c" if calls_functions(stage.program.steps) else None)

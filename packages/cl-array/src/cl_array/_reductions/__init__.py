@@ -1,1 +1,0 @@
-"""Reductions over any axes, which read fused expressions and do not wait."""
