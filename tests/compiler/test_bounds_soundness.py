@@ -132,8 +132,8 @@ class Program:
         exec(compile(self.source, name, "exec"), namespace)
         kernel = clc.kernel(namespace["sample"])
         arguments = (*(np.zeros(9, kind) for kind in (np.int64, np.int32, np.uint8, np.int64)), 1, 1)
-        described = kernel._signature.describe(arguments)
-        return _pipeline.translate(kernel._function, described, kernel._options, self.rank).kernel
+        described = kernel._variants.signature.describe(arguments)
+        return _pipeline.translate(kernel._function, described, kernel._variants.options, self.rank).kernel
 
 
 class World:

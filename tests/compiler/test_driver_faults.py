@@ -80,12 +80,12 @@ def test_pocl_compiles_for_each_group_size_in_the_helper(device, monkeypatch, tm
         pytest.skip("this driver compiles once for all sizes")
     (script := tmp_path / "script.py").write_text("""
 import os, pathlib, shutil, numpy as np, cl_compiler as clc
-from cl_compiler._launch import geometry
+from cl_compiler._launch import planner
 
 def libraries():
     return {path.parent.name for path in pathlib.Path(os.environ["POCL_CACHE_DIR"]).rglob("py_fill.so")}
 
-def prepare(*arguments, prepare=geometry.prepare_launch):
+def prepare(*arguments, prepare=planner.prepare_launch):
     prepare(*arguments)
     prepared.update(libraries())
 
@@ -93,7 +93,7 @@ def prepare(*arguments, prepare=geometry.prepare_launch):
 def fill(a):
     a[clc.global_id()] = 1
 
-geometry.prepare_launch, prepared = prepare, set()
+planner.prepare_launch, prepared = prepare, set()
 for size in (65520, 65536):
     fill(np.zeros(size), global_size=size, local_size=16)
     assert libraries() == prepared

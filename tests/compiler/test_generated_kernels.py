@@ -8,6 +8,8 @@ import pytest
 import cl_compiler as clc
 from cl_compiler import extend
 
+extend.register_library("generator")
+
 SUMS = """
 def sums(a, out):
     total = np.float32(0)
@@ -18,7 +20,7 @@ def sums(a, out):
 
 
 def made(span):
-    namespace = {"__name__": "cl_array.generated", "np": np, "span": span}
+    namespace = {"__name__": "generator.made", "np": np, "span": span}
     return extend.library_kernel(boundscheck=False, ordered=True, target="opencl-c")(
         extend.generated(ast.parse(SUMS).body[0], namespace)
     )

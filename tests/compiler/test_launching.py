@@ -137,7 +137,7 @@ def test_scalars_do_not_compile_again(device):
     for factor in range(1, 6):
         kernel(a, float(factor), global_size=8)
     assert a.get().tolist() == [120] * 8
-    assert kernel._count == 1
+    assert kernel._variants.count == 1
 
 
 def test_wait_for_holds_a_launch_back(device):
@@ -256,7 +256,7 @@ def test_eight_threads_make_the_first_call_together(device):
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(work, range(8))) == [{factor} for factor in range(8)]
-    assert kernel._count == 1
+    assert kernel._variants.count == 1
 
 
 def test_a_kernel_keeps_no_argument_alive():

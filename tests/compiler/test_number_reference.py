@@ -9,10 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import cl_compiler as clc
-from cl_compiler._numbers import defines
+from cl_compiler import _numbers
 from cl_compiler._numbers.functions import attributes, scipy_special
-from cl_compiler._numbers.library import sums
-from cl_compiler._typing.meanings import MEANINGS, Lowering
 
 PAGE = (Path(__file__).parents[2] / "docs/numbers.md").read_text(encoding="utf-8")
 MODULES = {"builtins": builtins, "math": math, "cmath": cmath, "numpy": np, "cl_compiler": clc}
@@ -24,12 +22,8 @@ ROWS = {
 }
 
 
-def is_ours(meaning):
-    return defines(meaning) if isinstance(meaning, Lowering) else meaning is sums.fsum
-
-
 def test_the_table_of_functions_is_the_registry():
-    registered = {id(function) for function, meaning in MEANINGS.items() if is_ours(meaning)}
+    registered = {id(function) for function in _numbers.meanings.entries}
     for name, module in MODULES.items():
         listed = {id(getattr(module, each)) for each in ROWS[name] if hasattr(module, each)}
         assert not {each for each in ROWS[name] if id(getattr(module, each, None)) not in registered} - {

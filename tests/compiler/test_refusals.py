@@ -149,7 +149,6 @@ CASES = [
     ("x = []\nfor _ in range(2):\n    x.append((1, clc.local_array(4, int)))", "are all one"),
     ("x = ()\nfor _ in (0, 1):\n    x += (clc.local_array(4, int),)", "are all one"),
     ("x = clc.local_array(i, int)", "known before the launch"),
-    ("if clc.local_id() == 0:\n    clc.barrier()", "barrier"),
     ("print(f'{a[0]:d}')", "Unknown format code"),
     ("raise i", "cannot raise an int"),
     ("for k in clc.unroll(range(10**9)):\n    a[0] += k", "the limit is 4096"),

@@ -8,7 +8,7 @@ import pytest
 import cl_compiler as clc
 from cl_compiler import _pipeline
 from cl_compiler._front.entry import Argument
-from cl_compiler._typing.context import Options
+from cl_compiler._typing.draft import Options
 from fuzz import reference, stored
 from fuzz.general import Program, Target
 from fuzz.launches import GUARD, launches

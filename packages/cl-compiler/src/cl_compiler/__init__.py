@@ -1,6 +1,5 @@
 """Compile plain Python functions to kernels for any OpenCL device."""
 
-from cl_compiler._kernels.kernel import CompiledKernel, Kernel, kernel  # isort: skip  # It loads the front end first.
 from cl_compiler import random
 from cl_compiler._collective.atomics import (
     atomic_add,
@@ -43,9 +42,10 @@ from cl_compiler._intrinsics import (
     num_groups,
     unroll,
 )
+from cl_compiler._kernels.kernel import CompiledKernel, Kernel, kernel
+from cl_compiler._language import overload
 from cl_compiler._numbers import clz, fma, mul_hi, popcount, rsqrt
-from cl_compiler._simulator import simulate
-from cl_compiler._typing.meanings import overload
+from cl_compiler._settings import simulate
 
 __version__ = "0.1.0"
 

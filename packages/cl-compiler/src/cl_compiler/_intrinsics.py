@@ -17,12 +17,15 @@ _T = TypeVar("_T")
 running_item: ContextVar[Any] = ContextVar("running_item")
 
 
-def forward(name: str, *arguments: Any) -> Any:
-    """Hand a call to the work-item that CPython is running."""
-    item = running_item.get(None)
-    if item is None:
-        raise RuntimeError(f"{name}() can only be called inside a kernel")
-    return getattr(item, name)(*arguments)
+def work_item(caller: str) -> Any:
+    """The work-item that CPython is running. Outside a kernel, the error names the caller."""
+    if (item := running_item.get(None)) is None:
+        raise RuntimeError(f"{caller}() can only be called inside a kernel")
+    return item
+
+
+def _forward(name: str, *arguments: Any) -> Any:
+    return getattr(work_item(name), name)(*arguments)
 
 
 if TYPE_CHECKING:
@@ -35,37 +38,37 @@ else:
 
 def global_id(axis: int | None = None) -> int:
     """This work-item's position in the launch. The last axis varies fastest; rank 1 may omit the axis."""
-    return int(forward("global_id", axis))
+    return int(_forward("global_id", axis))
 
 
 def local_id(axis: int | None = None) -> int:
     """This work-item's position in its work-group."""
-    return int(forward("local_id", axis))
+    return int(_forward("local_id", axis))
 
 
 def group_id(axis: int | None = None) -> int:
     """The position of this work-group in the launch."""
-    return int(forward("group_id", axis))
+    return int(_forward("group_id", axis))
 
 
 def global_size(axis: int | None = None) -> int:
     """The `global_size` of the launch."""
-    return int(forward("global_size", axis))
+    return int(_forward("global_size", axis))
 
 
 def local_size(axis: int | None = None) -> int:
     """The size of a work-group."""
-    return int(forward("local_size", axis))
+    return int(_forward("local_size", axis))
 
 
 def num_groups(axis: int | None = None) -> int:
     """The number of work-groups."""
-    return int(forward("num_groups", axis))
+    return int(_forward("num_groups", axis))
 
 
 def barrier() -> None:
     """Wait for the whole work-group, and make its writes to local and global memory visible within it."""
-    forward("barrier")
+    _forward("barrier")
 
 
 def local_array(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -73,7 +76,7 @@ def local_array(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
 
     Each extent is a constant, or arithmetic on integer arguments, shapes and sizes of the launch.
     """
-    array: NDArray[Any] = forward("local_array", shape, dtype)
+    array: NDArray[Any] = _forward("local_array", shape, dtype)
     return array
 
 
@@ -89,27 +92,27 @@ def independent(span: range) -> range:
 
 def has_feature(name: str) -> bool:
     """Whether the device has a feature, as a compile-time constant."""
-    return bool(forward("has_feature", name))
+    return bool(_forward("has_feature", name))
 
 
 def launch_rank() -> int:
     """The number of axes of the launch, as a compile-time constant."""
-    return int(forward("launch_rank"))
+    return int(_forward("launch_rank"))
 
 
 def launch_argument(position: int) -> Any:
     """An argument of the kernel itself, from any helper."""
-    return forward("launch_argument", position)
+    return _forward("launch_argument", position)
 
 
 def stop_unless(condition: object) -> None:
     """End this work-item as padding unless the condition holds. It still reaches every barrier."""
-    forward("stop_unless", condition)
+    _forward("stop_unless", condition)
 
 
 def read_only(array: _T) -> _T:
     """A view of an array through which any write is refused."""
-    view: _T = forward("read_only", array)
+    view: _T = _forward("read_only", array)
     return view
 
 

@@ -26,12 +26,14 @@ from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.positions import describe
 from cl_compiler._ir.types import Parameter, Space, Type
 from cl_compiler._ir.verify import verify
-from cl_compiler._launch.geometry import Shape
-from cl_compiler._launch.premises import sample
-from cl_compiler._launch.reporter import Reporter
+from cl_compiler._language import MEANINGS
+from cl_compiler._launch.decoder import LogDecoder
+from cl_compiler._launch.planner import Shape
+from cl_compiler._launch.preconditions import sample
 from cl_compiler._typing import limits
-from cl_compiler._typing.context import Options
+from cl_compiler._typing.draft import Options
 from cl_compiler._typing.inputs import ArgumentError
+from cl_compiler._typing.meanings import Meanings
 from cl_core.extend import Launcher, quirks
 
 _P = ParamSpec("_P")
@@ -90,10 +92,14 @@ class Lowered:
 
 @stage
 def translate(
-    function: types.FunctionType, arguments: Sequence[Argument], options: Options, rank: int
+    function: types.FunctionType,
+    arguments: Sequence[Argument],
+    options: Options,
+    rank: int,
+    meanings: Meanings = MEANINGS,
 ) -> Translation:
     """Type a kernel for the device of its arrays, or else for the current one."""
-    translation = entry.translate(function, arguments, cl.device(), options, rank)
+    translation = entry.translate(function, arguments, cl.device(), options, rank, meanings)
     if options.default_float == np.float64 and "fp64" not in translation.device.features:
         problem = f"default_float=float64 needs fp64, which {translation.device.name} lacks"
         raise Refusal(problem, "Leave the option out.", translation.position)
@@ -182,7 +188,7 @@ def build(lowered: Lowered, code: bytes | str) -> tuple[Launcher, int]:
         writes=[buffer in written for buffer in kernel.buffers],
         local_count=len(kernel.local_pointers),
         scalars="".join(_FORMATS[parameter.type] for parameter in kernel.parameters),
-        reporter=Reporter(lowered.translation.sites, kernel.rank) if kernel.log else None,
+        reporter=LogDecoder(lowered.translation.sites, kernel.rank) if kernel.log else None,
         label=kernel.name,
     )
     largest = launcher.max_work_group_size

@@ -18,10 +18,10 @@ from cl_compiler._intrinsics import (
     stop_unless,
 )
 from cl_compiler._kernels.inference import infer
-from cl_compiler._kernels.kernel import Kernel, make_options
-from cl_compiler._kernels.launch_site import launch_site
+from cl_compiler._kernels.kernel import Kernel, launch_site, make_options
+from cl_compiler._language import alias, has_overload
 from cl_compiler._source import Definition, generated
-from cl_compiler._typing.meanings import alias, has_overload
+from cl_compiler._typing.libraries import is_library, register_library
 
 __all__ = [
     "Definition",
@@ -33,12 +33,14 @@ __all__ = [
     "independent",
     "infer",
     "integer_from_bits",
+    "is_library",
     "launch_argument",
     "launch_rank",
     "launch_site",
     "library_kernel",
     "normals_from_bits",
     "read_only",
+    "register_library",
     "stop_unless",
     "uniform_from_bits",
 ]
@@ -50,7 +52,7 @@ def definition(function: FunctionType) -> Definition:
 
 
 def library_kernel(**options: Any) -> Callable[[Callable[..., Any]], Kernel]:
-    """Like `kernel(**options)`, for the kernels of cl-array.
+    """Like `kernel(**options)`, for the kernels of a package that has called `register_library`.
 
     With `boundscheck=False`, the library's own indices are neither checked nor counted from the end, unless
     they are negative constants. The user's functions that the kernel calls keep their checks.

@@ -13,6 +13,8 @@ HAS_COMPILER = importlib.util.find_spec("cl_compiler") is not None
 if TYPE_CHECKING or HAS_COMPILER:
     import cl_compiler as clc
     from cl_compiler import extend as compiler
+
+    compiler.register_library("cl_array")
 else:
     clc = compiler = None
 

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cl_compiler import _numbers
-from cl_compiler._collective.primitives import work_item
 from cl_compiler._errors import Refusal
 from cl_compiler._front.arrays import elements
+from cl_compiler._intrinsics import work_item
 from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import Builder, integer
 from cl_compiler._ir.operations import AtomicOp, Op
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Space, Type, Value, Variable
 from cl_compiler._typing import structure
-from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.context import Context
+from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.values import Array, Scalar
 
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
+meanings = Meanings()
+
 
 Index = int | np.integer[Any] | tuple[int | np.integer[Any], ...]
 
@@ -97,7 +98,7 @@ def atomic_cas(array: NDArray[Any], index: Index, expected: Any, value: Any) -> 
     return _simulate("atomic_cas", array, index, update, expected, value)
 
 
-def _place(context: Translator, name: str, kinds: str, array: Any, index: Any) -> Array:
+def _place(context: Context, name: str, kinds: str, array: Any, index: Any) -> Array:
     """The element to update, if the device can do that atomically."""
     if not isinstance(array, Array):
         raise Refusal(
@@ -129,7 +130,7 @@ def _place(context: Translator, name: str, kinds: str, array: Any, index: Any) -
 
 
 def _lower(
-    context: Translator, name: str, op: AtomicOp, kinds: str, array: Any, index: Any, *values: Any
+    context: Context, name: str, op: AtomicOp, kinds: str, array: Any, index: Any, *values: Any
 ) -> Scalar:
     place = _place(context, name, kinds, array, index)
     values = tuple(elements.unwrap(context, value) for value in values)
@@ -158,7 +159,7 @@ def _native(builder: Builder, op: AtomicOp, address: tuple[Memory, Operand], *op
 
 
 def _update_float(
-    context: Translator, op: AtomicOp, address: tuple[Memory, Operand], *operands: Operand
+    context: Context, op: AtomicOp, address: tuple[Memory, Operand], *operands: Operand
 ) -> Operand:
     value, type = operands[0], operands[0].type
 
@@ -237,8 +238,8 @@ def _extreme(builder: Builder, op: AtomicOp, old: Operand, offered: Operand) -> 
 
 
 def _register(function: Callable[..., Any], op: AtomicOp, kinds: str) -> None:
-    @lowers(function)
-    def lower(context: Translator, array: Any, index: Any, value: Any) -> Scalar:
+    @meanings.lowers(function)
+    def lower(context: Context, array: Any, index: Any, value: Any) -> Scalar:
         return _lower(context, function.__name__, op, kinds, array, index, value)
 
 
@@ -252,6 +253,6 @@ _register(atomic_xor, AtomicOp.XOR, "iu")
 _register(atomic_exchange, AtomicOp.EXCHANGE, "iuf")
 
 
-@lowers(atomic_cas)
-def _lower_cas(context: Translator, array: Any, index: Any, expected: Any, value: Any) -> Scalar:
+@meanings.lowers(atomic_cas)
+def _lower_cas(context: Context, array: Any, index: Any, expected: Any, value: Any) -> Scalar:
     return _lower(context, "atomic_cas", AtomicOp.COMPARE_EXCHANGE, "iuf", array, index, expected, value)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cl_compiler import _numbers
 from cl_compiler._errors import Refusal
@@ -12,11 +12,9 @@ from cl_compiler._ir.builder import Builder
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Operand, Type, Value
 from cl_compiler._typing import structure
+from cl_compiler._typing.context import Context
 from cl_compiler._typing.meanings import Lowering
 from cl_compiler._typing.values import INT64, DType, Scalar
-
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
 
 Flat = tuple[Scalar, ...]
 _HALF_SHIFT = Constant(Type.U64, 32)
@@ -25,7 +23,7 @@ _HALF_SHIFT = Constant(Type.U64, 32)
 class Form:
     """The structure of a value, and the type of each number in it."""
 
-    def __init__(self, context: Translator, value: Any) -> None:
+    def __init__(self, context: Context, value: Any) -> None:
         self._context = context
         self._model = structure.map_numbers(context, elements.unwrap(context, value), lambda number: number)
         self._kinds: list[tuple[DType, bool]] = [
@@ -79,7 +77,7 @@ class Form:
                     widened |= self._keep_python_ints(result)
                 first = False
 
-        def combine(context: Translator, left: Flat, right: Flat) -> Flat:
+        def combine(context: Context, left: Flat, right: Flat) -> Flat:
             return self.flatten(context.call(op, self.restore(left), self.restore(right)))
 
         return Lowering(combine)

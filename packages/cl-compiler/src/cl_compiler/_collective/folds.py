@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cl_compiler._collective.flat import Form
-
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
+from cl_compiler._typing.context import Context
 
 TOTAL, INCLUSIVE, EXCLUSIVE = "total", "inclusive", "exclusive"
 
@@ -20,14 +18,14 @@ It gives the result, and whether this is the first live item, for which an exclu
 """
 
 
-def reduce(context: Translator, name: str, algorithm: Algorithm, op: Any, value: Any) -> Any:
+def reduce(context: Context, name: str, algorithm: Algorithm, op: Any, value: Any) -> Any:
     """Compile a reduction."""
     form = Form(context, value)
     combine = form.operation(op, name)
     return form.restore(context.everyone(algorithm, combine, form.flatten(value), TOTAL)[0])
 
 
-def scan(context: Translator, name: str, algorithm: Algorithm, op: Any, value: Any, initial: Any) -> Any:
+def scan(context: Context, name: str, algorithm: Algorithm, op: Any, value: Any, initial: Any) -> Any:
     """Compile a scan, which is exclusive if it has an initial value."""
     form = Form(context, value)
     if initial is not None:

@@ -8,7 +8,7 @@ it writes before its first, so a loop can repeat it at once.
 from __future__ import annotations
 
 import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from cl_compiler import _numbers
 from cl_compiler._collective import flat, folds
 from cl_compiler._collective.folds import EXCLUSIVE, INCLUSIVE, TOTAL, Combine
 from cl_compiler._collective.lanes import may_branch, scan_lanes, scan_live_lanes
-from cl_compiler._collective.primitives import primitive, work_item
 from cl_compiler._collective.sub_groups import (
     from_lane,
     num_sub_groups,
@@ -26,16 +25,17 @@ from cl_compiler._collective.sub_groups import (
     sub_group_local_id,
     sub_group_size,
 )
-from cl_compiler._intrinsics import barrier, local_array
+from cl_compiler._intrinsics import barrier, local_array, work_item
 from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Operand, Type
-from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.context import Context
+from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.values import Array, Scalar, weak_boolean
 from cl_core import Device
 
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
+meanings = Meanings()
+
 
 _CHUNK = 16
 _MOST_WARPS = 32  # NVIDIA's groups have up to 1024 items.
@@ -62,42 +62,42 @@ def group_scan(op: Combine, value: Any, initial: Any = None) -> Any:
 
 
 # A table is a local array of words with one column for each value. Its last row marks those that are present.
-def _cell(context: Translator, table: Array, row: int, column: Any) -> Operand:
+def _cell(context: Context, table: Array, row: int, column: Any) -> Operand:
     start = context.compute(Op.MUL, integer(row), table.strides[0], exact=True)
     start = context.compute(Op.ADD, table.offset, start, exact=True)
     return context.compute(Op.ADD, start, _numbers.as_index(context, column), exact=True)
 
 
-@primitive
-def _rows(context: Translator, like: flat.Flat) -> int:
+@meanings.primitive
+def _rows(context: Context, like: flat.Flat) -> int:
     return flat.word_count(like) + 1
 
 
-@primitive
-def _put(context: Translator, table: Array, column: Any, value: flat.Flat) -> None:
+@meanings.primitive
+def _put(context: Context, table: Array, column: Any, value: flat.Flat) -> None:
     for row, word in enumerate(flat.to_words(context, value)):
         context.store(table.memory, _cell(context, table, row, column), word)
 
 
-@primitive
-def _get(context: Translator, table: Array, column: Any, like: flat.Flat) -> flat.Flat:
+@meanings.primitive
+def _get(context: Context, table: Array, column: Any, like: flat.Flat) -> flat.Flat:
     cells = [_cell(context, table, row, column) for row in range(flat.word_count(like))]
     return flat.from_words(context, [context.load(table.memory, cell) for cell in cells], like)
 
 
-def _flag(context: Translator, table: Array, column: Any) -> Operand:
+def _flag(context: Context, table: Array, column: Any) -> Operand:
     assert isinstance(table.shape[0], Constant)
     return _cell(context, table, int(table.shape[0].value) - 1, column)
 
 
-@primitive
-def _mark(context: Translator, table: Array, column: Any, present: Any) -> None:
+@meanings.primitive
+def _mark(context: Context, table: Array, column: Any, present: Any) -> None:
     word = context.compute(Op.CONVERT, _numbers.truth(context, present), type=Type.U32)
     context.store(table.memory, _flag(context, table, column), word)
 
 
-@primitive
-def _has(context: Translator, table: Array, column: Any) -> Scalar | bool:
+@meanings.primitive
+def _has(context: Context, table: Array, column: Any) -> Scalar | bool:
     word = context.load(table.memory, _flag(context, table, column))
     return weak_boolean(context.compute(Op.NE, word, Constant(Type.U32, 0)))
 
@@ -231,11 +231,11 @@ def _algorithm(device: Device) -> folds.Algorithm:
     return _by_warps if {"ptx", "subgroups"} <= device.features else _by_chunks
 
 
-@lowers(group_reduce)
-def _lower_reduce(context: Translator, op: Any, value: Any) -> Any:
+@meanings.lowers(group_reduce)
+def _lower_reduce(context: Context, op: Any, value: Any) -> Any:
     return folds.reduce(context, "group_reduce", _algorithm(context.device), op, value)
 
 
-@lowers(group_scan)
-def _lower_scan(context: Translator, op: Any, value: Any, initial: Any = None) -> Any:
+@meanings.lowers(group_scan)
+def _lower_scan(context: Context, op: Any, value: Any, initial: Any = None) -> Any:
     return folds.scan(context, "group_scan", _algorithm(context.device), op, value, initial)

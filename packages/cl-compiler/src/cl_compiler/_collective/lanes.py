@@ -5,13 +5,12 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cl_compiler._collective import folds
 from cl_compiler._collective.folds import INCLUSIVE, TOTAL, Combine
-from cl_compiler._collective.primitives import primitive
 from cl_compiler._collective.sub_groups import (
     exchange,
     from_lane,
@@ -21,11 +20,11 @@ from cl_compiler._collective.sub_groups import (
     sub_group_local_id,
     sub_group_size,
 )
-from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.context import Context
+from cl_compiler._typing.meanings import Meanings
 from cl_core.extend import quirks
 
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
+meanings = Meanings()
 
 
 def sub_group_reduce(op: Callable[[Any, Any], Any], value: Any) -> Any:
@@ -43,8 +42,8 @@ def sub_group_scan(op: Callable[[Any, Any], Any], value: Any, initial: Any = Non
     return functools.reduce(op, [*earlier, value] if initial is None else [initial, *earlier])
 
 
-@primitive
-def may_branch(context: Translator) -> bool:
+@meanings.primitive
+def may_branch(context: Context) -> bool:
     """Whether sub-groups may take different ways round a shuffle at no cost."""
     return not quirks(context.device).shuffles_are_barriers
 
@@ -96,13 +95,13 @@ def _by_lanes(live: bool, combine: Combine, value: Any, mode: str) -> tuple[Any,
     return value, previous < 0
 
 
-@lowers(sub_group_reduce)
-def _lower_reduce(context: Translator, op: Any, value: Any) -> Any:
+@meanings.lowers(sub_group_reduce)
+def _lower_reduce(context: Context, op: Any, value: Any) -> Any:
     need_sub_groups(context)
     return folds.reduce(context, "sub_group_reduce", _by_lanes, op, value)
 
 
-@lowers(sub_group_scan)
-def _lower_scan(context: Translator, op: Any, value: Any, initial: Any = None) -> Any:
+@meanings.lowers(sub_group_scan)
+def _lower_scan(context: Context, op: Any, value: Any, initial: Any = None) -> Any:
     need_sub_groups(context)
     return folds.scan(context, "sub_group_scan", _by_lanes, op, value, initial)

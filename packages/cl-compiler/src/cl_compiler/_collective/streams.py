@@ -7,8 +7,7 @@ depend on neither the device nor the group size.
 from __future__ import annotations
 
 import operator
-import weakref
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,53 +15,56 @@ from numpy.typing import DTypeLike
 from cl_compiler import _numbers
 from cl_compiler._collective import seeds
 from cl_compiler._collective.philox import integer_from_bits, normals_from_bits, philox, uniform_from_bits
-from cl_compiler._collective.primitives import work_item
 from cl_compiler._errors import Refusal
 from cl_compiler._front.arrays import elements
-from cl_compiler._intrinsics import global_id, global_size, launch_rank, running_item, unroll
+from cl_compiler._intrinsics import global_id, global_size, launch_rank, running_item, unroll, work_item
 from cl_compiler._ir.types import Type, Variable
-from cl_compiler._typing.meanings import lowers, overload
+from cl_compiler._typing.context import Context
+from cl_compiler._typing.inputs import Seed
+from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.values import DType, Scalar
 
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
+meanings = Meanings()
+
 
 _UINT64 = np.dtype(np.uint64)
 # How the key differs from the launch's seed, the next block's number, half a block and whether it is unused.
 _FIELDS = "rekey", "block", "spare", "has_spare"
-_variables: weakref.WeakKeyDictionary[Translator, dict[str, Variable]] = weakref.WeakKeyDictionary()
 
 
 def _get(field: str) -> Any:
-    return np.uint64(work_item("a function of cl_compiler.random").private_state().get(field, 0))
+    return np.uint64(work_item("a function of cl_compiler.random").state.get(field, 0))
 
 
 def _set(field: str, value: Any) -> None:
-    running_item.get().private_state()[field] = value
+    running_item.get().state[field] = value
 
 
 def _launch_seed() -> Any:
     return np.uint64(running_item.get().launch_seed())
 
 
-def _variable(context: Translator, field: str) -> Variable:
-    context.keep_inline()
-    if context not in _variables:
-        _variables[context] = {name: Variable(Type.U64, f"random_{name}") for name in _FIELDS}
-    return _variables[context][field]
+def _variable(context: Context, field: str) -> Variable:
+    context.kernel.keep_inline()
+    variables = context.kernel.item_variables
+    if field not in variables:
+        variables.update({name: Variable(Type.U64, f"random_{name}") for name in _FIELDS})
+    return variables[field]
 
 
-@lowers(_get)
-def _lower_get(context: Translator, field: str) -> Scalar:
+@meanings.lowers(_get)
+def _lower_get(context: Context, field: str) -> Scalar:
     return Scalar(_UINT64, (context.read(_variable(context, field)),))
 
 
-@lowers(_set)
-def _lower_set(context: Translator, field: str, value: Any) -> None:
+@meanings.lowers(_set)
+def _lower_set(context: Context, field: str, value: Any) -> None:
     context.assign(_variable(context, field), _numbers.convert(context, value, _UINT64).operand)
 
 
-lowers(_launch_seed)(lambda context: Scalar(_UINT64, (context.launch_seed(),)))
+@meanings.lowers(_launch_seed)
+def _lower_launch_seed(context: Context) -> Scalar:
+    return Scalar(_UINT64, (context.importer.parameter(Seed(), Type.U64, "launch_seed"),))
 
 
 def _dtype(dtype: Any, kinds: str) -> DType:
@@ -77,8 +79,8 @@ def _unsuitable(dtype: DType, kinds: str) -> str:
     return f"this function draws {'floats' if kinds == 'f' else 'integers'}, not {dtype}"
 
 
-@lowers(_dtype)
-def _lower_dtype(context: Translator, dtype: Any, kinds: str) -> DType:
+@meanings.lowers(_dtype)
+def _lower_dtype(context: Context, dtype: Any, kinds: str) -> DType:
     chosen = _numbers.as_dtype(context, (float if kinds == "f" else int) if dtype is None else dtype)
     if chosen.kind not in kinds:
         raise Refusal(_unsuitable(chosen, kinds))
@@ -145,8 +147,8 @@ def _as_bits(number: Any) -> Any:
     return np.uint64(operator.index(number) % 2**64)
 
 
-@lowers(_as_bits)
-def _lower_as_bits(context: Translator, number: Any) -> Any:
+@meanings.lowers(_as_bits)
+def _lower_as_bits(context: Context, number: Any) -> Any:
     number = elements.unwrap(context, number)
     _numbers.as_index(context, number)
     return _numbers.convert(context, number, _UINT64) if isinstance(number, Scalar) else _as_bits(number)
@@ -164,7 +166,7 @@ def seed(number: int | None = None) -> None:
         seeds.restart(None if number is None else int(_as_bits(number)))
 
 
-@overload(seed)
+@meanings.overload(seed)
 def _restart(number: Any = None) -> None:
     _set("rekey", _as_bits(number) ^ _launch_seed())
     _set("block", 0)

@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from cl_compiler import _numbers
 from cl_compiler._collective import flat
-from cl_compiler._collective.primitives import primitive, work_item
 from cl_compiler._front.arrays import elements
-from cl_compiler._intrinsics import launch_rank, local_id, local_size, unroll
+from cl_compiler._intrinsics import launch_rank, local_id, local_size, unroll, work_item
 from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op, SubGroupOp
 from cl_compiler._ir.types import Constant, Operand, Type, Value, Variable
-from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.context import Context
+from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.values import Scalar, weak_boolean, weak_integer
 
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
+meanings = Meanings()
+
 
 _T = TypeVar("_T")
 
@@ -102,30 +102,30 @@ def sub_group_any(condition: object) -> bool:
     return any(exchange("sub_group_any", bool(condition)).values())
 
 
-def need_sub_groups(context: Translator) -> None:
+def need_sub_groups(context: Context) -> None:
     """Refuse, unless the device has sub-groups."""
     context.need_feature(
         "subgroups",
         "a sub-group operation",
         'Use group_reduce(), group_scan() or a local array, or test has_feature("subgroups").',
     )
-    context.keep_inline()
+    context.kernel.keep_inline()
 
 
-def _emit(context: Translator, op: SubGroupOp, *operands: Operand) -> Value:
+def _emit(context: Context, op: SubGroupOp, *operands: Operand) -> Value:
     result = Value(operands[0].type if operands else Type.U32)
     context.emit(nodes.SubGroup(context.position, result, op, operands))
     return result
 
 
-def _query(op: SubGroupOp, context: Translator) -> Operand:
+def _query(op: SubGroupOp, context: Context) -> Operand:
     need_sub_groups(context)
     if op is SubGroupOp.SIZE and context.device.sub_group_size:
         return integer(context.device.sub_group_size)
     return context.compute(Op.CONVERT, _emit(context, op), type=Type.I64)
 
 
-def _together(context: Translator, write: Callable[[Value], list[Operand]]) -> list[Operand]:
+def _together(context: Context, write: Callable[[Value], list[Operand]]) -> list[Operand]:
     """Write an exchange. Stopped items run it too, since the others would wait for them."""
     need_sub_groups(context)
     everyone = nodes.Everyone(context.position, Value(Type.BOOL, "live"), [])
@@ -138,7 +138,7 @@ def _together(context: Translator, write: Callable[[Value], list[Operand]]) -> l
     return [context.read(variable) for variable in variables]
 
 
-def _shuffle_flat(context: Translator, numbers: flat.Flat, source: Operand) -> flat.Flat:
+def _shuffle_flat(context: Context, numbers: flat.Flat, source: Operand) -> flat.Flat:
     def write(live: Value) -> list[Operand]:
         count = context.compute(Op.CONVERT, _emit(context, SubGroupOp.MEMBERS), type=Type.U64)
         exists = context.compute(Op.LT, context.compute(Op.CONVERT, source, type=Type.U64), count)
@@ -152,7 +152,7 @@ def _shuffle_flat(context: Translator, numbers: flat.Flat, source: Operand) -> f
     return flat.from_words(context, _together(context, write), numbers)
 
 
-def _shuffle(context: Translator, value: Any, op: Op | None, amount: Any) -> Any:
+def _shuffle(context: Context, value: Any, op: Op | None, amount: Any) -> Any:
     source = _numbers.as_index(context, elements.unwrap(context, amount))
     if op is not None:
         source = context.compute(op, _query(SubGroupOp.LANE, context), source)
@@ -160,8 +160,8 @@ def _shuffle(context: Translator, value: Any, op: Op | None, amount: Any) -> Any
     return form.restore(_shuffle_flat(context, form.flatten(value), source))
 
 
-@primitive
-def from_lane(context: Translator, numbers: flat.Flat, source: Any) -> flat.Flat:
+@meanings.primitive
+def from_lane(context: Context, numbers: flat.Flat, source: Any) -> flat.Flat:
     """A shuffle from a lane that is known to exist."""
     lane = _numbers.convert(context, source, np.dtype(np.uint32)).operand
     words = flat.to_words(context, numbers)
@@ -169,13 +169,13 @@ def from_lane(context: Translator, numbers: flat.Flat, source: Any) -> flat.Flat
     return flat.from_words(context, fetched, numbers)
 
 
-@primitive
-def members(context: Translator) -> Scalar | int:
+@meanings.primitive
+def members(context: Context) -> Scalar | int:
     """The number of lanes in this sub-group."""
     return weak_integer(_query(SubGroupOp.MEMBERS, context))
 
 
-def _vote(context: Translator, op: SubGroupOp, condition: Any) -> Scalar | bool:
+def _vote(context: Context, op: SubGroupOp, condition: Any) -> Scalar | bool:
     holds = _numbers.truth(context, elements.unwrap(context, condition))
 
     def write(live: Value) -> list[Operand]:
@@ -186,8 +186,8 @@ def _vote(context: Translator, op: SubGroupOp, condition: Any) -> Scalar | bool:
     return weak_boolean(_together(context, write)[0])
 
 
-@lowers(sub_group_barrier)
-def _lower_barrier(context: Translator) -> None:
+@meanings.lowers(sub_group_barrier)
+def _lower_barrier(context: Context) -> None:
     def write(live: Value) -> list[Operand]:
         context.emit(nodes.SubGroup(context.position, None, SubGroupOp.BARRIER))
         return []
@@ -195,13 +195,13 @@ def _lower_barrier(context: Translator) -> None:
     _together(context, write)
 
 
-lowers(sub_group_size)(lambda context: weak_integer(_query(SubGroupOp.SIZE, context)))
-lowers(sub_group_id)(lambda context: weak_integer(_query(SubGroupOp.ID, context)))
-lowers(num_sub_groups)(lambda context: weak_integer(_query(SubGroupOp.COUNT, context)))
-lowers(sub_group_local_id)(lambda context: weak_integer(_query(SubGroupOp.LANE, context)))
-lowers(shuffle)(lambda context, value, lane: _shuffle(context, value, None, lane))
-lowers(shuffle_down)(lambda context, value, delta: _shuffle(context, value, Op.ADD, delta))
-lowers(shuffle_up)(lambda context, value, delta: _shuffle(context, value, Op.SUB, delta))
-lowers(shuffle_xor)(lambda context, value, mask: _shuffle(context, value, Op.XOR, mask))
-lowers(sub_group_all)(lambda context, condition: _vote(context, SubGroupOp.ALL, condition))
-lowers(sub_group_any)(lambda context, condition: _vote(context, SubGroupOp.ANY, condition))
+meanings.lowers(sub_group_size)(lambda context: weak_integer(_query(SubGroupOp.SIZE, context)))
+meanings.lowers(sub_group_id)(lambda context: weak_integer(_query(SubGroupOp.ID, context)))
+meanings.lowers(num_sub_groups)(lambda context: weak_integer(_query(SubGroupOp.COUNT, context)))
+meanings.lowers(sub_group_local_id)(lambda context: weak_integer(_query(SubGroupOp.LANE, context)))
+meanings.lowers(shuffle)(lambda context, value, lane: _shuffle(context, value, None, lane))
+meanings.lowers(shuffle_down)(lambda context, value, delta: _shuffle(context, value, Op.ADD, delta))
+meanings.lowers(shuffle_up)(lambda context, value, delta: _shuffle(context, value, Op.SUB, delta))
+meanings.lowers(shuffle_xor)(lambda context, value, mask: _shuffle(context, value, Op.XOR, mask))
+meanings.lowers(sub_group_all)(lambda context, condition: _vote(context, SubGroupOp.ALL, condition))
+meanings.lowers(sub_group_any)(lambda context, condition: _vote(context, SubGroupOp.ANY, condition))

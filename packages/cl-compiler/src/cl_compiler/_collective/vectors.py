@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,11 +18,12 @@ from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Operand, Space, Type, Value, Variable
 from cl_compiler._typing import structure
-from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.context import Context
+from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.values import STORAGE_TYPES, Array, weak_integer
 
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
+meanings = Meanings()
+
 
 _LONGEST = 64
 _WIDEST_ACCESS = 16
@@ -60,7 +61,7 @@ def store_vector(array: NDArray[Any], start: Index, values: Iterable[Any]) -> No
 class _Run:
     """A checked run of elements."""
 
-    def __init__(self, context: Translator, name: str, array: Any, start: Any, count: Any) -> None:
+    def __init__(self, context: Context, name: str, array: Any, start: Any, count: Any) -> None:
         if not isinstance(array, Array) or not array.shape:
             raise Refusal(f"{name}() takes an array with at least one axis, not {structure.describe(array)}")
         if not isinstance(count, int | np.integer):
@@ -132,8 +133,8 @@ class _Run:
             cover(1, False)
 
 
-@lowers(load_vector)
-def _lower_load(context: Translator, array: Any, start: Any, count: Any) -> tuple[Any, ...]:
+@meanings.lowers(load_vector)
+def _lower_load(context: Context, array: Any, start: Any, count: Any) -> tuple[Any, ...]:
     run = _Run(context, "load_vector", array, start, count)
     if not run.is_dense():
         return tuple(elements.load(context, place) for place in run.places())
@@ -157,8 +158,8 @@ def _lower_load(context: Translator, array: Any, start: Any, count: Any) -> tupl
     )
 
 
-@lowers(store_vector)
-def _lower_store(context: Translator, array: Any, start: Any, values: Any) -> None:
+@meanings.lowers(store_vector)
+def _lower_store(context: Context, array: Any, start: Any, values: Any) -> None:
     values = context.call(tuple, values)
     run = _Run(context, "store_vector", array, start, len(values))
     if not run.is_dense():

@@ -10,25 +10,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from cl_compiler._front import needless_checks
-from cl_compiler._front.control import flow
+from cl_compiler._front.control.junctions import PathEnded
 from cl_compiler._front.objects.mutation import MustUnroll
 from cl_compiler._front.syntax import calls
 from cl_compiler._front.translator import Translator
 from cl_compiler._ir import nodes
 from cl_compiler._ir.operations import Op, QueryOp
 from cl_compiler._ir.types import Position
-from cl_compiler._library import (
-    array_creation,  # noqa: F401
-    array_library,  # noqa: F401
-    array_reductions,  # noqa: F401
-    builtins,  # noqa: F401
-    work_items,
-)
-
-# These modules fill the table of meanings as they are imported.
 from cl_compiler._typing import aliasing
-from cl_compiler._typing.context import Options, Site
-from cl_compiler._typing.inputs import Inputs, OtherDevice
+from cl_compiler._typing.draft import KernelDraft, Options, Site
+from cl_compiler._typing.importer import OtherDevice
+from cl_compiler._typing.inputs import Inputs
+from cl_compiler._typing.libraries import is_library_function
+from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.paths import Path, Step
 from cl_compiler._typing.values import Host, Keywords
 from cl_core import Device
@@ -57,13 +51,20 @@ class Translation:
 
 
 def translate(
-    function: types.FunctionType, arguments: Sequence[Argument], device: Device, options: Options, rank: int
+    function: types.FunctionType,
+    arguments: Sequence[Argument],
+    device: Device,
+    options: Options,
+    rank: int,
+    meanings: Meanings,
 ) -> Translation:
     """Translate for the device of the kernel's arrays, or for `device` if it has none."""
     to_unroll: set[ast.For] = set()
     while True:
         try:
-            return _translate(Translator(device, options, rank, to_unroll), function, arguments)
+            return _translate(
+                Translator(KernelDraft(device, options, rank), meanings, to_unroll), function, arguments
+            )
         except OtherDevice as other:
             device = other.args[0]
         except MustUnroll as loops:
@@ -73,20 +74,20 @@ def translate(
 def _translate(
     context: Translator, function: types.FunctionType, arguments: Sequence[Argument]
 ) -> Translation:
-    importer = context.importer
+    importer, draft = context.importer, context.kernel
     for place, argument in enumerate(arguments):
         host = Host(argument.value, Path(Step.ARGUMENT, place, argument.name), not argument.constant)
-        context.arguments.append(host)
+        draft.arguments.append(host)
         if not argument.constant:
             importer.check_argument(host)
-    is_fixed = context.options.library and calls.is_internal(function)
+    is_fixed = context.options.library and is_library_function(function)
     path = None if is_fixed else importer.root(function, function.__name__)
     frame, node = calls.open_frame(context, Host(function, path))
     context.frame = context.entry = frame
     context.active.append(function)
     context.point_at(node)
     position, context.position = context.position, None
-    values = [importer.take(host) for host in context.arguments]
+    values = [importer.take(host) for host in draft.arguments]
     listed = node.args
     positional = [*listed.posonlyargs, *listed.args]
     end = len(values) - len(listed.kwonlyargs)
@@ -96,19 +97,19 @@ def _translate(
         frame.variables[listed.vararg.arg] = tuple(values[len(positional) : end])
     if listed.kwarg:
         frame.variables[listed.kwarg.arg] = Keywords({})
-    with contextlib.suppress(flow.PathEnded):
+    with contextlib.suppress(PathEnded):
         calls.run_function(context, frame, node, last=True)
-    aliasing.check(context.events, importer.may_overlap)
+    aliasing.check(draft.events, importer.may_overlap)
     body, context.body = context.body, []
     bodies = [body, *(helper.body for helper in context.outliner.functions)]
-    needless_checks.drop(bodies, context.overflow_checks)
-    if not context.cooperative:
+    needless_checks.drop(bodies, draft.overflow_checks)
+    if not draft.cooperative:
         for axis in range(context.rank):
             index = context.query(QueryOp.GLOBAL_ID, context.rank - 1 - axis)
-            inside = context.compute(Op.LT, index, work_items.size_parameter(context, axis))
+            inside = context.compute(Op.LT, index, importer.global_size(axis))
             context.emit(nodes.Require(None, inside, None))
-    work_items.size_parameter(context, 0)  # So that the passes have a parameter to keep, whatever they drop.
-    inputs, options = importer.inputs, context.options
+    importer.global_size(0)  # So that the passes have a parameter to keep, whatever they drop.
+    inputs, options = draft.inputs, context.options
     kernel = nodes.KernelIR(
         function.__name__,
         context.rank,
@@ -121,4 +122,4 @@ def _translate(
         fast_math=options.fastmath,
         ordered=options.ordered,
     )
-    return Translation(kernel, context.device, inputs, context.sites, context.cooperative, position)
+    return Translation(kernel, context.device, inputs, draft.sites, draft.cooperative, position)

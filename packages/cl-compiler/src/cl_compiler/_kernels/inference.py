@@ -13,20 +13,23 @@ from cl_compiler import _numbers, _pipeline
 from cl_compiler._errors import Refusal
 from cl_compiler._front.arrays import elements
 from cl_compiler._front.entry import Argument
-from cl_compiler._front.translator import Translator
 from cl_compiler._ir import nodes, walk
-from cl_compiler._typing.context import Options
+from cl_compiler._language import MEANINGS
+from cl_compiler._typing.context import Context
+from cl_compiler._typing.draft import Options
 from cl_compiler._typing.inputs import Seed
-from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.structure import describe
 from cl_compiler._typing.values import DType, Host, is_number
+
+_meanings = Meanings(base=MEANINGS)
 
 
 def _observe(seen: list[Any], result: Any) -> None:
     seen.append(result)
 
 
-def _dtypes(context: Translator, value: Any) -> Any:
+def _dtypes(context: Context, value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(_dtypes(context, item) for item in value)
     if not is_number(value := elements.unwrap(context, value)):
@@ -34,8 +37,8 @@ def _dtypes(context: Translator, value: Any) -> Any:
     return _numbers.kind_of(context, _numbers.as_numpy(context, value))[0]
 
 
-@lowers(_observe)
-def _lower_observe(context: Translator, seen: Host, result: Any) -> None:
+@_meanings.lowers(_observe)
+def _lower_observe(context: Context, seen: Host, result: Any) -> None:
     seen.object(_dtypes(context, result))
 
 
@@ -58,7 +61,7 @@ def infer(
     arguments += [Argument(f"operand {place}", operand) for place, operand in enumerate(operands, 1)]
     assert isinstance(_probe, types.FunctionType)
     with cl.use_device(device):
-        translation = _pipeline.translate(_probe, arguments, Options(library=True), 1)
+        translation = _pipeline.translate(_probe, arguments, Options(library=True), 1, _meanings)
     if not seen:
         raise TypeError("the function raises an exception on every path, so its result has no dtype")
     kernel = translation.kernel

@@ -8,7 +8,7 @@ from typing import Any
 
 from cl_compiler import _pipeline
 from cl_compiler._launch.generate import FITS, OTHER, PROBE, Launch, generate
-from cl_compiler._launch.geometry import Geometry, Shape
+from cl_compiler._launch.planner import Planner, Shape
 from cl_compiler._typing.paths import Test
 from cl_core import BuildError
 from cl_core.extend import Launcher
@@ -23,7 +23,7 @@ class Variant:
         self.device = translation.device
         self.target = _pipeline.choose_target(self.device, wanted_target)
         self.launcher, self.largest_group = self._build(may_switch=not wanted_target)
-        geometry = Geometry(
+        planner = Planner(
             kernel.name,
             self.device,
             kernel.rank,
@@ -32,7 +32,7 @@ class Variant:
             self.launcher.program,
         )
         self.launch: Launch = generate(
-            translation, kernel, lowered.preconditions, count, self.launcher, geometry
+            translation, kernel, lowered.preconditions, count, self.launcher, planner
         )
 
     def _build(self, *, may_switch: bool) -> tuple[Launcher, int]:
@@ -60,12 +60,14 @@ class Variant:
         outcome = self.launch(arguments, PROBE, None, None)
         if not isinstance(outcome, int) or outcome in (FITS, OTHER):
             return None
-        guard = self.lowered.translation.inputs.guards[outcome]
-        is_number = isinstance(guard.expected, numbers.Number) and not isinstance(guard.expected, bool)
-        return guard.path.label if guard.test is Test.VALUE and is_number else None
+        precondition = self.lowered.translation.inputs.preconditions[outcome]
+        is_number = isinstance(precondition.expected, numbers.Number) and not isinstance(
+            precondition.expected, bool
+        )
+        return precondition.path.label if precondition.test is Test.VALUE and is_number else None
 
     def accepts(self, arguments: tuple[Any, ...], shape: Shape) -> bool:
-        """Whether it fits, and a launch of some shape meets its premises."""
+        """Whether it fits, and a launch of some shape meets its preconditions."""
         return self.launch(arguments, *shape, PROBE) == FITS
 
     @functools.cached_property

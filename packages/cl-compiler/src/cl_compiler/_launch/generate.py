@@ -18,18 +18,19 @@ from cl_compiler._front.entry import Translation
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.operations import LaunchSize, QueryOp
 from cl_compiler._ir.types import Parameter, Type
-from cl_compiler._launch.geometry import Geometry
-from cl_compiler._launch.premises import misses
+from cl_compiler._launch.planner import Planner
+from cl_compiler._launch.preconditions import misses
 from cl_compiler._typing import formulas
 from cl_compiler._typing.formulas import Formula
 from cl_compiler._typing.inputs import ArrayInput, Seed, Size, Word, has_other_arithmetic
 from cl_compiler._typing.layout import digest
-from cl_compiler._typing.paths import Guard, Path, Step, Test, same
+from cl_compiler._typing.paths import Path, Precondition, Step, Test, same
 from cl_core.extend import Launcher, overlap, stage, view_of
 
 Launch: TypeAlias = Callable[[tuple[Any, ...], Any, Any, Any], cl.Event | int]
 """Takes the flat arguments, both sizes and `wait_for`. If it does not fit them, it gives a miss instead:
-the place in `Inputs.guards` of the one that failed, or OTHER."""
+the place in `Inputs.preconditions` of the one that failed, or OTHER."""
+WaitFor: TypeAlias = cl.Event | Sequence[cl.Event] | None
 OTHER = -1
 PROBE = object()
 """As `global_size`: launch nothing, and give FITS if the arguments do. As `wait_for`: if the sizes do too."""
@@ -57,7 +58,7 @@ def _launch_nothing(device: cl.Device, wait_for: Any) -> cl.Event:
     return cl.queue(device).marker(wait_for)
 
 
-def _refuse_integer(parameters: Sequence[Parameter], values: Sequence[Any]) -> NoReturn:
+def refuse_integer(parameters: Sequence[Parameter], values: Sequence[Any]) -> NoReturn:
     for parameter, value in zip(parameters, values, strict=True):
         if parameter.type is Type.I64 and Type.I64.wrap(int(value)) != value:
             problem = f"argument `{parameter.name}` is {value}, and a Python int has 64 bits in a kernel"
@@ -86,7 +87,7 @@ class _Writer:
             "overlap": overlap,
             "PROBE": PROBE,
             "PackError": struct.error,
-            "refuse_integer": functools.partial(_refuse_integer, lowered.parameters),
+            "refuse_integer": functools.partial(refuse_integer, lowered.parameters),
             "same": same,
             "stage": stage,
             "view_of": view_of,
@@ -117,12 +118,15 @@ class _Writer:
     def miss_if(self, condition: str, miss: int = OTHER) -> None:
         self.lines.append(f"if {condition}: return {miss}")
 
-    def guards(self, count: int, guards: Sequence[Guard]) -> None:
+    def host_objects(self, count: int, preconditions: Sequence[Precondition]) -> None:
         """Reach every host object. If that fails, the front end will say why."""
         self.lines.append(f"[{', '.join(f'a{place}' for place in range(count))}] = arguments")
-        for place, guard in enumerate(guards):
+        for place, precondition in enumerate(preconditions):
             self.miss_if(
-                _TESTS[guard.test].format(self.reach(guard.path), self.constant(guard.expected)), place
+                _TESTS[precondition.test].format(
+                    self.reach(precondition.path), self.constant(precondition.expected)
+                ),
+                place,
             )
         for source in (*self.inputs.arrays, *self.inputs.sources.values()):
             if isinstance(source, Path):
@@ -182,11 +186,11 @@ class _Writer:
 
         return f"{self.constant(work_out)}({', '.join(map(self.leaf, leaves))})"
 
-    def assumptions(self) -> None:
-        for formula, extent in self.inputs.pins.items():
+    def extents_and_overlaps(self) -> None:
+        for formula, extent in self.inputs.required_extents.items():
             found = self.leaf(formula) if isinstance(formula, Parameter) else self.evaluate([formula], int)
             self.miss_if(f"{found} != {extent}")
-        for one, other in self.inputs.apart:
+        for one, other in self.inputs.required_disjoint:
             self.miss_if(f"overlap({self.reach(one)}, {self.reach(other)})")
 
     def enqueue(self, misses: list[str]) -> None:
@@ -217,30 +221,30 @@ def _local_bytes(name: str, itemsize: int, *shape: int) -> int:
 def generate(
     translation: Translation,
     lowered: nodes.KernelIR,
-    premises: Preconditions,
+    preconditions: Preconditions,
     count: int,
     launcher: Launcher,
-    geometry: Geometry,
+    planner: Planner,
 ) -> Launch:
     """The launch function of a variant that takes `count` flat arguments."""
     writer = _Writer(translation, lowered)
-    writer.namespace.update(launcher=launcher.__call__, geometry=geometry)
+    writer.namespace.update(launcher=launcher.__call__, planner=planner)
     entries = translation.inputs.arrays.values()
     on_host = [entry for entry in entries if entry.on_host]
-    writer.guards(count, translation.inputs.guards)
+    writer.host_objects(count, translation.inputs.preconditions)
     writer.device_arrays([entry for entry in entries if not entry.on_host])
     if on_host:
         writer.host_arrays(on_host)
-    writer.assumptions()
+    writer.extents_and_overlaps()
     writer.lines += [
-        "last_global, last_local, plan = geometry.last",
+        "last_global, last_local, plan = planner.last",
         "if global_size is not last_global or local_size is not last_local:",
         f"    if global_size is PROBE: return {FITS}",
-        "    plan = geometry.plan(global_size, local_size)",
+        "    plan = planner.plan(global_size, local_size)",
         f"    if plan is None: return {OTHER}",
         "items, padded, group = plan",
     ]
-    writer.enqueue(misses(translation, premises, writer.leaf, writer.constant))
+    writer.enqueue(misses(translation, preconditions, writer.leaf, writer.constant))
     if on_host:
         written = walk.written_buffers(lowered)
         writer.lines += [

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,17 +17,17 @@ from cl_compiler._front.objects import iteration
 from cl_compiler._ir.types import Operand
 from cl_compiler._library import array_views
 from cl_compiler._typing import limits
+from cl_compiler._typing.context import Context
 from cl_compiler._typing.inputs import is_supported
-from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.structure import describe, is_known
 from cl_compiler._typing.values import Array, DType, Range, Slice, is_number
 
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
+meanings = Meanings()
 
 
-@lowers(np.dtype)
-def as_dtype(context: Translator, dtype: Any) -> DType:
+@meanings.lowers(np.dtype)
+def as_dtype(context: Context, dtype: Any) -> DType:
     """What a `dtype=` argument means. Python's `float` is the kernel's default float."""
     if dtype is None or dtype is float or dtype is complex:
         return context.weak_complex if dtype is complex else context.weak_float
@@ -39,8 +39,8 @@ def as_dtype(context: Translator, dtype: Any) -> DType:
     return result
 
 
-@lowers(np.result_type)
-def _result_type(context: Translator, *parts: Any) -> DType:
+@meanings.lowers(np.result_type)
+def _result_type(context: Context, *parts: Any) -> DType:
     kinds = [
         _numbers.kind_of(context, part)
         if is_number(part)
@@ -50,33 +50,33 @@ def _result_type(context: Translator, *parts: Any) -> DType:
     return _numbers.join(context, kinds)[0]
 
 
-def as_shape(context: Translator, shape: Any) -> tuple[Operand, ...]:
+def as_shape(context: Context, shape: Any) -> tuple[Operand, ...]:
     """What a `shape` argument means."""
     extents = [shape] if is_number(shape) else iteration.unpack(context, shape)
     return tuple(elements.as_integer(context, extent, "an extent") for extent in extents)
 
 
-@lowers(np.array)
-def _array(context: Translator, object: Any, dtype: Any = None) -> Array:
+@meanings.lowers(np.array)
+def _array(context: Context, object: Any, dtype: Any = None) -> Array:
     if isinstance(object, (range, Range)):
         object = iteration.unpack(context, object)
     return small_arrays.from_nested(context, object, None if dtype is None else as_dtype(context, dtype))
 
 
-@lowers(np.asarray, np.asanyarray)
-def _asarray(context: Translator, a: Any, dtype: Any = None) -> Array:
+@meanings.lowers(np.asarray, np.asanyarray)
+def _asarray(context: Context, a: Any, dtype: Any = None) -> Array:
     if isinstance(a, Array) and (dtype is None or as_dtype(context, dtype) == a.dtype):
         return a
     return _array(context, a, dtype)
 
 
-@lowers(np.copy)
-def _copy(context: Translator, a: Any) -> Array:
+@meanings.lowers(np.copy)
+def _copy(context: Context, a: Any) -> Array:
     return _array(context, a)
 
 
-@lowers(np.ndarray.astype, np.astype)
-def _astype(context: Translator, array: Any, dtype: Any) -> Any:
+@meanings.lowers(np.ndarray.astype, np.astype)
+def _astype(context: Context, array: Any, dtype: Any) -> Any:
     target = as_dtype(context, dtype)
     if not isinstance(array, Array):
         return context.call(target.type, array)
@@ -86,20 +86,20 @@ def _astype(context: Translator, array: Any, dtype: Any) -> Any:
     )
 
 
-@lowers(np.ndarray.fill)
-def _fill(context: Translator, array: Array, value: Any) -> None:
+@meanings.lowers(np.ndarray.fill)
+def _fill(context: Context, array: Array, value: Any) -> None:
     small_arrays.assign(context, array, value)
 
 
-@lowers(np.ndarray.item)
-def _item(context: Translator, array: Array) -> Any:
+@meanings.lowers(np.ndarray.item)
+def _item(context: Context, array: Array) -> Any:
     return context.call(
         context.attribute(elements.load(context, elements.locate(context, array, ())), "item")
     )
 
 
-@lowers(np.full)
-def _full(context: Translator, shape: Any, fill_value: Any, dtype: Any = None) -> Array:
+@meanings.lowers(np.full)
+def _full(context: Context, shape: Any, fill_value: Any, dtype: Any = None) -> Array:
     extents = small_arrays.fixed_shape(context, as_shape(context, shape))
     if any(extent < 0 for extent in extents):
         raise Refusal(f"an array cannot have the negative shape {extents}")
@@ -109,8 +109,8 @@ def _full(context: Translator, shape: Any, fill_value: Any, dtype: Any = None) -
     return result
 
 
-@lowers(np.full_like)
-def _full_like(context: Translator, a: Any, fill_value: Any, dtype: Any = None) -> Array:
+@meanings.lowers(np.full_like)
+def _full_like(context: Context, a: Any, fill_value: Any, dtype: Any = None) -> Array:
     model = as_array(context, a)
     return _full(
         context, context.attribute(model, "shape"), fill_value, model.dtype if dtype is None else dtype
@@ -118,33 +118,33 @@ def _full_like(context: Translator, a: Any, fill_value: Any, dtype: Any = None) 
 
 
 # `empty` is filled too: a driver may assume that nothing reads unset memory, and so drop a check on it.
-@lowers(np.zeros, np.empty)
-def _zeros(context: Translator, shape: Any, dtype: Any = None) -> Array:
+@meanings.lowers(np.zeros, np.empty)
+def _zeros(context: Context, shape: Any, dtype: Any = None) -> Array:
     return _full(context, shape, 0, as_dtype(context, dtype))
 
 
-@lowers(np.ones)
-def _ones(context: Translator, shape: Any, dtype: Any = None) -> Array:
+@meanings.lowers(np.ones)
+def _ones(context: Context, shape: Any, dtype: Any = None) -> Array:
     return _full(context, shape, 1, as_dtype(context, dtype))
 
 
-@lowers(np.zeros_like, np.empty_like)
-def _zeros_like(context: Translator, a: Any, dtype: Any = None) -> Array:
+@meanings.lowers(np.zeros_like, np.empty_like)
+def _zeros_like(context: Context, a: Any, dtype: Any = None) -> Array:
     return _full_like(context, a, 0, dtype)
 
 
-@lowers(np.ones_like)
-def _ones_like(context: Translator, a: Any, dtype: Any = None) -> Array:
+@meanings.lowers(np.ones_like)
+def _ones_like(context: Context, a: Any, dtype: Any = None) -> Array:
     return _full_like(context, a, 1, dtype)
 
 
-@lowers(np.eye, np.identity)
-def _eye(context: Translator, size: Any, /, *, dtype: Any = None) -> Array:
+@meanings.lowers(np.eye, np.identity)
+def _eye(context: Context, size: Any, /, *, dtype: Any = None) -> Array:
     return _diag(context, _ones(context, size, dtype))
 
 
-@lowers(np.diag)
-def _diag(context: Translator, v: Any) -> Array:
+@meanings.lowers(np.diag)
+def _diag(context: Context, v: Any) -> Array:
     source = as_array(context, v)
     if len(source.shape) != 1:
         return array_views.diagonal(context, source)
@@ -153,7 +153,7 @@ def _diag(context: Translator, v: Any) -> Array:
     return result
 
 
-def _tabulated(function: Any, context: Translator, *arguments: Any, **keywords: Any) -> Array:
+def _tabulated(function: Any, context: Context, *arguments: Any, **keywords: Any) -> Array:
     dtype = keywords.pop("dtype", None)
     if not is_known((*arguments, *keywords.values())):
         raise Refusal(f"a kernel can call np.{function.__name__}() only on constants", "Use `range`.")
@@ -168,10 +168,10 @@ def _tabulated(function: Any, context: Translator, *arguments: Any, **keywords: 
 
 
 for _function in (np.arange, np.linspace):
-    lowers(_function)(functools.partial(_tabulated, _function))
+    meanings.lowers(_function)(functools.partial(_tabulated, _function))
 
 
-def _join(context: Translator, arrays: Sequence[Array], axis: Any) -> Array:
+def _join(context: Context, arrays: Sequence[Array], axis: Any) -> Array:
     if not arrays or not arrays[0].shape:
         raise Refusal("joining needs at least one array, of at least one dimension")
     axis = array_views.known_axis(context, axis, len(arrays[0].shape))
@@ -188,20 +188,20 @@ def _join(context: Translator, arrays: Sequence[Array], axis: Any) -> Array:
     return result
 
 
-@lowers(np.concatenate)
-def _concatenate(context: Translator, arrays: Any, axis: Any = 0) -> Array:
+@meanings.lowers(np.concatenate)
+def _concatenate(context: Context, arrays: Any, axis: Any = 0) -> Array:
     return _join(context, [as_array(context, part) for part in iteration.unpack(context, arrays)], axis)
 
 
-@lowers(np.hstack)
-def _hstack(context: Translator, arrays: Any) -> Array:
+@meanings.lowers(np.hstack)
+def _hstack(context: Context, arrays: Any) -> Array:
     parts = [as_array(context, part) for part in iteration.unpack(context, arrays)]
     parts = [part if part.shape else elements.view(context, part, None) for part in parts]
     return _join(context, parts, int(bool(parts) and len(parts[0].shape) > 1))
 
 
-@lowers(np.stack)
-def _stack(context: Translator, arrays: Any, axis: Any = 0) -> Array:
+@meanings.lowers(np.stack)
+def _stack(context: Context, arrays: Any, axis: Any = 0) -> Array:
     parts = [as_array(context, part) for part in iteration.unpack(context, arrays)]
     axis = array_views.known_axis(context, axis, len(parts[0].shape) + 1 if parts else 1)
     return _join(

@@ -8,7 +8,9 @@ import numpy as np
 
 from cl_compiler._errors import Refusal
 from cl_compiler._intrinsics import unroll
-from cl_compiler._typing.meanings import lowers, overload
+from cl_compiler._typing.meanings import Meanings
+
+meanings = Meanings()
 
 
 def _vector(values: Any) -> Any:
@@ -32,16 +34,16 @@ def refuse(problem: str, remedy: str) -> None:
     raise Refusal(problem, remedy)
 
 
-lowers(refuse)(lambda context, problem, remedy: refuse(problem, remedy))
+meanings.lowers(refuse)(lambda context, problem, remedy: refuse(problem, remedy))
 
 
-@overload(np.flip)
+@meanings.overload(np.flip)
 def _flip(m: Any) -> Any:
     array = np.asarray(m)
     return array[(slice(None, None, -1),) * array.ndim]
 
 
-@overload(np.roll)
+@meanings.overload(np.roll)
 def _roll(a: Any, shift: int) -> Any:
     source = _vector(a)
     result = np.empty_like(source)
@@ -50,41 +52,41 @@ def _roll(a: Any, shift: int) -> Any:
     return result
 
 
-@overload(np.diff)
+@meanings.overload(np.diff)
 def _diff(a: Any) -> Any:
     array = np.array(a)
     later, earlier = array[..., 1:], array[..., :-1]
     return later != earlier if array.dtype == np.bool_ else later - earlier
 
 
-@overload(np.atleast_1d)
+@meanings.overload(np.atleast_1d)
 def _atleast_1d(a: Any, /) -> Any:
     array = np.asarray(a)
     return array if array.ndim else array[None]
 
 
-@overload(np.atleast_2d)
+@meanings.overload(np.atleast_2d)
 def _atleast_2d(a: Any, /) -> Any:
     array = np.atleast_1d(a)
     return array if array.ndim > 1 else array[None]
 
 
-@overload(np.vstack)
+@meanings.overload(np.vstack)
 def _vstack(tup: Any) -> Any:
     return np.concatenate([np.atleast_2d(part) for part in tup])
 
 
-@overload(np.column_stack)
+@meanings.overload(np.column_stack)
 def _column_stack(tup: Any) -> Any:
     return np.concatenate([np.atleast_2d(part).T if np.ndim(part) < 2 else part for part in tup], 1)
 
 
-@overload(np.append)
+@meanings.overload(np.append)
 def _append(arr: Any, values: Any) -> Any:
     return np.concatenate((np.asarray(arr).flatten(), np.asarray(values).flatten()))
 
 
-@overload(np.split)
+@meanings.overload(np.split)
 def _split(ary: Any, indices_or_sections: Any) -> Any:
     cuts = indices_or_sections
     if isinstance(cuts, (int, np.integer)):
@@ -94,12 +96,12 @@ def _split(ary: Any, indices_or_sections: Any) -> Any:
     return [ary[start:stop] for start, stop in zip((0, *cuts), (*cuts, None), strict=True)]
 
 
-@overload(np.count_nonzero)
+@meanings.overload(np.count_nonzero)
 def _count_nonzero(a: Any) -> Any:
     return np.sum(np.asarray(a) != 0) if np.ndim(a) != 1 else np.int64(sum(1 for value in a if value))
 
 
-@overload(np.polyval)
+@meanings.overload(np.polyval)
 def _polyval(p: Any, x: Any) -> Any:
     total = np.zeros_like(x)[()] if np.isscalar(x) else np.zeros_like(x)
     for coefficient in _vector(p):
@@ -114,7 +116,7 @@ def _before(one: Any, other: Any) -> Any:
     return one < other or (other != other and one == one)
 
 
-@overload(np.searchsorted)
+@meanings.overload(np.searchsorted)
 def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     table, value = _vector(a), np.asarray(v)[()]
     if side not in ("left", "right") or np.ndim(v):
@@ -129,7 +131,7 @@ def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     return np.int64(low)
 
 
-@overload(np.interp)
+@meanings.overload(np.interp)
 def _interp(x: Any, xp: Any, fp: Any) -> Any:
     knots, values = _vector(xp), _vector(fp)
     if len(knots) != len(values) or not len(knots):
@@ -148,7 +150,7 @@ def _interp(x: Any, xp: Any, fp: Any) -> Any:
     return np.asarray(result)[()]
 
 
-@overload(np.sort)
+@meanings.overload(np.sort)
 def _sort(a: Any) -> Any:
     result = _vector(a).copy()
     for last in range(1, len(result)):
@@ -183,14 +185,14 @@ def _eliminate(a: Any, b: Any) -> int:
     return sign
 
 
-@overload(np.linalg.det)
+@meanings.overload(np.linalg.det)
 def _det(a: Any) -> Any:
     matrix = _matrix(a)
     upper = matrix.astype(_inexact(matrix))
     return _eliminate(upper, np.zeros((len(upper), 1), upper.dtype)) * np.prod(upper.diagonal())
 
 
-@overload(np.linalg.solve)
+@meanings.overload(np.linalg.solve)
 def _solve(a: Any, b: Any) -> Any:
     matrix, known = _matrix(a), np.asarray(b)
     upper, result = matrix.astype(_inexact(matrix, known)), known.astype(_inexact(matrix, known))
@@ -207,7 +209,7 @@ def _solve(a: Any, b: Any) -> Any:
     return result
 
 
-@overload(np.linalg.inv)
+@meanings.overload(np.linalg.inv)
 def _inv(a: Any) -> Any:
     matrix = np.array(_matrix(a))
     return np.linalg.solve(matrix, np.eye(len(matrix), dtype=_inexact(matrix)))

@@ -5,12 +5,13 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cl_compiler._errors import Refusal
 from cl_compiler._front.arrays import elements, small_arrays
+from cl_compiler._front.arrays.array_attributes import size_of
 from cl_compiler._front.arrays.elements import ZERO
 from cl_compiler._front.arrays.small_arrays import Indices, as_array, item
 from cl_compiler._front.control import merging
@@ -19,17 +20,18 @@ from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant
 from cl_compiler._library import array_creation, array_views
-from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.context import Context
+from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.structure import describe, is_known
 from cl_compiler._typing.values import Array, DType, Slice, is_number
 
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
+meanings = Meanings()
+
 
 _WHOLE = Slice(None, None, None)
 
 
-def _fold(context: Translator, shape: Indices, initial: Any, step: Callable[[Any, Indices], Any]) -> Any:
+def _fold(context: Context, shape: Indices, initial: Any, step: Callable[[Any, Indices], Any]) -> Any:
     """Run `total = step(total, indices)` over a shape. The total keeps the type that it starts with."""
     slot = merging.number_slot(context, "total", [initial])
     transfer = merging.Transfer(context)
@@ -40,14 +42,14 @@ def _fold(context: Translator, shape: Indices, initial: Any, step: Callable[[Any
     return merging.read(context, slot)
 
 
-def _specialised(context: Translator, a: Any) -> Array:
+def _specialised(context: Context, a: Any) -> Array:
     """The array, with constant extents where the kernel is specialised on them anyway."""
     array = as_array(context, a)
-    pins, find = context.importer.inputs.pins, context.formulas.find
+    pins, find = context.kernel.inputs.required_extents, context.kernel.formulas.find
     return replace(array, shape=tuple(integer(pins[f]) if (f := find(e)) in pins else e for e in array.shape))
 
 
-def _along(context: Translator, a: Any, axis: Any, reduce: Callable[[Array], Any]) -> Any:
+def _along(context: Context, a: Any, axis: Any, reduce: Callable[[Array], Any]) -> Any:
     array = _specialised(context, a)
     if axis is None:
         return reduce(array)
@@ -64,7 +66,7 @@ def _accumulator(dtype: DType) -> DType:
     return np.dtype(np.float32) if dtype == np.float16 else dtype
 
 
-def _total(context: Translator, array: Array, function: Any, identity: int, dtype: DType) -> Any:
+def _total(context: Context, array: Array, function: Any, identity: int, dtype: DType) -> Any:
     inner = _accumulator(dtype).type
 
     def step(total: Any, at: Indices) -> Any:
@@ -73,40 +75,40 @@ def _total(context: Translator, array: Array, function: Any, identity: int, dtyp
     return context.call(dtype.type, _fold(context, array.shape, inner(identity), step))
 
 
-def _sum_dtype(context: Translator, array: Array, dtype: Any) -> DType:
+def _sum_dtype(context: Context, array: Array, dtype: Any) -> DType:
     return np.zeros(1, array.dtype).sum().dtype if dtype is None else array_creation.as_dtype(context, dtype)
 
 
-@lowers(np.sum)
-def _sum(context: Translator, a: Any, axis: Any = None, dtype: Any = None) -> Any:
+@meanings.lowers(np.sum)
+def _sum(context: Context, a: Any, axis: Any = None, dtype: Any = None) -> Any:
     return _along(
         context, a, axis, lambda row: _total(context, row, np.add, 0, _sum_dtype(context, row, dtype))
     )
 
 
-@lowers(np.prod)
-def _prod(context: Translator, a: Any, axis: Any = None, dtype: Any = None) -> Any:
+@meanings.lowers(np.prod)
+def _prod(context: Context, a: Any, axis: Any = None, dtype: Any = None) -> Any:
     return _along(
         context, a, axis, lambda row: _total(context, row, np.multiply, 1, _sum_dtype(context, row, dtype))
     )
 
 
-@lowers(np.any)
-def _any(context: Translator, a: Any, axis: Any = None) -> Any:
+@meanings.lowers(np.any)
+def _any(context: Context, a: Any, axis: Any = None) -> Any:
     return _sum(context, a, axis, np.bool_)
 
 
-@lowers(np.all)
-def _all(context: Translator, a: Any, axis: Any = None) -> Any:
+@meanings.lowers(np.all)
+def _all(context: Context, a: Any, axis: Any = None) -> Any:
     return _prod(context, a, axis, np.bool_)
 
 
-def _float_dtype(context: Translator, dtype: DType) -> DType:
+def _float_dtype(context: Context, dtype: DType) -> DType:
     return dtype if dtype.kind in "fc" else context.weak_float
 
 
-@lowers(np.mean)
-def _mean(context: Translator, a: Any, axis: Any = None) -> Any:
+@meanings.lowers(np.mean)
+def _mean(context: Context, a: Any, axis: Any = None) -> Any:
     def mean(row: Array) -> Any:
         dtype = _float_dtype(context, row.dtype)
         total = _total(context, row, np.add, 0, _accumulator(dtype))
@@ -115,7 +117,7 @@ def _mean(context: Translator, a: Any, axis: Any = None) -> Any:
     return _along(context, a, axis, mean)
 
 
-def _squares(context: Translator, row: Array, centre: Any = None) -> Any:
+def _squares(context: Context, row: Array, centre: Any = None) -> Any:
     dtype = _float_dtype(context, row.dtype)
 
     def step(total: Any, at: Indices) -> Any:
@@ -131,8 +133,8 @@ def _square_modulus(value: Any) -> Any:
     return value.real * value.real + value.imag * value.imag if value.dtype.kind == "c" else value * value
 
 
-@lowers(np.var)
-def _var(context: Translator, a: Any, axis: Any = None, *, ddof: Any = 0) -> Any:
+@meanings.lowers(np.var)
+def _var(context: Context, a: Any, axis: Any = None, *, ddof: Any = 0) -> Any:
     def variance(row: Array) -> Any:
         count = context.call(max, context.call(operator.sub, context.attribute(row, "size"), ddof), 0)
         return context.call(np.divide, _squares(context, row, _mean(context, row)), count)
@@ -140,17 +142,17 @@ def _var(context: Translator, a: Any, axis: Any = None, *, ddof: Any = 0) -> Any
     return _along(context, a, axis, variance)
 
 
-@lowers(np.std)
-def _std(context: Translator, a: Any, axis: Any = None, *, ddof: Any = 0) -> Any:
+@meanings.lowers(np.std)
+def _std(context: Context, a: Any, axis: Any = None, *, ddof: Any = 0) -> Any:
     return context.call(np.sqrt, _var(context, a, axis, ddof=ddof))
 
 
-def _require_elements(context: Translator, array: Array, name: str) -> None:
-    filled = context.compute(Op.LT, ZERO, array_views.size_of(context, array.shape))
+def _require_elements(context: Context, array: Array, name: str) -> None:
+    filled = context.compute(Op.LT, ZERO, size_of(context, array.shape))
     context.require(filled, ValueError, f"{name}() of an array with no elements")
 
 
-def _extreme(context: Translator, a: Any, axis: Any, function: np.ufunc) -> Any:
+def _extreme(context: Context, a: Any, axis: Any, function: np.ufunc) -> Any:
     def extreme(row: Array) -> Any:
         _require_elements(context, row, function.__name__[:3])
         first = item(context, row, (ZERO,) * len(row.shape))
@@ -161,13 +163,13 @@ def _extreme(context: Translator, a: Any, axis: Any, function: np.ufunc) -> Any:
     return _along(context, a, axis, extreme)
 
 
-@lowers(np.max, np.amax)
-def _max(context: Translator, a: Any, axis: Any = None) -> Any:
+@meanings.lowers(np.max, np.amax)
+def _max(context: Context, a: Any, axis: Any = None) -> Any:
     return _extreme(context, a, axis, np.maximum)
 
 
-@lowers(np.min, np.amin)
-def _min(context: Translator, a: Any, axis: Any = None) -> Any:
+@meanings.lowers(np.min, np.amin)
+def _min(context: Context, a: Any, axis: Any = None) -> Any:
     return _extreme(context, a, axis, np.minimum)
 
 
@@ -179,7 +181,7 @@ def _place_of_best(row: Any, better: Callable[[Any, Any], Any]) -> Any:
     return np.int64(place)
 
 
-def _arg_extreme(context: Translator, a: Any, axis: Any, name: str, better: Any) -> Any:
+def _arg_extreme(context: Context, a: Any, axis: Any, name: str, better: Any) -> Any:
     def search(row: Array) -> Any:
         _require_elements(context, row, name)
         return context.call(
@@ -189,13 +191,13 @@ def _arg_extreme(context: Translator, a: Any, axis: Any, name: str, better: Any)
     return _along(context, a, axis, search)
 
 
-@lowers(np.argmax)
-def _argmax(context: Translator, a: Any, axis: Any = None) -> Any:
+@meanings.lowers(np.argmax)
+def _argmax(context: Context, a: Any, axis: Any = None) -> Any:
     return _arg_extreme(context, a, axis, "argmax", operator.gt)
 
 
-@lowers(np.argmin)
-def _argmin(context: Translator, a: Any, axis: Any = None) -> Any:
+@meanings.lowers(np.argmin)
+def _argmin(context: Context, a: Any, axis: Any = None) -> Any:
     return _arg_extreme(context, a, axis, "argmin", operator.lt)
 
 
@@ -205,19 +207,19 @@ def _running_sum(values: Any) -> Any:
     return values
 
 
-@lowers(np.cumsum)
-def _cumsum(context: Translator, a: Any) -> Any:
+@meanings.lowers(np.cumsum)
+def _cumsum(context: Context, a: Any) -> Any:
     array = array_views.flatten(context, as_array(context, a))
     return context.call(_running_sum, small_arrays.copy(context, array, _sum_dtype(context, array, None)))
 
 
-@lowers(np.trace)
-def _trace(context: Translator, a: Any) -> Any:
+@meanings.lowers(np.trace)
+def _trace(context: Context, a: Any) -> Any:
     return _sum(context, array_views.diagonal(context, a))
 
 
-@lowers(np.linalg.norm)
-def _norm(context: Translator, x: Any, ord: Any = None, axis: Any = None) -> Any:
+@meanings.lowers(np.linalg.norm)
+def _norm(context: Context, x: Any, ord: Any = None, axis: Any = None) -> Any:
     def norm(row: Array) -> Any:
         if ord is None or (ord, len(row.shape)) in ((2, 1), ("fro", 2)):
             return context.call(np.sqrt, _squares(context, row))
@@ -231,7 +233,7 @@ def _norm(context: Translator, x: Any, ord: Any = None, axis: Any = None) -> Any
     return _along(context, x, axis, norm)
 
 
-def _inner(context: Translator, left: Array, right: Array, conjugate: bool = False) -> Any:
+def _inner(context: Context, left: Array, right: Array, conjugate: bool = False) -> Any:
     dtype = np.result_type(left.dtype, right.dtype)
     inner = _accumulator(dtype).type
 
@@ -244,14 +246,14 @@ def _inner(context: Translator, left: Array, right: Array, conjugate: bool = Fal
     return context.call(dtype.type, _fold(context, shape, inner(0), step))
 
 
-def _require_same_length(context: Translator, left: Any, right: Any) -> None:
+def _require_same_length(context: Context, left: Any, right: Any) -> None:
     small_arrays.require_extent(
         context, left, right, "the inner dimensions of a product differ: {} and {}".format
     )
 
 
-@lowers(np.matmul, operator.matmul)
-def _matmul(context: Translator, a: Any, b: Any, /) -> Any:
+@meanings.lowers(np.matmul, operator.matmul)
+def _matmul(context: Context, a: Any, b: Any, /) -> Any:
     left, right = _specialised(context, a), _specialised(context, b)
     if not (0 < len(left.shape) < 3 and 0 < len(right.shape) < 3):
         problem = f"a kernel multiplies vectors and matrices, not {describe(a)} and {describe(b)}"
@@ -271,20 +273,20 @@ def _matmul(context: Translator, a: Any, b: Any, /) -> Any:
     return small_arrays.build(context, shape, element) if shape else element(())
 
 
-@lowers(np.dot)
-def _dot(context: Translator, a: Any, b: Any) -> Any:
+@meanings.lowers(np.dot)
+def _dot(context: Context, a: Any, b: Any) -> Any:
     if any(is_number(elements.unwrap(context, side)) for side in (a, b)):
         return operators.apply(context, operator.mul, as_array(context, a), as_array(context, b))
     return _matmul(context, a, b)
 
 
-@lowers(np.inner)
-def _inner_product(context: Translator, a: Any, b: Any, /) -> Any:
+@meanings.lowers(np.inner)
+def _inner_product(context: Context, a: Any, b: Any, /) -> Any:
     return _dot(context, a, context.call(np.transpose, b))
 
 
-@lowers(np.vdot, np.vecdot)
-def _vdot(context: Translator, a: Any, b: Any, /) -> Any:
+@meanings.lowers(np.vdot, np.vecdot)
+def _vdot(context: Context, a: Any, b: Any, /) -> Any:
     left, right = _specialised(context, a), _specialised(context, b)
     if len(left.shape) != 1 or len(right.shape) != 1:
         raise Refusal("a kernel takes this product of vectors only", "Index the rows, or use `.flatten()`.")
@@ -292,8 +294,8 @@ def _vdot(context: Translator, a: Any, b: Any, /) -> Any:
     return _inner(context, left, right, conjugate=True)
 
 
-@lowers(np.outer)
-def _outer(context: Translator, a: Any, b: Any) -> Any:
+@meanings.lowers(np.outer)
+def _outer(context: Context, a: Any, b: Any) -> Any:
     left, right = (array_views.flatten(context, as_array(context, side)) for side in (a, b))
     return context.call(np.multiply, elements.view(context, left, (_WHOLE, None)), right)
 
@@ -303,8 +305,8 @@ def _cross_product(a: Any, b: Any) -> Any:
     return np.array([a1 * b2 - a2 * b1, a2 * b0 - a0 * b2, a0 * b1 - a1 * b0])
 
 
-@lowers(np.cross, np.linalg.cross)
-def _cross(context: Translator, a: Any, b: Any) -> Any:
+@meanings.lowers(np.cross, np.linalg.cross)
+def _cross(context: Context, a: Any, b: Any) -> Any:
     left, right = as_array(context, a), as_array(context, b)
     for side in (left, right):
         if len(side.shape) != 1 or small_arrays.known_extent(context, side.shape[0]) != 3:

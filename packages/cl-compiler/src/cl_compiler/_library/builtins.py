@@ -7,7 +7,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,11 @@ from cl_compiler import _intrinsics, _numbers
 from cl_compiler._errors import Refusal
 from cl_compiler._front.arrays import elements
 from cl_compiler._front.objects import attributes, containers, iteration, mutation, operators
+from cl_compiler._front.objects.methods import special_method
 from cl_compiler._ir.operations import Op
 from cl_compiler._typing import structure
-from cl_compiler._typing.meanings import Lowering, lowers, overload
+from cl_compiler._typing.context import Context
+from cl_compiler._typing.meanings import Lowering, Meanings
 from cl_compiler._typing.structure import class_of, describe, is_known
 from cl_compiler._typing.values import (
     Array,
@@ -32,13 +34,12 @@ from cl_compiler._typing.values import (
     weak_integer,
 )
 
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
+meanings = Meanings()
 
 
-@lowers(len)
-def _len(context: Translator, value: Any, /) -> Any:
-    if method := attributes.special_method(context, value, "__len__"):
+@meanings.lowers(len)
+def _len(context: Context, value: Any, /) -> Any:
+    if method := special_method(context, value, "__len__"):
         return context.call(method)
     if isinstance(value, List):
         return len(value.items)
@@ -51,41 +52,41 @@ def _len(context: Translator, value: Any, /) -> Any:
     return weak_integer(iteration.sequence_of(context, value).length())
 
 
-@lowers(tuple)
-def _tuple(context: Translator, iterable: Any = (), /) -> tuple[Any, ...]:
+@meanings.lowers(tuple)
+def _tuple(context: Context, iterable: Any = (), /) -> tuple[Any, ...]:
     return tuple(iteration.unpack(context, iterable))
 
 
-@lowers(list)
-def _list(context: Translator, iterable: Any = (), /) -> List:
+@meanings.lowers(list)
+def _list(context: Context, iterable: Any = (), /) -> List:
     return mutation.new_list(context, _tuple(context, iterable))
 
 
-@lowers(slice)
-def _slice(context: Translator, first: Any, /, *rest: Any) -> Slice:
+@meanings.lowers(slice)
+def _slice(context: Context, first: Any, /, *rest: Any) -> Slice:
     return Slice(*(first, *rest, None)[:3]) if rest else Slice(None, first, None)
 
 
-@overload(sum)
+@meanings.overload(sum)
 def _sum(iterable: Iterable[Any], start: Any = 0) -> Any:
     for item in iterable:
         start = start + item
     return start
 
 
-@overload(math.prod)
+@meanings.overload(math.prod)
 def _prod(iterable: Iterable[Any], *, start: Any = 1) -> Any:
     for item in iterable:
         start = start * item
     return start
 
 
-@overload(math.dist)
+@meanings.overload(math.dist)
 def _dist(p: Any, q: Any) -> float:
     return math.hypot(*[one - other for one, other in zip(p, q, strict=True)])
 
 
-@overload(any)
+@meanings.overload(any)
 def _any(iterable: Iterable[Any]) -> bool:
     for item in iterable:  # noqa: SIM110 - this is what any() means in a kernel
         if item:
@@ -93,7 +94,7 @@ def _any(iterable: Iterable[Any]) -> bool:
     return False
 
 
-@overload(all)
+@meanings.overload(all)
 def _all(iterable: Iterable[Any]) -> bool:
     for item in iterable:  # noqa: SIM110 - this is what all() means in a kernel
         if not item:
@@ -101,7 +102,7 @@ def _all(iterable: Iterable[Any]) -> bool:
     return True
 
 
-@overload(sorted)
+@meanings.overload(sorted)
 def _sorted(iterable: Iterable[Any], /, *, reverse: bool = False) -> list[Any]:
     items = list(iterable)
     for last in _intrinsics.unroll(range(1, len(items))):
@@ -120,8 +121,8 @@ def _first(items: Iterable[Any], *default: Any) -> Any:
     return default[0]
 
 
-@lowers(next)
-def _next(context: Translator, iterator: Any, /, *default: Any) -> Any:
+@meanings.lowers(next)
+def _next(context: Context, iterator: Any, /, *default: Any) -> Any:
     if not isinstance(iterator, (iteration.Sequence, iteration.Generator)):
         raise Refusal(f"{describe(iterator)} is not an iterator")
     return context.call(_first, iterator, *default)
@@ -143,7 +144,7 @@ def _fold_from_first(function: Callable[[Any, Any], Any], iterable: Iterable[Any
     return total
 
 
-def _reduce_items(context: Translator, name: str, function: Any, iterable: Any) -> Any:
+def _reduce_items(context: Context, name: str, function: Any, iterable: Any) -> Any:
     items = iteration.items_of(context, iterable)
     if isinstance(items, iteration.Sequence) and items.unrolled:
         values = iteration.unpack(context, items)
@@ -153,8 +154,8 @@ def _reduce_items(context: Translator, name: str, function: Any, iterable: Any) 
     return context.call(_fold_from_first, function, items, name)
 
 
-@lowers(functools.reduce)
-def _reduce(context: Translator, function: Any, iterable: Any, /, *initial: Any) -> Any:
+@meanings.lowers(functools.reduce)
+def _reduce(context: Context, function: Any, iterable: Any, /, *initial: Any) -> Any:
     if initial:
         return context.call(_fold, function, iterable, *initial)
     return _reduce_items(context, "reduce", function, iterable)
@@ -164,7 +165,7 @@ def _best(better: Callable[[Any, Any], Any], key: Callable[[Any], Any], one: Any
     return other if better(key(other), key(one)) else one
 
 
-def _pair(name: str, context: Translator, one: Any, other: Any) -> Any:
+def _pair(name: str, context: Context, one: Any, other: Any) -> Any:
     one, other = (operators.numeric(context, elements.unwrap(context, side)) for side in (one, other))
     if not (is_number(one) and is_number(other)):
         problem = f"a kernel takes the {name}() of numbers, not of {describe(one)} and {describe(other)}"
@@ -172,7 +173,7 @@ def _pair(name: str, context: Translator, one: Any, other: Any) -> Any:
     return _numbers.extreme(context, name, one, other)
 
 
-def _extreme(name: str, context: Translator, first: Any, /, *rest: Any, key: Any = None) -> Any:
+def _extreme(name: str, context: Context, first: Any, /, *rest: Any, key: Any = None) -> Any:
     function: Any = Lowering(functools.partial(_pair, name))
     if key is not None:
         function = Partial(_best, (operator.lt if name == "min" else operator.gt, key))
@@ -180,60 +181,60 @@ def _extreme(name: str, context: Translator, first: Any, /, *rest: Any, key: Any
 
 
 for _builtin in (min, max):
-    lowers(_builtin)(functools.partial(_extreme, _builtin.__name__))
+    meanings.lowers(_builtin)(functools.partial(_extreme, _builtin.__name__))
 
 
-@lowers(type)
-def _type(context: Translator, value: Any, /) -> type:
+@meanings.lowers(type)
+def _type(context: Context, value: Any, /) -> type:
     if isinstance(value, (Transient, Partial)):
         raise Refusal(f"a kernel cannot take the type of {describe(value)}")
     return class_of(value)
 
 
-@lowers(isinstance)
-def _isinstance(context: Translator, value: Any, classes: Any, /) -> bool:
+@meanings.lowers(isinstance)
+def _isinstance(context: Context, value: Any, classes: Any, /) -> bool:
     return bool(context.on_host(issubclass, class_of(value), context.importer.exact(classes)))
 
 
-@lowers(np.isscalar)
-def _isscalar(context: Translator, element: Any) -> bool:
+@meanings.lowers(np.isscalar)
+def _isscalar(context: Context, element: Any) -> bool:
     return is_number(element)
 
 
-@lowers(getattr)
-def _getattr(context: Translator, value: Any, name: Any, /) -> Any:
+@meanings.lowers(getattr)
+def _getattr(context: Context, value: Any, name: Any, /) -> Any:
     if not isinstance(name, str):
         raise Refusal("the name of an attribute must be known at compile time")
     return attributes.get(context, value, name)
 
 
-@lowers(object.__setattr__)
-def _set_attribute(context: Translator, owner: Any, name: str, value: Any, /) -> None:
+@meanings.lowers(object.__setattr__)
+def _set_attribute(context: Context, owner: Any, name: str, value: Any, /) -> None:
     attributes.assign(context, owner, name, value)
 
 
-@lowers(operator.getitem)
-def _getitem(context: Translator, container: Any, index: Any, /) -> Any:
+@meanings.lowers(operator.getitem)
+def _getitem(context: Context, container: Any, index: Any, /) -> Any:
     return containers.get_item(context, container, index)
 
 
-@lowers(operator.setitem)
-def _setitem(context: Translator, container: Any, index: Any, value: Any, /) -> None:
+@meanings.lowers(operator.setitem)
+def _setitem(context: Context, container: Any, index: Any, value: Any, /) -> None:
     containers.set_item(context, container, index, value)
 
 
-@lowers(operator.not_)
-def _not(context: Translator, value: Any, /) -> Any:
+@meanings.lowers(operator.not_)
+def _not(context: Context, value: Any, /) -> Any:
     return weak_boolean(context.compute(Op.NOT, operators.truth(context, value)))
 
 
-@lowers(functools.partial)
-def _partial(context: Translator, function: Any, /, *arguments: Any, **keywords: Any) -> Partial:
+@meanings.lowers(functools.partial)
+def _partial(context: Context, function: Any, /, *arguments: Any, **keywords: Any) -> Partial:
     return Partial(function, arguments, keywords)
 
 
-@lowers(dataclasses.replace)
-def _replace(context: Translator, value: Any, /, **changes: Any) -> Any:
+@meanings.lowers(dataclasses.replace)
+def _replace(context: Context, value: Any, /, **changes: Any) -> Any:
     instance = structure.expand(context, value)
     if not isinstance(instance, Instance):
         raise Refusal(f"replace() takes a dataclass, not {describe(value)}")
@@ -243,8 +244,8 @@ def _replace(context: Translator, value: Any, /, **changes: Any) -> Any:
     return context.call(instance.cls, **{**kept, **changes})
 
 
-@lowers(_intrinsics.constant_call)
-def _constant_call(context: Translator, function: Any, /, *arguments: Any) -> Any:
+@meanings.lowers(_intrinsics.constant_call)
+def _constant_call(context: Context, function: Any, /, *arguments: Any) -> Any:
     function, *values = (context.importer.exact(value) for value in (function, *arguments))
     if not is_known((function, *values)):
         raise Refusal(

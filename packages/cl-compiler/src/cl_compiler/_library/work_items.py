@@ -1,10 +1,10 @@
-"""The intrinsics for ids, sizes, barriers and local memory."""
+"""The intrinsics for ids, sizes, barriers and local memory, and `breakpoint`."""
 
 from __future__ import annotations
 
 import functools
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cl_compiler import _intrinsics
 from cl_compiler._errors import Refusal
@@ -14,19 +14,20 @@ from cl_compiler._front.objects import operators
 from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import TRUE, integer
 from cl_compiler._ir.operations import LaunchSize, Op, QueryOp
-from cl_compiler._ir.types import MAX_EXTENT, Constant, Operand, Parameter, Space, Type
+from cl_compiler._ir.types import Constant, Operand, Space
 from cl_compiler._library import array_creation
-from cl_compiler._typing.inputs import Size
-from cl_compiler._typing.meanings import lowers
+from cl_compiler._settings import simulates
+from cl_compiler._typing.context import Context
+from cl_compiler._typing.meanings import Meanings
+from cl_compiler._typing.paths import Step, Test
 from cl_compiler._typing.structure import is_known
 from cl_compiler._typing.values import Array, weak_integer
 from cl_core.extend import FEATURES
 
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
+meanings = Meanings()
 
 
-def _axis(context: Translator, name: str, axis: Any) -> int:
+def _axis(context: Context, name: str, axis: Any) -> int:
     rank = context.rank
     if axis is None:
         if rank != 1:
@@ -44,51 +45,46 @@ def _axis(context: Translator, name: str, axis: Any) -> int:
     return int(axis % rank)
 
 
-def size_parameter(context: Translator, axis: int) -> Parameter:
-    """The parameter that holds `global_size` on one of NumPy's axes."""
-    return context.importer.parameter(Size(axis), Type.I64, f"global_size{axis}", (1, MAX_EXTENT))
-
-
-def _query(geometry: QueryOp, context: Translator, axis: Any = None) -> Any:
-    device_axis = context.rank - 1 - _axis(context, geometry.value, axis)
-    result = context.query(geometry, device_axis)
-    if geometry in (QueryOp.LOCAL_SIZE, QueryOp.NUM_GROUPS):
-        context.formulas.known[result] = LaunchSize(geometry, device_axis)
+def _query(op: QueryOp, context: Context, axis: Any = None) -> Any:
+    device_axis = context.rank - 1 - _axis(context, op.value, axis)
+    result = context.query(op, device_axis)
+    if op in (QueryOp.LOCAL_SIZE, QueryOp.NUM_GROUPS):
+        context.kernel.formulas.known[result] = LaunchSize(op, device_axis)
     return weak_integer(result)
 
 
-for _geometry in QueryOp:
-    lowers(getattr(_intrinsics, _geometry.value))(functools.partial(_query, _geometry))
+for _op in QueryOp:
+    meanings.lowers(getattr(_intrinsics, _op.value))(functools.partial(_query, _op))
 
 
-@lowers(_intrinsics.global_size)
-def _global_size(context: Translator, axis: Any = None) -> Any:
-    return weak_integer(size_parameter(context, _axis(context, "global_size", axis)))
+@meanings.lowers(_intrinsics.global_size)
+def _global_size(context: Context, axis: Any = None) -> Any:
+    return weak_integer(context.importer.global_size(_axis(context, "global_size", axis)))
 
 
-@lowers(_intrinsics.barrier)
-def _barrier(context: Translator) -> None:
+@meanings.lowers(_intrinsics.barrier)
+def _barrier(context: Context) -> None:
     context.emit(nodes.Barrier(context.position))
 
 
-@lowers(_intrinsics.local_array)
-def _local_array(context: Translator, shape: Any, dtype: Any) -> Array:
-    context.keep_inline()
-    context.cooperative = True
+@meanings.lowers(_intrinsics.local_array)
+def _local_array(context: Context, shape: Any, dtype: Any) -> Array:
+    context.kernel.keep_inline()
+    context.kernel.cooperative = True
     kind, extents = array_creation.as_dtype(context, dtype), array_creation.as_shape(context, shape)
-    formulas = tuple(formula for extent in extents if (formula := context.formulas.find(extent)))
+    formulas = tuple(formula for extent in extents if (formula := context.kernel.formulas.find(extent)))
     if len(formulas) != len(extents):
         raise Refusal(
             "the shape of a local array must be known before the launch",
             "Use constants, integer arguments, shapes and `local_size`, with + - * // % min and max.",
         )
     fresh, unit = small_arrays.declare(context, Space.LOCAL, kind, "")
-    memory = context.local_memories.setdefault((*context.call_chain, kind, formulas), fresh)
+    memory = context.kernel.local_memories.setdefault((*context.call_chain, kind, formulas), fresh)
     known = [int(extent.value) for extent in extents if isinstance(extent, Constant)]
     if any(extent < 0 for extent in known):
         raise Refusal("a local array cannot have a negative extent")
     if len(known) < len(extents):
-        context.importer.inputs.local_bytes[memory] = formulas, kind.itemsize
+        context.kernel.inputs.local_bytes[memory] = formulas, kind.itemsize
     elif (size := math.prod(known) * kind.itemsize) > context.device.local_memory_size:
         device = context.device
         problem = f"this local array takes {size} bytes, and {device.name} has {device.local_memory_size}"
@@ -99,12 +95,12 @@ def _local_array(context: Translator, shape: Any, dtype: Any) -> Array:
     for extent in extents[:0:-1]:
         strides.insert(0, context.compute(Op.MUL, strides[0], extent))
     array = Array(memory, kind, ZERO, extents, tuple(strides[: len(extents)]), "", math.gcd(8, kind.itemsize))
-    context.local_arrays.add(array)
+    context.kernel.local_arrays.add(array)
     return array
 
 
-@lowers(_intrinsics.has_feature)
-def _has_feature(context: Translator, name: Any) -> bool:
+@meanings.lowers(_intrinsics.has_feature)
+def _has_feature(context: Context, name: Any) -> bool:
     if not isinstance(name, str):
         raise Refusal("has_feature() takes a constant string", 'Write `has_feature("fp64")`, for example.')
     if name not in FEATURES:
@@ -112,20 +108,33 @@ def _has_feature(context: Translator, name: Any) -> bool:
     return name in context.device.features
 
 
-@lowers(_intrinsics.launch_rank)
-def _launch_rank(context: Translator) -> int:
+@meanings.lowers(_intrinsics.launch_rank)
+def _launch_rank(context: Context) -> int:
     return context.rank
 
 
-@lowers(_intrinsics.launch_argument)
-def _launch_argument(context: Translator, position: Any) -> Any:
-    if not isinstance(position, int) or not -len(context.arguments) <= position < len(context.arguments):
-        raise Refusal(f"the kernel has {len(context.arguments)} arguments, and this asks for another")
-    return context.importer.take(context.arguments[position])
+@meanings.lowers(_intrinsics.launch_argument)
+def _launch_argument(context: Context, position: Any) -> Any:
+    if not isinstance(position, int) or not -len(context.kernel.arguments) <= position < len(
+        context.kernel.arguments
+    ):
+        raise Refusal(f"the kernel has {len(context.kernel.arguments)} arguments, and this asks for another")
+    return context.importer.take(context.kernel.arguments[position])
 
 
-@lowers(_intrinsics.stop_unless)
-def _stop_unless(context: Translator, condition: Any) -> None:
-    context.keep_inline()
+@meanings.lowers(_intrinsics.stop_unless)
+def _stop_unless(context: Context, condition: Any) -> None:
+    context.kernel.keep_inline()
     if (verdict := operators.truth(context, condition)) != TRUE:
         context.emit(nodes.Require(context.position, verdict, None))
+
+
+@meanings.lowers(breakpoint)
+def _breakpoint(context: Context) -> None:
+    if not simulates(context.options.library):
+        raise Refusal(
+            "breakpoint() works only in the simulator",
+            "Launch inside `with cl_compiler.simulate():`, or set CL_COMPILER_SIMULATE=1.",
+        )
+    switch = context.importer.root(context.options.library).child(Step.CALL, simulates, "the simulator")
+    context.importer.precondition(switch, Test.IDENTITY, True)

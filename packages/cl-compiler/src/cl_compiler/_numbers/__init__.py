@@ -1,14 +1,12 @@
-"""The meaning of numbers in a kernel: CPython's with NumPy 2. Importing this fills the table of callables."""
+"""The meaning of numbers in a kernel, which is CPython's with NumPy 2. It may import `_typing` and below."""
 
-from cl_compiler._numbers.functions import (
-    math_module,  # noqa: F401
-    numpy_functions,  # noqa: F401
-)
+from cl_compiler._numbers.functions import casts, math_module, numpy_functions, operators, rounding
 from cl_compiler._numbers.functions.attributes import attribute
 from cl_compiler._numbers.functions.operators import extreme
-from cl_compiler._numbers.functions.scipy_special import discover
+from cl_compiler._numbers.functions.scipy_special import special_function
 from cl_compiler._numbers.functions.ufuncs import lowering
-from cl_compiler._numbers.library import sums  # noqa: F401
+from cl_compiler._numbers.library import limits, sums
+from cl_compiler._numbers.scalars import extras
 from cl_compiler._numbers.scalars.conversion import as_index, convert, from_storage, to_bits, truth
 from cl_compiler._numbers.scalars.extras import clz, fma, mul_hi, popcount, rsqrt
 from cl_compiler._numbers.scalars.fitting import fit, to_storage
@@ -20,7 +18,7 @@ from cl_compiler._numbers.ufunc_loops import (
     integers,  # noqa: F401
 )
 from cl_compiler._numbers.ufunc_loops.loops import LOOPS
-from cl_compiler._typing.meanings import MEANINGS, Lowering
+from cl_compiler._typing.meanings import Meanings
 
 __all__ = [
     "as_dtype",
@@ -30,28 +28,32 @@ __all__ = [
     "check_dtype",
     "clz",
     "convert",
-    "defines",
-    "discover",
     "extreme",
     "fit",
     "fma",
     "from_storage",
     "join",
     "kind_of",
+    "meanings",
     "meet",
     "mul_hi",
     "operands_as",
     "popcount",
     "rsqrt",
+    "special_function",
     "to_bits",
     "to_storage",
     "truth",
 ]
 
-MEANINGS.update({ufunc: lowering(ufunc) for ufunc in LOOPS})
-
-
-def defines(lowering: Lowering) -> bool:
-    """Whether a lowering is one of this package's, and so takes numbers alone."""
-    function = getattr(lowering.function, "func", lowering.function)
-    return bool(function.__module__.startswith(__name__))
+meanings = Meanings(
+    casts.meanings,
+    math_module.meanings,
+    numpy_functions.meanings,
+    operators.meanings,
+    rounding.meanings,
+    limits.meanings,
+    sums.meanings,
+    extras.meanings,
+)
+meanings.entries.update({ufunc: lowering(ufunc) for ufunc in LOOPS})

@@ -23,7 +23,7 @@ from cl_compiler._passes.drivers.unwritten_locals import clear_unwritten
 from cl_compiler._passes.simplify.prune import prune
 from cl_compiler._passes.simplify.simplifier import simplify
 from cl_compiler._passes.tuning import Tuning, choose_lanes, tuning_for
-from cl_compiler._typing.context import Site
+from cl_compiler._typing.draft import Site
 from cl_core import Device
 from cl_core.extend import quirks
 

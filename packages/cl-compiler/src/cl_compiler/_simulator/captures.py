@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cl_compiler._kernels.kernel import Kernel
 from cl_compiler._simulator import counting
 from cl_compiler._source.matching import family
 from cl_compiler._typing.paths import Path, Step
+from cl_compiler._typing.values import Wrapper
 
 
 class Objects(dict[Path, Any]):
@@ -70,7 +70,7 @@ class StandIns:
             self._links.setdefault(key, []).extend(self._implied_links(found, distinct))
         # A kernel that another calls is just its function.
         ends = [id(objects[path]) for path in arrays] + [
-            key for key in distinct if type(distinct[key]) is Kernel
+            key for key, found in distinct.items() if isinstance(found, Wrapper)
         ]
         self._leading = self._leading_to([*ends, *map(id, codes)])
 
@@ -126,7 +126,7 @@ class StandIns:
             return original if link is None else self._stand_in(link.target, link.path)
 
         match found:
-            case Kernel():
+            case Wrapper():
                 return part("__wrapped__", found.__wrapped__)
             case types.FunctionType():
                 namespace = found.__globals__ | counting.GLOBALS

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import linecache
 import sys
 from types import CodeType, FrameType, TracebackType
 from typing import Any, NamedTuple, TypeAlias
 
+from cl_compiler._typing.libraries import is_library
+
 Site: TypeAlias = tuple[tuple[int, Any], ...]
 """A chain of calls, outermost first: the id of each caller's code, and the span of its call."""
 
 _PACKAGE = __name__.rpartition(".")[0]
-_MACHINERY = ("cl_compiler.", "numpy.", "cl_ka_ext.")
-_STANDARD = frozenset({"copy", "functools"})
-_passed_over: dict[str, bool] = {}
 
 
 class Line(NamedTuple):
@@ -30,26 +30,19 @@ class Line(NamedTuple):
         return f"{heading}\n    {text}" if text else heading
 
 
-def _is_machinery(frame: FrameType) -> bool:
-    module = frame.f_globals.get("__name__") or ""
-    if module not in _passed_over:
-        ours = module.startswith(_MACHINERY) and ".testing" not in module
-        _passed_over[module] = ours or module in _STANDARD
-    return _passed_over[module]
+@functools.cache
+def _is_machinery(module: str, library: bool) -> bool:
+    if module.startswith(("cl_compiler.", "numpy.")) or module in ("copy", "functools"):
+        return True
+    return is_library(module) and not library
 
 
-def user_frame() -> FrameType:
-    """The innermost frame of the code that is being simulated."""
+def user_frame(library: bool) -> FrameType:
+    """The innermost frame of the code being simulated. A library's frames count only in its own kernels."""
     frame = sys._getframe(2)
-    while _is_machinery(frame) and frame.f_back is not None:
+    while _is_machinery(frame.f_globals.get("__name__") or "", library) and frame.f_back is not None:
         frame = frame.f_back
     return frame
-
-
-def user_line() -> Line:
-    """The line that `user_frame` is running."""
-    frame = user_frame()
-    return Line(frame.f_code, frame.f_lineno)
 
 
 def callers(frame: FrameType | None, root: FrameType | None) -> list[FrameType]:

@@ -10,17 +10,15 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cl_compiler._errors import RaceError
 from cl_compiler._simulator import frames
-
-if TYPE_CHECKING:
-    from cl_compiler._simulator.progress import Place
-    from cl_compiler._simulator.work_items import Item
+from cl_compiler._simulator.groups import Runner
+from cl_compiler._simulator.progress import Place
 
 READ, WRITE, ATOMIC = "reads", "writes", "atomically updates"
 _RIVALS = {READ: (WRITE, ATOMIC), WRITE: (WRITE, ATOMIC, READ), ATOMIC: (WRITE, READ)}
@@ -62,20 +60,22 @@ class Access(NamedTuple):
     """A read or a write by an item, at a time on its group's clock."""
 
     kind: str
-    item: Item
+    item: Runner
     time: int
     origin: Origin
     line: frames.Line
     place: Place
 
-    def is_concurrent(self, item: Item) -> bool:
+    def is_concurrent(self, item: Runner) -> bool:
         """Whether nothing orders this before what an item does now."""
         other = self.item
         if other.group is not item.group:
             return True
-        if other is item or item.group.fence.follows(self):
+        if other is item or item.group.fence.follows(other, self.time, self.place):
             return False
-        return other.sub_group is not item.sub_group or not item.sub_group.fence.follows(self)
+        return other.sub_group is not item.sub_group or not item.sub_group.fence.follows(
+            other, self.time, self.place
+        )
 
 
 History: TypeAlias = dict[str, dict[int, tuple[Access, ...]]]
@@ -104,17 +104,19 @@ class Origin:
     written: bool = False
     escaped: bool = False
     """Whether the kernel holds a plain NumPy view of it, whose accesses go unseen."""
+    holder: Any = None
+    """For a local array, the object that `local_array` returns."""
     unwritten_reads: list[tuple[int, Access]] = field(default_factory=list)
 
-    def note(self, item: Item, kind: str, address: int, size: int, changed: bool = True) -> None:
+    def note(self, item: Runner, kind: str, address: int, size: int, changed: bool = True) -> None:
         """Record an access to one number, and raise RaceError if it conflicts with an earlier one."""
         self.note_all(item, kind, (address,), size, (changed,))
 
     def note_all(
-        self, item: Item, kind: str, addresses: Iterable[int], size: int, changes: Iterable[bool]
+        self, item: Runner, kind: str, addresses: Iterable[int], size: int, changes: Iterable[bool]
     ) -> None:
         """Like `note`, for several numbers. `changes` tells for each whether a write gave it other bits."""
-        history, frame = self.history, frames.user_frame()
+        history, frame = self.history, frames.user_frame(item.launch.library)
         # A kernel's code is always in a function, so this is an expression typed into a debugger.
         if history is None or frame.f_code.co_name == "<module>":
             return
@@ -150,12 +152,12 @@ class Origin:
                 self.find_name(item)
                 raise _race(concurrent[0], access, cell)
 
-    def find_name(self, item: Item) -> None:
+    def find_name(self, item: Runner) -> None:
         """Name a local array after the outermost variable of a running item that holds it."""
         if not self.name:
-            for frame in frames.callers(frames.user_frame(), item.root):
+            for frame in frames.callers(frames.user_frame(item.launch.library), item.root):
                 for name, value in frame.f_locals.items():
-                    if value is item.group.holder_of(self):
+                    if value is self.holder:
                         self.name = self.name or name
 
     def element(self, address: int) -> str:

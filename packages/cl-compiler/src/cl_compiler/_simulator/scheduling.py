@@ -16,8 +16,9 @@ import greenlet  # type: ignore[import-untyped, unused-ignore]
 
 from cl_compiler._errors import BOTH_SIDES, RaceError
 from cl_compiler._intrinsics import running_item
+from cl_compiler._simulator.groups import Fence, Group, Launch, SubGroup
 from cl_compiler._simulator.progress import are_opposite
-from cl_compiler._simulator.work_items import Fence, Group, Item, Launch, Stopped, SubGroup, Wait
+from cl_compiler._simulator.work_items import Item, Stopped, Wait
 
 
 def run(launch: Launch) -> None:
@@ -104,13 +105,13 @@ class _Scheduler:
             while (meeting := _Meeting(self._tasks)).wait:
                 if meeting.wait.value is None:
                     self._check_sides(meeting)
-                self._group.check_reads()
+                self._check_reads()
                 self._group.fence = self._fence(meeting.wait, meeting)
                 self._advance(dict.fromkeys(meeting.tasks, meeting.values))
-            self._group.check_reads()
+            self._check_reads()
         except Exception as error:
             if not isinstance(error, RaceError):
-                self._group.check_reads()  # Arbitrary contents are the likelier cause.
+                self._check_reads()  # Arbitrary contents are the likelier cause.
             raise
         finally:
             for task in self._tasks:
@@ -128,6 +129,10 @@ class _Scheduler:
                     members[0].item.sub_group.fence = self._fence(meeting.wait, meeting)
                 for task in meeting.tasks:
                     task.resume(meeting.values)
+
+    def _check_reads(self) -> None:
+        for origin in self._group.local_arrays.values():
+            origin.check_reads()
 
     def _fence(self, wait: Wait, meeting: _Meeting) -> Fence:
         self._group.clock += 1

@@ -8,8 +8,6 @@ import math
 import operator
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from types import FrameType
 from typing import Any, NamedTuple
 
 import greenlet  # type: ignore[import-untyped, unused-ignore]
@@ -17,90 +15,13 @@ import numpy as np
 
 from cl_compiler._simulator import frames
 from cl_compiler._simulator.arrays import Watched
-from cl_compiler._simulator.progress import Place, Progress
-from cl_compiler._simulator.races import Access, Origin, granule, new_history
-from cl_core import Device
-
-Sizes = tuple[int, ...]
-
-_SUB_GROUP_SIZE = 16
-"""Where the driver chooses a width for each kernel."""
+from cl_compiler._simulator.groups import Runner
+from cl_compiler._simulator.progress import Place
+from cl_compiler._simulator.races import Origin, granule, new_history
 
 
 class Stopped(BaseException):
     """Ends a padding item."""
-
-
-@dataclass(eq=False, slots=True)
-class Launch:
-    """What all items have in common. Sizes are in NumPy's order."""
-
-    name: str
-    body: Callable[[], object]
-    arguments: tuple[Any, ...]
-    device: Device
-    global_size: Sizes
-    local_size: Sizes
-    cooperative: bool
-    seed: int
-    progress: Progress
-    sites: frames.Sites = field(default_factory=frames.Sites)
-
-    @property
-    def num_groups(self) -> Sizes:
-        """The groups along each axis."""
-        return tuple(-(-n // size) for n, size in zip(self.global_size, self.local_size, strict=True))
-
-    @property
-    def sub_group_size(self) -> int:
-        """The width of a sub-group."""
-        return self.device.sub_group_size or _SUB_GROUP_SIZE
-
-
-class Fence(NamedTuple):
-    """A barrier that has been passed, and the items that waited at it."""
-
-    time: int = 0
-    place: Place = ()
-    items: frozenset[Item] = frozenset()
-
-    def follows(self, access: Access) -> bool:
-        """Whether an access comes first on a device too. Here, an item that skips a barrier runs ahead."""
-        return access.time < self.time and (access.item in self.items or access.place < self.place)
-
-
-@dataclass(eq=False, slots=True)
-class SubGroup:
-    """Items that may wait for each other without the rest of their group."""
-
-    fence: Fence = field(default_factory=Fence)
-    """Its last barrier."""
-
-
-@dataclass(eq=False, slots=True)
-class Group:
-    """A work-group."""
-
-    position: Sizes
-    cooperative: bool
-    clock: int = 0
-    """Advances at each barrier of the group or of a sub-group."""
-    fence: Fence = field(default_factory=Fence)
-    """Its last barrier."""
-    local_arrays: dict[object, tuple[Origin, Watched]] = field(default_factory=dict)
-    scanned: int = 0
-    """The time of its last scan, which gave `prefixes` for the items at `places`."""
-    prefixes: list[Any] = field(default_factory=list)
-    places: dict[Item, int] = field(default_factory=dict)
-
-    def holder_of(self, origin: Origin) -> Watched:
-        """The object that `local_array` returns for a local array."""
-        return next(array for each, array in self.local_arrays.values() if each is origin)
-
-    def check_reads(self) -> None:
-        """Raise RaceError if an item has read local memory that nothing had written."""
-        for origin, _ in self.local_arrays.values():
-            origin.check_reads()
 
 
 class Wait(NamedTuple):
@@ -117,25 +38,10 @@ class Wait(NamedTuple):
         return self.place == other.place and self.whole_group is other.whole_group
 
 
-class Item:
-    """One run of the kernel's function."""
+class Item(Runner):
+    """A work-item, with a method for each intrinsic."""
 
-    __slots__ = ("_state", "group", "launch", "local", "position", "root", "sub_group")
-
-    def __init__(self, launch: Launch, group: Group, sub_group: SubGroup, local: Sizes) -> None:
-        self.launch = launch
-        self.group = group
-        self.sub_group = sub_group
-        self.local = local
-        self.position: Sizes = tuple(
-            map(operator.add, map(operator.mul, group.position, launch.local_size), local)
-        )
-        self.root: FrameType | None = None
-        """While the item runs, the frame that called the kernel."""
-        self._state: dict[str, Any] | None = None
-
-    def __str__(self) -> str:
-        return str(self.position[0] if len(self.position) == 1 else self.position)
+    __slots__ = ()
 
     def global_id(self, axis: int | None) -> int:
         return self.position[axis or 0]
@@ -170,11 +76,6 @@ class Item:
     def launch_seed(self) -> int:
         return self.launch.seed
 
-    def private_state(self) -> dict[str, Any]:
-        if self._state is None:
-            self._state = {}
-        return self._state
-
     def stop_unless(self, condition: object) -> None:
         if not condition:
             raise Stopped
@@ -193,16 +94,15 @@ class Item:
         if key not in arrays:
             if min(extents, default=0) < 0:
                 raise ValueError(f"the local array has the negative shape {extents}")
-            size = math.prod(extents) * key[2].itemsize + sum(
-                each.array.nbytes for each, _ in arrays.values()
-            )
+            size = math.prod(extents) * key[2].itemsize + sum(each.array.nbytes for each in arrays.values())
             if size > device.local_memory_size:
                 problem = f"kernel {self.launch.name!r} needs {size:,} bytes of local memory"
                 raise ValueError(f"{problem}, and {device} has {device.local_memory_size:,}")
             array = np.zeros(extents, dtype)
-            origin = Origin("", array, new_history(), granule([array]), is_local=True)
-            arrays[key] = origin, Watched(array, origin)
-        return arrays[key][1]
+            arrays[key] = origin = Origin("", array, new_history(), granule([array]), is_local=True)
+            origin.holder = Watched(array, origin)
+        holder: Watched = arrays[key].holder
+        return holder
 
     def barrier(self) -> None:
         self._wait(True, None)
@@ -226,5 +126,8 @@ class Item:
         scheduler = greenlet.getcurrent().parent
         if scheduler is None:
             raise RuntimeError("a work-item cannot wait here, since the compiled kernel has no barrier")
-        values: list[tuple[int, Any]] = scheduler.switch(Wait(whole_group, place, frames.user_line(), value))
+        frame = frames.user_frame(self.launch.library)
+        values: list[tuple[int, Any]] = scheduler.switch(
+            Wait(whole_group, place, frames.Line(frame.f_code, frame.f_lineno), value)
+        )
         return values

@@ -1,83 +1,87 @@
-"""What typing code is given: the builder, the device, the options, and the ways to fail and to call."""
+"""What a lowering is given: the kernel to write into, and the ways to call, branch and fail."""
 
 from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from cl_compiler._errors import Refusal
 from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import TRUE, Builder
-from cl_compiler._ir.types import Operand, Position
-from cl_compiler._typing.values import DType, Scalar
-from cl_core import Device
-
-
-@dataclass(frozen=True, slots=True)
-class Options:
-    """The arguments of `@kernel`."""
-
-    boundscheck: bool = True
-    fma: bool = False
-    fastmath: bool = False
-    default_float: DType | None = None
-    target: str | None = None
-    library: bool = False
-    ordered: bool = False
-    """Whether a library's own loops keep the order of their float sums too."""
-    varying: frozenset[str] = frozenset()
-    """The labels of captured numbers that are read at each launch, as arguments are."""
-
-
-@dataclass(frozen=True, slots=True)
-class Site:
-    """A place that reports to the host, and how the host makes text of the numbers that it sends."""
-
-    position: Position | None
-    render: Callable[..., str | BaseException]
-    numbers: tuple[tuple[DType, bool], ...]
-    """The dtype and weakness of each number sent."""
-    exception: type[BaseException] | None = None
+from cl_compiler._ir.operations import Builtin, Op
+from cl_compiler._ir.types import Operand, Type, Value
+from cl_compiler._typing.draft import KernelDraft, Site
+from cl_compiler._typing.importer import Importer, OtherDevice
+from cl_compiler._typing.inputs import ArgumentError
+from cl_compiler._typing.meanings import Meanings
+from cl_compiler._typing.regions import Regions
+from cl_compiler._typing.values import Scalar
 
 
 class Context(Builder, abc.ABC):
-    """One compilation of one kernel."""
+    """Writes IR into a kernel. The abstract methods call back into the interpreter of syntax."""
 
-    def __init__(self, device: Device, options: Options, rank: int) -> None:
+    def __init__(self, kernel: KernelDraft, meanings: Meanings) -> None:
         super().__init__()
-        self.device = device
-        self.options = options
-        self.rank = rank
-        self.sites: list[Site] = []
-        self.inline_demands = 0
-        self.overflow_checks: list[tuple[Operand, nodes.Body]] = []
-        """The results of Python's ints that may have wrapped, each with the statements that check it."""
-        self.half_bits: dict[Operand, Operand] = {}
-        """For each float32 that was unpacked from a float16, those bits."""
-        widest = np.dtype(np.float64 if "fp64" in device.features else np.float32)
-        self.weak_float: DType = widest if options.default_float is None else options.default_float
-        self.weak_complex: DType = np.result_type(self.weak_float, np.complex64)
+        self.kernel, self.meanings = kernel, meanings
+        self.device, self.options, self.rank = kernel.device, kernel.options, kernel.rank
+        self.weak_float, self.weak_complex = kernel.weak_float, kernel.weak_complex
+        self.importer = Importer(kernel, self, lambda: self.in_library)
+        self.regions = Regions()
+        self.call_chain: list[object] = []
+        """Identifies each call in the source that led here."""
 
     @abc.abstractmethod
     def call(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        """Compile a call of any callable value, such as a library function in the kernel language."""
+        """Compile a call of any callable value."""
+
+    @abc.abstractmethod
+    def attribute(self, value: Any, name: str) -> Any:
+        """Compile `value.name`."""
 
     @abc.abstractmethod
     def choose(self, condition: Operand, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         """Compile `then() if condition else otherwise()`."""
+
+    @abc.abstractmethod
+    def everyone(self, function: Any, *arguments: Any) -> Any:
+        """Compile `function(live, *arguments)` so that stopped work-items run it too, with `live` false."""
+
+    @property
+    @abc.abstractmethod
+    def in_library(self) -> bool:
+        """Whether the code being compiled is a library's rather than the user's."""
 
     @property
     @abc.abstractmethod
     def checks_numbers(self) -> bool:
         """Whether the code being compiled raises for a number that does not fit, rather than wrapping it."""
 
-    def keep_inline(self) -> None:
-        """Keep the calls that led here in the kernel's own body, as barriers and per-item state need."""
-        self.inline_demands += 1
+    def emit(self, statement: nodes.Statement) -> None:
+        """Append a statement."""
+        if isinstance(statement, (nodes.Barrier, nodes.SubGroup, nodes.Everyone)):
+            self.kernel.keep_inline()
+            self.kernel.cooperative = True
+        self.body.append(statement)
+
+    def compute(
+        self, op: Op | Builtin, *operands: Operand, type: Type | None = None, exact: bool = False
+    ) -> Operand:
+        """Apply an operation, and note its formula if the host could compute it too."""
+        result = super().compute(op, *operands, type=type, exact=exact)
+        if isinstance(result, Value) and result not in operands:
+            self.kernel.formulas.note(result, op, operands)
+        return result
+
+    def on_host(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        """Call a function at compile time. An exception that it raises becomes a compile error."""
+        try:
+            return function(*arguments, **keywords)
+        except (Refusal, ArgumentError, OtherDevice, RecursionError):
+            raise
+        except Exception as error:
+            raise Refusal(f"{type(error).__name__}: {error}") from None
 
     def need_feature(self, feature: str, purpose: str, remedy: str = "") -> None:
         """Refuse, unless the device has a feature."""
@@ -91,8 +95,9 @@ class Context(Builder, abc.ABC):
         numbers: Sequence[Scalar],
     ) -> nodes.Report:
         """Make a site here. The host calls `render` with the numbers, as Python or NumPy scalars."""
-        self.sites.append(Site(self.position, render, tuple((n.dtype, n.weak) for n in numbers), exception))
-        return nodes.Report(len(self.sites) - 1, tuple(part for n in numbers for part in n.parts))
+        kinds = tuple((n.dtype, n.weak) for n in numbers)
+        self.kernel.sites.append(Site(self.position, render, kinds, exception))
+        return nodes.Report(len(self.kernel.sites) - 1, tuple(part for n in numbers for part in n.parts))
 
     def require(
         self,

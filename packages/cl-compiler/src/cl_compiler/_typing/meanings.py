@@ -1,58 +1,68 @@
-"""The one table from Python callables to their meaning on a device."""
+"""Tables that say what a call of a Python callable means in a kernel."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True, slots=True)
 class Lowering:
-    """Compiler code that stands for a callable: it takes the Context, then the call's values."""
+    """Compiler code that writes the IR for a call. It takes the Context, then the call's arguments."""
 
     function: Callable[..., Any]
     elementwise: bool = False
-    """Whether it takes numbers alone, and the front end maps it over arrays."""
+    """Whether the front end applies it to each element when it is given arrays."""
+    numeric: bool = False
+    """Whether it takes only numbers, so that the front end must first convert enums and 0-d arrays."""
 
 
-MEANINGS: dict[object, Lowering | Callable[..., Any]] = {}
-"""Each callable's Lowering, or the kernel-language function that replaces it."""
+Meaning: TypeAlias = Lowering | Callable[..., Any]
+"""A Lowering, or a function in the kernel language that is compiled in place of the callable."""
 
 
-def lowers(*callables: object, elementwise: bool = False) -> Callable[[_Function], _Function]:
-    """Register the decorated function as the Lowering of some callables."""
+class Meanings:
+    """A table from callables to their meanings. Each module that defines some has a table of its own.
 
-    def register(function: _Function) -> _Function:
-        MEANINGS.update(dict.fromkeys(callables, Lowering(function, elementwise)))
-        return function
-
-    return register
-
-
-def overload(host_function: Callable[..., Any]) -> Callable[[_Function], _Function]:
-    """Make kernels call the decorated function wherever they call `host_function`.
-
-    Use it for a function that kernels cannot compile, such as one written in C. The host is not affected.
+    Args:
+        parts: Tables whose entries are copied into this one. No callable may be in two.
+        base: The table to consult for callables that this one lacks. Later changes to it are seen.
+        numeric: Whether the lowerings that are added take only numbers.
     """
-    if not callable(host_function):
-        raise TypeError(f"overload() takes the function to replace, not {type(host_function).__name__}")
 
-    def register(function: _Function) -> _Function:
-        MEANINGS[host_function] = function
-        return function
+    def __init__(self, *parts: Meanings, base: Meanings | None = None, numeric: bool = False) -> None:
+        self.entries: dict[object, Meaning] = {}
+        self.layers: list[dict[object, Meaning]] = [self.entries, *(base.layers if base else ())]
+        self._numeric = numeric
+        for part in parts:
+            assert not (both := self.entries.keys() & part.entries.keys()), f"two meanings for {both}"
+            self.entries.update(part.entries)
 
-    return register
+    def layer_of(self, function: object) -> dict[object, Meaning] | None:
+        """The topmost layer that gives a callable a meaning."""
+        return next((layer for layer in self.layers if function in layer), None)
 
+    def lowers(self, *callables: object, elementwise: bool = False) -> Callable[[_Function], _Function]:
+        """Add the decorated function as the Lowering of some callables."""
 
-def has_overload(host_function: Callable[..., Any]) -> bool:
-    """Whether a function has a meaning in kernels other than its own code."""
-    return host_function in MEANINGS
+        def add(function: _Function) -> _Function:
+            self.entries.update(dict.fromkeys(callables, Lowering(function, elementwise, self._numeric)))
+            return function
 
+        return add
 
-def alias(host_function: Callable[..., Any], original: Callable[..., Any]) -> None:
-    """Give a function the meaning that another now has in kernels, if that has one."""
-    if original in MEANINGS:
-        MEANINGS[host_function] = MEANINGS[original]
+    def primitive(self, lowering: Callable[..., Any]) -> Callable[..., Any]:
+        """Let code in the kernel language call the decorated lowering, without its first argument."""
+        return self.lowers(lowering)(lowering)
+
+    def overload(self, host_function: Callable[..., Any]) -> Callable[[_Function], _Function]:
+        """Add the decorated function, which is in the kernel language, as the meaning of a callable."""
+
+        def add(function: _Function) -> _Function:
+            self.entries[host_function] = function
+            return function
+
+        return add

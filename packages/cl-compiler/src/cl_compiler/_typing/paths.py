@@ -55,7 +55,7 @@ class Test(enum.Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Guard:
+class Precondition:
     """Something that compiled code takes for granted."""
 
     path: Path

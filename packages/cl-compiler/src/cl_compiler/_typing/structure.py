@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cl_compiler._errors import Refusal
+from cl_compiler._ir.builder import integer
 from cl_compiler._ir.types import Constant, Operand, Value
+from cl_compiler._typing.context import Context
 from cl_compiler._typing.values import (
     Array,
     Fields,
@@ -28,9 +31,6 @@ from cl_compiler._typing.values import (
     Unusable,
     is_number,
 )
-
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
 
 _WEAK_CLASSES = {"b": bool, "i": int, "f": float, "c": complex}
 _CLASSES: dict[type, type] = {
@@ -107,7 +107,7 @@ def map_operands(value: Any, function: Callable[[Operand], Operand]) -> Any:
     return value if compound is None else rebuild(value, [map_operands(p, function) for p in compound[1]])
 
 
-def map_numbers(context: Translator, value: Any, function: Callable[[Any], Any]) -> Any:
+def map_numbers(context: Context, value: Any, function: Callable[[Any], Any]) -> Any:
     """A number, or a tuple, dataclass or small array of them, with each number replaced."""
     value = expand(context, value)
     if is_number(value):
@@ -124,7 +124,7 @@ def map_numbers(context: Translator, value: Any, function: Callable[[Any], Any])
     return rebuild(value, [map_numbers(context, part, function) for part in compound[1]])
 
 
-def expand(context: Translator, value: Any) -> Any:
+def expand(context: Context, value: Any) -> Any:
     """Take in every field of a dataclass that is on the host. Other values stay as they are."""
     if isinstance(value, Host) and dataclasses.is_dataclass(value.object):
         names = [field.name for field in dataclasses.fields(value.object)]
@@ -167,3 +167,10 @@ def describe(value: Any) -> str:
     article = "an" if name[0] in "aeioAEIO" else "a"
     length = len(value) if type(value) is tuple else len(value.items) if isinstance(value, List) else None
     return f"{article} {name}" + ("" if length is None else f" of {length} item{'s' * (length != 1)}")
+
+
+def as_member(value: Any) -> Any:
+    """The run-time form of an enum's member. Other values stay as they are."""
+    if isinstance(value, enum.Enum) and value in (members := list(type(value))):
+        return Member(type(value), integer(members.index(value)))
+    return value

@@ -7,15 +7,14 @@ string, a dtype, a class. A tuple or NamedTuple is a real one that holds values.
 from __future__ import annotations
 
 import enum
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
 from cl_compiler._ir.types import Constant, Memory, Operand, Type
-
-if TYPE_CHECKING:
-    from cl_compiler._typing.paths import Path
+from cl_compiler._typing.paths import Path
 
 DType: TypeAlias = np.dtype[Any]
 INT64 = np.dtype(np.int64)
@@ -156,6 +155,12 @@ class Host:
     """Whether its numbers are run-time arguments, rather than constants that a change recompiles."""
 
 
+class Wrapper:
+    """Base of `Kernel`. A kernel that calls one inlines the function that it wraps."""
+
+    __wrapped__: Callable[..., Any]
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Partial:
     """A callable with some of its arguments given, such as a bound method."""
@@ -195,6 +200,10 @@ class Transient:
 
     __slots__ = ()
     noun = ""
+
+    def predates(self, serial: int) -> bool:
+        """Whether the value refers only to IR that is older than a serial number, so can outlive a branch."""
+        return False
 
 
 @dataclass(frozen=True, slots=True, eq=False)

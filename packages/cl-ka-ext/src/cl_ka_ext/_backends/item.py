@@ -29,11 +29,13 @@ from cl_compiler import (  # noqa: F401 - these mean the same here
     sub_group_local_id,
     sub_group_size,
 )
-from cl_compiler.extend import constant_call, launch_argument, launch_rank, stop_unless
+from cl_compiler.extend import constant_call, launch_argument, launch_rank, register_library, stop_unless
 
 from .._common.items import unroll
 from .._common.sizes import Sizes
 from ..extend import current_item, item_finders
+
+register_library("cl_ka_ext", exclude=["cl_ka_ext.testing"])
 
 _T = TypeVar("_T")
 _ITEM = sys.modules[__name__]

@@ -5,23 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from cl_compiler import _errors, _numbers
+from cl_compiler import _numbers
 from cl_compiler._errors import Refusal
-from cl_compiler._ir import nodes
+from cl_compiler._ir import nodes, positions
 from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Operand, Space, Type, Value
 from cl_compiler._typing import aliasing
+from cl_compiler._typing.context import Context
 from cl_compiler._typing.inputs import ArgumentError
 from cl_compiler._typing.structure import describe
 from cl_compiler._typing.values import INT64, STORAGE_TYPES, Array, Range, Record, Scalar, Slice, is_number
-
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
 
 ZERO, ONE = integer(0), integer(1)
 _UNSIGNED = {type.size: type for type in Type if type.kind == "u"}
@@ -32,31 +30,31 @@ def label(array: Array) -> str:
     return f"`{array.name}`" if array.name else "the array"
 
 
-def _forbidden(context: Translator, array: Array, use: str, reason: str) -> Exception:
+def _forbidden(context: Context, array: Array, use: str, reason: str) -> Exception:
     """The error for a use that an array rules out. In a library's kernel, names and lines are no help."""
-    if (position := _errors.user_position(context.position)) is not None and position.internal:
+    if (position := positions.user_position(context.position)) is not None and position.internal:
         problem = f"this operation runs a kernel that {use} an array which {reason}"
     else:
-        problem = _errors.describe(f"the kernel {use} {label(array)}, which {reason}", context.position)
+        problem = positions.describe(f"the kernel {use} {label(array)}, which {reason}", context.position)
     return ArgumentError(ValueError(problem))
 
 
-def note_read(context: Translator, array: Array) -> None:
+def note_read(context: Context, array: Array) -> None:
     """Check and record that an array is read."""
-    if context.access.get(array.memory) == "w":
+    if context.kernel.access.get(array.memory) == "w":
         raise _forbidden(context, array, "reads", 'has access="w"')
-    context.events.append(aliasing.Access(array.memory, False, context.position))
+    context.kernel.events.append(aliasing.Access(array.memory, False, context.position))
 
 
-def note_write(context: Translator, array: Array) -> None:
+def note_write(context: Context, array: Array) -> None:
     """Check and record that an array is written."""
     if array.read_only:
         raise Refusal(
             f"{label(array)} is declared read-only", "Write to another array, or drop the declaration."
         )
-    if (access := context.access.get(array.memory, "w")) not in ("w", "rw"):
+    if (access := context.kernel.access.get(array.memory, "w")) not in ("w", "rw"):
         raise _forbidden(context, array, "writes", 'has access="r"' if access == "r" else "is read-only")
-    context.events.append(aliasing.Access(array.memory, True, context.position))
+    context.kernel.events.append(aliasing.Access(array.memory, True, context.position))
 
 
 def is_aligned(place: Array) -> bool:
@@ -64,13 +62,13 @@ def is_aligned(place: Array) -> bool:
     return place.memory.element is not Type.U8 or place.alignment >= STORAGE_TYPES[place.dtype].size
 
 
-def _at(context: Translator, place: Array, displacement: int) -> Operand:
+def _at(context: Context, place: Array, displacement: int) -> Operand:
     return context.compute(
         Op.ADD, place.offset, integer(displacement // place.memory.element.size), exact=True
     )
 
 
-def _load_part(context: Translator, place: Array, start: int, type: Type) -> Operand:
+def _load_part(context: Context, place: Array, start: int, type: Type) -> Operand:
     if is_aligned(place):
         return context.load(place.memory, _at(context, place, start), type)
     whole, size = _UNSIGNED[type.size], place.alignment
@@ -84,7 +82,7 @@ def _load_part(context: Translator, place: Array, start: int, type: Type) -> Ope
     return context.compute(Op.BITCAST, bits, type=type)
 
 
-def _store_part(context: Translator, place: Array, start: int, part: Operand) -> None:
+def _store_part(context: Context, place: Array, start: int, part: Operand) -> None:
     if is_aligned(place):
         context.store(place.memory, _at(context, place, start), part)
         return
@@ -96,7 +94,7 @@ def _store_part(context: Translator, place: Array, start: int, part: Operand) ->
         context.store(place.memory, _at(context, place, start + byte), piece)
 
 
-def _is_aligned_pair(context: Translator, place: Array) -> bool:
+def _is_aligned_pair(context: Context, place: Array) -> bool:
     """Whether both parts of a complex element move in one access, as a GPU needs for its full bandwidth."""
     return (
         place.dtype.kind == "c"
@@ -107,7 +105,7 @@ def _is_aligned_pair(context: Translator, place: Array) -> bool:
     )
 
 
-def load(context: Translator, place: Array) -> Any:
+def load(context: Context, place: Array) -> Any:
     """The element that a 0-d view holds."""
     if place.dtype.names is not None:
         return Record(place)
@@ -124,7 +122,7 @@ def load(context: Translator, place: Array) -> Any:
     return _numbers.from_storage(context, parts, place.dtype)
 
 
-def store(context: Translator, place: Array, value: Any, cast: bool = False) -> None:
+def store(context: Context, place: Array, value: Any, cast: bool = False) -> None:
     """Write a number to a 0-d view. With `cast` it is an element of an array, which NumPy never checks."""
     value = unwrap(context, value)
     if not is_number(value):
@@ -140,7 +138,7 @@ def store(context: Translator, place: Array, value: Any, cast: bool = False) -> 
         _store_part(context, place, number * part.type.size, part)
 
 
-def unwrap(context: Translator, value: Any) -> Any:
+def unwrap(context: Context, value: Any) -> Any:
     """The element of a 0-d array. Other values stay as they are."""
     return load(context, value) if isinstance(value, Array) and not value.shape else value
 
@@ -150,7 +148,7 @@ def contiguous_strides(shape: tuple[int, ...], unit: int) -> tuple[Operand, ...]
     return tuple(integer(unit * math.prod(shape[axis + 1 :])) for axis in range(len(shape)))
 
 
-def field(context: Translator, array: Array, name: str) -> Array:
+def field(context: Context, array: Array, name: str) -> Array:
     """The view of one field of an array of records."""
     if array.dtype.names is None or name not in array.dtype.names:
         names = ", ".join(array.dtype.names or ())
@@ -166,7 +164,7 @@ def field(context: Translator, array: Array, name: str) -> Array:
     )
 
 
-def as_integer(context: Translator, value: Any, role: str) -> Operand:
+def as_integer(context: Context, value: Any, role: str) -> Operand:
     """The I64 that a value gives where Python wants an integer."""
     value = unwrap(context, value)
     if not is_number(value):
@@ -175,7 +173,7 @@ def as_integer(context: Translator, value: Any, role: str) -> Operand:
 
 
 def resolve_index(
-    context: Translator,
+    context: Context,
     index: Operand,
     extent: Operand,
     message: Callable[[int, int], str],
@@ -189,7 +187,7 @@ def resolve_index(
     ):
         return integer(int(index.value % extent.value))
     options = context.options
-    trusted = not options.boundscheck and options.library and context.frame.internal
+    trusted = not options.boundscheck and options.library and context.in_library
     report = None
     if always or options.boundscheck or (options.library and not trusted):
         report = context.report(
@@ -202,7 +200,7 @@ def resolve_index(
     return result
 
 
-def range_length(context: Translator, span: Range, clamped: bool = False) -> Operand:
+def range_length(context: Context, span: Range, clamped: bool = False) -> Operand:
     """`len(range(start, stop, step))`. The ends of a slice are `clamped`, so their distance cannot wrap."""
     compute = context.compute
     backward = compute(Op.LT, span.step, ZERO)
@@ -219,7 +217,7 @@ def range_length(context: Translator, span: Range, clamped: bool = False) -> Ope
     return compute(Op.MAX, distance, ZERO)
 
 
-def _slice_axis(context: Translator, part: Slice, extent: Operand) -> tuple[Operand, Operand, Operand]:
+def _slice_axis(context: Context, part: Slice, extent: Operand) -> tuple[Operand, Operand, Operand]:
     compute = context.compute
     step = ONE if part.step is None else as_integer(context, part.step, "a slice's step")
     if part.start is None and part.stop is None and step == ONE:
@@ -249,16 +247,16 @@ def _slice_axis(context: Translator, part: Slice, extent: Operand) -> tuple[Oper
         if (isinstance(stop, Constant) and stop.value >= 0) or (
             isinstance(start, Constant) and start.value < 0
         ):
-            context.bounded.add(length)
+            context.kernel.bounded_extents.add(length)
     return ends[0], length, step
 
 
-def advance(context: Translator, offset: Operand, index: Operand, stride: Operand) -> Operand:
+def advance(context: Context, offset: Operand, index: Operand, stride: Operand) -> Operand:
     """The offset of an element further along an axis."""
     return context.compute(Op.ADD, offset, context.compute(Op.MUL, index, stride, exact=True), exact=True)
 
 
-def select(context: Translator, array: Array, indices: tuple[Operand, ...]) -> Array:
+def select(context: Context, array: Array, indices: tuple[Operand, ...]) -> Array:
     """The view at indices of the leading axes that are known to be in range."""
     offset, count = array.offset, len(indices)
     for index, stride in zip(indices, array.strides, strict=False):
@@ -269,7 +267,7 @@ def select(context: Translator, array: Array, indices: tuple[Operand, ...]) -> A
     )
 
 
-def _element_index(context: Translator, array: Array, axis: int, item: Any) -> Operand:
+def _element_index(context: Context, array: Array, axis: int, item: Any) -> Operand:
     item = unwrap(context, item)
     if not is_number(item) or _numbers.kind_of(context, item)[0] == np.bool_:
         raise Refusal(f"a kernel cannot index an array with {describe(item)}", "Use integers and slices.")
@@ -282,7 +280,7 @@ def _element_index(context: Translator, array: Array, axis: int, item: Any) -> O
     )
 
 
-def view(context: Translator, array: Array, index: Any) -> Array:
+def view(context: Context, array: Array, index: Any) -> Array:
     """NumPy's basic indexing, which here gives a 0-d view for an element."""
     if isinstance(index, str):
         return field(context, array, index)
@@ -329,7 +327,7 @@ def view(context: Translator, array: Array, index: Any) -> Array:
     )
 
 
-def locate(context: Translator, array: Any, index: Any) -> Array:
+def locate(context: Context, array: Any, index: Any) -> Array:
     """The 0-d view of one element."""
     if not isinstance(array, Array):
         raise Refusal(f"expected an array, not {describe(array)}", "Pass the array and the index separately.")
@@ -341,7 +339,7 @@ def locate(context: Translator, array: Any, index: Any) -> Array:
     return place
 
 
-def subscript(context: Translator, array: Array, index: Any) -> Any:
+def subscript(context: Context, array: Array, index: Any) -> Any:
     """`array[index]`."""
     result = view(context, array, index)
     keeps_array = index is Ellipsis or (isinstance(index, tuple) and any(item is Ellipsis for item in index))

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Memory, Operand, Space, Type
 from cl_compiler._typing import aliasing, limits
+from cl_compiler._typing.context import Context
 from cl_compiler._typing.structure import describe
 from cl_compiler._typing.values import (
     INT64,
@@ -31,15 +32,12 @@ from cl_compiler._typing.values import (
     is_number,
 )
 
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
-
 Indices: TypeAlias = tuple[Operand, ...]
 _UNROLLED_SIZE = 36
 """Up to here, elements get constant indices, and so can live in registers."""
 
 
-def declare(context: Translator, space: Space, dtype: DType, name: str) -> tuple[Memory, int]:
+def declare(context: Context, space: Space, dtype: DType, name: str) -> tuple[Memory, int]:
     """A memory, still without a length, for elements of a dtype; and how many of its units each takes."""
     if dtype.names is None:
         _numbers.check_dtype(context, dtype)
@@ -47,26 +45,26 @@ def declare(context: Translator, space: Space, dtype: DType, name: str) -> tuple
     return Memory(space, element, name), dtype.itemsize // element.size
 
 
-def allocate(context: Translator, shape: Sequence[int], dtype: DType, name: str = "") -> Array:
+def allocate(context: Context, shape: Sequence[int], dtype: DType, name: str = "") -> Array:
     """An array in a new private memory, with nothing in it yet."""
     if (size := math.prod(shape) * dtype.itemsize) > limits.PRIVATE_BYTES:
         problem = f"this array takes {size} bytes in each work-item, and the limit is {limits.PRIVATE_BYTES}"
         raise Refusal(problem, "Pass a work array as an argument.")
     memory, unit = declare(context, Space.PRIVATE, dtype, name)
     memory.length = max(math.prod(shape) * unit, 1)
-    context.events.append(aliasing.Copies({memory: []}))
+    context.kernel.events.append(aliasing.Copies({memory: []}))
     strides = elements.contiguous_strides(tuple(shape), unit)
     return Array(memory, dtype, ZERO, tuple(map(integer, shape)), strides, name, math.gcd(8, dtype.itemsize))
 
 
-def known_extent(context: Translator, extent: Operand) -> int | None:
+def known_extent(context: Context, extent: Operand) -> int | None:
     """An extent as a number, if it is one or the kernel may be specialised on it."""
     if isinstance(extent, Constant):
         return int(extent.value)
-    return context.importer.pin(extent, extent in context.bounded)
+    return context.importer.specialise(extent)
 
 
-def fixed_extent(context: Translator, extent: Operand) -> int:
+def fixed_extent(context: Context, extent: Operand) -> int:
     """An extent that must be known at compile time."""
     number = known_extent(context, extent)
     if number is None:
@@ -78,12 +76,12 @@ def fixed_extent(context: Translator, extent: Operand) -> int:
     return number
 
 
-def fixed_shape(context: Translator, shape: Sequence[Operand]) -> tuple[int, ...]:
+def fixed_shape(context: Context, shape: Sequence[Operand]) -> tuple[int, ...]:
     """A shape that must be known at compile time."""
     return tuple(fixed_extent(context, extent) for extent in shape)
 
 
-def common_shape(context: Translator, arrays: Sequence[Array]) -> tuple[int, ...] | None:
+def common_shape(context: Context, arrays: Sequence[Array]) -> tuple[int, ...] | None:
     """The one shape of some arrays. A run-time extent is trusted where another array's is constant."""
     if len({len(array.shape) for array in arrays}) != 1:
         return None
@@ -96,9 +94,7 @@ def common_shape(context: Translator, arrays: Sequence[Array]) -> tuple[int, ...
     return tuple(shape)
 
 
-def require_extent(
-    context: Translator, found: Operand, expected: Operand, message: Callable[..., str]
-) -> None:
+def require_extent(context: Context, found: Operand, expected: Operand, message: Callable[..., str]) -> None:
     """Check that two extents are equal: now if both are known, else when the kernel runs."""
     if isinstance(found, Constant) and isinstance(expected, Constant) and found != expected:
         raise Refusal(message(found.value, expected.value))
@@ -107,7 +103,7 @@ def require_extent(
         context.require(context.compute(Op.EQ, found, expected), ValueError, message, *numbers)
 
 
-def with_shape(context: Translator, array: Array, shape: Indices) -> Array:
+def with_shape(context: Context, array: Array, shape: Indices) -> Array:
     """The array, checked to have a shape."""
     for found, expected in zip(array.shape, shape, strict=True):
         message = "an array of length {} cannot share a variable with one of length {}".format
@@ -115,7 +111,7 @@ def with_shape(context: Translator, array: Array, shape: Indices) -> Array:
     return replace(array, shape=shape)
 
 
-def broadcast(context: Translator, array: Array, shape: Indices) -> Array:
+def broadcast(context: Context, array: Array, shape: Indices) -> Array:
     """A view of the array with a shape that it broadcasts to."""
     while len(array.shape) > len(shape) and known_extent(context, array.shape[0]) == 1:
         array = elements.select(context, array, (ZERO,))
@@ -132,7 +128,7 @@ def broadcast(context: Translator, array: Array, shape: Indices) -> Array:
     return replace(array, shape=shape, strides=tuple(strides))
 
 
-def for_each(context: Translator, shape: Indices, action: Callable[[Indices], None]) -> None:
+def for_each(context: Context, shape: Indices, action: Callable[[Indices], None]) -> None:
     """Compile an action for every index of a shape, in C order."""
     numbers = [int(extent.value) for extent in shape if isinstance(extent, Constant)]
     if len(numbers) == len(shape) and math.prod(numbers) <= _UNROLLED_SIZE:
@@ -143,12 +139,12 @@ def for_each(context: Translator, shape: Indices, action: Callable[[Indices], No
         for_each(context, shape[1:], lambda rest: action((index, *rest)))
 
 
-def item(context: Translator, array: Array, indices: Indices) -> Any:
+def item(context: Context, array: Array, indices: Indices) -> Any:
     """The element at indices that are known to be in range."""
     return elements.load(context, elements.select(context, array, indices))
 
 
-def build(context: Translator, shape: Sequence[int], element: Callable[[Indices], Any]) -> Any:
+def build(context: Context, shape: Sequence[int], element: Callable[[Indices], Any]) -> Any:
     """A new array of the numbers that a function gives for each index, or a tuple of arrays for tuples."""
     results: list[Array] = []
     several = False
@@ -170,14 +166,14 @@ def build(context: Translator, shape: Sequence[int], element: Callable[[Indices]
     return tuple(results) if several else results[0]
 
 
-def copy(context: Translator, array: Array, dtype: DType | None = None) -> Array:
+def copy(context: Context, array: Array, dtype: DType | None = None) -> Array:
     """A copy in private memory."""
     result = allocate(context, fixed_shape(context, array.shape), array.dtype if dtype is None else dtype)
     _copy_elements(context, result, replace(array, shape=result.shape))
     return result
 
 
-def _copy_elements(context: Translator, target: Array, source: Array) -> None:
+def _copy_elements(context: Context, target: Array, source: Array) -> None:
     if (target.dtype.names is None) != (source.dtype.names is None):
         raise Refusal(f"cannot assign {describe(source)} to {describe(target)}")
     if target.dtype.names is None or source.dtype.names is None:
@@ -195,7 +191,7 @@ def _copy_elements(context: Translator, target: Array, source: Array) -> None:
         _copy_elements(context, part, broadcast(context, elements.field(context, source, name), part.shape))
 
 
-def can_stream(context: Translator, target: Array, source: Any) -> bool:
+def can_stream(context: Context, target: Array, source: Any) -> bool:
     """Whether a view is too long to be read at once, but shares no memory with the target."""
     if not isinstance(source, Array) or source.memory is target.memory:
         return False
@@ -204,7 +200,7 @@ def can_stream(context: Translator, target: Array, source: Any) -> bool:
     return not context.importer.may_overlap(source.memory, target.memory)
 
 
-def assign(context: Translator, target: Array, value: Any) -> None:
+def assign(context: Context, target: Array, value: Any) -> None:
     """`target[...] = value`."""
     value = value.place if isinstance(value, Record) else value
     value = tuple(value.fields.values()) if isinstance(value, Fields) else value
@@ -241,15 +237,15 @@ def assign(context: Translator, target: Array, value: Any) -> None:
     if shared and (fixed or not can_stream(context, target, source)):
         # The two may overlap, and NumPy reads all before it writes any.
         source = copy(context, broadcast(context, source, shape) if fixed else source)
-    start = len(context.events)
+    start = len(context.kernel.events)
     _copy_elements(context, target, broadcast(context, source, shape))
     # Nothing written can change the source now, so all of it counts as read first, as in NumPy.
-    context.events[start:] = sorted(context.events[start:], key=lambda event: getattr(event, "write", False))
+    context.kernel.events[start:] = sorted(
+        context.kernel.events[start:], key=lambda event: getattr(event, "write", False)
+    )
 
 
-def _survey(
-    context: Translator, value: Any, kinds: list[tuple[DType, bool]], records: bool
-) -> tuple[int, ...]:
+def _survey(context: Context, value: Any, kinds: list[tuple[DType, bool]], records: bool) -> tuple[int, ...]:
     if isinstance(value, List) or (isinstance(value, tuple) and not records):
         parts = value.items if isinstance(value, List) else value
         shapes = {_survey(context, part, kinds, records) for part in parts}
@@ -266,7 +262,7 @@ def _survey(
     return ()
 
 
-def common_dtype(context: Translator, kinds: Sequence[tuple[DType, bool]]) -> DType:
+def common_dtype(context: Context, kinds: Sequence[tuple[DType, bool]]) -> DType:
     """The dtype of an array of numbers, in which Python's count as int64 and the default float."""
     if not kinds:
         return context.weak_float
@@ -277,7 +273,7 @@ def common_dtype(context: Translator, kinds: Sequence[tuple[DType, bool]]) -> DT
     return dtype
 
 
-def from_nested(context: Translator, value: Any, dtype: DType | None = None) -> Array:
+def from_nested(context: Context, value: Any, dtype: DType | None = None) -> Array:
     """`np.array(value, dtype)`, for a number, an array, or tuples and lists of those."""
     if isinstance(value, (Array, Record)):
         return copy(context, value.place if isinstance(value, Record) else value, dtype)
@@ -296,12 +292,12 @@ def from_nested(context: Translator, value: Any, dtype: DType | None = None) -> 
     return result
 
 
-def as_array(context: Translator, value: Any) -> Array:
+def as_array(context: Context, value: Any) -> Array:
     """`np.asarray(value)`."""
     return value if isinstance(value, Array) else from_nested(context, value)
 
 
-def broadcast_shape(context: Translator, arrays: Sequence[Array]) -> tuple[int, ...]:
+def broadcast_shape(context: Context, arrays: Sequence[Array]) -> tuple[int, ...]:
     """The shape that arrays broadcast to, which must be known at compile time."""
     shape = []
     for axis in range(-max(len(array.shape) for array in arrays), 0):
@@ -311,7 +307,7 @@ def broadcast_shape(context: Translator, arrays: Sequence[Array]) -> tuple[int, 
     return tuple(shape)
 
 
-def elementwise(context: Translator, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+def elementwise(context: Context, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
     """Apply a function of numbers to numbers and arrays, as a ufunc does."""
     values = [
         from_nested(context, value) if isinstance(value, (tuple, List)) else elements.unwrap(context, value)

@@ -4,123 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cl_compiler._errors import Refusal
 from cl_compiler._front.control import merging
+from cl_compiler._front.control.interpreter import Interpreter
+from cl_compiler._front.control.junctions import Junction
 from cl_compiler._front.control.merging import UNBOUND, Slot
-from cl_compiler._front.control.scope import Frame
 from cl_compiler._ir import nodes
 from cl_compiler._ir.operations import Op
-from cl_compiler._ir.types import Constant, Label, Operand, Position, Type, next_serial
+from cl_compiler._ir.types import Constant, Operand, Type
 from cl_compiler._typing import aliasing, limits
-from cl_compiler._typing.values import INT64, Scalar, Unusable, is_number
-
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
-
-RESULT = ""
-"""The name under which a path carries the value of an expression or call."""
-
-
-class PathEnded(Exception):
-    """The path being compiled has jumped or failed, so nothing after this point runs on it."""
-
-
-@dataclass(slots=True)
-class Edge:
-    """A path that has reached a junction. Its body still lacks the stores and the jump."""
-
-    body: nodes.Body
-    values: dict[str, Any]
-    position: Position | None
-    jumps: bool
-
-
-@dataclass(eq=False, slots=True)
-class Junction:
-    """A point where paths meet, and the variables that may differ between them."""
-
-    frame: Frame
-    names: Sequence[str]
-    label: Label = field(default_factory=Label)
-    edges: list[Edge] = field(default_factory=list)
-    horizon: int = field(default_factory=next_serial)
-
-    def snapshot(self) -> dict[str, Any]:
-        """The present values of the variables."""
-        variables = self.frame.variables
-        return {name: variables.get(name, UNBOUND) for name in self.names}
-
-    def restore(self, values: dict[str, Any]) -> Any:
-        """Set the variables, and give the result that came with them."""
-        variables = self.frame.variables
-        for name, value in values.items():
-            if value is UNBOUND:
-                variables.pop(name, None)
-            elif name != RESULT:
-                variables[name] = value
-        return values.get(RESULT)
-
-    def follow(self, context: Translator, body: nodes.Body, action: Callable[[], Any]) -> bool:
-        """Compile an action into a body, and say whether it reaches the end, which is this junction."""
-        outer, context.body = context.body, body
-        try:
-            self._arrive(context, action(), jumps=False)
-        except PathEnded:
-            return False
-        finally:
-            context.body = outer
-        return True
-
-    def jump(self, context: Translator, result: Any = None) -> PathEnded:
-        """Send the present path here. The caller raises what this gives."""
-        self._arrive(context, result, jumps=True)
-        return PathEnded()
-
-    def _arrive(self, context: Translator, result: Any, jumps: bool) -> None:
-        self.edges.append(Edge(context.body, {**self.snapshot(), RESULT: result}, context.position, jumps))
-
-    def plan(self, context: Translator) -> dict[str, Slot]:
-        """A slot for each variable and for the result."""
-        return {
-            name: merging.plan(context, name, [edge.values[name] for edge in self.edges], self.horizon)
-            for name in (*self.names, RESULT)
-        }
-
-    def connect(
-        self, context: Translator, slots: dict[str, Slot], jump: Callable[..., nodes.Statement]
-    ) -> None:
-        """Finish each path: store its values, and jump."""
-        transfer, position = merging.Transfer(context), context.position
-        for edge in self.edges:
-            context.position = edge.position
-            with context.inside(edge.body):
-                transfer.store([(slot, edge.values[name]) for name, slot in slots.items()])
-                if edge.jumps:
-                    context.emit(jump(edge.position, self.label))
-        context.position = position
-        transfer.finish()
-
-    def enter(self, context: Translator, slots: dict[str, Slot]) -> Any:
-        """Go on from the junction, with the variables read from their slots."""
-        return self.restore({name: merging.read(context, slot) for name, slot in slots.items()})
-
-    def merge(self, context: Translator) -> Any:
-        """Go on after the statement that the paths leave."""
-        if not self.edges:
-            raise PathEnded
-        slots = self.plan(context)
-        self.connect(context, slots, nodes.Break)
-        return self.enter(context, slots)
+from cl_compiler._typing.values import INT64, Unusable, is_number
 
 
 @contextmanager
-def _nested(context: Translator) -> Iterator[None]:
+def _nested(context: Interpreter) -> Iterator[None]:
     context.nesting += 1
-    outer, context.paths.region = context.paths.region, object()
+    outer, context.regions.region = context.regions.region, object()
     try:
         if context.nesting > limits.NESTING:
             problem = f"branches and loops are nested more than {limits.NESTING} deep"
@@ -128,11 +31,11 @@ def _nested(context: Translator) -> Iterator[None]:
         yield
     finally:
         context.nesting -= 1
-        context.paths.region = outer
+        context.regions.region = outer
 
 
 def branch(
-    context: Translator,
+    context: Interpreter,
     condition: Operand,
     then: Callable[[], Any],
     otherwise: Callable[[], Any],
@@ -141,7 +44,7 @@ def branch(
     """Compile one of two actions if the condition is known, else both, and give their merged result."""
     if isinstance(condition, Constant):
         return then() if condition.value else otherwise()
-    junction = Junction(context.frame, names)
+    junction = Junction(context.frame.variables, names)
     before = junction.snapshot()
     statement = nodes.If(context.position, condition, [], [])
     with _nested(context):
@@ -161,46 +64,26 @@ def branch(
     return junction.restore(edge.values)
 
 
-def block(context: Translator, junction: Junction, action: Callable[[], Any]) -> Any:
+def block(context: Interpreter, junction: Junction, action: Callable[[], Any]) -> Any:
     """Compile an action whose paths may jump to a junction at its end, and give their merged result."""
     body: nodes.Body = []
-    paths, changes = context.paths, len(context.paths.changed)
-    paths.blocks.append(junction)
+    regions, changes = context.regions, len(context.regions.changed)
+    regions.blocks.append(junction.edges)
     try:
         junction.follow(context, body, action)
     finally:
-        paths.blocks.pop()
+        regions.blocks.pop()
     if len(junction.edges) == 1 and junction.edges[0].body is body:
         context.body.extend(body)
         return junction.restore(junction.edges[0].values)
     if junction.edges:
-        paths.check_block(changes, junction.horizon)
+        regions.check_block(changes, junction.horizon)
     context.emit(nodes.Block(context.position, junction.label, body))
     return junction.merge(context)
 
 
 @dataclass(slots=True)
-class Hints:
-    """The types that a loop settled on, and those of the loops inside it, in order.
-
-    A loop is compiled again with each loop around it. Starting from these keeps that from being exponential.
-    """
-
-    label: str = ""
-    samples: dict[str, Scalar] = field(default_factory=dict)
-    inner: list[Hints] = field(default_factory=list)
-    visited: int = 0
-
-    def next_inner(self, label: str) -> Hints:
-        """The hints of the next loop inside this one."""
-        if self.visited == len(self.inner) or self.inner[self.visited].label != label:
-            self.inner[self.visited :] = [Hints(label)]
-        self.visited += 1
-        return self.inner[self.visited - 1]
-
-
-@dataclass(slots=True)
-class Rounds:
+class LoopBody:
     """A loop's body, compiled until its variables' types have settled."""
 
     body: nodes.Body
@@ -210,74 +93,70 @@ class Rounds:
     again: Junction
 
 
-def settle(
-    context: Translator,
+def fixed_point(
+    context: Interpreter,
     names: Sequence[str],
     exits: Sequence[Junction],
     action: Callable[[Junction], None],
     runs_once: bool = False,
-) -> Rounds:
+) -> LoopBody:
     """Compile a loop's body, given where `continue` goes, and store the values that enter the loop.
 
     With `runs_once`, the slots also hold the variables that only the body binds.
     """
-    frame, entry = context.frame, Junction(context.frame, names)
+    kernel, frame, entry = context.kernel, context.frame, Junction(context.frame.variables, names)
     entry.follow(context, context.body, lambda: None)
     entering = entry.edges[0].values
     outer_hints = context.hints
     hints = context.hints = outer_hints.next_inner(exits[0].label.name)
     slots = {name: _first_slot(context, name, entering[name], hints.samples, entry.horizon) for name in names}
     exits = [*exits, *([frame.returns] if frame.returns else [])]
-    counts = [len(junction.edges) for junction in exits]
-    events, inlined = context.events, dict(context.inlined)
-    with _nested(context):
+    repeated: list[aliasing.Event] = []
+    with _nested(context), kernel.recording(repeated):
+        checkpoint = kernel.checkpoint(*(junction.edges for junction in exits))
         while True:
-            context.events, hints.visited = [], 0
-            rounds = Rounds([], slots, {}, Junction(frame, names, horizon=exits[0].horizon))
-            with context.inside(rounds.body):
+            hints.visited = 0
+            loop = LoopBody([], slots, {}, Junction(frame.variables, names, horizon=exits[0].horizon))
+            with context.inside(loop.body):
                 entry.enter(context, slots)
-            rounds.head = entry.snapshot()
-            rounds.again.follow(context, rounds.body, partial(action, rounds.again))
-            wider = _widen(context, rounds, entering, entry.horizon)
+            loop.head = entry.snapshot()
+            loop.again.follow(context, loop.body, partial(action, loop.again))
+            wider = _widen(context, loop, entering, entry.horizon)
             if not wider:
                 break
             slots = {**slots, **wider}
-            context.inlined = dict(inlined)
-            for junction, count in zip(exits, counts, strict=True):
-                del junction.edges[count:]
+            kernel.rollback(checkpoint)
     hints.samples = {n: s.sample for n, s in slots.items() if isinstance(s, merging.NumberSlot)}
     context.hints = outer_hints
-    repeated, context.events = context.events, events
     entry.connect(context, slots, nodes.Break)
-    if runs_once and rounds.again.edges:
-        late = rounds.again.plan(context)
-        rounds.slots = {n: late[n] if entering[n] is UNBOUND else slot for n, slot in slots.items()}
-    context.events = repeated
-    rounds.again.connect(context, rounds.slots, nodes.Continue)
-    context.events = events
-    events.append(aliasing.Repeat(repeated))
-    return rounds
+    if runs_once and loop.again.edges:
+        late = loop.again.plan(context)
+        loop.slots = {n: late[n] if entering[n] is UNBOUND else slot for n, slot in slots.items()}
+    with kernel.recording(repeated):
+        loop.again.connect(context, loop.slots, nodes.Continue)
+    kernel.events.append(aliasing.Repeat(repeated))
+    return loop
 
 
-def _first_slot(context: Translator, name: str, value: Any, hints: dict[str, Any], horizon: int) -> Slot:
+def _first_slot(context: Interpreter, name: str, value: Any, hints: dict[str, Any], horizon: int) -> Slot:
     # A number that the loop assigns is sure to need a variable, unless it is too big for a weak int's.
     if not is_number(value) or (isinstance(value, int) and Type.I64.wrap(value) != value):
         return merging.plan(context, name, [value], horizon)
     return merging.number_slot(context, name, [value, *([hints[name]] if name in hints else [])])
 
 
-def _widen(context: Translator, rounds: Rounds, entering: dict[str, Any], horizon: int) -> dict[str, Slot]:
+def _widen(context: Interpreter, loop: LoopBody, entering: dict[str, Any], horizon: int) -> dict[str, Slot]:
     wider = {}
-    for name, slot in rounds.slots.items():
-        if not isinstance(rounds.head[name], Unusable):
-            values = [entering[name], rounds.head[name], *(edge.values[name] for edge in rounds.again.edges)]
+    for name, slot in loop.slots.items():
+        if not isinstance(loop.head[name], Unusable):
+            values = [entering[name], loop.head[name], *(edge.values[name] for edge in loop.again.edges)]
             needed = merging.plan(context, name, values, horizon)
             if not merging.alike(slot, needed):
                 wider[name] = _first_mixed(context, name, slot, needed, entering[name]) or needed
     return wider
 
 
-def _first_mixed(context: Translator, name: str, slot: Slot, needed: Slot, entering: Any) -> Slot | None:
+def _first_mixed(context: Interpreter, name: str, slot: Slot, needed: Slot, entering: Any) -> Slot | None:
     """The slot for a Python int that a loop has just mixed with a NumPy integer, as `s = 0; s += a[k]` does.
 
     It forgets the run-time Python int that the loop was first compiled with, which may never arise.
@@ -290,14 +169,14 @@ def _first_mixed(context: Translator, name: str, slot: Slot, needed: Slot, enter
     return merging.number_slot(context, name, [entering, mixed.dtype.type(0)])
 
 
-def leave_through_head(context: Translator, rounds: Rounds, done: Junction) -> bool:
+def leave_through_head(context: Interpreter, loop: LoopBody, done: Junction) -> bool:
     """Let a loop's `break`s store into the loop's own slots, if those fit. That spares a Block."""
-    for name, slot in rounds.slots.items():
+    for name, slot in loop.slots.items():
         if isinstance(slot, merging.Fixed) and isinstance(slot.value, Unusable):
             continue
-        values = [rounds.head[name], *(edge.values[name] for edge in done.edges)]
+        values = [loop.head[name], *(edge.values[name] for edge in done.edges)]
         if not merging.alike(slot, merging.plan(context, name, values, done.horizon)):
             return False
-    done.label = rounds.again.label
-    done.connect(context, rounds.slots, nodes.Break)
+    done.label = loop.again.label
+    done.connect(context, loop.slots, nodes.Break)
     return True

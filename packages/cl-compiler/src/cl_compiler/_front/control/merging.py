@@ -8,16 +8,15 @@ from __future__ import annotations
 import enum
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from cl_compiler import _numbers
 from cl_compiler._front.arrays import elements, small_arrays
-from cl_compiler._front.control.scope import Closure, unbound
-from cl_compiler._ir.builder import integer
 from cl_compiler._ir.types import Constant, Memory, Parameter, Type, Value, Variable
 from cl_compiler._typing import aliasing, structure
+from cl_compiler._typing.context import Context
 from cl_compiler._typing.paths import same
 from cl_compiler._typing.values import (
     Array,
@@ -30,9 +29,6 @@ from cl_compiler._typing.values import (
     Unusable,
     is_number,
 )
-
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
 
 UNBOUND = object()
 """What a path gives for a variable that it has not assigned."""
@@ -72,11 +68,11 @@ class CopySlot:
 Slot: TypeAlias = Fixed | NumberSlot | CompoundSlot | CopySlot | Variable
 
 
-def as_member(value: Any) -> Any:
-    """The run-time form of an enum's member. Other values stay as they are."""
-    if isinstance(value, enum.Enum) and value in (members := list(type(value))):
-        return Member(type(value), integer(members.index(value)))
-    return value
+def _unbound(name: str) -> Unusable:
+    """What a variable holds if some path has not assigned it."""
+    return Unusable(
+        f"`{name}` may be unbound here", "Give it a value on every path, before the branch or loop."
+    )
 
 
 def _identical(left: Any, right: Any) -> bool:
@@ -93,12 +89,12 @@ def _visible(value: Any, horizon: int) -> bool:
     if isinstance(value, Value):
         return value.serial < horizon or isinstance(value, Parameter)
     if isinstance(value, Transient):
-        return isinstance(value, Closure) and value.serial < horizon
+        return value.predates(horizon)
     compound = structure.split(value)
     return compound is None or all(_visible(part, horizon) for part in compound[1])
 
 
-def number_slot(context: Translator, name: str, numbers: Sequence[Any]) -> NumberSlot:
+def number_slot(context: Context, name: str, numbers: Sequence[Any]) -> NumberSlot:
     """A slot that can hold each of some numbers."""
     sample = _numbers.meet(context, numbers)
     flag = [Variable(Type.BOOL, f"{name}_is_int")] if sample.mixed else []
@@ -110,18 +106,18 @@ def _form(slot: NumberSlot) -> Any:
     return compound and compound[0]
 
 
-def plan(context: Translator, name: str, values: Sequence[Any], horizon: int) -> Slot:
+def plan(context: Context, name: str, values: Sequence[Any], horizon: int) -> Slot:
     """Choose the slot for the values that paths bring. IR values from before `horizon` need no variable."""
     first = values[0]
     for value in values:
         if value is UNBOUND or isinstance(value, Unusable):
-            return Fixed(unbound(name) if value is UNBOUND else value)
+            return Fixed(_unbound(name) if value is UNBOUND else value)
     if all(_identical(first, value) for value in values[1:]) and _visible(first, horizon):
         return Fixed(first)
     if isinstance(first, (Value, Constant)):
         return Variable(first.type, name)
     if all(isinstance(value, (enum.Enum, Member)) for value in values):
-        values = [as_member(value) for value in values]
+        values = [structure.as_member(value) for value in values]
     with context.inside([]):
         if any(map(is_number, values)):
             values = [elements.unwrap(context, value) for value in values]
@@ -145,7 +141,7 @@ def plan(context: Translator, name: str, values: Sequence[Any], horizon: int) ->
     return Fixed(Unusable(f"{subject} is {problem}", "Give it one type on every path, or use two variables."))
 
 
-def _plan_copy(context: Translator, name: str, subject: str, arrays: Sequence[Array]) -> Slot:
+def _plan_copy(context: Context, name: str, subject: str, arrays: Sequence[Array]) -> Slot:
     shape = small_arrays.common_shape(context, arrays)
     if shape is None or any(array.dtype.names for array in arrays):
         problem = f"{subject} is a different array on each path, and they are not small arrays of one shape"
@@ -172,7 +168,7 @@ def alike(left: Slot, right: Slot) -> bool:
     return isinstance(left, Variable) and isinstance(right, Variable)
 
 
-def read(context: Translator, slot: Slot) -> Any:
+def read(context: Context, slot: Slot) -> Any:
     """The value in a slot."""
     match slot:
         case Fixed(value) | CopySlot(value):
@@ -184,9 +180,9 @@ def read(context: Translator, slot: Slot) -> Any:
     return context.read(slot)
 
 
-def _leaves(context: Translator, slot: Slot, value: Any) -> Iterator[tuple[Slot, Any]]:
+def _leaves(context: Context, slot: Slot, value: Any) -> Iterator[tuple[Slot, Any]]:
     if isinstance(slot, CompoundSlot):
-        compound = structure.split(structure.expand(context, as_member(value)))
+        compound = structure.split(structure.expand(context, structure.as_member(value)))
         assert compound is not None
         for part, inner in zip(slot.parts, compound[1], strict=True):
             yield from _leaves(context, part, inner)
@@ -197,15 +193,17 @@ def _leaves(context: Translator, slot: Slot, value: Any) -> Iterator[tuple[Slot,
 class Transfer:
     """The stores of all the paths into one meeting point."""
 
-    def __init__(self, context: Translator) -> None:
+    def __init__(self, context: Context) -> None:
         self._context = context
         self._sources: dict[Memory, list[Memory]] = {}
 
     def store(self, pairs: Sequence[tuple[Slot, Any]]) -> None:
         """Store one path's values, all at once: a value may be the array in another of the slots."""
-        context = self._context
+        with self._context.kernel.recording([]):  # `finish` records these accesses, as copies.
+            self._store(self._context, pairs)
+
+    def _store(self, context: Context, pairs: Sequence[tuple[Slot, Any]]) -> None:
         copies: list[tuple[Array, Array]] = []
-        outer, context.events = context.events, []
         for slot, value in [leaf for pair in pairs for leaf in _leaves(context, *pair)]:
             if isinstance(slot, Variable):
                 context.assign(slot, value)
@@ -221,9 +219,8 @@ class Transfer:
         saved = [small_arrays.copy(context, one) if one.memory in changing else one for _, one in copies]
         for (target, _), source in zip(copies, saved, strict=True):
             small_arrays.assign(context, target, source)
-        context.events = outer
 
     def finish(self) -> None:
         """Record the copies that were made."""
         if self._sources:
-            self._context.events.append(aliasing.Copies(self._sources))
+            self._context.kernel.events.append(aliasing.Copies(self._sources))

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from cl_compiler._front.control import flow
+from cl_compiler._front.control.junctions import PathEnded
 from cl_compiler._front.control.scope import Frame
 from cl_compiler._ir import nodes
 from cl_compiler._ir.types import Constant, Operand, Parameter, Space, Value, next_serial
 from cl_compiler._typing import aliasing, structure
+from cl_compiler._typing.context import Context
+from cl_compiler._typing.draft import Cost
 from cl_compiler._typing.values import Array, Host, Instance, List, Transient
-
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
 
 # Inlining lets the passes prove checks and the caller's constants flow in, so it is given up late.
 _BIG_TREE = 64
@@ -25,14 +23,6 @@ _TOTAL = 2000
 
 class _NeedsInlining(Exception):
     """A value that cannot cross the boundary of a function."""
-
-
-@dataclass(frozen=True, slots=True)
-class Cost:
-    """What inlining a helper has cost so far."""
-
-    total: int = 0
-    big_tree: bool = False
 
 
 def _signature(value: Any) -> Any:
@@ -71,7 +61,7 @@ def _renewed(value: Any) -> tuple[Any, tuple[Value, ...]]:
 class Outliner:
     """Chooses, for each call, between inlining and a function."""
 
-    def __init__(self, context: Translator) -> None:
+    def __init__(self, context: Context) -> None:
         self._context = context
         self._made: dict[Any, tuple[nodes.Function, Any]] = {}
         self._writes: dict[nodes.Function, list[aliasing.Access]] = {}
@@ -86,9 +76,9 @@ class Outliner:
 
     def call(self, function: Host, frame: Frame, compile_body: Callable[[], Any]) -> Any:
         """Compile a call whose arguments are the frame's variables."""
-        context, code = self._context, function.object.__code__
-        self._helper_calls += not frame.internal
-        record = context.inlined.get(code, Cost())
+        kernel, code = self._context.kernel, function.object.__code__
+        self._helper_calls += not frame.in_library
+        record = kernel.inlined.get(code, Cost())
         arguments = dict(frame.variables)
         if code not in self._inline_only and (
             record.total > _TOTAL
@@ -98,40 +88,40 @@ class Outliner:
                 return self._call_function(function, frame, compile_body)
             except _NeedsInlining:
                 frame.variables = arguments
-        start, calls, demands = next_serial(), self._helper_calls, context.inline_demands
+        start, calls, demands = next_serial(), self._helper_calls, kernel.inline_demands
         result = compile_body()
         size = next_serial() - start
-        if context.inline_demands != demands:
+        if kernel.inline_demands != demands:
             self._inline_only.add(code)
-        context.inlined[code] = Cost(record.total + size, size > _BIG_TREE and self._helper_calls > calls)
+        kernel.inlined[code] = Cost(record.total + size, size > _BIG_TREE and self._helper_calls > calls)
         return result
 
     def _call_function(self, host: Host, frame: Frame, compile_body: Callable[[], Any]) -> Any:
-        context, arguments = self._context, tuple(frame.variables.values())
+        context, kernel, arguments = self._context, self._context.kernel, tuple(frame.variables.values())
         key = (_signature(host), tuple(frame.variables), _signature(arguments))
         if key not in self._made:
             inner, parameters = _renewed(arguments)
             frame.variables = dict(zip(frame.variables, inner, strict=True))
             body: nodes.Body = []
-            demands, first, steps = context.inline_demands, len(context.events), context.steps
+            demands, first, steps = kernel.inline_demands, len(kernel.events), kernel.steps
             try:
                 with context.inside(body):
                     result = compile_body()
                     _signature(result)
                     returned = tuple(_passed(result))
                     context.emit(nodes.Return(context.position, returned))
-                if context.inline_demands != demands:
+                if kernel.inline_demands != demands:
                     raise _NeedsInlining
-            except (_NeedsInlining, flow.PathEnded):
+            except (_NeedsInlining, PathEnded):
                 self._inline_only.add(host.object.__code__)
                 raise _NeedsInlining from None
             function = nodes.Function(frame.name, parameters, tuple(one.type for one in returned), body)
             self._made[key] = function, result
-            self._writes[function] = _shared_writes(context.events[first:])
-            self._steps[function], context.steps = context.steps - steps, steps
+            self._writes[function] = _shared_writes(kernel.events[first:])
+            self._steps[function], kernel.steps = kernel.steps - steps, steps
         function, result = self._made[key]
-        context.spend(self._steps[function])
-        context.events.extend(self._writes[function])
+        kernel.spend(self._steps[function])
+        kernel.events.extend(self._writes[function])
         result, values = _renewed(result)
         context.emit(nodes.Call(context.position, values, function, tuple(_passed(arguments))))
         return result

@@ -5,17 +5,15 @@ from __future__ import annotations
 import ast
 import builtins
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cl_compiler._errors import Refusal
+from cl_compiler._front.control.junctions import Junction
 from cl_compiler._ir.types import next_serial
 from cl_compiler._source import Definition
+from cl_compiler._typing.importer import Importer
 from cl_compiler._typing.paths import Step, Test
-from cl_compiler._typing.values import Host, Transient, Unusable
-
-if TYPE_CHECKING:
-    from cl_compiler._front.control.flow import Junction
-    from cl_compiler._front.translator import Translator
+from cl_compiler._typing.values import Host, Transient
 
 _SCOPES = (ast.FunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.GeneratorExp)
@@ -29,7 +27,7 @@ class Frame:
     source: Definition
     function: Host
     """The Python function whose closure and globals are in scope."""
-    internal: bool
+    in_library: bool
     names: frozenset[str]
     """Every name that is local here, bound yet or not."""
     variables: dict[str, Any] = field(default_factory=dict)
@@ -50,6 +48,10 @@ class Closure(Transient):
     defaults: dict[str, Any]
     serial: int = field(default_factory=next_serial)
     noun = "a function"
+
+    def predates(self, serial: int) -> bool:
+        """Whether the function was defined before a serial number."""
+        return self.serial < serial
 
 
 def assigned_names(node: ast.AST) -> tuple[str, ...]:
@@ -77,23 +79,16 @@ def assigned_names(node: ast.AST) -> tuple[str, ...]:
     return names
 
 
-def unbound(name: str) -> Unusable:
-    """What a variable holds if some path has not assigned it."""
-    return Unusable(
-        f"`{name}` may be unbound here", "Give it a value on every path, before the branch or loop."
-    )
-
-
-def look_up(context: Translator, name: str) -> Any:
+def look_up(importer: Importer, innermost: Frame, name: str) -> Any:
     """The value of a name, by Python's rules of scope."""
-    frame: Frame | None = context.frame
+    frame: Frame | None = innermost
     while frame is not None:
         if name in frame.names:
             if name not in frame.variables:
                 raise Refusal(f"`{name}` is used before it is assigned", "Assign it first.")
             return frame.variables[name]
         frame = frame.parent
-    importer, host = context.importer, context.frame.function
+    host = innermost.function
     function = host.object
     if name in function.__code__.co_freevars:
         cells = importer.follow(host, Step.ATTRIBUTE, "__closure__")
@@ -104,10 +99,10 @@ def look_up(context: Translator, name: str) -> Any:
             raise Refusal(f"`{name}` has no value yet", "Assign it before the launch.") from None
         return importer.take(content)
     namespace = function.__globals__
-    path = None if context.frame.internal else importer.root(namespace)
+    path = None if innermost.in_library else importer.root(namespace)
     if name in namespace:
         return importer.take(importer.follow(Host(namespace, path), Step.ITEM, name, name))
     if not hasattr(builtins, name):
         raise Refusal(f"name `{name}` is not defined", "Define or import it before the launch.")
-    importer.guard(path, Test.LACKS, name)
+    importer.precondition(path, Test.LACKS, name)
     return importer.take(Host(getattr(builtins, name), None))

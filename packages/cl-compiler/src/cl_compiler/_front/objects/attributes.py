@@ -6,15 +6,17 @@ import dataclasses
 import enum
 import inspect
 import types
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cl_compiler import _numbers
 from cl_compiler._errors import Refusal
-from cl_compiler._front.arrays import elements, small_arrays
+from cl_compiler._front.arrays import array_attributes, elements, small_arrays
 from cl_compiler._front.objects import containers, iteration, mutation
-from cl_compiler._library import array_views
+from cl_compiler._front.objects.methods import class_host, from_class
+from cl_compiler._typing.context import Context
+from cl_compiler._typing.libraries import is_library
 from cl_compiler._typing.meanings import Lowering
 from cl_compiler._typing.paths import Step
 from cl_compiler._typing.structure import class_of, describe, is_known
@@ -33,57 +35,21 @@ from cl_compiler._typing.values import (
     weak_integer,
 )
 
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
-
-_STABLE_MODULES = frozenset(
-    {"numpy", "math", "cmath", "operator", "functools", "dataclasses", "cl_compiler", "cl_ka_ext"}
-)
-"""Packages whose attributes launches do not check again."""
+_STABLE_MODULES = frozenset({"numpy", "math", "cmath", "operator", "functools", "dataclasses"})
+"""Packages whose attributes count as constants, as those of registered libraries do."""
 
 
-def _class_host(context: Translator, cls: type) -> Host:
-    return Host(cls, context.importer.root(cls, cls.__name__))
-
-
-def _from_class(context: Translator, value: Any, name: str) -> Any:
-    cls = class_of(value)
-    found = inspect.getattr_static(cls, name, _from_class)
-    if found is _from_class:
-        raise Refusal(f"{describe(value)} has no attribute `{name}` in a kernel")
-    member = context.importer.follow(_class_host(context, cls), Step.ATTRIBUTE, name)
-    if isinstance(found, property):
-        return context.call(context.importer.attribute(member, "fget"), value)
-    taken = context.importer.take(member)
-    return Partial(taken, (value,)) if isinstance(found, types.FunctionType) else taken
-
-
-def special_method(context: Translator, value: Any, name: str) -> Partial | None:
-    """A bound method such as `__add__`, if the user's class defines it."""
-    if not isinstance(value, (Instance, Host, tuple, Member)) or type(value) is tuple:
-        return None
-    found = inspect.getattr_static(class_of(value), name, None)
-    if not isinstance(found, types.FunctionType) or found.__module__ in (
-        "enum",
-        "collections",
-        "collections.abc",
-    ):
-        return None
-    if name == "__eq__" and "__create_fn__" in found.__code__.co_qualname:
-        return None
-    method: Partial = _from_class(context, value, name)
-    return method
-
-
-def _replace(context: Translator, value: Any, /, **changes: Any) -> Any:
+def _replace(context: Context, value: Any, /, **changes: Any) -> Any:
     if unknown := changes.keys() - set(value._fields):
         raise Refusal(f"{describe(value)} has no field `{min(unknown)}`")
     return tuple.__new__(type(value), [changes.get(*pair) for pair in zip(value._fields, value, strict=True)])
 
 
-def _from_host(context: Translator, host: Host, name: str) -> Any:
+def _from_host(context: Context, host: Host, name: str) -> Any:
     target = host.object
-    if isinstance(target, types.ModuleType) and target.__name__.partition(".")[0] in _STABLE_MODULES:
+    if isinstance(target, types.ModuleType) and (
+        target.__name__.partition(".")[0] in _STABLE_MODULES or is_library(target.__name__)
+    ):
         host = Host(target, None)
     return context.importer.take(context.on_host(context.importer.follow, host, Step.ATTRIBUTE, name))
 
@@ -92,13 +58,13 @@ def _is_property(instance: object, name: str) -> bool:
     return isinstance(inspect.getattr_static(type(instance), name, None), property)
 
 
-def get(context: Translator, value: Any, name: str) -> Any:
+def get(context: Context, value: Any, name: str) -> Any:
     """`value.name`."""
     match value:
         case Array():
-            return array_views.attribute(context, value, name)
+            return array_attributes.attribute(context, value, name)
         case Host(target) if dataclasses.is_dataclass(target) and _is_property(target, name):
-            return _from_class(context, value, name)  # Compiled, since it may read what the kernel writes.
+            return from_class(context, value, name)  # Compiled, since it may read what the kernel writes.
         case Host(dict()) if name in ("get", "items", "keys", "values"):
             return Partial(Lowering(containers.call_dict_method), (value, name))
         case List() if name in ("append", "extend"):
@@ -122,11 +88,11 @@ def get(context: Translator, value: Any, name: str) -> Any:
         case Slice() if name in ("start", "stop", "step"):
             return getattr(value, name)
         case Instance() | Member():
-            return _from_class(context, value, name)
+            return from_class(context, value, name)
         case tuple() if type(value) is not tuple:
-            return _from_class(context, value, name)
+            return from_class(context, value, name)
         case type() if not issubclass(value, (np.generic, enum.Enum)):
-            return _from_host(context, _class_host(context, value), name)
+            return _from_host(context, class_host(context, value), name)
     if is_number(value) and not isinstance(value, enum.Enum):
         return _numbers.attribute(context, value, name)
     if is_known(value):
@@ -134,19 +100,19 @@ def get(context: Translator, value: Any, name: str) -> Any:
     raise Refusal(f"{describe(value)} has no attribute `{name}` in a kernel")
 
 
-def _append(context: Translator, target: List, item: Any, /) -> None:
+def _append(context: Context, target: List, item: Any, /) -> None:
     mutation.extend(context, target, (item,))
 
 
-def _extend(context: Translator, target: List, items: Any, /) -> None:
+def _extend(context: Context, target: List, items: Any, /) -> None:
     mutation.extend(context, target, iteration.unpack(context, items))
 
 
-def _copy_record(context: Translator, place: Array) -> Record:
+def _copy_record(context: Context, place: Array) -> Record:
     return Record(small_arrays.copy(context, place))
 
 
-def assign(context: Translator, owner: Any, name: str, value: Any) -> None:
+def assign(context: Context, owner: Any, name: str, value: Any) -> None:
     """`owner.name = value`."""
     if isinstance(owner, Record):
         containers.set_item(context, owner, name, value)

@@ -5,24 +5,22 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cl_compiler._errors import Refusal
 from cl_compiler._front.arrays import elements, small_arrays
-from cl_compiler._front.control import flow
-from cl_compiler._front.objects import attributes, iteration, mutation
+from cl_compiler._front.objects import iteration, mutation
+from cl_compiler._front.objects.methods import special_method
 from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Operand
 from cl_compiler._typing import limits
+from cl_compiler._typing.context import Context
 from cl_compiler._typing.paths import Step, Test
 from cl_compiler._typing.structure import describe, is_known
 from cl_compiler._typing.values import Array, Fields, Host, List, Range, Record, Slice, Transient, is_number
-
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +31,7 @@ class Choices(Transient):
     noun = "a set"
 
 
-def combine(context: Translator, function: Callable[..., Any], left: Any, right: Any) -> Any:
+def combine(context: Context, function: Callable[..., Any], left: Any, right: Any) -> Any:
     """`+` and `*` on tuples and lists, or None if that is not what these are."""
     if function is operator.mul and isinstance(left, int):
         left, right = right, left
@@ -57,20 +55,19 @@ def _field_name(record: Record | Fields, index: Any) -> str:
     return index
 
 
-def pick(context: Translator, items: tuple[Any, ...], index: Operand, first: int = 0) -> Any:
+def pick(context: Context, items: tuple[Any, ...], index: Operand, first: int = 0) -> Any:
     """The item at a run-time index that is in range, by binary search."""
     if len(items) == 1:
         return items[0]
     half = len(items) // 2
-    return flow.branch(
-        context,
+    return context.choose(
         context.compute(Op.LT, index, integer(first + half)),
         lambda: pick(context, items[:half], index, first),
         lambda: pick(context, items[half:], index, first + half),
     )
 
 
-def _sequence_item(context: Translator, container: tuple[Any, ...] | List | Range, index: Any) -> Any:
+def _sequence_item(context: Context, container: tuple[Any, ...] | List | Range, index: Any) -> Any:
     if isinstance(index, Slice) and not isinstance(container, Range):
         parts = (index.start, index.stop, index.step)
         if not is_known(parts):
@@ -94,14 +91,14 @@ def _sequence_item(context: Translator, container: tuple[Any, ...] | List | Rang
     return pick(context, iteration.unpack(context, container), place)
 
 
-def _gather(context: Translator, array: Array, indices: List) -> Array:
+def _gather(context: Context, array: Array, indices: List) -> Array:
     if not all(map(is_number, indices.items)):
         raise Refusal("a list that indexes an array must hold integers", "Use integers and slices.")
     rows = [elements.view(context, array, index) for index in indices.items]
     return small_arrays.from_nested(context, tuple(rows))
 
 
-def call_dict_method(context: Translator, host: Any, name: str, *arguments: Any) -> Any:
+def call_dict_method(context: Context, host: Any, name: str, *arguments: Any) -> Any:
     """`get`, `items`, `keys` or `values` of a captured dict. The last three give tuples."""
     if not isinstance(host, Host) or type(host.object) is not dict:
         raise Refusal(f"a kernel can do this with a dict that it captures, not with {describe(host)}")
@@ -110,7 +107,9 @@ def call_dict_method(context: Translator, host: Any, name: str, *arguments: Any)
         raise Refusal(
             f"this needs a constant key, and a dict of {limits.UNROLL} items at most", "Use an array."
         )
-    context.importer.guard(host.path and host.path.child(Step.CALL, tuple, host.path.label), Test.VALUE, keys)
+    context.importer.precondition(
+        host.path and host.path.child(Step.CALL, tuple, host.path.label), Test.VALUE, keys
+    )
     if name == "get":
         key, default = (*arguments, None)[:2]
         return get_item(context, host, key) if key in host.object else default
@@ -120,7 +119,7 @@ def call_dict_method(context: Translator, host: Any, name: str, *arguments: Any)
     return values if name == "values" else tuple(zip(keys, values, strict=True))
 
 
-def get_item(context: Translator, container: Any, index: Any) -> Any:
+def get_item(context: Context, container: Any, index: Any) -> Any:
     """`container[index]`."""
     if isinstance(container, Array) and isinstance(index, List) and index.items:
         return _gather(context, container, index)
@@ -130,7 +129,7 @@ def get_item(context: Translator, container: Any, index: Any) -> Any:
         return elements.subscript(context, container.place, _field_name(container, index))
     if isinstance(container, Fields):
         return container.fields[_field_name(container, index)]
-    if method := attributes.special_method(context, container, "__getitem__"):
+    if method := special_method(context, container, "__getitem__"):
         return context.call(method, index)
     if isinstance(container := iteration.as_range(container), (tuple, List, Range)):
         return _sequence_item(context, container, index)
@@ -143,7 +142,7 @@ def get_item(context: Translator, container: Any, index: Any) -> Any:
     return context.importer.take(context.on_host(context.importer.follow, host, Step.ITEM, index))
 
 
-def _target(context: Translator, container: Any, index: Any) -> Array:
+def _target(context: Context, container: Any, index: Any) -> Array:
     if isinstance(container, Array):
         return elements.view(context, container, index)
     if isinstance(container, Record):
@@ -153,11 +152,9 @@ def _target(context: Translator, container: Any, index: Any) -> Array:
     )
 
 
-def set_item(context: Translator, container: Any, index: Any, value: Any) -> None:
+def set_item(context: Context, container: Any, index: Any, value: Any) -> None:
     """`container[index] = value`."""
-    if not isinstance(container, Array) and (
-        method := attributes.special_method(context, container, "__setitem__")
-    ):
+    if not isinstance(container, Array) and (method := special_method(context, container, "__setitem__")):
         context.call(method, index, value)
     elif isinstance(container, List):
         mutation.allow(context, container)
@@ -170,7 +167,7 @@ def set_item(context: Translator, container: Any, index: Any, value: Any) -> Non
         small_arrays.assign(context, _target(context, container, index), value)
 
 
-def update_item(context: Translator, container: Any, index: Any, update: Callable[[Any], Any]) -> None:
+def update_item(context: Context, container: Any, index: Any, update: Callable[[Any], Any]) -> None:
     """An augmented assignment to `container[index]`, which locates an array's element once."""
     if not isinstance(container, (Array, Record)):
         set_item(context, container, index, update(get_item(context, container, index)))

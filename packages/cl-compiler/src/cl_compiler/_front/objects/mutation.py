@@ -6,63 +6,34 @@ it: no run-time branch, loop or jump may lie between making the object and chang
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import Any
 
 from cl_compiler._errors import Refusal
-from cl_compiler._ir.types import next_serial
 from cl_compiler._typing import limits, structure
-from cl_compiler._typing.values import Array, Birth, Instance, List
-
-if TYPE_CHECKING:
-    from cl_compiler._front.control.flow import Junction
-    from cl_compiler._front.translator import Translator
-
-_PROBLEM = "a kernel cannot change {} in a branch or loop that only the run decides"
-_REMEDY = "Use a small NumPy array, such as `np.zeros(3)`."
+from cl_compiler._typing.context import Context
+from cl_compiler._typing.regions import CONDITIONAL_CHANGE, USE_AN_ARRAY
+from cl_compiler._typing.values import Array, Instance, List
 
 
 class MustUnroll(Exception):
     """The loops given change a list, so the kernel is to be compiled again with them unrolled."""
 
 
-@dataclass(slots=True)
-class Paths:
-    """Which runs reach the code being compiled."""
-
-    region: object = None
-    """Stands for the innermost run-time branch or loop."""
-    blocks: list[Junction] = field(default_factory=list)
-    loops: list[tuple[int, ast.For, Callable[[], int | None]]] = field(default_factory=list)
-    """The `for` loops around: when each began, its syntax, and its number of rounds if that is known."""
-    changed: list[Birth] = field(default_factory=list)
-
-    def now(self) -> Birth:
-        """The birth of an object that is made here."""
-        return Birth(self.region, sum(len(block.edges) for block in self.blocks), next_serial())
-
-    def check_block(self, start: int, horizon: int) -> None:
-        """Refuse the changes since `start` to objects older than a block that several paths leave."""
-        if any(birth.serial < horizon for birth in self.changed[start:]):
-            raise Refusal(_PROBLEM.format("a list or a field"), _REMEDY)
-
-
-def new_list(context: Translator, items: Iterable[Any]) -> List:
+def new_list(context: Context, items: Iterable[Any]) -> List:
     """A list that the kernel makes."""
-    return List(gathered(context, items), context.paths.now())
+    return List(gathered(context, items), context.regions.now())
 
 
-def gathered(context: Translator, items: Iterable[Any]) -> tuple[Any, ...]:
+def gathered(context: Context, items: Iterable[Any]) -> tuple[Any, ...]:
     """The items of a new container, unless two that look like different local arrays are one."""
     result = tuple(items)
-    if len(context.local_arrays) > len(context.local_memories):
+    if len(context.kernel.local_arrays) > len(context.kernel.local_memories):
         found, pending = set(), list(result)
         while pending:
             value = pending.pop()
             if isinstance(value, Array):
-                found |= {value} & context.local_arrays
+                found |= {value} & context.kernel.local_arrays
             elif compound := structure.split(value):
                 pending += compound[1]
         if len({array.memory for array in found}) < len(found):
@@ -71,24 +42,24 @@ def gathered(context: Translator, items: Iterable[Any]) -> tuple[Any, ...]:
     return result
 
 
-def allow(context: Translator, target: List | Instance) -> None:
+def allow(context: Context, target: List | Instance) -> None:
     """Refuse, unless an object may change here."""
-    paths, birth = context.paths, target.birth
+    regions, birth = context.regions, target.birth
     if birth is None:
         problem = "a kernel cannot change a list that it captures, or that may be one of several"
         raise Refusal(problem, "Copy it with `list(...)`, or use an array.")
-    now = paths.now()
+    now = regions.now()
     if now.region is not birth.region or now.jumps != birth.jumps:
-        inner = [(node, rounds) for serial, node, rounds in paths.loops if serial > birth.serial]
+        inner = [(node, rounds) for serial, node, rounds in regions.loops if serial > birth.serial]
         if inner and all(rounds() is not None for _, rounds in inner):
             raise MustUnroll(*(node for node, _ in inner))
         if isinstance(target, Instance):
-            raise Refusal(_PROBLEM.format("a field"), "Set it once, to a conditional expression.")
-        raise Refusal(_PROBLEM.format("a list"), _REMEDY)
-    paths.changed.append(birth)
+            raise Refusal(CONDITIONAL_CHANGE.format("a field"), "Set it once, to a conditional expression.")
+        raise Refusal(CONDITIONAL_CHANGE.format("a list"), USE_AN_ARRAY)
+    regions.changed.append(birth)
 
 
-def extend(context: Translator, target: List, items: tuple[Any, ...]) -> None:
+def extend(context: Context, target: List, items: tuple[Any, ...]) -> None:
     """Add items at the end of a list."""
     allow(context, target)
     if target.iterated:

@@ -7,21 +7,21 @@ import enum
 import functools
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cl_compiler import _numbers
 from cl_compiler._errors import Refusal
 from cl_compiler._front.arrays import elements, small_arrays
-from cl_compiler._front.control.merging import as_member
 from cl_compiler._front.objects import attributes, containers, iteration, mutation
+from cl_compiler._front.objects.methods import special_method
 from cl_compiler._ir.builder import FALSE, TRUE
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Operand
 from cl_compiler._typing import structure
-from cl_compiler._typing.meanings import MEANINGS
-from cl_compiler._typing.structure import class_of, describe, is_known
+from cl_compiler._typing.context import Context
+from cl_compiler._typing.structure import as_member, class_of, describe, is_known
 from cl_compiler._typing.values import (
     Array,
     Host,
@@ -35,30 +35,27 @@ from cl_compiler._typing.values import (
     weak_boolean,
 )
 
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
-
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _SINGLETONS = (type(None), type(Ellipsis), type, enum.Enum, np.ufunc, np.dtype)
 
 
-def numeric(context: Translator, value: Any) -> Any:
+def numeric(context: Context, value: Any) -> Any:
     """The value of a run-time member of an IntEnum. Other values stay as they are."""
     is_integer = isinstance(value, Member) and issubclass(value.cls, int)
     return attributes.get(context, value, "value") if is_integer else value
 
 
-def apply(context: Translator, function: Callable[..., Any], *operands: Any) -> Any:
+def apply(context: Context, function: Callable[..., Any], *operands: Any) -> Any:
     """Apply a function of the `operator` module."""
     if is_number(operands[0]) and is_number(operands[-1]) and function is not operator.matmul:
-        return MEANINGS[function].function(context, *operands)  # type: ignore[union-attr]
+        return _numbers.meanings.entries[function].function(context, *operands)  # type: ignore[union-attr]
     name = function.__name__.strip("_")
-    if method := attributes.special_method(context, operands[0], f"__{name}__"):
+    if method := special_method(context, operands[0], f"__{name}__"):
         return context.call(method, *operands[1:])
     mirrored = f"__{_MIRRORED.get(name, 'r' + name)}__"
-    if len(operands) == 2 and (method := attributes.special_method(context, operands[1], mirrored)):
+    if len(operands) == 2 and (method := special_method(context, operands[1], mirrored)):
         return context.call(method, operands[0])
-    if name == "ne" and attributes.special_method(context, operands[0], "__eq__"):
+    if name == "ne" and special_method(context, operands[0], "__eq__"):
         return weak_boolean(context.compute(Op.NOT, truth(context, apply(context, operator.eq, *operands))))
     if function is operator.matmul:
         return context.call(np.matmul, *operands)
@@ -87,11 +84,11 @@ def _order(compare: Callable[[Any, Any], Any], left: tuple[Any, ...], right: tup
     return compare(len(left), len(right))
 
 
-def _is_weak(context: Translator, number: Any) -> bool:
+def _is_weak(context: Context, number: Any) -> bool:
     return bool(_numbers.kind_of(context, number)[1])
 
 
-def apply_in_place(context: Translator, function: Callable[..., Any], left: Any, right: Any) -> Any:
+def apply_in_place(context: Context, function: Callable[..., Any], left: Any, right: Any) -> Any:
     """The new value of `left` after an augmented assignment. An array is updated, and stays itself."""
     if isinstance(left, List):
         if function is not operator.add or isinstance(right, Array):
@@ -100,7 +97,7 @@ def apply_in_place(context: Translator, function: Callable[..., Any], left: Any,
         return left
     if not is_number(left):
         name = f"__i{function.__name__.strip('_')}__"
-        if method := attributes.special_method(context, left, name):
+        if method := special_method(context, left, name):
             return context.call(method, right)
     if not isinstance(left, Array):
         return apply(context, function, left, right)
@@ -139,7 +136,7 @@ def apply_in_place(context: Translator, function: Callable[..., Any], left: Any,
     return left
 
 
-def _equal(context: Translator, left: Any, right: Any) -> Operand:
+def _equal(context: Context, left: Any, right: Any) -> Operand:
     if is_known((left, right)):
         return TRUE if context.on_host(operator.eq, left, right) else FALSE
     left, right = (as_member(structure.expand(context, side)) for side in (left, right))
@@ -169,7 +166,7 @@ def _equal(context: Translator, left: Any, right: Any) -> Operand:
     return identical(context, left, right)
 
 
-def identical(context: Translator, left: Any, right: Any) -> Operand:
+def identical(context: Context, left: Any, right: Any) -> Operand:
     """`left is right`."""
     if isinstance(left, Member) or isinstance(right, Member):
         return _equal(context, left, right) if class_of(left) is class_of(right) else FALSE
@@ -184,7 +181,7 @@ def identical(context: Translator, left: Any, right: Any) -> Operand:
     )
 
 
-def contains(context: Translator, container: Any, value: Any) -> Operand:
+def contains(context: Context, container: Any, value: Any) -> Operand:
     """`value in container`."""
     if is_known((container, value)):
         return TRUE if context.on_host(operator.contains, container, value) else FALSE
@@ -212,7 +209,7 @@ def _in_range(span: range, value: Any) -> bool:
     return bool(inside and value % span.step == span.start % span.step)
 
 
-def truth(context: Translator, value: Any) -> Operand:
+def truth(context: Context, value: Any) -> Operand:
     """`bool(value)`."""
     value = numeric(context, elements.unwrap(context, value))
     if is_number(value):
@@ -222,7 +219,7 @@ def truth(context: Translator, value: Any) -> Operand:
             raise Refusal("the truth value of an array is ambiguous", "Use `.any()` or `.all()`.")
         return truth(context, small_arrays.item(context, value, (elements.ZERO,) * len(value.shape)))
     for name in ("__bool__", "__len__"):
-        if method := attributes.special_method(context, value, name):
+        if method := special_method(context, value, name):
             return truth(context, context.call(method))
     if isinstance(value, (tuple, List, Range)):
         return truth(context, context.call(len, value))

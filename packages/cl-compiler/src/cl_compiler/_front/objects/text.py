@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,19 +15,14 @@ from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import TRUE
 from cl_compiler._ir.types import Operand
 from cl_compiler._typing import structure
-from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.context import Context
+from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.structure import describe, is_known
 from cl_compiler._typing.values import INT64, Array, Fields, Instance, List, Member, Record, Scalar, Transient
 
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
+meanings = Meanings()
 
-_CONVERSIONS: dict[int, Callable[[Any], Any]] = {
-    -1: lambda value: value,
-    ord("s"): str,
-    ord("r"): repr,
-    ord("a"): ascii,
-}
+
 _MOST_NUMBERS = 256
 
 Restore: TypeAlias = Callable[[Iterator[Any]], Any]
@@ -53,7 +47,7 @@ class Raised(Transient):
     noun = "an exception"
 
 
-def _capture(context: Translator, value: Any, numbers: list[Scalar]) -> Restore:
+def _capture(context: Context, value: Any, numbers: list[Scalar]) -> Restore:
     if len(numbers) > _MOST_NUMBERS:
         raise Refusal(f"a message can hold {_MOST_NUMBERS} numbers at most", "Print in a loop.")
     value = structure.expand(context, value)
@@ -104,7 +98,7 @@ def _instance(cls: type, names: tuple[str, ...], values: tuple[Any, ...]) -> obj
     return instance
 
 
-def make_text(context: Translator, function: Callable[..., str], *values: Any) -> Text | str:
+def make_text(context: Context, function: Callable[..., str], *values: Any) -> Text | str:
     """The string that a host function makes of some values."""
     numbers: list[Scalar] = []
     restore = _capture(context, values, numbers)
@@ -114,33 +108,18 @@ def make_text(context: Translator, function: Callable[..., str], *values: Any) -
     return Text(tuple(numbers), lambda sent: function(*restore(sent))) if numbers else trial
 
 
-def format_string(context: Translator, node: ast.JoinedStr) -> Text | str:
-    """Evaluate an f-string."""
-    pieces = []
-    for part in node.values:
-        if isinstance(part, ast.FormattedValue):
-            value, convert = context.evaluate(part.value), _CONVERSIONS[part.conversion]
-            specification = context.evaluate(part.format_spec) if part.format_spec else ""
-            pieces.append(
-                make_text(context, lambda v, s, convert=convert: format(convert(v), s), value, specification)
-            )
-        else:
-            pieces.append(context.evaluate(part))
-    return make_text(context, lambda *texts: "".join(texts), *pieces)
-
-
-@lowers(str)
-def _str(context: Translator, value: Any = "", /) -> Text | str:
+@meanings.lowers(str)
+def _str(context: Context, value: Any = "", /) -> Text | str:
     return make_text(context, str, value)
 
 
-@lowers(repr)
-def _repr(context: Translator, value: Any, /) -> Text | str:
+@meanings.lowers(repr)
+def _repr(context: Context, value: Any, /) -> Text | str:
     return make_text(context, repr, value)
 
 
-@lowers(format)
-def _format(context: Translator, value: Any, specification: Any = "", /) -> Text | str:
+@meanings.lowers(format)
+def _format(context: Context, value: Any, specification: Any = "", /) -> Text | str:
     return make_text(context, format, value, specification)
 
 
@@ -148,8 +127,8 @@ def _line(values: tuple[Any, ...], separator: str | None, end: str | None) -> st
     return (" " if separator is None else separator).join(map(str, values)) + ("\n" if end is None else end)
 
 
-@lowers(print)
-def _print(context: Translator, *values: Any, sep: Any = None, end: Any = None, flush: Any = False) -> None:
+@meanings.lowers(print)
+def _print(context: Context, *values: Any, sep: Any = None, end: Any = None, flush: Any = False) -> None:
     line = make_text(context, _line, values, sep, end)
     numbers: list[Scalar] = []
     restore = _capture(context, line, numbers)
@@ -158,7 +137,7 @@ def _print(context: Translator, *values: Any, sep: Any = None, end: Any = None, 
     )
 
 
-def fail_unless(context: Translator, condition: Operand, exception: Any) -> None:
+def fail_unless(context: Context, condition: Operand, exception: Any) -> None:
     """Raise an exception, or a class of them, unless a condition holds."""
     if isinstance(exception, type) and issubclass(exception, BaseException):
         exception = Raised(exception, ())

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import ast
-import dataclasses
-import enum
 import functools
 import inspect
 import types
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,33 +15,31 @@ from cl_compiler import _numbers, _source
 from cl_compiler._errors import Refusal
 from cl_compiler._front.arrays import elements, small_arrays
 from cl_compiler._front.control import flow
+from cl_compiler._front.control.interpreter import Interpreter
+from cl_compiler._front.control.junctions import Junction
 from cl_compiler._front.control.scope import Closure, Frame, assigned_names
-from cl_compiler._front.objects import attributes, iteration, operators, text
+from cl_compiler._front.objects import iteration, operators
+from cl_compiler._front.objects.construction import construct
+from cl_compiler._front.objects.methods import special_method
 from cl_compiler._front.syntax import statements
 from cl_compiler._typing import limits
-from cl_compiler._typing.meanings import MEANINGS, Lowering
+from cl_compiler._typing.libraries import is_library_function, module_of
+from cl_compiler._typing.meanings import Lowering
 from cl_compiler._typing.paths import Step, Test
 from cl_compiler._typing.structure import describe, is_known
-from cl_compiler._typing.values import Host, Instance, Keywords, Partial, Unusable, is_number, weak_boolean
+from cl_compiler._typing.values import (
+    Host,
+    Keywords,
+    Partial,
+    Unusable,
+    Wrapper,
+    is_number,
+    weak_boolean,
+)
 
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
-
-_OUR_PACKAGES = ("cl_compiler.", "cl_array.", "cl_ka_ext.")
 _PURE = frozenset({np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.can_cast, issubclass, ord, chr})
 """Host functions that the compiler calls itself, on constants."""
 _OUTSIDE_HELP = "Compute the value on the host, or give the function a device meaning with `overload`."
-
-
-def _home(function: types.FunctionType) -> str:
-    """The module that defines a function. `functools.wraps` replaces `__module__` with another's."""
-    return function.__globals__.get("__name__") or ""
-
-
-def is_internal(function: types.FunctionType) -> bool:
-    """Whether a function is part of our own libraries, whose frames messages leave out."""
-    module = _home(function)
-    return module.startswith(_OUR_PACKAGES) and ".testing" not in module
 
 
 def name_of(function: Any) -> str:
@@ -54,7 +50,7 @@ def name_of(function: Any) -> str:
     return name if module in ("builtins", "__main__") else f"{public}.{name}"
 
 
-def call(context: Translator, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def call(context: Interpreter, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Compile a call of any value."""
     if isinstance(function, Lowering):
         return _lower(context, function, "the method", arguments, keywords)
@@ -66,39 +62,43 @@ def call(context: Translator, function: Any, arguments: tuple[Any, ...], keyword
         return _inline(context, function, arguments, keywords)
     if isinstance(function, types.FunctionType):
         function = Host(
-            function, None if is_internal(function) else context.importer.root(function, function.__name__)
+            function,
+            None if is_library_function(function) else context.importer.root(function, function.__name__),
         )
     target = function.object if isinstance(function, Host) else function
-    if isinstance(target, np.ufunc) and target not in MEANINGS:
-        _numbers.discover(target)
-    meaning = MEANINGS.get(target) if callable(target) and isinstance(target, Hashable) else None
+    layer = context.meanings.layer_of(target) if callable(target) and isinstance(target, Hashable) else None
+    meaning = _numbers.special_function(target) if layer is None else layer[target]
     if meaning is not None:
         context.importer.exact(function)
         if isinstance(meaning, Lowering):
-            if not all(map(is_number, arguments)) and _numbers.defines(meaning):
+            if meaning.numeric and not all(map(is_number, arguments)):
                 return _lower_numeric(context, target, meaning, arguments, keywords)
             return _lower(context, meaning, f"{name_of(target)}()", arguments, keywords)
-        entry = context.importer.root(MEANINGS).child(Step.ITEM, target, f"the overload of {name_of(target)}")
+        entry = context.importer.root(layer).child(Step.ITEM, target, f"the overload of {name_of(target)}")
         return _inline(context, context.importer.take(Host(meaning, entry)), arguments, keywords)
-    if isinstance(target, types.FunctionType) and _home(target).partition(".")[0] not in ("numpy", "scipy"):
-        if function.path is not None and not is_internal(target):
-            context.importer.guard(
-                function.path.child(Step.CALL, MEANINGS.get, "an overload"), Test.IDENTITY, None
-            )
+    if isinstance(target, types.FunctionType) and module_of(target).partition(".")[0] not in (
+        "numpy",
+        "scipy",
+    ):
+        if function.path is not None and not is_library_function(target):
+            for layer in context.meanings.layers:
+                overload = function.path.child(Step.CALL, layer.get, "an overload")
+                context.importer.precondition(overload, Test.IDENTITY, None)
         return _inline(context, function, arguments, keywords)
     return _call_object(context, function, arguments, keywords)
 
 
 def _call_object(
-    context: Translator, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    context: Interpreter, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
 ) -> Any:
     target = function.object if isinstance(function, Host) else function
-    if isinstance(function, Host) and hasattr(type(target), "compile") and is_internal(type(target).compile):
+    if isinstance(function, Host) and isinstance(target, Wrapper):
         return call(context, context.importer.attribute(function, "__wrapped__"), arguments, keywords)
     if isinstance(target, type) and target not in _PURE:
-        return _construct(context, target, arguments, keywords)
+        context.ending = False
+        return construct(context, target, arguments, keywords)
     library = getattr(type(target), "__module__", "").partition(".")[0] == "numpy"
-    if not library and (method := attributes.special_method(context, function, "__call__")):
+    if not library and (method := special_method(context, function, "__call__")):
         return call(context, method, arguments, keywords)
     if not callable(target):
         raise Refusal(f"{describe(function)} is not callable")
@@ -112,7 +112,7 @@ def _call_object(
 
 
 def _lower(
-    context: Translator, lowering: Lowering, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    context: Interpreter, lowering: Lowering, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]
 ) -> Any:
     function, context.ending = lowering.function, False
     try:
@@ -137,7 +137,11 @@ def _lower(
 
 
 def _lower_numeric(
-    context: Translator, target: Any, lowering: Lowering, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    context: Interpreter,
+    target: Any,
+    lowering: Lowering,
+    arguments: tuple[Any, ...],
+    keywords: dict[str, Any],
 ) -> Any:
     """Call a function of numbers on other things, which may stand for numbers or know the function."""
     if target is bool:
@@ -145,70 +149,11 @@ def _lower_numeric(
     if getattr(target, "__module__", "") == "_operator" and not keywords:
         return operators.apply(context, target, *arguments)
     if target in (abs, float, int) and (
-        method := attributes.special_method(context, arguments[0], f"__{target.__name__}__")
+        method := special_method(context, arguments[0], f"__{target.__name__}__")
     ):
         return context.call(method)
     numbers = tuple(operators.numeric(context, elements.unwrap(context, argument)) for argument in arguments)
     return _lower(context, lowering, f"{name_of(target)}()", numbers, keywords)
-
-
-def _is_handwritten(method: object) -> bool:
-    """Whether a method is Python code that neither `dataclass` nor `namedtuple` generated."""
-    if not isinstance(method, types.FunctionType):
-        return False
-    return "__create_fn__" not in method.__code__.co_qualname and "_tuple_new" not in method.__globals__
-
-
-def _construct(context: Translator, cls: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    context.ending = False
-    if issubclass(cls, BaseException) and not keywords:
-        return text.Raised(cls, arguments)
-    if issubclass(cls, enum.Enum) and len(arguments) == 1 and not keywords:
-        if is_known(arguments):
-            return context.on_host(cls, *arguments)
-        return context.call(_find_member, tuple(cls), *arguments)
-    named = issubclass(cls, tuple) and hasattr(cls, "_fields")
-    if not named and not dataclasses.is_dataclass(cls):
-        raise Refusal(
-            f"a kernel cannot make {'an' if cls.__name__[0] in 'aeiouAEIOU' else 'a'} {cls.__name__}",
-            "Use a tuple, a NamedTuple or a dataclass.",
-        )
-    for hook in ("__new__", "__setattr__", "__getattribute__", *["__init__"] * named):
-        if _is_handwritten(getattr(cls, hook)):
-            raise Refusal(f"a kernel cannot make a {cls.__name__}, which defines `{hook}`", "Use a function.")
-    instance = Instance(cls, {}, context.paths.now())
-    if _is_handwritten(cls.__init__):  # type: ignore[misc]
-        context.call(attributes.get(context, instance, "__init__"), *arguments, **keywords)
-        instance.birth = None
-        return instance
-    signature = inspect.signature(cls)
-    given = dict(context.on_host(signature.bind, *arguments, **keywords).arguments)
-
-    def default(value: Any) -> Any:
-        return context.importer.take(Host(value, context.importer.root(value, cls.__name__)))
-
-    if named:
-        values = [given[n] if n in given else default(p.default) for n, p in signature.parameters.items()]
-        return tuple.__new__(cls, values)
-    for field in dataclasses.fields(cls):
-        if field.name in given:
-            instance.fields[field.name] = given.pop(field.name)
-        elif field.default is not dataclasses.MISSING:
-            instance.fields[field.name] = default(field.default)
-        elif field.default_factory is not dataclasses.MISSING:
-            instance.fields[field.name] = context.call(default(field.default_factory))
-    if method := attributes.special_method(context, instance, "__post_init__"):
-        extra = [p for n, p in signature.parameters.items() if n not in instance.fields]
-        context.call(method, *[given[p.name] if p.name in given else default(p.default) for p in extra])
-    instance.birth = None
-    return instance
-
-
-def _find_member(members: tuple[enum.Enum, ...], value: Any) -> enum.Enum:
-    for member in members:
-        if member.value == value:
-            return member
-    raise ValueError(f"{value} is not a valid {type(members[0]).__name__}")
 
 
 def local_names(node: ast.FunctionDef | ast.Lambda) -> frozenset[str]:
@@ -222,34 +167,34 @@ def local_names(node: ast.FunctionDef | ast.Lambda) -> frozenset[str]:
     return names
 
 
-def open_frame(context: Translator, function: Host | Closure) -> tuple[Frame, ast.FunctionDef | ast.Lambda]:
+def open_frame(context: Interpreter, function: Host | Closure) -> tuple[Frame, ast.FunctionDef | ast.Lambda]:
     """A frame for a call of a function, with no variables yet, and the function's syntax."""
     if isinstance(function, Closure):
         outer, node = function.frame, function.node
         name = getattr(node, "name", "<lambda>")
         return Frame(
-            name, outer.source, outer.function, outer.internal, local_names(node), parent=outer
+            name, outer.source, outer.function, outer.in_library, local_names(node), parent=outer
         ), node
     target, importer = function.object, context.importer
     if target.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise Refusal(f"a kernel cannot run `async def {target.__name__}`", "Use a plain function.")
-    internal = is_internal(target)
+    in_library = is_library_function(target)
     if function.path is not None:
-        importer.guard(
+        importer.precondition(
             function.path.child(Step.ATTRIBUTE, "__code__", function.path.label),
             Test.IDENTITY,
             target.__code__,
         )
-        if not internal:
-            importer.guard(
+        if not in_library:
+            importer.precondition(
                 function.path.child(Step.ATTRIBUTE, "__globals__"), Test.IDENTITY, target.__globals__
             )
     source = _source.definition(target)
     captures = Host(target, function.path)
-    return Frame(target.__code__.co_name, source, captures, internal, local_names(source.node)), source.node
+    return Frame(target.__code__.co_name, source, captures, in_library, local_names(source.node)), source.node
 
 
-def _default(context: Translator, function: Host | Closure, name: str, from_end: int | None) -> Any:
+def _default(context: Interpreter, function: Host | Closure, name: str, from_end: int | None) -> Any:
     if isinstance(function, Closure):
         return function.defaults.get(name, _default)
     host, importer = Host(function.object, function.path), context.importer
@@ -260,7 +205,7 @@ def _default(context: Translator, function: Host | Closure, name: str, from_end:
 
 
 def _bind(
-    context: Translator,
+    context: Interpreter,
     function: Host | Closure,
     frame: Frame,
     listed: ast.arguments,
@@ -294,13 +239,13 @@ def _bind(
         variables[name] = _default(context, function, name, from_end)
         if variables[name] is _default:
             raise Refusal(f"{frame.name}() is missing the argument `{name}`")
-    if not frame.internal:
+    if not frame.in_library:
         for value in variables.values():
             iteration.refuse_storing(value)
 
 
 def run_function(
-    context: Translator, frame: Frame, node: ast.FunctionDef | ast.Lambda, last: bool = False
+    context: Interpreter, frame: Frame, node: ast.FunctionDef | ast.Lambda, last: bool = False
 ) -> Any:
     """Compile a function's body in its frame. If the call is the kernel's last act, a return ends it."""
 
@@ -315,7 +260,7 @@ def run_function(
     with context.calling(frame):
         if last:
             return body()
-        frame.returns = junction = flow.Junction(frame, ())
+        frame.returns = junction = Junction(frame.variables, ())
         result = flow.block(context, junction, body)
     if frame.has_closures and len(junction.edges) > 1:
         gone = Unusable(
@@ -326,13 +271,13 @@ def run_function(
 
 
 def _inline(
-    context: Translator, function: Host | Closure, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    context: Interpreter, function: Host | Closure, arguments: tuple[Any, ...], keywords: dict[str, Any]
 ) -> Any:
     last, context.ending = context.ending, False
     frame, node = open_frame(context, function)
     _bind(context, function, frame, node.args, arguments, keywords)
     identity = function.object if isinstance(function, Host) else function
-    if not frame.internal and any(identity is active for active in context.active):
+    if not frame.in_library and any(identity is active for active in context.active):
         raise Refusal(f"{frame.name}() calls itself, and a kernel cannot recurse", "Write a loop.")
     if len(context.active) >= limits.CALL_DEPTH:
         raise Refusal(

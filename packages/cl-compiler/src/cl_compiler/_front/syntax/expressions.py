@@ -5,21 +5,20 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cl_compiler import _numbers
 from cl_compiler._errors import Refusal
 from cl_compiler._front.control import flow
+from cl_compiler._front.control.interpreter import Interpreter
 from cl_compiler._front.control.scope import Closure, assigned_names, look_up
 from cl_compiler._front.objects import attributes, containers, iteration, mutation, operators, text
+from cl_compiler._front.syntax.comprehensions import comprehend
 from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import FALSE, TRUE
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Operand
 from cl_compiler._typing.values import Keywords, Scalar, Slice, is_number, weak_boolean
-
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
 
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -45,11 +44,17 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
+_CONVERSIONS: dict[int, Callable[[Any], Any]] = {
+    -1: lambda value: value,
+    ord("s"): str,
+    ord("r"): repr,
+    ord("a"): ascii,
+}
 _CHEAP = 12
 """The most operations that are worth running needlessly to spare a branch."""
 
 
-def _items(context: Translator, elements: Sequence[ast.expr]) -> tuple[Any, ...]:
+def _items(context: Interpreter, elements: Sequence[ast.expr]) -> tuple[Any, ...]:
     items: list[Any] = []
     for element in elements:
         if isinstance(element, ast.Starred):
@@ -59,7 +64,7 @@ def _items(context: Translator, elements: Sequence[ast.expr]) -> tuple[Any, ...]
     return tuple(items)
 
 
-def _binary(context: Translator, node: ast.BinOp) -> Any:
+def _binary(context: Interpreter, node: ast.BinOp) -> Any:
     # A long sum is a deep tree, so walk down its left side without recursion.
     chain = [node]
     while isinstance(chain[-1].left, ast.BinOp):
@@ -72,14 +77,14 @@ def _binary(context: Translator, node: ast.BinOp) -> Any:
     return value
 
 
-def _unary(context: Translator, node: ast.UnaryOp) -> Any:
+def _unary(context: Interpreter, node: ast.UnaryOp) -> Any:
     if isinstance(node.op, ast.Not):
         return weak_boolean(condition(context, node))
     return operators.apply(context, OPERATORS[type(node.op)], context.evaluate(node.operand))
 
 
 def choose(
-    context: Translator,
+    context: Interpreter,
     test: Operand,
     then: Callable[[], Any],
     otherwise: Callable[[], Any],
@@ -124,7 +129,7 @@ def _is_harmless(statement: nodes.Statement) -> bool:
     return isinstance(statement, nodes.Query)
 
 
-def _short_circuit(context: Translator, node: ast.BoolOp, evaluate: Callable[[ast.expr], Any]) -> Any:
+def _short_circuit(context: Interpreter, node: ast.BoolOp, evaluate: Callable[[ast.expr], Any]) -> Any:
     value = evaluate(node.values[0])
     for following in node.values[1:]:
         sides = (lambda: evaluate(following), lambda: value)  # noqa: B023 - both are called at once
@@ -133,7 +138,7 @@ def _short_circuit(context: Translator, node: ast.BoolOp, evaluate: Callable[[as
     return value
 
 
-def condition(context: Translator, node: ast.expr) -> Operand:
+def condition(context: Interpreter, node: ast.expr) -> Operand:
     """An expression's truth. The operands of `and` and `or` need no common type here."""
     if isinstance(node, ast.BoolOp):
         value = _short_circuit(context, node, lambda part: weak_boolean(condition(context, part)))
@@ -149,7 +154,7 @@ def condition(context: Translator, node: ast.expr) -> Operand:
     return verdict
 
 
-def _compare_pair(context: Translator, comparison: ast.cmpop, left: Any, right: Any) -> Any:
+def _compare_pair(context: Interpreter, comparison: ast.cmpop, left: Any, right: Any) -> Any:
     if type(comparison) in OPERATORS:
         return operators.apply(context, OPERATORS[type(comparison)], left, right)
     if isinstance(comparison, (ast.Is, ast.IsNot)):
@@ -160,7 +165,7 @@ def _compare_pair(context: Translator, comparison: ast.cmpop, left: Any, right: 
     return weak_boolean(context.compute(Op.NOT, verdict) if negated else verdict)
 
 
-def _compare(context: Translator, node: ast.Compare) -> Any:
+def _compare(context: Interpreter, node: ast.Compare) -> Any:
     def from_link(link: int, left: Any) -> Any:
         right = context.evaluate(node.comparators[link])
         value = _compare_pair(context, node.ops[link], left, right)
@@ -174,7 +179,7 @@ def _compare(context: Translator, node: ast.Compare) -> Any:
     return from_link(0, context.evaluate(node.left))
 
 
-def _conditional(context: Translator, node: ast.IfExp) -> Any:
+def _conditional(context: Interpreter, node: ast.IfExp) -> Any:
     test = condition(context, node.test)
     names = () if isinstance(test, Constant) else assigned_names(node)
     return choose(
@@ -182,7 +187,7 @@ def _conditional(context: Translator, node: ast.IfExp) -> Any:
     )
 
 
-def _call(context: Translator, node: ast.Call) -> Any:
+def _call(context: Interpreter, node: ast.Call) -> Any:
     function = context.evaluate(node.func)
     arguments = _items(context, node.args)
     keywords: dict[str, Any] = {}
@@ -200,17 +205,33 @@ def _call(context: Translator, node: ast.Call) -> Any:
     return context.call_from(node, function, arguments, keywords)
 
 
-def _slice(context: Translator, node: ast.Slice) -> Slice:
+def _slice(context: Interpreter, node: ast.Slice) -> Slice:
     return Slice(*(part and context.evaluate(part) for part in (node.lower, node.upper, node.step)))
 
 
-def _assignment(context: Translator, node: ast.NamedExpr) -> Any:
+def _assignment(context: Interpreter, node: ast.NamedExpr) -> Any:
     value = context.evaluate(node.value)
     context.bind(node.target, value)
     return value
 
 
-def define(context: Translator, node: ast.FunctionDef | ast.Lambda) -> Closure:
+def _format_string(context: Interpreter, node: ast.JoinedStr) -> text.Text | str:
+    pieces = []
+    for part in node.values:
+        if isinstance(part, ast.FormattedValue):
+            value, convert = context.evaluate(part.value), _CONVERSIONS[part.conversion]
+            specification = context.evaluate(part.format_spec) if part.format_spec else ""
+            pieces.append(
+                text.make_text(
+                    context, lambda v, s, convert=convert: format(convert(v), s), value, specification
+                )
+            )
+        else:
+            pieces.append(context.evaluate(part))
+    return text.make_text(context, lambda *texts: "".join(texts), *pieces)
+
+
+def define(context: Interpreter, node: ast.FunctionDef | ast.Lambda) -> Closure:
     """The function that a `def` or `lambda` makes."""
     parameters = node.args
     positional = [*parameters.posonlyargs, *parameters.args]
@@ -222,8 +243,8 @@ def define(context: Translator, node: ast.FunctionDef | ast.Lambda) -> Closure:
     return Closure(node, context.frame, {name.arg: context.evaluate(value) for name, value in pairs if value})
 
 
-RULES: dict[type, Callable[[Translator, Any], Any]] = {
-    ast.Name: lambda context, node: look_up(context, node.id),
+RULES: dict[type, Callable[[Interpreter, Any], Any]] = {
+    ast.Name: lambda context, node: look_up(context.importer, context.frame, node.id),
     ast.BinOp: _binary,
     ast.UnaryOp: _unary,
     ast.BoolOp: lambda context, node: _short_circuit(context, node, context.evaluate),
@@ -238,9 +259,9 @@ RULES: dict[type, Callable[[Translator, Any], Any]] = {
     ast.Tuple: lambda context, node: _items(context, node.elts),
     ast.List: lambda context, node: mutation.new_list(context, _items(context, node.elts)),
     ast.Set: lambda context, node: containers.Choices(_items(context, node.elts)),
-    ast.ListComp: iteration.comprehend,
-    ast.GeneratorExp: iteration.comprehend,
+    ast.ListComp: comprehend,
+    ast.GeneratorExp: comprehend,
     ast.Lambda: define,
     ast.NamedExpr: _assignment,
-    ast.JoinedStr: text.format_string,
+    ast.JoinedStr: _format_string,
 }

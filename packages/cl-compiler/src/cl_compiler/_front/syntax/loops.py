@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cl_compiler._errors import Refusal
 from cl_compiler._front.arrays import elements, small_arrays
 from cl_compiler._front.control import flow
-from cl_compiler._front.control.flow import Junction
+from cl_compiler._front.control.interpreter import Interpreter
+from cl_compiler._front.control.junctions import Junction, PathEnded
 from cl_compiler._front.control.scope import assigned_names
 from cl_compiler._front.objects import iteration
 from cl_compiler._ir import nodes
@@ -20,15 +21,14 @@ from cl_compiler._ir.types import Constant, Label, Operand, Type, Value, next_se
 from cl_compiler._typing import limits
 from cl_compiler._typing.values import Range, weak_integer
 
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
+
+def _junction(context: Interpreter, node: ast.For | ast.While) -> Junction:
+    return Junction(
+        context.frame.variables, assigned_names(node), Label(f"loop_{node.lineno}_{node.col_offset}")
+    )
 
 
-def _junction(context: Translator, node: ast.For | ast.While) -> Junction:
-    return Junction(context.frame, assigned_names(node), Label(f"loop_{node.lineno}_{node.col_offset}"))
-
-
-def _run_body(context: Translator, node: ast.For | ast.While, done: Junction, again: Junction) -> None:
+def _run_body(context: Interpreter, node: ast.For | ast.While, done: Junction, again: Junction) -> None:
     loops = context.frame.loops
     loops.append((done, again))
     try:
@@ -37,26 +37,26 @@ def _run_body(context: Translator, node: ast.For | ast.While, done: Junction, ag
         loops.pop()
 
 
-def _jump_unless(context: Translator, condition: Operand, junction: Junction) -> None:
+def _jump_unless(context: Interpreter, condition: Operand, junction: Junction) -> None:
     def jump() -> None:
         raise junction.jump(context)
 
     flow.branch(context, condition, lambda: None, jump)
 
 
-def run_while(context: Translator, node: ast.While) -> None:
+def run_while(context: Interpreter, node: ast.While) -> None:
     """Compile a `while` statement."""
     done = _junction(context, node)
     exhausted = _junction(context, node) if node.orelse else done
 
-    def one_round(again: Junction) -> None:
+    def iterate(again: Junction) -> None:
         _jump_unless(context, context.condition(node.test), exhausted)
         _run_body(context, node, done, again)
 
     def whole() -> None:
-        rounds = flow.settle(context, done.names, [done, exhausted], one_round)
-        exhausted.label = rounds.again.label
-        context.emit(nodes.Loop(context.position, rounds.again.label, rounds.body))
+        loop = flow.fixed_point(context, done.names, [done, exhausted], iterate)
+        exhausted.label = loop.again.label
+        context.emit(nodes.Loop(context.position, loop.again.label, loop.body))
         exhausted.merge(context)
         context.run(node.orelse)
 
@@ -66,22 +66,22 @@ def run_while(context: Translator, node: ast.While) -> None:
         whole()
 
 
-def run_for(context: Translator, node: ast.For) -> None:
+def run_for(context: Interpreter, node: ast.For) -> None:
     """Compile a `for` statement, as a loop or unrolled."""
     source = context.evaluate(node.iter)
     done = _junction(context, node)
     items = iteration.items_of(context, source)
 
-    def one_round(item: Callable[[], Any], again: Junction) -> None:
+    def iterate(item: Callable[[], Any], again: Junction) -> None:
         value = item()
         if isinstance(items, iteration.Generator):
-            value = items.produce(context, value, lambda wanted: _jump_unless(context, wanted, again))
+            value = items.produce(value, lambda wanted: _jump_unless(context, wanted, again))
         context.bind(node.target, value)
         _run_body(context, node, done, again)
 
     sequence = items.source if isinstance(items, iteration.Generator) else items
     if sequence.unrolled or node in context.to_unroll:
-        flow.block(context, done, lambda: _unroll(context, node, sequence, one_round))
+        flow.block(context, done, lambda: _unroll(context, node, sequence, iterate))
         return
     counter = Value(Type.I64)
     span = sequence.range or Range(integer(0), sequence.length(), integer(1))
@@ -96,28 +96,28 @@ def run_for(context: Translator, node: ast.For) -> None:
         def item() -> Any:
             return weak_integer(counter) if sequence.range else sequence.item(counter)
 
-        rounds = flow.settle(context, done.names, [done], lambda again: one_round(item, again), runs_once)
-        rounds.again.label.independent = sequence.independent
-        context.emit(_counted(context, span, counter, rounds))
-        if not node.orelse and not runs_once and flow.leave_through_head(context, rounds, done):
+        loop = flow.fixed_point(context, done.names, [done], lambda again: iterate(item, again), runs_once)
+        loop.again.label.independent = sequence.independent
+        context.emit(_counted(context, span, counter, loop))
+        if not node.orelse and not runs_once and flow.leave_through_head(context, loop, done):
             done.edges.clear()
-        elif runs_once and not rounds.again.edges:
-            raise flow.PathEnded
-        done.enter(context, rounds.slots)
+        elif runs_once and not loop.again.edges:
+            raise PathEnded
+        done.enter(context, loop.slots)
         context.run(node.orelse)
 
     def known_count() -> int | None:
         with context.inside([]):
             return small_arrays.known_extent(context, elements.range_length(context, span))
 
-    context.paths.loops.append((next_serial(), node, known_count))
+    context.regions.loops.append((next_serial(), node, known_count))
     try:
         flow.block(context, done, whole)
     finally:
-        context.paths.loops.pop()
+        context.regions.loops.pop()
 
 
-def _counted(context: Translator, span: Range, counter: Value, rounds: flow.Rounds) -> nodes.For:
+def _counted(context: Interpreter, span: Range, counter: Value, loop: flow.LoopBody) -> nodes.For:
     step = span.step
     direction = (1 if step.value > 0 else -1) if isinstance(step, Constant) else 0
     if not isinstance(step, Constant) or abs(step.value) > 1:
@@ -132,15 +132,15 @@ def _counted(context: Translator, span: Range, counter: Value, rounds: flow.Roun
                 inside, OverflowError, "the stop and step of a range with a step must be below 2**62"
             )
     return nodes.For(
-        context.position, rounds.again.label, counter, span.start, span.stop, step, direction, rounds.body
+        context.position, loop.again.label, counter, span.start, span.stop, step, direction, loop.body
     )
 
 
 def _unroll(
-    context: Translator,
+    context: Interpreter,
     node: ast.For,
     sequence: iteration.Sequence,
-    one_round: Callable[[Callable[[], Any], Junction], None],
+    iterate: Callable[[Callable[[], Any], Junction], None],
 ) -> None:
     count = sequence.count()
     outer = context.unrolled
@@ -151,7 +151,7 @@ def _unroll(
     try:
         for place in range(count):
             again = _junction(context, node)
-            flow.block(context, again, partial(one_round, partial(sequence.item, integer(place)), again))
+            flow.block(context, again, partial(iterate, partial(sequence.item, integer(place)), again))
     finally:
         context.unrolled = outer
     context.run(node.orelse)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 import copy
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cl_compiler._errors import Refusal
 from cl_compiler._front.control import flow
+from cl_compiler._front.control.interpreter import Interpreter
+from cl_compiler._front.control.junctions import PathEnded
 from cl_compiler._front.control.scope import assigned_names
 from cl_compiler._front.objects import attributes, containers, iteration, mutation, operators, text
 from cl_compiler._front.syntax import expressions, loops
@@ -18,9 +20,6 @@ from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Value
 from cl_compiler._typing.structure import describe
 from cl_compiler._typing.values import Array, Scalar
-
-if TYPE_CHECKING:
-    from cl_compiler._front.translator import Translator
 
 _SUBJECT = "match subject"
 _STRUCTURES = "Use a tuple, a NamedTuple or a dataclass."
@@ -58,10 +57,10 @@ def _name(name: str, value: Any) -> None:
         value.memory.name = name
 
 
-def bind(context: Translator, target: ast.expr, value: Any) -> None:
+def bind(context: Interpreter, target: ast.expr, value: Any) -> None:
     """Assign a value to a name, an element, an attribute, or a pattern of those."""
     if isinstance(target, ast.Name):
-        if not context.frame.internal:
+        if not context.frame.in_library:
             iteration.refuse_storing(value)
             _name(target.id, value)
         context.frame.variables[target.id] = value
@@ -77,7 +76,7 @@ def bind(context: Translator, target: ast.expr, value: Any) -> None:
     context.position = outer
 
 
-def _unpack(context: Translator, targets: list[ast.expr], value: Any) -> None:
+def _unpack(context: Interpreter, targets: list[ast.expr], value: Any) -> None:
     stars = [place for place, target in enumerate(targets) if isinstance(target, ast.Starred)]
     items = iteration.unpack(context, value, None if stars else len(targets))
     for star in stars:
@@ -89,18 +88,18 @@ def _unpack(context: Translator, targets: list[ast.expr], value: Any) -> None:
         bind(context, target.value if isinstance(target, ast.Starred) else target, item)
 
 
-def _assign(context: Translator, node: ast.Assign) -> None:
+def _assign(context: Interpreter, node: ast.Assign) -> None:
     value = context.evaluate(node.value)
     for target in node.targets:
         bind(context, target, value)
 
 
-def _annotated(context: Translator, node: ast.AnnAssign) -> None:
+def _annotated(context: Interpreter, node: ast.AnnAssign) -> None:
     if node.value is not None:
         bind(context, node.target, context.evaluate(node.value))
 
 
-def _augmented(context: Translator, node: ast.AugAssign) -> None:
+def _augmented(context: Interpreter, node: ast.AugAssign) -> None:
     def update(old: Any) -> Any:
         return operators.apply_in_place(
             context, expressions.OPERATORS[type(node.op)], old, context.evaluate(node.value)
@@ -118,7 +117,7 @@ def _augmented(context: Translator, node: ast.AugAssign) -> None:
             bind(context, node.target, update(context.evaluate(node.target)))
 
 
-def _if(context: Translator, node: ast.If) -> None:
+def _if(context: Interpreter, node: ast.If) -> None:
     tests = [node.test]
     if not node.orelse and isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.And):
         # As nested branches, each test is a fact that the body's checks can be proved from.
@@ -140,7 +139,7 @@ def _if(context: Translator, node: ast.If) -> None:
     from_test(0)
 
 
-def _pattern(context: Translator, pattern: ast.pattern, subject: ast.expr) -> ast.expr:
+def _pattern(context: Interpreter, pattern: ast.pattern, subject: ast.expr) -> ast.expr:
     test: ast.expr
     match pattern:
         case ast.MatchValue(value):
@@ -160,7 +159,7 @@ def _pattern(context: Translator, pattern: ast.pattern, subject: ast.expr) -> as
     return ast.fix_missing_locations(ast.copy_location(test, pattern))
 
 
-def _match(context: Translator, node: ast.Match) -> None:
+def _match(context: Interpreter, node: ast.Match) -> None:
     subject = ast.copy_location(ast.Name(_SUBJECT, ast.Load()), node.subject)
     context.frame.names |= {_SUBJECT}
     context.frame.variables[_SUBJECT] = context.evaluate(node.subject)
@@ -173,7 +172,7 @@ def _match(context: Translator, node: ast.Match) -> None:
     context.run(chain)
 
 
-def leave(context: Translator, value: Any) -> flow.PathEnded:
+def leave(context: Interpreter, value: Any) -> PathEnded:
     """Return a value from the present function. The caller raises what this gives."""
     frame = context.frame
     if frame.returns is not None:
@@ -181,25 +180,25 @@ def leave(context: Translator, value: Any) -> flow.PathEnded:
     if value is not None and frame is context.entry:
         raise Refusal(f"a kernel cannot return {describe(value)}", "Store the result in an array argument.")
     context.emit(nodes.Return(context.position))
-    return flow.PathEnded()
+    return PathEnded()
 
 
-def _return(context: Translator, node: ast.Return) -> None:
+def _return(context: Interpreter, node: ast.Return) -> None:
     raise leave(context, node.value and context.evaluate(node.value))
 
 
-def _break(context: Translator, node: ast.Break | ast.Continue) -> None:
+def _break(context: Interpreter, node: ast.Break | ast.Continue) -> None:
     raise context.frame.loops[-1][isinstance(node, ast.Continue)].jump(context)
 
 
-def _raise(context: Translator, node: ast.Raise) -> None:
+def _raise(context: Interpreter, node: ast.Raise) -> None:
     if node.exc is None or node.cause is not None:
         raise Refusal("a kernel can only raise a new exception", 'Write `raise ValueError("...")`.')
     text.fail_unless(context, FALSE, context.evaluate(node.exc))
-    raise flow.PathEnded
+    raise PathEnded
 
 
-def _assert(context: Translator, node: ast.Assert) -> None:
+def _assert(context: Interpreter, node: ast.Assert) -> None:
     if not __debug__:
         return
     holds = context.condition(node.test)
@@ -207,18 +206,18 @@ def _assert(context: Translator, node: ast.Assert) -> None:
         message = f"assert {ast.unparse(node.test)}" if node.msg is None else node.msg.value
         text.fail_unless(context, holds, text.Raised(AssertionError, (message,)))
         if holds == FALSE:
-            raise flow.PathEnded
+            raise PathEnded
         return
     message_node = node.msg
 
     def fail() -> None:
         text.fail_unless(context, FALSE, text.Raised(AssertionError, (context.evaluate(message_node),)))
-        raise flow.PathEnded
+        raise PathEnded
 
     flow.branch(context, context.compute(Op.NOT, holds), fail, lambda: None)
 
 
-def _define(context: Translator, node: ast.FunctionDef) -> None:
+def _define(context: Interpreter, node: ast.FunctionDef) -> None:
     decorators = [context.evaluate(decorator) for decorator in node.decorator_list]
     function: Any = expressions.define(context, node)
     for decorator in reversed(decorators):
@@ -226,7 +225,7 @@ def _define(context: Translator, node: ast.FunctionDef) -> None:
     context.frame.variables[node.name] = function
 
 
-RULES: dict[type, Callable[[Translator, Any], object]] = {
+RULES: dict[type, Callable[[Interpreter, Any], object]] = {
     ast.Expr: lambda context, node: context.evaluate(node.value, discard=True),
     ast.Pass: lambda context, node: None,
     ast.Assign: _assign,

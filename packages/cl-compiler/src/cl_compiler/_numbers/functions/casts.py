@@ -17,8 +17,10 @@ from cl_compiler._numbers.scalars.fitting import fit, require_fit
 from cl_compiler._numbers.scalars.kinds import PART, UINT64, check_dtype, kind_of
 from cl_compiler._numbers.ufunc_loops.overflow import require_exact
 from cl_compiler._typing.context import Context
-from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.values import INT64, REGISTER_TYPES, DType, Scalar, weak_boolean
+
+meanings = Meanings(numeric=True)
 
 
 def _parsed(cls: type, *arguments: Any) -> Any:
@@ -62,15 +64,15 @@ def _complex_cast(dtype: DType, context: Context, real: Any = 0, imag: Any = Non
 
 for _class in {np.dtype(code).type for code in "?bhilqBHILQefdFD"}:
     _cast = _complex_cast if np.dtype(_class).kind == "c" else cast
-    lowers(_class, elementwise=True)(functools.partial(_cast, np.dtype(_class)))
+    meanings.lowers(_class, elementwise=True)(functools.partial(_cast, np.dtype(_class)))
 
 
-@lowers(bool, operator.truth)
+@meanings.lowers(bool, operator.truth)
 def _bool(context: Context, number: Any = False, /) -> Any:
     return weak_boolean(truth(context, number))
 
 
-@lowers(int)
+@meanings.lowers(int)
 def to_int(context: Context, number: Any = 0, /, base: Any = 10) -> Any:
     """Python's int()."""
     if isinstance(number, str):
@@ -87,7 +89,7 @@ def to_int(context: Context, number: Any = 0, /, base: Any = 10) -> Any:
     return result
 
 
-@lowers(float)
+@meanings.lowers(float)
 def to_float(context: Context, number: Any = 0.0, /) -> Any:
     """Python's float()."""
     if isinstance(number, str):
@@ -97,7 +99,7 @@ def to_float(context: Context, number: Any = 0.0, /) -> Any:
     return convert(context, number, context.weak_float, True) if folded is None else folded
 
 
-@lowers(complex)
+@meanings.lowers(complex)
 def to_complex(context: Context, real: Any = 0, imag: Any = None) -> Any:
     """Python's complex()."""
     if isinstance(real, str):

@@ -27,8 +27,10 @@ from cl_compiler._numbers.scalars.extras import fma
 from cl_compiler._numbers.scalars.kinds import FLOAT32, FLOAT64, PART, UINT64, check_promotion, kind_of
 from cl_compiler._numbers.ufunc_loops.overflow import require_exact
 from cl_compiler._typing.context import Context
-from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.values import BOOL, INT64, DType, Scalar
+
+meanings = Meanings(numeric=True)
 
 Compute = Callable[..., Any]
 """It takes the Context and Scalars of one dtype, and gives typed numbers."""
@@ -95,7 +97,7 @@ def _inlined(function: Callable[..., Any]) -> Compute:
 
 
 def _define(function: Callable[..., Any], compute: Compute, *counts: int, complex_: bool = False) -> None:
-    @lowers(function)
+    @meanings.lowers(function)
     def lower(context: Context, *numbers: Any) -> Any:
         if len(numbers) not in counts:
             expected, plural = " or ".join(map(str, counts)), "s" * (counts[-1] > 1)
@@ -140,7 +142,7 @@ if hasattr(math, "fma"):  # From Python 3.13.
     _define(math.fma, _inlined(fma), 3)
 
 
-@lowers(math.hypot)
+@meanings.lowers(math.hypot)
 def _hypot(context: Context, *coordinates: Any) -> Any:
     def compute(context: Context, first: Scalar, *others: Scalar) -> Any:
         if not others:
@@ -150,7 +152,7 @@ def _hypot(context: Context, *coordinates: Any) -> Any:
     return evaluate(context, math.hypot, compute, *coordinates)
 
 
-@lowers(math.ldexp)
+@meanings.lowers(math.ldexp)
 def _ldexp(context: Context, x: Any, i: Any, /) -> Any:
     refuse_complex(context, x, "math.ldexp()")
     exponent = Scalar(INT64, (as_index(context, i),))
@@ -173,7 +175,7 @@ def _define_isclose(function: Callable[..., bool], complex_: bool) -> None:
     def isclose(a: Any, b: Any, relative: Any, absolute: Any) -> bool:
         return function(a, b, rel_tol=relative, abs_tol=absolute)
 
-    @lowers(function)
+    @meanings.lowers(function)
     def lower(context: Context, a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
         return evaluate(context, isclose, _inlined(_is_close), a, b, rel_tol, abs_tol, complex_=complex_)
 
@@ -201,7 +203,7 @@ def _gcd(context: Context, left: Any, right: Any) -> Any:
 
 
 def _define_divisors(function: Callable[..., int], compute: Compute) -> None:
-    @lowers(function)
+    @meanings.lowers(function)
     def lower(context: Context, *numbers: Any) -> Any:
         operands = [_integer(context, number) for number in numbers]
         if Scalar not in map(type, operands):
@@ -215,7 +217,7 @@ _define_divisors(math.gcd, _gcd)
 _define_divisors(math.lcm, _inlined(python_integers.lcm))
 
 
-@lowers(math.isqrt)
+@meanings.lowers(math.isqrt)
 def _isqrt(context: Context, n: Any, /) -> Any:
     number = _natural(context, n, "isqrt() argument must be nonnegative")
     if type(number) is not Scalar:
@@ -233,20 +235,20 @@ def _count(context: Context, function: Callable[..., int], device: Callable[...,
     return context.call(device, convert(context, n, INT64, True), convert(context, k, INT64, True))
 
 
-@lowers(math.factorial)
+@meanings.lowers(math.factorial)
 def _factorial(context: Context, n: Any, /) -> Any:
     n = _natural(context, n, "factorial() not defined for negative values")
     return _count(context, math.perm, python_integers.permutations, n, n)
 
 
-@lowers(math.perm)
+@meanings.lowers(math.perm)
 def _perm(context: Context, n: Any, k: Any = None, /) -> Any:
     n = _natural(context, n, "n must be a non-negative integer")
     k = n if k is None else _natural(context, k, "k must be a non-negative integer")
     return _count(context, math.perm, python_integers.permutations, n, k)
 
 
-@lowers(math.comb)
+@meanings.lowers(math.comb)
 def _comb(context: Context, n: Any, k: Any, /) -> Any:
     n = _natural(context, n, "n must be a non-negative integer")
     k = _natural(context, k, "k must be a non-negative integer")

@@ -19,11 +19,13 @@ from cl_compiler._numbers.scalars.conversion import convert, parts_as, refuse_co
 from cl_compiler._numbers.scalars.fitting import require_python_fit
 from cl_compiler._numbers.scalars.kinds import PART, check_promotion, join, kind_of
 from cl_compiler._typing.context import Context
-from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.values import INT64, REGISTER_TYPES, DType, Scalar
 
-lowers(np.real, elementwise=True)(lambda context, val: real_part(context, val))
-lowers(np.imag, elementwise=True)(lambda context, val: imaginary_part(context, val))
+meanings = Meanings(numeric=True)
+
+meanings.lowers(np.real, elementwise=True)(lambda context, val: real_part(context, val))
+meanings.lowers(np.imag, elementwise=True)(lambda context, val: imaginary_part(context, val))
 
 
 def _typed(context: Context, number: Any) -> Any:
@@ -31,7 +33,7 @@ def _typed(context: Context, number: Any) -> Any:
     return cast(kind_of(context, number)[0], context, number)
 
 
-@lowers(np.where, elementwise=True)
+@meanings.lowers(np.where, elementwise=True)
 def where(context: Context, condition: Any, x: Any = None, y: Any = None, /) -> Any:
     """np.where() of three numbers."""
     if x is None or y is None:
@@ -64,7 +66,7 @@ def _within(context: Context, bound: Any, dtype: DType, is_lower: bool) -> Any:
     )
 
 
-@lowers(np.clip, elementwise=True)
+@meanings.lowers(np.clip, elementwise=True)
 def _clip(
     context: Context, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
 ) -> Any:
@@ -84,42 +86,42 @@ def _clip(
     return result
 
 
-@lowers(np.angle, elementwise=True)
+@meanings.lowers(np.angle, elementwise=True)
 def _angle(context: Context, z: Any, deg: Any = False) -> Any:
     is_complex = kind_of(context, z)[0].kind == "c"
     angle = apply(context, np.arctan2, imaginary_part(context, z) if is_complex else 0, real_part(context, z))
     return where(context, deg, apply(context, np.multiply, angle, 180 / math.pi), angle)
 
 
-@lowers(np.sinc, elementwise=True)
+@meanings.lowers(np.sinc, elementwise=True)
 def _sinc(context: Context, x: Any) -> Any:
     angle = apply(context, np.multiply, math.pi, x)
     return where(context, angle, apply(context, np.divide, apply(context, np.sin, angle), angle), 1)
 
 
-@lowers(np.fix, elementwise=True)
+@meanings.lowers(np.fix, elementwise=True)
 def _fix(context: Context, x: Any) -> Any:
     return apply(context, np.trunc, x)
 
 
-@lowers(np.isposinf, elementwise=True)
+@meanings.lowers(np.isposinf, elementwise=True)
 def _isposinf(context: Context, x: Any) -> Any:
     refuse_complex(context, x, "np.isposinf()")
     return apply(context, np.logical_and, apply(context, np.isinf, x), apply(context, np.greater, x, 0))
 
 
-@lowers(np.isneginf, elementwise=True)
+@meanings.lowers(np.isneginf, elementwise=True)
 def _isneginf(context: Context, x: Any) -> Any:
     refuse_complex(context, x, "np.isneginf()")
     return apply(context, np.logical_and, apply(context, np.isinf, x), apply(context, np.less, x, 0))
 
 
-@lowers(np.isreal, elementwise=True)
+@meanings.lowers(np.isreal, elementwise=True)
 def _isreal(context: Context, x: Any) -> Any:
     return operate(context, operator.eq, imaginary_part(context, x), 0)
 
 
-@lowers(np.iscomplex, elementwise=True)
+@meanings.lowers(np.iscomplex, elementwise=True)
 def _iscomplex(context: Context, x: Any) -> Any:
     return apply(context, np.not_equal, imaginary_part(context, x), 0)
 
@@ -129,7 +131,7 @@ def _is_close(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: Any) -> Any:
     return near | (a == b) | (np.isnan(a) & np.isnan(b) & bool(equal_nan))
 
 
-@lowers(np.isclose, elementwise=True)
+@meanings.lowers(np.isclose, elementwise=True)
 def _isclose(
     context: Context, a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False
 ) -> Any:
@@ -140,7 +142,7 @@ def _isclose(
     return context.call(_is_close, a, b, rtol, atol, equal_nan)
 
 
-@lowers(np.nan_to_num, elementwise=True)
+@meanings.lowers(np.nan_to_num, elementwise=True)
 def _nan_to_num(
     context: Context, x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:

@@ -22,8 +22,10 @@ from cl_compiler._numbers.ufunc_loops.comparisons import RELATIONS, compare_exac
 from cl_compiler._numbers.ufunc_loops.loops import LOOPS, compute
 from cl_compiler._numbers.ufunc_loops.powers import python_power
 from cl_compiler._typing.context import Context
-from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.values import BOOL, INT64, Mixed, Scalar, weak_integer
+
+meanings = Meanings(numeric=True)
 
 OPERATORS: dict[Callable[..., Any], tuple[str, np.ufunc]] = {
     operator.add: ("+", np.add),
@@ -157,14 +159,16 @@ def _on_integers(context: Context, ufunc: np.ufunc, numbers: tuple[Any, ...]) ->
 
 
 def _register(function: Callable[..., Any]) -> None:
-    lowers(function, elementwise=True)(lambda context, *numbers: operate(context, function, *numbers))
+    meanings.lowers(function, elementwise=True)(
+        lambda context, *numbers: operate(context, function, *numbers)
+    )
 
 
 for _function in OPERATORS:
     _register(_function)
 
 
-@lowers(pow, elementwise=True)
+@meanings.lowers(pow, elementwise=True)
 def _pow(context: Context, base: Any, exp: Any, mod: Any = None) -> Any:
     if mod is None:
         return operate(context, operator.pow, base, exp)
@@ -177,7 +181,7 @@ def _pow(context: Context, base: Any, exp: Any, mod: Any = None) -> Any:
     return context.call(integers.modular_power, *(convert(context, each, INT64, True) for each in numbers))
 
 
-@lowers(operator.index)
+@meanings.lowers(operator.index)
 def _index(context: Context, number: Any) -> Any:
     as_index(context, number)
     return to_int(context, number)

@@ -19,8 +19,10 @@ from cl_compiler._numbers.ufunc_loops import overflow
 from cl_compiler._numbers.ufunc_loops.integers import magnitude
 from cl_compiler._numbers.ufunc_loops.loops import compute
 from cl_compiler._typing.context import Context
-from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.values import INT64, REGISTER_TYPES, Scalar
+
+meanings = Meanings(numeric=True)
 
 _MOST_PLACES = 22
 """The greatest power of ten that a float64 holds exactly."""
@@ -35,7 +37,7 @@ def _to_integer(name: str, ufunc: np.ufunc, context: Context, number: Any, /) ->
 
 
 for _function, _ufunc in ((math.floor, np.floor), (math.ceil, np.ceil), (math.trunc, np.trunc)):
-    lowers(_function)(functools.partial(_to_integer, _function.__name__, _ufunc))
+    meanings.lowers(_function)(functools.partial(_to_integer, _function.__name__, _ufunc))
 
 
 def _places(places: Any) -> int:
@@ -63,7 +65,7 @@ def _round_integer(context: Context, number: Any, places: int) -> Any:
     return convert(context, number, dtype, weak)
 
 
-@lowers(round)
+@meanings.lowers(round)
 def _round(context: Context, number: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
         return _to_integer("round", np.rint, context, number)
@@ -81,7 +83,7 @@ def _round(context: Context, number: Any, ndigits: Any = None) -> Any:
     return convert(context, context.call(reals.round_decimal, *arguments), dtype, True)
 
 
-@lowers(np.round, np.around, elementwise=True)
+@meanings.lowers(np.round, np.around, elementwise=True)
 def numpy_round(context: Context, a: Any, decimals: Any = 0) -> Any:
     """np.round(), which scales, rounds and scales back in the number's own dtype."""
     places = _places(decimals)

@@ -13,7 +13,7 @@ from cl_compiler._numbers.functions.ufuncs import lowering
 from cl_compiler._numbers.library import reals
 from cl_compiler._numbers.ufunc_loops.loops import Emitter, compute, direct, library, loop
 from cl_compiler._typing.context import Context
-from cl_compiler._typing.meanings import MEANINGS
+from cl_compiler._typing.meanings import Lowering
 
 
 def _normal_distribution(context: Context, x: Operand) -> Operand:
@@ -33,11 +33,11 @@ EMITTERS: dict[str, Emitter] = {
 }
 
 
-def discover(function: object) -> None:
-    """Give a callable that the table lacks its meaning there, if it is one of these."""
+def special_function(function: object) -> Lowering | None:
+    """The meaning of a callable, if it is one of these. No table can hold them before SciPy is imported."""
     special = sys.modules.get("scipy.special")
     for name, emitter in EMITTERS.items():
-        ufunc = getattr(special, name, None)
-        if ufunc is function and isinstance(ufunc, np.ufunc):
-            loop("f", ufunc)(emitter)
-            MEANINGS.setdefault(ufunc, lowering(ufunc))
+        if getattr(special, name, None) is function and isinstance(function, np.ufunc):
+            loop("f", function)(emitter)
+            return lowering(function)
+    return None

@@ -153,4 +153,4 @@ def lowering(ufunc: np.ufunc) -> Lowering:
             )
         return apply(context, ufunc, *numbers, dtype=None if dtype is None else as_dtype(context, dtype))
 
-    return Lowering(call, elementwise=True)
+    return Lowering(call, elementwise=True, numeric=True)

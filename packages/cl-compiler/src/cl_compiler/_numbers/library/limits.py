@@ -9,8 +9,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.values import DType
+
+meanings = Meanings(numeric=True)
 
 Real: TypeAlias = Any
 """A float32 or a float64. The arguments of one function have the same type."""
@@ -45,4 +47,4 @@ def limits_of(number: Real) -> Limits:
     return _limits(number.dtype)
 
 
-lowers(limits_of)(lambda context, number: _limits(number.dtype))
+meanings.lowers(limits_of)(lambda context, number: _limits(number.dtype))

@@ -8,7 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from cl_compiler._typing.meanings import overload
+from cl_compiler._typing.meanings import Meanings
+
+meanings = Meanings(numeric=True)
+
 
 _LIMBS = 70
 _MASK = 0xFFFFFFFF
@@ -49,7 +52,7 @@ def _rounded(limbs: Any) -> float:
     return math.ldexp(float(leading | inexact), exponent)
 
 
-@overload(math.fsum)
+@meanings.overload(math.fsum)
 def fsum(seq: Iterable[Any], /) -> float:
     """Python's math.fsum(), except that infinities of both signs give NaN and no partial sum overflows."""
     limbs = np.zeros(_LIMBS, np.int64)

@@ -16,8 +16,10 @@ from cl_compiler._numbers.scalars.fitting import fit
 from cl_compiler._numbers.scalars.halves import round_to_half
 from cl_compiler._numbers.scalars.kinds import FLOAT16, check_promotion, join, kind_name, kind_of
 from cl_compiler._typing.context import Context
-from cl_compiler._typing.meanings import lowers
+from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.values import REGISTER_TYPES, DType, Scalar
+
+meanings = Meanings(numeric=True)
 
 
 def _on_host(name: str, kinds: str, function: Callable[..., Any], *numbers: Any) -> Any:
@@ -81,7 +83,7 @@ def _register(function: Callable[..., Any], builtin: Builtin, letters: str) -> N
     name, count = function.__name__, function.__code__.co_argcount
     function.__module__ = "cl_compiler"
 
-    @lowers(function, elementwise=True)
+    @meanings.lowers(function, elementwise=True)
     def lower(context: Context, *numbers: Any) -> Any:
         if len(numbers) != count:
             raise Refusal(f"{name}() takes {count} operand{'s' * (count > 1)}, not {len(numbers)}")

@@ -58,8 +58,8 @@ def pack_half(context: Context, operand: Operand) -> Operand:
     compute = context.compute
     if context.device.type != "cpu":
         return compute(Op.PACK_HALF, operand, type=Type.U16)
-    if operand in context.half_bits:
-        return context.half_bits[operand]
+    if operand in context.kernel.half_bits:
+        return context.kernel.half_bits[operand]
     operand = _single(context, operand)
     size = compute(Builtin.FABS, operand)
     rounder = _rounder(context, size)
@@ -88,7 +88,7 @@ def unpack_half(context: Context, half: Operand) -> Operand:
     sign = compute(Op.SHL, compute(Op.XOR, wide, size), _word(16))
     result = _float(context, compute(Op.OR, bits, sign))
     if not isinstance(result, Constant):
-        context.half_bits[result] = half
+        context.kernel.half_bits[result] = half
     return result
 
 

@@ -29,7 +29,7 @@ def _check_of(context: Context, result: Operand) -> Iterator[None]:
     with context.inside(body):
         yield
     context.body += body
-    context.overflow_checks.append((result, body))
+    context.kernel.overflow_checks.append((result, body))
 
 
 def require_exact(context: Context, result: Operand, op: Op, *operands: Operand) -> None:

@@ -14,7 +14,7 @@ from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.builder import Builder, integer
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Memory, Space, Type
-from cl_compiler._typing.context import Site
+from cl_compiler._typing.draft import Site
 
 _CLEAR, _WAITED = Constant(Type.I32, 0), Constant(Type.I32, 1)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from cl_compiler._ir.positions import describe
 from cl_compiler._ir.types import Position, Type
-from cl_compiler._typing.context import Site
+from cl_compiler._typing.draft import Site
 from cl_compiler._typing.values import REGISTER_TYPES, DType
 
 
@@ -35,7 +35,7 @@ def locate(error: BaseException, position: Position | None, item: tuple[int, ...
     return error
 
 
-class Reporter:
+class LogDecoder:
     """Decodes the records of one compiled kernel. `nodes.Report` gives their format."""
 
     def __init__(self, sites: Sequence[Site], rank: int) -> None:

@@ -52,7 +52,7 @@ def _round_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
 
 
-class Geometry:
+class Planner:
     """The launches of one compiled kernel. Sizes are in NumPy's order."""
 
     def __init__(

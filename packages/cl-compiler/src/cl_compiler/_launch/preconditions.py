@@ -10,16 +10,16 @@ from cl_compiler._analysis.preconditions import FUNCTIONS, Derived, Precondition
 from cl_compiler._front.entry import Translation
 from cl_compiler._ir.operations import LaunchSize, QueryOp
 from cl_compiler._ir.types import Parameter
-from cl_compiler._launch.geometry import Geometry, Shape, smallest
+from cl_compiler._launch.planner import Planner, Shape, smallest
 from cl_compiler._typing.inputs import Size as SizeSource
 
 
 def sample(translation: Translation, shape: Shape) -> Sample:
     """The values of a launch with the translated arguments. One item stands in for sizes that run none."""
     device, inputs, rank = translation.device, translation.inputs, translation.kernel.rank
-    geometry = Geometry("", device, rank, translation.cooperative, device.max_work_group_size)
+    planner = Planner("", device, rank, translation.cooperative, device.max_work_group_size)
     try:
-        plan = geometry.plan(*shape)
+        plan = planner.plan(*shape)
     except (TypeError, ValueError):  # The launch raises it again, with the limits of the built kernel.
         plan = None
     items, padded, group = plan if plan and plan[1] else (*smallest(rank), smallest(rank)[0])
@@ -39,14 +39,14 @@ def sample(translation: Translation, shape: Shape) -> Sample:
 
 def misses(
     translation: Translation,
-    premises: Preconditions,
+    preconditions: Preconditions,
     leaf: Callable[[Parameter | LaunchSize], str],
     constant: Callable[[object], str],
 ) -> list[str]:
     """The conditions under which a launch needs, or deserves, other code."""
 
     def atom(number: int) -> str:
-        symbol = premises.symbols[number]
+        symbol = preconditions.symbols[number]
         if isinstance(symbol, Derived):
             return f"{constant(FUNCTIONS[symbol.op])}({total(symbol.left)}, {total(symbol.right)})"
         if isinstance(symbol, LaunchSize):
@@ -59,7 +59,7 @@ def misses(
         )
 
     def factors(monomial: tuple[int, ...]) -> list[str]:
-        match [premises.symbols[number] for number in monomial]:
+        match [preconditions.symbols[number] for number in monomial]:
             case [LaunchSize() as one, LaunchSize() as other] if one.axis == other.axis and one != other:
                 return [f"padded[{one.axis}]"]
         return [*map(atom, monomial)]
@@ -74,5 +74,5 @@ def misses(
     def hold(goals: list[Polynomial]) -> str:
         return " and ".join(" <= ".join(map(total, polynomials.sides(goal))) for goal in goals)
 
-    conditions = [f"not ({hold(premises.required)})"] if premises.required else []
-    return [*conditions, hold(premises.unmet)] if premises.unmet else conditions
+    conditions = [f"not ({hold(preconditions.required)})"] if preconditions.required else []
+    return [*conditions, hold(preconditions.unmet)] if preconditions.unmet else conditions
