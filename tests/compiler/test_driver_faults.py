@@ -23,7 +23,7 @@ def truncate(a):
     for k in range(len(a)):
         a[k] = int(a[k])
 
-print(truncate.compile(np.zeros(3, np.float32)).target, cl.device()._plain_helper._idle is not None)
+print(truncate.compile(np.zeros(3, np.float32)).target, cl.device()._state.plain_helper._idle is not None)
 """
 
 
@@ -56,7 +56,7 @@ def test_a_kernel_that_asks_for_wide_vectors_builds_without_the_vectoriser(devic
 def test_spirv_that_the_driver_cannot_build_gives_way_to_opencl_c_unless_it_was_asked_for(
     device, monkeypatch, tmp_path
 ):
-    if "spirv" not in device.features or not device._builds_apart:
+    if "spirv" not in device.features or not device._state.uses_helper:
         pytest.skip("needs a driver that takes SPIR-V, and may be given a broken module")
 
     def increase(a):
@@ -76,7 +76,7 @@ def test_spirv_that_the_driver_cannot_build_gives_way_to_opencl_c_unless_it_was_
 
 
 def test_pocl_compiles_for_each_group_size_in_the_helper(device, monkeypatch, tmp_path):
-    if not (device._builds_apart and quirks(device).group_size_variable):
+    if not (device._state.uses_helper and quirks(device).group_size_variable):
         pytest.skip("this driver compiles once for all sizes")
     (script := tmp_path / "script.py").write_text("""
 import os, pathlib, shutil, numpy as np, cl_compiler as clc

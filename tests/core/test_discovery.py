@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 
@@ -43,11 +42,11 @@ def intel_wheel(library):
 
 
 def found(machine):
-    return [(os.path.basename(each.library), each.hidden) for each in search.search(machine).drivers]
+    return [(os.path.basename(each.library), each.hidden) for each in search.find_drivers(machine).drivers]
 
 
 def explained(machine, platforms=()):
-    return "\n".join(map(str, problems.problems(machine, search.search(machine), platforms)))
+    return "\n".join(map(str, problems.driver_problems(machine, search.find_drivers(machine), platforms)))
 
 
 def test_linux_drivers_that_the_loader_would_miss_are_added_once(machine, tmp_path):
@@ -91,14 +90,14 @@ def test_windows_has_its_own_places_and_separator(machine):
         ("intelocl64.dll", True),
         ("pocl.dll", True),
     ]
-    assert any("registry" in place for place in search.search(windows).places)
+    assert any("registry" in place for place in search.find_drivers(windows).places)
     assert "pip install intel-cmplr-lib-rt" in explained(windows)
 
 
 def test_macos_names_the_bridge_to_apples_framework(machine):
     macos = machine("darwin", {"System/Library/Frameworks/OpenCL.framework/OpenCL": ""})
     assert "conda install -c conda-forge pyopencl ocl_icd_wrapper_apple" in explained(macos)
-    assert explained(macos, [SimpleNamespace(name="Apple", devices=["M1"], _problem=None)]) == ""
+    assert explained(macos, ["Apple"]) == ""
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="loads Linux libraries")
@@ -119,11 +118,11 @@ def test_each_unusable_library_gets_its_reason(machine, tmp_path):
 def test_old_pocl_needs_a_linker(machine, tmp_path):
     linux = machine("linux", {"bin/ld": ""}, PATH=str(tmp_path / "bin"))
     name = "Portable Computing Language"
-    old, new = (SimpleNamespace(name=name, _quirks=quirks.identify(name, f"PoCL {n}")) for n in (3.0, 7.1))
-    assert "apt install binutils" in str(problems.missing_linker(old, linux))
-    assert problems.missing_linker(new, linux) is None
+    old, new = (quirks.identify(name, f"PoCL {n}") for n in (3.0, 7.1))
+    assert "apt install binutils" in str(problems.missing_linker(name, old, linux))
+    assert problems.missing_linker(name, new, linux) is None
     (tmp_path / "bin/ld").chmod(0o755)
-    assert problems.missing_linker(old, linux) is None
+    assert problems.missing_linker(name, old, linux) is None
 
 
 def test_with_no_driver_the_error_says_what_was_searched_and_what_to_install(run, tmp_path):
@@ -140,13 +139,13 @@ def test_with_no_driver_the_error_says_what_was_searched_and_what_to_install(run
 
 
 def test_a_driver_given_twice_is_listed_once_and_the_environment_is_left_alone(run):
-    libraries = os.pathsep.join([each.library for each in search.search(search.Machine()).drivers] * 2)
+    libraries = os.pathsep.join([each.library for each in search.find_drivers(search.Machine()).drivers] * 2)
     body = "import os; print([str(each) for each in cl.devices()], os.environ['OCL_ICD_FILENAMES'])"
     assert run(body, OCL_ICD_FILENAMES=libraries) == f"{[str(each) for each in cl.devices()]} {libraries}"
 
 
 def test_a_platform_list_fixed_by_an_earlier_pyopencl_call_is_explained(run):
-    if not any(each.hidden for each in search.search(search.Machine()).drivers):
+    if not any(each.hidden for each in search.find_drivers(search.Machine()).drivers):
         pytest.skip("the loader sees every driver of this machine by itself")
     body = """
     import contextlib, warnings, pyopencl

@@ -71,7 +71,7 @@ def test_a_marker_covers_earlier_work_when_its_own_events_are_done(kernels):
 def test_the_host_never_waits_for_a_barrier_which_would_idle_a_core(device):
     with cl.Queue() as queue:
         assert zeros().raw.context == queue.raw.context
-        tails = [queue._last, queue._tail().raw, queue.marker().raw]
+        tails = [queue._stream.last, queue._tail().raw, queue.marker().raw]
     # NVIDIA gives a marker with a wait list a type of its own.
     assert pyopencl.command_type.BARRIER not in [tail.command_type for tail in tails]
 

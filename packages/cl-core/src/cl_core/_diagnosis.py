@@ -1,144 +1,30 @@
-"""`versioninfo` and `python -m cl_core`: what is installed, and whether it works."""
+"""`python -m cl_core`: the survey of drivers with a test of each device, in processes that may crash."""
 
 from __future__ import annotations
 
 import argparse
-import dataclasses
 import json
 import os
-import platform
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from importlib import metadata
-from typing import Any, TextIO
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from . import __version__
-from ._base.errors import NoDeviceError
 from ._devices import selection
-from ._devices.device import Device
-from ._drivers import problems as _problems
-from ._drivers import search as _drivers
-from ._drivers.capabilities import LIMITS
-from ._drivers.problems import Problem
+from ._devices.survey import make_report, report_lines, survey
+from ._drivers.problems import Problem, install_advice
+from ._drivers.search import Machine, find_drivers
 from ._kernels.program import Program
 from ._memory.buffer import Buffer
 
-_PACKAGES = (
-    "cl-compiler",
-    "cl-array",
-    "cl-ka-ext",
-    "numpy",
-    "pyopencl",
-    "intel-opencl-rt",
-    "intel-cmplr-lib-rt",
-    "pocl-binary-distribution",
-)
-_VARIABLES = ("CL_CORE_", "CL_COMPILER_", "OCL_ICD_", "OPENCL_VENDOR_PATH")
 # The sine makes the driver link its math library, which is the part most often missing.
 _CHECK = "kernel void check(global float *a, float b) { a[get_global_id(0)] = sin(a[get_global_id(0)]) + b; }"
 _ANSWER = "cl_core answer: "
-
-
-def _versions() -> dict[str, str]:
-    found = {"python": platform.python_version(), "system": platform.platform(), "cl-core": __version__}
-    for name in _PACKAGES:
-        found.update((name, each.version) for each in metadata.distributions(name=name))
-    return found
-
-
-def _describe(device: Device, index: int) -> dict[str, Any]:
-    names = ("name", "type", "driver_version", "opencl_c_version", "spirv_version", "max_work_item_sizes")
-    return {
-        "index": index,
-        **{name: getattr(device, name) for name in (*names, *LIMITS, "sub_group_size")},
-        "features": sorted(device.features),
-        "extensions": sorted(device.extensions),
-    }
-
-
-def _report(found: selection.Inventory, default: str | None) -> dict[str, Any]:
-    return {
-        "versions": _versions(),
-        "environment": {name: value for name, value in os.environ.items() if name.startswith(_VARIABLES)},
-        "platforms": [
-            {
-                "name": each.name,
-                "vendor": each.vendor,
-                "version": each.version,
-                "devices": [_describe(device, found.devices.index(device)) for device in each.devices],
-            }
-            for each in found.platforms
-        ],
-        "default": default,
-        "searched": found.search.places,
-        "problems": [dataclasses.asdict(problem) for problem in found.problems],
-        "advice": None if found.devices else _problems.install_advice(found.machine),
-    }
-
-
-def survey() -> dict[str, Any]:
-    """Versions, platforms, devices and problems, as JSON data."""
-    found = selection.inventory()
-    try:
-        default = str(selection.device())
-    except NoDeviceError as error:
-        default = None
-        if found.devices:
-            problem = Problem("CL_CORE_DEVICE", str(error).split(". ")[0], "Name one of the devices above.")
-            found = dataclasses.replace(found, problems=(*found.problems, problem))
-    return _report(found, default)
-
-
-def _size(nbytes: int) -> str:
-    power = min((nbytes.bit_length() - 1) // 10, 3) if nbytes else 0
-    return f"{nbytes / 1024**power:.4g} {('bytes', 'KiB', 'MiB', 'GiB')[power]}"
-
-
-def _device_lines(device: Mapping[str, Any]) -> Iterator[str]:
-    spirv = "SPIR-V {}.{}".format(*device["spirv_version"]) if device["spirv_version"] else "no SPIR-V"
-    yield f"  [{device['index']}] {device['name']}"
-    yield (
-        f"      {device['type']}, {device['compute_units']} compute units, "
-        f"OpenCL C {'.'.join(map(str, device['opencl_c_version']))}, "
-        f"{spirv}, driver {device['driver_version']}"
-    )
-    yield (
-        f"      {_size(device['global_memory_size'])} of memory ({_size(device['max_allocation_size'])} at "
-        f"once), {_size(device['local_memory_size'])} local, groups of up to {device['max_work_group_size']}"
-    )
-    yield f"      features: {', '.join(device['features']) or 'none'}"
-    if check := device.get("check"):
-        outcome = f"ok ({check['seconds']:.2f} s)" if check["ok"] else f"FAILED: {check['error']}"
-        yield "      test kernel: " + outcome.replace("\n", "\n        ")
-
-
-def _lines(report: Mapping[str, Any]) -> Iterator[str]:
-    yield from (f"{name} {version}" for name, version in report["versions"].items())
-    yield from (f"{name}={value}" for name, value in report["environment"].items())
-    for each in report["platforms"]:
-        yield f"\n{each['name']}: {each['version']}"
-        for device in each["devices"]:
-            yield from _device_lines(device)
-    if report["default"]:
-        yield f"\nCurrent device: {report['default']}"
-    if report["problems"]:
-        yield "\nInstalled but unusable:"
-        yield from (f"  {Problem(**problem)}" for problem in report["problems"])
-    if report["advice"]:
-        yield "\nNo usable OpenCL device was found. Searched:"
-        yield from (f"  {place}" for place in report["searched"])
-        yield report["advice"]
-
-
-def versioninfo(file: TextIO | None) -> None:
-    """Print the survey."""
-    print("\n".join(_lines(survey())), file=file)
 
 
 def check(index: int) -> float:
@@ -185,8 +71,8 @@ def _ask(task: Sequence[str], timeout: float, environment: Mapping[str, str]) ->
 
 def _survey_apart(error: str, timeout: float, nowhere: str) -> tuple[dict[str, Any], dict[str, str]]:
     """When listing the platforms crashes or hangs, find the drivers at fault and list the others."""
-    machine = _drivers.Machine()
-    search = _drivers.search(machine)
+    machine = Machine()
+    search = find_drivers(machine)
 
     def only(libraries: Sequence[str]) -> dict[str, str]:
         return {"OCL_ICD_VENDORS": nowhere, "OCL_ICD_FILENAMES": machine.separator.join(libraries)}
@@ -200,7 +86,7 @@ def _survey_apart(error: str, timeout: float, nowhere: str) -> tuple[dict[str, A
         else:
             sound.append(driver.library)
     problems = problems or [Problem("the installed drivers together", error, "Remove one of them.")]
-    report = _report(selection.Inventory(machine, search, (), (), tuple(problems)), None)
+    report = make_report(selection.Inventory(machine, search, (), (), tuple(problems)), None)
     if others := _ask(["survey"], timeout, only(sound)).get("value"):
         report["platforms"] = others["platforms"]
         report["problems"] += others["problems"]
@@ -225,7 +111,7 @@ def diagnose(timeout: float) -> dict[str, Any]:
             }
     working = any(device["check"]["ok"] for device in devices)
     report["ok"] = working and healthy
-    report["advice"] = None if working else _problems.install_advice(_drivers.Machine())
+    report["advice"] = None if working else install_advice(Machine())
     return dict(report)
 
 
@@ -246,5 +132,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not 0 < options.timeout < 1e6:
         parser.error("--timeout must be a positive number of seconds")
     report = diagnose(options.timeout)
-    print(json.dumps(report, indent=2) if options.json else "\n".join(_lines(report)))
+    print(json.dumps(report, indent=2) if options.json else "\n".join(report_lines(report)))
     return 0 if report["ok"] else 1

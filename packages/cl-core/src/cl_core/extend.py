@@ -3,6 +3,7 @@
 from ._devices.device import quirks
 from ._devices.selection import Selector, activate
 from ._drivers.capabilities import FEATURES
+from ._kernels.launcher import Launcher
 from ._kernels.program import prepare_launch
 from ._memory.host import export_host, host_access, host_work, share
 from ._memory.interop import export_raw, view_of
@@ -10,7 +11,7 @@ from ._memory.overlap import overlap
 from ._memory.staging import Staging, stage
 from ._memory.transfer import copy, fill, read, write
 from ._memory.view import View
-from ._programs.launcher import Launcher, group_limit
+from ._programs.dispatch import group_limit
 from ._programs.options import NO_VECTORISER
 from ._runtime.allocation import Allocation
 from ._runtime.pending import Pending, track, untrack

@@ -6,24 +6,19 @@ import os
 import threading
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import pyopencl
 
 from .._base import fork, notebook
 from .._base.errors import DeviceError
-from .._drivers import capabilities as _capabilities
-from .._drivers import quirks as _quirks
-from .._drivers.capabilities import Capabilities
-from .._drivers.helper import Helper
+from .._drivers.capabilities import Capabilities, query, restrict
+from .._drivers.helper import Helper, Target
+from .._drivers.quirks import Quirks, identify
 from .pool import Pool, PoolStatistics
-from .sub_buffers import Regions
+from .sub_buffers import SubBuffers
 
-if TYPE_CHECKING:
-    from .._drivers.problems import Problem
-    from .._runtime.queue import Queue
-
-_every_device: list[Device] = []
+every_device: list[Device] = []
 _by_context: dict[tuple[int, int], Device] = {}
 _interning = threading.RLock()
 
@@ -39,17 +34,50 @@ class Platform:
         self.vendor: str = raw.vendor.strip()
         self.version: str = raw.version.strip()
         self.devices: tuple[Device, ...] = ()
-        self._quirks = _quirks.identify(self.name, self.version)
+        self._quirks = identify(self.name, self.version)
         part = self._quirks.library
         self._libraries = [each for each in libraries if part and part in os.path.basename(each)]
-        self._problem: Problem | None = None
 
     def __repr__(self) -> str:
         return f"<Platform {self.name!r}>"
 
 
 class _PerThread(threading.local):
-    queue: Queue | None = None
+    queue: Any = None  # The thread's default queue, which `_runtime` makes.
+
+
+class DeviceState:
+    """What the rest of cl-core needs of a `Device`, and users do not."""
+
+    def __init__(self, device: Device, hardware: Device | None) -> None:
+        self._device, platform = device, device.platform
+        # The unrestricted device that this one presents, which may be itself.
+        self.hardware = hardware or device
+        self.on_cpu = self.hardware.type == "cpu"
+        self.libraries = platform._libraries
+        self.uses_helper = self.on_cpu and device._quirks.library is not None
+        # The plain helper builds without the driver's vectoriser.
+        target = Target(self.libraries, [platform.name, platform.version], device.name)
+        self.helper: Helper = hardware._state.helper if hardware else Helper(target, device._quirks)
+        self.plain_helper: Helper = (
+            hardware._state.plain_helper if hardware else Helper(target, device._quirks)
+        )
+        self.shares_memory = "shared_memory" in device.features
+        self.base_alignment: int = device.raw.mem_base_addr_align // 8
+        self.constant_memory_size: int = device.raw.max_constant_buffer_size
+        self.thread = _PerThread()
+        self.pool = Pool(device, self.on_cpu)
+        self.sub_buffers = SubBuffers(self, device._quirks.races_on_sub_buffers)
+        # Held while a command is ordered, given its arguments and enqueued; never while waiting.
+        self.lock: AbstractContextManager[Any] = threading.RLock()
+        self._side_queue: pyopencl.CommandQueue | None = None
+
+    def side_queue(self) -> pyopencl.CommandQueue:
+        """A queue for small requests that must not wait behind the user's work."""
+        with self.lock:
+            if self._side_queue is None:
+                self._side_queue = pyopencl.CommandQueue(self._device.context, self._device.raw)
+            return self._side_queue
 
 
 class Device:
@@ -84,28 +112,18 @@ class Device:
         self.sub_group_size = capabilities.sub_group_size
 
         self._capabilities = capabilities
-        self._hardware: Device = hardware or self
-        self._quirks = _quirks.identify(platform.name, platform.version, self.driver_version)
-        self._builds_apart = self._quirks.library is not None and self._hardware.type == "cpu"
-        self._helper: Helper = hardware._helper if hardware else Helper(self)
-        self._plain_helper: Helper = hardware._plain_helper if hardware else Helper(self)
-        self._shares_memory = "shared_memory" in self.features
-        self._base_alignment: int = raw.mem_base_addr_align // 8
-        self._constant_memory_size: int = raw.max_constant_buffer_size
+        self._quirks = identify(platform.name, platform.version, self.driver_version)
         self._variants: dict[tuple[str, Capabilities], Device] = {}
         self._context: pyopencl.Context | None = None
-        self._side_queue: pyopencl.CommandQueue | None = None
-        self._thread = _PerThread()
-        self._pool = Pool(self)
-        self._regions = Regions(self)
-        # Held while a command is ordered, given its arguments and enqueued; never while waiting.
-        self._lock: AbstractContextManager[Any] = threading.RLock()
-        _every_device.append(self)
+        self._state: DeviceState = DeviceState(self, hardware)
+        every_device.append(self)
 
     @property
     def context(self) -> pyopencl.Context:
         """The pyopencl context that holds this device's memory and programs, made on first use."""
-        with self._lock:
+        if self._context is not None and not fork.inherited:
+            return self._context
+        with self._state.lock:
             if self._context is None:
                 try:
                     self._adopt(pyopencl.Context([self.raw]))
@@ -119,13 +137,6 @@ class Device:
     def _adopt(self, context: pyopencl.Context) -> None:
         self._context = context
         _by_context[context.int_ptr, self.raw.int_ptr] = self
-
-    def _side(self) -> pyopencl.CommandQueue:
-        """A queue for small requests that must not wait behind the user's work."""
-        with self._lock:
-            if self._side_queue is None:
-                self._side_queue = pyopencl.CommandQueue(self.context, self.raw)
-            return self._side_queue
 
     def restricted(
         self,
@@ -143,8 +154,8 @@ class Device:
         `compute_units`. Equal requests give the same device.
         """
         fork.check()
-        capabilities = _capabilities.restrict(self._capabilities, type, without, opencl_c_version, limits)
-        hardware = self._hardware
+        capabilities = restrict(self._capabilities, type, without, opencl_c_version, limits)
+        hardware = self._state.hardware
         key = (name or f"restricted {hardware.name}", capabilities)
         with _interning:
             if key not in hardware._variants:
@@ -153,12 +164,12 @@ class Device:
 
     def pool_statistics(self) -> PoolStatistics:
         """How much memory is in use, how much is held for reuse, and how often it was reused."""
-        return self._pool.statistics()
+        return self._state.pool.statistics()
 
     def trim_pool(self) -> None:
         """Give the memory that is held for reuse back to the driver."""
         fork.check()
-        self._pool.trim()
+        self._state.pool.trim()
 
     def __copy__(self) -> Self:
         return self
@@ -173,10 +184,41 @@ class Device:
         return f"<Device {self.name!r}, {self.type} on {self.platform.name!r}>"
 
     def _repr_html_(self) -> str:
-        return notebook.device_table([self])
+        return device_table([self])
 
 
-def quirks(device: Device) -> _quirks.Quirks:
+def device_table(devices: Iterable[Device]) -> str:
+    """HTML with a row for each device."""
+    heading = "device", "platform", "type", "compute units", "memory", "local memory", "group", "features"
+    rows = [
+        (
+            device.name,
+            device.platform.name,
+            device.type,
+            device.compute_units,
+            f"{device.global_memory_size / 2**30:.1f} GiB",
+            f"{device.local_memory_size >> 10} KiB",
+            device.max_work_group_size,
+            ", ".join(sorted(device.features)),
+        )
+        for device in devices
+    ]
+    return notebook.table([heading, *rows])
+
+
+class DeviceList(list[Device]):
+    """A list that a notebook shows as a table."""
+
+    def _repr_html_(self) -> str:
+        return device_table(self)
+
+
+def make_device(raw: pyopencl.Device, platform: Platform) -> Device:
+    """A new device with all that its driver offers."""
+    return Device(raw, platform, raw.name.strip(), query(raw, platform._quirks))
+
+
+def quirks(device: Device) -> Quirks:
     """Which driver runs a device, and what must be worked around on it."""
     return device._quirks
 
@@ -193,8 +235,8 @@ def device_in_context(hardware: Device, context: pyopencl.Context) -> Device:
 
 
 def _after_fork() -> None:
-    for device in _every_device:
-        device._lock = fork.RefusingLock()
+    for device in every_device:
+        device._state.lock = fork.RefusingLock()
 
 
 if hasattr(os, "register_at_fork"):

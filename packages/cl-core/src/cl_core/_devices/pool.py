@@ -12,6 +12,7 @@ import gc
 import itertools
 import mmap
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +23,6 @@ from numpy.typing import NDArray
 from .._base.errors import DeviceError
 
 if TYPE_CHECKING:
-    from .._runtime.event import Event
     from .device import Device
 
 _SMALLEST = 256
@@ -64,7 +64,7 @@ def bytes_at(address: int, size: int, owner: object) -> NDArray[np.uint8]:
 
 
 class Block:
-    """A driver's buffer. `token` names it without keeping it alive; `used` is its last command."""
+    """A driver's buffer. `token` identifies it without keeping it alive; `used` is its last event."""
 
     __slots__ = ("host", "memory", "owner", "size", "token", "used")
 
@@ -74,12 +74,12 @@ class Block:
         self.host = host
         self.owner = owner
         self.token = next(_tokens)
-        self.used: Event | None = None
+        self.used: Any = None
 
     def locate(self, device: Device) -> NDArray[np.uint8]:
         """The block's bytes, on a device that shares host memory, where a buffer never moves."""
         if self.host is None:
-            side = device._side()
+            side = device._state.side_queue()
             mapped: Any = pyopencl.enqueue_map_buffer(
                 side, self.memory, pyopencl.map_flags.READ, 0, (self.size,), np.dtype(np.uint8)
             )[0]
@@ -109,16 +109,16 @@ def is_out_of_memory(error: pyopencl.Error) -> bool:
 class Pool:
     """One device's blocks, in size classes an eighth of a power of two apart."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, on_cpu: bool) -> None:
         self._device = device
         self._held: dict[int, list[Block]] = {}
         # A CPU's memory is the host's, which other programs need too.
-        self._hold_limit = device.global_memory_size // (8 if device._hardware.type == "cpu" else 2)
+        self._hold_limit = device.global_memory_size // (8 if on_cpu else 2)
         self._held_bytes = self._used_bytes = self._used_blocks = 0
         self._peak_bytes = self._hits = self._misses = 0
 
-    def take(self, nbytes: int) -> Block:
-        """A block of at least `nbytes`."""
+    def take(self, nbytes: int, settle: Callable[[Device], None]) -> Block:
+        """A block of at least `nbytes`. If memory is short, `settle` waits for commands that hold some."""
         if nbytes <= _SMALLEST:
             size = _SMALLEST
         else:
@@ -127,7 +127,7 @@ class Pool:
         try:
             block = self._held[size].pop()
         except (KeyError, IndexError):
-            block = self._create(nbytes, size)
+            block = self._create(nbytes, size, settle)
             self._misses += 1
         else:
             self._held_bytes -= size
@@ -151,7 +151,7 @@ class Pool:
 
     def trim(self, keep: int = 0) -> None:
         """Drop held blocks, the oldest size classes first, until at most `keep` bytes are held."""
-        self._device._regions.release_unused()
+        self._device._state.sub_buffers.release_unused()
         for size in list(self._held):
             blocks = self._held.get(size, [])
             while self._held_bytes > keep:
@@ -161,21 +161,19 @@ class Pool:
                     break
                 self._held_bytes -= size
 
-    def reclaim(self) -> None:
+    def reclaim(self, settle: Callable[[Device], None]) -> None:
         """Free all that can be freed: garbage, held blocks, and what only queued commands keep alive."""
-        from .._runtime.queue import settle
-
         gc.collect()
         self.trim()
         settle(self._device)
 
-    def _create(self, nbytes: int, size: int) -> Block:
+    def _create(self, nbytes: int, size: int, settle: Callable[[Device], None]) -> Block:
         device = self._device
         size = min(size, device.max_allocation_size)
         reason = ""
         for attempt in range(2):
             if attempt:
-                self.reclaim()
+                self.reclaim(settle)
                 size = max(nbytes, 1)
             # CPU drivers promise any amount, and the system kills the process that takes them at their word.
             room = device.global_memory_size - self._used_bytes - size
@@ -197,12 +195,14 @@ class Pool:
         device = self._device
         block = Block(pyopencl.Buffer(device.context, pyopencl.mem_flags.READ_WRITE, size), size)
         if size >= _HUGE_PAGES_FROM:
-            if device._hardware._shares_memory:
+            if "shared_memory" in device._state.hardware.features:
                 _use_huge_pages(block.locate(device))
-            elif device._hardware.type == "gpu":
+            elif device._state.hardware.type == "gpu":
                 # GPU drivers allocate at first use, which is too late to free memory and try again.
                 undefined = pyopencl.mem_migration_flags.CONTENT_UNDEFINED
-                pyopencl.enqueue_migrate_mem_objects(device._side(), [block.memory], undefined).wait()
+                pyopencl.enqueue_migrate_mem_objects(
+                    device._state.side_queue(), [block.memory], undefined
+                ).wait()
         return block
 
     def statistics(self) -> PoolStatistics:

@@ -10,16 +10,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import SupportsIndex, TextIO, TypeAlias
+from typing import SupportsIndex, TypeAlias
 
 import pyopencl
 
-from .._base import fork, notebook
+from .._base import fork
 from .._base.errors import DeviceError, NoDeviceError
 from .._drivers import capabilities, settings
-from .._drivers import problems as _problems
-from .._drivers import search as _drivers
-from .device import Device, Platform
+from .._drivers.problems import (
+    TOO_LATE,
+    Problem,
+    driver_problems,
+    install_advice,
+    list_problems,
+    missing_linker,
+)
+from .._drivers.quirks import identify
+from .._drivers.search import Machine, Search, find_drivers, start_loader
+from .device import Device, DeviceList, Platform, device_in_context, make_device, quirks
 
 Selector: TypeAlias = Device | int | str
 
@@ -30,6 +38,7 @@ override: ContextVar[Device | None] = ContextVar("cl_core.device", default=None)
 _activated: ContextVar[Device | None] = ContextVar("cl_core.activated", default=None)
 _default: Device | None = None
 _inventory: Inventory | None = None
+_unlisted: dict[int, Device] = {}
 _discovering = threading.RLock()
 
 
@@ -37,68 +46,68 @@ _discovering = threading.RLock()
 class Inventory:
     """What discovery found."""
 
-    machine: _drivers.Machine
-    search: _drivers.Search
+    machine: Machine
+    search: Search
     platforms: tuple[Platform, ...]
     devices: tuple[Device, ...]
-    problems: tuple[_problems.Problem, ...]
+    problems: tuple[Problem, ...]
 
 
 def _rank(device: Device) -> tuple[object, ...]:
     """Smaller is better: real hardware, GPUs first and of those the discrete, then the best driver."""
-    platform, pocl = device.platform, device._quirks.driver == "pocl"
+    platform, pocl = device.platform, quirks(device).driver == "pocl"
     return (
         any(word in platform.name for word in ("Oclgrind", "Emulation")),
         _TYPE_ORDER.index(device.type),
         device.type == "gpu" and bool(device.raw.host_unified_memory),
         pocl,
-        [-part for part in device._quirks.version if pocl],
+        [-part for part in quirks(device).version if pocl],
         -device.compute_units,
     )
 
 
-def _platform(raw: pyopencl.Platform, search: _drivers.Search) -> Platform:
+def _platform(raw: pyopencl.Platform, search: Search) -> Platform:
     return Platform(raw, [driver.library for driver in search.drivers])
 
 
-def _device(raw: pyopencl.Device, platform: Platform) -> Device:
-    return Device(raw, platform, raw.name.strip(), capabilities.query(raw, platform._quirks))
+def device_of(context: pyopencl.Context, raw: pyopencl.Device | None = None) -> Device:
+    """The device that stands for a pyopencl device in a context."""
+    raw, found = raw or context.devices[0], inventory()
+    hardware = next((each for each in found.devices if each.raw == raw), None) or _unlisted.get(raw.int_ptr)
+    if hardware is None:  # A sub-device, or one of a driver that is listed twice.
+        hardware = _unlisted[raw.int_ptr] = make_device(raw, _platform(raw.platform, found.search))
+    return device_in_context(hardware, context)
 
 
-def unlisted_device(raw: pyopencl.Device) -> Device:
-    """A device for one of pyopencl's that discovery does not list, such as a sub-device."""
-    return _device(raw, _platform(raw.platform, inventory().search))
-
-
-def _open(raw: pyopencl.Platform, machine: _drivers.Machine, search: _drivers.Search) -> Platform:
-    platform = _platform(raw, search)
-    settings.apply_defaults(platform._quirks)
-    platform._problem = _problems.missing_linker(platform, machine)
-    if platform._problem is None:
-        try:
-            platform.devices = tuple(_device(each, platform) for each in raw.get_devices())
-        except pyopencl.Error as error:
-            platform._problem = _problems.Problem(
-                platform.name,
-                f"its devices cannot be listed ({error})",
-                "Check that its hardware is present and that you may use it.",
-            )
+def _open(platform: Platform, machine: Machine) -> Problem | None:
+    """Fill in a platform's devices, or say why it has none."""
+    driver = identify(platform.name, platform.version)
+    settings.apply_defaults(driver)
+    if problem := missing_linker(platform.name, driver, machine):
+        return problem
+    cause = "the platform has no device"
+    try:
+        platform.devices = tuple(make_device(each, platform) for each in platform.raw.get_devices())
+    except pyopencl.Error as error:
+        cause = f"its devices cannot be listed ({error})"
     for each in platform.devices:
-        if each._builds_apart and each._quirks.switches:
-            with settings.switched(each._quirks), suppress(DeviceError):  # Its first use reports that.
+        if each._state.uses_helper and quirks(each).switches:
+            with settings.switched(quirks(each)), suppress(DeviceError):  # Its first use reports that.
                 _ = each.context
-    return platform
+    remedy = "Check that its hardware is present and that you may use it."
+    return None if platform.devices else Problem(platform.name, cause, remedy)
 
 
 def _discover() -> Inventory:
-    machine = _drivers.Machine()
-    search = _drivers.search(machine)
+    machine = Machine()
+    search = find_drivers(machine)
     # A driver that is registered twice, or installed in two places, is listed twice by the loader.
-    unique = {(raw.name, raw.version): raw for raw in reversed(_drivers.start_loader(machine, search))}
-    opened = [_open(raw, machine, search) for raw in reversed(unique.values())]
+    unique = {(raw.name, raw.version): raw for raw in reversed(start_loader(machine, search))}
+    opened = [_platform(raw, search) for raw in reversed(unique.values())]
+    empty = [problem for platform in opened if (problem := _open(platform, machine))]
     ranked = sorted((each for platform in opened for each in platform.devices), key=_rank)
     ordered = tuple(dict.fromkeys([each.platform for each in ranked] + opened))
-    problems = _problems.problems(machine, search, ordered)
+    problems = driver_problems(machine, search, [platform.name for platform in ordered]) + empty
     return Inventory(machine, search, ordered, tuple(ranked), tuple(problems))
 
 
@@ -110,7 +119,7 @@ def inventory() -> Inventory:
         if _inventory is None:
             _inventory = _discover()
             for problem in _inventory.problems:
-                if problem.cause == _problems.TOO_LATE and _inventory.devices:
+                if problem.cause == TOO_LATE and _inventory.devices:
                     warnings.warn(str(problem), RuntimeWarning, stacklevel=3)
         return _inventory
 
@@ -122,23 +131,13 @@ def platforms() -> list[Platform]:
 
 def devices() -> list[Device]:
     """Every usable device, best first."""
-    return notebook.DeviceList(inventory().devices)
-
-
-def versioninfo(file: TextIO | None = None) -> None:
-    """Print the versions, platforms and devices, and why any installed driver is unusable."""
-    from .. import _diagnosis
-
-    _diagnosis.versioninfo(file)
+    return DeviceList(inventory().devices)
 
 
 def search_report(found: Inventory) -> str:
     """What was searched, what was found wanting, and the command that helps."""
-    lines = ["Searched:"]
-    lines += [f"  {place}" for place in found.search.places]
-    if found.problems:
-        lines += ["Installed but unusable:", *(f"  {problem}" for problem in found.problems)]
-    return "\n".join([*lines, _problems.install_advice(found.machine)])
+    lines = ["Searched:", *(f"  {place}" for place in found.search.places)]
+    return "\n".join([*lines, *list_problems(found.problems), install_advice(found.machine)])
 
 
 def _baseline(available: tuple[Device, ...]) -> Device:
@@ -163,7 +162,7 @@ def _match(text: str, available: tuple[Device, ...]) -> Device | None:
     if not text or (text.isdecimal() and len(text) < 3):
         return None
     if text == "pocl":
-        return next((each for each in available if each._quirks.driver == "pocl"), None)
+        return next((each for each in available if quirks(each).driver == "pocl"), None)
     # Platforms first: "intel" means Intel's driver, though PoCL's device is named after the processor too.
     by_platform = (each for each in available if text in each.platform.name.casefold())
     by_name = (each for each in available if text in each.name.casefold())
@@ -185,11 +184,9 @@ def _resolve(selector: object, origin: str = "") -> Device:
     if chosen is None:
         lines = [f"no device matches {origin}{selector!r}. The devices are:"]
         lines += [f"  {index}: {each}, {each.type}" for index, each in enumerate(available)]
-        if found.problems:
-            lines += ["Installed but unusable:", *(f"  {problem}" for problem in found.problems)]
-        raise NoDeviceError("\n".join(lines))
-    if chosen._builds_apart:
-        chosen._helper.start()
+        raise NoDeviceError("\n".join(lines + list_problems(found.problems)))
+    if chosen._state.uses_helper:
+        chosen._state.helper.start()
     return chosen
 
 

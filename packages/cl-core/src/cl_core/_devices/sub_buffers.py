@@ -15,14 +15,14 @@ import pyopencl
 from .._base import fork
 
 if TYPE_CHECKING:
-    from .device import Device
+    from .device import DeviceState
 
 
-class Regions:
+class SubBuffers:
     """One device's sub-buffers."""
 
-    def __init__(self, device: Device) -> None:
-        self._device = device
+    def __init__(self, device: DeviceState, driver_races: bool) -> None:
+        self._device, self._driver_races = device, driver_races
         # By buffer, start and size: the sub-buffer, and the object that may own its host memory.
         self.kept: OrderedDict[tuple[int, int, int], tuple[Any, object]] = OrderedDict()
 
@@ -32,11 +32,11 @@ class Regions:
         whole: Any = parent or pyopencl.Buffer.from_int_ptr(memory.int_ptr)
         start = memory.offset + offset
         region: Any
-        if not self._device._quirks.races_on_sub_buffers:
+        if not self._driver_races:
             region = whole.get_sub_region(start, nbytes)
         else:
             key = whole.int_ptr, start, nbytes
-            with self._device._lock:
+            with self._device.lock:
                 entry = self.kept.get(key) or (whole.get_sub_region(start, nbytes), memory)
                 region = pyopencl.Buffer.from_int_ptr(entry[0].int_ptr)
                 self.kept[key] = entry
@@ -47,7 +47,7 @@ class Regions:
     def keep(self, region: Any, whole: Any) -> None:
         """Hold the last reference to a sub-buffer that outside code gave us. The caller holds the lock."""
         ours = self.kept.get((whole.int_ptr, region.offset, region.size))
-        if self._device._quirks.races_on_sub_buffers and (ours is None or ours[0].int_ptr != region.int_ptr):
+        if self._driver_races and (ours is None or ours[0].int_ptr != region.int_ptr):
             key = region.int_ptr, 0, region.size
             if key not in self.kept:
                 self.kept[key] = pyopencl.Buffer.from_int_ptr(region.int_ptr), None
@@ -58,7 +58,7 @@ class Regions:
 
         Destructors call this, so it gives up rather than wait for the lock.
         """
-        lock: Any = self._device._lock
+        lock: Any = self._device.lock
         if not self.kept or fork.inherited or not lock.acquire(blocking=False):
             return
         try:

@@ -14,15 +14,21 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Mapping
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any, NamedTuple
 
 from pyopencl import _cl
 
 from . import helper_main
-from . import settings as _settings
+from .quirks import Quirks
+from .settings import build_variables
 
-if TYPE_CHECKING:
-    from .._devices.device import Device
+
+class Target(NamedTuple):
+    """How the helper finds a device: the driver's libraries, the platform's name and version, its name."""
+
+    libraries: list[str]
+    platform: list[str]
+    device: str
 
 
 class Unavailable(Exception):
@@ -52,17 +58,16 @@ def _stop(process: subprocess.Popen[bytes], output: IO[bytes], parent: int) -> N
 class _Process:
     """One helper. It is stopped when it is dropped, and at exit."""
 
-    def __init__(self, device: Device, settings: Mapping[str, str]) -> None:
+    def __init__(self, target: Target, settings: Mapping[str, str]) -> None:
         if getattr(sys, "frozen", False) or "python" not in os.path.basename(sys.executable or "").lower():
             raise Unavailable("this program has no Python interpreter to start")
         self.settings = settings
         self._ready = False
-        platform = device.platform
         environment = {**os.environ, **settings}
-        if platform._libraries:  # Other drivers need not start.
+        if target.libraries:  # Other drivers need not start.
             environment |= {
                 "OCL_ICD_VENDORS": os.devnull,
-                "OCL_ICD_FILENAMES": os.pathsep.join(platform._libraries),
+                "OCL_ICD_FILENAMES": os.pathsep.join(target.libraries),
             }
         try:
             self._output = tempfile.TemporaryFile()  # noqa: SIM115
@@ -83,9 +88,7 @@ class _Process:
         # The symbols of pyopencl's extension module include those of the loader that it links.
         loader = "OpenCL.dll" if sys.platform == "win32" else _cl.__file__
         with contextlib.suppress(OSError):  # The first build reports that.
-            self._send(
-                {"loader": loader, "platform": [platform.name, platform.version], "device": device.name}
-            )
+            self._send({"loader": loader, "platform": target.platform, "device": target.device})
 
     def _send(self, message: dict[str, Any]) -> None:
         assert self.process.stdin is not None
@@ -110,8 +113,8 @@ class _Process:
 class Helper:
     """Builds for one device, one at a time, in a process that is started again whenever it must be."""
 
-    def __init__(self, device: Device) -> None:
-        self._device = device
+    def __init__(self, target: Target, quirks: Quirks) -> None:
+        self._target, self._quirks = target, quirks
         self._lock = threading.RLock()
         self._idle: _Process | None = None
         self._started = False
@@ -121,7 +124,7 @@ class Helper:
         if not self._started:
             self._started = True
             with self._lock, contextlib.suppress(Unavailable):  # The first build reports that.
-                self._idle = self._idle or _Process(self._device, _settings.variables(self._device._quirks))
+                self._idle = self._idle or _Process(self._target, build_variables(self._quirks))
 
     def stop(self) -> None:
         """End the process, so that the next build has a fresh one."""
@@ -135,7 +138,7 @@ class Helper:
             # The process is put back only after a whole exchange, so no interrupt leaves a reply unread.
             helper, self._idle = self._idle, None
             if helper is None or helper.settings != settings or helper.process.poll() is not None:
-                helper = _Process(self._device, settings)
+                helper = _Process(self._target, settings)
             try:
                 reply = helper.ask(request)
             except BaseException:

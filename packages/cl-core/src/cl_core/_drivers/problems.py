@@ -7,12 +7,9 @@ import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from .quirks import Quirks
 from .search import Driver, Machine, Search, load_failure
-
-if TYPE_CHECKING:
-    from .._devices.device import Platform
 
 _INTEL_SUPPORT = ("libsvml", "libimf", "libintlc", "libirng", "svml_dispmd", "libmmd")
 # Part of a library's name, and part of the name of the platform that it gives.
@@ -32,6 +29,11 @@ class Problem:
         return f"{self.subject}: {self.cause}.\n    {self.remedy}"
 
 
+def list_problems(problems: Sequence[Problem]) -> list[str]:
+    """The lines that list some problems, if there are any."""
+    return ["Installed but unusable:", *(f"  {problem}" for problem in problems)] if problems else []
+
+
 def install_advice(machine: Machine) -> str:
     """The command that brings a driver to this kind of machine."""
     if machine.system == "darwin":
@@ -43,15 +45,15 @@ def install_advice(machine: Machine) -> str:
     )
 
 
-def missing_linker(platform: Platform, machine: Machine) -> Problem | None:
+def missing_linker(name: str, quirks: Quirks, machine: Machine) -> Problem | None:
     """PoCL before version 5 runs `ld` for every kernel, and aborts the process if there is none."""
-    if not platform._quirks.needs_linker or machine.system == "win32":
+    if not quirks.needs_linker or machine.system == "win32":
         return None
     if shutil.which("ld", path=machine.environ.get("PATH", os.defpath)):
         return None
     command = "xcode-select --install" if machine.system == "darwin" else "apt install binutils"
     return Problem(
-        f"{platform.name} {'.'.join(map(str, platform._quirks.version))}",
+        f"{name} {'.'.join(map(str, quirks.version))}",
         "it needs the linker `ld` to build kernels, and there is none on the PATH",
         f"Install one, for example with: {command}",
     )
@@ -65,11 +67,11 @@ def _is_loaded(library: str) -> bool:
     return True
 
 
-def _explain(driver: Driver, machine: Machine, platforms: Sequence[Platform]) -> Problem | None:
+def _explain(driver: Driver, machine: Machine, platforms: Sequence[str]) -> Problem | None:
     subject = f"{driver.library} (from {driver.origin})"
     name = os.path.basename(driver.library)
     expected = next((platform for part, platform in _PLATFORM_NAMES.items() if part in name), None)
-    listed = expected is not None and any(expected in platform.name for platform in platforms)
+    listed = expected is not None and any(expected in platform for platform in platforms)
     if listed if machine.system == "win32" else _is_loaded(driver.library):
         return None
     if failure := load_failure(driver.library):
@@ -92,19 +94,13 @@ def _explain(driver: Driver, machine: Machine, platforms: Sequence[Platform]) ->
     )
 
 
-def problems(machine: Machine, found: Search, platforms: Sequence[Platform]) -> list[Problem]:
-    """Everything that is installed but unusable."""
+def driver_problems(machine: Machine, found: Search, platforms: Sequence[str]) -> list[Problem]:
+    """The drivers that are installed but gave no platform. `platforms` names those that did load."""
     # The `oclgrind` command replaces the loader, so no other driver can appear.
-    simulated = [platform.name for platform in platforms] == ["Oclgrind"]
+    simulated = list(platforms) == ["Oclgrind"]
     result = [] if simulated else [_explain(driver, machine, platforms) for driver in found.drivers]
-    for platform in platforms:
-        if platform._problem is not None:
-            result.append(platform._problem)
-        elif not platform.devices:
-            remedy = "Check that its hardware is present and that you may use it."
-            result.append(Problem(platform.name, "the platform has no device", remedy))
     framework = machine.root / "System/Library/Frameworks/OpenCL.framework"
-    if machine.system == "darwin" and framework.exists() and all(p.name != "Apple" for p in platforms):
+    if machine.system == "darwin" and framework.exists() and "Apple" not in platforms:
         result.append(
             Problem(
                 "Apple's OpenCL framework",

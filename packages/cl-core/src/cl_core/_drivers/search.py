@@ -80,7 +80,7 @@ def _intel_wheel(machine: Machine) -> Iterator[str]:
                 return
 
 
-def search(machine: Machine) -> Search:
+def find_drivers(machine: Machine) -> Search:
     """List the drivers on a machine. Only NVIDIA's, which has no fixed path, is loaded to find it."""
     found = Search()
     if listed := machine.environ.get("OCL_ICD_FILENAMES"):

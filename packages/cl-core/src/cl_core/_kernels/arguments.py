@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 from .._memory.buffer import layout
 from .._memory.interop import view_of
 from .._memory.transfer import read
-from .._programs.launcher import OPAQUE, PACKED
+from .._programs.dispatch import OPAQUE, PACKED
 from .._programs.signature import SAMPLE_VALUES, SCALARS, Parameter
 
 _FORMATS = dict(zip(SCALARS.values(), [*"bBhHiIqQ", PACKED, *"fd"], strict=False))

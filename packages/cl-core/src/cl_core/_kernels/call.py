@@ -13,11 +13,11 @@ import numpy as np
 
 from .._memory.buffer import Buffer
 from .._memory.view import View, is_contiguous
-from .._programs.launcher import Entry
+from .._programs.dispatch import Entry
 from .._programs.signature import Parameter
 from .._runtime.event import Event
 from . import arguments
-from .sizes import Geometry
+from .sizes import SizeChecker
 
 _TEMPLATE = """
     def call({names}*more, global_size, local_size=None, global_offset=None, wait_for=None):
@@ -27,7 +27,7 @@ _TEMPLATE = """
         if type(global_size) is int and local_size is None and 0 < global_size < driver_chooses:
             global_size = (global_size,)
         else:
-            global_size, local_size = geometry(global_size, local_size)
+            global_size, local_size = check_sizes(global_size, local_size)
         offset = None
         {assignments}
 """
@@ -66,7 +66,7 @@ def _condition(position: int, parameter: Parameter) -> str:
 
 
 def entry(
-    parameters: Sequence[Parameter], general: Callable[..., Event], geometry: Geometry, fitting: list[object]
+    parameters: Sequence[Parameter], general: Callable[..., Event], sizes: SizeChecker, fitting: list[object]
 ) -> Entry:
     """The start of the call for a signature. `fitting` has the dtype that passed for each pointer."""
     numbered = list(enumerate(parameters))
@@ -75,7 +75,6 @@ def entry(
     local_bytes = "".join(f"p{i}.nbytes, " for i, each in numbered if each.space == "local")
     assignments = [
         *(f"a{i} = {text}" for i, text in enumerate(pointers)),
-        f"allocations = ({''.join(f'a{i}, ' for i in range(len(pointers)))})",
         f"scalars = ({''.join(f'{text}, ' for text in values)})",
         f"local_bytes = ({local_bytes})",
     ]
@@ -88,11 +87,11 @@ def entry(
     names = {
         "Buffer": Buffer,
         "LocalMemory": arguments.LocalMemory,
-        "driver_chooses": geometry.driver_chooses,
+        "driver_chooses": sizes.driver_chooses,
         "fitting": fitting,
         "floats": {float, np.float32, np.float64},
         "general": general,
-        "geometry": geometry.check,
+        "check_sizes": sizes.check,
         "given": _given,
         "integers": {np.int32, np.uint32, np.int64, np.uint64},
         "missing": _MISSING,

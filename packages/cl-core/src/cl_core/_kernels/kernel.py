@@ -10,14 +10,13 @@ import pyopencl
 
 from .._memory.interop import view_of
 from .._memory.view import View, bounds, byte_count, is_contiguous
-from .._programs.launcher import Entry, Launcher, kernel_limits
+from .._programs.dispatch import Dispatch, Entry, kernel_limits
 from .._programs.signature import Parameter
 from .._runtime.command import WaitFor
 from .._runtime.event import Event
 from . import arguments, call, sizes
-from . import pointers as _pointers
-from .pointers import Pointer
-from .sizes import Geometry, Size
+from .pointers import Pointer, launch_with
+from .sizes import Size, SizeChecker
 
 if TYPE_CHECKING:
     from .program import Program
@@ -37,7 +36,7 @@ class _Call(Protocol):
 
 
 class _Plan:
-    """A launcher for one signature, and the positions of each kind of parameter."""
+    """The launch code for one signature, and the positions of each kind of parameter."""
 
     def __init__(
         self, program: Program, name: str, parameters: Sequence[Parameter], entry: Entry | None = None
@@ -46,17 +45,12 @@ class _Plan:
         self.pointers = [i for i, each in enumerate(parameters) if each.space in ("global", "constant")]
         self.locals = [i for i, each in enumerate(parameters) if each.space == "local"]
         self.values = [i for i, each in enumerate(parameters) if not each.is_pointer]
-        launcher = Launcher(
-            program,
-            name,
-            writes=[not parameters[i].const for i in self.pointers],
-            local_count=len(self.locals),
-            scalars="".join(arguments.format_of(parameters[i]) for i in self.values),
-            _slots=[*self.pointers, *self.locals, *self.values],
-            _checks_access=False,
-            _entry=entry,
+        writes = [not parameters[i].const for i in self.pointers]
+        scalars = "".join(arguments.format_of(parameters[i]) for i in self.values)
+        slots = [*self.pointers, *self.locals, *self.values]
+        self.dispatch = Dispatch(
+            program._executable, name, writes, len(self.locals), scalars, slots=slots, entry=entry
         )
-        self.launch, self.call, self.command = launcher.__call__, launcher._call, launcher._command
 
 
 class Kernel:
@@ -79,23 +73,23 @@ class Kernel:
         self.name = name
         self.device = device = program.device
         # Not the object that we launch, whose arguments are remembered.
-        self.raw = program._new_kernel(name)
+        self.raw = program._executable.new_kernel(name)
         limits = kernel_limits(self.raw, device)
         self.max_work_group_size, self.preferred_work_group_size_multiple = limits[:2]
         self.local_memory_size, self.private_memory_size = limits[2:]
         info = pyopencl.kernel_work_group_info
         required = self.raw.get_work_group_info(info.COMPILE_WORK_GROUP_SIZE, device.raw)
-        self._geometry = geometry = Geometry(name, device, self.max_work_group_size, required)
-        parameters = program._signature(name)
+        self._sizes = SizeChecker(name, device, self.max_work_group_size, required)
+        parameters = program._executable.signature(name)
         self._guessed: dict[tuple[str, ...], _Plan] = {}
         # For each pointer, the last dtype that was found to fit it whatever the array's shape.
         self._fitting: list[object] = [None] * self.raw.num_args
         self._plan: _Plan | None = None
         self.__call__ = self._call_unsigned
         if parameters is not None:
-            entry = call.entry(parameters, self._check_and_launch, geometry, self._fitting)
+            entry = call.entry(parameters, self._check_and_launch, self._sizes, self._fitting)
             self._plan = _Plan(program, name, parameters, entry)
-            self.__call__ = self._plan.call
+            self.__call__ = self._plan.dispatch.call
 
     def _call_unsigned(
         self,
@@ -133,7 +127,7 @@ class Kernel:
         pointers = [convert(self._pointer, i) for i in plan.pointers]
         local = tuple(convert(arguments.local_bytes, i) for i in plan.locals)
         values = [convert(arguments.by_value, i) for i in plan.values]
-        items, group = self._geometry.check(global_size, local_size)
+        items, group = self._sizes.check(global_size, local_size)
         offset = None if global_offset is None else sizes.offset(global_offset, items)
 
         arrays: list[Any] = [*(pointer.value for pointer in pointers), *(args[i] for i in plan.locals)]
@@ -144,11 +138,11 @@ class Kernel:
 
         whole = [each.value for each in pointers if isinstance(each.value, View) and not each.value.offset]
         if len(whole) == len(pointers):
-            return plan.launch(
+            return plan.dispatch.launch(
                 [view.allocation for view in whole], local, values, items, group, wait_for, offset
             )
         operands = local, values, items, group, offset
-        return _pointers.launch_with(pointers, self.device, plan.command, operands, wait_for)
+        return launch_with(pointers, self.device, plan.dispatch.command, operands, wait_for)
 
     def _pointer(self, parameter: Parameter, value: Any) -> Pointer:
         if value is None:
@@ -175,7 +169,7 @@ class Kernel:
             raise ValueError("the array is read-only; if the kernel only reads it, declare the pointer const")
         if parameter.const and access == "w":
             raise ValueError("the kernel reads it, and the array was made with access='w'")
-        if parameter.space == "constant" and nbytes > (most := self.device._constant_memory_size):
+        if parameter.space == "constant" and nbytes > (most := self.device._state.constant_memory_size):
             raise ValueError(f"the array has {nbytes:,} bytes, and constant memory holds {most:,}")
         return Pointer(parameter, array, writable and access != "r" and not parameter.const)
 

@@ -16,7 +16,7 @@ from .._memory.host import address_of, borrow
 from .._memory.overlap import overlap
 from .._memory.view import View, byte_count, dense_strides
 from .._programs.signature import Parameter
-from .._runtime.allocation import Allocation
+from .._runtime.allocation import Allocation, wrap_block
 from .._runtime.command import Command, WaitFor, as_events, submit
 from .._runtime.event import Event
 from .._runtime.queue import current
@@ -53,23 +53,23 @@ def _in_place(pointer: Pointer, device: Device) -> Allocation | None:
     value = pointer.value
     _, start, end = pointer.extent()
     if value is None:
-        return Allocation._around(device, Block(None, 0))
+        return wrap_block(device, Block(None, 0))
     if not isinstance(value, View):
         if start == end:
             return Allocation(device, 0)
-        shared = device._shares_memory and value.dtype.isnative and start % pointer.alignment == 0
+        shared = device._state.shares_memory and value.dtype.isnative and start % pointer.alignment == 0
         return borrow(device, start, end, value) if shared else None
     whole = value.allocation
     if start in (0, end):
         return whole
-    if device._shares_memory and whole.on_host:
-        host = whole._host()
+    if device._state.shares_memory and whole.on_host:
+        host = whole._storage.host_bytes()
         base = address_of(host)
         return None if (base + start) % pointer.alignment else borrow(device, base + start, base + end, host)
-    if start % device._base_alignment:
+    if start % device._state.base_alignment:
         return None
-    region = device._regions.cut(whole._block.memory, start, end - start)
-    return Allocation._around(device, Block(region, end - start))
+    region = device._state.sub_buffers.cut(whole._storage.block.memory, start, end - start)
+    return wrap_block(device, Block(region, end - start))
 
 
 def _refuse_overlap(pointers: Sequence[Pointer], placed: Sequence[Allocation | None], device: Device) -> None:
@@ -105,7 +105,7 @@ def launch_with(
     queue = current(device)
     views = [(pointer.value, pointer.written) for pointer in pointers if isinstance(pointer.value, View)]
     for view, _ in views:
-        view.allocation._check(device)
+        view.allocation._storage.check(device)
     placed = [_in_place(pointer, device) for pointer in pointers]
     _refuse_overlap(pointers, placed, device)
     if wait_for is not None:
@@ -114,7 +114,7 @@ def launch_with(
 
     copies: dict[tuple[object, int, int], Allocation] = {}
     results: dict[Allocation, View | NDArray[Any]] = {}
-    allocations = []
+    storages = []
     for pointer, place in zip(pointers, placed, strict=True):
         if place is None and (value := pointer.value) is not None:
             extent = pointer.extent()
@@ -128,20 +128,20 @@ def launch_with(
             if pointer.written:
                 results[place] = value
         assert place is not None
-        allocations.append(place)
+        storages.append(place._storage)
 
     # The launch also counts as a use of each allocation that it points into.
-    uses = [*allocations, *(view.allocation for view, _ in views)]
-    writes = [place for pointer, place in zip(pointers, allocations, strict=True) if pointer.written]
-    writes += [view.allocation for view, written in views if written]
-    event = submit(queue, command, uses, writes, (allocations, *operands), wait_for)
+    uses = [*storages, *(view.allocation._storage for view, _ in views)]
+    writes = [place for pointer, place in zip(pointers, storages, strict=True) if pointer.written]
+    writes += [view.allocation._storage for view, written in views if written]
+    event = submit(queue, command, uses, writes, (storages, *operands), wait_for)
 
     for place, value in results.items():
         if isinstance(value, View):
             event = transfer.copy(value, _as_view(place, value))
     for place, value in results.items():
         if not isinstance(value, View):
-            transfer.read_into(_as_view(place, value), value, report=False)
+            transfer.fetch(_as_view(place, value), value)
     if any(isinstance(pointer.value, np.ndarray) for pointer in pointers):
         event.wait()
     return event

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._devices.device import Device
-from .._programs.launcher import group_limit
+from .._programs.dispatch import group_limit
 
 Size: TypeAlias = int | Sequence[int]
 Sizes: TypeAlias = tuple[int, ...]
@@ -52,8 +52,8 @@ def _is_same(size: Any, checked: Any) -> bool:
     return size is None or (kind is int and size == checked)
 
 
-class Geometry:
-    """The sizes that one kernel takes. Up to `driver_chooses` items, the driver may pick the group size."""
+class SizeChecker:
+    """Checks one kernel's sizes. Up to `driver_chooses` items, the driver may pick the group size."""
 
     def __init__(self, name: str, device: Device, largest_group: int, required: Sequence[int]) -> None:
         self._name = name
@@ -61,7 +61,10 @@ class Geometry:
         self._largest_group = largest_group
         self._required = tuple(required) if any(required) else None
         # On a restricted device the driver would choose a group by the hardware's limit.
-        free = self._required is None and device.max_work_group_size == device._hardware.max_work_group_size
+        free = (
+            self._required is None
+            and device.max_work_group_size == device._state.hardware.max_work_group_size
+        )
         self.driver_chooses = _MOST_GROUPS if free else 0
         self._last: tuple[object, object, tuple[Sizes, Sizes | None]] = (self, self, ((), None))
 

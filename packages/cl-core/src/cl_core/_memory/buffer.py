@@ -17,7 +17,7 @@ from .._devices.device import Device
 from .._devices.selection import Selector
 from .._runtime.allocation import Allocation
 from .._runtime.command import WaitFor
-from .._runtime.event import Event
+from .._runtime.event import Event, report
 from .._runtime.queue import Queue
 from . import host, interop, transfer
 from .view import View, byte_count, check_dtype, dense_strides
@@ -146,20 +146,20 @@ class Buffer:
     @property
     def address(self) -> int:
         """The address of unified memory, which is the same for the host and for kernels."""
-        allocation = self._view.allocation
-        allocation._check(allocation.device)
-        if not allocation.unified:
+        storage = self._view.allocation._storage
+        storage.check()
+        if not self.unified:
             raise ValueError("only a buffer made with unified=True has an address")
         interop.export_raw(self._view)
-        return int(allocation._block.owner.svm_ptr) + self._view.offset
+        return int(storage.block.owner.svm_ptr) + self._view.offset
 
     @property
     def raw(self) -> pyopencl.Buffer:
         """A pyopencl buffer of exactly these bytes, for `queue().raw`. It never returns to the pool."""
-        view, device = self._view, self.device
-        if view.offset % device._base_alignment:
+        view, alignment = self._view, self.device._state.base_alignment
+        if view.offset % alignment:
             raise ValueError(
-                f"a pyopencl buffer on {device} must start at a multiple of {device._base_alignment} bytes, "
+                f"a pyopencl buffer on {self.device} must start at a multiple of {alignment} bytes, "
                 f"and this slice starts at {view.offset}"
             )
         return interop.export_region(view)
@@ -176,7 +176,7 @@ class Buffer:
             raise ValueError(f"out has shape {out.shape}, and the buffer has shape {self.shape}")
         if not out.flags.writeable:
             raise ValueError("out is read-only")
-        transfer.read_into(self._view, out)
+        report(transfer.fetch(self._view, out))
         return out
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -228,25 +228,25 @@ class Buffer:
         """
         if mode not in ("rw", "r", "w"):
             raise ValueError(f"mode must be 'rw', 'r' or 'w', not {mode!r}")
-        view, allocation = self._view, self._view.allocation
-        in_place = allocation.on_host
+        view, storage = self._view, self._view.allocation._storage
+        in_place = storage.on_host
         if in_place:
             array = host.export_host(view)
         else:
-            allocation._check(allocation.device)
-            allocation._before_write()
+            storage.check()
+            storage.before_write()
             array = np.zeros(self.shape, self.dtype) if mode == "w" else self.to_host()
         array.setflags(write=mode != "r")
         is_mapped = False
         try:
-            with allocation.device._lock:
-                allocation._check(allocation.device)
-                allocation._mapped = is_mapped = True
-                allocation._queue = None
+            with self.device._state.lock:
+                storage.check()
+                storage.is_mapped = is_mapped = True
+                storage.queue = None
             yield array
         finally:
             if is_mapped:
-                allocation._mapped = False
+                storage.is_mapped = False
             array.setflags(write=False)
             if is_mapped and mode != "r" and not in_place:
                 transfer.write(view, array)

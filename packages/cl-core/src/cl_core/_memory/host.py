@@ -13,10 +13,11 @@ from .._base.errors import DeviceError
 from .._devices.device import Device
 from .._devices.pool import Block, bytes_at
 from .._runtime import profile
-from .._runtime.allocation import Allocation, check_size
-from .._runtime.command import hand_to_host
+from .._runtime.allocation import Allocation, check_size, wrap_block
+from .._runtime.event import report
 from .._runtime.queue import current
-from .transfer import check_writable
+from .._runtime.storage import Storage
+from .transfer import check_writable, hand_to_host
 from .view import View, check_dtype, lay_over, reach
 
 # Every allocation starts on a multiple of this, so an offset's alignment is that of its address.
@@ -37,13 +38,13 @@ def borrow(device: Device, start: int, end: int, owner: object, access: str = "r
         memory = pyopencl.Buffer(device.context, _SHARED, 0, span)
     except pyopencl.Error as error:
         raise DeviceError(f"{device} cannot use host memory in place: {error}") from None
-    return Allocation._around(device, Block(memory, end - start, span, span), access)
+    return wrap_block(device, Block(memory, end - start, span, span), access)
 
 
 def share(device: Device, array: NDArray[Any], access: str = "rw") -> View:
     """A view of a NumPy array's own memory, which it keeps alive. Raises ValueError if a copy is needed."""
     check_dtype(array.dtype)
-    if not device._shares_memory:
+    if not device._state.shares_memory:
         raise ValueError(f"{device} does not share memory with the host, so the array must be copied")
     if not array.dtype.isnative:
         raise ValueError(f"an array of byte-swapped dtype {array.dtype} must be copied")
@@ -55,23 +56,20 @@ def share(device: Device, array: NDArray[Any], access: str = "rw") -> View:
     low, high = reach(address, array.shape, array.strides, array.itemsize)
     low -= low % ALIGNMENT
     allocation = borrow(device, low, high, array, access)
-    allocation._lent = True
+    allocation._storage.wraps_numpy = True
     return View(allocation, address - low, array.shape, array.strides, array.dtype, array.flags.writeable)
 
 
-def _check_on_host(allocation: Allocation) -> None:
-    if not allocation.on_host:
-        allocation._check(allocation.device)
-        raise ValueError(
-            f"this memory on {allocation.device} is not shared with the host, so it must be copied"
-        )
+def _check_on_host(storage: Storage) -> None:
+    if not storage.on_host:
+        storage.check()
+        raise ValueError(f"this memory on {storage.device} is not shared with the host, so it must be copied")
 
 
 def _ready(view: View, write: bool) -> NDArray[Any]:
-    _check_on_host(view.allocation)
+    _check_on_host(view.allocation._storage)
     array, written = hand_to_host(view, write)
-    if written is not None:
-        written._report()
+    report(written)
     if not write:
         array.setflags(write=False)
     return array
@@ -118,7 +116,7 @@ class host_work:
 
     def __exit__(self, *exception: object) -> None:
         if profile.active and (views := [*self._reads, *self._writes]):
-            profile.record_host_work(self._label, current(views[0].allocation.device), self._start)
+            profile.record(self._label, "host", (current(views[0].allocation.device), self._start))
 
 
 class _Export:
@@ -127,24 +125,25 @@ class _Export:
     allocation: Allocation | None = None
 
     def __init__(self, allocation: Allocation) -> None:
-        self.block = allocation._block
-        with allocation.device._lock:
+        storage = allocation._storage
+        self.block = storage.block
+        with storage.device._state.lock:
             self.allocation = allocation
-            allocation._host_exports += 1
-            allocation._queue = None
+            storage.host_exports += 1
+            storage.queue = None
 
     def __del__(self) -> None:
         if self.allocation is not None:
-            self.allocation._host_exports -= 1
+            self.allocation._storage.host_exports -= 1
 
 
 def export_host(view: View) -> NDArray[Any]:
     """A NumPy array on the view's own bytes for outside code. The memory is exported while it lives."""
-    allocation = view.allocation
-    _check_on_host(allocation)
-    allocation._finish()
-    host = allocation._host()
-    array = lay_over(view, bytes_at(address_of(host), host.size, _Export(allocation)))
+    storage = view.allocation._storage
+    _check_on_host(storage)
+    storage.finish()
+    host = storage.host_bytes()
+    array = lay_over(view, bytes_at(address_of(host), host.size, _Export(view.allocation)))
     try:
         _ready(view, write=True)
     except BaseException:

@@ -4,73 +4,30 @@ from __future__ import annotations
 
 import sys
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyopencl
-from pyopencl import _cl
 
-from .._devices import selection
-from .._devices.device import Device, device_in_context
+from .._devices.device import Device
 from .._devices.pool import Block
-from .._runtime import waiting
-from .._runtime.allocation import Allocation
+from .._devices.selection import device_of
+from .._runtime.allocation import Allocation, wrap_block
 from .._runtime.command import MARKER, submit
 from .._runtime.queue import current
+from .._runtime.storage import OutsideUsers
 from .view import View, byte_count
-
-if TYPE_CHECKING:
-    from .._runtime.event import Event
-    from .._runtime.queue import Queue
 
 # One allocation for each buffer, however often it crosses, so that its uses stay ordered.
 _allocations: weakref.WeakValueDictionary[int, Allocation] = weakref.WeakValueDictionary()
-_unlisted: dict[int, Device] = {}
-
-
-class Partners:
-    """The outside queues and pyopencl event lists that also use an allocation."""
-
-    def __init__(self) -> None:
-        self.queues: dict[int, pyopencl.CommandQueue] = {}
-        self.event_lists: dict[int, list[pyopencl.Event]] = {}
-
-    def unfinished(self, queue: Queue | None) -> list[pyopencl.Event]:
-        """Events for the outside work so far."""
-        waits = [event for events in self.event_lists.values() for event in events if waiting.status(event)]
-        for other in self.queues.values():
-            if queue is None or other != queue._raw:
-                waits.append(_cl._enqueue_marker_with_wait_list(other, None))
-                other.flush()
-        return waits
-
-    def follow(self, event: Event) -> None:
-        """Make later outside work wait for one of our commands."""
-        waiting.flush(event.queue._raw)
-        for other in self.queues.values():
-            if other != event.queue._raw:
-                _cl._enqueue_barrier_with_wait_list(other, [event.raw])
-        for events in self.event_lists.values():
-            events[:] = [*(earlier for earlier in events if waiting.status(earlier)), event.raw]
-
-
-def device_of(context: pyopencl.Context, raw: pyopencl.Device | None = None) -> Device:
-    """The device that stands for a pyopencl device in a context."""
-    raw = raw or context.devices[0]
-    hardware = next((each for each in selection.inventory().devices if each.raw == raw), None)
-    if hardware is None:  # A sub-device, or one of a driver that is listed twice.
-        if raw.int_ptr not in _unlisted:
-            _unlisted[raw.int_ptr] = selection.unlisted_device(raw)
-        hardware = _unlisted[raw.int_ptr]
-    return device_in_context(hardware, context)
 
 
 def _outside_allocation(device: Device, memory: Any, owner: object) -> Allocation:
     flags = pyopencl.mem_flags
     access = "r" if memory.flags & flags.READ_ONLY else "w" if memory.flags & flags.WRITE_ONLY else "rw"
-    on_host = bool(memory.flags & flags.USE_HOST_PTR) and device._shares_memory
+    on_host = bool(memory.flags & flags.USE_HOST_PTR) and device._state.shares_memory
     host = memory.get_host_array((memory.size,), np.dtype(np.uint8)) if on_host else None
-    return Allocation._around(device, Block(memory, memory.size, host, owner), access)
+    return wrap_block(device, Block(memory, memory.size, host, owner), access)
 
 
 def adopt(
@@ -89,20 +46,21 @@ def adopt(
     memory = given.get_info(pyopencl.mem_info.ASSOCIATED_MEMOBJECT) or given
     allocation = _allocations.get(memory.int_ptr)
     device = allocation.device if allocation else device_of(memory.context, queue.device if queue else None)
-    with device._lock:
-        if allocation is None or allocation._block.memory is None:
+    with device._state.lock:
+        if allocation is None or allocation._storage.block.memory is None:
             allocation = _outside_allocation(device, memory, given)
             _allocations[memory.int_ptr] = allocation
         if memory is not given:
-            device._regions.keep(given, memory)
-        partners = allocation._partners = allocation._partners or Partners()
-        allocation._queue = None
+            device._state.sub_buffers.keep(given, memory)
+        storage = allocation._storage
+        users = storage.outside_users = storage.outside_users or OutsideUsers()
+        storage.queue = None
         if queue is not None:
-            partners.queues[queue.int_ptr] = queue
+            users.queues[queue.int_ptr] = queue
         if events is not None:
-            partners.event_lists[id(events)] = events
-        if allocation._used is not None:
-            partners.follow(allocation._used)
+            users.event_lists[id(events)] = events
+        if storage.used is not None:
+            users.wait_for(storage.used)
     return allocation, given.offset
 
 
@@ -133,15 +91,14 @@ def export_raw(view: View) -> pyopencl.Buffer:
 
     Commands on the current queue's `raw` come after all earlier use of the memory.
     """
-    allocation = view.allocation
-    allocation._check(allocation.device)
-    allocation._escaped = True
-    allocation._blank = False
-    allocation._before_write()
-    submit(current(allocation.device), MARKER, (allocation,), ())
-    with allocation.device._lock:
-        memory: pyopencl.Buffer = allocation._block.memory
-        _allocations[memory.int_ptr] = allocation
+    storage = view.allocation._storage
+    storage.check()
+    storage.raw_exported, storage.is_fresh = True, False
+    storage.before_write()
+    submit(current(storage.device), MARKER, (storage,), ())
+    with storage.device._state.lock:
+        memory: pyopencl.Buffer = storage.block.memory
+        _allocations[memory.int_ptr] = view.allocation
     return memory
 
 
@@ -150,4 +107,4 @@ def export_region(view: View) -> pyopencl.Buffer:
     memory, nbytes = export_raw(view), byte_count(view)
     if not nbytes or nbytes == memory.size:
         return memory
-    return view.allocation.device._regions.cut(memory, view.offset, nbytes)
+    return view.allocation.device._state.sub_buffers.cut(memory, view.offset, nbytes)

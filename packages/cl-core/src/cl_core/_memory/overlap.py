@@ -44,7 +44,7 @@ def _locate(array: View | NDArray[Any]) -> tuple[object, int]:
     if not isinstance(array, View):
         return None, array.ctypes.data
     # Nothing on the host can refer to a block whose address was never asked for.
-    host = array.allocation._block.host
+    host = array.allocation._storage.block.host
     return (array.allocation, array.offset) if host is None else (None, host.ctypes.data + array.offset)
 
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,37 +10,41 @@ from numpy.typing import NDArray
 
 from .._devices.device import Device
 from .._devices.pool import bytes_at
-from .._runtime import causes as _causes
 from .._runtime.allocation import Allocation
+from .._runtime.event import report_all
 from .host import ALIGNMENT, address_of, borrow
-from .transfer import read_into, write
+from .transfer import fetch, write
 from .view import View, check_dtype, dense_strides, lay_over, reach
 
 _BYTE = np.dtype(np.uint8)
 
 
-@dataclass(slots=True)
-class _Cluster:
-    """Arrays whose address ranges overlap, and so share one allocation."""
+def _clusters(arrays: Sequence[NDArray[Any]]) -> Iterator[tuple[int, int, list[tuple[int, int]]]]:
+    """Group the arrays whose address ranges overlap, and which must therefore share one allocation.
 
-    low: int
-    high: int
-    members: list[tuple[int, int]]  # The position of each among the arguments, and its address.
-
-
-def _clusters(arrays: Sequence[NDArray[Any]]) -> list[_Cluster]:
+    Yields each group's range, with the position in `arrays` and the address of each member.
+    """
     ranges = []
     for position, array in enumerate(arrays):
-        if array.nbytes:
-            address = address_of(array)
-            ranges.append((*reach(address, array.shape, array.strides, array.itemsize), position, address))
-    clusters: list[_Cluster] = []
-    for low, high, position, address in sorted(ranges):
-        if not clusters or low >= clusters[-1].high:
-            clusters.append(_Cluster(low, high, []))
-        clusters[-1].high = max(high, clusters[-1].high)
-        clusters[-1].members.append((position, address))
-    return clusters
+        check_dtype(array.dtype)
+        if nbytes := array.nbytes:
+            low = address = address_of(array)
+            high = low + nbytes
+            if not array.flags.c_contiguous:
+                low, high = reach(address, array.shape, array.strides, array.itemsize)
+            ranges.append((low, high, position, address))
+    ranges.sort()
+    start = end = 0
+    members: list[tuple[int, int]] = []
+    for low, high, position, address in ranges:
+        if low >= end:
+            if members:
+                yield start, end, members
+            start, members = low, []
+        end = max(end, high)
+        members.append((position, address))
+    if members:
+        yield start, end, members
 
 
 def _native_image(views: list[View], arrays: list[NDArray[Any]]) -> NDArray[np.uint8]:
@@ -61,68 +64,60 @@ class Staging:
     __slots__ = ("_arrays", "_copied", "views")
 
     def __init__(self, device: Device, arrays: Sequence[NDArray[Any]]) -> None:
-        for array in arrays:
-            check_dtype(array.dtype)
         self._arrays = arrays
         self._copied: set[int] = set()
-        views: dict[int, View] = {}
-        for cluster in _clusters(arrays):
-            views.update(self._place(device, cluster))
-        for position, array in enumerate(arrays):
-            if position not in views:
-                strides = dense_strides(array.shape, array.itemsize)
-                native = array.dtype.newbyteorder("=")
-                empty = Allocation(device, 0)
-                views[position] = View(empty, 0, array.shape, strides, native, array.flags.writeable)
-        self.views = [views[position] for position in range(len(arrays))]
+        views: list[Any] = [None] * len(arrays)
+        self.views: list[View] = views
+        for low, high, members in _clusters(arrays):
+            self._place(device, low, high, members)
+        if None in views:
+            for position, array in enumerate(arrays):
+                if not array.nbytes:
+                    strides, native = (
+                        dense_strides(array.shape, array.itemsize),
+                        array.dtype.newbyteorder("="),
+                    )
+                    empty = Allocation(device, 0)
+                    views[position] = View(empty, 0, array.shape, strides, native, array.flags.writeable)
 
-    def _place(self, device: Device, cluster: _Cluster) -> dict[int, View]:
-        arrays = [self._arrays[position] for position, _ in cluster.members]
-        base = cluster.low - cluster.low % ALIGNMENT
-        native = all(array.dtype.isnative for array in arrays)
-        shared = native and device._shares_memory
-        allocation = (
-            borrow(device, base, cluster.high, arrays) if shared else Allocation(device, cluster.high - base)
-        )
-        views = {
-            position: View(
-                allocation,
-                address - base,
-                array.shape,
-                array.strides,
-                array.dtype if native else array.dtype.newbyteorder("="),
-                array.flags.writeable,
+    def _place(self, device: Device, low: int, high: int, members: list[tuple[int, int]]) -> None:
+        base, native = low - low % ALIGNMENT, True
+        for position, _ in members:
+            native &= self._arrays[position].dtype.isnative
+        shared = native and device._state.shares_memory
+        arrays = [self._arrays[position] for position, _ in members]
+        allocation = borrow(device, base, high, arrays) if shared else Allocation(device, high - base)
+        for position, address in members:
+            array = self._arrays[position]
+            dtype = array.dtype if native else array.dtype.newbyteorder("=")
+            self.views[position] = View(
+                allocation, address - base, array.shape, array.strides, dtype, array.flags.writeable
             )
-            for (position, address), array in zip(cluster.members, arrays, strict=True)
-        }
         if shared:
-            return views
-        self._copied.update(views)
-        size = cluster.high - cluster.low
+            return
+        self._copied.update(position for position, _ in members)
+        views, size = [self.views[position] for position, _ in members], high - low
         if not native:
-            image = _native_image(list(views.values()), arrays)
+            image = _native_image(views, arrays)
             write(View(allocation, 0, image.shape, (1,), _BYTE), image)
-        elif size > max(4 * sum(array.nbytes for array in arrays), 1 << 18):
-            for view, array in zip(views.values(), arrays, strict=True):
+        elif size > max(4 * sum(array.nbytes for array in arrays), 1 << 18):  # Mostly gaps.
+            for view, array in zip(views, arrays, strict=True):
                 write(View(allocation, view.offset, view.shape, view.strides, view.dtype), array)
         else:
-            write(
-                View(allocation, cluster.low - base, (size,), (1,), _BYTE),
-                bytes_at(cluster.low, size, arrays),
-            )
-        return views
+            write(View(allocation, low - base, (size,), (1,), _BYTE), bytes_at(low, size, arrays))
 
     def finish(self, written: Sequence[bool]) -> None:
         """Wait, copy back the elements of the arrays that were written, and raise reported failures."""
+        last_uses = []
         for position, (view, changed) in enumerate(zip(self.views, written, strict=True)):
-            array = self._arrays[position]
-            if not changed or position not in self._copied:
-                view.allocation._finish()
+            storage = view.allocation._storage
+            if changed and position in self._copied:
+                fetch(view, self._arrays[position])
             else:
-                read_into(view, array, report=False)
-        last_uses = [used for view in self.views if (used := view.allocation._used) is not None]
-        if causes := [used._cause for used in last_uses if used._cause is not None]:
-            _causes.deliver(causes)
+                storage.finish()
+            if storage.used is not None:
+                last_uses.append(storage.used)
+        report_all(last_uses)
 
 
 def stage(device: Device, arrays: Sequence[NDArray[Any]]) -> Staging:

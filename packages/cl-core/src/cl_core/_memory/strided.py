@@ -9,11 +9,13 @@ from typing import Any
 from pyopencl import _cl
 
 from .._devices.device import Device
-from .._kernels.program import Program
-from .._programs.launcher import Launcher
+from .._programs.dispatch import Dispatch
+from .._programs.executable import Executable
+from .._programs.sources import Sources
 from .._runtime.command import Command, WaitFor, submit
 from .._runtime.event import Event
-from .._runtime.queue import Queue, current
+from .._runtime.queue import current
+from .._runtime.stream import Stream
 from .view import View
 
 _WORDS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4"}
@@ -35,26 +37,20 @@ kernel void copy_strided(
 """
 
 
-def _copying(queue: Queue, waits: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
+def _copying(stream: Stream, waits: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
     origin, destination, nbytes, start, to = operands
-    return queue._raw, origin._block.memory, destination._block.memory, nbytes, start, to, waits
+    return stream.raw, origin.block.memory, destination.block.memory, nbytes, start, to, waits
 
 
 _COPY = Command("device to device", _cl._enqueue_copy_buffer, _copying)
 
 
 @functools.cache
-def _launcher(device: Device, word: int, index: str) -> Launcher:
-    program = Program(_SOURCE, device=device, defines={"WORD": _WORDS[word], "INDEX": index})
-    return Launcher(
-        program,
-        "copy_strided",
-        writes=(True, False),
-        scalars="q" * 14,
-        label="strided copy",
-        _kind="copy",
-        _checks_access=False,
+def _kernel(device: Device, word: int, index: str) -> Dispatch:
+    executable = Executable(
+        device, [], Sources(_SOURCE, None, [], {"WORD": _WORDS[word], "INDEX": index}, device)
     )
+    return Dispatch(executable, "copy_strided", (True, False), 0, "q" * 14, label="strided copy", kind="copy")
 
 
 def _simplify(target: View, source: View) -> tuple[int, int, list[tuple[int, int, int]]]:
@@ -82,8 +78,8 @@ def copy_elements(target: View, source: View, wait_for: WaitFor = None) -> Event
     destination, origin = target.allocation, source.allocation
     to, start, ((run, _, _), *outer) = _simplify(target, source)
     if not outer:
-        queue, uses = current(destination.device), (origin, destination)
-        return submit(queue, _COPY, uses, (destination,), (*uses, run, start, to), wait_for, run)
+        queue, uses = current(destination.device), (origin._storage, destination._storage)
+        return submit(queue, _COPY, uses, uses[1:], (*uses, run, start, to), wait_for, run)
 
     word = math.gcd(16, run, to, start, *(stride for axis in outer for stride in axis[1:]))
     axes = [(run // word, 1, 1)] * (run > word) + [(n, a // word, b // word) for n, a, b in outer]
@@ -95,12 +91,12 @@ def copy_elements(target: View, source: View, wait_for: WaitFor = None) -> Event
     *inner, last = (axis for number, axis in enumerate(axes) if number not in looped)
     count = last[0] * math.prod(axis[0] for axis in inner)
     inner += [(1, 0, 0)] * (_RANK - 1 - len(inner))
-    geometry = (*(value for axis in inner for value in axis), *last[1:])
+    layout = (*(value for axis in inner for value in axis), *last[1:])
 
-    launcher = _launcher(destination.device, word, "uint" if count < 2**32 else "ulong")
-    group = min(256, launcher.max_work_group_size)
+    kernel = _kernel(destination.device, word, "uint" if count < 2**32 else "ulong")
+    group = min(256, kernel.limits.max_work_group_size)
     size = (-(-count // group) * group,)
     for offsets in starts:
-        event = launcher((destination, origin), (), (count, *offsets, *geometry), size, (group,), wait_for)
+        event = kernel.launch((destination, origin), (), (count, *offsets, *layout), size, (group,), wait_for)
         wait_for = None
     return event

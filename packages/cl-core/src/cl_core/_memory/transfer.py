@@ -12,9 +12,11 @@ from pyopencl import _cl
 
 from .._runtime import profile, waiting
 from .._runtime.allocation import Allocation
-from .._runtime.command import MARKER, Command, WaitFor, hand_to_host, submit
-from .._runtime.event import Event
-from .._runtime.queue import Queue, current
+from .._runtime.command import MARKER, Command, WaitFor, submit
+from .._runtime.event import Event, report
+from .._runtime.queue import current
+from .._runtime.storage import Storage
+from .._runtime.stream import Stream
 from .overlap import overlap
 from .strided import copy_elements
 from .view import View, bounds, byte_count, check_dtype, dense_strides, is_contiguous, lay_over
@@ -25,19 +27,19 @@ _SMALL = 1 << 18
 _GPU_FILL_LIMIT = 1 << 31
 
 
-def _downloading(queue: Queue, waits: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
-    allocation, target, offset = operands
-    return queue._raw, allocation._block.memory, target, offset, waits, target.size < _SMALL and not waits
+def _downloading(stream: Stream, waits: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    storage, target, offset = operands
+    return stream.raw, storage.block.memory, target, offset, waits, target.size < _SMALL and not waits
 
 
-def _uploading(queue: Queue, waits: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
-    allocation, data, offset = operands
-    return queue._raw, allocation._block.memory, data, offset, waits, False
+def _uploading(stream: Stream, waits: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    storage, data, offset = operands
+    return stream.raw, storage.block.memory, data, offset, waits, False
 
 
-def _filling(queue: Queue, waits: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
-    allocation, pattern, offset, nbytes = operands
-    return queue._raw, allocation._block.memory, pattern, offset, nbytes, waits
+def _filling(stream: Stream, waits: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    storage, pattern, offset, nbytes = operands
+    return stream.raw, storage.block.memory, pattern, offset, nbytes, waits
 
 
 _DOWNLOAD = Command("device to host", _cl._enqueue_read_buffer, _downloading)
@@ -55,13 +57,25 @@ def _flat_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
     return array.reshape(-1).view(np.uint8)
 
 
-def _download(allocation: Allocation, offset: int, target: NDArray[np.uint8]) -> Event:
-    queue = current(allocation.device)
+def hand_to_host(view: View, write: bool) -> tuple[NDArray[Any], Event | None]:
+    """What `submit` is for the device: wait until NumPy may use a view's own bytes.
+
+    Returns them, and the command that last wrote them.
+    """
+    storage = view.allocation._storage
+    if write:
+        storage.before_write()
+        storage.is_fresh = False
+    written = storage.finish()
+    return lay_over(view, storage.host_bytes()), written
+
+
+def _download(storage: Storage, offset: int, target: NDArray[np.uint8]) -> Event:
+    queue = current(storage.device)
     # Some drivers block in the call for a read, where Ctrl-C cannot reach, so wait for earlier work first.
-    allocation._finish()
-    if queue._last is not None:
-        Event(queue._last, queue)._finish()
-    event = submit(queue, _DOWNLOAD, (allocation,), (), (allocation, target, offset), None, target.size)
+    storage.finish()
+    queue._stream.wait(queue._stream.last)
+    event = submit(queue, _DOWNLOAD, (storage,), (), (storage, target, offset), None, target.size)
     _finish_transfer(event)
     return event
 
@@ -69,7 +83,7 @@ def _download(allocation: Allocation, offset: int, target: NDArray[np.uint8]) ->
 def _finish_transfer(event: Event) -> None:
     """Wait for a transfer, and have its event let go of the host array."""
     try:
-        event._finish()
+        event.queue._stream.wait(event.raw)
     except BaseException:
         waiting.keep_until(event.raw, None)  # Dropping it would block until the transfer ends.
         raise
@@ -81,11 +95,11 @@ def _numpy_may_copy(view: View, array: NDArray[Any]) -> bool:
     return view.allocation.on_host and (not profile.active or overlap(view, array))
 
 
-def _fetch(view: View, target: NDArray[Any]) -> Event | None:
-    """Copy a view into a host array, and give a finished command that depends on what the values do."""
-    allocation, nbytes = view.allocation, byte_count(view)
+def fetch(view: View, target: NDArray[Any]) -> Event | None:
+    """Copy a view into a host array of either byte order. Pass the result to `report` to raise failures."""
+    storage, nbytes = view.allocation._storage, byte_count(view)
     if not nbytes:
-        return allocation._finish()
+        return storage.finish()
     low, high = bounds(view)
     if _numpy_may_copy(view, target):
         target[...], written = hand_to_host(view, write=False)
@@ -96,31 +110,28 @@ def _fetch(view: View, target: NDArray[Any]) -> Event | None:
         and target.dtype.isnative
         and not _has_gaps(view.dtype)
     ):
-        return _download(allocation, low, _flat_bytes(target))
+        return _download(storage, low, _flat_bytes(target))
     if high - low > max(2 * nbytes, _SMALL):
         packed = dense_like(view)
         copy_elements(packed, view)
-        return _fetch(packed, target)
+        return fetch(packed, target)
     span = np.empty(high - low, np.uint8)
-    event = _download(allocation, low, span)
+    event = _download(storage, low, span)
     target[...] = lay_over(view, span, low)
     return event
 
 
-def read_into(view: View, target: NDArray[Any], *, report: bool = True) -> None:
-    """Copy a view into a host array of its shape, in either byte order.
-
-    With `report`, then raise the failures that the values depend on.
-    """
-    event = _fetch(view, target)
-    if report and event is not None:
-        event._report()
-
-
 def read(view: View) -> NDArray[Any]:
     """The elements as a new NumPy array in C order. Waits, and raises the failures that they depend on."""
-    result = (np.empty if view.dtype.names is None else np.zeros)(view.shape, view.dtype)
-    read_into(view, result)
+    is_record = view.dtype.names is not None
+    if view.allocation._storage.on_host and not (is_record or profile.active or 0 in view.shape):
+        bounds(view)
+        array, event = hand_to_host(view, False)
+        result = array.copy()
+    else:
+        result = (np.zeros if is_record else np.empty)(view.shape, view.dtype)
+        event = fetch(view, result)
+    report(event)
     return result
 
 
@@ -142,8 +153,8 @@ def _has_gaps(dtype: np.dtype[Any]) -> bool:
 
 def _keeps_gaps(view: View) -> bool:
     """Whether a write must go field by field: the gaps of `a[["x", "z"]]` are the other fields of `a`."""
-    allocation = view.allocation
-    return _has_gaps(view.dtype) and not (allocation._blank and allocation._written is None)
+    storage = view.allocation._storage
+    return _has_gaps(view.dtype) and not (storage.is_fresh and storage.written is None)
 
 
 def _fields(view: View) -> Iterator[View]:
@@ -169,27 +180,26 @@ def _assign(target: View, source: View, wait_for: WaitFor) -> Event:
 
 
 def _upload(view: View, array: NDArray[Any]) -> None:
-    allocation, small = view.allocation, array.nbytes < _SMALL
+    storage, small = view.allocation._storage, array.nbytes < _SMALL
     data = _flat_bytes(np.array(array, order="C", copy=small or None))
-    queue = current(allocation.device)
-    if not small and queue._last is not None:
-        Event(queue._last, queue)._finish()
-    uses = (allocation,)
-    event = submit(queue, _UPLOAD, uses, uses, (allocation, data, view.offset), None, data.size)
+    queue = current(storage.device)
+    if not small:
+        queue._stream.wait(queue._stream.last)
+    event = submit(queue, _UPLOAD, (storage,), (storage,), (storage, data, view.offset), None, data.size)
     if small:
-        waiting.flush(queue._raw)
+        queue._stream.flush()
         waiting.keep_until(event.raw, None)  # Dropping it would block until the transfer ends.
     else:
         _finish_transfer(event)
 
 
-def _is_idle_on_host(allocation: Allocation) -> bool:
+def _is_idle_on_host(storage: Storage) -> bool:
     """Whether the host could write this memory now, with no wait and nothing to record."""
-    if not allocation.on_host or allocation._escaped or profile.active:
+    if not storage.on_host or storage.raw_exported or profile.active:
         return False
-    allocation._before_write()
-    with allocation.device._lock:
-        return not allocation._unfinished(None)
+    storage.before_write()
+    with storage.device._state.lock:
+        return not storage.unfinished(None)
 
 
 def write(view: View, array: ArrayLike) -> None:
@@ -199,12 +209,12 @@ def write(view: View, array: ArrayLike) -> None:
     check_dtype(values.dtype)
     if values.shape != view.shape:
         values = np.broadcast_to(values, view.shape)
-    allocation = view.allocation
+    storage = view.allocation._storage
     if not values.nbytes:
-        allocation._check(allocation.device)
+        storage.check()
         return
     bounds(view)
-    if _is_idle_on_host(allocation) or (values.nbytes >= _SMALL and _numpy_may_copy(view, values)):
+    if _is_idle_on_host(storage) or (values.nbytes >= _SMALL and _numpy_may_copy(view, values)):
         hand_to_host(view, write=True)[0][...] = values
     elif is_contiguous(view) and not _keeps_gaps(view):
         _upload(view, values)
@@ -217,7 +227,7 @@ def write(view: View, array: ArrayLike) -> None:
 def mark(view: View, wait_for: WaitFor = None) -> Event:
     """An event for the work so far on a view's memory. The current queue's later commands come after it."""
     allocation = view.allocation
-    return submit(current(allocation.device), MARKER, (allocation,), (), (), wait_for)
+    return submit(current(allocation.device), MARKER, (allocation._storage,), (), (), wait_for)
 
 
 def fill(view: View, scalar: Any, wait_for: WaitFor = None) -> Event:
@@ -237,8 +247,10 @@ def fill(view: View, scalar: Any, wait_for: WaitFor = None) -> Event:
     dense = is_contiguous(View(allocation, low, shape, strides, view.dtype))
     in_reach = high < _GPU_FILL_LIMIT or allocation.device.type == "cpu"
     if dense and in_reach and 128 % len(pattern) == 0 and low % len(pattern) == 0 and not _keeps_gaps(view):
-        uses, operands = (allocation,), (allocation, pattern, low, high - low)
-        return submit(current(allocation.device), _FILL, uses, uses, operands, wait_for, nbytes)
+        uses = (allocation._storage,)
+        return submit(
+            current(allocation.device), _FILL, uses, uses, (*uses, pattern, low, high - low), wait_for, nbytes
+        )
     single = Allocation(allocation.device, view.dtype.itemsize)
     write(View(single, 0, (), (), view.dtype), element)
     return _assign(view, View(single, 0, view.shape, (0,) * len(view.shape), view.dtype), wait_for)
@@ -258,11 +270,11 @@ def copy(destination: View, source: View, wait_for: WaitFor = None) -> Event:
     target, origin = destination.allocation, source.allocation
     if target.device is not origin.device:
         if wait_for is not None:
-            current(origin.device).marker(wait_for)._finish()
+            queue = current(origin.device)
+            queue._stream.wait(queue.marker(wait_for).raw)
         if origin.on_host:
             values, written = hand_to_host(source, write=False)
-            if written is not None:
-                written._report()
+            report(written)
             write(destination, values)
         else:
             write(destination, read(source))

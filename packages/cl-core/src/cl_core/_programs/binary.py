@@ -27,7 +27,7 @@ def decode_signature(data: Any) -> list[Parameter] | None:
 
 
 def _built_for(device: Device) -> str:
-    return f"{device._hardware.raw.name.strip()} ({device.platform.name})"
+    return f"{device._state.hardware.raw.name.strip()} ({device.platform.name})"
 
 
 def pack(binary: bytes, signatures: dict[str, list[Parameter] | None], device: Device) -> bytes:

@@ -14,11 +14,11 @@ from pyopencl import _cl
 
 from .._base.errors import BuildError
 from .._devices import selection
-from .._devices.device import Device
-from .._drivers import helper as _helper
-from .._drivers import settings as _settings
+from .._devices.device import Device, quirks
+from .._drivers.helper import Died, Unavailable
+from .._drivers.settings import build_variables
 from .._runtime.waiting import error_name
-from . import cache
+from . import cache, spirv
 from .options import NO_VECTORISER
 from .sources import Sources
 
@@ -103,33 +103,33 @@ def _build_here(job: _Job) -> Built:
 
 
 def _ask_helper(job: _Job, *, plainly: bool) -> dict[str, Any]:
-    quirks, folder = job.device._quirks, ""
+    driver, folder = quirks(job.device), ""
     with contextlib.suppress(FileNotFoundError):
         folder = os.getcwd()
     options = job.options
-    if quirks.caches_without_settings and job.kind != "binary":
-        options += f" -DCL_CORE_SETTINGS={cache.key(_settings.fingerprint(job.device))}".encode()
+    if driver.caches_without_settings and job.kind != "binary":
+        options += f" -DCL_CORE_SETTINGS={cache.key(cache.fingerprint(job.device))}".encode()
     request: dict[str, Any] = {"kind": job.kind, "code": job.code, "options": options}
     request |= {"folder": folder, "variables": dict(job.variables)}
-    helper = job.device._plain_helper if plainly else job.device._helper
-    settings = _settings.variables(quirks) | dict(quirks.without_vectoriser if plainly else ())
+    helper = job.device._state.plain_helper if plainly else job.device._state.helper
+    settings = build_variables(driver) | dict(driver.without_vectoriser if plainly else ())
     try:
         try:
             reply = helper.ask(request, settings)
-        except _helper.Died as death:
+        except Died as death:
             if not death.killed:
                 raise
             reply = helper.ask(request, settings)
-    except _helper.Died as death:
+    except Died as death:
         raise _Failure(str(death), str(death), crashed=True) from None
     if "error" in reply:
         raise _Failure(error_name(reply["error"]), reply["log"])
     return reply
 
 
-def _compile_apart(job: _Job) -> dict[str, Any]:
+def _compile_in_helper(job: _Job) -> dict[str, Any]:
     """Compile in the helper. A failure that is not the program's fault is tried without the vectoriser."""
-    has_plain_way = bool(job.device._quirks.without_vectoriser)
+    has_plain_way = bool(quirks(job.device).without_vectoriser)
     if not (has_plain_way and NO_VECTORISER in job.flags):
         try:
             return _ask_helper(job, plainly=False)
@@ -143,13 +143,13 @@ def _compile_apart(job: _Job) -> dict[str, Any]:
 
 
 def _attempt(job: _Job) -> Built:
-    if not job.device._builds_apart:
+    if not job.device._state.uses_helper:
         return _build_here(job)
     try:
-        reply = _compile_apart(job)
-    except _helper.Unavailable as reason:
-        problem = f"no helper process can run the compiler of {job.device._hardware}: {reason}"
-        if NO_VECTORISER in job.flags and job.device._quirks.without_vectoriser:
+        reply = _compile_in_helper(job)
+    except Unavailable as reason:
+        problem = f"no helper process can run the compiler of {job.device._state.hardware}: {reason}"
+        if NO_VECTORISER in job.flags and quirks(job.device).without_vectoriser:
             raise BuildError(f"the program must be built without the vectoriser, and {problem}") from None
         warnings.warn(
             f"Programs are built in this process and not cached, since {problem}", RuntimeWarning, 1
@@ -193,6 +193,7 @@ def from_source(sources: Sources, flags: Sequence[str], device: Device, appended
 
 def from_il(module: bytes, flags: Sequence[str], device: Device) -> Built:
     """Build SPIR-V."""
+    spirv.check(module, device)
     return _build(_Job("il", module, flags, device), "the SPIR-V")
 
 
@@ -210,11 +211,11 @@ def from_cache(binary: bytes, flags: Sequence[str], device: Device) -> Built | N
 
 def for_launch(binary: bytes, flags: Sequence[str], device: Device, shape: str) -> None:
     """Have PoCL compile a program for one shape of launch in the helper, and so into PoCL's own cache."""
-    name = device._quirks.group_size_variable
+    name = quirks(device).group_size_variable
     assert name is not None
     try:
-        with contextlib.suppress(_helper.Unavailable):
-            _compile_apart(_Job("binary", binary, flags, device, variables={name: shape}))
+        with contextlib.suppress(Unavailable):
+            _compile_in_helper(_Job("binary", binary, flags, device, variables={name: shape}))
     except _Failure as failure:
         raise BuildError(
             f"the program does not build for {device} with this size of group:\n"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import os
 import re
@@ -10,10 +11,17 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+
+from .._devices.device import Device, quirks
+from .._drivers.settings import build_variables
+
 _DEFAULT_MEBIBYTES = 512
 _DIGEST_BYTES = 32
 # The folder may be one that holds the user's own files, which are never touched.
 _ENTRY = re.compile(r"[0-9a-f]{64}\.clbin(\.\w+\.part)?")
+# These do not change the code, and often differ between processes that share a cache.
+_HARMLESS = ("POCL_CACHE_DIR", "POCL_AFFINITY", "POCL_DEBUG", "POCL_TRACING")
 _written_since_trim: dict[Path, int] = {}
 
 
@@ -39,6 +47,27 @@ def key(*parts: str | bytes) -> str:
         data = part.encode(errors="surrogateescape") if isinstance(part, str) else part
         digest.update(len(data).to_bytes(8) + data)
     return digest.hexdigest()
+
+
+@functools.cache
+def _installation(device: Device) -> str:
+    """The driver, its configuration file and the processor, whose name may hide its instruction set."""
+    facts: list[object] = [device.name, device.platform.version, device.raw.version, device.driver_version]
+    if device.type == "cpu":
+        facts.append(np.show_config("dicts").get("SIMD Extensions"))
+    if name := quirks(device).configuration_file:
+        for library in device._state.libraries:
+            with contextlib.suppress(OSError):
+                facts.append(Path(library).with_name(name).read_bytes())
+    return repr(facts)
+
+
+def fingerprint(device: Device) -> str:
+    """All that decides the built code apart from the program and its options, as text for a cache key."""
+    settings = sorted(item for item in build_variables(quirks(device)).items() if item[0] not in _HARMLESS)
+    return repr(
+        [_installation(device._state.hardware), sorted(device.features), sorted(device.extensions), settings]
+    )
 
 
 def _checksum(name: str, data: bytes) -> bytes:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .._base.errors import BuildError
-from .._devices.device import Device
+from .._devices.device import Device, quirks
 from .._drivers import capabilities
 from .sources import Sources
 
@@ -51,9 +51,9 @@ def source_flags(flags: list[str], sources: Sources, device: Device) -> list[str
             f"OpenCL C {major}.{minor} was asked for, and {device} takes up to {most}.{most_minor}"
         )
     added = ["-cl-kernel-arg-info"]
-    if "fp64" in device._hardware.features - device.features:
+    if "fp64" in device._state.hardware.features - device.features:
         added.append("-cl-single-precision-constant")
-    if "-Werror" not in flags and device._quirks.prints_warning_counts:
+    if "-Werror" not in flags and quirks(device).prints_warning_counts:
         added.append("-w")
     if not sources.complete:
         for folder in map(str, sources.search_path):

@@ -161,8 +161,8 @@ def resolve_types(
     answers = np.zeros((len(names), 2 + _SAMPLE_BYTES), np.uint32)
     memory = pyopencl.Buffer(device.context, pyopencl.mem_flags.COPY_HOST_PTR, hostbuf=answers)
     probe.set_arg(0, memory)
-    _cl.enqueue_nd_range_kernel(device._side(), probe, (1,), None)
-    _cl._enqueue_read_buffer(device._side(), memory, answers)
+    _cl.enqueue_nd_range_kernel(device._state.side_queue(), probe, (1,), None)
+    _cl._enqueue_read_buffer(device._state.side_queue(), memory, answers)
 
     def resolve(parameter: Parameter) -> Parameter:
         if parameter.type_name not in names:

@@ -87,7 +87,7 @@ def _definitions(defines: Mapping[str, object]) -> Iterator[str]:
 
 def _restrictions(device: Device) -> Iterator[str]:
     """Hide from the source what a restricted device's hardware would accept."""
-    hardware = device._hardware
+    hardware = device._state.hardware
     for name in sorted(hardware.extensions - device.extensions):
         yield f"#undef {name}"
     if "fp64" in hardware.features - device.features:

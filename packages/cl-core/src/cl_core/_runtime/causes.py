@@ -6,7 +6,8 @@ Most commands have none. A cause closes once nothing that it refers to can still
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+import threading
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from . import reports
@@ -15,9 +16,10 @@ from .reports import Failure, Log
 # So few that the causes of a loop of launches do not set off the garbage collector.
 _FEWEST_TO_SWEEP = 256
 
-# Oldest first, so that one pass closes a whole chain.
-_open: deque[Cause] = deque()
-_sweep_at = _FEWEST_TO_SWEEP
+# Oldest first, so that one pass closes a whole chain. Call `sweep` when there are `sweep_at` of them.
+unswept: list[Cause] = []
+sweep_at = _FEWEST_TO_SWEEP
+_sweeping = threading.RLock()
 
 
 class Cause:
@@ -31,12 +33,7 @@ class Cause:
         self.first = first
         self.last = last
         self.is_open = True
-        _open.append(self)
-
-
-def join(causes: Sequence[Cause]) -> Cause:
-    """The cause of a command that cannot fail itself, from those of its inputs."""
-    return causes[0] if len(causes) == 1 else Cause(causes)
+        unswept.append(self)
 
 
 def _ancestry(causes: Iterable[Cause]) -> list[Cause]:
@@ -69,24 +66,29 @@ def deliver(causes: Iterable[Cause]) -> None:
 
 def sweep() -> None:
     """Close the causes of launches that went well, or a loop that never reads would keep them all."""
-    global _sweep_at
-    if len(_open) < _sweep_at:
-        return
-    for log in reports.logs[:]:
-        log.catch_up()
-    for _ in range(len(_open)):
-        try:
-            cause = _open.popleft()
-        except IndexError:
-            break
-        if cause.log is not None and cause.log.is_settled(cause.first, cause.last):
-            cause.log = None
-        for parent in cause.parents:
-            if parent.is_open:
-                break
-        else:
-            cause.parents = ()
-            cause.is_open = cause.log is not None
-        if cause.is_open:
-            _open.append(cause)
-    _sweep_at = max(2 * len(_open), _FEWEST_TO_SWEEP)
+    global sweep_at
+    for each in reports.logs[:]:
+        each.catch_up()
+    with _sweeping:
+        batch, still_open = unswept[:], []
+        for cause in batch:
+            log = cause.log
+            # This is `is_settled`, without the cost of a call in the usual case.
+            if (
+                log
+                and cause.last <= log.checked
+                and (not log.failures or log.is_settled(cause.first, cause.last))
+            ):
+                log = cause.log = None
+            for parent in cause.parents:
+                if parent.is_open:
+                    still_open.append(cause)
+                    break
+            else:
+                cause.parents = ()
+                if log:
+                    still_open.append(cause)
+                else:
+                    cause.is_open = False
+        unswept[: len(batch)] = still_open
+        sweep_at = max(2 * len(unswept), _FEWEST_TO_SWEEP)

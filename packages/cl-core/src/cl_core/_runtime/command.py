@@ -1,30 +1,26 @@
-"""The one path of every command: it evaluates pending readers, orders, enqueues, records and may wait.
-
-`submit` is that path for the device, and `hand_to_host` for work that NumPy does on the same bytes.
-"""
+"""`submit`, the one path by which every launch, copy and fill reaches the driver."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import starmap
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pyopencl
-from numpy.typing import NDArray
 from pyopencl import _cl
 
 from .._base.errors import DeviceError
 from .._devices.pool import is_out_of_memory
-from .._memory.view import View, lay_over
-from . import callbacks, profile, waiting
-from . import causes as _causes
+from . import callbacks, causes, profile, waiting
 from .causes import Cause
-from .event import Event, UserEvent, unfinished_user_events
+from .event import Event, report
+from .storage import Storage
+from .stream import Stream
 
 if TYPE_CHECKING:
-    from .allocation import Allocation
     from .queue import Queue
 
 WaitFor: TypeAlias = "Event | pyopencl.Event | Iterable[Event | pyopencl.Event] | None"
@@ -39,8 +35,8 @@ class Command:
     label: str | None
     enqueue: Callable[..., pyopencl.Event]
     """The driver's own function. A Python wrapper would let an interrupt lose its event."""
-    arguments: Callable[[Queue, list[pyopencl.Event] | None, Any], tuple[Any, ...]]
-    """Gives those of `enqueue` from the queue, the events to wait for and the operands, under the lock."""
+    arguments: Callable[[Stream, list[pyopencl.Event] | None, Any], tuple[Any, ...]]
+    """Makes the arguments of `enqueue` from the stream, the events to wait for and the operands."""
     kind: str = "copy"
     reports: bool = False
     """Whether it is a launch that writes to the report log."""
@@ -48,84 +44,96 @@ class Command:
     """May raise a better error when the driver refuses these arguments."""
 
 
-def _marking(queue: Queue, waits: Any, operands: object) -> tuple[Any, ...]:
-    return queue._raw, waits
+def _marking(stream: Stream, waits: Any, operands: object) -> tuple[Any, ...]:
+    return stream.raw, waits
 
 
-# In order, a barrier would mean the same. But on Intel's CPU runtime a thread that waits for one takes no
-# share of the work, which idles a core.
+# On an in-order queue a barrier would do too. But on Intel's CPU runtime a thread that waits for a barrier
+# does not help with the work, which leaves a core idle.
 MARKER = Command(None, _cl._enqueue_marker_with_wait_list, _marking)
 
 
 def submit(
     queue: Queue,
     command: Command,
-    uses: Sequence[Allocation],
-    writes: Sequence[Allocation],
+    uses: Sequence[Storage],
+    writes: Sequence[Storage],
     operands: tuple[Any, ...] = (),
     wait_for: WaitFor = None,
     nbytes: int = 0,
 ) -> Event:
-    """Enqueue a command that uses some allocations, and writes those of them that are in `writes`."""
-    for allocation in writes:
-        if allocation._readers:
-            allocation._before_write()
-    causes: tuple[Cause, ...] = ()
-    waits = raw = None
-    must_wait = False
-    with queue.device._lock:
+    """Enqueue a command that uses some memory, and writes the part of it that is in `writes`.
+
+    Every launch pays for each call made here, so the usual case is written out in one function.
+    """
+    for storage in writes:
+        if storage.readers:
+            storage.before_write()
+    stream = queue._stream
+    inputs: tuple[Cause, ...] = ()
+    waits = raw = cause = interrupt = None
+    must_wait = retried = False
+    with queue.device._state.lock:
         is_ordered = wait_for is None
-        for allocation in uses:
-            if allocation._queue is not queue:
+        for storage in uses:
+            if storage.queue is not queue:
                 is_ordered = False
-            written = allocation._written
-            if written is not None and (cause := written._cause) is not None:
-                if not cause.is_open:
-                    written._cause = None
-                elif cause not in causes:
-                    causes += (cause,)
+            if storage.cause is not None:
+                if not storage.cause.is_open:
+                    storage.cause = None
+                elif storage.cause not in inputs:
+                    inputs += (storage.cause,)
         if not is_ordered:
             waits, must_wait, awaited = _order(queue, uses, wait_for)
-            causes += awaited
+            inputs += awaited
 
-        log = queue._log
-        event = _new(Event)
-        event.queue = queue
+        log, event = stream.log, _new(Event)
+        serial = log.serial
         if command.reports:
-            event._serial = serial = log.serial + 1
-            event._cause = Cause(causes, log, serial, serial)
-        else:
-            event._serial = log.serial
-            event._cause = _causes.join(causes) if causes else None
+            serial += 1
+            cause = Cause(inputs, log, serial, serial)
+        elif inputs:
+            cause = inputs[0] if len(inputs) == 1 else Cause(inputs)
+        event.queue, event._serial, event._cause = queue, serial, cause
 
-        call = (command.arguments(queue, waits, operands),)
-        try:
-            # Python handles signals when a call returns, but not between unpacking and storing. So if the
-            # driver has taken the command, `raw` says so, and the command is recorded whatever happens.
+        call = (command.arguments(stream, waits, operands),)
+        while True:  # Once more if the driver lacks memory, or if Ctrl-C comes before the record is complete.
             try:
-                [raw] = starmap(command.enqueue, call)
-            except pyopencl.Error as error:
-                _make_room(queue, command, error, call[0])
-                try:
+                if raw is None:
+                    # Python handles signals when a call returns, but not between unpacking and storing.
+                    # So `raw` is set if the driver has taken the command.
                     [raw] = starmap(command.enqueue, call)
-                except pyopencl.Error as again:
-                    raise _refusal(queue, command, again) from None
-            _record(event, raw, uses, writes, is_ordered)
-        except BaseException:
-            if raw is not None:
-                _record(event, raw, uses, writes, is_ordered)
-            raise
+                event.raw = stream.last = raw
+                if command.reports:
+                    log.serial, log.last_launch = serial, raw
+                for storage in uses:
+                    storage.used = event
+                for storage in writes:
+                    storage.written, storage.cause = event, cause
+                if not is_ordered:
+                    _claim(event, uses)
+                break
+            except BaseException as error:
+                if raw is None and isinstance(error, pyopencl.Error):
+                    _make_room(queue, command, error, call[0], retried)
+                    retried = True
+                elif raw is None or interrupt is not None:
+                    raise
+                else:
+                    interrupt = [error]
+        if interrupt:
+            raise interrupt.pop()
         if nbytes:
-            queue._work += 1 + nbytes // 4
+            stream.work += 1 + nbytes // 4
 
     if profile.active and command.label:
         profile.record(command.label, command.kind, event, nbytes)
     if must_wait:
-        event._finish()
-        if any(allocation._is_lent for allocation in writes):
-            event._report()  # No later call need come between the host and these values.
-    if event._cause is not None and command is not MARKER:  # A marker's caller may hold the lock.
-        _causes.sweep()
+        stream.wait(raw)
+        if any(storage.is_seen_by_numpy for storage in writes):
+            report(event)  # The host can now read these values with no further call.
+    if cause is not None and len(causes.unswept) >= causes.sweep_at:
+        causes.sweep()
     return event
 
 
@@ -139,95 +147,70 @@ def as_events(wait_for: WaitFor) -> list[Event | pyopencl.Event]:
 
 
 def _order(
-    queue: Queue, uses: Sequence[Allocation], wait_for: WaitFor
+    queue: Queue, uses: Sequence[Storage], wait_for: WaitFor
 ) -> tuple[list[pyopencl.Event] | None, bool, tuple[Cause, ...]]:
     """What a command must wait for, whether the host must wait for it, and the causes of `wait_for`."""
-    causes: tuple[Cause, ...] = ()
+    awaited: tuple[Cause, ...] = ()
     waits: list[pyopencl.Event] = []
     must_wait = False
-    for allocation in uses:
-        if allocation._queue is not queue:
-            allocation._check(queue.device)
-            waits += allocation._unfinished(queue)
-            must_wait |= allocation._is_lent
+    for storage in uses:
+        if storage.queue is not queue:
+            storage.check(queue.device)
+            waits += storage.unfinished(queue)
+            must_wait |= storage.is_seen_by_numpy
     if wait_for is not None:
         events = as_events(wait_for)
         must_wait = must_wait and not any(map(_may_need_the_host, events))
         waits += [_local(queue, event) for event in events]
-        causes = tuple(filter(None, [event._cause for event in events if isinstance(event, Event)]))
+        awaited = tuple(filter(None, [event._cause for event in events if isinstance(event, Event)]))
     if waits:
-        queue._work = math.inf
-    return waits or None, must_wait, causes
+        queue._stream.work = math.inf
+    return waits or None, must_wait, awaited
 
 
 def _may_need_the_host(event: Event | pyopencl.Event) -> bool:
     """Whether an event may be held back by a user event, which the caller would complete after the call."""
     raw = event.raw if isinstance(event, Event) else event
-    return (bool(unfinished_user_events) or isinstance(raw, pyopencl.UserEvent)) and waiting.status(raw) > 0
+    return (bool(waiting.user_events) or isinstance(raw, pyopencl.UserEvent)) and waiting.status(raw) > 0
 
 
 def _local(queue: Queue, event: Event | pyopencl.Event) -> pyopencl.Event:
     """An event that commands on a queue can wait for. OpenCL's own do not cross contexts."""
     if isinstance(event, Event):
-        waiting.flush(event.queue._raw)
+        event.queue._stream.flush()
         if event.queue.device is queue.device:
             return event.raw
         event = event.raw
     if event.get_info(pyopencl.event_info.CONTEXT) == queue.device.context:
         return event
-    bridge = UserEvent(queue.device)
-    callbacks.call_when_done(event, bridge.complete)
-    return bridge.raw
+    bridge = waiting.new_user_event(queue.device.context)
+    callbacks.call_when_done(event, partial(waiting.complete, bridge))
+    return bridge
 
 
-def _record(
-    event: Event,
-    raw: pyopencl.Event,
-    uses: Sequence[Allocation],
-    writes: Sequence[Allocation],
-    is_ordered: bool,
+def _claim(event: Event, uses: Sequence[Storage]) -> None:
+    """Let the command's queue use its memory again with no ordering, unless outside code shares that."""
+    for storage in uses:
+        if storage.outside_users is not None:
+            storage.outside_users.wait_for(event)
+        elif not storage.is_seen_by_numpy:
+            storage.queue = event.queue
+
+
+def _make_room(
+    queue: Queue, command: Command, error: pyopencl.Error, arguments: tuple[Any, ...], retried: bool
 ) -> None:
-    """Note that the driver has taken a command. Doing so twice does no harm."""
-    queue = event.queue
-    event.raw = queue._last = raw
-    log = queue._log
-    if event._serial > log.serial:
-        log.serial, log.last_launch = event._serial, raw
-    for allocation in uses:
-        allocation._used = event
-    for allocation in writes:
-        allocation._written = event
-    if not is_ordered:
-        for allocation in uses:
-            if allocation._partners is not None:
-                allocation._partners.follow(event)
-            elif not allocation._is_lent:
-                allocation._queue = queue
-
-
-def _make_room(queue: Queue, command: Command, error: pyopencl.Error, arguments: tuple[Any, ...]) -> None:
-    """Free memory, if that could make the driver take a command that it refused. Otherwise say why it did."""
+    """Free memory, if that could make the driver take a command that it refused. Otherwise raise."""
+    device = queue.device
     if command.explain is not None:
         command.explain(error, arguments)
-    if not is_out_of_memory(error):
-        raise _refusal(queue, command, error) from None
-    queue.device._pool.trim()
-
-
-def _refusal(queue: Queue, command: Command, error: pyopencl.Error) -> Exception:
-    device = queue.device
+    if is_out_of_memory(error) and not retried:
+        device.trim_pool()
+        return
     what = f"kernel {command.label!r}" if command.kind == "kernel" else command.label or "a marker"
     if isinstance(error, pyopencl.MemoryError):
         used, total = device.pool_statistics().used_bytes, device.global_memory_size
-        return MemoryError(f"{device} has no memory for {what}: {used:,} of {total:,} bytes are in use")
-    return DeviceError(f"{device} refused {what}: {error}")
-
-
-def hand_to_host(view: View, write: bool) -> tuple[NDArray[Any], Event | None]:
-    """Wait until the host may use a view's own bytes. Gives them, and the command that last wrote them."""
-    allocation = view.allocation
-    if write:
-        allocation._before_write()
-        allocation._blank = False
-    written = allocation._finish()
-    return lay_over(view, allocation._host()), written
+        raise MemoryError(
+            f"{device} has no memory for {what}: {used:,} of {total:,} bytes are in use"
+        ) from None
+    raise DeviceError(f"{device} refused {what}: {error}") from None

@@ -48,6 +48,11 @@ def evaluate_all(registry: Registry, *, keep_failed: bool) -> None:
         registry.pop(key, None)
 
 
+def evaluate_tracked() -> None:
+    """Evaluate all that `track` was given."""
+    evaluate_all(tracked, keep_failed=False)
+
+
 def track(pending: Pending) -> None:
     """Have `synchronize` evaluate a pending, if it is still referenced then."""
     register(tracked, pending)

@@ -15,6 +15,7 @@ import pyopencl
 
 from .._base import notebook
 from . import pending, waiting
+from .stream import time_all
 
 if TYPE_CHECKING:
     from .event import Event
@@ -43,18 +44,12 @@ class ProfileRecord:
     nbytes: int
 
 
-def record(name: str, kind: str, event: Event, nbytes: int) -> None:
-    """Note a command that has just been enqueued."""
+def record(name: str, kind: str, event: Event | tuple[Queue, int], nbytes: int = 0) -> None:
+    """Note a command that has just been enqueued, or host work: its queue and its `perf_counter_ns` start."""
     for each in active[:]:
         each._unread.append((name, kind, event, nbytes, perf_counter_ns()))
         if len(each._unread) > _MOST_UNREAD:
             each._read(wait=False)
-
-
-def record_host_work(name: str, queue: Queue, start: int) -> None:
-    """Note work that the host began at `start`, on `perf_counter_ns`, and has just finished."""
-    for each in active[:]:
-        each._unread.append((name, "host", (queue, start), 0, perf_counter_ns()))
 
 
 def _format_time(seconds: float) -> str:
@@ -76,23 +71,19 @@ class Profile:
         self._origin = perf_counter_ns()
 
     def __enter__(self) -> Self:
-        from .queue import time_all
-
         if self in active:
             raise RuntimeError("this profile is already recording")
         # Work put off before the block is not the block's, and work put off inside it is.
-        pending.evaluate_all(pending.tracked, keep_failed=False)
+        pending.evaluate_tracked()
         with _switching:
             time_all(True)
             active.append(self)
         return self
 
     def __exit__(self, kind: object, *exception: object) -> None:
-        from .queue import time_all
-
         try:
             if kind is None:
-                pending.evaluate_all(pending.tracked, keep_failed=False)
+                pending.evaluate_tracked()
         finally:
             with _switching:
                 active.remove(self)
@@ -100,7 +91,6 @@ class Profile:
 
     def _read(self, *, wait: bool) -> None:
         """Turn events into records, which do not hold the driver's resources."""
-        info = pyopencl.profiling_info
         while True:
             try:
                 entry = self._unread.popleft()
@@ -114,7 +104,9 @@ class Profile:
                 return
             elif event.raw.command_queue.properties & pyopencl.command_queue_properties.PROFILING_ENABLE:
                 queue = event.queue
-                shift = self._shifts.setdefault(queue, enqueued - event._nanoseconds(info.QUEUED))
+                shift = self._shifts.setdefault(
+                    queue, enqueued - event._nanoseconds(pyopencl.profiling_info.QUEUED)
+                )
                 start, end = event.start_ns + shift, event.end_ns + shift
             else:
                 queue, start, end = event.queue, enqueued, enqueued

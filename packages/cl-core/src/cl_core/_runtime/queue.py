@@ -8,24 +8,19 @@ from contextvars import ContextVar, Token
 from typing import Any, Self
 
 import pyopencl
-from pyopencl import _cl
 
 from .._devices import selection
 from .._devices.device import Device
 from .._devices.selection import Selector
-from . import pending, profile, reports, waiting
+from . import pending, profile, reports, shutdown, waiting
 from .causes import Cause
 from .command import MARKER, WaitFor, submit
-from .event import Event, unfinished_user_events
-
-_TIMED = pyopencl.command_queue_properties.PROFILING_ENABLE
+from .event import Event
+from .stream import TIMED, Stream, streams
 
 # The queues that `with queue:` blocks have made current, by device.
 entered: ContextVar[dict[Device, Queue] | None] = ContextVar("cl_core.queues", default=None)
 _exits: ContextVar[tuple[tuple[Token[Any], Token[Any]], ...]] = ContextVar("cl_core.exits", default=())
-every_queue: weakref.WeakValueDictionary[int, Queue] = weakref.WeakValueDictionary()
-# Queues that were dropped with work unfinished, each with its last command.
-orphans: list[tuple[pyopencl.CommandQueue, pyopencl.Event]] = []
 
 
 class _ThreadQueues(threading.local):
@@ -47,79 +42,40 @@ class Queue:
 
     def __init__(self, device: Selector | None = None, *, timing: bool = False) -> None:
         chosen = selection.device(device)
-        properties: Any = _TIMED if timing else 0
-        self._start(chosen, pyopencl.CommandQueue(chosen.context, chosen.raw, properties))
-        self._is_settled = self._is_timed = timing
-        self._time(bool(profile.active))
+        properties: Any = TIMED if timing else 0
+        self._start(chosen, pyopencl.CommandQueue(chosen.context, chosen.raw, properties), timing)
+        self._stream.set_timing(bool(profile.active))
 
-    def _start(self, device: Device, raw: pyopencl.CommandQueue) -> None:
-        from . import shutdown
-
+    def _start(self, device: Device, raw: pyopencl.CommandQueue, timed: bool) -> None:
         self.device = device
-        self._raw = raw
-        # OpenCL fixes timing when a queue is made, so a profile swaps in a twin, unless `_raw` is settled.
-        self._twin: pyopencl.CommandQueue | None = None
-        self._is_settled = self._is_timed = True
-        self._last: pyopencl.Event | None = None
-        # Once outside code has the queue, our last command need not be its last command.
-        self._exposed = False
-        # A bound on the unfinished work, in work-items of a short kernel; infinite after one with a loop.
-        self._work = 0.0
-        self._on_cpu = device._hardware.type == "cpu"
-        self._waited_briefly = True
-        self._spinless_waits = 0
-        self._log = reports.Log(self)
-        every_queue[raw.int_ptr] = self
+        self._stream = Stream(self, device, raw, timed)
         shutdown.prepare()
         reports.forget_abandoned()
-        for orphan in orphans[:]:
-            if waiting.status(orphan[1]) <= 0:
-                with device._lock:
-                    orphans[:] = [other for other in orphans if other is not orphan]
-
-    def __del__(self, orphans: list[Any] = orphans) -> None:
-        # Releasing a busy queue blocks on some drivers, and its work must be found at exit.
-        if getattr(self, "_last", None) is not None:
-            orphans += [(raw, self._last) for raw in (self._raw, self._twin) if raw is not None]
-
-    def _time(self, wanted: bool) -> None:
-        """Have later commands timed, or not."""
-        with self.device._lock:
-            if self._is_settled or wanted == self._is_timed:
-                return
-            if self._twin is None:
-                self._twin = pyopencl.CommandQueue(self.device.context, self.device.raw, _TIMED)
-                every_queue[self._twin.int_ptr] = self
-            waiting.flush(self._raw)
-            self._raw, self._twin, self._is_timed = self._twin, self._raw, wanted
-            if self._last is not None and waiting.status(self._last):
-                self._last = _cl._enqueue_marker_with_wait_list(self._raw, [self._last])
 
     @classmethod
     def from_pyopencl(cls, raw: pyopencl.CommandQueue) -> Queue:
         """Wrap another library's in-order queue. Its context becomes that of the queue's `device`."""
-        from .._memory.interop import device_of
-
         if not isinstance(raw, pyopencl.CommandQueue):
             raise TypeError(f"expected a pyopencl.CommandQueue, not {type(raw).__name__}")
-        device = device_of(raw.context, raw.device)
+        device = selection.device_of(raw.context, raw.device)
         if raw.properties & pyopencl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
             raise ValueError("an out-of-order queue cannot be wrapped; make an in-order one in its context")
-        with device._lock:
-            wrapped = every_queue.get(raw.int_ptr)
+        with device._state.lock:
+            stream = streams.get(raw.int_ptr)
+            wrapped: Queue | None = None if stream is None else stream.owner()
             if wrapped is None:
                 wrapped = cls.__new__(cls)
-                wrapped._start(device, raw)
-            wrapped._exposed = wrapped._is_settled = True
+                wrapped._start(device, raw, True)
+            wrapped._stream.exposed = True
             return wrapped
 
     @property
     def raw(self) -> pyopencl.CommandQueue:
         """The pyopencl queue. What outside code enqueues on it is ordered with our commands."""
-        with self.device._lock:
-            self._time(True)
-            self._exposed = self._is_settled = True
-            return self._raw
+        with self.device._state.lock:
+            self._stream.set_timing(True)
+            self._stream.exposed = True
+            return self._stream.raw
 
     def __enter__(self) -> Self:
         _used.extras.add(self)
@@ -132,13 +88,13 @@ class Queue:
         _exits.set(tuple(outer))
         entered.reset(queues)
         selection.override.reset(device)
-        waiting.flush(self._raw)
+        self._stream.flush()
 
     def marker(self, wait_for: WaitFor = None) -> Event:
         """An event for everything enqueued so far. Later commands also wait for the events in `wait_for`."""
-        event = submit(self, MARKER, (), (), (), wait_for)
-        if not self._log.is_settled(1, event._serial):
-            event._cause = Cause([event._cause] if event._cause else [], self._log, 1, event._serial)
+        event, log = submit(self, MARKER, (), (), (), wait_for), self._stream.log
+        if not log.is_settled(1, event._serial):
+            event._cause = Cause([event._cause] if event._cause else [], log, 1, event._serial)
         return event
 
     def synchronize(self) -> None:
@@ -150,13 +106,9 @@ class Queue:
         await _finish_async([self._tail()])
 
     def _tail(self) -> Event | None:
-        with self.device._lock:
-            if self._exposed:
-                return submit(self, MARKER, (), ())
-            return None if self._last is None else Event(self._last, self)
-
-    def _is_idle(self) -> bool:
-        return not self._exposed and (self._last is None or waiting.status(self._last) == 0)
+        with self.device._state.lock:
+            raw = self._stream.tail()
+            return None if raw is None else Event(raw, self)
 
     def __repr__(self) -> str:
         return f"<Queue on {self.device.name!r}>"
@@ -167,9 +119,9 @@ def current(device: Device) -> Queue:
     chosen = entered.get()
     if chosen is not None and device in chosen:
         return chosen[device]
-    default = device._thread.queue
+    default: Queue | None = device._state.thread.queue
     if default is None:
-        default = device._thread.queue = Queue(device)
+        default = device._state.thread.queue = Queue(device)
         _used.defaults.append(default)
     return default
 
@@ -179,16 +131,10 @@ def queue(device: Selector | None = None) -> Queue:
     return current(selection.device(device))
 
 
-def time_all(wanted: bool) -> None:
-    """Start or stop timing the commands of every queue."""
-    for each in list(every_queue.values()):
-        each._time(wanted)
-
-
 def settle(device: Device) -> None:
     """Wait for the calling thread's work on a device, unless the host itself is holding it back."""
     tail = current(device)._tail()
-    if tail is not None and not unfinished_user_events:
+    if tail is not None and not waiting.user_events:
         tail._finish()
     waiting.release_finished()
 
@@ -198,9 +144,9 @@ def _finish(tails: list[Event | None]) -> None:
     for tail in tails:
         if tail is not None:
             tail._finish()
-            if (regions := tail.queue.device._regions).kept:
-                regions.release_unused()
-            log = tail.queue._log
+            if (sub_buffers := tail.queue.device._state.sub_buffers).kept:
+                sub_buffers.release_unused()
+            log = tail.queue._stream.log
             if tail._serial > log.checked or log.failures:
                 due.append((log, tail._serial))
     if waiting.in_flight:
@@ -220,7 +166,7 @@ async def _finish_async(tails: list[Event | None]) -> None:
 
 def _thread_tails() -> list[Event | None]:
     if pending.tracked:
-        pending.evaluate_all(pending.tracked, keep_failed=False)
+        pending.evaluate_tracked()
     queues = _used.defaults
     if _used.extras or entered.get():
         queues = list({*queues, *_used.extras, *(entered.get() or {}).values()})

@@ -19,7 +19,7 @@ from .._devices.pool import Block
 from . import waiting
 
 if TYPE_CHECKING:
-    from .queue import Queue
+    from .stream import Stream
 
 SERIALS: Final = 2**32 - 1
 _HEADER_WORDS = 3
@@ -70,16 +70,16 @@ class Page(Block):
 
     __slots__ = ("failures_read", "last", "last_failed", "messages_read", "words")
 
-    def __init__(self, queue: Queue) -> None:
-        device, size, flags = queue.device, 4 * LogLayout.WORDS, pyopencl.mem_flags
+    def __init__(self, stream: Stream) -> None:
+        device, size, flags = stream.device, 4 * LogLayout.WORDS, pyopencl.mem_flags
         self.words: memoryview | None = None
-        if device._shares_memory:
+        if device._state.shares_memory:
             zeros = np.zeros(LogLayout.WORDS, np.uint32)
             memory = pyopencl.Buffer(device.context, flags.READ_WRITE | flags.USE_HOST_PTR, hostbuf=zeros)
             self.words = zeros.data
         else:
             memory = pyopencl.Buffer(device.context, flags.READ_WRITE, size)
-            _cl._enqueue_fill_buffer(queue._raw, memory, np.zeros(4, np.uint32), 0, size)
+            _cl._enqueue_fill_buffer(stream.raw, memory, np.zeros(4, np.uint32), 0, size)
         super().__init__(memory, size)
         self.failures_read = self.messages_read = self.last_failed = 0
         self.last: int | None = None
@@ -88,8 +88,8 @@ class Page(Block):
 class Log:
     """The reports of one queue. Launches are numbered from 1; those up to `checked` have been read."""
 
-    def __init__(self, queue: Queue) -> None:
-        self.device = queue.device
+    def __init__(self, stream: Stream) -> None:
+        self.device = stream.device
         self.serial = self.checked = 0
         self.page: Page | None = None
         self.last_launch: pyopencl.Event | None = None
@@ -97,15 +97,15 @@ class Log:
         # Those still to be raised, oldest first.
         self.failures: dict[Failure, None] = {}
         self._milestone: tuple[int, pyopencl.Event | None] = (0, None)
-        self._queue = weakref.ref(queue)
+        self._stream = weakref.ref(stream)
         self._pages: list[Page] = []
         self._reading = threading.RLock()
 
-    def open_page(self, queue: Queue) -> Page:
+    def open_page(self, stream: Stream) -> Page:
         """Start a page for the next launches. The caller holds the device's lock."""
         if self not in logs:
             logs.append(self)
-        page = Page(queue)
+        page = Page(stream)
         self._pages += [page]
         self.page = page
         return page
@@ -115,10 +115,12 @@ class Log:
             return page.words[start : start + count]
         words = np.empty(count, np.uint32)
         if count:
-            queue = self._queue()
-            with self.device._lock:
-                lane = queue._raw if queue is not None and queue._is_idle() else self.device._side()
-                _cl._enqueue_read_buffer(lane, page.memory, words, 4 * start)
+            stream = self._stream()
+            with self.device._state.lock:
+                queue = (
+                    stream.raw if stream is not None and stream.is_idle() else self.device._state.side_queue()
+                )
+                _cl._enqueue_read_buffer(queue, page.memory, words, 4 * start)
         return words.data
 
     def _records(self, page: Page, start: int, end: int, upto: int) -> Iterator[tuple[int, Any, list[int]]]:
@@ -138,7 +140,7 @@ class Log:
         _, failure_words, message_words = self._read(page, 0, 3)
         if not failure_words and not message_words:
             return False
-        with self.device._lock:
+        with self.device._state.lock:
             if page is self.page:
                 self.page, page.last = None, self.serial
 
@@ -177,7 +179,7 @@ class Log:
                 overflowed |= self._read_page(page, upto, text)
                 if page.last is None or page.last >= upto:
                     break
-            with self.device._lock:
+            with self.device._state.lock:
                 self.checked = upto
                 if upto == self.serial:
                     self.reporters.clear()
@@ -193,7 +195,7 @@ class Log:
 
     def collect_finished(self) -> None:
         """Collect everything, if the last launch has finished."""
-        with self.device._lock:
+        with self.device._state.lock:
             serial, last = self.serial, self.last_launch
         if serial > self.checked and waiting.status(last) == 0:
             self.collect(serial)
@@ -204,7 +206,7 @@ class Log:
         if serial > self.checked and waiting.status(last) == 0:
             self.collect(serial)
         self.collect_finished()
-        with self.device._lock:
+        with self.device._state.lock:
             self._milestone = self.serial, self.last_launch
 
     def failures_among(self, spans: Sequence[tuple[int, int]]) -> list[Failure]:
@@ -222,6 +224,17 @@ class Log:
     def is_settled(self, first: int, last: int) -> bool:
         """Whether some launches have nothing left to raise."""
         return last <= self.checked and not (self.failures and self.failures_among([(first, last)]))
+
+    def free_if_abandoned(self) -> None:
+        """If the queue is gone and its launches are over, keep only failures that are still to be raised."""
+        if self._stream() is None:
+            self.collect_finished()
+            with self._reading:
+                if self.checked == self.serial:
+                    self.page = None
+                    self._pages.clear()
+                    if not self.failures and self in logs:
+                        logs.remove(self)
 
 
 def combine(failures: Sequence[BaseException]) -> BaseException:
@@ -252,13 +265,6 @@ def raise_first(failures: Sequence[Failure]) -> None:
 
 
 def forget_abandoned() -> None:
-    """Free the logs of queues that are gone, keeping any failure that is still to be raised."""
+    """Free the logs of queues that are gone."""
     for log in logs[:]:
-        if log._queue() is None:
-            log.collect_finished()
-            with log._reading:
-                if log.checked == log.serial:
-                    log.page = None
-                    log._pages.clear()
-                    if not log.failures and log in logs:
-                        logs.remove(log)
+        log.free_if_abandoned()

@@ -16,24 +16,31 @@ import pyopencl
 from .._base import fork
 from .._devices import device
 from . import callbacks, reports, waiting
-from . import event as _event
-from . import queue as _queue
+from .stream import orphans, streams
 
 _held_over_fork: list[object] = []
 
 
 def _driver_objects() -> list[object]:
-    return [list(_queue.every_queue.values()), _queue.orphans, waiting.in_flight, reports.logs]
+    return [
+        [(each, each.owner()) for each in list(streams.values())],
+        orphans,
+        waiting.in_flight,
+        reports.logs,
+    ]
 
 
 def _abandon() -> None:
     """Keep the interpreter from freeing what unfinished commands use, or blocking to release it."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object([_driver_objects(), device._every_device]))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object([_driver_objects(), device.every_device]))
 
 
 def _last_commands() -> list[pyopencl.Event]:
-    tails = [queue._tail() for queue in list(_queue.every_queue.values())]
-    commands = [*_queue.orphans, *((tail.queue._raw, tail.raw) for tail in tails if tail is not None)]
+    commands = orphans[:]
+    for stream in list(streams.values()):
+        with stream.device._state.lock:
+            if (tail := stream.tail()) is not None:
+                commands.append((stream.raw, tail))
     for queue, _ in commands:
         with contextlib.suppress(pyopencl.Error):  # Its commands have failed, so none is waited for.
             queue.flush()
@@ -49,7 +56,7 @@ def _drain() -> None:
             continue
         waited = time.perf_counter() - start
         # Work behind a user event that nobody completed will never run.
-        if not busy or (_event.unfinished_user_events and waited > 1):
+        if not busy or (waiting.user_events and waited > 1):
             return
         time.sleep(min(waited / 8, 0.01))
 

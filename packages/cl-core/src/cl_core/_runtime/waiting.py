@@ -23,6 +23,7 @@ _NVIDIA_STRAY_ACCESS = -9999
 _Requests: TypeAlias = "SimpleQueue[tuple[pyopencl.Event, Callable[[], object], bool]]"
 _idle_waiters: list[_Requests] = []
 busy_waiters: set[_Requests] = set()
+user_events: dict[int, pyopencl.UserEvent] = {}  # Those that the host has still to complete.
 in_flight: deque[tuple[pyopencl.Event, object]] = deque()
 
 
@@ -32,14 +33,6 @@ def status(event: Any) -> int:
         return event.get_info(_STATUS)  # type: ignore[no-any-return]
     except pyopencl.Error as error:  # NVIDIA's driver fails the question itself after a stray access.
         return error.code
-
-
-def flush(queue: pyopencl.CommandQueue) -> None:
-    """Have the driver start a queue's commands."""
-    try:
-        queue.flush()
-    except pyopencl.Error as error:
-        raise failure(error.code) from None
 
 
 def block(event: pyopencl.Event) -> None:
@@ -145,6 +138,20 @@ def wait(event: Any, spin_seconds: float = CPU_SPIN_SECONDS, surely_short: bool 
     if state:
         check(state)
     return slept
+
+
+def new_user_event(context: pyopencl.Context) -> pyopencl.UserEvent:
+    """An event that holds commands back until `complete` is called on it."""
+    event = pyopencl.UserEvent(context)
+    user_events[id(event)] = event
+    return event
+
+
+def complete(event: pyopencl.UserEvent) -> None:
+    """Complete an event from `new_user_event`."""
+    if not fork.inherited:
+        event.set_status(pyopencl.command_execution_status.COMPLETE)
+        del user_events[id(event)]
 
 
 def keep_until(event: pyopencl.Event, held: object) -> None:

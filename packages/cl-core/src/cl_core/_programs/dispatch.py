@@ -7,20 +7,18 @@ import itertools
 import math
 import struct
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import pyopencl
 from pyopencl import _cl
 
+from .._devices.device import Device, quirks
 from .._runtime import queue
-from .._runtime import reports as _reports
+from .._runtime.allocation import Allocation
 from .._runtime.command import Command, WaitFor, submit
 from .._runtime.event import Event
-
-if TYPE_CHECKING:
-    from .._devices.device import Device
-    from .._kernels.program import Program
-    from .._runtime.allocation import Allocation
+from .._runtime.reports import SERIALS, Reporter
+from .executable import Executable
 
 # A scalar of this format is already bytes: a vector, a struct or a half.
 PACKED = "s"
@@ -31,16 +29,16 @@ _reporter_ids = itertools.count(1)
 
 # The driver keeps a kernel's arguments between launches, so only those that changed are set.
 _TEMPLATE = """
-def bind(device, kernel, describe, label, reporter, reporter_id, check_local, weight{entry_names}):
-    thread = device._thread
+def bind(device, kernel, describe, reporter, reporter_id, check_local, weight{entry_names}):
+    thread = device._state.thread
     set_memory = kernel.set_arg
     set_bytes = kernel._set_arg_buf
     set_number = kernel._set_arg_buf_pack_multi
     {remembered} = None
 
-    def arguments(queue, waits, operands):
+    def arguments(stream, waits, operands):
         nonlocal {nonlocals}
-        [{allocations}], local_bytes, [{scalars}], global_size, local_size, offset = operands
+        [{storages}], local_bytes, [{scalars}], global_size, local_size, offset = operands
         try:
             {set_arguments}
         except BaseException:  # An argument may have been set, and not remembered.
@@ -48,8 +46,8 @@ def bind(device, kernel, describe, label, reporter, reporter_id, check_local, we
             raise
         if global_size != last_size:
             last_size, last_work = tuple(global_size), weight * (prod(global_size) + 256)
-        queue._work += last_work
-        return queue._raw, kernel, global_size, local_size, offset, waits, False, True
+        stream.work += last_work
+        return stream.raw, kernel, global_size, local_size, offset, waits, False, True
 
     command = describe(arguments)
 
@@ -63,26 +61,29 @@ def bind(device, kernel, describe, label, reporter, reporter_id, check_local, we
 """
 _SUBMIT = """
         {check_access}
-        operands = allocations, local_bytes, scalars, global_size, local_size, offset
+        uses = ({uses})
+        operands = uses, local_bytes, scalars, global_size, local_size, offset
         queue = thread.queue
         if queue is None or entered() is not None:
             queue = current(device)
-        return submit(queue, command, allocations, ({written}), operands, wait_for)
+        return submit(queue, command, uses, ({written}), operands, wait_for)
 """
 
 
 class Entry(NamedTuple):
-    """A second way into a launch, which saves a call: the call of `submit` is written out after `source`.
+    """A caller's own code for the start of a launch. The call of `submit` is appended, to save a call.
 
-    `source` starts a function `call` that may use `names`. It sets what `launch` takes as parameters, and
-    `a0`, `a1`... to the allocations.
+    `source` starts a function `call` that may use `names`. It sets `a0`, `a1`... to the allocations, and
+    the other variables that `launch` has as parameters.
     """
 
     source: str
     names: dict[str, Any]
 
 
-class _Launch(Protocol):
+class Launch(Protocol):
+    """The generated function that launches a kernel."""
+
     def __call__(
         self,
         allocations: Sequence[Allocation],
@@ -104,7 +105,7 @@ def _set_arguments(writes: Sequence[bool], local_count: int, scalars: str, slots
     lines = []
     for i in range(len(writes)):
         lines += [
-            f"block = a{i}._block",
+            f"block = m{i}.block",
             f"if block.token is not last_a{i}:",
             f"    set_memory({next(slot)}, block.memory)",
             f"    last_a{i} = block.token",
@@ -135,7 +136,7 @@ def _generate(
     checks_access: bool,
     entry: str,
     entry_names: tuple[str, ...],
-) -> Callable[..., tuple[Command, _Launch, Any]]:
+) -> Callable[..., tuple[Command, Launch, Any]]:
     pointers = [f"a{i}" for i in range(len(writes))]
     values = [f"s{i}" for i in range(len(scalars))]
     written = list(itertools.compress(pointers, writes))
@@ -144,25 +145,27 @@ def _generate(
     if reports:
         first = len(slots)
         set_arguments += [
-            "log = queue._log",
-            "page = log.page or log.open_page(queue)",
+            "log = stream.log",
+            "page = log.page or log.open_page(stream)",
             "if page.token is not last_page:",
             f"    set_memory({first}, page.memory)",
             f"    set_bytes({first + 2}, pack_I(reporter_id))",
             "    last_page = page.token",
-            f"set_bytes({first + 1}, pack_I(log.serial % {_reports.SERIALS} + 1))",
+            f"set_bytes({first + 1}, pack_I(log.serial % {SERIALS} + 1))",
             "log.reporters[reporter_id] = reporter",
         ]
     read_only = " or ".join(f"{name}.access == 'r'" for name in written)
     submission = _SUBMIT.format(
-        check_access=f"if {read_only}: refuse_write(label)" if checks_access and written else "",
-        written="".join(f"{name}, " for name in written),
+        check_access=f"if {read_only}: refuse_write(command.label)" if checks_access and written else "",
+        uses="".join(f"{name}._storage, " for name in pointers),
+        written="".join(f"{name}._storage, " for name in written),
     )
     source = _TEMPLATE.format(
         entry_names="".join(f", {name}" for name in entry_names),
         remembered=" = ".join(remembered),
         nonlocals=", ".join(remembered),
         allocations=", ".join(pointers),
+        storages=", ".join(f"m{i}" for i in range(len(writes))),
         scalars=", ".join(values),
         set_arguments=("\n" + 12 * " ").join(set_arguments) or "pass",
         submit=submission,
@@ -186,118 +189,87 @@ def group_limit(device: Device, reported: int) -> int:
 
     NVIDIA's driver reports 256 for every kernel, and takes more if the registers suffice.
     """
-    return device.max_work_group_size if device._quirks.understates_group_limit else reported
+    return device.max_work_group_size if quirks(device).understates_group_limit else reported
 
 
-def kernel_limits(kernel: pyopencl.Kernel, device: Device) -> tuple[int, int, int, int]:
-    """The largest group, the preferred multiple of its size, and the bytes of local and private memory."""
+class KernelLimits(NamedTuple):
+    """What the driver says of a built kernel. Memory sizes are in bytes."""
+
+    max_work_group_size: int
+    preferred_work_group_size_multiple: int
+    local_memory_size: int
+    private_memory_size: int
+
+
+def kernel_limits(kernel: pyopencl.Kernel, device: Device) -> KernelLimits:
+    """Ask the driver."""
     info = pyopencl.kernel_work_group_info
     ask: Any = kernel.get_work_group_info
     largest = min(ask(info.WORK_GROUP_SIZE, device.raw), device.max_work_group_size)
     multiple = min(ask(info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE, device.raw), largest)
-    return largest, multiple, ask(info.LOCAL_MEM_SIZE, device.raw), ask(info.PRIVATE_MEM_SIZE, device.raw)
+    local, private = ask(info.LOCAL_MEM_SIZE, device.raw), ask(info.PRIVATE_MEM_SIZE, device.raw)
+    return KernelLimits(largest, multiple, local, private)
 
 
-class Launcher:
-    """Launches a generated kernel whose parameters are known, with no checks of types or sizes.
+def _check_local(label: str, device: Device, fixed: int, sizes: Sequence[int]) -> None:
+    if fixed + sum(sizes) > device.local_memory_size:
+        raise ValueError(
+            f"kernel {label!r} needs {fixed + sum(sizes):,} bytes of local memory, "
+            f"and {device} has {device.local_memory_size:,}"
+        )
 
-    The parameters are one global pointer for each entry of `writes`, `local_count` local pointers, one
-    scalar for each `struct` format character of `scalars`, and, with a reporter,
-    `global uint *log, uint serial, uint reporter_id`.
 
-    `launcher(allocations, local_bytes, scalars, global_size, local_size, wait_for=None)` returns an Event.
+def _check_group(label: str, device: Device, limit: int, error: pyopencl.Error, arguments: Any) -> None:
+    size = math.prod(arguments[3] or ())
+    if size > limit and error.code == pyopencl.status_code.OUT_OF_RESOURCES:
+        raise ValueError(
+            f"kernel {label!r} needs too many registers for groups of {size} work-items on {device}; "
+            f"groups of {limit} will work"
+        ) from None
+
+
+class Dispatch:
+    """The generated code that launches one kernel: `launch`, its `command`, and `call` if given an `entry`.
+
+    The first arguments are those of `Launcher`. `slots` gives the parameters' real positions, if they are not
+    in `Launcher`'s order, and `kind` is what profiles call the launch.
     """
-
-    # With `__call__` in a slot, calling a launcher enters the generated function directly.
-    __slots__ = (
-        "__call__",
-        "__weakref__",
-        "_call",
-        "_command",
-        "device",
-        "local_memory_size",
-        "max_work_group_size",
-        "preferred_work_group_size_multiple",
-        "private_memory_size",
-        "program",
-    )
-    __call__: _Launch
 
     def __init__(
         self,
-        program: Program,
+        executable: Executable,
         name: str,
-        *,
         writes: Sequence[bool],
-        local_count: int = 0,
-        scalars: str = "",
-        reporter: _reports.Reporter | None = None,
+        local_count: int,
+        scalars: str,
+        reporter: Reporter | None = None,
         label: str | None = None,
-        _slots: Sequence[int] | None = None,
-        _kind: str = "kernel",
-        _checks_access: bool = True,
-        _entry: Entry | None = None,
+        *,
+        slots: Sequence[int] = (),
+        kind: str = "kernel",
+        checks_access: bool = False,
+        entry: Entry | None = None,
     ) -> None:
         if unknown := set(scalars) - set(_INTEGERS + "fd" + PACKED + OPAQUE):
             raise ValueError(f"unknown scalar format {min(unknown)!r}; the formats are {_INTEGERS}fd")
-        self.program = program
-        self.device = device = program.device
-        kernel = program._new_kernel(name)
-        label = label or name
+        device, label = executable.device, label or name
+        kernel, reports = executable.new_kernel(name), reporter is not None
         count = len(writes) + local_count + len(scalars)
-        described = count + 3 * (reporter is not None)
-        if kernel.num_args != described:
+        if kernel.num_args != (described := count + 3 * reports):
             raise TypeError(
                 f"kernel {name!r} has {kernel.num_args} parameters, but {described} were described"
             )
-
-        self.max_work_group_size, multiple, fixed, self.private_memory_size = kernel_limits(kernel, device)
-        self.preferred_work_group_size_multiple = multiple
-        self.local_memory_size = fixed
-
-        def check_local(sizes: Sequence[int]) -> None:
-            if fixed + sum(sizes) > device.local_memory_size:
-                raise ValueError(
-                    f"kernel {label!r} needs {fixed + sum(sizes):,} bytes of local memory, "
-                    f"and {device} has {device.local_memory_size:,}"
-                )
-
-        sure = self.max_work_group_size
-
-        def check_group(error: pyopencl.Error, arguments: tuple[Any, ...]) -> None:
-            group = arguments[3]
-            if math.prod(group or ()) > sure and error.code == pyopencl.status_code.OUT_OF_RESOURCES:
-                raise ValueError(
-                    f"kernel {label!r} needs too many registers for groups of {math.prod(group or ())} "
-                    f"work-items on {device}; groups of {sure} will work"
-                ) from None
-
+        self.limits = limits = kernel_limits(kernel, device)
+        check_local = functools.partial(_check_local, label, device, limits.local_memory_size)
+        check_group = functools.partial(_check_group, label, device, limits.max_work_group_size)
         check_local(())
-        slots = tuple(range(count) if _slots is None else _slots)
-        entry, names = _entry or ("", {})
-        bind = _generate(
-            tuple(map(bool, writes)),
-            local_count,
-            scalars,
-            slots,
-            reporter is not None,
-            _checks_access,
-            entry,
-            tuple(names),
-        )
 
         def describe(arguments: Callable[..., tuple[Any, ...]]) -> Command:
-            enqueue = _cl.enqueue_nd_range_kernel
-            return Command(label, enqueue, arguments, _kind, reporter is not None, check_group)
+            return Command(label, _cl.enqueue_nd_range_kernel, arguments, kind, reports, check_group)
 
-        self._command, self.__call__, self._call = bind(
-            device,
-            kernel,
-            describe,
-            label,
-            reporter,
-            next(_reporter_ids),
-            check_local,
-            program._weight,
-            **names,
+        source, names = entry or ("", {})
+        signature = tuple(map(bool, writes)), local_count, scalars, tuple(slots or range(count))
+        bind = _generate(*signature, reports, checks_access, source, tuple(names))
+        self.command, self.launch, self.call = bind(
+            device, kernel, describe, reporter, next(_reporter_ids), check_local, executable.weight, **names
         )
