@@ -6,7 +6,7 @@ import pytest
 
 import cl_core as cl
 
-pytest_plugins = ["from_bytecode", "spirv_validation"]
+pytest_plugins = ["from_bytecode", "ir_verification", "spirv_validation"]
 
 
 def pytest_addoption(parser):
@@ -21,6 +21,7 @@ def pytest_addoption(parser):
         action="store_true",
         help="fail, rather than skip, a test whose driver or tool is missing",
     )
+    parser.addoption("--update-snapshots", action="store_true", help="rewrite tests/compiler/snapshots")
 
 
 def _resolve(selector):

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from greenlet import getcurrent, greenlet
 
-from cl_compiler import _passes
 from cl_compiler._analysis.preconditions import Preconditions
 from cl_compiler._ir import text
 from cl_compiler._ir.verify import verify
+from cl_compiler._passes import table
 from cl_core._drivers.quirks import Quirks
 from compiler.ir_interpreter import Item
 from compiler.test_bounds_soundness import DEVICES, Program, World
@@ -99,7 +99,9 @@ def compare(seed):
     world = World(rng, 1)
     world.group = [GROUP]
     original = program.translate()
-    lowered = _passes.lower(copy.copy(original), rng.choice([*DEVICES, OLD_POCL]), Preconditions(None))
+    lowered = table.lower(
+        copy.copy(original), rng.choice([*DEVICES, OLD_POCL]), Preconditions(None), lambda position: 0
+    )
     verify(lowered)
     for _ in range(8):
         world.seed = rng.random()

@@ -18,7 +18,7 @@ def ramp(*shape, dtype=np.float32):
 def lowered(function, *arguments, size, group=None):
     """The kernel that a launch would get, with no build."""
     kernel = clc.kernel(function)
-    return kernel._lower(arguments, np.size(size), (size, group)).kernel
+    return kernel._lower(None, arguments, np.size(size), (size, group)).kernel
 
 
 def operations(body):

@@ -12,11 +12,12 @@ import numpy as np
 import pytest
 
 import cl_compiler as clc
-from cl_compiler import _passes, _pipeline
-from cl_compiler._analysis.preconditions import Preconditions
+from cl_compiler import _pipeline
+from cl_compiler._analysis.preconditions import Derived, Preconditions
 from cl_compiler._ir import text
 from cl_compiler._ir.operations import LaunchSize, QueryOp
 from cl_compiler._ir.verify import verify
+from cl_compiler._passes import table
 from cl_core._drivers.quirks import Quirks
 from compiler.ir_interpreter import Endless, Item
 
@@ -208,7 +209,7 @@ def meets(preconditions, world):
     """Evaluate the preconditions afresh, in another launch than the one that they were made for."""
     again = Preconditions(world.sample)
     for symbol in preconditions.symbols.values():
-        again.derive(symbol.op, symbol.left, symbol.right) if hasattr(symbol, "op") else again.atom(symbol)
+        again.derive(symbol.op, symbol.left, symbol.right) if type(symbol) is Derived else again.atom(symbol)
     return all(again.evaluate(goal) >= 0 for goal in preconditions.required)
 
 
@@ -223,7 +224,7 @@ def compare(seed):
     for device in DEVICES:
         base = World(rng, program.rank)
         preconditions = Preconditions(base.sample if rng.random() < 0.85 else None)
-        lowered = _passes.lower(copy.copy(original), device, preconditions)
+        lowered = table.lower(copy.copy(original), device, preconditions, lambda position: 0)
         verify(lowered)
         assert meets(preconditions, base)
         for world in [base, *(base.changed(rng) for _ in range(7))]:

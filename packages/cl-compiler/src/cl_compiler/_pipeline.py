@@ -3,35 +3,39 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import os
 import sys
 import tempfile
 import threading
 import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 import numpy as np
 import pyopencl
 
 import cl_core as cl
-from cl_compiler import _passes
 from cl_compiler._analysis.preconditions import Preconditions
 from cl_compiler._back import opencl_c, spirv
 from cl_compiler._back.build_options import build_options, inlined_size
-from cl_compiler._errors import CompileError, Refusal
+from cl_compiler._errors import BOTH_SIDES, CompileError, RaceError, Refusal
 from cl_compiler._front import entry
 from cl_compiler._front.entry import Argument, Translation
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.positions import describe
-from cl_compiler._ir.types import Parameter, Space, Type
+from cl_compiler._ir.text import render
+from cl_compiler._ir.types import Parameter, Position, Space, Type
 from cl_compiler._ir.verify import verify
 from cl_compiler._language import MEANINGS
 from cl_compiler._launch.decoder import LogDecoder
 from cl_compiler._launch.planner import Shape
 from cl_compiler._launch.preconditions import sample
+from cl_compiler._passes import table
 from cl_compiler._typing import limits
-from cl_compiler._typing.draft import Options
+from cl_compiler._typing.draft import Options, Site
 from cl_compiler._typing.inputs import ArgumentError
 from cl_compiler._typing.meanings import Meanings
 from cl_core.extend import Launcher, quirks
@@ -106,6 +110,15 @@ def translate(
     return translation
 
 
+def _dumper(kernel: nodes.KernelIR) -> table.Observer | None:
+    """If CL_COMPILER_DUMP names a folder, write each stage's IR to a new folder inside it."""
+    if not (parent := os.environ.get("CL_COMPILER_DUMP")):
+        return None
+    os.makedirs(parent, exist_ok=True)
+    folder, numbers = Path(tempfile.mkdtemp("", f"{walk.entry_name(kernel)}-", parent)), itertools.count()
+    return lambda name, ir: (folder / f"{next(numbers):02}-{name}.ir").write_text(render(ir), "utf-8")
+
+
 @stage
 def lower(translation: Translation, shape: Shape | None = None) -> Lowered:
     """Run the passes, which use the translation's IR up, and check the result against the device.
@@ -114,31 +127,27 @@ def lower(translation: Translation, shape: Shape | None = None) -> Lowered:
     """
     device = translation.device
     preconditions = Preconditions(None if shape is None else sample(translation, shape))
-    kernel = _passes.lower(translation.kernel, device, preconditions, translation.sites)
+
+    def add_site(position: Position | None) -> int:
+        translation.sites.append(Site(position, lambda: BOTH_SIDES, (), RaceError))
+        return len(translation.sites) - 1
+
+    kernel = table.lower(translation.kernel, device, preconditions, add_site, _dumper(translation.kernel))
     verify(kernel)
     declared = dict.fromkeys(Space, 0)
     for memory in walk.uses(kernel.body).memories:
         declared[memory.space] += (memory.length or 0) * memory.element.size
     passed = sum(one.type.size if isinstance(one, Parameter) else 8 for one in walk.signature(kernel))
+    local, private = declared[Space.LOCAL], declared[Space.PRIVATE]
     for what, size, limit, remedy in (
-        ("local arrays", declared[Space.LOCAL], device.local_memory_size, "Use smaller tiles."),
-        (
-            "own arrays",
-            declared[Space.PRIVATE],
-            limits.ALL_PRIVATE_BYTES,
-            "Pass a work array as an argument.",
-        ),
-        (
-            "arguments",
-            passed,
-            device.max_parameter_size,
-            "Gather numbers, or arrays of one type, in one array.",
-        ),
+        ("local arrays", local, device.local_memory_size, "Use smaller tiles."),
+        ("own arrays", private, limits.ALL_PRIVATE_BYTES, "Pass a work array as an argument."),
+        ("arguments", passed, device.max_parameter_size, "Pack numbers or arrays of one dtype in one array."),
     ):
         if size > limit:
             problem = f"the kernel's {what} take {size} bytes, and the limit on {device.name} is {limit}"
             raise Refusal(problem, remedy, translation.position)
-    return Lowered(translation, kernel, declared[Space.LOCAL], declared[Space.PRIVATE], preconditions)
+    return Lowered(translation, kernel, local, private, preconditions)
 
 
 def check_target(wanted: str | None) -> None:

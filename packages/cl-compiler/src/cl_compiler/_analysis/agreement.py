@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from cl_compiler._analysis.variation import IDS, VARYING, Variation
+from cl_compiler._analysis.variation import VARYING, Variation
 from cl_compiler._ir import nodes, walk
-from cl_compiler._ir.operations import SubGroupOp
+from cl_compiler._ir.operations import ITEM_IDS, SubGroupOp
 from cl_compiler._ir.types import Label, Space
 
 _BY_SUB_GROUP = object()
@@ -24,16 +24,18 @@ class Agreement(Variation):
     So the result of a group reduction is agreed too.
     """
 
-    def __init__(self, body: nodes.Body, end: Label | None, shuffles_are_barriers: bool) -> None:
+    def __init__(
+        self, body: nodes.Body, end: Label | None = None, shuffles_are_barriers: bool = False
+    ) -> None:
         super().__init__(end)
         self._individual: dict[nodes.Function, bool] = {}
         self._link(body, None, None)
         self._link_jumps()
-        self.by_item = self._spread(VARYING)
+        self.varying = self._spread(VARYING)
         """The values, variables and decisions that may differ from one item to the next."""
         by_sub_group = self._spread(_BY_SUB_GROUP)
         whole_group = self.collective if shuffles_are_barriers else self.with_barrier
-        self.divergent = (self.collective & self.by_item) | (whole_group & by_sub_group)
+        self.divergent = (self.collective & self.varying) | (whole_group & by_sub_group)
         """The statements whose decision may differ among items that meet inside them."""
 
     def _link_other(self, statement: Any, control: object) -> None:
@@ -67,4 +69,4 @@ class Agreement(Variation):
             if step.function not in self._individual:
                 self._individual[step.function] = any(map(self._is_individual, walk.walk(step.function.body)))
             return self._individual[step.function]
-        return isinstance(step, nodes.Atomic) or (isinstance(step, nodes.Query) and step.op in IDS)
+        return isinstance(step, nodes.Atomic) or (isinstance(step, nodes.Query) and step.op in ITEM_IDS)

@@ -16,9 +16,9 @@ _MOST_SOURCES = 32
 class Claim(enum.Enum):
     """Something that holds of a variable throughout a loop."""
 
-    NATURAL = "it is not negative"
-    FALLING = "it is no more than it was before the loop"
-    SMALL = "it is no more than 32 bits can hold"
+    NON_NEGATIVE = "it is not negative"
+    NON_INCREASING = "it is no more than it was before the loop"
+    FITS_I32 = "it is no more than 32 bits can hold"
 
 
 def variables_behind(survey: Survey, operands: list[Operand]) -> set[Variable]:
@@ -43,7 +43,7 @@ def variables_behind(survey: Survey, operands: list[Operand]) -> set[Variable]:
 
 def guess(survey: Survey, variable: Variable) -> list[Claim]:
     """The claims that the last operation of each update does not plainly break."""
-    claims = [Claim.NATURAL, Claim.FALLING]
+    claims = [Claim.NON_NEGATIVE, Claim.NON_INCREASING]
     seen = {variable}
     pending: list[Operand] = survey.contents[variable][1:]  # The first is the value before the loop.
     for _ in range(_MOST_SOURCES):
@@ -57,12 +57,12 @@ def guess(survey: Survey, variable: Variable) -> list[Claim]:
                 seen.add(source.variable)
                 pending += survey.contents[source.variable]
         elif type(source) is not nodes.Compute:
-            broken = [Claim.FALLING] if source or isinstance(operand, Constant) else claims
+            broken = [Claim.NON_INCREASING] if source or isinstance(operand, Constant) else claims
         elif source.op is Op.SELECT:
             pending += source.operands[1:]
         elif source.op is Op.SUB:
-            broken = [Claim.NATURAL]
+            broken = [Claim.NON_NEGATIVE]
         elif source.op not in (Op.FLOOR_DIV, Op.SHR, Op.MIN, Op.AND):
-            broken = [Claim.FALLING]
+            broken = [Claim.NON_INCREASING]
         claims = [claim for claim in claims if claim not in broken]
     return []

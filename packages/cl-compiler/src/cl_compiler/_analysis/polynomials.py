@@ -68,6 +68,11 @@ def multiply(left: Polynomial, right: Polynomial) -> Polynomial:
     return total
 
 
+def between(polynomial: Polynomial, low: int, high: int) -> tuple[Polynomial, Polynomial]:
+    """Two goals that are both `>= 0` exactly if `low <= polynomial <= high`."""
+    return shift(polynomial, -low), subtract(constant(high), polynomial)
+
+
 def split(polynomial: Polynomial, atom: int) -> tuple[Polynomial, Polynomial]:
     """The factor and the rest in `factor * atom + rest`, for the highest atom."""
     factor: Polynomial = {}

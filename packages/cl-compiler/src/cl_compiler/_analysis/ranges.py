@@ -12,10 +12,10 @@ from functools import partial
 
 from cl_compiler._analysis import polynomials
 from cl_compiler._analysis.facts import DATA, GROUP, ITEM, Atom, Facts, Proof
-from cl_compiler._analysis.polynomials import Polynomial, constant, shift, subtract
+from cl_compiler._analysis.polynomials import Polynomial, between, constant, shift, subtract
 from cl_compiler._analysis.preconditions import Preconditions
-from cl_compiler._ir import nodes
-from cl_compiler._ir.operations import Builtin, LaunchSize, Op, QueryOp
+from cl_compiler._ir import nodes, walk
+from cl_compiler._ir.operations import HIGH_LEVEL, Builtin, LaunchSize, Op, QueryOp
 from cl_compiler._ir.types import MAX_EXTENT, Constant, Operand, Parameter, Type, Value
 
 _DEEPEST = 48
@@ -46,6 +46,15 @@ class Ranges(Facts):
         self._definitions = definitions
         self._horizon = horizon  # Values from before this serial are arbitrary.
         self._depth = 0
+
+    @classmethod
+    def of(cls, body: nodes.Body, preconditions: Preconditions) -> Ranges:
+        """What holds anywhere in a finished body. `assume` adds the condition of a branch."""
+        steps = walk.walk(body)
+        plain = (step for step in steps if type(step) is nodes.Compute and step.op not in HIGH_LEVEL)
+        ranges = cls(preconditions, {step.result: step for step in plain})
+        ranges.queries = {step.result: (step.op, step.axis) for step in steps if type(step) is nodes.Query}
+        return ranges
 
     # Proofs.
 
@@ -80,9 +89,7 @@ class Ranges(Facts):
 
     def fits(self, polynomial: Polynomial, kind: Type) -> bool:
         """Prove that a polynomial lies within a type."""
-        if self.is_within(polynomial, kind):
-            return True
-        return self.prove(shift(polynomial, -kind.lowest), subtract(constant(kind.highest), polynomial))
+        return self.is_within(polynomial, kind) or self.prove(*between(polynomial, kind.lowest, kind.highest))
 
     # Values.
 
@@ -125,7 +132,7 @@ class Ranges(Facts):
         self.limit(atom, False, constant(low))
         self.limit(atom, True, constant(high))
 
-    def mean(self, value: Value, op: Op, operands: tuple[Operand, ...]) -> None:
+    def define_as(self, value: Value, op: Op, operands: tuple[Operand, ...]) -> None:
         """Take note that a value, however it was computed, is the result of an operation on this path."""
         self.scope.put((value,), nodes.Compute(None, value, op, operands))
 
@@ -173,9 +180,8 @@ class Ranges(Facts):
     def _derive(self, value: Value) -> Polynomial:
         kind = value.type
         if isinstance(value, Parameter):
-            return _alone(
-                self._declare(self.preconditions.atom(value), *(value.bounds or (kind.lowest, kind.highest)))
-            )
+            low, high = value.bounds or (kind.lowest, kind.highest)
+            return _alone(self._declare(self.preconditions.atom(value), low, high))
         if value in self.queries:
             op, axis = self.queries[value]
             return self._id(op, axis) if op in _IDS else self.size(op, axis)
@@ -243,9 +249,8 @@ class Ranges(Facts):
             quotient, remainder = pair[Op.FLOOR_DIV], pair[Op.FLOOR_MOD]
             for upper in (False, True):
                 if remainder > quotient:
-                    self.limit(
-                        remainder, upper, subtract(dividend, polynomials.multiply(divisor, _alone(quotient)))
-                    )
+                    multiple = polynomials.multiply(divisor, _alone(quotient))
+                    self.limit(remainder, upper, subtract(dividend, multiple))
                 else:
                     self.limit(quotient, upper, subtract(dividend, _alone(remainder)), divisor)
         return _alone(atom)
@@ -268,9 +273,8 @@ class Ranges(Facts):
         limits = *self.span(yes), *self.span(no)
         self.confine(value, min(limits), max(limits))
         atom = self.atom(value)
-        self.scope.put(
-            atom, self.scope[atom]._replace(cases=(partial(case, True, yes), partial(case, False, no)))
-        )
+        cases = partial(case, True, yes), partial(case, False, no)
+        self.scope.put(atom, self.scope[atom]._replace(cases=cases))
         return _alone(atom)
 
     def _bits(self, value: Value, op: Op, first: Operand, last: Operand) -> Polynomial | None:

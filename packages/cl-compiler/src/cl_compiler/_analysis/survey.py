@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from operator import itemgetter
 from typing import Any
 
 from cl_compiler._ir import nodes
-from cl_compiler._ir.operations import FITS, Op
+from cl_compiler._ir.operations import HIGH_LEVEL
 from cl_compiler._ir.rewrite import EXCHANGES
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Space, Type, Value, Variable
 from cl_compiler._ir.walk import BODIES
-
-_PROVEN = frozenset({Op.FLOOR_DIV, Op.FLOOR_MOD, *FITS.values()})
 
 
 class Survey:
@@ -30,9 +29,9 @@ class Survey:
         self.sources: dict[Value, Any] = {}
         """The Compute, Read or For that defines a value."""
         self.contents: defaultdict[Variable, list[Operand]] = defaultdict(list)
-        self.wanted: list[Operand] = []
+        self.proof_operands: list[Operand] = []
         """The indices, and the operands of floor divisions and of overflow tests."""
-        self.shown: list[Operand] = []
+        self.reported: list[Operand] = []
         """The numbers that failed checks report, such as one that does not fit an element."""
 
         self._private: defaultdict[Memory, list[Any]] = defaultdict(list)
@@ -65,15 +64,15 @@ class Survey:
             kind = type(statement)
             if kind is nodes.Compute or kind is nodes.Read:
                 self.sources[statement.result] = statement
-                if kind is nodes.Compute and statement.op in _PROVEN:
-                    self.wanted += statement.operands
+                if kind is nodes.Compute and statement.op in HIGH_LEVEL:
+                    self.proof_operands += statement.operands
             elif kind is nodes.Assign:
                 self._changes.append(statement.variable)
                 self.contents[statement.variable].append(statement.value)
             elif kind is nodes.Require:
-                self.shown += statement.report.values if statement.report else ()
+                self.reported += statement.report.values if statement.report else ()
             elif kind is nodes.Index:
-                self.wanted.append(statement.index)
+                self.proof_operands.append(statement.index)
             elif kind is nodes.Load or kind is nodes.Store:
                 if statement.memory.space is Space.PRIVATE:
                     self._private[statement.memory].append(statement)
@@ -104,7 +103,7 @@ class Survey:
     def _split(self, memory: Memory, accesses: list[nodes.Load | nodes.Store]) -> None:
         if any(type(access.index) is not Constant for access in accesses):
             return
-        elements = sorted({element for access in accesses for element in _elements(access)}, key=_order)
+        elements = sorted({found for access in accesses for found in _elements(access)}, key=itemgetter(0))
         reach = 0
         for start, kind in elements:
             if start < reach:
@@ -121,7 +120,3 @@ def _elements(access: nodes.Load | nodes.Store) -> list[tuple[int, Type]]:
     moved = access.results if isinstance(access, nodes.Load) else access.values
     start, kind = int(access.index.value) * access.memory.element.size, moved[0].type
     return [(start + place * kind.size, kind) for place in range(len(moved))]
-
-
-def _order(element: tuple[int, Type]) -> int:
-    return element[0]

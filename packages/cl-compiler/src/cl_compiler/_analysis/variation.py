@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 from cl_compiler._ir import nodes, walk
-from cl_compiler._ir.operations import QueryOp
+from cl_compiler._ir.operations import ITEM_IDS
 from cl_compiler._ir.types import Label, Value
 
 Target: TypeAlias = tuple[Label, bool] | None
@@ -16,7 +16,6 @@ Target: TypeAlias = tuple[Label, bool] | None
 
 VARYING = object()
 """The root of the graph, which stands for all that differs from one item to the next."""
-IDS = frozenset({QueryOp.GLOBAL_ID, QueryOp.LOCAL_ID})
 
 
 class Variation(abc.ABC):
@@ -59,7 +58,7 @@ class Variation(abc.ABC):
             if kind is nodes.Compute:
                 self._depend(statement.result, statement.operands)
             elif kind is nodes.Query:
-                if statement.op in IDS:
+                if statement.op in ITEM_IDS:
                     self._dependents[VARYING].append(statement.result)
             elif kind is nodes.Barrier:
                 self._mark(statement, self.collective)

@@ -17,9 +17,8 @@ def build_options(kernel: nodes.KernelIR, device: Device, target: str) -> tuple[
     if target == "opencl-c" and _needs_standard_sub_groups(kernel, device):
         options.append("-cl-std=CL{}.{}".format(*device.opencl_c_version))
     # Intel's runtime ignores the hint of one lane in a kernel with sub-groups, which are its vectors.
-    if (kernel.lanes == 1 and _has_sub_groups(kernel)) or inlined_size(kernel) > quirks(
-        device
-    ).longest_vectorised:
+    ignores_hint = kernel.lanes == 1 and _has_sub_groups(kernel)
+    if ignores_hint or inlined_size(kernel) > quirks(device).longest_vectorised:
         options.append(NO_VECTORISER)
     return tuple(options)
 
@@ -44,5 +43,4 @@ def _needs_standard_sub_groups(kernel: nodes.KernelIR, device: Device) -> bool:
 
 
 def _has_sub_groups(kernel: nodes.KernelIR) -> bool:
-    bodies = [kernel.body, *(function.body for function in kernel.functions)]
-    return any(type(statement) is nodes.SubGroup for body in bodies for statement in walk.walk(body))
+    return any(type(statement) is nodes.SubGroup for body in kernel.bodies for statement in walk.walk(body))

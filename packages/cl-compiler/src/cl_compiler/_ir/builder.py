@@ -133,6 +133,14 @@ class Builder:
         finally:
             self.body = outer
 
+    def rewriting(self, body: nodes.Body) -> Iterator[nodes.Statement]:
+        """Empty a body and yield its old statements. What the caller emits becomes the new content."""
+        statements, body[:] = body[:], []
+        with self.inside(body):
+            for statement in statements:
+                self.position = statement.position
+                yield statement
+
     @contextmanager
     def when(self, condition: Operand) -> Iterator[nodes.Body]:
         """Write the `then` of an If; the body given is its `otherwise`, for `inside`."""

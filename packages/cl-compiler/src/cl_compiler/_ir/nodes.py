@@ -251,6 +251,8 @@ class Function:
     arguments: tuple[Value, ...]
     results: tuple[Type, ...]
     body: Body
+    can_stop: bool = False
+    """Whether the passes have added a last result, which is false if the work-item failed in it."""
 
 
 @dataclass(eq=False, slots=True)
@@ -277,6 +279,11 @@ class KernelIR:
     """Whether the float sums of a library's loops keep their order, as those of users' loops do."""
     lanes: int | None = None
     """For Intel's CPU runtime, how many items to run in one vector."""
+
+    @property
+    def bodies(self) -> list[Body]:
+        """The kernel's own body, then that of each function."""
+        return [self.body, *(function.body for function in self.functions)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,10 +17,10 @@ class Op(enum.Enum):
     # Truncating, for integers, where the divisor must be nonzero and the quotient must fit.
     DIV = "div"
     REM = "rem"
-    # Integers only, with NumPy's meaning for every input: x // 0 == x % 0 == 0. The passes lower these.
+    # Integers only, with NumPy's meaning for every input: x // 0 == x % 0 == 0.
     FLOOR_DIV = "floor_div"
     FLOOR_MOD = "floor_mod"
-    # (I64, I64) to BOOL: whether the sum, difference or product does not wrap. The passes lower these.
+    # (I64, I64) to BOOL: whether the sum, difference or product does not wrap.
     ADD_FITS = "add_fits"
     SUB_FITS = "sub_fits"
     MUL_FITS = "mul_fits"
@@ -53,6 +53,8 @@ class Op(enum.Enum):
 
 
 FITS = {Op.ADD: Op.ADD_FITS, Op.SUB: Op.SUB_FITS, Op.MUL: Op.MUL_FITS}
+HIGH_LEVEL = frozenset({Op.FLOOR_DIV, Op.FLOOR_MOD, *FITS.values()})
+"""The operations that the passes lower, so that no writer sees them."""
 
 
 class Builtin(enum.Enum):
@@ -120,6 +122,9 @@ class QueryOp(enum.Enum):
     GROUP_ID = "group_id"
     LOCAL_SIZE = "local_size"
     NUM_GROUPS = "num_groups"
+
+
+ITEM_IDS = frozenset({QueryOp.GLOBAL_ID, QueryOp.LOCAL_ID})
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,6 @@ from cl_compiler._ir.operations import Builtin, Op, QueryOp, SubGroupOp
 from cl_compiler._ir.types import Constant, Operand, Type, Value
 
 _Operands = tuple[Operand, ...]
-COLLECTIVE = frozenset({nodes.Barrier, nodes.Everyone})
 EXCHANGES = frozenset({SubGroupOp.BARRIER, SubGroupOp.SHUFFLE, SubGroupOp.ALL, SubGroupOp.ANY})
 
 
@@ -58,11 +57,6 @@ def substitute(statement: nodes.Statement, rename: Callable[[Operand], Operand])
     kind = type(statement)
     operands = tuple(map(rename, walk.OPERANDS[kind](statement)))
     return REBUILD[kind](statement, operands, walk.RESULTS[kind](statement))
-
-
-def is_collective(body: nodes.Body) -> bool:
-    """Whether work-items wait for each other anywhere in a body."""
-    return not COLLECTIVE.isdisjoint(map(type, walk.walk(body)))
 
 
 def is_first_item(builder: Builder) -> Operand:

@@ -91,6 +91,11 @@ class Constant:
     value: bool | int | float
 
 
+def zero(type: Type) -> Constant:
+    """The zero of a type."""
+    return Constant(type, False if type is Type.BOOL else 0.0 if type.is_float else 0)
+
+
 Operand: TypeAlias = Value | Constant
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from cl_compiler._ir import nodes, walk
-from cl_compiler._ir.operations import FITS, AtomicOp, Builtin, Op, SubGroupOp
+from cl_compiler._ir.operations import FITS, HIGH_LEVEL, AtomicOp, Builtin, Op, SubGroupOp
 from cl_compiler._ir.positions import describe
 from cl_compiler._ir.text import render_statement
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Parameter, Space, Type, Value
@@ -24,7 +24,6 @@ def _uniform(operands: int, types: Iterable[Type]) -> set[tuple[Type, ...]]:
 
 
 _TWO_FLOATS = "atan2 copysign fmax fmin fmod hypot nextafter pow remainder"
-_LOWERED = frozenset({Op.FLOOR_DIV, Op.FLOOR_MOD, *FITS.values()})
 _SIGNATURES: dict[Op | Builtin | SubGroupOp, set[tuple[Type, ...]]] = {
     **dict.fromkeys((Op.ADD, Op.SUB, Op.MUL, Op.DIV), _uniform(2, _NUMBERS)),
     **dict.fromkeys((Op.REM, Op.FLOOR_DIV, Op.FLOOR_MOD, Op.MIN, Op.MAX), _uniform(2, _INTEGERS)),
@@ -134,7 +133,7 @@ class _Verifier:
         visible.difference_update(own)
 
     def compute(self, step: nodes.Compute) -> bool:
-        if self.lowered and step.op in _LOWERED:
+        if self.lowered and step.op in HIGH_LEVEL:
             raise _fail(step, "was not lowered")
         operands = step.operands
         if len(operands) == 2:
@@ -188,10 +187,12 @@ class _Verifier:
         )
 
     def call(self, step: nodes.Call) -> bool:
+        results = tuple(step.function.results)
+        pending = step.function.can_stop and not self.lowered  # Calls gain the last result in a later pass.
         return (
             step.function in self.callable_functions
             and _types(step.arguments) == _types(step.function.arguments)
-            and _types(step.results) == tuple(step.function.results)
+            and _types(step.results) in (results, results[:-1] if pending else results)
         )
 
     def leave(self, step: nodes.Return) -> bool:

@@ -100,7 +100,6 @@ class Uses:
     """
 
     memories: dict[Memory, None] = field(default_factory=dict)
-    read: set[Memory] = field(default_factory=set)
     written: set[Memory] = field(default_factory=set)
     parameters: dict[Parameter, None] = field(default_factory=dict)
     variables: dict[Variable, None] = field(default_factory=dict)
@@ -123,8 +122,6 @@ def uses(body: nodes.Body, callees: dict[nodes.Function, Uses] | None = None) ->
             found.variables[statement.variable] = None
         elif kind is nodes.Load or kind is nodes.Store or kind is nodes.Atomic:
             found.memories[statement.memory] = None
-            if kind is not nodes.Store:
-                found.read.add(statement.memory)
             if kind is not nodes.Load:
                 found.written.add(statement.memory)
         elif kind is nodes.Call and statement.function not in found.functions:
@@ -133,7 +130,6 @@ def uses(body: nodes.Body, callees: dict[nodes.Function, Uses] | None = None) ->
             inner = callees[statement.function]
             shared = {memory: None for memory in inner.memories if memory.space is not Space.PRIVATE}
             found.memories |= shared
-            found.read |= inner.read & shared.keys()
             found.written |= inner.written & shared.keys()
             found.parameters |= inner.parameters
             found.functions |= inner.functions

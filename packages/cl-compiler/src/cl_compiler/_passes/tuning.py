@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from cl_compiler._ir import nodes, walk
-from cl_compiler._ir.operations import Builtin, Op, QueryOp
+from cl_compiler._ir.operations import ITEM_IDS, Builtin, Op
 from cl_compiler._ir.types import Space, Type, Value
 from cl_core import Device
 from cl_core.extend import quirks
@@ -93,7 +93,7 @@ def _loaded_counters(statements: nodes.Body) -> set[Value]:
     for step in statements:
         operands = [operand for operand in walk.operands(step) if type(operand) is Value]
         results = (step.counter,) if type(step) is nodes.For else walk.results(step)
-        is_id = type(step) is nodes.Query and step.op in (QueryOp.GLOBAL_ID, QueryOp.LOCAL_ID)
+        is_id = type(step) is nodes.Query and step.op in ITEM_IDS
         if is_id or not varying.isdisjoint(operands):
             varying.update(results)
             if type(step) is nodes.Load or not loaded.isdisjoint(operands):
@@ -108,7 +108,7 @@ def _mostly_loads(statements: nodes.Body, loaded: set[Value]) -> bool:
     """
     ragged = False
     for loop in statements:
-        if type(loop) is not nodes.For or any(type(step) is nodes.For for step in loop.body):
+        if type(loop) is not nodes.For:
             continue
         inside = walk.walk(loop.body)
         if any(type(step) is nodes.For for step in inside):

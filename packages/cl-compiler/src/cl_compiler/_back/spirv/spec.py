@@ -116,7 +116,6 @@ class Capability:
     KERNEL: Final = 6
     VECTOR16: Final = 7
     FLOAT16_BUFFER: Final = 8
-    FLOAT16: Final = 9
     FLOAT64: Final = 10
     INT64: Final = 11
     INT64_ATOMICS: Final = 12

@@ -9,25 +9,23 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from cl_compiler._analysis.agreement import Agreement
-from cl_compiler._errors import BOTH_SIDES, RaceError
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.builder import Builder, integer
 from cl_compiler._ir.operations import Op
-from cl_compiler._ir.types import Constant, Memory, Space, Type
-from cl_compiler._typing.draft import Site
+from cl_compiler._ir.types import Constant, Memory, Position, Space, Type
 
 _CLEAR, _WAITED = Constant(Type.I32, 0), Constant(Type.I32, 1)
 
 
-def check_sides(body: nodes.Body, sites: list[Site]) -> None:
-    """Add the checks to a kernel in place, and their sites to `sites`."""
-    _Checker(Agreement(body, None, False).divergent, sites).visit(body)
+def check_split_groups(body: nodes.Body, add_site: Callable[[Position | None], int]) -> None:
+    """Add the checks to a kernel in place. `add_site` numbers the report of each."""
+    _Checker(Agreement(body).divergent, add_site).visit(body)
 
 
 class _Checker:
-    def __init__(self, divergent: set[nodes.Statement], sites: list[Site]) -> None:
+    def __init__(self, divergent: set[nodes.Statement], add_site: Callable[[Position | None], int]) -> None:
         self._divergent = divergent
-        self._sites = sites
+        self._add_site = add_site
         self._added: set[nodes.Statement] = set()
 
     def visit(self, body: nodes.Body) -> None:
@@ -49,9 +47,10 @@ class _Checker:
         cell = Memory(Space.LOCAL, Type.I32, "waited", 1)
 
         def test(builder: Builder) -> None:
-            self._sites.append(Site(builder.position, lambda: BOTH_SIDES, (), RaceError))
             alone = builder.compute(Op.EQ, builder.load(cell, integer(0)), _CLEAR)
-            builder.emit(nodes.Require(builder.position, alone, nodes.Report(len(self._sites) - 1)))
+            builder.emit(
+                nodes.Require(builder.position, alone, nodes.Report(self._add_site(builder.position)))
+            )
 
         _precede(first, lambda builder: builder.store(cell, integer(0), _WAITED))
         _precede(second, test)

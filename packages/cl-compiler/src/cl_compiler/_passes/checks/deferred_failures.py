@@ -25,14 +25,13 @@ _PARTIAL = frozenset({Op.DIV, Op.REM, Op.FLOOR_DIV, Op.FLOOR_MOD, Op.SHL, Op.SHR
 def defer_failures(body: nodes.Body) -> None:
     """Rewrite the loops that allow it, in place."""
     builder = Builder()
-    for statement in body:
+    for statement in builder.rewriting(body):
         if type(statement) is nodes.For and _allows(statement):
             _defer(builder, statement)
             continue
         for inner in walk.bodies(statement):
             defer_failures(inner)
         builder.emit(statement)
-    body[:] = builder.body
 
 
 def _allows(loop: nodes.For) -> bool:
@@ -63,7 +62,6 @@ def _may_run_on(step: nodes.Statement) -> bool:
 
 def _run_on(builder: Builder, step: nodes.Statement, alive: Operand) -> None:
     """Write a statement that follows a check, for an item that may have failed it."""
-    builder.position = step.position
     if type(step) is nodes.Load:
         loaded = [Variable(result.type, "loaded") for result in step.results]
         guarded = dataclasses.replace(step, results=tuple(Value(result.type) for result in step.results))
@@ -87,36 +85,31 @@ def _run_on(builder: Builder, step: nodes.Statement, alive: Operand) -> None:
 def _defer(builder: Builder, loop: nodes.For) -> None:
     alive, last = Variable(Type.BOOL, "alive"), Variable(Type.I32, "check")
     checks: list[tuple[nodes.Require, nodes.Report, dict[Operand, Variable]]] = []
-    builder.position = loop.position
     builder.assign(alive, TRUE)
     builder.emit(loop)
-    steps = loop.body[:]
-    loop.body.clear()
-    straight = all(map(_may_run_on, steps))
+    straight = all(map(_may_run_on, loop.body))
     goes_on: Operand = TRUE
-    with builder.inside(loop.body):
-        for step in steps:
-            if type(step) is not nodes.Require:
-                if straight and checks:
-                    _run_on(builder, step, goes_on)
-                else:
-                    builder.emit(step)
-                continue
-            assert step.report is not None
-            builder.position = step.position
-            kept: dict[Operand, Variable] = {
-                value: Variable(value.type, "shown") for value in step.report.values if type(value) is Value
-            }
-            # What was noted last while the item was alive is what failed.
-            so_far = builder.read(alive)
-            for value, variable in (*kept.items(), (Constant(Type.I32, len(checks)), last)):
-                builder.assign(variable, builder.compute(Op.SELECT, so_far, value, builder.read(variable)))
-            checks.append((step, step.report, kept))
-            goes_on = builder.compute(Op.AND, so_far, step.condition)
-            builder.assign(alive, goes_on)
-            if not straight:
-                with builder.when(builder.compute(Op.NOT, goes_on)):
-                    builder.emit(nodes.Continue(step.position, loop.label))
+    for step in builder.rewriting(loop.body):
+        if type(step) is not nodes.Require:
+            if straight and checks:
+                _run_on(builder, step, goes_on)
+            else:
+                builder.emit(step)
+            continue
+        assert step.report is not None
+        kept: dict[Operand, Variable] = {
+            value: Variable(value.type, "shown") for value in step.report.values if type(value) is Value
+        }
+        # What was noted last while the item was alive is what failed.
+        so_far = builder.read(alive)
+        for value, variable in (*kept.items(), (Constant(Type.I32, len(checks)), last)):
+            builder.assign(variable, builder.compute(Op.SELECT, so_far, value, builder.read(variable)))
+        checks.append((step, step.report, kept))
+        goes_on = builder.compute(Op.AND, so_far, step.condition)
+        builder.assign(alive, goes_on)
+        if not straight:
+            with builder.when(builder.compute(Op.NOT, goes_on)):
+                builder.emit(nodes.Continue(step.position, loop.label))
     for number, (check, report, kept) in enumerate(checks):
         builder.position = check.position
         passed: Operand = builder.read(alive)

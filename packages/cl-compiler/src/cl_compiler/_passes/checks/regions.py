@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from cl_compiler._analysis import polynomials
-from cl_compiler._analysis.facts import GROUP, Proof
+from cl_compiler._analysis.facts import DATA, GROUP, ITEM, Proof
 from cl_compiler._analysis.polynomials import Polynomial
 from cl_compiler._analysis.ranges import Ranges
 from cl_compiler._ir import nodes
-from cl_compiler._ir.types import Operand, Type, Value
+from cl_compiler._ir.operations import Op
+from cl_compiler._ir.types import Operand, Type, Value, next_serial
+from cl_compiler._passes.simplify.tracking import RangeTracker
 
 _HOPELESS = 1 << 24
 """A constant this large comes from the range of a type, and no real array meets it."""
 _LIMITS = (1 << 48, 1 << 30, 1 << 19)
 _MOST_TESTS = 64
+_DEEPEST_NEST = 3
+"""The deepest nest of loops that is written twice."""
 
 
 @dataclass(eq=False, slots=True)
@@ -28,6 +34,54 @@ class Region:
     """Each passes if `>= 0`. Less its constant, it fits 64 bits where a settled condition is reached."""
     settled: dict[Operand, bool] = field(default_factory=dict)
     values: dict[int, Value] = field(default_factory=dict)
+
+
+class Regions:
+    """The regions of the function that `code` is writing. A nonzero rank makes the whole kernel one."""
+
+    def __init__(self, code: RangeTracker, rank: int) -> None:
+        self.code = code
+        self.all = [Region(None, ITEM)] if rank else []
+        self.settled: set[Operand] = set()
+        self._rank = rank
+        self._open = list(self.all)
+
+    @contextmanager
+    def in_loop(self, original: nodes.Loop | nodes.For, copy: nodes.Loop | nodes.For) -> Iterator[None]:
+        """Make a loop a region while its body is written."""
+        survey, depth = self.code.survey, len(self._open)
+        # Work-items that took different versions of a loop would not meet at its barriers.
+        if original not in survey.collective and survey.heights[original] <= _DEEPEST_NEST:
+            start = copy.counter.serial if isinstance(copy, nodes.For) else next_serial()
+            self._open.append(Region(copy, DATA + start))
+            self.all.append(self._open[-1])
+        yield
+        del self._open[depth:]
+
+    def find(self, *goals: Polynomial) -> Region | None:
+        """The outermost region whose tests can be made to imply goals."""
+        ranges = self.code.ranges
+        for region in self._open:
+            mark = ranges.scope.mark()
+            if region.loop is None:
+                ranges.enter_group(self._rank)
+            found = _add_tests(region, ranges, list(goals))
+            ranges.scope.undo(mark)
+            if found:
+                return region
+        return None
+
+    def less(self, left: Operand, right: Operand, region: Region | None, truth: bool) -> Operand:
+        """A comparison whose truth a region settles.
+
+        That rests on the facts of this path, so the value must be one that no earlier statement uses.
+        """
+        if region is None:
+            return self.code.compute(Op.LT, left, right)
+        result = self.code.write(Op.LT, (left, right), Type.BOOL, False)
+        region.settled[result] = truth
+        self.settled.add(result)
+        return result
 
 
 def is_plausible(goal: Polynomial) -> bool:
@@ -44,14 +98,14 @@ def comparison(test: Polynomial) -> tuple[Polynomial, bool, int]:
     return terms, False, -number
 
 
-def add_tests(region: Region, ranges: Ranges, goals: list[Polynomial]) -> bool:
+def _add_tests(region: Region, ranges: Ranges, goals: list[Polynomial]) -> bool:
     """Make a region's tests imply that goals are `>= 0` on the present path, if they can."""
 
     def accept(goal: Polynomial) -> bool:
         refuted = polynomials.leading(goal) < GROUP and (ranges.preconditions.evaluate(goal) or 0) < 0
-        if refuted or not is_plausible(goal) or (fences := _fences(ranges, goal)) is None:
+        if refuted or not is_plausible(goal) or (limits := _overflow_tests(ranges, goal)) is None:
             return False
-        extra.extend(fences)
+        extra.extend(limits)
         return True
 
     extra: list[Polynomial] = []
@@ -68,12 +122,12 @@ def add_tests(region: Region, ranges: Ranges, goals: list[Polynomial]) -> bool:
     return True
 
 
-def _fences(ranges: Ranges, goal: Polynomial) -> Proof:
+def _overflow_tests(ranges: Ranges, goal: Polynomial) -> Proof:
     """Tests of single atoms under which the device can work out a goal, less its constant, in 64 bits."""
     atoms, scope = polynomials.atoms(goal), ranges.scope
     if any(scope[atom].high > Type.I64.highest for atom in atoms):
         return None
-    fences: list[Polynomial] = []
+    limits: list[Polynomial] = []
     terms = comparison(goal)[0]
     mark = scope.mark()
     for limit in (*_LIMITS, 0):
@@ -84,7 +138,7 @@ def _fences(ranges: Ranges, goal: Polynomial) -> Proof:
         for atom in atoms:
             for sign, extreme in ((1, -scope[atom].low), (-1, scope[atom].high)):
                 if extreme > limit:
-                    fences.append({(atom,): sign, (): limit})
-                    ranges.learn(fences[-1])
+                    limits.append({(atom,): sign, (): limit})
+                    ranges.learn(limits[-1])
     scope.undo(mark)
-    return fences if fits else None
+    return limits if fits else None

@@ -12,12 +12,16 @@ from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.builder import FALSE, TRUE, Builder, integer
 from cl_compiler._ir.operations import AtomicOp, Op, QueryOp
 from cl_compiler._ir.rewrite import unsigned
-from cl_compiler._ir.types import Constant, Label, Operand, Type, Value, Variable
+from cl_compiler._ir.types import Constant, Label, Operand, Type, Value, Variable, zero
 from cl_core.extend import LogLayout
 
 
 def _word(number: int) -> Constant:
     return Constant(Type.U32, number)
+
+
+def _can_stop(step: nodes.Statement) -> bool:
+    return step.function.can_stop if isinstance(step, nodes.Call) else isinstance(step, nodes.Require)
 
 
 class ReportLowering(Builder):
@@ -26,12 +30,11 @@ class ReportLowering(Builder):
     A helper that can stop its work-item gains a last result, which is false if it did.
     """
 
-    def __init__(self, log: nodes.Log, rank: int, stopping: set[nodes.Function]) -> None:
+    def __init__(self, log: nodes.Log, rank: int) -> None:
         super().__init__()
         self.end = Label("done")
         self._log = log
         self._rank = rank
-        self._stopping = stopping
         self._site = Variable(Type.U32, "failure")  # One more than the site, so that zero means none.
         self._slots: list[Variable] = []
         self._stop_values: tuple[Operand, ...] = ()
@@ -46,9 +49,9 @@ class ReportLowering(Builder):
 
     def lower_helper(self, function: nodes.Function) -> None:
         """Lower a whole helper, in place."""
-        if any(map(self._can_stop, walk.walk(function.body))):
-            self._stopping.add(function)
-            self._stop_values = (*(Constant(kind, _zero(kind)) for kind in function.results), FALSE)
+        if any(map(_can_stop, walk.walk(function.body))):
+            function.can_stop = True
+            self._stop_values = (*map(zero, function.results), FALSE)
             function.results += (Type.BOOL,)
         body = function.body = self.expand(function.body)
         if not self._stop_values:
@@ -73,7 +76,7 @@ class ReportLowering(Builder):
                     break
             elif kind is nodes.Print:
                 self._print(statement.report)
-            elif kind is nodes.Call and statement.function in self._stopping:
+            elif kind is nodes.Call and statement.function.can_stop:
                 alive = Value(Type.BOOL, "alive")
                 results = (*statement.results, alive)
                 self.emit(nodes.Call(self.position, results, statement.function, statement.arguments))
@@ -111,11 +114,6 @@ class ReportLowering(Builder):
             or (type(step) is nodes.Assign and step.variable is self._site)
             for step in walk.walk(body)
         )
-
-    def _can_stop(self, statement: nodes.Statement) -> bool:
-        if isinstance(statement, nodes.Call):
-            return statement.function in self._stopping
-        return isinstance(statement, nodes.Require)
 
     def _require(self, condition: Operand, report: nodes.Report | None) -> None:
         if condition == FALSE:
@@ -201,7 +199,3 @@ class ReportLowering(Builder):
                     words += (self.compute(Op.CONVERT, half, type=Type.U32) for half in halves)
                 for offset, word in enumerate(words, start):
                     self.store(log.memory, self.compute(Op.ADD, at, integer(offset), exact=True), word)
-
-
-def _zero(kind: Type) -> bool | int | float:
-    return False if kind is Type.BOOL else 0.0 if kind.is_float else 0

@@ -11,18 +11,17 @@ from __future__ import annotations
 
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.builder import Builder
-from cl_compiler._ir.operations import Builtin, Op, QueryOp
+from cl_compiler._ir.operations import ITEM_IDS, Builtin, Op
 from cl_compiler._ir.types import MAX_EXTENT, Constant, Operand, Parameter, Type
 
-_IDS = frozenset({QueryOp.GLOBAL_ID, QueryOp.LOCAL_ID})
 _LOGIC = frozenset({Op.AND, Op.OR, Op.NOT})
 _STEPS = frozenset({Op.ADD, Op.SUB, Op.CONVERT})
 _REVERSIBLE = _STEPS | {Op.XOR, Op.NEG, Op.NOT, Op.MUL, Op.SHL, Op.BITCAST}
 
 
-def protect_guards(body: nodes.Body) -> None:
+def protect_guards(kernel: nodes.KernelIR) -> None:
     """Rewrite a kernel in place."""
-    _Guards(_conditions(body, set())).rewrite(body)
+    _Guards(_conditions(kernel.body, set())).rewrite(kernel.body)
 
 
 def _conditions(body: nodes.Body, found: set[Operand]) -> set[Operand]:
@@ -51,25 +50,22 @@ class _Guards(Builder):
         self._raised = 0
 
     def rewrite(self, body: nodes.Body) -> None:
-        steps, body[:] = body[:], []
-        with self.inside(body):
-            for step in steps:
-                self.position = step.position
-                if type(step) is nodes.Query:
-                    self._spans[step.result] = 0, 2 * MAX_EXTENT
-                    if step.op in _IDS:
-                        self._ids.add(step.result)
-                        self._varying.add(step.result)
-                elif not self._varying.isdisjoint(walk.operands(step)):
-                    self._varying.update(walk.results(step))
-                if type(step) is nodes.Compute and step.operands[0].type.is_integer:
-                    self._follow(step)
-                    self.emit(self._protected(step) if step.result in self._conditions else step)
-                    continue
-                self.emit(step)
-                if type(step) is nodes.If or type(step) is nodes.Block:
-                    for inner in walk.bodies(step):
-                        self.rewrite(inner)
+        for step in self.rewriting(body):
+            if type(step) is nodes.Query:
+                self._spans[step.result] = 0, 2 * MAX_EXTENT
+                if step.op in ITEM_IDS:
+                    self._ids.add(step.result)
+                    self._varying.add(step.result)
+            elif not self._varying.isdisjoint(walk.operands(step)):
+                self._varying.update(walk.results(step))
+            if type(step) is nodes.Compute and step.operands[0].type.is_integer:
+                self._follow(step)
+                self.emit(self._protected(step) if step.result in self._conditions else step)
+                continue
+            self.emit(step)
+            if type(step) is nodes.If or type(step) is nodes.Block:
+                for inner in walk.bodies(step):
+                    self.rewrite(inner)
 
     def _span(self, operand: Operand) -> tuple[int, int]:
         if type(operand) is Constant:

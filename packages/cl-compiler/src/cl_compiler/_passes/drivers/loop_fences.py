@@ -18,9 +18,10 @@ _UNROLLED = 8
 """The driver leaves nothing of a loop of this many rounds."""
 
 
-def fence_loops(body: nodes.Body, is_kernel: bool) -> None:
-    """Rewrite one function in place. Anything may follow a helper."""
-    _Fencer().visit(body, not is_kernel)
+def fence_loops(kernel: nodes.KernelIR) -> None:
+    """Rewrite a kernel in place. A branch may follow the call of any helper."""
+    for body in kernel.bodies:
+        _Fencer().visit(body, followed=body is not kernel.body)
 
 
 class _Fencer(Builder):

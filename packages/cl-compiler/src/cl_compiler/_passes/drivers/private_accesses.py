@@ -24,7 +24,7 @@ from cl_compiler._ir.types import Constant, Memory, Operand, Space, Type, Value
 _LINEAR = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.CONVERT})
 
 
-def protect_accesses(bodies: list[nodes.Body]) -> bool:
+def protect_accesses(kernel: nodes.KernelIR) -> None:
     """Rewrite functions in place, and say whether the runtime must not vectorise the kernel.
 
     That is so if the index of a private element depends on arguments, ids or data. Vector code reads such an
@@ -32,16 +32,16 @@ def protect_accesses(bodies: list[nodes.Body]) -> bool:
     of a variable.
     """
     indices = _Indices()
-    for body in bodies:
+    for body in kernel.bodies:
         for step in walk.walk(body):
             indices.follow(step)
-    scalar = indices.unsettled
-    for body in bodies:
-        accesses = _Accesses(None if scalar else indices)
+    if indices.unsettled:
+        kernel.lanes = 1
+    for body in kernel.bodies:
+        accesses = _Accesses(None if indices.unsettled else indices)
         accesses.rewrite(body)
         if accesses.zero is not None:
             body.insert(0, nodes.Compute(None, accesses.zero, Builtin.CLZ, (integer(-1),)))
-    return scalar
 
 
 class _Indices:
@@ -98,16 +98,13 @@ class _Accesses(Builder):
         self.zero: Value | None = None
 
     def rewrite(self, body: nodes.Body) -> None:
-        steps, body[:] = body[:], []
-        with self.inside(body):
-            for step in steps:
-                self.position = step.position
-                if isinstance(step, nodes.Load | nodes.Store):
-                    self._access(step)
-                else:
-                    self.emit(step)
-                for inner in walk.bodies(step):
-                    self.rewrite(inner)
+        for step in self.rewriting(body):
+            if isinstance(step, nodes.Load | nodes.Store):
+                self._access(step)
+            else:
+                self.emit(step)
+            for inner in walk.bodies(step):
+                self.rewrite(inner)
 
     def _hidden(self, operand: Operand) -> Operand:
         kind = operand.type

@@ -14,11 +14,11 @@ _LONGEST = 256
 """A longer array stays in memory, where its size counts for every item in flight."""
 
 
-def widen_private_arrays(body: nodes.Body) -> None:
-    """Rewrite one function in place."""
+def widen_private_arrays(kernel: nodes.KernelIR) -> None:
+    """Rewrite a kernel in place."""
     indexed: dict[Memory, None] = {}
     mixed: set[Memory] = set()
-    for step in walk.walk(body):
+    for step in walk.walk([step for body in kernel.bodies for step in body]):
         if isinstance(step, nodes.Load | nodes.Store) and step.memory.space is Space.PRIVATE:
             moved = step.results if isinstance(step, nodes.Load) else step.values
             if [value.type for value in moved] != [step.memory.element]:
@@ -30,23 +30,20 @@ def widen_private_arrays(body: nodes.Body) -> None:
         for memory in indexed
         if memory.element.bits < 32 and memory not in mixed and (memory.length or 0) <= _LONGEST
     }
-    if wide:
+    for body in kernel.bodies if wide else ():
         _rewrite(body, wide)
 
 
 def _rewrite(body: nodes.Body, wide: dict[Memory, Memory]) -> None:
     builder = Builder()
-    for step in body:
-        builder.position = step.position
+    for step in builder.rewriting(body):
         if type(step) is nodes.Load and step.memory in wide:
             held = builder.load(wide[step.memory], step.index)
             builder.emit(nodes.Compute(step.position, step.results[0], Op.CONVERT, (held,)))
         elif type(step) is nodes.Store and step.memory in wide:
-            builder.store(
-                wide[step.memory], step.index, builder.compute(Op.CONVERT, *step.values, type=Type.I32)
-            )
+            widened = builder.compute(Op.CONVERT, *step.values, type=Type.I32)
+            builder.store(wide[step.memory], step.index, widened)
         else:
             for inner in walk.bodies(step):
                 _rewrite(inner, wide)
             builder.emit(step)
-    body[:] = builder.body

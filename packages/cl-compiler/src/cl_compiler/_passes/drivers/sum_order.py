@@ -16,14 +16,19 @@ _CHAINS = (frozenset({Op.ADD, Op.SUB, Op.SELECT}), frozenset({Op.MUL, Op.SELECT}
 """The operations of a sum, and of a product. A driver reorders nothing that mixes the two."""
 
 
-def keep_order(body: nodes.Body, everywhere: bool) -> None:
-    """Rewrite a function's loops in place: the user's, or `everywhere` those of our libraries too."""
+def keep_order(kernel: nodes.KernelIR) -> None:
+    """Rewrite the user's loops in place, and library loops too if the kernel is `ordered`."""
+    if not kernel.fast_math:
+        _visit([step for body in kernel.bodies for step in body], kernel.ordered)
+
+
+def _visit(body: nodes.Body, everywhere: bool) -> None:
     for statement in body:
         if type(statement) is nodes.Loop or type(statement) is nodes.For:
             _Totals(statement, everywhere).guard(statement.body)
         elif type(statement) in walk.BODIES:
             for inner in walk.bodies(statement):
-                keep_order(inner, everywhere)
+                _visit(inner, everywhere)
 
 
 class _Totals(Builder):
@@ -38,11 +43,8 @@ class _Totals(Builder):
         """The values that change with the counter."""
 
     def guard(self, body: nodes.Body) -> None:
-        steps, body[:] = body[:], []
-        with self.inside(body):
-            for step in steps:
-                self.position = step.position
-                self.emit(self._guarded(step))
+        for step in self.rewriting(body):
+            self.emit(self._guarded(step))
 
     def _guarded(self, step: nodes.Statement) -> nodes.Statement:
         if type(step) is nodes.Compute:

@@ -12,15 +12,15 @@ from cl_compiler._analysis.agreement import Agreement
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.builder import Builder, integer
 from cl_compiler._ir.rewrite import is_first_item
-from cl_compiler._ir.types import Constant, Memory, Operand, Space
+from cl_compiler._ir.types import Memory, Operand, Space, zero
 
 
-def clear_unwritten(body: nodes.Body, functions: list[nodes.Function]) -> bool:
+def clear_unwritten(kernel: nodes.KernelIR) -> bool:
     """Start a kernel with the stores and their barrier, in place. The answer is whether it needed any."""
     read: defaultdict[Memory, set[Operand]] = defaultdict(set)
     written: defaultdict[Memory, set[Operand]] = defaultdict(set)
     exempt: set[Memory] = set()
-    for step in walk.walk([*body, *(step for function in functions for step in function.body)]):
+    for step in walk.walk([step for body in kernel.bodies for step in body]):
         if isinstance(step, nodes.Load | nodes.Store) and step.memory.space is Space.LOCAL:
             (read if isinstance(step, nodes.Load) else written)[step.memory].add(step.index)
         elif isinstance(step, nodes.Atomic):
@@ -30,11 +30,11 @@ def clear_unwritten(body: nodes.Body, functions: list[nodes.Function]) -> bool:
     doubtful = [memory for memory in read if memory not in exempt and not read[memory] <= written[memory]]
     if not doubtful:
         return False
-    agreement, builder = Agreement(body, None, False), Builder()
+    agreement, builder = Agreement(kernel.body), Builder()
     for memory in doubtful:
-        if memory.length and agreement.by_item.isdisjoint(written[memory]):
+        if memory.length and agreement.varying.isdisjoint(written[memory]):
             with builder.when(is_first_item(builder)), builder.counting(integer(memory.length)) as index:
-                builder.store(memory, index, Constant(memory.element, 0.0 if memory.element.is_float else 0))
+                builder.store(memory, index, zero(memory.element))
     if builder.body:
-        body[:0] = [*builder.body, nodes.Barrier(None)]
+        kernel.body[:0] = [*builder.body, nodes.Barrier(None)]
     return bool(builder.body)

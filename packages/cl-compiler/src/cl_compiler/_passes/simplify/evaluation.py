@@ -66,9 +66,8 @@ class Evaluator(Builder):
     def computation(self, step: nodes.Compute) -> bool:
         """Rewrite a Compute."""
         operands = map(self.value, step.operands)
-        return self.bind(
-            step.result, self.compute(step.op, *operands, type=step.result.type, exact=step.exact)
-        )
+        result = self.compute(step.op, *operands, type=step.result.type, exact=step.exact)
+        return self.bind(step.result, result)
 
     def compute(
         self, op: Op | Builtin, *operands: Operand, type: Type | None = None, exact: bool = False
@@ -84,14 +83,17 @@ class Evaluator(Builder):
             key += tuple([math.copysign(1, x.value) for x in operands if isinstance(x, Constant)])
         result = self.known.get(key)
         if result is None:
-            result = identity(self, self.definitions, op, operands, type) or self.operate(
-                op, operands, type, exact
-            )
+            simpler = identity(self, self.definitions, op, operands, type)
+            result = simpler or self.operate(op, operands, type, exact)
             self.known.put(key, result)
         return self.known.get(result, result) if type is Type.BOOL else result
 
     def operate(self, op: Op | Builtin, operands: tuple[Operand, ...], kind: Type, exact: bool) -> Operand:
-        """Write an operation that has no known result."""
+        """Write an operation that has no known result. Subclasses may write it another way."""
+        return self.write(op, operands, kind, exact)
+
+    def write(self, op: Op | Builtin, operands: tuple[Operand, ...], kind: Type, exact: bool) -> Value:
+        """Write an operation as it is, with a new value for its result."""
         result = Value(kind)
         statement = self.definitions[result] = nodes.Compute(self.position, result, op, operands, exact)
         self.body.append(statement)

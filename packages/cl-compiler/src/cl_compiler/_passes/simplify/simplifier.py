@@ -15,6 +15,7 @@ from cl_compiler._ir.builder import FALSE
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Label, Operand, Type, Value, Variable
 from cl_compiler._passes.simplify.evaluation import Arrival, Evaluator
+from cl_compiler._passes.simplify.prune import prune
 
 _CHEAP = frozenset(Op) - {Op.DIV, Op.REM, Op.FLOOR_DIV, Op.FLOOR_MOD, Op.SHL, Op.SHR, Op.PACK_HALF}
 _MOST_SPECULATED = 14
@@ -34,6 +35,7 @@ def simplify(body: nodes.Body, is_kernel: bool) -> nodes.Body:
     """Rewrite one function."""
     simplifier = Simplifier(body, is_kernel)
     simplifier.run(simplifier.opened(body))
+    prune(simplifier.body)
     return simplifier.body
 
 
@@ -155,20 +157,18 @@ class Simplifier(Evaluator):
         chosen: dict[Variable, Operand] = {}
         for variable in {step.variable: None for step in body if isinstance(step, nodes.Assign)}:
             yes, no = (arm.contents.get(variable) or self.content(variable) for arm in (first, second))
-            chosen[variable] = self.select(variable, copy.condition, self.value(yes), self.value(no))
+            chosen[variable] = self.compute(Op.SELECT, copy.condition, self.value(yes), self.value(no))
         for variable, operand in chosen.items():
             if type(operand) is Value and not operand.name:
                 operand.name = variable.name
             self.change(variable, operand)
 
-    def select(self, variable: Variable, condition: Operand, yes: Operand, no: Operand) -> Operand:
-        """Choose the new content of a variable."""
-        return self.compute(Op.SELECT, condition, yes, no)
-
     def _block(self, statement: nodes.Block) -> bool:
         body = statement.body
         if self.survey.jumps[statement.label] <= _MOST_NESTED_EXITS:
-            body = _untail(body, nodes.Break, statement.label, statement not in self.survey.collective)
+            body = _drop_final_jumps(
+                body, nodes.Break, statement.label, statement not in self.survey.collective
+            )
         exits = self.exits[statement.label] = Exits(Label(statement.label.name), self.mark())
         outer, self.body = self.body, []
         reaches_end = self.run(body)
@@ -205,7 +205,7 @@ class Simplifier(Evaluator):
                 direction = (step.value > 0) - (step.value < 0)
                 if not direction:  # The check that forbids this has failed.
                     return True
-            if direction and self.is_empty(*((start, stop) if direction > 0 else (stop, start))):
+            if direction and _is_empty(*((start, stop) if direction > 0 else (stop, start))):
                 return True
             counter = Value(start.type, statement.counter.name)
             copy = nodes.For(statement.position, label, counter, start, stop, step, direction, [])
@@ -218,7 +218,9 @@ class Simplifier(Evaluator):
         with self.inside(copy.body):
             if isinstance(statement, nodes.For):
                 self.bind(statement.counter, self.compute(Op.CONVERT, counter, type=statement.counter.type))
-            self.round(statement, copy, _untail(statement.body, nodes.Continue, statement.label, False))
+            self.loop_body(
+                statement, copy, _drop_final_jumps(statement.body, nodes.Continue, statement.label, False)
+            )
         self.undo(mark)
         return bool(exits.arrivals) or isinstance(statement, nodes.For)
 
@@ -226,13 +228,9 @@ class Simplifier(Evaluator):
         """The start, stop and step of a loop's copy, which may be of a narrower type."""
         return tuple(map(self.value, (loop.start, loop.stop, loop.step)))
 
-    def is_empty(self, low: Operand, high: Operand) -> bool:
-        """Whether no number lies from one operand up to another."""
-        return low is high or (
-            isinstance(low, Constant) and isinstance(high, Constant) and low.value >= high.value
-        )
-
-    def round(self, original: nodes.Loop | nodes.For, copy: nodes.Loop | nodes.For, body: nodes.Body) -> None:
+    def loop_body(
+        self, original: nodes.Loop | nodes.For, copy: nodes.Loop | nodes.For, body: nodes.Body
+    ) -> None:
         """Rewrite the body of a loop."""
         self.run(body)
 
@@ -251,6 +249,10 @@ class Simplifier(Evaluator):
         return True
 
 
+def _is_empty(low: Operand, high: Operand) -> bool:
+    return low is high or (type(low) is Constant and type(high) is Constant and low.value >= high.value)
+
+
 def _leaves(body: nodes.Body) -> bool:
     """Whether control plainly never reaches the end of a body."""
     last = body[-1] if body else None
@@ -259,7 +261,7 @@ def _leaves(body: nodes.Body) -> bool:
     return type(last) in walk.JUMPS or (isinstance(last, nodes.Require) and last.condition == FALSE)
 
 
-def _untail(
+def _drop_final_jumps(
     body: nodes.Body, kind: type[nodes.Break | nodes.Continue], label: Label, nest: bool
 ) -> nodes.Body:
     """Drop the jumps that only skip to a body's end. With `nest`, what they skip may move into an `else`."""
@@ -280,6 +282,6 @@ def _untail(
             then = then + body[place + 1 :]
         elif place + 1 < len(body):
             continue
-        branches = _untail(then, kind, label, nest), _untail(otherwise, kind, label, nest)
+        branches = _drop_final_jumps(then, kind, label, nest), _drop_final_jumps(otherwise, kind, label, nest)
         return [*body[:place], nodes.If(step.position, step.condition, *branches)]
     return body

@@ -14,12 +14,12 @@ from cl_compiler._ir.operations import QueryOp
 from cl_compiler._ir.types import Constant, Label, Operand, Type, Value, Variable, next_serial
 from cl_compiler._passes.simplify.evaluation import Arrival
 from cl_compiler._passes.simplify.simplifier import Simplifier
-from cl_compiler._passes.tuning import Tuning
 
 Guess: TypeAlias = tuple[nodes.Statement, Variable, Claim]
+_LIMITS = {Claim.NON_NEGATIVE: constant(0), Claim.FITS_I32: constant(Type.I32.highest)}
 
 
-class Tracker(Simplifier):
+class RangeTracker(Simplifier):
     """What it writes is right only if it leaves `refuted` as it was given. None there forbids every guess."""
 
     def __init__(
@@ -27,15 +27,15 @@ class Tracker(Simplifier):
         body: nodes.Body,
         is_kernel: bool,
         preconditions: Preconditions,
-        tuning: Tuning,
+        narrows: bool,
         refuted: set[Guess] | None,
     ) -> None:
         super().__init__(body, is_kernel)
         self.ranges = Ranges(preconditions, self.definitions)
-        self.tuning = tuning
+        self._narrows = narrows
         self.refuted = refuted
-        self._shown = invariants.variables_behind(self.survey, self.survey.shown)
-        self._followed = invariants.variables_behind(self.survey, self.survey.wanted) | self._shown
+        self._reported = invariants.variables_behind(self.survey, self.survey.reported)
+        self._followed = invariants.variables_behind(self.survey, self.survey.proof_operands) | self._reported
         self._claims: dict[Variable, list[tuple[Guess, Polynomial]]] = {}
         """What the enclosing loops keep true of a variable, each with its limit."""
         self._leaving: dict[Label, dict[Variable, list[int]]] = {}
@@ -62,7 +62,7 @@ class Tracker(Simplifier):
     def read(self, variable: Variable) -> Value:
         result = super().read(variable)
         for guess, limit in self._claims.get(variable, ()):
-            self.ranges.limit(self.ranges.atom(result), guess[2] is not Claim.NATURAL, limit)
+            self.ranges.limit(self.ranges.atom(result), guess[2] is not Claim.NON_NEGATIVE, limit)
         return result
 
     def change(self, variable: Variable, operand: Operand) -> bool:
@@ -117,8 +117,8 @@ class Tracker(Simplifier):
         self._claims = outer | {
             variable: outer.get(variable, []) + claims for variable, claims in made.items()
         }
-        shown = [variable for variable in self.survey.assigned[statement] if variable in self._shown]
-        limits: dict[Variable, list[int]] = {variable: [] for variable in shown}
+        reported = [variable for variable in self.survey.assigned[statement] if variable in self._reported]
+        limits: dict[Variable, list[int]] = {variable: [] for variable in reported}
         if type(statement) is nodes.Loop:  # Only its breaks lead on.
             self._leaving[statement.label] = limits
         goes_on = super().loop(statement)
@@ -140,28 +140,29 @@ class Tracker(Simplifier):
 
     def _guess(self, loop: nodes.Statement, variable: Variable) -> list[tuple[Guess, Polynomial]]:
         before = self.contents.get(variable)
-        narrowed = (self.tuning.narrows and type(loop) is nodes.Loop) or variable in self._shown
+        narrowed = (self._narrows and type(loop) is nodes.Loop) or variable in self._reported
         counts = narrowed and variable.type is Type.I64
         if self.refuted is None or before is None or not (counts or variable in self._followed):
             return []
         guesses = invariants.guess(self.survey, variable)
-        if counts and guesses == [Claim.NATURAL]:
-            guesses.append(Claim.SMALL)
+        if counts and guesses == [Claim.NON_NEGATIVE]:
+            guesses.append(Claim.FITS_I32)
         claims: list[tuple[Guess, Polynomial]] = []
         for claim in guesses:
             if (loop, variable, claim) not in self.refuted:
                 start = self.ranges.exact(before)
-                limit = (
-                    start if claim is Claim.FALLING else constant(Type.I32.highest * (claim is Claim.SMALL))
-                )
+                limit = start if claim is Claim.NON_INCREASING else _LIMITS[claim]
                 if self._meets(start, claim, limit):
                     claims.append(((loop, variable, claim), limit))
         return claims
 
     def _meets(self, value: Polynomial, claim: Claim, limit: Polynomial) -> bool:
-        return self.ranges.prove(subtract(value, limit) if claim is Claim.NATURAL else subtract(limit, value))
+        smaller, larger = (limit, value) if claim is Claim.NON_NEGATIVE else (value, limit)
+        return self.ranges.prove(subtract(larger, smaller))
 
-    def round(self, original: nodes.Loop | nodes.For, copy: nodes.Loop | nodes.For, body: nodes.Body) -> None:
+    def loop_body(
+        self, original: nodes.Loop | nodes.For, copy: nodes.Loop | nodes.For, body: nodes.Body
+    ) -> None:
         if isinstance(copy, nodes.For):
             ranges = self.ranges
             direction = copy.direction or int(ranges.prove(shift(ranges.exact(copy.step), -1)))
