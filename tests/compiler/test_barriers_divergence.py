@@ -215,7 +215,7 @@ def test_a_barrier_does_not_hold_back_an_item_that_skips_it():
         overtake(np.zeros(1, np.int64), global_size=2, local_size=2)
 
 
-def test_control_that_a_group_agrees_on_needs_no_vote():
+def test_control_that_a_group_agrees_on_needs_no_vote(monkeypatch):
     @clc.kernel(boundscheck=False)
     def agreed(x, limits):
         i = clc.global_id()
@@ -228,6 +228,9 @@ def test_control_that_a_group_agrees_on_needs_no_vote():
                 x[i] -= 1
 
     with cl.use_device("baseline"):
+        # On top of PoCL, the workarounds for that driver would add barriers of their own.
+        sound = dataclasses.replace(cl.device()._quirks, misjudges_loops=False, misjudges_barriers=False)
+        monkeypatch.setattr(cl.device(), "_quirks", sound)
         body = agreed.compile(np.zeros(8, np.int32), np.zeros(1, np.int32))._variant.lowered.kernel.body
     assert sum(isinstance(step, nodes.Barrier) for step in walk.walk(body)) == 3 + 2
 

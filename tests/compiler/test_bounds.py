@@ -17,8 +17,10 @@ def ramp(*shape, dtype=np.float32):
 
 def lowered(function, *arguments, size, group=None):
     """The kernel that a launch would get, with no build."""
-    kernel = clc.kernel(function)
-    return kernel._lower(None, arguments, np.size(size), (size, group)).kernel
+    variants = clc.kernel(function)._variants
+    described = variants.signature.describe(arguments)
+    translation = _pipeline.translate(function, described, variants.options, np.size(size))
+    return _pipeline.lower(translation, (size, group)).kernel
 
 
 def operations(body):
