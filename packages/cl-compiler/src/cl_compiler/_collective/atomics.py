@@ -19,7 +19,7 @@ from cl_compiler._ir.types import Constant, Label, Memory, Operand, Space, Type,
 from cl_compiler._typing import structure
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.meanings import Meanings
-from cl_compiler._typing.values import Array, Scalar
+from cl_compiler._typing.values import Array, PyValue, Scalar
 
 meanings = Meanings()
 
@@ -98,7 +98,7 @@ def atomic_cas(array: NDArray[Any], index: Index, expected: Any, value: Any) -> 
     return _simulate("atomic_cas", array, index, update, expected, value)
 
 
-def _place(context: Context, name: str, kinds: str, array: Any, index: Any) -> Array:
+def _place(context: Context, name: str, kinds: str, array: PyValue, index: PyValue) -> Array:
     """The element to update, if the device can do that atomically."""
     if not isinstance(array, Array):
         raise Refusal(
@@ -130,7 +130,7 @@ def _place(context: Context, name: str, kinds: str, array: Any, index: Any) -> A
 
 
 def _lower(
-    context: Context, name: str, op: AtomicOp, kinds: str, array: Any, index: Any, *values: Any
+    context: Context, name: str, op: AtomicOp, kinds: str, array: PyValue, index: PyValue, *values: PyValue
 ) -> Scalar:
     place = _place(context, name, kinds, array, index)
     values = tuple(elements.unwrap(context, value) for value in values)
@@ -239,7 +239,7 @@ def _extreme(builder: Builder, op: AtomicOp, old: Operand, offered: Operand) -> 
 
 def _register(function: Callable[..., Any], op: AtomicOp, kinds: str) -> None:
     @meanings.lowers(function)
-    def lower(context: Context, array: Any, index: Any, value: Any) -> Scalar:
+    def lower(context: Context, array: PyValue, index: PyValue, value: PyValue) -> Scalar:
         return _lower(context, function.__name__, op, kinds, array, index, value)
 
 
@@ -254,5 +254,5 @@ _register(atomic_exchange, AtomicOp.EXCHANGE, "iuf")
 
 
 @meanings.lowers(atomic_cas)
-def _lower_cas(context: Context, array: Any, index: Any, expected: Any, value: Any) -> Scalar:
+def _lower_cas(context: Context, array: PyValue, index: PyValue, expected: PyValue, value: PyValue) -> Scalar:
     return _lower(context, "atomic_cas", AtomicOp.COMPARE_EXCHANGE, "iuf", array, index, expected, value)

@@ -14,7 +14,7 @@ from cl_compiler._ir.types import Constant, Operand, Type, Value
 from cl_compiler._typing import structure
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.meanings import Lowering
-from cl_compiler._typing.values import INT64, DType, Scalar
+from cl_compiler._typing.values import INT64, DType, PyValue, Scalar
 
 Flat = tuple[Scalar, ...]
 _HALF_SHIFT = Constant(Type.U64, 32)
@@ -23,7 +23,7 @@ _HALF_SHIFT = Constant(Type.U64, 32)
 class Form:
     """The structure of a value, and the type of each number in it."""
 
-    def __init__(self, context: Context, value: Any) -> None:
+    def __init__(self, context: Context, value: PyValue) -> None:
         self._context = context
         self._model = structure.map_numbers(context, elements.unwrap(context, value), lambda number: number)
         self._kinds: list[tuple[DType, bool]] = [
@@ -45,7 +45,7 @@ class Form:
         pairs = zip(self._numbers(value), self._kinds, strict=True)
         return tuple(_numbers.fit(self._context, number, *kind) for number, kind in pairs)
 
-    def restore(self, numbers: Iterable[Any]) -> Any:
+    def restore(self, numbers: Iterable[PyValue]) -> PyValue:
         """The value that has these numbers."""
         remaining = iter(numbers)
         return structure.map_numbers(self._context, self._model, lambda _: next(remaining))

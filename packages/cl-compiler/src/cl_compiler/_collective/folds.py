@@ -7,6 +7,7 @@ from typing import Any
 
 from cl_compiler._collective.flat import Form
 from cl_compiler._typing.context import Context
+from cl_compiler._typing.values import PyValue, as_tuple
 
 TOTAL, INCLUSIVE, EXCLUSIVE = "total", "inclusive", "exclusive"
 
@@ -18,24 +19,28 @@ It gives the result, and whether this is the first live item, for which an exclu
 """
 
 
-def reduce(context: Context, name: str, algorithm: Algorithm, op: Any, value: Any) -> Any:
+def reduce(context: Context, name: str, algorithm: Algorithm, op: PyValue, value: PyValue) -> PyValue:
     """Compile a reduction."""
     form = Form(context, value)
     combine = form.operation(op, name)
-    return form.restore(context.everyone(algorithm, combine, form.flatten(value), TOTAL)[0])
+    return form.restore(
+        as_tuple(as_tuple(context.everyone(algorithm, combine, form.flatten(value), TOTAL))[0])
+    )
 
 
-def scan(context: Context, name: str, algorithm: Algorithm, op: Any, value: Any, initial: Any) -> Any:
+def scan(
+    context: Context, name: str, algorithm: Algorithm, op: PyValue, value: PyValue, initial: PyValue
+) -> PyValue:
     """Compile a scan, which is exclusive if it has an initial value."""
     form = Form(context, value)
     if initial is not None:
         form.admit(initial, "the initial value")
     combine = form.operation(op, name)
     mode = INCLUSIVE if initial is None else EXCLUSIVE
-    result, first = context.everyone(algorithm, combine, form.flatten(value), mode)
+    result, first = as_tuple(context.everyone(algorithm, combine, form.flatten(value), mode))
     if initial is not None:
         result = context.call(_start_from, combine, form.flatten(initial), result, first)
-    return form.restore(result)
+    return form.restore(as_tuple(result))
 
 
 def _start_from(combine: Combine, initial: Any, prefix: Any, first: bool) -> Any:

@@ -31,7 +31,7 @@ from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Operand, Type
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.meanings import Meanings
-from cl_compiler._typing.values import Array, Scalar, weak_boolean
+from cl_compiler._typing.values import Array, PyValue, Scalar, weak_boolean
 from cl_core import Device
 
 meanings = Meanings()
@@ -62,7 +62,7 @@ def group_scan(op: Combine, value: Any, initial: Any = None) -> Any:
 
 
 # A table is a local array of words with one column for each value. Its last row marks those that are present.
-def _cell(context: Context, table: Array, row: int, column: Any) -> Operand:
+def _cell(context: Context, table: Array, row: int, column: PyValue) -> Operand:
     start = context.compute(Op.MUL, integer(row), table.strides[0], exact=True)
     start = context.compute(Op.ADD, table.offset, start, exact=True)
     return context.compute(Op.ADD, start, _numbers.as_index(context, column), exact=True)
@@ -74,30 +74,30 @@ def _rows(context: Context, like: flat.Flat) -> int:
 
 
 @meanings.primitive
-def _put(context: Context, table: Array, column: Any, value: flat.Flat) -> None:
+def _put(context: Context, table: Array, column: PyValue, value: flat.Flat) -> None:
     for row, word in enumerate(flat.to_words(context, value)):
         context.store(table.memory, _cell(context, table, row, column), word)
 
 
 @meanings.primitive
-def _get(context: Context, table: Array, column: Any, like: flat.Flat) -> flat.Flat:
+def _get(context: Context, table: Array, column: PyValue, like: flat.Flat) -> flat.Flat:
     cells = [_cell(context, table, row, column) for row in range(flat.word_count(like))]
     return flat.from_words(context, [context.load(table.memory, cell) for cell in cells], like)
 
 
-def _flag(context: Context, table: Array, column: Any) -> Operand:
+def _flag(context: Context, table: Array, column: PyValue) -> Operand:
     assert isinstance(table.shape[0], Constant)
     return _cell(context, table, int(table.shape[0].value) - 1, column)
 
 
 @meanings.primitive
-def _mark(context: Context, table: Array, column: Any, present: Any) -> None:
+def _mark(context: Context, table: Array, column: PyValue, present: PyValue) -> None:
     word = context.compute(Op.CONVERT, _numbers.truth(context, present), type=Type.U32)
     context.store(table.memory, _flag(context, table, column), word)
 
 
 @meanings.primitive
-def _has(context: Context, table: Array, column: Any) -> Scalar | bool:
+def _has(context: Context, table: Array, column: PyValue) -> Scalar | bool:
     word = context.load(table.memory, _flag(context, table, column))
     return weak_boolean(context.compute(Op.NE, word, Constant(Type.U32, 0)))
 
@@ -232,10 +232,10 @@ def _algorithm(device: Device) -> folds.Algorithm:
 
 
 @meanings.lowers(group_reduce)
-def _lower_reduce(context: Context, op: Any, value: Any) -> Any:
+def _lower_reduce(context: Context, op: PyValue, value: PyValue) -> PyValue:
     return folds.reduce(context, "group_reduce", _algorithm(context.device), op, value)
 
 
 @meanings.lowers(group_scan)
-def _lower_scan(context: Context, op: Any, value: Any, initial: Any = None) -> Any:
+def _lower_scan(context: Context, op: PyValue, value: PyValue, initial: PyValue = None) -> PyValue:
     return folds.scan(context, "group_scan", _algorithm(context.device), op, value, initial)

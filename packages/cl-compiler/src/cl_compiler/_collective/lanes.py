@@ -22,6 +22,7 @@ from cl_compiler._collective.sub_groups import (
 )
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.meanings import Meanings
+from cl_compiler._typing.values import PyValue
 from cl_core.extend import quirks
 
 meanings = Meanings()
@@ -96,12 +97,12 @@ def _by_lanes(live: bool, combine: Combine, value: Any, mode: str) -> tuple[Any,
 
 
 @meanings.lowers(sub_group_reduce)
-def _lower_reduce(context: Context, op: Any, value: Any) -> Any:
+def _lower_reduce(context: Context, op: PyValue, value: PyValue) -> PyValue:
     need_sub_groups(context)
     return folds.reduce(context, "sub_group_reduce", _by_lanes, op, value)
 
 
 @meanings.lowers(sub_group_scan)
-def _lower_scan(context: Context, op: Any, value: Any, initial: Any = None) -> Any:
+def _lower_scan(context: Context, op: PyValue, value: PyValue, initial: PyValue = None) -> PyValue:
     need_sub_groups(context)
     return folds.scan(context, "sub_group_scan", _by_lanes, op, value, initial)

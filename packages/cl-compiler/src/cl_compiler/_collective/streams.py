@@ -22,7 +22,7 @@ from cl_compiler._ir.types import Type, Variable
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.inputs import Seed
 from cl_compiler._typing.meanings import Meanings
-from cl_compiler._typing.values import DType, Scalar
+from cl_compiler._typing.values import DType, PyValue, Scalar
 
 meanings = Meanings()
 
@@ -58,7 +58,7 @@ def _lower_get(context: Context, field: str) -> Scalar:
 
 
 @meanings.lowers(_set)
-def _lower_set(context: Context, field: str, value: Any) -> None:
+def _lower_set(context: Context, field: str, value: PyValue) -> None:
     context.assign(_variable(context, field), _numbers.convert(context, value, _UINT64).operand)
 
 
@@ -80,7 +80,7 @@ def _unsuitable(dtype: DType, kinds: str) -> str:
 
 
 @meanings.lowers(_dtype)
-def _lower_dtype(context: Context, dtype: Any, kinds: str) -> DType:
+def _lower_dtype(context: Context, dtype: PyValue, kinds: str) -> DType:
     chosen = _numbers.as_dtype(context, (float if kinds == "f" else int) if dtype is None else dtype)
     if chosen.kind not in kinds:
         raise Refusal(_unsuitable(chosen, kinds))
@@ -148,7 +148,7 @@ def _as_bits(number: Any) -> Any:
 
 
 @meanings.lowers(_as_bits)
-def _lower_as_bits(context: Context, number: Any) -> Any:
+def _lower_as_bits(context: Context, number: PyValue) -> PyValue:
     number = elements.unwrap(context, number)
     _numbers.as_index(context, number)
     return _numbers.convert(context, number, _UINT64) if isinstance(number, Scalar) else _as_bits(number)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from cl_compiler._ir.operations import Op, SubGroupOp
 from cl_compiler._ir.types import Constant, Operand, Type, Value, Variable
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.meanings import Meanings
-from cl_compiler._typing.values import Scalar, weak_boolean, weak_integer
+from cl_compiler._typing.values import PyValue, Scalar, weak_boolean, weak_integer
 
 meanings = Meanings()
 
@@ -152,7 +152,7 @@ def _shuffle_flat(context: Context, numbers: flat.Flat, source: Operand) -> flat
     return flat.from_words(context, _together(context, write), numbers)
 
 
-def _shuffle(context: Context, value: Any, op: Op | None, amount: Any) -> Any:
+def _shuffle(context: Context, value: PyValue, op: Op | None, amount: PyValue) -> PyValue:
     source = _numbers.as_index(context, elements.unwrap(context, amount))
     if op is not None:
         source = context.compute(op, _query(SubGroupOp.LANE, context), source)
@@ -161,7 +161,7 @@ def _shuffle(context: Context, value: Any, op: Op | None, amount: Any) -> Any:
 
 
 @meanings.primitive
-def from_lane(context: Context, numbers: flat.Flat, source: Any) -> flat.Flat:
+def from_lane(context: Context, numbers: flat.Flat, source: PyValue) -> flat.Flat:
     """A shuffle from a lane that is known to exist."""
     lane = _numbers.convert(context, source, np.dtype(np.uint32)).operand
     words = flat.to_words(context, numbers)
@@ -175,7 +175,7 @@ def members(context: Context) -> Scalar | int:
     return weak_integer(_query(SubGroupOp.MEMBERS, context))
 
 
-def _vote(context: Context, op: SubGroupOp, condition: Any) -> Scalar | bool:
+def _vote(context: Context, op: SubGroupOp, condition: PyValue) -> Scalar | bool:
     holds = _numbers.truth(context, elements.unwrap(context, condition))
 
     def write(live: Value) -> list[Operand]:

@@ -20,7 +20,7 @@ from cl_compiler._ir.types import Operand, Space, Type, Value, Variable
 from cl_compiler._typing import structure
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.meanings import Meanings
-from cl_compiler._typing.values import STORAGE_TYPES, Array, weak_integer
+from cl_compiler._typing.values import STORAGE_TYPES, Array, PyValue, as_tuple, weak_integer
 
 meanings = Meanings()
 
@@ -61,7 +61,7 @@ def store_vector(array: NDArray[Any], start: Index, values: Iterable[Any]) -> No
 class _Run:
     """A checked run of elements."""
 
-    def __init__(self, context: Context, name: str, array: Any, start: Any, count: Any) -> None:
+    def __init__(self, context: Context, name: str, array: PyValue, start: PyValue, count: PyValue) -> None:
         if not isinstance(array, Array) or not array.shape:
             raise Refusal(f"{name}() takes an array with at least one axis, not {structure.describe(array)}")
         if not isinstance(count, int | np.integer):
@@ -134,7 +134,7 @@ class _Run:
 
 
 @meanings.lowers(load_vector)
-def _lower_load(context: Context, array: Any, start: Any, count: Any) -> tuple[Any, ...]:
+def _lower_load(context: Context, array: PyValue, start: PyValue, count: PyValue) -> tuple[PyValue, ...]:
     run = _Run(context, "load_vector", array, start, count)
     if not run.is_dense():
         return tuple(elements.load(context, place) for place in run.places())
@@ -159,8 +159,8 @@ def _lower_load(context: Context, array: Any, start: Any, count: Any) -> tuple[A
 
 
 @meanings.lowers(store_vector)
-def _lower_store(context: Context, array: Any, start: Any, values: Any) -> None:
-    values = context.call(tuple, values)
+def _lower_store(context: Context, array: PyValue, start: PyValue, values: PyValue) -> None:
+    values = as_tuple(context.call(tuple, values))
     run = _Run(context, "store_vector", array, start, len(values))
     if not run.is_dense():
         for place, value in zip(run.places(), values, strict=True):

@@ -4,29 +4,29 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from cl_compiler._errors import Refusal
 from cl_compiler._front.control import flow
 from cl_compiler._front.control.interpreter import Interpreter
 from cl_compiler._front.control.junctions import Junction
+from cl_compiler._front.control.merging import UNBOUND
 from cl_compiler._front.objects import attributes
 from cl_compiler._front.syntax import calls, expressions, statements
 from cl_compiler._ir import nodes
 from cl_compiler._ir.types import Operand, Type, Value
-from cl_compiler._typing.values import Unusable, weak_boolean
+from cl_compiler._typing.values import PyValue, Unusable, weak_boolean
 
 
 class Translator(Interpreter):
     """Compiles one kernel, by running its syntax on values that stand for the real ones."""
 
-    def evaluate(self, node: ast.expr, discard: bool = False) -> Any:
+    def evaluate(self, node: ast.expr, discard: bool = False) -> PyValue:
         """The value of an expression."""
         if type(node) is ast.Constant:
             return node.value
         if type(node) is ast.Name:
-            value = self.frame.variables.get(node.id, self)
-            if value is not self and type(value) is not Unusable:
+            value = self.frame.variables.get(node.id, UNBOUND)
+            if type(value) is not Unusable:
                 return value
         outer = self.point_at(node)
         rule = expressions.RULES.get(type(node))
@@ -55,15 +55,15 @@ class Translator(Interpreter):
             rule(self, statement)
         self.position = outer
 
-    def bind(self, target: ast.expr, value: Any) -> None:
+    def bind(self, target: ast.expr, value: PyValue) -> None:
         """Assign a value to a target."""
         statements.bind(self, target, value)
 
-    def attribute(self, value: Any, name: str) -> Any:
+    def attribute(self, value: PyValue, name: str) -> PyValue:
         """`value.name`."""
         return attributes.get(self, value, name)
 
-    def call(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    def call(self, function: PyValue, /, *arguments: PyValue, **keywords: PyValue) -> PyValue:
         """Compile a call of any callable value."""
         self.ending = False
         result = calls.call(self, function, arguments, keywords)
@@ -72,8 +72,8 @@ class Translator(Interpreter):
         return result
 
     def call_from(
-        self, node: ast.Call, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> Any:
+        self, node: ast.Call, function: PyValue, arguments: tuple[PyValue, ...], keywords: dict[str, PyValue]
+    ) -> PyValue:
         """Compile a call that the source spells out."""
         self.ending = node is self.last_call and self.frame.returns is None
         self.call_chain.append(node)
@@ -82,7 +82,7 @@ class Translator(Interpreter):
         finally:
             self.call_chain.pop()
 
-    def everyone(self, function: Any, *arguments: Any) -> Any:
+    def everyone(self, function: PyValue, *arguments: PyValue) -> PyValue:
         """Compile `function(live, *arguments)` so that stopped work-items run it too."""
         statement = nodes.Everyone(self.position, Value(Type.BOOL, "live"), [])
         junction = Junction(self.frame.variables, ())
@@ -92,6 +92,8 @@ class Translator(Interpreter):
         self.emit(statement)
         return junction.merge(self)
 
-    def choose(self, condition: Operand, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    def choose(
+        self, condition: Operand, then: Callable[[], PyValue], otherwise: Callable[[], PyValue]
+    ) -> PyValue:
         """Compile `then() if condition else otherwise()`."""
         return flow.branch(self, condition, then, otherwise)

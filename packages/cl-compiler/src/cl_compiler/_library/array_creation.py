@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,13 +21,13 @@ from cl_compiler._typing.context import Context
 from cl_compiler._typing.inputs import is_supported
 from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.structure import describe, is_known
-from cl_compiler._typing.values import Array, DType, Range, Slice, is_number
+from cl_compiler._typing.values import Array, DType, PyValue, Range, Slice, as_tuple, is_number
 
 meanings = Meanings()
 
 
 @meanings.lowers(np.dtype)
-def as_dtype(context: Context, dtype: Any) -> DType:
+def as_dtype(context: Context, dtype: PyValue) -> DType:
     """What a `dtype=` argument means. Python's `float` is the kernel's default float."""
     if dtype is None or dtype is float or dtype is complex:
         return context.weak_complex if dtype is complex else context.weak_float
@@ -40,7 +40,7 @@ def as_dtype(context: Context, dtype: Any) -> DType:
 
 
 @meanings.lowers(np.result_type)
-def _result_type(context: Context, *parts: Any) -> DType:
+def _result_type(context: Context, *parts: PyValue) -> DType:
     kinds = [
         _numbers.kind_of(context, part)
         if is_number(part)
@@ -50,33 +50,33 @@ def _result_type(context: Context, *parts: Any) -> DType:
     return _numbers.join(context, kinds)[0]
 
 
-def as_shape(context: Context, shape: Any) -> tuple[Operand, ...]:
+def as_shape(context: Context, shape: PyValue) -> tuple[Operand, ...]:
     """What a `shape` argument means."""
     extents = [shape] if is_number(shape) else iteration.unpack(context, shape)
     return tuple(elements.as_integer(context, extent, "an extent") for extent in extents)
 
 
 @meanings.lowers(np.array)
-def _array(context: Context, object: Any, dtype: Any = None) -> Array:
+def _array(context: Context, object: PyValue, dtype: PyValue = None) -> Array:
     if isinstance(object, (range, Range)):
         object = iteration.unpack(context, object)
     return small_arrays.from_nested(context, object, None if dtype is None else as_dtype(context, dtype))
 
 
 @meanings.lowers(np.asarray, np.asanyarray)
-def _asarray(context: Context, a: Any, dtype: Any = None) -> Array:
+def _asarray(context: Context, a: PyValue, dtype: PyValue = None) -> Array:
     if isinstance(a, Array) and (dtype is None or as_dtype(context, dtype) == a.dtype):
         return a
     return _array(context, a, dtype)
 
 
 @meanings.lowers(np.copy)
-def _copy(context: Context, a: Any) -> Array:
+def _copy(context: Context, a: PyValue) -> Array:
     return _array(context, a)
 
 
 @meanings.lowers(np.ndarray.astype, np.astype)
-def _astype(context: Context, array: Any, dtype: Any) -> Any:
+def _astype(context: Context, array: PyValue, dtype: PyValue) -> PyValue:
     target = as_dtype(context, dtype)
     if not isinstance(array, Array):
         return context.call(target.type, array)
@@ -87,19 +87,19 @@ def _astype(context: Context, array: Any, dtype: Any) -> Any:
 
 
 @meanings.lowers(np.ndarray.fill)
-def _fill(context: Context, array: Array, value: Any) -> None:
+def _fill(context: Context, array: Array, value: PyValue) -> None:
     small_arrays.assign(context, array, value)
 
 
 @meanings.lowers(np.ndarray.item)
-def _item(context: Context, array: Array) -> Any:
+def _item(context: Context, array: Array) -> PyValue:
     return context.call(
         context.attribute(elements.load(context, elements.locate(context, array, ())), "item")
     )
 
 
 @meanings.lowers(np.full)
-def _full(context: Context, shape: Any, fill_value: Any, dtype: Any = None) -> Array:
+def _full(context: Context, shape: PyValue, fill_value: PyValue, dtype: PyValue = None) -> Array:
     extents = small_arrays.fixed_shape(context, as_shape(context, shape))
     if any(extent < 0 for extent in extents):
         raise Refusal(f"an array cannot have the negative shape {extents}")
@@ -110,7 +110,7 @@ def _full(context: Context, shape: Any, fill_value: Any, dtype: Any = None) -> A
 
 
 @meanings.lowers(np.full_like)
-def _full_like(context: Context, a: Any, fill_value: Any, dtype: Any = None) -> Array:
+def _full_like(context: Context, a: PyValue, fill_value: PyValue, dtype: PyValue = None) -> Array:
     model = as_array(context, a)
     return _full(
         context, context.attribute(model, "shape"), fill_value, model.dtype if dtype is None else dtype
@@ -119,41 +119,41 @@ def _full_like(context: Context, a: Any, fill_value: Any, dtype: Any = None) -> 
 
 # `empty` is filled too: a driver may assume that nothing reads unset memory, and so drop a check on it.
 @meanings.lowers(np.zeros, np.empty)
-def _zeros(context: Context, shape: Any, dtype: Any = None) -> Array:
+def _zeros(context: Context, shape: PyValue, dtype: PyValue = None) -> Array:
     return _full(context, shape, 0, as_dtype(context, dtype))
 
 
 @meanings.lowers(np.ones)
-def _ones(context: Context, shape: Any, dtype: Any = None) -> Array:
+def _ones(context: Context, shape: PyValue, dtype: PyValue = None) -> Array:
     return _full(context, shape, 1, as_dtype(context, dtype))
 
 
 @meanings.lowers(np.zeros_like, np.empty_like)
-def _zeros_like(context: Context, a: Any, dtype: Any = None) -> Array:
+def _zeros_like(context: Context, a: PyValue, dtype: PyValue = None) -> Array:
     return _full_like(context, a, 0, dtype)
 
 
 @meanings.lowers(np.ones_like)
-def _ones_like(context: Context, a: Any, dtype: Any = None) -> Array:
+def _ones_like(context: Context, a: PyValue, dtype: PyValue = None) -> Array:
     return _full_like(context, a, 1, dtype)
 
 
 @meanings.lowers(np.eye, np.identity)
-def _eye(context: Context, size: Any, /, *, dtype: Any = None) -> Array:
+def _eye(context: Context, size: PyValue, /, *, dtype: PyValue = None) -> Array:
     return _diag(context, _ones(context, size, dtype))
 
 
 @meanings.lowers(np.diag)
-def _diag(context: Context, v: Any) -> Array:
+def _diag(context: Context, v: PyValue) -> Array:
     source = as_array(context, v)
     if len(source.shape) != 1:
         return array_views.diagonal(context, source)
-    result = _zeros(context, context.attribute(source, "shape") * 2, source.dtype)
+    result = _zeros(context, as_tuple(context.attribute(source, "shape")) * 2, source.dtype)
     small_arrays.assign(context, replace(array_views.diagonal(context, result), read_only=False), source)
     return result
 
 
-def _tabulated(function: Any, context: Context, *arguments: Any, **keywords: Any) -> Array:
+def _tabulated(function: Callable[..., Any], context: Context, *arguments: Any, **keywords: Any) -> Array:
     dtype = keywords.pop("dtype", None)
     if not is_known((*arguments, *keywords.values())):
         raise Refusal(f"a kernel can call np.{function.__name__}() only on constants", "Use `range`.")
@@ -171,7 +171,7 @@ for _function in (np.arange, np.linspace):
     meanings.lowers(_function)(functools.partial(_tabulated, _function))
 
 
-def _join(context: Context, arrays: Sequence[Array], axis: Any) -> Array:
+def _join(context: Context, arrays: Sequence[Array], axis: PyValue) -> Array:
     if not arrays or not arrays[0].shape:
         raise Refusal("joining needs at least one array, of at least one dimension")
     axis = array_views.known_axis(context, axis, len(arrays[0].shape))
@@ -189,19 +189,19 @@ def _join(context: Context, arrays: Sequence[Array], axis: Any) -> Array:
 
 
 @meanings.lowers(np.concatenate)
-def _concatenate(context: Context, arrays: Any, axis: Any = 0) -> Array:
+def _concatenate(context: Context, arrays: PyValue, axis: PyValue = 0) -> Array:
     return _join(context, [as_array(context, part) for part in iteration.unpack(context, arrays)], axis)
 
 
 @meanings.lowers(np.hstack)
-def _hstack(context: Context, arrays: Any) -> Array:
+def _hstack(context: Context, arrays: PyValue) -> Array:
     parts = [as_array(context, part) for part in iteration.unpack(context, arrays)]
     parts = [part if part.shape else elements.view(context, part, None) for part in parts]
     return _join(context, parts, int(bool(parts) and len(parts[0].shape) > 1))
 
 
 @meanings.lowers(np.stack)
-def _stack(context: Context, arrays: Any, axis: Any = 0) -> Array:
+def _stack(context: Context, arrays: PyValue, axis: PyValue = 0) -> Array:
     parts = [as_array(context, part) for part in iteration.unpack(context, arrays)]
     axis = array_views.known_axis(context, axis, len(parts[0].shape) + 1 if parts else 1)
     return _join(

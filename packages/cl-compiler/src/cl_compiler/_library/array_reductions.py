@@ -18,12 +18,12 @@ from cl_compiler._front.control import merging
 from cl_compiler._front.objects import operators
 from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
-from cl_compiler._ir.types import Constant
+from cl_compiler._ir.types import Constant, Operand
 from cl_compiler._library import array_creation, array_views
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.structure import describe, is_known
-from cl_compiler._typing.values import Array, DType, Slice, is_number
+from cl_compiler._typing.values import Array, DType, PyValue, Slice, is_number
 
 meanings = Meanings()
 
@@ -31,7 +31,9 @@ meanings = Meanings()
 _WHOLE = Slice(None, None, None)
 
 
-def _fold(context: Context, shape: Indices, initial: Any, step: Callable[[Any, Indices], Any]) -> Any:
+def _fold(
+    context: Context, shape: Indices, initial: PyValue, step: Callable[[PyValue, Indices], PyValue]
+) -> PyValue:
     """Run `total = step(total, indices)` over a shape. The total keeps the type that it starts with."""
     slot = merging.number_slot(context, "total", [initial])
     transfer = merging.Transfer(context)
@@ -42,20 +44,20 @@ def _fold(context: Context, shape: Indices, initial: Any, step: Callable[[Any, I
     return merging.read(context, slot)
 
 
-def _specialised(context: Context, a: Any) -> Array:
+def _specialised(context: Context, a: PyValue) -> Array:
     """The array, with constant extents where the kernel is specialised on them anyway."""
     array = as_array(context, a)
     pins, find = context.kernel.inputs.required_extents, context.kernel.formulas.find
     return replace(array, shape=tuple(integer(pins[f]) if (f := find(e)) in pins else e for e in array.shape))
 
 
-def _along(context: Context, a: Any, axis: Any, reduce: Callable[[Array], Any]) -> Any:
+def _along(context: Context, a: PyValue, axis: PyValue, reduce: Callable[[Array], PyValue]) -> PyValue:
     array = _specialised(context, a)
     if axis is None:
         return reduce(array)
     axis = array_views.known_axis(context, axis, len(array.shape))
     order = (*(k for k in range(len(array.shape)) if k != axis), axis)
-    rows = context.call(np.transpose, array, order)
+    rows = array_views.transpose(context, array, order)
     if len(order) == 1:
         return reduce(rows)
     shape = small_arrays.fixed_shape(context, rows.shape[:-1])
@@ -66,40 +68,40 @@ def _accumulator(dtype: DType) -> DType:
     return np.dtype(np.float32) if dtype == np.float16 else dtype
 
 
-def _total(context: Context, array: Array, function: Any, identity: int, dtype: DType) -> Any:
+def _total(context: Context, array: Array, function: PyValue, identity: int, dtype: DType) -> PyValue:
     inner = _accumulator(dtype).type
 
-    def step(total: Any, at: Indices) -> Any:
+    def step(total: PyValue, at: Indices) -> PyValue:
         return context.call(function, total, context.call(inner, item(context, array, at)))
 
     return context.call(dtype.type, _fold(context, array.shape, inner(identity), step))
 
 
-def _sum_dtype(context: Context, array: Array, dtype: Any) -> DType:
+def _sum_dtype(context: Context, array: Array, dtype: PyValue) -> DType:
     return np.zeros(1, array.dtype).sum().dtype if dtype is None else array_creation.as_dtype(context, dtype)
 
 
 @meanings.lowers(np.sum)
-def _sum(context: Context, a: Any, axis: Any = None, dtype: Any = None) -> Any:
+def _sum(context: Context, a: PyValue, axis: PyValue = None, dtype: PyValue = None) -> PyValue:
     return _along(
         context, a, axis, lambda row: _total(context, row, np.add, 0, _sum_dtype(context, row, dtype))
     )
 
 
 @meanings.lowers(np.prod)
-def _prod(context: Context, a: Any, axis: Any = None, dtype: Any = None) -> Any:
+def _prod(context: Context, a: PyValue, axis: PyValue = None, dtype: PyValue = None) -> PyValue:
     return _along(
         context, a, axis, lambda row: _total(context, row, np.multiply, 1, _sum_dtype(context, row, dtype))
     )
 
 
 @meanings.lowers(np.any)
-def _any(context: Context, a: Any, axis: Any = None) -> Any:
+def _any(context: Context, a: PyValue, axis: PyValue = None) -> PyValue:
     return _sum(context, a, axis, np.bool_)
 
 
 @meanings.lowers(np.all)
-def _all(context: Context, a: Any, axis: Any = None) -> Any:
+def _all(context: Context, a: PyValue, axis: PyValue = None) -> PyValue:
     return _prod(context, a, axis, np.bool_)
 
 
@@ -108,8 +110,8 @@ def _float_dtype(context: Context, dtype: DType) -> DType:
 
 
 @meanings.lowers(np.mean)
-def _mean(context: Context, a: Any, axis: Any = None) -> Any:
-    def mean(row: Array) -> Any:
+def _mean(context: Context, a: PyValue, axis: PyValue = None) -> PyValue:
+    def mean(row: Array) -> PyValue:
         dtype = _float_dtype(context, row.dtype)
         total = _total(context, row, np.add, 0, _accumulator(dtype))
         return context.call(dtype.type, context.call(np.divide, total, context.attribute(row, "size")))
@@ -117,10 +119,10 @@ def _mean(context: Context, a: Any, axis: Any = None) -> Any:
     return _along(context, a, axis, mean)
 
 
-def _squares(context: Context, row: Array, centre: Any = None) -> Any:
+def _squares(context: Context, row: Array, centre: PyValue = None) -> PyValue:
     dtype = _float_dtype(context, row.dtype)
 
-    def step(total: Any, at: Indices) -> Any:
+    def step(total: PyValue, at: Indices) -> PyValue:
         value = context.call(dtype.type, item(context, row, at))
         value = value if centre is None else context.call(np.subtract, value, centre)
         return context.call(np.add, total, context.call(_square_modulus, value))
@@ -134,8 +136,8 @@ def _square_modulus(value: Any) -> Any:
 
 
 @meanings.lowers(np.var)
-def _var(context: Context, a: Any, axis: Any = None, *, ddof: Any = 0) -> Any:
-    def variance(row: Array) -> Any:
+def _var(context: Context, a: PyValue, axis: PyValue = None, *, ddof: PyValue = 0) -> PyValue:
+    def variance(row: Array) -> PyValue:
         count = context.call(max, context.call(operator.sub, context.attribute(row, "size"), ddof), 0)
         return context.call(np.divide, _squares(context, row, _mean(context, row)), count)
 
@@ -143,7 +145,7 @@ def _var(context: Context, a: Any, axis: Any = None, *, ddof: Any = 0) -> Any:
 
 
 @meanings.lowers(np.std)
-def _std(context: Context, a: Any, axis: Any = None, *, ddof: Any = 0) -> Any:
+def _std(context: Context, a: PyValue, axis: PyValue = None, *, ddof: PyValue = 0) -> PyValue:
     return context.call(np.sqrt, _var(context, a, axis, ddof=ddof))
 
 
@@ -152,8 +154,8 @@ def _require_elements(context: Context, array: Array, name: str) -> None:
     context.require(filled, ValueError, f"{name}() of an array with no elements")
 
 
-def _extreme(context: Context, a: Any, axis: Any, function: np.ufunc) -> Any:
-    def extreme(row: Array) -> Any:
+def _extreme(context: Context, a: PyValue, axis: PyValue, function: np.ufunc) -> PyValue:
+    def extreme(row: Array) -> PyValue:
         _require_elements(context, row, function.__name__[:3])
         first = item(context, row, (ZERO,) * len(row.shape))
         return _fold(
@@ -164,12 +166,12 @@ def _extreme(context: Context, a: Any, axis: Any, function: np.ufunc) -> Any:
 
 
 @meanings.lowers(np.max, np.amax)
-def _max(context: Context, a: Any, axis: Any = None) -> Any:
+def _max(context: Context, a: PyValue, axis: PyValue = None) -> PyValue:
     return _extreme(context, a, axis, np.maximum)
 
 
 @meanings.lowers(np.min, np.amin)
-def _min(context: Context, a: Any, axis: Any = None) -> Any:
+def _min(context: Context, a: PyValue, axis: PyValue = None) -> PyValue:
     return _extreme(context, a, axis, np.minimum)
 
 
@@ -181,8 +183,8 @@ def _place_of_best(row: Any, better: Callable[[Any, Any], Any]) -> Any:
     return np.int64(place)
 
 
-def _arg_extreme(context: Context, a: Any, axis: Any, name: str, better: Any) -> Any:
-    def search(row: Array) -> Any:
+def _arg_extreme(context: Context, a: PyValue, axis: PyValue, name: str, better: PyValue) -> PyValue:
+    def search(row: Array) -> PyValue:
         _require_elements(context, row, name)
         return context.call(
             _place_of_best, row if len(row.shape) == 1 else array_views.flatten(context, row), better
@@ -192,12 +194,12 @@ def _arg_extreme(context: Context, a: Any, axis: Any, name: str, better: Any) ->
 
 
 @meanings.lowers(np.argmax)
-def _argmax(context: Context, a: Any, axis: Any = None) -> Any:
+def _argmax(context: Context, a: PyValue, axis: PyValue = None) -> PyValue:
     return _arg_extreme(context, a, axis, "argmax", operator.gt)
 
 
 @meanings.lowers(np.argmin)
-def _argmin(context: Context, a: Any, axis: Any = None) -> Any:
+def _argmin(context: Context, a: PyValue, axis: PyValue = None) -> PyValue:
     return _arg_extreme(context, a, axis, "argmin", operator.lt)
 
 
@@ -208,19 +210,19 @@ def _running_sum(values: Any) -> Any:
 
 
 @meanings.lowers(np.cumsum)
-def _cumsum(context: Context, a: Any) -> Any:
+def _cumsum(context: Context, a: PyValue) -> PyValue:
     array = array_views.flatten(context, as_array(context, a))
     return context.call(_running_sum, small_arrays.copy(context, array, _sum_dtype(context, array, None)))
 
 
 @meanings.lowers(np.trace)
-def _trace(context: Context, a: Any) -> Any:
+def _trace(context: Context, a: PyValue) -> PyValue:
     return _sum(context, array_views.diagonal(context, a))
 
 
 @meanings.lowers(np.linalg.norm)
-def _norm(context: Context, x: Any, ord: Any = None, axis: Any = None) -> Any:
-    def norm(row: Array) -> Any:
+def _norm(context: Context, x: PyValue, ord: PyValue = None, axis: PyValue = None) -> PyValue:
+    def norm(row: Array) -> PyValue:
         if ord is None or (ord, len(row.shape)) in ((2, 1), ("fro", 2)):
             return context.call(np.sqrt, _squares(context, row))
         if len(row.shape) != 1 or not is_known(ord) or ord not in (1, np.inf):
@@ -233,11 +235,11 @@ def _norm(context: Context, x: Any, ord: Any = None, axis: Any = None) -> Any:
     return _along(context, x, axis, norm)
 
 
-def _inner(context: Context, left: Array, right: Array, conjugate: bool = False) -> Any:
+def _inner(context: Context, left: Array, right: Array, conjugate: bool = False) -> PyValue:
     dtype = np.result_type(left.dtype, right.dtype)
     inner = _accumulator(dtype).type
 
-    def step(total: Any, at: Indices) -> Any:
+    def step(total: PyValue, at: Indices) -> PyValue:
         one, other = (context.call(inner, item(context, side, at)) for side in (left, right))
         one = context.call(np.conjugate, one) if conjugate and dtype.kind == "c" else one
         return context.call(np.add, total, context.call(np.multiply, one, other))
@@ -246,26 +248,26 @@ def _inner(context: Context, left: Array, right: Array, conjugate: bool = False)
     return context.call(dtype.type, _fold(context, shape, inner(0), step))
 
 
-def _require_same_length(context: Context, left: Any, right: Any) -> None:
+def _require_same_length(context: Context, left: Operand, right: Operand) -> None:
     small_arrays.require_extent(
         context, left, right, "the inner dimensions of a product differ: {} and {}".format
     )
 
 
 @meanings.lowers(np.matmul, operator.matmul)
-def _matmul(context: Context, a: Any, b: Any, /) -> Any:
+def _matmul(context: Context, a: PyValue, b: PyValue, /) -> PyValue:
     left, right = _specialised(context, a), _specialised(context, b)
     if not (0 < len(left.shape) < 3 and 0 < len(right.shape) < 3):
         problem = f"a kernel multiplies vectors and matrices, not {describe(a)} and {describe(b)}"
         raise Refusal(problem, "Use `*` for numbers, and a loop for batches.")
     _require_same_length(context, left.shape[-1], right.shape[0])
-    columns = context.call(np.transpose, right)
+    columns = array_views.transpose(context, right)
     shape, split = (
         small_arrays.fixed_shape(context, (*left.shape[:-1], *right.shape[1:])),
         len(left.shape) - 1,
     )
 
-    def element(at: Indices) -> Any:
+    def element(at: Indices) -> PyValue:
         return _inner(
             context, elements.select(context, left, at[:split]), elements.select(context, columns, at[split:])
         )
@@ -274,19 +276,19 @@ def _matmul(context: Context, a: Any, b: Any, /) -> Any:
 
 
 @meanings.lowers(np.dot)
-def _dot(context: Context, a: Any, b: Any) -> Any:
+def _dot(context: Context, a: PyValue, b: PyValue) -> PyValue:
     if any(is_number(elements.unwrap(context, side)) for side in (a, b)):
         return operators.apply(context, operator.mul, as_array(context, a), as_array(context, b))
     return _matmul(context, a, b)
 
 
 @meanings.lowers(np.inner)
-def _inner_product(context: Context, a: Any, b: Any, /) -> Any:
+def _inner_product(context: Context, a: PyValue, b: PyValue, /) -> PyValue:
     return _dot(context, a, context.call(np.transpose, b))
 
 
 @meanings.lowers(np.vdot, np.vecdot)
-def _vdot(context: Context, a: Any, b: Any, /) -> Any:
+def _vdot(context: Context, a: PyValue, b: PyValue, /) -> PyValue:
     left, right = _specialised(context, a), _specialised(context, b)
     if len(left.shape) != 1 or len(right.shape) != 1:
         raise Refusal("a kernel takes this product of vectors only", "Index the rows, or use `.flatten()`.")
@@ -295,7 +297,7 @@ def _vdot(context: Context, a: Any, b: Any, /) -> Any:
 
 
 @meanings.lowers(np.outer)
-def _outer(context: Context, a: Any, b: Any) -> Any:
+def _outer(context: Context, a: PyValue, b: PyValue) -> PyValue:
     left, right = (array_views.flatten(context, as_array(context, side)) for side in (a, b))
     return context.call(np.multiply, elements.view(context, left, (_WHOLE, None)), right)
 
@@ -306,7 +308,7 @@ def _cross_product(a: Any, b: Any) -> Any:
 
 
 @meanings.lowers(np.cross, np.linalg.cross)
-def _cross(context: Context, a: Any, b: Any) -> Any:
+def _cross(context: Context, a: PyValue, b: PyValue) -> PyValue:
     left, right = as_array(context, a), as_array(context, b)
     for side in (left, right):
         if len(side.shape) != 1 or small_arrays.known_extent(context, side.shape[0]) != 3:

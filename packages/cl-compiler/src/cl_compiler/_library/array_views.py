@@ -21,12 +21,12 @@ from cl_compiler._ir.types import Constant
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.structure import describe, is_known
-from cl_compiler._typing.values import Array, is_number
+from cl_compiler._typing.values import Array, PyValue, as_tuple, is_number
 
 meanings = Meanings()
 
 
-def known_axis(context: Context, axis: Any, ndim: int) -> int:
+def known_axis(context: Context, axis: PyValue, ndim: int) -> int:
     """An axis, which must be a constant, counted from the front."""
     if not is_known(axis):
         raise Refusal("an axis must be known at compile time", "Use a constant, or `unroll` the loop.")
@@ -34,17 +34,17 @@ def known_axis(context: Context, axis: Any, ndim: int) -> int:
 
 
 @meanings.lowers(np.shape)
-def _shape(context: Context, a: Any) -> Any:
+def _shape(context: Context, a: PyValue) -> PyValue:
     return () if is_number(a) else context.attribute(as_array(context, a), "shape")
 
 
 @meanings.lowers(np.ndim)
-def _ndim(context: Context, a: Any) -> int:
-    return len(_shape(context, a))
+def _ndim(context: Context, a: PyValue) -> int:
+    return len(as_tuple(_shape(context, a)))
 
 
 @meanings.lowers(np.size)
-def _size(context: Context, a: Any) -> Any:
+def _size(context: Context, a: PyValue) -> PyValue:
     return context.attribute(as_array(context, a), "size")
 
 
@@ -55,7 +55,8 @@ def _permute(array: Array, order: list[int]) -> Array:
 
 
 @meanings.lowers(np.transpose)
-def _transpose(context: Context, a: Any, axes: Any = None) -> Array:
+def transpose(context: Context, a: PyValue, axes: PyValue = None) -> Array:
+    """A view with its axes in another order, by default reversed."""
     array = as_array(context, a)
     ndim = len(array.shape)
     order = [
@@ -68,12 +69,12 @@ def _transpose(context: Context, a: Any, axes: Any = None) -> Array:
 
 
 @meanings.lowers(np.ndarray.transpose)
-def _transpose_method(context: Context, array: Array, *axes: Any) -> Array:
-    return _transpose(context, array, axes[0] if len(axes) == 1 and not is_number(axes[0]) else axes or None)
+def _transpose_method(context: Context, array: Array, *axes: PyValue) -> Array:
+    return transpose(context, array, axes[0] if len(axes) == 1 and not is_number(axes[0]) else axes or None)
 
 
 @meanings.lowers(np.swapaxes)
-def _swapaxes(context: Context, a: Any, axis1: Any, axis2: Any) -> Array:
+def _swapaxes(context: Context, a: PyValue, axis1: PyValue, axis2: PyValue) -> Array:
     array = as_array(context, a)
     order = list(range(len(array.shape)))
     one, other = (known_axis(context, axis, len(order)) for axis in (axis1, axis2))
@@ -82,7 +83,7 @@ def _swapaxes(context: Context, a: Any, axis1: Any, axis2: Any) -> Array:
 
 
 @meanings.lowers(np.diagonal)
-def diagonal(context: Context, a: Any) -> Array:
+def diagonal(context: Context, a: PyValue) -> Array:
     """The main diagonal of a matrix, as a view."""
     array = as_array(context, a)
     if len(array.shape) != 2:
@@ -92,7 +93,7 @@ def diagonal(context: Context, a: Any) -> Array:
 
 
 @meanings.lowers(np.reshape)
-def _reshape(context: Context, a: Any, shape: Any) -> Array:
+def _reshape(context: Context, a: PyValue, shape: PyValue) -> Array:
     array = as_array(context, a)
     extents: Sequence[Any] = [shape] if is_number(shape) else iteration.unpack(context, shape)
     if len(array.shape) == 1 and all(isinstance(extent, int) and extent >= 0 for extent in extents):
@@ -114,12 +115,12 @@ def _reshape(context: Context, a: Any, shape: Any) -> Array:
 
 
 @meanings.lowers(np.ndarray.reshape)
-def _reshape_method(context: Context, array: Array, *shape: Any) -> Array:
+def _reshape_method(context: Context, array: Array, *shape: PyValue) -> Array:
     return _reshape(context, array, shape[0] if len(shape) == 1 else shape)
 
 
 @meanings.lowers(np.ravel)
-def _ravel(context: Context, a: Any) -> Array:
+def _ravel(context: Context, a: PyValue) -> Array:
     array = as_array(context, a)
     unit = integer(array.dtype.itemsize // array.memory.element.size)
     if array.shape and array.strides[-1] != unit:
@@ -134,7 +135,7 @@ def flatten(context: Context, array: Array) -> Array:
 
 
 @meanings.lowers(np.ndarray.tolist)
-def _tolist(context: Context, array: Any) -> Any:
+def _tolist(context: Context, array: PyValue) -> PyValue:
     array = elements.unwrap(context, array)
     if isinstance(array, Array):
         return context.call(list, tuple(_tolist(context, row) for row in iteration.unpack(context, array)))
@@ -142,7 +143,7 @@ def _tolist(context: Context, array: Any) -> Any:
 
 
 @meanings.lowers(_intrinsics.read_only)
-def _read_only(context: Context, array: Any) -> Any:
+def _read_only(context: Context, array: PyValue) -> PyValue:
     if not isinstance(array, Array):
         raise Refusal(f"only an array can be read-only, not {describe(array)}")
     return replace(array, read_only=True)

@@ -7,7 +7,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from cl_compiler._typing.values import (
     Instance,
     List,
     Partial,
+    PyValue,
     Slice,
     Transient,
     is_number,
@@ -38,7 +39,7 @@ meanings = Meanings()
 
 
 @meanings.lowers(len)
-def _len(context: Context, value: Any, /) -> Any:
+def _len(context: Context, value: PyValue, /) -> PyValue:
     if method := special_method(context, value, "__len__"):
         return context.call(method)
     if isinstance(value, List):
@@ -53,17 +54,17 @@ def _len(context: Context, value: Any, /) -> Any:
 
 
 @meanings.lowers(tuple)
-def _tuple(context: Context, iterable: Any = (), /) -> tuple[Any, ...]:
+def _tuple(context: Context, iterable: PyValue = (), /) -> tuple[PyValue, ...]:
     return tuple(iteration.unpack(context, iterable))
 
 
 @meanings.lowers(list)
-def _list(context: Context, iterable: Any = (), /) -> List:
+def _list(context: Context, iterable: PyValue = (), /) -> List:
     return mutation.new_list(context, _tuple(context, iterable))
 
 
 @meanings.lowers(slice)
-def _slice(context: Context, first: Any, /, *rest: Any) -> Slice:
+def _slice(context: Context, first: PyValue, /, *rest: PyValue) -> Slice:
     return Slice(*(first, *rest, None)[:3]) if rest else Slice(None, first, None)
 
 
@@ -122,7 +123,7 @@ def _first(items: Iterable[Any], *default: Any) -> Any:
 
 
 @meanings.lowers(next)
-def _next(context: Context, iterator: Any, /, *default: Any) -> Any:
+def _next(context: Context, iterator: PyValue, /, *default: PyValue) -> PyValue:
     if not isinstance(iterator, (iteration.Sequence, iteration.Generator)):
         raise Refusal(f"{describe(iterator)} is not an iterator")
     return context.call(_first, iterator, *default)
@@ -144,7 +145,7 @@ def _fold_from_first(function: Callable[[Any, Any], Any], iterable: Iterable[Any
     return total
 
 
-def _reduce_items(context: Context, name: str, function: Any, iterable: Any) -> Any:
+def _reduce_items(context: Context, name: str, function: PyValue, iterable: PyValue) -> PyValue:
     items = iteration.items_of(context, iterable)
     if isinstance(items, iteration.Sequence) and items.unrolled:
         values = iteration.unpack(context, items)
@@ -155,7 +156,7 @@ def _reduce_items(context: Context, name: str, function: Any, iterable: Any) -> 
 
 
 @meanings.lowers(functools.reduce)
-def _reduce(context: Context, function: Any, iterable: Any, /, *initial: Any) -> Any:
+def _reduce(context: Context, function: PyValue, iterable: PyValue, /, *initial: PyValue) -> PyValue:
     if initial:
         return context.call(_fold, function, iterable, *initial)
     return _reduce_items(context, "reduce", function, iterable)
@@ -165,16 +166,16 @@ def _best(better: Callable[[Any, Any], Any], key: Callable[[Any], Any], one: Any
     return other if better(key(other), key(one)) else one
 
 
-def _pair(name: str, context: Context, one: Any, other: Any) -> Any:
+def _pair(name: str, context: Context, one: PyValue, other: PyValue) -> PyValue:
     one, other = (operators.numeric(context, elements.unwrap(context, side)) for side in (one, other))
     if not (is_number(one) and is_number(other)):
         problem = f"a kernel takes the {name}() of numbers, not of {describe(one)} and {describe(other)}"
         raise Refusal(problem, f"For arrays, use np.{name}imum.")
-    return _numbers.extreme(context, name, one, other)
+    return cast(PyValue, _numbers.extreme(context, name, one, other))
 
 
-def _extreme(name: str, context: Context, first: Any, /, *rest: Any, key: Any = None) -> Any:
-    function: Any = Lowering(functools.partial(_pair, name))
+def _extreme(name: str, context: Context, first: PyValue, /, *rest: PyValue, key: PyValue = None) -> PyValue:
+    function: PyValue = Lowering(functools.partial(_pair, name))
     if key is not None:
         function = Partial(_best, (operator.lt if name == "min" else operator.gt, key))
     return _reduce_items(context, name, function, (first, *rest) if rest else first)
@@ -185,56 +186,56 @@ for _builtin in (min, max):
 
 
 @meanings.lowers(type)
-def _type(context: Context, value: Any, /) -> type:
+def _type(context: Context, value: PyValue, /) -> type:
     if isinstance(value, (Transient, Partial)):
         raise Refusal(f"a kernel cannot take the type of {describe(value)}")
     return class_of(value)
 
 
 @meanings.lowers(isinstance)
-def _isinstance(context: Context, value: Any, classes: Any, /) -> bool:
+def _isinstance(context: Context, value: PyValue, classes: PyValue, /) -> bool:
     return bool(context.on_host(issubclass, class_of(value), context.importer.exact(classes)))
 
 
 @meanings.lowers(np.isscalar)
-def _isscalar(context: Context, element: Any) -> bool:
+def _isscalar(context: Context, element: PyValue) -> bool:
     return is_number(element)
 
 
 @meanings.lowers(getattr)
-def _getattr(context: Context, value: Any, name: Any, /) -> Any:
+def _getattr(context: Context, value: PyValue, name: PyValue, /) -> PyValue:
     if not isinstance(name, str):
         raise Refusal("the name of an attribute must be known at compile time")
     return attributes.get(context, value, name)
 
 
 @meanings.lowers(object.__setattr__)
-def _set_attribute(context: Context, owner: Any, name: str, value: Any, /) -> None:
+def _set_attribute(context: Context, owner: PyValue, name: str, value: PyValue, /) -> None:
     attributes.assign(context, owner, name, value)
 
 
 @meanings.lowers(operator.getitem)
-def _getitem(context: Context, container: Any, index: Any, /) -> Any:
+def _getitem(context: Context, container: PyValue, index: PyValue, /) -> PyValue:
     return containers.get_item(context, container, index)
 
 
 @meanings.lowers(operator.setitem)
-def _setitem(context: Context, container: Any, index: Any, value: Any, /) -> None:
+def _setitem(context: Context, container: PyValue, index: PyValue, value: PyValue, /) -> None:
     containers.set_item(context, container, index, value)
 
 
 @meanings.lowers(operator.not_)
-def _not(context: Context, value: Any, /) -> Any:
+def _not(context: Context, value: PyValue, /) -> PyValue:
     return weak_boolean(context.compute(Op.NOT, operators.truth(context, value)))
 
 
 @meanings.lowers(functools.partial)
-def _partial(context: Context, function: Any, /, *arguments: Any, **keywords: Any) -> Partial:
+def _partial(context: Context, function: PyValue, /, *arguments: PyValue, **keywords: PyValue) -> Partial:
     return Partial(function, arguments, keywords)
 
 
 @meanings.lowers(dataclasses.replace)
-def _replace(context: Context, value: Any, /, **changes: Any) -> Any:
+def _replace(context: Context, value: PyValue, /, **changes: PyValue) -> PyValue:
     instance = structure.expand(context, value)
     if not isinstance(instance, Instance):
         raise Refusal(f"replace() takes a dataclass, not {describe(value)}")
@@ -245,7 +246,7 @@ def _replace(context: Context, value: Any, /, **changes: Any) -> Any:
 
 
 @meanings.lowers(_intrinsics.constant_call)
-def _constant_call(context: Context, function: Any, /, *arguments: Any) -> Any:
+def _constant_call(context: Context, function: PyValue, /, *arguments: PyValue) -> PyValue:
     function, *values = (context.importer.exact(value) for value in (function, *arguments))
     if not is_known((function, *values)):
         raise Refusal(

@@ -7,7 +7,6 @@ import itertools
 import math
 import operator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -23,31 +22,31 @@ from cl_compiler._typing import limits
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.structure import describe
-from cl_compiler._typing.values import Range, weak_integer
+from cl_compiler._typing.values import PyValue, Range, as_tuple, weak_integer
 
 meanings = Meanings()
 
 
 @meanings.lowers(range)
-def _range(context: Context, first: Any, stop: Any = None, step: Any = 1, /) -> Any:
+def _range(context: Context, first: PyValue, stop: PyValue = None, step: PyValue = 1, /) -> PyValue:
     ends = (0, first) if stop is None else (first, stop)
-    start, stop, step = (as_integer(context, part, "an argument of range()") for part in (*ends, step))
-    context.require(context.compute(Op.NE, step, ZERO), ValueError, "range() arg 3 must not be zero")
-    return Range(start, stop, ONE if step == ZERO else step)
+    start, end, stride = (as_integer(context, part, "an argument of range()") for part in (*ends, step))
+    context.require(context.compute(Op.NE, stride, ZERO), ValueError, "range() arg 3 must not be zero")
+    return Range(start, end, ONE if stride == ZERO else stride)
 
 
 @meanings.lowers(enumerate)
-def _enumerate(context: Context, iterable: Any, start: Any = 0) -> Sequence:
+def _enumerate(context: Context, iterable: PyValue, start: PyValue = 0) -> Sequence:
     inner, first = sequence_of(context, iterable), as_integer(context, start, "the start of enumerate()")
 
-    def item(at: Operand) -> tuple[Any, Any]:
+    def item(at: Operand) -> tuple[PyValue, PyValue]:
         return context.call(operator.add, weak_integer(first), weak_integer(at)), inner.item(at)
 
     return replace(inner, range=None, item=item)
 
 
 @meanings.lowers(zip)
-def _zip(context: Context, *iterables: Any, strict: bool = False) -> Sequence:
+def _zip(context: Context, *iterables: PyValue, strict: bool = False) -> Sequence:
     parts = [sequence_of(context, iterable) for iterable in iterables]
     if not parts:
         return sequence_of(context, ())
@@ -68,7 +67,7 @@ def _zip(context: Context, *iterables: Any, strict: bool = False) -> Sequence:
 
 
 @meanings.lowers(reversed)
-def _reversed(context: Context, iterable: Any, /) -> Sequence:
+def _reversed(context: Context, iterable: PyValue, /) -> Sequence:
     inner = sequence_of(context, iterable)
     if inner.range and inner.range.step == ONE:
         start = inner.range.start
@@ -79,7 +78,7 @@ def _reversed(context: Context, iterable: Any, /) -> Sequence:
         return sequence_of(context, Range(last, end, integer(-1)))
     last = context.compute(Op.SUB, inner.length(), ONE)
 
-    def item(place: Operand) -> Any:
+    def item(place: Operand) -> PyValue:
         return inner.item(
             context.compute(Op.SUB, integer(inner.count() - 1) if inner.unrolled else last, place)
         )
@@ -88,13 +87,13 @@ def _reversed(context: Context, iterable: Any, /) -> Sequence:
 
 
 @meanings.lowers(map)
-def _map(context: Context, function: Any, *iterables: Any) -> Sequence:
+def _map(context: Context, function: PyValue, *iterables: PyValue) -> Sequence:
     inner = _zip(context, *iterables)
-    return replace(inner, item=lambda place: context.call(function, *inner.item(place)))
+    return replace(inner, item=lambda place: context.call(function, *as_tuple(inner.item(place))))
 
 
 @meanings.lowers(itertools.product)
-def _product(context: Context, *iterables: Any, repeat: Any = 1) -> Sequence:
+def _product(context: Context, *iterables: PyValue, repeat: PyValue = 1) -> Sequence:
     if not isinstance(repeat, int) or not 0 <= repeat <= limits.NESTING:
         raise Refusal(f"`repeat` must be a constant from 0 to {limits.NESTING}", "Write nested loops.")
     # Python reads every item before the first round, which changes nothing for a range.
@@ -103,7 +102,7 @@ def _product(context: Context, *iterables: Any, repeat: Any = 1) -> Sequence:
     lengths = [sequence.length() for sequence in sequences]
     total = functools.reduce(functools.partial(context.compute, Op.MUL), [ONE, *lengths])
 
-    def item(place: Operand) -> tuple[Any, ...]:
+    def item(place: Operand) -> tuple[PyValue, ...]:
         found = []
         for sequence, length in zip(sequences[::-1], lengths[::-1], strict=True):
             found.append(sequence.item(context.compute(Op.FLOOR_MOD, place, length)))
@@ -116,13 +115,13 @@ def _product(context: Context, *iterables: Any, repeat: Any = 1) -> Sequence:
 
 
 @meanings.lowers(np.ndindex)
-def _ndindex(context: Context, *shape: Any) -> Sequence:
+def _ndindex(context: Context, *shape: PyValue) -> Sequence:
     extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
     return _product(context, *(_range(context, extent) for extent in extents))
 
 
 @meanings.lowers(_intrinsics.unroll)
-def _unroll(context: Context, iterable: Any) -> Sequence | Generator:
+def _unroll(context: Context, iterable: PyValue) -> Sequence | Generator:
     items = items_of(context, iterable)
     if isinstance(items, Generator):
         return replace(items, source=replace(items.source, unrolled=True))
@@ -130,7 +129,7 @@ def _unroll(context: Context, iterable: Any) -> Sequence | Generator:
 
 
 @meanings.lowers(_intrinsics.independent)
-def _independent(context: Context, span: Any) -> Sequence:
+def _independent(context: Context, span: PyValue) -> Sequence:
     if not isinstance(items := items_of(context, span), Sequence) or items.range is None:
         raise Refusal(f"independent() takes a range, not {describe(span)}")
     return replace(items, independent=True)

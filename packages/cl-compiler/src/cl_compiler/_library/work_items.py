@@ -21,7 +21,7 @@ from cl_compiler._typing.context import Context
 from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.paths import Step, Test
 from cl_compiler._typing.structure import is_known
-from cl_compiler._typing.values import Array, weak_integer
+from cl_compiler._typing.values import Array, PyValue, weak_integer
 from cl_core.extend import FEATURES
 
 meanings = Meanings()
@@ -45,7 +45,7 @@ def _axis(context: Context, name: str, axis: Any) -> int:
     return int(axis % rank)
 
 
-def _query(op: QueryOp, context: Context, axis: Any = None) -> Any:
+def _query(op: QueryOp, context: Context, axis: PyValue = None) -> PyValue:
     device_axis = context.rank - 1 - _axis(context, op.value, axis)
     result = context.query(op, device_axis)
     if op in (QueryOp.LOCAL_SIZE, QueryOp.NUM_GROUPS):
@@ -58,7 +58,7 @@ for _op in QueryOp:
 
 
 @meanings.lowers(_intrinsics.global_size)
-def _global_size(context: Context, axis: Any = None) -> Any:
+def _global_size(context: Context, axis: PyValue = None) -> PyValue:
     return weak_integer(context.importer.global_size(_axis(context, "global_size", axis)))
 
 
@@ -68,7 +68,7 @@ def _barrier(context: Context) -> None:
 
 
 @meanings.lowers(_intrinsics.local_array)
-def _local_array(context: Context, shape: Any, dtype: Any) -> Array:
+def _local_array(context: Context, shape: PyValue, dtype: PyValue) -> Array:
     context.kernel.keep_inline()
     context.kernel.cooperative = True
     kind, extents = array_creation.as_dtype(context, dtype), array_creation.as_shape(context, shape)
@@ -100,7 +100,7 @@ def _local_array(context: Context, shape: Any, dtype: Any) -> Array:
 
 
 @meanings.lowers(_intrinsics.has_feature)
-def _has_feature(context: Context, name: Any) -> bool:
+def _has_feature(context: Context, name: PyValue) -> bool:
     if not isinstance(name, str):
         raise Refusal("has_feature() takes a constant string", 'Write `has_feature("fp64")`, for example.')
     if name not in FEATURES:
@@ -114,7 +114,7 @@ def _launch_rank(context: Context) -> int:
 
 
 @meanings.lowers(_intrinsics.launch_argument)
-def _launch_argument(context: Context, position: Any) -> Any:
+def _launch_argument(context: Context, position: PyValue) -> PyValue:
     if not isinstance(position, int) or not -len(context.kernel.arguments) <= position < len(
         context.kernel.arguments
     ):
@@ -123,7 +123,7 @@ def _launch_argument(context: Context, position: Any) -> Any:
 
 
 @meanings.lowers(_intrinsics.stop_unless)
-def _stop_unless(context: Context, condition: Any) -> None:
+def _stop_unless(context: Context, condition: PyValue) -> None:
     context.kernel.keep_inline()
     if (verdict := operators.truth(context, condition)) != TRUE:
         context.emit(nodes.Require(context.position, verdict, None))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from cl_compiler._errors import Refusal
 from cl_compiler._ir import nodes
@@ -16,7 +16,9 @@ from cl_compiler._typing.importer import Importer, OtherDevice
 from cl_compiler._typing.inputs import ArgumentError
 from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.regions import Regions
-from cl_compiler._typing.values import Scalar
+from cl_compiler._typing.values import PyValue, Scalar
+
+_T = TypeVar("_T")
 
 
 class Context(Builder, abc.ABC):
@@ -33,19 +35,21 @@ class Context(Builder, abc.ABC):
         """Identifies each call in the source that led here."""
 
     @abc.abstractmethod
-    def call(self, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    def call(self, function: PyValue, /, *arguments: PyValue, **keywords: PyValue) -> PyValue:
         """Compile a call of any callable value."""
 
     @abc.abstractmethod
-    def attribute(self, value: Any, name: str) -> Any:
+    def attribute(self, value: PyValue, name: str) -> PyValue:
         """Compile `value.name`."""
 
     @abc.abstractmethod
-    def choose(self, condition: Operand, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    def choose(
+        self, condition: Operand, then: Callable[[], PyValue], otherwise: Callable[[], PyValue]
+    ) -> PyValue:
         """Compile `then() if condition else otherwise()`."""
 
     @abc.abstractmethod
-    def everyone(self, function: Any, *arguments: Any) -> Any:
+    def everyone(self, function: PyValue, *arguments: PyValue) -> PyValue:
         """Compile `function(live, *arguments)` so that stopped work-items run it too, with `live` false."""
 
     @property
@@ -74,7 +78,7 @@ class Context(Builder, abc.ABC):
             self.kernel.formulas.note(result, op, operands)
         return result
 
-    def on_host(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    def on_host(self, function: Callable[..., _T], /, *arguments: Any, **keywords: Any) -> _T:
         """Call a function at compile time. An exception that it raises becomes a compile error."""
         try:
             return function(*arguments, **keywords)

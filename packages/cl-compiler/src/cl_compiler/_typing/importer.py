@@ -35,17 +35,20 @@ from cl_compiler._typing.values import (
     Array,
     Fields,
     Host,
+    Known,
     List,
     Partial,
+    PyValue,
     Scalar,
     Unusable,
+    as_tuple,
 )
 from cl_core import Device
 from cl_core.extend import overlap, stage, view_of
 
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 _PLAIN = (str, bytes, np.dtype, range, frozenset, types.NoneType, types.EllipsisType)
-_UNIQUE = (type, enum.Enum, np.ufunc, types.BuiltinFunctionType, np.finfo, np.iinfo)
+_UNIQUE: tuple[type[Any], ...] = (type, enum.Enum, np.ufunc, types.BuiltinFunctionType, np.finfo, np.iinfo)
 _ARGUMENT_HELP = "Pass arrays, numbers, functions, dtypes, enums, or tuples and dataclasses of them."
 
 
@@ -101,17 +104,18 @@ class Importer:
         found = getattr(host.object, key) if step is Step.ATTRIBUTE else host.object[key]
         return Host(found, host.path and host.path.child(step, key, label), host.variable)
 
-    def take(self, host: Host) -> Any:
+    def take(self, host: Host) -> PyValue:
         """The value that stands for a host object."""
         value, path = host.object, host.path
+        known: Known = value
         if isinstance(value, _UNIQUE):
             self.precondition(path, Test.IDENTITY, value)
-            return value
+            return known
         if path and isinstance(value, _NUMBERS) and (host.variable or self._varies(path)):
             return self._number(value, path)
         if isinstance(value, _PLAIN) or (not host.variable and _is_constant(value)):
             self.precondition(path, Test.VALUE, value)
-            return value
+            return known
         if isinstance(value, types.ModuleType):
             self.precondition(path, Test.IDENTITY, value)
             return Host(value, self.root(value, path.label if path else value.__name__))
@@ -127,7 +131,8 @@ class Importer:
             keywords = self.follow(host, Step.ATTRIBUTE, "keywords")
             self.precondition(keywords.path, Test.LENGTH, len(value.keywords))
             given = {name: self.take(self.follow(keywords, Step.ITEM, name)) for name in value.keywords}
-            return Partial(self.attribute(host, "func"), self.attribute(host, "args"), given)
+            function, arguments = (self.attribute(host, name) for name in ("func", "args"))
+            return Partial(function, as_tuple(arguments), given)
         if isinstance(value, np.void) and value.dtype.names is not None:
             self.attribute(host, "dtype")
             return Fields({n: self.take(self.follow(host, Step.ITEM, n)) for n in value.dtype.names})
@@ -146,7 +151,7 @@ class Importer:
         self.precondition(value.path, Test.VALUE, value.object)
         return value.object
 
-    def attribute(self, host: Host, name: str) -> Any:
+    def attribute(self, host: Host, name: str) -> PyValue:
         """The value of a host object's attribute."""
         return self.take(self.follow(host, Step.ATTRIBUTE, name))
 
@@ -176,7 +181,7 @@ class Importer:
         for part in parts:
             self.check_argument(part, depth + 1)
 
-    def _sequence(self, host: Host) -> Any:
+    def _sequence(self, host: Host) -> PyValue:
         value = host.object
         if len(value) > limits.UNROLL:
             problem = f"a kernel cannot take a {type(value).__name__} of more than {limits.UNROLL} items"

@@ -23,6 +23,7 @@ from cl_compiler._typing.values import (
     Member,
     Mixed,
     Partial,
+    PyValue,
     Range,
     Record,
     Scalar,
@@ -73,7 +74,7 @@ def split(value: Any) -> tuple[Any, tuple[Any, ...]] | None:
     return None
 
 
-def rebuild(model: Any, parts: Sequence[Any]) -> Any:
+def rebuild(model: Any, parts: Sequence[Any]) -> PyValue:
     """A compound like the model, with other parts."""
     match model:
         case tuple():
@@ -96,7 +97,8 @@ def rebuild(model: Any, parts: Sequence[Any]) -> Any:
             )
         case Member(cls):
             return Member(cls, parts[0])
-    return type(model)(*parts)
+    rebuilt: Record | Range | Slice = type(model)(*parts)
+    return rebuilt
 
 
 def map_operands(value: Any, function: Callable[[Operand], Operand]) -> Any:
@@ -107,7 +109,7 @@ def map_operands(value: Any, function: Callable[[Operand], Operand]) -> Any:
     return value if compound is None else rebuild(value, [map_operands(p, function) for p in compound[1]])
 
 
-def map_numbers(context: Context, value: Any, function: Callable[[Any], Any]) -> Any:
+def map_numbers(context: Context, value: PyValue, function: Callable[[PyValue], PyValue]) -> PyValue:
     """A number, or a tuple, dataclass or small array of them, with each number replaced."""
     value = expand(context, value)
     if is_number(value):
@@ -124,7 +126,7 @@ def map_numbers(context: Context, value: Any, function: Callable[[Any], Any]) ->
     return rebuild(value, [map_numbers(context, part, function) for part in compound[1]])
 
 
-def expand(context: Context, value: Any) -> Any:
+def expand(context: Context, value: PyValue) -> PyValue:
     """Take in every field of a dataclass that is on the host. Other values stay as they are."""
     if isinstance(value, Host) and dataclasses.is_dataclass(value.object):
         names = [field.name for field in dataclasses.fields(value.object)]
@@ -137,7 +139,7 @@ def is_known(value: Any) -> bool:
     return all(map(is_known, value)) if isinstance(value, tuple) else not isinstance(value, _OURS)
 
 
-def class_of(value: Any) -> type:
+def class_of(value: PyValue) -> type:
     """The class of the object that a value stands for."""
     match value:
         case Scalar(dtype, _, weak):
@@ -149,7 +151,7 @@ def class_of(value: Any) -> type:
     return _CLASSES.get(type(value), type(value))
 
 
-def describe(value: Any) -> str:
+def describe(value: PyValue) -> str:
     """What a message calls a value, with its article."""
     match value:
         case None:
@@ -169,7 +171,7 @@ def describe(value: Any) -> str:
     return f"{article} {name}" + ("" if length is None else f" of {length} item{'s' * (length != 1)}")
 
 
-def as_member(value: Any) -> Any:
+def as_member(value: PyValue) -> PyValue:
     """The run-time form of an enum's member. Other values stay as they are."""
     if isinstance(value, enum.Enum) and value in (members := list(type(value))):
         return Member(type(value), integer(members.index(value)))

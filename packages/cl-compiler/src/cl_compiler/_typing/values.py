@@ -9,11 +9,13 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import EllipsisType
 from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
 from cl_compiler._ir.types import Constant, Memory, Operand, Type
+from cl_compiler._typing.meanings import Lowering
 from cl_compiler._typing.paths import Path
 
 DType: TypeAlias = np.dtype[Any]
@@ -121,7 +123,7 @@ class Birth:
 class List:
     """A list, whose length is known at compile time. Without a birth, nothing may change it."""
 
-    items: tuple[Any, ...]
+    items: tuple[PyValue, ...]
     birth: Birth | None = None
     iterated: bool = False
 
@@ -131,7 +133,7 @@ class Instance:
     """An instance of a dataclass that the kernel made. Only its construction may set its fields."""
 
     cls: type
-    fields: dict[str, Any]
+    fields: dict[str, PyValue]
     birth: Birth | None = None
     """None once it is constructed."""
 
@@ -165,16 +167,16 @@ class Wrapper:
 class Partial:
     """A callable with some of its arguments given, such as a bound method."""
 
-    function: Any
-    arguments: tuple[Any, ...]
-    keywords: dict[str, Any] = field(default_factory=dict)
+    function: PyValue
+    arguments: tuple[PyValue, ...]
+    keywords: dict[str, PyValue] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Fields:
     """A NumPy record that the host passes by value."""
 
-    fields: dict[str, Any]
+    fields: dict[str, PyValue]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -190,9 +192,9 @@ class Range:
 class Slice:
     """A `slice`, whose parts are integers or None."""
 
-    start: Any
-    stop: Any
-    step: Any
+    start: PyValue
+    stop: PyValue
+    step: PyValue
 
 
 class Transient:
@@ -210,7 +212,7 @@ class Transient:
 class Keywords(Transient):
     """What a `**` parameter holds. It can only be passed on."""
 
-    values: dict[str, Any]
+    values: dict[str, PyValue]
     noun = "a dict of keyword arguments"
 
 
@@ -220,3 +222,31 @@ class Unusable:
 
     problem: str
     remedy: str
+
+
+Known: TypeAlias = (
+    bool
+    | int
+    | float
+    | complex
+    | np.generic
+    | str
+    | bytes
+    | EllipsisType
+    | range
+    | frozenset[Any]
+    | enum.Enum
+    | DType
+    | Callable[..., Any]
+    | None
+)
+"""An object that is known at compile time, and stands for itself. Classes and functions are callables."""
+Compound: TypeAlias = "tuple[PyValue, ...] | List | Instance | Fields | Record | Partial | Range | Slice"
+PyValue: TypeAlias = "Known | Compound | Scalar | Array | Member | Host | Lowering | Transient | Unusable"
+"""Whatever a Python expression can stand for. Its parts in the IR are operands: `Value` and `Constant`."""
+
+
+def as_tuple(value: PyValue) -> tuple[PyValue, ...]:
+    """A value that the caller knows to be a tuple."""
+    assert isinstance(value, tuple)
+    return value

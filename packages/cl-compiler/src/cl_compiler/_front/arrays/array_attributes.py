@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Operand
 from cl_compiler._typing.context import Context
-from cl_compiler._typing.values import Array, Partial, weak_integer
+from cl_compiler._typing.values import Array, Partial, PyValue, weak_integer
 
 _SAME_AS_FUNCTION = frozenset(
     "all any argmax argmin clip conj conjugate copy cumsum diagonal dot max mean "  # noqa: SIM905
@@ -29,7 +28,7 @@ def size_of(context: Context, shape: tuple[Operand, ...]) -> Operand:
     return functools.reduce(functools.partial(context.compute, Op.MUL), (ONE, *shape))
 
 
-def _part(context: Context, array: Array, imaginary: bool) -> Array:
+def _part(context: Context, array: Array, imaginary: bool) -> PyValue:
     if array.dtype.kind != "c":
         return context.call(np.zeros_like, array) if imaginary else array
     dtype = np.finfo(array.dtype).dtype
@@ -38,7 +37,7 @@ def _part(context: Context, array: Array, imaginary: bool) -> Array:
     return replace(array, dtype=dtype, offset=offset, alignment=min(array.alignment, dtype.itemsize))
 
 
-_ATTRIBUTES: dict[str, Callable[[Context, Array], Any]] = {
+_ATTRIBUTES: dict[str, Callable[[Context, Array], PyValue]] = {
     "shape": lambda context, array: tuple(map(weak_integer, array.shape)),
     "ndim": lambda context, array: len(array.shape),
     "size": lambda context, array: weak_integer(size_of(context, array.shape)),
@@ -51,7 +50,7 @@ _ATTRIBUTES: dict[str, Callable[[Context, Array], Any]] = {
 }
 
 
-def attribute(context: Context, array: Array, name: str) -> Any:
+def attribute(context: Context, array: Array, name: str) -> PyValue:
     """`array.name`."""
     if name in _ATTRIBUTES:
         return _ATTRIBUTES[name](context, array)

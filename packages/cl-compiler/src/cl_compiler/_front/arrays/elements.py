@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,17 @@ from cl_compiler._typing import aliasing
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.inputs import ArgumentError
 from cl_compiler._typing.structure import describe
-from cl_compiler._typing.values import INT64, STORAGE_TYPES, Array, Range, Record, Scalar, Slice, is_number
+from cl_compiler._typing.values import (
+    INT64,
+    STORAGE_TYPES,
+    Array,
+    PyValue,
+    Range,
+    Record,
+    Scalar,
+    Slice,
+    is_number,
+)
 
 ZERO, ONE = integer(0), integer(1)
 _UNSIGNED = {type.size: type for type in Type if type.kind == "u"}
@@ -105,7 +114,7 @@ def _is_aligned_pair(context: Context, place: Array) -> bool:
     )
 
 
-def load(context: Context, place: Array) -> Any:
+def load(context: Context, place: Array) -> PyValue:
     """The element that a 0-d view holds."""
     if place.dtype.names is not None:
         return Record(place)
@@ -122,7 +131,7 @@ def load(context: Context, place: Array) -> Any:
     return _numbers.from_storage(context, parts, place.dtype)
 
 
-def store(context: Context, place: Array, value: Any, cast: bool = False) -> None:
+def store(context: Context, place: Array, value: PyValue, cast: bool = False) -> None:
     """Write a number to a 0-d view. With `cast` it is an element of an array, which NumPy never checks."""
     value = unwrap(context, value)
     if not is_number(value):
@@ -138,7 +147,7 @@ def store(context: Context, place: Array, value: Any, cast: bool = False) -> Non
         _store_part(context, place, number * part.type.size, part)
 
 
-def unwrap(context: Context, value: Any) -> Any:
+def unwrap(context: Context, value: PyValue) -> PyValue:
     """The element of a 0-d array. Other values stay as they are."""
     return load(context, value) if isinstance(value, Array) and not value.shape else value
 
@@ -164,7 +173,7 @@ def field(context: Context, array: Array, name: str) -> Array:
     )
 
 
-def as_integer(context: Context, value: Any, role: str) -> Operand:
+def as_integer(context: Context, value: PyValue, role: str) -> Operand:
     """The I64 that a value gives where Python wants an integer."""
     value = unwrap(context, value)
     if not is_number(value):
@@ -267,7 +276,7 @@ def select(context: Context, array: Array, indices: tuple[Operand, ...]) -> Arra
     )
 
 
-def _element_index(context: Context, array: Array, axis: int, item: Any) -> Operand:
+def _element_index(context: Context, array: Array, axis: int, item: PyValue) -> Operand:
     item = unwrap(context, item)
     if not is_number(item) or _numbers.kind_of(context, item)[0] == np.bool_:
         raise Refusal(f"a kernel cannot index an array with {describe(item)}", "Use integers and slices.")
@@ -280,7 +289,7 @@ def _element_index(context: Context, array: Array, axis: int, item: Any) -> Oper
     )
 
 
-def view(context: Context, array: Array, index: Any) -> Array:
+def view(context: Context, array: Array, index: PyValue) -> Array:
     """NumPy's basic indexing, which here gives a 0-d view for an element."""
     if isinstance(index, str):
         return field(context, array, index)
@@ -327,7 +336,7 @@ def view(context: Context, array: Array, index: Any) -> Array:
     )
 
 
-def locate(context: Context, array: Any, index: Any) -> Array:
+def locate(context: Context, array: PyValue, index: PyValue) -> Array:
     """The 0-d view of one element."""
     if not isinstance(array, Array):
         raise Refusal(f"expected an array, not {describe(array)}", "Pass the array and the index separately.")
@@ -339,7 +348,7 @@ def locate(context: Context, array: Any, index: Any) -> Array:
     return place
 
 
-def subscript(context: Context, array: Array, index: Any) -> Any:
+def subscript(context: Context, array: Array, index: PyValue) -> PyValue:
     """`array[index]`."""
     result = view(context, array, index)
     keeps_array = index is Ellipsis or (isinstance(index, tuple) and any(item is Ellipsis for item in index))

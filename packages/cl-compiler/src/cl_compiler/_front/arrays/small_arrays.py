@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from cl_compiler._typing.values import (
     DType,
     Fields,
     List,
+    PyValue,
     Record,
     Scalar,
     is_number,
@@ -139,12 +140,12 @@ def for_each(context: Context, shape: Indices, action: Callable[[Indices], None]
         for_each(context, shape[1:], lambda rest: action((index, *rest)))
 
 
-def item(context: Context, array: Array, indices: Indices) -> Any:
+def item(context: Context, array: Array, indices: Indices) -> PyValue:
     """The element at indices that are known to be in range."""
     return elements.load(context, elements.select(context, array, indices))
 
 
-def build(context: Context, shape: Sequence[int], element: Callable[[Indices], Any]) -> Any:
+def build(context: Context, shape: Sequence[int], element: Callable[[Indices], PyValue]) -> PyValue:
     """A new array of the numbers that a function gives for each index, or a tuple of arrays for tuples."""
     results: list[Array] = []
     several = False
@@ -153,7 +154,7 @@ def build(context: Context, shape: Sequence[int], element: Callable[[Indices], A
         nonlocal several
         value = element(indices)
         several = isinstance(value, tuple)
-        numbers = value if several else (value,)
+        numbers = value if isinstance(value, tuple) else (value,)
         if not results:
             results.extend(allocate(context, shape, _numbers.kind_of(context, n)[0]) for n in numbers)
         for result, number in zip(results, numbers, strict=True):
@@ -191,16 +192,16 @@ def _copy_elements(context: Context, target: Array, source: Array) -> None:
         _copy_elements(context, part, broadcast(context, elements.field(context, source, name), part.shape))
 
 
-def can_stream(context: Context, target: Array, source: Any) -> bool:
+def can_stream(context: Context, target: Array, source: Array) -> bool:
     """Whether a view is too long to be read at once, but shares no memory with the target."""
-    if not isinstance(source, Array) or source.memory is target.memory:
+    if source.memory is target.memory:
         return False
     if all(known_extent(context, extent) is not None for extent in source.shape):
         return False
     return not context.importer.may_overlap(source.memory, target.memory)
 
 
-def assign(context: Context, target: Array, value: Any) -> None:
+def assign(context: Context, target: Array, value: PyValue) -> None:
     """`target[...] = value`."""
     value = value.place if isinstance(value, Record) else value
     value = tuple(value.fields.values()) if isinstance(value, Fields) else value
@@ -245,7 +246,9 @@ def assign(context: Context, target: Array, value: Any) -> None:
     )
 
 
-def _survey(context: Context, value: Any, kinds: list[tuple[DType, bool]], records: bool) -> tuple[int, ...]:
+def _survey(
+    context: Context, value: PyValue, kinds: list[tuple[DType, bool]], records: bool
+) -> tuple[int, ...]:
     if isinstance(value, List) or (isinstance(value, tuple) and not records):
         parts = value.items if isinstance(value, List) else value
         shapes = {_survey(context, part, kinds, records) for part in parts}
@@ -273,7 +276,7 @@ def common_dtype(context: Context, kinds: Sequence[tuple[DType, bool]]) -> DType
     return dtype
 
 
-def from_nested(context: Context, value: Any, dtype: DType | None = None) -> Array:
+def from_nested(context: Context, value: PyValue, dtype: DType | None = None) -> Array:
     """`np.array(value, dtype)`, for a number, an array, or tuples and lists of those."""
     if isinstance(value, (Array, Record)):
         return copy(context, value.place if isinstance(value, Record) else value, dtype)
@@ -281,7 +284,7 @@ def from_nested(context: Context, value: Any, dtype: DType | None = None) -> Arr
     shape = _survey(context, value, kinds, dtype is not None and dtype.names is not None)
     result = allocate(context, shape, common_dtype(context, kinds) if dtype is None else dtype)
 
-    def fill(target: Array, part: Any) -> None:
+    def fill(target: Array, part: PyValue) -> None:
         if target.shape and isinstance(part, (tuple, List)):
             for place, inner in enumerate(part.items if isinstance(part, List) else part):
                 fill(elements.select(context, target, (integer(place),)), inner)
@@ -292,7 +295,7 @@ def from_nested(context: Context, value: Any, dtype: DType | None = None) -> Arr
     return result
 
 
-def as_array(context: Context, value: Any) -> Array:
+def as_array(context: Context, value: PyValue) -> Array:
     """`np.asarray(value)`."""
     return value if isinstance(value, Array) else from_nested(context, value)
 
@@ -307,7 +310,7 @@ def broadcast_shape(context: Context, arrays: Sequence[Array]) -> tuple[int, ...
     return tuple(shape)
 
 
-def elementwise(context: Context, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+def elementwise(context: Context, function: Callable[..., PyValue], operands: Sequence[PyValue]) -> PyValue:
     """Apply a function of numbers to numbers and arrays, as a ufunc does."""
     values = [
         from_nested(context, value) if isinstance(value, (tuple, List)) else elements.unwrap(context, value)

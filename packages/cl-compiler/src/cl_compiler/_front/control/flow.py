@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from cl_compiler._errors import Refusal
 from cl_compiler._front.control import merging
@@ -17,7 +16,7 @@ from cl_compiler._ir import nodes
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Operand, Type
 from cl_compiler._typing import aliasing, limits
-from cl_compiler._typing.values import INT64, Unusable, is_number
+from cl_compiler._typing.values import INT64, PyValue, Scalar, Unusable, is_number
 
 
 @contextmanager
@@ -37,10 +36,10 @@ def _nested(context: Interpreter) -> Iterator[None]:
 def branch(
     context: Interpreter,
     condition: Operand,
-    then: Callable[[], Any],
-    otherwise: Callable[[], Any],
+    then: Callable[[], PyValue],
+    otherwise: Callable[[], PyValue],
     names: Sequence[str] = (),
-) -> Any:
+) -> PyValue:
     """Compile one of two actions if the condition is known, else both, and give their merged result."""
     if isinstance(condition, Constant):
         return then() if condition.value else otherwise()
@@ -64,7 +63,7 @@ def branch(
     return junction.restore(edge.values)
 
 
-def block(context: Interpreter, junction: Junction, action: Callable[[], Any]) -> Any:
+def block(context: Interpreter, junction: Junction, action: Callable[[], PyValue]) -> PyValue:
     """Compile an action whose paths may jump to a junction at its end, and give their merged result."""
     body: nodes.Body = []
     regions, changes = context.regions, len(context.regions.changed)
@@ -89,7 +88,7 @@ class LoopBody:
     body: nodes.Body
     slots: dict[str, Slot]
     """What the variables are at the top of each round."""
-    head: dict[str, Any]
+    head: dict[str, PyValue]
     again: Junction
 
 
@@ -138,14 +137,18 @@ def fixed_point(
     return loop
 
 
-def _first_slot(context: Interpreter, name: str, value: Any, hints: dict[str, Any], horizon: int) -> Slot:
+def _first_slot(
+    context: Interpreter, name: str, value: PyValue, hints: dict[str, Scalar], horizon: int
+) -> Slot:
     # A number that the loop assigns is sure to need a variable, unless it is too big for a weak int's.
     if not is_number(value) or (isinstance(value, int) and Type.I64.wrap(value) != value):
         return merging.plan(context, name, [value], horizon)
     return merging.number_slot(context, name, [value, *([hints[name]] if name in hints else [])])
 
 
-def _widen(context: Interpreter, loop: LoopBody, entering: dict[str, Any], horizon: int) -> dict[str, Slot]:
+def _widen(
+    context: Interpreter, loop: LoopBody, entering: dict[str, PyValue], horizon: int
+) -> dict[str, Slot]:
     wider = {}
     for name, slot in loop.slots.items():
         if not isinstance(loop.head[name], Unusable):
@@ -156,7 +159,7 @@ def _widen(context: Interpreter, loop: LoopBody, entering: dict[str, Any], horiz
     return wider
 
 
-def _first_mixed(context: Interpreter, name: str, slot: Slot, needed: Slot, entering: Any) -> Slot | None:
+def _first_mixed(context: Interpreter, name: str, slot: Slot, needed: Slot, entering: PyValue) -> Slot | None:
     """The slot for a Python int that a loop has just mixed with a NumPy integer, as `s = 0; s += a[k]` does.
 
     It forgets the run-time Python int that the loop was first compiled with, which may never arise.

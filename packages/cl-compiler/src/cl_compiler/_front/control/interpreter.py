@@ -7,7 +7,6 @@ import ast
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 from cl_compiler._errors import Refusal
 from cl_compiler._front.control.outlining import Outliner
@@ -17,7 +16,7 @@ from cl_compiler._typing.context import Context
 from cl_compiler._typing.draft import KernelDraft
 from cl_compiler._typing.libraries import module_of
 from cl_compiler._typing.meanings import Meanings
-from cl_compiler._typing.values import Scalar
+from cl_compiler._typing.values import PyValue, Scalar
 
 _ON_BEHALF = ("cl_compiler._front.", "cl_compiler._library.", "cl_compiler._numbers.library.python_integers")
 """The modules whose functions, such as `sum`, work on their caller's numbers and so inherit its checks."""
@@ -68,7 +67,7 @@ class Interpreter(Context):
         self._caller_checks = False
 
     @abc.abstractmethod
-    def evaluate(self, node: ast.expr, discard: bool = False) -> Any:
+    def evaluate(self, node: ast.expr, discard: bool = False) -> PyValue:
         """Compile an expression, and return its value. With `discard`, the value need not be usable."""
 
     @abc.abstractmethod
@@ -80,13 +79,13 @@ class Interpreter(Context):
         """Compile statements."""
 
     @abc.abstractmethod
-    def bind(self, target: ast.expr, value: Any) -> None:
+    def bind(self, target: ast.expr, value: PyValue) -> None:
         """Assign a value to a target."""
 
     @abc.abstractmethod
     def call_from(
-        self, node: ast.Call, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> Any:
+        self, node: ast.Call, function: PyValue, arguments: tuple[PyValue, ...], keywords: dict[str, PyValue]
+    ) -> PyValue:
         """Compile a call that appears in the source."""
 
     @property

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from cl_compiler._front.control import merging
 from cl_compiler._front.control.merging import UNBOUND, Slot
 from cl_compiler._ir import nodes
 from cl_compiler._ir.types import Label, Position, next_serial
 from cl_compiler._typing.context import Context
+from cl_compiler._typing.values import PyValue
 
 RESULT = ""
 """The name under which a path carries the value of an expression or call."""
@@ -25,7 +25,7 @@ class Edge:
     """A path that has reached a junction. Its body still lacks the stores and the jump."""
 
     body: nodes.Body
-    values: dict[str, Any]
+    values: dict[str, PyValue]
     position: Position | None
     jumps: bool
 
@@ -34,17 +34,17 @@ class Edge:
 class Junction:
     """A point where paths meet, and the variables that may differ between them."""
 
-    variables: dict[str, Any]
+    variables: dict[str, PyValue]
     names: Sequence[str]
     label: Label = field(default_factory=Label)
     edges: list[Edge] = field(default_factory=list)
     horizon: int = field(default_factory=next_serial)
 
-    def snapshot(self) -> dict[str, Any]:
+    def snapshot(self) -> dict[str, PyValue]:
         """The present values of the variables."""
         return {name: self.variables.get(name, UNBOUND) for name in self.names}
 
-    def restore(self, values: dict[str, Any]) -> Any:
+    def restore(self, values: dict[str, PyValue]) -> PyValue:
         """Set the variables, and give the result that came with them."""
         for name, value in values.items():
             if value is UNBOUND:
@@ -53,7 +53,7 @@ class Junction:
                 self.variables[name] = value
         return values.get(RESULT)
 
-    def follow(self, context: Context, body: nodes.Body, action: Callable[[], Any]) -> bool:
+    def follow(self, context: Context, body: nodes.Body, action: Callable[[], PyValue]) -> bool:
         """Compile an action into a body, and say whether it reaches the end, which is this junction."""
         outer, context.body = context.body, body
         try:
@@ -64,12 +64,12 @@ class Junction:
             context.body = outer
         return True
 
-    def jump(self, context: Context, result: Any = None) -> PathEnded:
+    def jump(self, context: Context, result: PyValue = None) -> PathEnded:
         """Send the present path here. The caller raises what this gives."""
         self._arrive(context, result, jumps=True)
         return PathEnded()
 
-    def _arrive(self, context: Context, result: Any, jumps: bool) -> None:
+    def _arrive(self, context: Context, result: PyValue, jumps: bool) -> None:
         self.edges.append(Edge(context.body, {**self.snapshot(), RESULT: result}, context.position, jumps))
 
     def plan(self, context: Context) -> dict[str, Slot]:
@@ -91,11 +91,11 @@ class Junction:
         context.position = position
         transfer.finish()
 
-    def enter(self, context: Context, slots: dict[str, Slot]) -> Any:
+    def enter(self, context: Context, slots: dict[str, Slot]) -> PyValue:
         """Go on from the junction, with the variables read from their slots."""
         return self.restore({name: merging.read(context, slot) for name, slot in slots.items()})
 
-    def merge(self, context: Context) -> Any:
+    def merge(self, context: Context) -> PyValue:
         """Go on after the statement that the paths leave."""
         if not self.edges:
             raise PathEnded

@@ -8,7 +8,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -24,13 +24,14 @@ from cl_compiler._typing.values import (
     Instance,
     List,
     Member,
+    PyValue,
     Scalar,
     Transient,
     Unusable,
     is_number,
 )
 
-UNBOUND = object()
+UNBOUND = Unusable("", "")
 """What a path gives for a variable that it has not assigned."""
 
 
@@ -38,7 +39,7 @@ UNBOUND = object()
 class Fixed:
     """The same value on every path."""
 
-    value: Any
+    value: PyValue
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +111,7 @@ def plan(context: Context, name: str, values: Sequence[Any], horizon: int) -> Sl
     """Choose the slot for the values that paths bring. IR values from before `horizon` need no variable."""
     first = values[0]
     for value in values:
-        if value is UNBOUND or isinstance(value, Unusable):
+        if isinstance(value, Unusable):
             return Fixed(_unbound(name) if value is UNBOUND else value)
     if all(_identical(first, value) for value in values[1:]) and _visible(first, horizon):
         return Fixed(first)
@@ -168,7 +169,7 @@ def alike(left: Slot, right: Slot) -> bool:
     return isinstance(left, Variable) and isinstance(right, Variable)
 
 
-def read(context: Context, slot: Slot) -> Any:
+def read(context: Context, slot: Slot) -> PyValue:
     """The value in a slot."""
     match slot:
         case Fixed(value) | CopySlot(value):
@@ -177,7 +178,7 @@ def read(context: Context, slot: Slot) -> Any:
             return structure.rebuild(sample, [*map(context.read, variables)])
         case CompoundSlot(model, _, parts):
             return structure.rebuild(model, [read(context, part) for part in parts])
-    return context.read(slot)
+    return cast(PyValue, context.read(slot))  # An operand, which only `rebuild` above receives.
 
 
 def _leaves(context: Context, slot: Slot, value: Any) -> Iterator[tuple[Slot, Any]]:

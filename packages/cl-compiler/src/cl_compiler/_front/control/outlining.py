@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from cl_compiler._front.control.junctions import PathEnded
 from cl_compiler._front.control.scope import Frame
@@ -12,7 +11,7 @@ from cl_compiler._ir.types import Constant, Operand, Parameter, Space, Value, ne
 from cl_compiler._typing import aliasing, structure
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.draft import Cost
-from cl_compiler._typing.values import Array, Host, Instance, List, Transient
+from cl_compiler._typing.values import Array, Host, Instance, List, PyValue, Transient, as_tuple
 
 # Inlining lets the passes prove checks and the caller's constants flow in, so it is given up late.
 _BIG_TREE = 64
@@ -25,7 +24,7 @@ class _NeedsInlining(Exception):
     """A value that cannot cross the boundary of a function."""
 
 
-def _signature(value: Any) -> Any:
+def _signature(value: object) -> object:
     if isinstance(value, Transient) or (isinstance(value, Array) and value.memory.space is Space.PRIVATE):
         raise _NeedsInlining
     if isinstance(value, (List, Instance)) and value.birth is not None:
@@ -44,13 +43,13 @@ def _is_passed(operand: Operand) -> bool:
     return not isinstance(operand, (Constant, Parameter))
 
 
-def _passed(value: Any) -> list[Operand]:
+def _passed(value: PyValue) -> list[Operand]:
     found: list[Operand] = []
     structure.map_operands(value, lambda operand: found.append(operand) or operand)  # type: ignore[func-returns-value]
     return [operand for operand in found if _is_passed(operand)]
 
 
-def _renewed(value: Any) -> tuple[Any, tuple[Value, ...]]:
+def _renewed(value: PyValue) -> tuple[PyValue, tuple[Value, ...]]:
     fresh = tuple(Value(operand.type, getattr(operand, "name", "")) for operand in _passed(value))
     supply = iter(fresh)
     return structure.map_operands(
@@ -63,7 +62,7 @@ class Outliner:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._made: dict[Any, tuple[nodes.Function, Any]] = {}
+        self._made: dict[object, tuple[nodes.Function, PyValue]] = {}
         self._writes: dict[nodes.Function, list[aliasing.Access]] = {}
         self._steps: dict[nodes.Function, int] = {}
         self._inline_only: set[object] = set()
@@ -74,7 +73,7 @@ class Outliner:
         """The functions made, callees first."""
         return [function for function, _ in self._made.values()]
 
-    def call(self, function: Host, frame: Frame, compile_body: Callable[[], Any]) -> Any:
+    def call(self, function: Host, frame: Frame, compile_body: Callable[[], PyValue]) -> PyValue:
         """Compile a call whose arguments are the frame's variables."""
         kernel, code = self._context.kernel, function.object.__code__
         self._helper_calls += not frame.in_library
@@ -96,12 +95,12 @@ class Outliner:
         kernel.inlined[code] = Cost(record.total + size, size > _BIG_TREE and self._helper_calls > calls)
         return result
 
-    def _call_function(self, host: Host, frame: Frame, compile_body: Callable[[], Any]) -> Any:
+    def _call_function(self, host: Host, frame: Frame, compile_body: Callable[[], PyValue]) -> PyValue:
         context, kernel, arguments = self._context, self._context.kernel, tuple(frame.variables.values())
         key = (_signature(host), tuple(frame.variables), _signature(arguments))
         if key not in self._made:
             inner, parameters = _renewed(arguments)
-            frame.variables = dict(zip(frame.variables, inner, strict=True))
+            frame.variables = dict(zip(frame.variables, as_tuple(inner), strict=True))
             body: nodes.Body = []
             demands, first, steps = kernel.inline_demands, len(kernel.events), kernel.steps
             try:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import builtins
 from dataclasses import dataclass, field
-from typing import Any
 
 from cl_compiler._errors import Refusal
 from cl_compiler._front.control.junctions import Junction
@@ -13,7 +12,7 @@ from cl_compiler._ir.types import next_serial
 from cl_compiler._source import Definition
 from cl_compiler._typing.importer import Importer
 from cl_compiler._typing.paths import Step, Test
-from cl_compiler._typing.values import Host, Transient
+from cl_compiler._typing.values import Host, PyValue, Transient
 
 _SCOPES = (ast.FunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.GeneratorExp)
@@ -30,7 +29,7 @@ class Frame:
     in_library: bool
     names: frozenset[str]
     """Every name that is local here, bound yet or not."""
-    variables: dict[str, Any] = field(default_factory=dict)
+    variables: dict[str, PyValue] = field(default_factory=dict)
     parent: Frame | None = None
     """The enclosing function, if the kernel defined this one."""
     returns: Junction | None = None
@@ -45,7 +44,7 @@ class Closure(Transient):
 
     node: ast.FunctionDef | ast.Lambda
     frame: Frame
-    defaults: dict[str, Any]
+    defaults: dict[str, PyValue]
     serial: int = field(default_factory=next_serial)
     noun = "a function"
 
@@ -79,7 +78,7 @@ def assigned_names(node: ast.AST) -> tuple[str, ...]:
     return names
 
 
-def look_up(importer: Importer, innermost: Frame, name: str) -> Any:
+def look_up(importer: Importer, innermost: Frame, name: str) -> PyValue:
     """The value of a name, by Python's rules of scope."""
     frame: Frame | None = innermost
     while frame is not None:

@@ -6,7 +6,7 @@ import dataclasses
 import enum
 import inspect
 import types
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from cl_compiler._typing.values import (
     List,
     Member,
     Partial,
+    PyValue,
     Range,
     Record,
     Slice,
@@ -39,13 +40,13 @@ _STABLE_MODULES = frozenset({"numpy", "math", "cmath", "operator", "functools", 
 """Packages whose attributes count as constants, as those of registered libraries do."""
 
 
-def _replace(context: Context, value: Any, /, **changes: Any) -> Any:
+def _replace(context: Context, value: Any, /, **changes: PyValue) -> Any:
     if unknown := changes.keys() - set(value._fields):
         raise Refusal(f"{describe(value)} has no field `{min(unknown)}`")
     return tuple.__new__(type(value), [changes.get(*pair) for pair in zip(value._fields, value, strict=True)])
 
 
-def _from_host(context: Context, host: Host, name: str) -> Any:
+def _from_host(context: Context, host: Host, name: str) -> PyValue:
     target = host.object
     if isinstance(target, types.ModuleType) and (
         target.__name__.partition(".")[0] in _STABLE_MODULES or is_library(target.__name__)
@@ -58,7 +59,7 @@ def _is_property(instance: object, name: str) -> bool:
     return isinstance(inspect.getattr_static(type(instance), name, None), property)
 
 
-def get(context: Context, value: Any, name: str) -> Any:
+def get(context: Context, value: PyValue, name: str) -> PyValue:
     """`value.name`."""
     match value:
         case Array():
@@ -74,7 +75,7 @@ def get(context: Context, value: Any, name: str) -> Any:
         case Instance(_, fields) | Fields(fields) if name in fields:
             return fields[name]
         case tuple() if name in getattr(value, "_fields", ()):
-            return getattr(value, name)
+            return cast(PyValue, getattr(value, name))
         case tuple() if name == "_replace" and hasattr(value, name):
             return Partial(Lowering(_replace), (value,))
         case Record(place) if name in (place.dtype.names or ()):
@@ -86,7 +87,7 @@ def get(context: Context, value: Any, name: str) -> Any:
         case Range() if name in ("start", "stop", "step"):
             return weak_integer(getattr(value, name))
         case Slice() if name in ("start", "stop", "step"):
-            return getattr(value, name)
+            return cast(PyValue, getattr(value, name))
         case Instance() | Member():
             return from_class(context, value, name)
         case tuple() if type(value) is not tuple:
@@ -94,17 +95,17 @@ def get(context: Context, value: Any, name: str) -> Any:
         case type() if not issubclass(value, (np.generic, enum.Enum)):
             return _from_host(context, class_host(context, value), name)
     if is_number(value) and not isinstance(value, enum.Enum):
-        return _numbers.attribute(context, value, name)
+        return cast(PyValue, _numbers.attribute(context, value, name))
     if is_known(value):
         return _from_host(context, Host(value, None), name)
     raise Refusal(f"{describe(value)} has no attribute `{name}` in a kernel")
 
 
-def _append(context: Context, target: List, item: Any, /) -> None:
+def _append(context: Context, target: List, item: PyValue, /) -> None:
     mutation.extend(context, target, (item,))
 
 
-def _extend(context: Context, target: List, items: Any, /) -> None:
+def _extend(context: Context, target: List, items: PyValue, /) -> None:
     mutation.extend(context, target, iteration.unpack(context, items))
 
 
@@ -112,7 +113,7 @@ def _copy_record(context: Context, place: Array) -> Record:
     return Record(small_arrays.copy(context, place))
 
 
-def assign(context: Context, owner: Any, name: str, value: Any) -> None:
+def assign(context: Context, owner: PyValue, name: str, value: PyValue) -> None:
     """`owner.name = value`."""
     if isinstance(owner, Record):
         containers.set_item(context, owner, name, value)

@@ -16,6 +16,7 @@ from cl_compiler._typing.structure import is_known
 from cl_compiler._typing.values import (
     Host,
     Instance,
+    PyValue,
 )
 
 
@@ -26,7 +27,9 @@ def _is_handwritten(method: object) -> bool:
     return "__create_fn__" not in method.__code__.co_qualname and "_tuple_new" not in method.__globals__
 
 
-def construct(context: Context, cls: type, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def construct(
+    context: Context, cls: type, arguments: tuple[PyValue, ...], keywords: dict[str, PyValue]
+) -> PyValue:
     if issubclass(cls, BaseException) and not keywords:
         return text.Raised(cls, arguments)
     if issubclass(cls, enum.Enum) and len(arguments) == 1 and not keywords:
@@ -50,7 +53,7 @@ def construct(context: Context, cls: type, arguments: tuple[Any, ...], keywords:
     signature = inspect.signature(cls)
     given = dict(context.on_host(signature.bind, *arguments, **keywords).arguments)
 
-    def default(value: Any) -> Any:
+    def default(value: PyValue) -> PyValue:
         return context.importer.take(Host(value, context.importer.root(value, cls.__name__)))
 
     if named:

@@ -20,7 +20,19 @@ from cl_compiler._typing import limits
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.paths import Step, Test
 from cl_compiler._typing.structure import describe, is_known
-from cl_compiler._typing.values import Array, Fields, Host, List, Range, Record, Slice, Transient, is_number
+from cl_compiler._typing.values import (
+    Array,
+    Fields,
+    Host,
+    List,
+    PyValue,
+    Range,
+    Record,
+    Slice,
+    Transient,
+    as_tuple,
+    is_number,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,13 +43,13 @@ class Choices(Transient):
     noun = "a set"
 
 
-def combine(context: Context, function: Callable[..., Any], left: Any, right: Any) -> Any:
+def combine(context: Context, function: Callable[..., Any], left: PyValue, right: PyValue) -> PyValue:
     """`+` and `*` on tuples and lists, or None if that is not what these are."""
     if function is operator.mul and isinstance(left, int):
         left, right = right, left
     if isinstance(left, List) and not isinstance(right, tuple):
         items = combine(context, function, left.items, right.items if isinstance(right, List) else right)
-        return None if items is None else mutation.new_list(context, items)
+        return None if items is None else mutation.new_list(context, as_tuple(items))
     if not isinstance(left, tuple) or not isinstance(right, tuple if function is operator.add else int):
         return None
     if isinstance(right, int) and len(left) * right > limits.UNROLL:
@@ -55,7 +67,7 @@ def _field_name(record: Record | Fields, index: Any) -> str:
     return index
 
 
-def pick(context: Context, items: tuple[Any, ...], index: Operand, first: int = 0) -> Any:
+def pick(context: Context, items: tuple[PyValue, ...], index: Operand, first: int = 0) -> PyValue:
     """The item at a run-time index that is in range, by binary search."""
     if len(items) == 1:
         return items[0]
@@ -67,7 +79,9 @@ def pick(context: Context, items: tuple[Any, ...], index: Operand, first: int = 
     )
 
 
-def _sequence_item(context: Context, container: tuple[Any, ...] | List | Range, index: Any) -> Any:
+def _sequence_item(
+    context: Context, container: tuple[PyValue, ...] | List | Range, index: PyValue
+) -> PyValue:
     if isinstance(index, Slice) and not isinstance(container, Range):
         parts = (index.start, index.stop, index.step)
         if not is_known(parts):
@@ -98,7 +112,7 @@ def _gather(context: Context, array: Array, indices: List) -> Array:
     return small_arrays.from_nested(context, tuple(rows))
 
 
-def call_dict_method(context: Context, host: Any, name: str, *arguments: Any) -> Any:
+def call_dict_method(context: Context, host: PyValue, name: str, *arguments: PyValue) -> PyValue:
     """`get`, `items`, `keys` or `values` of a captured dict. The last three give tuples."""
     if not isinstance(host, Host) or type(host.object) is not dict:
         raise Refusal(f"a kernel can do this with a dict that it captures, not with {describe(host)}")
@@ -119,7 +133,7 @@ def call_dict_method(context: Context, host: Any, name: str, *arguments: Any) ->
     return values if name == "values" else tuple(zip(keys, values, strict=True))
 
 
-def get_item(context: Context, container: Any, index: Any) -> Any:
+def get_item(context: Context, container: PyValue, index: PyValue) -> PyValue:
     """`container[index]`."""
     if isinstance(container, Array) and isinstance(index, List) and index.items:
         return _gather(context, container, index)
@@ -142,7 +156,7 @@ def get_item(context: Context, container: Any, index: Any) -> Any:
     return context.importer.take(context.on_host(context.importer.follow, host, Step.ITEM, index))
 
 
-def _target(context: Context, container: Any, index: Any) -> Array:
+def _target(context: Context, container: PyValue, index: PyValue) -> Array:
     if isinstance(container, Array):
         return elements.view(context, container, index)
     if isinstance(container, Record):
@@ -152,7 +166,7 @@ def _target(context: Context, container: Any, index: Any) -> Array:
     )
 
 
-def set_item(context: Context, container: Any, index: Any, value: Any) -> None:
+def set_item(context: Context, container: PyValue, index: PyValue, value: PyValue) -> None:
     """`container[index] = value`."""
     if not isinstance(container, Array) and (method := special_method(context, container, "__setitem__")):
         context.call(method, index, value)
@@ -167,7 +181,9 @@ def set_item(context: Context, container: Any, index: Any, value: Any) -> None:
         small_arrays.assign(context, _target(context, container, index), value)
 
 
-def update_item(context: Context, container: Any, index: Any, update: Callable[[Any], Any]) -> None:
+def update_item(
+    context: Context, container: PyValue, index: PyValue, update: Callable[[PyValue], PyValue]
+) -> None:
     """An augmented assignment to `container[index]`, which locates an array's element once."""
     if not isinstance(container, (Array, Record)):
         set_item(context, container, index, update(get_item(context, container, index)))

@@ -6,7 +6,6 @@ import enum
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 from cl_compiler._errors import Refusal
 from cl_compiler._front.arrays import elements, small_arrays
@@ -17,7 +16,18 @@ from cl_compiler._ir.types import Constant, Operand
 from cl_compiler._typing import limits
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.structure import describe
-from cl_compiler._typing.values import Array, Fields, Host, List, Range, Record, Transient, weak_integer
+from cl_compiler._typing.values import (
+    Array,
+    Fields,
+    Host,
+    List,
+    PyValue,
+    Range,
+    Record,
+    Transient,
+    as_tuple,
+    weak_integer,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +37,7 @@ class Sequence(Transient):
     length: Callable[[], Operand]
     count: Callable[[], int]
     """The length, which must be known at compile time."""
-    item: Callable[[Operand], Any]
+    item: Callable[[Operand], PyValue]
     unrolled: bool = False
     """Whether `item` needs a constant place."""
     range: Range | None = None
@@ -40,31 +50,31 @@ class Generator(Transient):
     """A generator expression with one `for`."""
 
     source: Sequence
-    produce: Callable[[Any, Callable[[Operand], None]], Any]
+    produce: Callable[[PyValue, Callable[[Operand], None]], PyValue]
     """The element for one item of the source. It first passes each `if` clause's result to a callback."""
-    exhaust: Callable[[Sequence], tuple[Any, ...]]
+    exhaust: Callable[[Sequence], tuple[PyValue, ...]]
     """All the elements for a source."""
     noun = "a generator"
 
 
-def _fixed(items: tuple[Any, ...]) -> Sequence:
-    def item(place: Operand) -> Any:
+def _fixed(items: tuple[PyValue, ...]) -> Sequence:
+    def item(place: Operand) -> PyValue:
         assert isinstance(place, Constant)
         return items[int(place.value)]
 
     return Sequence(lambda: integer(len(items)), lambda: len(items), item, unrolled=True)
 
 
-def as_range(value: Any) -> Any:
+def as_range(value: PyValue) -> PyValue:
     """The form of a `range` that has operands. Other values stay as they are."""
     return Range(*map(integer, (value.start, value.stop, value.step))) if isinstance(value, range) else value
 
 
-def sequence_of(context: Context, value: Any) -> Sequence:
+def sequence_of(context: Context, value: PyValue) -> Sequence:
     """The items of anything iterable. A generator is run to its end."""
-    match as_range(value):
+    match value := as_range(value):
         case Sequence():
-            return value  # type: ignore[no-any-return]
+            return value
         case Range(start, _, step) as span:
             length = functools.cache(lambda: elements.range_length(context, span))
             return Sequence(
@@ -75,21 +85,21 @@ def sequence_of(context: Context, value: Any) -> Sequence:
                 ),
                 range=span,
             )
-        case Array(shape=(extent, *_)):
+        case Array(shape=(extent, *_)) as array:
             return Sequence(
                 lambda: extent,
                 lambda: small_arrays.fixed_extent(context, extent),
-                lambda place: elements.unwrap(context, elements.select(context, value, (place,))),
+                lambda place: elements.unwrap(context, elements.select(context, array, (place,))),
             )
         case Record(place):
             return _fixed(tuple(elements.subscript(context, place, name) for name in place.dtype.names or ()))
         case Fields(fields):
             return _fixed(tuple(fields.values()))
-        case List(items):
-            value.iterated = True
-            return replace(_fixed(items), item=lambda place: _fixed(value.items).item(place))
+        case List(items) as changing:
+            changing.iterated = True
+            return replace(_fixed(items), item=lambda place: _fixed(changing.items).item(place))
         case Host(dict()):
-            return _fixed(context.call(context.attribute(value, "keys")))
+            return _fixed(as_tuple(context.call(context.attribute(value, "keys"))))
         case Generator(source, _, exhaust):
             return _fixed(exhaust(source))
         case tuple() | str() | frozenset() | enum.EnumType():
@@ -97,12 +107,12 @@ def sequence_of(context: Context, value: Any) -> Sequence:
     raise Refusal(f"a kernel cannot iterate over {describe(value)}", "Use a range, an array or a tuple.")
 
 
-def items_of(context: Context, value: Any) -> Sequence | Generator:
+def items_of(context: Context, value: PyValue) -> Sequence | Generator:
     """What a `for` statement runs over."""
     return value if isinstance(value, Generator) else sequence_of(context, value)
 
 
-def unpack(context: Context, value: Any, expected: int | None = None) -> tuple[Any, ...]:
+def unpack(context: Context, value: PyValue, expected: int | None = None) -> tuple[PyValue, ...]:
     """All the items of something whose length is known, or is checked to be the one expected."""
     if type(value) is tuple and expected in (None, len(value)):
         return value
@@ -119,7 +129,7 @@ def unpack(context: Context, value: Any, expected: int | None = None) -> tuple[A
     return mutation.gathered(context, (sequence.item(integer(place)) for place in range(expected)))
 
 
-def refuse_storing(value: Any) -> None:
+def refuse_storing(value: PyValue) -> None:
     """Refuse to name an iterator, since a second use of it would find it spent in Python but not here."""
     if isinstance(value, (Sequence, Generator)):
         raise Refusal(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import types
-from typing import Any
 
 from cl_compiler._errors import Refusal
 from cl_compiler._typing.context import Context
@@ -15,6 +14,7 @@ from cl_compiler._typing.values import (
     Instance,
     Member,
     Partial,
+    PyValue,
 )
 
 
@@ -22,7 +22,7 @@ def class_host(context: Context, cls: type) -> Host:
     return Host(cls, context.importer.root(cls, cls.__name__))
 
 
-def from_class(context: Context, value: Any, name: str) -> Any:
+def from_class(context: Context, value: PyValue, name: str) -> PyValue:
     cls = class_of(value)
     found = inspect.getattr_static(cls, name, from_class)
     if found is from_class:
@@ -34,7 +34,7 @@ def from_class(context: Context, value: Any, name: str) -> Any:
     return Partial(taken, (value,)) if isinstance(found, types.FunctionType) else taken
 
 
-def special_method(context: Context, value: Any, name: str) -> Partial | None:
+def special_method(context: Context, value: PyValue, name: str) -> Partial | None:
     """A bound method such as `__add__`, if the user's class defines it."""
     if not isinstance(value, (Instance, Host, tuple, Member)) or type(value) is tuple:
         return None
@@ -47,5 +47,6 @@ def special_method(context: Context, value: Any, name: str) -> Partial | None:
         return None
     if name == "__eq__" and "__create_fn__" in found.__code__.co_qualname:
         return None
-    method: Partial = from_class(context, value, name)
+    method = from_class(context, value, name)
+    assert isinstance(method, Partial)
     return method

@@ -7,25 +7,24 @@ it: no run-time branch, loop or jump may lie between making the object and chang
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 from cl_compiler._errors import Refusal
 from cl_compiler._typing import limits, structure
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.regions import CONDITIONAL_CHANGE, USE_AN_ARRAY
-from cl_compiler._typing.values import Array, Instance, List
+from cl_compiler._typing.values import Array, Instance, List, PyValue
 
 
 class MustUnroll(Exception):
     """The loops given change a list, so the kernel is to be compiled again with them unrolled."""
 
 
-def new_list(context: Context, items: Iterable[Any]) -> List:
+def new_list(context: Context, items: Iterable[PyValue]) -> List:
     """A list that the kernel makes."""
     return List(gathered(context, items), context.regions.now())
 
 
-def gathered(context: Context, items: Iterable[Any]) -> tuple[Any, ...]:
+def gathered(context: Context, items: Iterable[PyValue]) -> tuple[PyValue, ...]:
     """The items of a new container, unless two that look like different local arrays are one."""
     result = tuple(items)
     if len(context.kernel.local_arrays) > len(context.kernel.local_memories):
@@ -59,7 +58,7 @@ def allow(context: Context, target: List | Instance) -> None:
     regions.changed.append(birth)
 
 
-def extend(context: Context, target: List, items: tuple[Any, ...]) -> None:
+def extend(context: Context, target: List, items: tuple[PyValue, ...]) -> None:
     """Add items at the end of a list."""
     allow(context, target)
     if target.iterated:

@@ -28,6 +28,7 @@ from cl_compiler._typing.values import (
     Instance,
     List,
     Member,
+    PyValue,
     Range,
     Scalar,
     Transient,
@@ -39,16 +40,17 @@ _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "
 _SINGLETONS = (type(None), type(Ellipsis), type, enum.Enum, np.ufunc, np.dtype)
 
 
-def numeric(context: Context, value: Any) -> Any:
+def numeric(context: Context, value: PyValue) -> PyValue:
     """The value of a run-time member of an IntEnum. Other values stay as they are."""
     is_integer = isinstance(value, Member) and issubclass(value.cls, int)
     return attributes.get(context, value, "value") if is_integer else value
 
 
-def apply(context: Context, function: Callable[..., Any], *operands: Any) -> Any:
+def apply(context: Context, function: Callable[..., Any], *operands: PyValue) -> PyValue:
     """Apply a function of the `operator` module."""
     if is_number(operands[0]) and is_number(operands[-1]) and function is not operator.matmul:
-        return _numbers.meanings.entries[function].function(context, *operands)  # type: ignore[union-attr]
+        result: PyValue = _numbers.meanings.entries[function].function(context, *operands)  # type: ignore[union-attr]
+        return result
     name = function.__name__.strip("_")
     if method := special_method(context, operands[0], f"__{name}__"):
         return context.call(method, *operands[1:])
@@ -84,11 +86,11 @@ def _order(compare: Callable[[Any, Any], Any], left: tuple[Any, ...], right: tup
     return compare(len(left), len(right))
 
 
-def _is_weak(context: Context, number: Any) -> bool:
+def _is_weak(context: Context, number: PyValue) -> bool:
     return bool(_numbers.kind_of(context, number)[1])
 
 
-def apply_in_place(context: Context, function: Callable[..., Any], left: Any, right: Any) -> Any:
+def apply_in_place(context: Context, function: Callable[..., Any], left: PyValue, right: PyValue) -> PyValue:
     """The new value of `left` after an augmented assignment. An array is updated, and stays itself."""
     if isinstance(left, List):
         if function is not operator.add or isinstance(right, Array):
@@ -102,7 +104,7 @@ def apply_in_place(context: Context, function: Callable[..., Any], left: Any, ri
     if not isinstance(left, Array):
         return apply(context, function, left, right)
 
-    def checked(result: Any) -> Any:
+    def checked(result: PyValue) -> PyValue:
         dtype = result.dtype if isinstance(result, Array) else _numbers.kind_of(context, result)[0]
         if not np.can_cast(dtype, left.dtype, "same_kind"):
             problem = f"cannot store the {dtype} result of an in-place operation in an array of {left.dtype}"
@@ -118,7 +120,11 @@ def apply_in_place(context: Context, function: Callable[..., Any], left: Any, ri
             elements.store(context, place, result, cast=True)
 
         small_arrays.for_each(context, left.shape, update)
-    elif function is not operator.matmul and small_arrays.can_stream(context, left, right):
+    elif (
+        function is not operator.matmul
+        and isinstance(right, Array)
+        and small_arrays.can_stream(context, left, right)
+    ):
         source = small_arrays.broadcast(context, right, left.shape)
 
         def combine(indices: small_arrays.Indices) -> None:
@@ -136,7 +142,7 @@ def apply_in_place(context: Context, function: Callable[..., Any], left: Any, ri
     return left
 
 
-def _equal(context: Context, left: Any, right: Any) -> Operand:
+def _equal(context: Context, left: PyValue, right: PyValue) -> Operand:
     if is_known((left, right)):
         return TRUE if context.on_host(operator.eq, left, right) else FALSE
     left, right = (as_member(structure.expand(context, side)) for side in (left, right))
@@ -166,7 +172,7 @@ def _equal(context: Context, left: Any, right: Any) -> Operand:
     return identical(context, left, right)
 
 
-def identical(context: Context, left: Any, right: Any) -> Operand:
+def identical(context: Context, left: PyValue, right: PyValue) -> Operand:
     """`left is right`."""
     if isinstance(left, Member) or isinstance(right, Member):
         return _equal(context, left, right) if class_of(left) is class_of(right) else FALSE
@@ -181,7 +187,7 @@ def identical(context: Context, left: Any, right: Any) -> Operand:
     )
 
 
-def contains(context: Context, container: Any, value: Any) -> Operand:
+def contains(context: Context, container: PyValue, value: PyValue) -> Operand:
     """`value in container`."""
     if is_known((container, value)):
         return TRUE if context.on_host(operator.contains, container, value) else FALSE
@@ -209,7 +215,7 @@ def _in_range(span: range, value: Any) -> bool:
     return bool(inside and value % span.step == span.start % span.step)
 
 
-def truth(context: Context, value: Any) -> Operand:
+def truth(context: Context, value: PyValue) -> Operand:
     """`bool(value)`."""
     value = numeric(context, elements.unwrap(context, value))
     if is_number(value):

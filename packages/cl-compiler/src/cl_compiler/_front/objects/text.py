@@ -18,7 +18,18 @@ from cl_compiler._typing import structure
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.structure import describe, is_known
-from cl_compiler._typing.values import INT64, Array, Fields, Instance, List, Member, Record, Scalar, Transient
+from cl_compiler._typing.values import (
+    INT64,
+    Array,
+    Fields,
+    Instance,
+    List,
+    Member,
+    PyValue,
+    Record,
+    Scalar,
+    Transient,
+)
 
 meanings = Meanings()
 
@@ -47,7 +58,7 @@ class Raised(Transient):
     noun = "an exception"
 
 
-def _capture(context: Context, value: Any, numbers: list[Scalar]) -> Restore:
+def _capture(context: Context, value: PyValue, numbers: list[Scalar]) -> Restore:
     if len(numbers) > _MOST_NUMBERS:
         raise Refusal(f"a message can hold {_MOST_NUMBERS} numbers at most", "Print in a loop.")
     value = structure.expand(context, value)
@@ -98,7 +109,7 @@ def _instance(cls: type, names: tuple[str, ...], values: tuple[Any, ...]) -> obj
     return instance
 
 
-def make_text(context: Context, function: Callable[..., str], *values: Any) -> Text | str:
+def make_text(context: Context, function: Callable[..., str], *values: PyValue) -> Text | str:
     """The string that a host function makes of some values."""
     numbers: list[Scalar] = []
     restore = _capture(context, values, numbers)
@@ -109,17 +120,17 @@ def make_text(context: Context, function: Callable[..., str], *values: Any) -> T
 
 
 @meanings.lowers(str)
-def _str(context: Context, value: Any = "", /) -> Text | str:
+def _str(context: Context, value: PyValue = "", /) -> Text | str:
     return make_text(context, str, value)
 
 
 @meanings.lowers(repr)
-def _repr(context: Context, value: Any, /) -> Text | str:
+def _repr(context: Context, value: PyValue, /) -> Text | str:
     return make_text(context, repr, value)
 
 
 @meanings.lowers(format)
-def _format(context: Context, value: Any, specification: Any = "", /) -> Text | str:
+def _format(context: Context, value: PyValue, specification: PyValue = "", /) -> Text | str:
     return make_text(context, format, value, specification)
 
 
@@ -128,7 +139,9 @@ def _line(values: tuple[Any, ...], separator: str | None, end: str | None) -> st
 
 
 @meanings.lowers(print)
-def _print(context: Context, *values: Any, sep: Any = None, end: Any = None, flush: Any = False) -> None:
+def _print(
+    context: Context, *values: PyValue, sep: PyValue = None, end: PyValue = None, flush: PyValue = False
+) -> None:
     line = make_text(context, _line, values, sep, end)
     numbers: list[Scalar] = []
     restore = _capture(context, line, numbers)
@@ -137,7 +150,7 @@ def _print(context: Context, *values: Any, sep: Any = None, end: Any = None, flu
     )
 
 
-def fail_unless(context: Context, condition: Operand, exception: Any) -> None:
+def fail_unless(context: Context, condition: Operand, exception: PyValue) -> None:
     """Raise an exception, or a class of them, unless a condition holds."""
     if isinstance(exception, type) and issubclass(exception, BaseException):
         exception = Raised(exception, ())

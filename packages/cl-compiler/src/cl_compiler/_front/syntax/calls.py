@@ -6,8 +6,8 @@ import ast
 import functools
 import inspect
 import types
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, cast
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from cl_compiler._typing.values import (
     Host,
     Keywords,
     Partial,
+    PyValue,
     Unusable,
     Wrapper,
     is_number,
@@ -42,6 +43,14 @@ _PURE = frozenset({np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.can_c
 _OUTSIDE_HELP = "Compute the value on the host, or give the function a device meaning with `overload`."
 
 
+def _is_compilable(function: object) -> bool:
+    """Whether to compile a function's own code. NumPy's and SciPy's would fail with confusing errors."""
+    return isinstance(function, types.FunctionType) and module_of(function).partition(".")[0] not in (
+        "numpy",
+        "scipy",
+    )
+
+
 def name_of(function: Any) -> str:
     """What a message calls a host function."""
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None) or repr(function)
@@ -50,7 +59,9 @@ def name_of(function: Any) -> str:
     return name if module in ("builtins", "__main__") else f"{public}.{name}"
 
 
-def call(context: Interpreter, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def call(
+    context: Interpreter, function: PyValue, arguments: tuple[PyValue, ...], keywords: dict[str, PyValue]
+) -> PyValue:
     """Compile a call of any value."""
     if isinstance(function, Lowering):
         return _lower(context, function, "the method", arguments, keywords)
@@ -65,7 +76,7 @@ def call(context: Interpreter, function: Any, arguments: tuple[Any, ...], keywor
             function,
             None if is_library_function(function) else context.importer.root(function, function.__name__),
         )
-    target = function.object if isinstance(function, Host) else function
+    target: Any = function.object if isinstance(function, Host) else function
     layer = context.meanings.layer_of(target) if callable(target) and isinstance(target, Hashable) else None
     meaning = _numbers.special_function(target) if layer is None else layer[target]
     if meaning is not None:
@@ -75,11 +86,8 @@ def call(context: Interpreter, function: Any, arguments: tuple[Any, ...], keywor
                 return _lower_numeric(context, target, meaning, arguments, keywords)
             return _lower(context, meaning, f"{name_of(target)}()", arguments, keywords)
         entry = context.importer.root(layer).child(Step.ITEM, target, f"the overload of {name_of(target)}")
-        return _inline(context, context.importer.take(Host(meaning, entry)), arguments, keywords)
-    if isinstance(target, types.FunctionType) and module_of(target).partition(".")[0] not in (
-        "numpy",
-        "scipy",
-    ):
+        return _inline(context, cast(Host, context.importer.take(Host(meaning, entry))), arguments, keywords)
+    if isinstance(function, Host) and _is_compilable(target):
         if function.path is not None and not is_library_function(target):
             for layer in context.meanings.layers:
                 overload = function.path.child(Step.CALL, layer.get, "an overload")
@@ -89,8 +97,8 @@ def call(context: Interpreter, function: Any, arguments: tuple[Any, ...], keywor
 
 
 def _call_object(
-    context: Interpreter, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
-) -> Any:
+    context: Interpreter, function: PyValue, arguments: tuple[PyValue, ...], keywords: dict[str, PyValue]
+) -> PyValue:
     target = function.object if isinstance(function, Host) else function
     if isinstance(function, Host) and isinstance(target, Wrapper):
         return call(context, context.importer.attribute(function, "__wrapped__"), arguments, keywords)
@@ -112,9 +120,14 @@ def _call_object(
 
 
 def _lower(
-    context: Interpreter, lowering: Lowering, name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]
-) -> Any:
-    function, context.ending = lowering.function, False
+    context: Interpreter,
+    lowering: Lowering,
+    name: str,
+    arguments: tuple[PyValue, ...],
+    keywords: dict[str, PyValue],
+) -> PyValue:
+    function: Callable[..., PyValue] = lowering.function
+    context.ending = False
     try:
         if not lowering.elementwise or (not keywords and all(map(is_number, arguments))):
             return function(context, *arguments, **keywords)
@@ -124,7 +137,7 @@ def _lower(
             )
         count, names = len(arguments), tuple(keywords)
 
-        def one(*values: Any) -> Any:
+        def one(*values: PyValue) -> PyValue:
             return function(context, *values[:count], **dict(zip(names, values[count:], strict=True)))
 
         return small_arrays.elementwise(context, one, (*arguments, *keywords.values()))
@@ -138,11 +151,11 @@ def _lower(
 
 def _lower_numeric(
     context: Interpreter,
-    target: Any,
+    target: Callable[..., Any],
     lowering: Lowering,
-    arguments: tuple[Any, ...],
-    keywords: dict[str, Any],
-) -> Any:
+    arguments: tuple[PyValue, ...],
+    keywords: dict[str, PyValue],
+) -> PyValue:
     """Call a function of numbers on other things, which may stand for numbers or know the function."""
     if target is bool:
         return weak_boolean(operators.truth(context, arguments[0]))
@@ -194,7 +207,7 @@ def open_frame(context: Interpreter, function: Host | Closure) -> tuple[Frame, a
     return Frame(target.__code__.co_name, source, captures, in_library, local_names(source.node)), source.node
 
 
-def _default(context: Interpreter, function: Host | Closure, name: str, from_end: int | None) -> Any:
+def _default(context: Interpreter, function: Host | Closure, name: str, from_end: int | None) -> PyValue:
     if isinstance(function, Closure):
         return function.defaults.get(name, _default)
     host, importer = Host(function.object, function.path), context.importer
@@ -209,8 +222,8 @@ def _bind(
     function: Host | Closure,
     frame: Frame,
     listed: ast.arguments,
-    arguments: tuple[Any, ...],
-    keywords: dict[str, Any],
+    arguments: tuple[PyValue, ...],
+    keywords: dict[str, PyValue],
 ) -> None:
     variables, positional = frame.variables, [one.arg for one in (*listed.posonlyargs, *listed.args)]
     variables.update(zip(positional, arguments, strict=False))
@@ -246,10 +259,10 @@ def _bind(
 
 def run_function(
     context: Interpreter, frame: Frame, node: ast.FunctionDef | ast.Lambda, last: bool = False
-) -> Any:
+) -> PyValue:
     """Compile a function's body in its frame. If the call is the kernel's last act, a return ends it."""
 
-    def body() -> Any:
+    def body() -> None:
         if isinstance(node, ast.Lambda):
             context.point_at(node)
             raise statements.leave(context, context.evaluate(node.body))
@@ -259,7 +272,8 @@ def run_function(
 
     with context.calling(frame):
         if last:
-            return body()
+            body()
+            return None
         frame.returns = junction = Junction(frame.variables, ())
         result = flow.block(context, junction, body)
     if frame.has_closures and len(junction.edges) > 1:
@@ -271,8 +285,11 @@ def run_function(
 
 
 def _inline(
-    context: Interpreter, function: Host | Closure, arguments: tuple[Any, ...], keywords: dict[str, Any]
-) -> Any:
+    context: Interpreter,
+    function: Host | Closure,
+    arguments: tuple[PyValue, ...],
+    keywords: dict[str, PyValue],
+) -> PyValue:
     last, context.ending = context.ending, False
     frame, node = open_frame(context, function)
     _bind(context, function, frame, node.args, arguments, keywords)

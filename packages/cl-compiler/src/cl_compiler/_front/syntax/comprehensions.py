@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from cl_compiler._errors import Refusal
 from cl_compiler._front.control.interpreter import Interpreter
@@ -13,9 +12,10 @@ from cl_compiler._front.objects import mutation
 from cl_compiler._front.objects.iteration import Generator, Sequence, sequence_of, unpack
 from cl_compiler._ir.types import Constant, Operand
 from cl_compiler._typing import limits
+from cl_compiler._typing.values import PyValue
 
 
-def comprehend(context: Interpreter, node: ast.GeneratorExp | ast.ListComp) -> Any:
+def comprehend(context: Interpreter, node: ast.GeneratorExp | ast.ListComp) -> PyValue:
     """Evaluate a list comprehension or a generator expression."""
     source = sequence_of(context, context.evaluate(node.generators[0].iter))
     outer = context.frame
@@ -24,14 +24,14 @@ def comprehend(context: Interpreter, node: ast.GeneratorExp | ast.ListComp) -> A
         raise Refusal("a kernel cannot use `:=` in a comprehension", "Write a loop.")
     frame = Frame(outer.name, outer.source, outer.function, outer.in_library, names, parent=outer)
 
-    def produce(value: Any, keep: Callable[[Operand], None]) -> Any:
+    def produce(value: PyValue, keep: Callable[[Operand], None]) -> PyValue:
         with context.within(frame):
             context.bind(node.generators[0].target, value)
             for test in node.generators[0].ifs:
                 keep(context.condition(test))
             return context.evaluate(node.elt)
 
-    def exhaust(items: Sequence) -> tuple[Any, ...]:
+    def exhaust(items: Sequence) -> tuple[PyValue, ...]:
         with context.within(frame):
             return tuple(_run_clauses(context, node, 0, items))
 
@@ -42,8 +42,8 @@ def comprehend(context: Interpreter, node: ast.GeneratorExp | ast.ListComp) -> A
 
 
 def _run_clauses(
-    context: Interpreter, node: ast.GeneratorExp | ast.ListComp, depth: int, source: Any
-) -> Iterator[Any]:
+    context: Interpreter, node: ast.GeneratorExp | ast.ListComp, depth: int, source: PyValue
+) -> Iterator[PyValue]:
     clause = node.generators[depth]
     items, outer = unpack(context, source), context.unrolled
     context.unrolled = outer * max(len(items), 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from cl_compiler import _numbers
 from cl_compiler._errors import Refusal
@@ -18,7 +18,7 @@ from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import FALSE, TRUE
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Operand
-from cl_compiler._typing.values import Keywords, Scalar, Slice, is_number, weak_boolean
+from cl_compiler._typing.values import Keywords, PyValue, Scalar, Slice, is_number, weak_boolean
 
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -54,8 +54,8 @@ _CHEAP = 12
 """The most operations that are worth running needlessly to spare a branch."""
 
 
-def _items(context: Interpreter, elements: Sequence[ast.expr]) -> tuple[Any, ...]:
-    items: list[Any] = []
+def _items(context: Interpreter, elements: Sequence[ast.expr]) -> tuple[PyValue, ...]:
+    items: list[PyValue] = []
     for element in elements:
         if isinstance(element, ast.Starred):
             items += iteration.unpack(context, context.evaluate(element.value))
@@ -64,7 +64,7 @@ def _items(context: Interpreter, elements: Sequence[ast.expr]) -> tuple[Any, ...
     return tuple(items)
 
 
-def _binary(context: Interpreter, node: ast.BinOp) -> Any:
+def _binary(context: Interpreter, node: ast.BinOp) -> PyValue:
     # A long sum is a deep tree, so walk down its left side without recursion.
     chain = [node]
     while isinstance(chain[-1].left, ast.BinOp):
@@ -77,7 +77,7 @@ def _binary(context: Interpreter, node: ast.BinOp) -> Any:
     return value
 
 
-def _unary(context: Interpreter, node: ast.UnaryOp) -> Any:
+def _unary(context: Interpreter, node: ast.UnaryOp) -> PyValue:
     if isinstance(node.op, ast.Not):
         return weak_boolean(condition(context, node))
     return operators.apply(context, OPERATORS[type(node.op)], context.evaluate(node.operand))
@@ -86,10 +86,10 @@ def _unary(context: Interpreter, node: ast.UnaryOp) -> Any:
 def choose(
     context: Interpreter,
     test: Operand,
-    then: Callable[[], Any],
-    otherwise: Callable[[], Any],
+    then: Callable[[], PyValue],
+    otherwise: Callable[[], PyValue],
     names: Sequence[str] = (),
-) -> Any:
+) -> PyValue:
     """A branch for its value. Where both sides are cheap and harmless, it becomes straight code."""
     body, start = context.body, len(context.body)
     result = flow.branch(context, test, then, otherwise, names)
@@ -129,7 +129,9 @@ def _is_harmless(statement: nodes.Statement) -> bool:
     return isinstance(statement, nodes.Query)
 
 
-def _short_circuit(context: Interpreter, node: ast.BoolOp, evaluate: Callable[[ast.expr], Any]) -> Any:
+def _short_circuit(
+    context: Interpreter, node: ast.BoolOp, evaluate: Callable[[ast.expr], PyValue]
+) -> PyValue:
     value = evaluate(node.values[0])
     for following in node.values[1:]:
         sides = (lambda: evaluate(following), lambda: value)  # noqa: B023 - both are called at once
@@ -154,7 +156,7 @@ def condition(context: Interpreter, node: ast.expr) -> Operand:
     return verdict
 
 
-def _compare_pair(context: Interpreter, comparison: ast.cmpop, left: Any, right: Any) -> Any:
+def _compare_pair(context: Interpreter, comparison: ast.cmpop, left: PyValue, right: PyValue) -> PyValue:
     if type(comparison) in OPERATORS:
         return operators.apply(context, OPERATORS[type(comparison)], left, right)
     if isinstance(comparison, (ast.Is, ast.IsNot)):
@@ -165,8 +167,8 @@ def _compare_pair(context: Interpreter, comparison: ast.cmpop, left: Any, right:
     return weak_boolean(context.compute(Op.NOT, verdict) if negated else verdict)
 
 
-def _compare(context: Interpreter, node: ast.Compare) -> Any:
-    def from_link(link: int, left: Any) -> Any:
+def _compare(context: Interpreter, node: ast.Compare) -> PyValue:
+    def from_link(link: int, left: PyValue) -> PyValue:
         right = context.evaluate(node.comparators[link])
         value = _compare_pair(context, node.ops[link], left, right)
         if link + 1 == len(node.ops):
@@ -179,7 +181,7 @@ def _compare(context: Interpreter, node: ast.Compare) -> Any:
     return from_link(0, context.evaluate(node.left))
 
 
-def _conditional(context: Interpreter, node: ast.IfExp) -> Any:
+def _conditional(context: Interpreter, node: ast.IfExp) -> PyValue:
     test = condition(context, node.test)
     names = () if isinstance(test, Constant) else assigned_names(node)
     return choose(
@@ -187,10 +189,10 @@ def _conditional(context: Interpreter, node: ast.IfExp) -> Any:
     )
 
 
-def _call(context: Interpreter, node: ast.Call) -> Any:
+def _call(context: Interpreter, node: ast.Call) -> PyValue:
     function = context.evaluate(node.func)
     arguments = _items(context, node.args)
-    keywords: dict[str, Any] = {}
+    keywords: dict[str, PyValue] = {}
     for keyword in node.keywords:
         value = context.evaluate(keyword.value)
         if keyword.arg is not None:
@@ -198,7 +200,7 @@ def _call(context: Interpreter, node: ast.Call) -> Any:
         elif isinstance(value, Keywords):
             given = value.values
         else:
-            given = dict(containers.call_dict_method(context, value, "items"))
+            given = dict(cast(Any, containers.call_dict_method(context, value, "items")))
         if repeated := given.keys() & keywords.keys():
             raise Refusal(f"the call has two values for `{min(repeated)}`")
         keywords.update(given)
@@ -206,17 +208,19 @@ def _call(context: Interpreter, node: ast.Call) -> Any:
 
 
 def _slice(context: Interpreter, node: ast.Slice) -> Slice:
-    return Slice(*(part and context.evaluate(part) for part in (node.lower, node.upper, node.step)))
+    return Slice(
+        *(None if part is None else context.evaluate(part) for part in (node.lower, node.upper, node.step))
+    )
 
 
-def _assignment(context: Interpreter, node: ast.NamedExpr) -> Any:
+def _assignment(context: Interpreter, node: ast.NamedExpr) -> PyValue:
     value = context.evaluate(node.value)
     context.bind(node.target, value)
     return value
 
 
 def _format_string(context: Interpreter, node: ast.JoinedStr) -> text.Text | str:
-    pieces = []
+    pieces: list[PyValue] = []
     for part in node.values:
         if isinstance(part, ast.FormattedValue):
             value, convert = context.evaluate(part.value), _CONVERSIONS[part.conversion]
@@ -243,7 +247,7 @@ def define(context: Interpreter, node: ast.FunctionDef | ast.Lambda) -> Closure:
     return Closure(node, context.frame, {name.arg: context.evaluate(value) for name, value in pairs if value})
 
 
-RULES: dict[type, Callable[[Interpreter, Any], Any]] = {
+RULES: dict[type, Callable[[Interpreter, Any], PyValue]] = {
     ast.Name: lambda context, node: look_up(context.importer, context.frame, node.id),
     ast.BinOp: _binary,
     ast.UnaryOp: _unary,

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from cl_compiler._errors import Refusal
 from cl_compiler._front.arrays import elements, small_arrays
@@ -19,7 +18,7 @@ from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Label, Operand, Type, Value, next_serial
 from cl_compiler._typing import limits
-from cl_compiler._typing.values import Range, weak_integer
+from cl_compiler._typing.values import PyValue, Range, weak_integer
 
 
 def _junction(context: Interpreter, node: ast.For | ast.While) -> Junction:
@@ -72,7 +71,7 @@ def run_for(context: Interpreter, node: ast.For) -> None:
     done = _junction(context, node)
     items = iteration.items_of(context, source)
 
-    def iterate(item: Callable[[], Any], again: Junction) -> None:
+    def iterate(item: Callable[[], PyValue], again: Junction) -> None:
         value = item()
         if isinstance(items, iteration.Generator):
             value = items.produce(value, lambda wanted: _jump_unless(context, wanted, again))
@@ -93,7 +92,7 @@ def run_for(context: Interpreter, node: ast.For) -> None:
     )
 
     def whole() -> None:
-        def item() -> Any:
+        def item() -> PyValue:
             return weak_integer(counter) if sequence.range else sequence.item(counter)
 
         loop = flow.fixed_point(context, done.names, [done], lambda again: iterate(item, again), runs_once)
@@ -140,7 +139,7 @@ def _unroll(
     context: Interpreter,
     node: ast.For,
     sequence: iteration.Sequence,
-    iterate: Callable[[Callable[[], Any], Junction], None],
+    iterate: Callable[[Callable[[], PyValue], Junction], None],
 ) -> None:
     count = sequence.count()
     outer = context.unrolled

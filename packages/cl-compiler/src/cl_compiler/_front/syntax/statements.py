@@ -19,7 +19,7 @@ from cl_compiler._ir.builder import FALSE
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Value
 from cl_compiler._typing.structure import describe
-from cl_compiler._typing.values import Array, Scalar
+from cl_compiler._typing.values import Array, PyValue, Scalar
 
 _SUBJECT = "match subject"
 _STRUCTURES = "Use a tuple, a NamedTuple or a dataclass."
@@ -57,7 +57,7 @@ def _name(name: str, value: Any) -> None:
         value.memory.name = name
 
 
-def bind(context: Interpreter, target: ast.expr, value: Any) -> None:
+def bind(context: Interpreter, target: ast.expr, value: PyValue) -> None:
     """Assign a value to a name, an element, an attribute, or a pattern of those."""
     if isinstance(target, ast.Name):
         if not context.frame.in_library:
@@ -76,7 +76,7 @@ def bind(context: Interpreter, target: ast.expr, value: Any) -> None:
     context.position = outer
 
 
-def _unpack(context: Interpreter, targets: list[ast.expr], value: Any) -> None:
+def _unpack(context: Interpreter, targets: list[ast.expr], value: PyValue) -> None:
     stars = [place for place, target in enumerate(targets) if isinstance(target, ast.Starred)]
     items = iteration.unpack(context, value, None if stars else len(targets))
     for star in stars:
@@ -100,7 +100,7 @@ def _annotated(context: Interpreter, node: ast.AnnAssign) -> None:
 
 
 def _augmented(context: Interpreter, node: ast.AugAssign) -> None:
-    def update(old: Any) -> Any:
+    def update(old: PyValue) -> PyValue:
         return operators.apply_in_place(
             context, expressions.OPERATORS[type(node.op)], old, context.evaluate(node.value)
         )
@@ -172,7 +172,7 @@ def _match(context: Interpreter, node: ast.Match) -> None:
     context.run(chain)
 
 
-def leave(context: Interpreter, value: Any) -> PathEnded:
+def leave(context: Interpreter, value: PyValue) -> PathEnded:
     """Return a value from the present function. The caller raises what this gives."""
     frame = context.frame
     if frame.returns is not None:
@@ -184,7 +184,7 @@ def leave(context: Interpreter, value: Any) -> PathEnded:
 
 
 def _return(context: Interpreter, node: ast.Return) -> None:
-    raise leave(context, node.value and context.evaluate(node.value))
+    raise leave(context, None if node.value is None else context.evaluate(node.value))
 
 
 def _break(context: Interpreter, node: ast.Break | ast.Continue) -> None:
@@ -219,7 +219,7 @@ def _assert(context: Interpreter, node: ast.Assert) -> None:
 
 def _define(context: Interpreter, node: ast.FunctionDef) -> None:
     decorators = [context.evaluate(decorator) for decorator in node.decorator_list]
-    function: Any = expressions.define(context, node)
+    function: PyValue = expressions.define(context, node)
     for decorator in reversed(decorators):
         function = context.call(decorator, function)
     context.frame.variables[node.name] = function

@@ -10,7 +10,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -115,7 +115,7 @@ def _polar(z: Any) -> Any:
 
 
 def _rectangular(context: Context, radius: Scalar, angle: Scalar) -> Scalar:
-    x, y = context.call(reals.rectangular, radius, angle)
+    x, y = cast(tuple[Scalar, Scalar], context.call(reals.rectangular, radius, angle))
     return Scalar(np.result_type(radius.dtype, np.complex64), (x.operand, y.operand))
 
 
