@@ -43,7 +43,7 @@ from cl_core.extend import Launcher, quirks
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-_CPU = pyopencl.device_type.CPU  # Of the hardware, which a restricted device does not change.
+_CPU = pyopencl.device_type.CPU  # The real hardware's type, even for a restricted device.
 _FORMATS = dict(zip(list(Type)[1:], "bhiqBHIQfd", strict=True))
 _EXTRA_FRAMES = 10_000
 """Enough for the deepest nesting and the longest chain of calls that the limits allow."""
@@ -62,7 +62,7 @@ def _extend_stack(change: int) -> None:
 
 
 def stage(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Give a stage room to recurse, and raise the user's mistakes without its frames."""
+    """Raise the recursion limit while a stage runs, and raise the user's errors without its frames."""
 
     @functools.wraps(function)
     def run(*arguments: _P.args, **keywords: _P.kwargs) -> _R:
@@ -102,7 +102,7 @@ def translate(
     rank: int,
     meanings: Meanings = MEANINGS,
 ) -> Translation:
-    """Type a kernel for the device of its arrays, or else for the current one."""
+    """Translate a kernel to IR for the device of its arrays, or else for the current device."""
     translation = entry.translate(function, arguments, cl.device(), options, rank, meanings)
     if options.default_float == np.float64 and "fp64" not in translation.device.features:
         problem = f"default_float=float64 needs fp64, which {translation.device.name} lacks"
@@ -121,9 +121,9 @@ def _dumper(kernel: nodes.KernelIR) -> table.Observer | None:
 
 @stage
 def lower(translation: Translation, shape: Shape | None = None) -> Lowered:
-    """Run the passes, which use the translation's IR up, and check the result against the device.
+    """Run the passes and check the result against the device's limits. The translation's IR is consumed.
 
-    Given the shape of a launch, the code may rest on preconditions that hold for it.
+    Given the shape of a launch, the code may rely on preconditions that this launch meets.
     """
     device = translation.device
     preconditions = Preconditions(None if shape is None else sample(translation, shape))
@@ -151,33 +151,30 @@ def lower(translation: Translation, shape: Shape | None = None) -> Lowered:
 
 
 def check_target(wanted: str | None) -> None:
-    """Refuse an unknown target."""
     if wanted and wanted not in ("spirv", "opencl-c"):
         raise ValueError(f'the target must be "spirv" or "opencl-c", not {wanted!r}')
 
 
 def choose_target(device: cl.Device, wanted: str | None) -> str:
-    """The code that a device gets."""
+    """The target to write for: the one that was asked for, else SPIR-V if the device takes it."""
     check_target(wanted)
     if wanted == "spirv" and "spirv" not in device.features:
-        raise CompileError(f'{device.name} does not take SPIR-V\nUse the target "opencl-c", or name none.')
+        raise CompileError(f'{device.name} does not take SPIR-V\nUse target="opencl-c", or leave it out.')
     return wanted or ("spirv" if "spirv" in device.features else "opencl-c")
 
 
 @stage
 def write_spirv(lowered: Lowered) -> bytes:
-    """The SPIR-V module."""
     return spirv.write(lowered.kernel, lowered.translation.device)
 
 
 @stage
 def write_opencl_c(lowered: Lowered) -> str:
-    """The OpenCL C source."""
     return opencl_c.write(lowered.kernel, lowered.translation.device)
 
 
 def build(lowered: Lowered, code: bytes | str) -> tuple[Launcher, int]:
-    """Have the driver build the code. The number is the size of the largest group."""
+    """Have the driver build the code. Return its launcher and its largest work-group size."""
     kernel, device = lowered.kernel, lowered.translation.device
     if (size := inlined_size(kernel)) > (most := quirks(device).longest_kernel):
         problem = (
@@ -210,12 +207,11 @@ def rejection(lowered: Lowered, code: bytes | str, log: str) -> cl.BuildError:
     """The error for code that the driver rejected, or crashed on."""
     kernel, device = lowered.kernel, lowered.translation.device
     suffix = ".spv" if isinstance(code, bytes) else ".cl"
-    with tempfile.NamedTemporaryFile(
-        prefix=f"{walk.entry_name(kernel)}-", suffix=suffix, delete=False
-    ) as file:
+    prefix = f"{walk.entry_name(kernel)}-"
+    with tempfile.NamedTemporaryFile(prefix=prefix, suffix=suffix, delete=False) as file:
         file.write(code if isinstance(code, bytes) else code.encode())
     return cl.BuildError(
-        f"{device.name} rejected the code generated for {kernel.name}(). That is a fault of cl-compiler "
-        f"or of the driver, not of the kernel. The code is saved in {file.name}. The driver said:\n{log}",
+        f"{device.name} rejected the code generated for {kernel.name}(). That is a bug in cl-compiler "
+        f"or in the driver, not in your kernel. The code is saved in {file.name}. The driver said:\n{log}",
         log,
     )

@@ -1,10 +1,9 @@
 """Services that answer questions about the IR and never change it. Any pass may ask them.
 
-| Question | Service |
-| What values can this integer take? Is this index in bounds? | `ranges.Ranges` |
-| Is this value the same for all active work-items of a group? | `agreement.Agreement` |
-| Can a work-item that has stopped still compute it? | `uniformity.Uniformity` |
-| What does this loop assign, and does it contain a barrier? | `survey.Survey` |
+- `ranges.Ranges`: which values can this integer take? Is this index in bounds?
+- `agreement.Agreement`: is this value the same for all active items of a work-group?
+- `uniformity.Uniformity`: can an item that has stopped still compute it?
+- `survey.Survey`: what does this loop assign, and does it contain a barrier?
 
 This folder may import `_ir` and cl_core.
 """

@@ -1,4 +1,4 @@
-"""Find the branches and loops around barriers at which the live items of a group may part."""
+"""Variation analysis: which values and branches can differ among the active items of a work-group."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from cl_compiler._ir.operations import ITEM_IDS, SubGroupOp
 from cl_compiler._ir.types import Label, Space
 
 _BY_SUB_GROUP = object()
-"""A second root, for what the lanes of each sub-group agree on."""
+"""A second root of the graph, for what is the same within a sub-group but differs between sub-groups."""
 _SUB_GROUP_ROOTS = {
     SubGroupOp.LANE: VARYING,
     **dict.fromkeys((SubGroupOp.ID, SubGroupOp.MEMBERS, SubGroupOp.ALL, SubGroupOp.ANY), _BY_SUB_GROUP),
@@ -18,10 +18,10 @@ _SUB_GROUP_ROOTS = {
 
 
 class Agreement(Variation):
-    """What the items that are at work agree on. That is more than a stopped item can work out for itself.
+    """What all active items agree on. Stopped items are ignored here: see `Uniformity` for those.
 
-    Items that load one address at one point of the kernel get one value, unless the kernel has a data race.
-    So the result of a group reduction is agreed too.
+    Items that load the same address at the same point of the kernel get the same value, unless the kernel has
+    a data race. So the result of a group reduction does not vary either.
     """
 
     def __init__(
@@ -36,7 +36,7 @@ class Agreement(Variation):
         by_sub_group = self._spread(_BY_SUB_GROUP)
         whole_group = self.collective if shuffles_are_barriers else self.with_barrier
         self.divergent = (self.collective & self.varying) | (whole_group & by_sub_group)
-        """The statements whose decision may differ among items that meet inside them."""
+        """The branches and loops that contain a barrier or exchange, and that items may take differently."""
 
     def _link_other(self, statement: Any, control: object) -> None:
         kind, dependents = type(statement), self._dependents

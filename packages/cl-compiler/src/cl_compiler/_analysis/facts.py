@@ -1,7 +1,8 @@
-"""What is known of atoms on one path, and the search for a proof that a polynomial is not negative.
+"""Bounds on integers along one path, and the search for a proof that a polynomial is not negative.
 
-Atoms stand for true integers, so wrap-around plays no part here. A proof replaces the highest atom by one of
-its bounds, again and again (Fourier and Motzkin's elimination), until the rest is plain or may be assumed.
+The unknowns, called atoms, are unbounded integers, so overflow plays no part here. A proof repeatedly
+replaces the highest atom by one of its bounds (Fourier-Motzkin elimination), until what remains is evidently
+not negative or can become a precondition.
 """
 
 from __future__ import annotations
@@ -23,11 +24,12 @@ Bound: TypeAlias = tuple[Polynomial, Polynomial]
 """A positive scale and a limit, both in lower atoms: `scale * atom` is at least or at most the limit."""
 Case: TypeAlias = Callable[[], Polynomial]
 """Adds the facts of one way in which an atom gets its value, and gives that value."""
+Accept: TypeAlias = Callable[[Polynomial], bool]
 Proof: TypeAlias = list[Polynomial] | None
-"""The goals that a proof has left to be assumed, or None for no proof."""
+"""The goals that remain to be tested at run time for a proof to hold, or None if there is no proof."""
 
 _STEPS = 48
-"""The effort for one proof, which keeps the time linear."""
+"""The most search steps for one proof, which keeps compile time linear."""
 _CONSEQUENCES = 2
 _OLDEST, _NEWEST = 3, 3
 """How many bounds an atom keeps on each side."""
@@ -80,7 +82,7 @@ class Facts:
         return low, high
 
     def learn(self, fact: Polynomial, depth: int = _CONSEQUENCES) -> None:
-        """Take note that a polynomial is not negative."""
+        """Record that a polynomial is not negative."""
         atom = polynomials.leading(fact)
         if not atom:
             return
@@ -92,14 +94,13 @@ class Facts:
             if depth and polynomials.leading(rest) >= GROUP:
                 # `i < s` also bounds `i` by what bounds `s`, which a proof about `i + s` needs.
                 known = self.scope[atom]
-                others = [
-                    other for unit, other in (known.lowers if scale < 0 else known.uppers)[-2:] if unit is ONE
-                ]
+                bounds = known.lowers if scale < 0 else known.uppers
+                others = [other for unit, other in bounds[-2:] if unit is ONE]
                 for other in (polynomials.constant(known.low if scale < 0 else known.high), *others):
                     self.learn(polynomials.add(rest, other, scale), depth - 1)
 
     def limit(self, atom: int, upper: bool, limit: Polynomial, scale: Polynomial = ONE) -> None:
-        """Take note that `scale * atom` is at most, or at least, a limit. The scale must be positive."""
+        """Record that `scale * atom` is at most, or at least, a limit. The scale must be positive."""
         low, high, lowers, uppers, cases = self.scope[atom]
         plain = polynomials.is_constant(scale)
         if plain:
@@ -116,8 +117,8 @@ class Facts:
                 lowers = _with(lowers, (scale, limit))
         self.scope.put(atom, Atom(low, high, lowers, uppers, cases))
 
-    def search(self, goal: Polynomial, frontier: int, accept: Callable[[Polynomial], bool]) -> Proof:
-        """Prove `goal >= 0`. What has only atoms below the frontier may be assumed, if `accept` agrees."""
+    def search(self, goal: Polynomial, frontier: int, accept: Accept) -> Proof:
+        """Prove `goal >= 0`. A subgoal with only atoms below `frontier` may stay open, if `accept` agrees."""
         if not self._searches:
             self._steps = _STEPS
         self._searches += 1
@@ -125,7 +126,7 @@ class Facts:
         self._searches -= 1
         return proof
 
-    def _search(self, goal: Polynomial, frontier: int, accept: Callable[[Polynomial], bool]) -> Proof:
+    def _search(self, goal: Polynomial, frontier: int, accept: Accept) -> Proof:
         low, high = self.interval(goal)
         if low >= 0:
             return []
@@ -156,9 +157,8 @@ class Facts:
             if scale is ONE:
                 weaker = polynomials.add(rest, product)
             else:  # Among integers, `goal >= 0` is `scale * (goal + 1) > 0`.
-                weaker = polynomials.add(
-                    product, polynomials.multiply(scale, polynomials.shift(rest, 1)), 1, -1
-                )
+                scaled = polynomials.multiply(scale, polynomials.shift(rest, 1))
+                weaker = polynomials.add(product, scaled, 1, -1)
             proof = self._search(weaker, frontier, accept)
             if proof is not None and (best is None or not (proof or signs)):
                 best, frontier = signs + proof, 0
@@ -169,19 +169,13 @@ class Facts:
         return best
 
     def _each_case(
-        self,
-        cases: tuple[Case, ...],
-        factor: Polynomial,
-        rest: Polynomial,
-        frontier: int,
-        accept: Callable[[Polynomial], bool],
+        self, cases: tuple[Case, ...], factor: Polynomial, rest: Polynomial, frontier: int, accept: Accept
     ) -> Proof:
         whole: list[Polynomial] = []
         for case in cases:
             mark = self.scope.mark()
-            proof = self._search(
-                polynomials.add(rest, polynomials.multiply(factor, case())), frontier, accept
-            )
+            goal = polynomials.add(rest, polynomials.multiply(factor, case()))
+            proof = self._search(goal, frontier, accept)
             self.scope.undo(mark)
             if proof is None:
                 return None

@@ -1,4 +1,4 @@
-"""Guess what a loop keeps true of the variables that reach a check. The prover checks each guess."""
+"""Guess loop invariants for the variables that a check depends on. `RangeTracker` tests each guess."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _MOST_SOURCES = 32
 
 
 class Claim(enum.Enum):
-    """Something that holds of a variable throughout a loop."""
+    """A loop invariant of one variable."""
 
     NON_NEGATIVE = "it is not negative"
     NON_INCREASING = "it is no more than it was before the loop"
@@ -42,7 +42,7 @@ def variables_behind(survey: Survey, operands: list[Operand]) -> set[Variable]:
 
 
 def guess(survey: Survey, variable: Variable) -> list[Claim]:
-    """The claims that the last operation of each update does not plainly break."""
+    """The invariants that are plausible, judging by the last operation of each assignment."""
     claims = [Claim.NON_NEGATIVE, Claim.NON_INCREASING]
     seen = {variable}
     pending: list[Operand] = survey.contents[variable][1:]  # The first is the value before the loop.

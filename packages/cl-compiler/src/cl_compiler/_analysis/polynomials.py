@@ -1,7 +1,7 @@
-"""Polynomials with integer coefficients, in unknowns that are numbered and called atoms.
+"""Polynomials with integer coefficients. Their unknowns are numbered, and called atoms.
 
-A polynomial maps each monomial, a tuple of atoms in falling order, to a nonzero coefficient. So `max` of one
-is a monomial with its highest atom. None is changed once it is made.
+A polynomial maps each monomial, a tuple of atoms in descending order, to a nonzero coefficient. So `max` of a
+polynomial is a monomial with its highest atom. Polynomials are never modified.
 """
 
 from __future__ import annotations
@@ -14,12 +14,10 @@ ONE: Polynomial = {(): 1}
 
 
 def constant(number: int) -> Polynomial:
-    """A number."""
     return {(): number} if number else {}
 
 
 def is_constant(polynomial: Polynomial) -> bool:
-    """Whether a polynomial has no atom."""
     return not any(polynomial)
 
 
@@ -56,7 +54,6 @@ def shift(polynomial: Polynomial, number: int) -> Polynomial:
 
 
 def multiply(left: Polynomial, right: Polynomial) -> Polynomial:
-    """The product."""
     total: Polynomial = {}
     for one, first in left.items():
         for other, second in right.items():

@@ -1,6 +1,6 @@
-"""What the passes may assume of a launch, on condition that the host tests it before each one.
+"""Preconditions: what the generated code may rely on, because the host tests it before each launch.
 
-The host works in Python's integers, so nothing in a precondition can overflow.
+The host uses Python's integers, so nothing in a precondition can overflow.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from cl_compiler._ir.operations import LaunchSize, Op
 from cl_compiler._ir.types import Parameter
 
 Sample: TypeAlias = Callable[[Parameter | LaunchSize], int | None]
-"""The values of the launch at hand. None stands for one that the host cannot test."""
+"""The values in the launch being compiled for. None stands for a value that the host cannot test."""
 
 FUNCTIONS: dict[Op, Callable[[int, int], int]] = {
     Op.FLOOR_DIV: lambda left, right: left // right if right else 0,
@@ -41,16 +41,16 @@ Symbol: TypeAlias = Parameter | LaunchSize | Derived
 
 
 class Preconditions:
-    """The symbols of a launch, which are the lowest atoms, and the polynomials in them taken to be `>= 0`.
+    """A launch's symbols, which are the lowest atoms, and the polynomials in them that must be `>= 0`.
 
-    Only what is true of the sample is assumed, so the launch at hand passes. Without a sample nothing is.
+    Only what the sample launch meets is required, so that launch passes. Without a sample, nothing is.
     """
 
     def __init__(self, sample: Sample | None) -> None:
         self.symbols: dict[int, Symbol] = {}
         self.required: list[Polynomial] = []
         self.unmet: list[Polynomial] = []
-        """What would have removed a check. A launch that meets all of these deserves other code."""
+        """Preconditions that would have removed a check. A launch that meets them all gets new code."""
         self.has_sample = sample is not None
         self._sample = sample
         self._atoms: dict[object, int] = {}
@@ -59,13 +59,12 @@ class Preconditions:
         self._floors: dict[frozenset[tuple[tuple[int, ...], int]], None] = {}
 
     def atom(self, symbol: Parameter | LaunchSize) -> int:
-        """The atom of a parameter or size."""
         if symbol not in self._atoms:
             self._add(symbol, symbol, self._sample(symbol) if self._sample else None, 1)
         return self._atoms[symbol]
 
     def derive(self, op: Op, left: Polynomial, right: Polynomial) -> int | None:
-        """The atom of a function of symbols, unless it is too much for the host to work out each time."""
+        """The atom of a function of symbols, or None if it costs too much to evaluate at each launch."""
         key = op, frozenset(left.items()), frozenset(right.items())
         if key not in self._atoms:
             size = 1 + sum(self._sizes[atom] for monomial in (*left, *right) for atom in monomial)
@@ -91,12 +90,12 @@ class Preconditions:
             return None
 
     def allows(self, goal: Polynomial) -> bool:
-        """Whether `goal >= 0` may be assumed."""
+        """Whether `goal >= 0` can become a precondition."""
         value = self.evaluate(goal)
         return value is not None and value >= 0 and len(self._floors) < _MOST_PRECONDITIONS
 
     def require(self, goals: list[Polynomial]) -> None:
-        """Have launches test goals that `allows` accepted."""
+        """Add goals that `allows` accepted."""
         for goal in goals:
             self._floors[frozenset(term for term in goal.items() if term[0])] = None
         self.required += goals

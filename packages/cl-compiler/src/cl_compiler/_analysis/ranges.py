@@ -1,8 +1,8 @@
-"""Give the integers of the IR polynomials and bounds, on demand, and learn from conditions.
+"""Range analysis: express the IR's integers as polynomials with bounds, on demand.
 
-Integers wrap, so a value's `form` is only congruent to it, modulo its type's range. That is enough for an
-index: a form that lies within the array is the value, whatever overflowed on the way. Comparisons, divisions
-and wider conversions need the `exact` polynomial, which is the form only if that provably fits the type.
+Integers wrap, so a value's `form` equals it only modulo the size of its type. That is enough for an index: if
+the form lies within the array it is the value, whatever overflowed on the way. Comparisons, divisions and
+widening conversions need the `exact` polynomial, which is the form only if that provably fits the type.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ def _alone(atom: int) -> Polynomial:
 
 
 class Ranges(Facts):
-    """The facts of one path through a function, in terms of the values written for it."""
+    """What is known on one path. Ask `RangeTracker.ranges` during a rewrite, or `Ranges.of` otherwise."""
 
     def __init__(
         self, preconditions: Preconditions, definitions: Mapping[Operand, nodes.Compute], horizon: int = 0
@@ -44,7 +44,7 @@ class Ranges(Facts):
         """The value of each atom from DATA up."""
         self.queries: dict[Value, tuple[QueryOp, int]] = {}
         self._definitions = definitions
-        self._horizon = horizon  # Values from before this serial are arbitrary.
+        self._horizon = horizon  # Nothing is known of values from before this serial.
         self._depth = 0
 
     @classmethod
@@ -69,13 +69,13 @@ class Ranges(Facts):
         return whole
 
     def adopt(self, proof: Proof) -> bool:
-        """Assume what a proof needs, if there is a proof."""
+        """Record the preconditions that a proof needs. Return whether there is a proof."""
         if proof:
             self.preconditions.require(proof)
         return proof is not None
 
     def prove(self, *goals: Polynomial) -> bool:
-        """Whether every goal is `>= 0`, in the launches that meet the preconditions that this may add."""
+        """Try to prove that every goal is `>= 0`, adding preconditions if that takes any."""
         return self.adopt(self.attempt(*goals))
 
     def is_certain(self, goal: Polynomial) -> bool:
@@ -83,7 +83,7 @@ class Ranges(Facts):
         return self.search(goal, 0, bool) is not None
 
     def is_within(self, polynomial: Polynomial, kind: Type) -> bool:
-        """Whether a polynomial lies within a type, as far as that shows with no search."""
+        """Whether interval arithmetic alone shows that a polynomial fits a type."""
         low, high = self.interval(polynomial)
         return kind.lowest <= low and high <= kind.highest
 
@@ -121,19 +121,19 @@ class Ranges(Facts):
         return (low, high) if kind.lowest <= low and high <= kind.highest else (kind.lowest, kind.highest)
 
     def atom(self, value: Value) -> int:
-        """The atom that is a value itself."""
+        """The atom that stands for a value as an unknown of its own."""
         atom = DATA + value.serial
         self.values[atom] = value
         return self._declare(atom, value.type.lowest, value.type.highest)
 
     def confine(self, value: Value, low: int, high: int) -> None:
-        """Take note of the limits of a value that has no definition."""
+        """Record the limits of a value that has no definition."""
         atom = self.atom(value)
         self.limit(atom, False, constant(low))
         self.limit(atom, True, constant(high))
 
     def define_as(self, value: Value, op: Op, operands: tuple[Operand, ...]) -> None:
-        """Take note that a value, however it was computed, is the result of an operation on this path."""
+        """Record that a value, however it was computed, is the result of an operation on this path."""
         self.scope.put((value,), nodes.Compute(None, value, op, operands))
 
     def _declare(self, atom: int, low: int, high: int) -> int:
@@ -164,7 +164,7 @@ class Ranges(Facts):
             self.limit(atom, True, polynomials.add(first, self.size(QueryOp.LOCAL_SIZE, axis), 1, -1))
 
     def last_step(self, start: Polynomial, end: Polynomial, step: int) -> Polynomial:
-        """The last number that steps from a start reach up to an inclusive end, or failing that the end."""
+        """The last value of a counter from `start` to `end` inclusive, or `end` if that is unknown."""
         distance = subtract(end, start) if step > 0 else subtract(start, end)
         if polynomials.is_constant(distance):
             return shift(start, distance.get((), 0) // abs(step) * step)
@@ -209,7 +209,7 @@ class Ranges(Facts):
             if op is Op.SHL:
                 return _manageable(polynomials.multiply(self.form(first), power))
             return self._divide(value, Op.FLOOR_DIV, self.exact(first), power)
-        if op is Op.FLOOR_DIV or op is Op.FLOOR_MOD:  # The prover means these only for a positive divisor.
+        if op is Op.FLOOR_DIV or op is Op.FLOOR_MOD:  # Only defined here for a positive divisor.
             return self._divide(value, op, self.exact(first), self.exact(last))
         if op is Op.MIN or op is Op.MAX:
             return self._extreme(value, op, first, last)
@@ -220,7 +220,7 @@ class Ranges(Facts):
         return None
 
     def _result(self, value: Value, op: Op, left: Polynomial, right: Polynomial, low: int, high: int) -> int:
-        """The atom of a function's result: a symbol of the launch, if both operands follow from those."""
+        """The atom of an operation's result. It is a launch symbol if both operands depend only on those."""
         atom = None
         if value.type is not Type.U64 and max(polynomials.leading(left), polynomials.leading(right)) < GROUP:
             atom = self.preconditions.derive(op, left, right)

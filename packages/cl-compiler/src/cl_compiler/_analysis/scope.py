@@ -10,7 +10,7 @@ _ABSENT: Any = object()
 
 
 class Scope(dict[_Key, _Value]):
-    """Change it through `put` alone."""
+    """Write to it only through `put`."""
 
     __slots__ = ("_trail",)
 

@@ -1,4 +1,4 @@
-"""What a forward pass must know about a function before it gets there."""
+"""A first scan of a function, for what a forward pass must know in advance."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Find the control flow that every item of a group can follow by itself, whether it has stopped or not."""
+"""Uniformity analysis: the control flow that every item of a group can follow, even one that has stopped."""
 
 from __future__ import annotations
 
@@ -15,15 +15,15 @@ from cl_core.extend import quirks
 
 
 @dataclass(frozen=True, slots=True)
-class Partings:
-    """How the items of a kernel may part, besides by returning."""
+class Divergence:
+    """How the items of a group can diverge, other than by returning."""
 
     end: Label
     """Where an item goes when it fails."""
     notes: Sequence[Variable]
-    """The variables that it sets before."""
+    """The variables in which it records the failure."""
     divergent: set[nodes.Statement]
-    """The branches and loops around barriers that live items may disagree about."""
+    """The branches and loops around barriers that active items may take differently."""
     device: Device
 
 
@@ -34,30 +34,28 @@ class Uniformity(Variation):
     if it only gets such values, under uniform control. A jump is, if all control between it and its label is.
     """
 
-    def __init__(self, body: nodes.Body, partings: Partings, whole_kernel: bool) -> None:
-        super().__init__(partings.end)
+    def __init__(self, body: nodes.Body, divergence: Divergence, whole_kernel: bool) -> None:
+        super().__init__(divergence.end)
         self.shared: set[nodes.Statement] = set()
         """What stopped items run too: the collective statements, and uniform assignments and jumps."""
         self.escapes: defaultdict[nodes.Statement, dict[Target, None]] = defaultdict(dict)
-        """Where the varying jumps go that leave a statement or end its round, if they skip shared ones."""
-        self.unsettling: set[nodes.Statement] = set()
-        """The statements in which an item may part from its group."""
+        """For each statement, the targets of the varying jumps out of it that skip `shared` statements."""
+        self.diverging: set[nodes.Statement] = set()
+        """The statements in which an item may diverge from its group."""
         self.returning: set[nodes.Statement] = set()
         """The statements in which some items may return."""
 
-        self._partings = partings
+        self._divergence = divergence
         self._whole_kernel = whole_kernel
         self._assignments: list[nodes.Assign] = []
-        # The notes of a failure are the item's own, even if the check is uniform: a stopped item cannot fail.
-        self._dependents[VARYING] += partings.notes
+        # A failure's variables vary even if the check is uniform, since a stopped item cannot fail again.
+        self._dependents[VARYING] += divergence.notes
         self._link(body, None, None)
         self._link_jumps()
-        self._divergent = self.collective & partings.divergent
-        if quirks(partings.device).misjudges_barriers:
-            # Nothing may skip a barrier, not even a loop with no rounds, so no control counts as uniform.
-            choices = {
-                step for step in self.collective if isinstance(step, nodes.If | nodes.Loop | nodes.For)
-            }
+        self._divergent = self.collective & divergence.divergent
+        if quirks(divergence.device).misjudges_barriers:
+            # This driver needs every barrier to be reached, so no control flow around one counts as uniform.
+            choices = {s for s in self.collective if isinstance(s, nodes.If | nodes.Loop | nodes.For)}
             self._divergent |= choices
             self._dependents[VARYING] += (*choices, *self._jumps)
         self._varying = self._spread(VARYING)
@@ -91,7 +89,7 @@ class Uniformity(Variation):
         for inner in walk.walk(statement.body):
             if isinstance(inner, nodes.Assign):
                 self._dependents[VARYING].append(inner.variable)
-            elif isinstance(inner, nodes.Barrier) or quirks(self._partings.device).shuffles_are_barriers:
+            elif isinstance(inner, nodes.Barrier) or quirks(self._divergence.device).shuffles_are_barriers:
                 self._mark(statement, self.with_barrier)
 
     def _link_nest(self, statement: Any, control: object) -> None:
@@ -103,7 +101,7 @@ class Uniformity(Variation):
     def _classify(self) -> None:
         self.shared |= self.collective
         for statement in self._divergent:
-            self._mark(statement, self.unsettling)
+            self._mark(statement, self.diverging)
         for assignment in self._assignments:
             if assignment.variable not in self._varying:
                 self._mark(assignment, self.shared)
@@ -119,7 +117,7 @@ class Uniformity(Variation):
             for crossed in (jump, *self._crossed(jump)):
                 self.escapes[crossed][target] = None
             if owner is None or isinstance(owner, nodes.Block):
-                self._mark(jump, self.unsettling)
+                self._mark(jump, self.diverging)
             if isinstance(jump, nodes.Return):
                 self._mark(jump, self.returning)
 

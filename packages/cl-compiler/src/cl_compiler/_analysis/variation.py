@@ -1,4 +1,4 @@
-"""A graph of what varies among the items of a group if something else does."""
+"""The dependency graph behind `Agreement` and `Uniformity`: an edge means "if this varies, so does that"."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Variation(abc.ABC):
     """The rules for pure operations and control flow. Subclasses give those for the other statements.
 
     The graph's nodes are values, variables and statements. A statement stands for its own decision: the
-    side that an If takes, the round in which a loop ends, or whether a jump is taken.
+    side that an If takes, the iteration in which a loop ends, or whether a jump is taken.
     """
 
     def __init__(self, end: Label | None) -> None:
@@ -109,7 +109,7 @@ class Variation(abc.ABC):
         return crossed
 
     def _spread(self, root: object) -> set[object]:
-        """What varies with a root. The edges are used up, so a later call may leave out what this gave."""
+        """Everything reachable from a root. This consumes the edges, so a later call may omit these nodes."""
         varying: set[object] = set()
         pending = [root]
         while pending:

@@ -14,9 +14,12 @@ def build_options(kernel: nodes.KernelIR, device: Device, target: str) -> tuple[
         options.append("-cl-fast-relaxed-math")
     elif "correctly_rounded_divide_sqrt" in device.features:
         options.append("-cl-fp32-correctly-rounded-divide-sqrt")
-    if target == "opencl-c" and _needs_standard_sub_groups(kernel, device):
+    # OpenCL C 1.2 has no sub-group functions, apart from Intel's extension and our own in PTX.
+    standard = "subgroups" in device.features and "ptx" not in device.features
+    standard &= "cl_intel_subgroups" not in device.extensions
+    if target == "opencl-c" and standard and _has_sub_groups(kernel):
         options.append("-cl-std=CL{}.{}".format(*device.opencl_c_version))
-    # Intel's runtime ignores the hint of one lane in a kernel with sub-groups, which are its vectors.
+    # Intel's runtime implements sub-groups as vectors, so it ignores `lanes=1` in a kernel that has them.
     ignores_hint = kernel.lanes == 1 and _has_sub_groups(kernel)
     if ignores_hint or inlined_size(kernel) > quirks(device).longest_vectorised:
         options.append(NO_VECTORISER)
@@ -33,13 +36,6 @@ def inlined_size(kernel: nodes.KernelIR) -> int:
     for function in kernel.functions:
         sizes[function] = size(function.body)
     return size(kernel.body)
-
-
-def _needs_standard_sub_groups(kernel: nodes.KernelIR, device: Device) -> bool:
-    """Whether the C calls sub-group functions that OpenCL C 1.2 lacks."""
-    if "subgroups" not in device.features or "ptx" in device.features:
-        return False
-    return "cl_intel_subgroups" not in device.extensions and _has_sub_groups(kernel)
 
 
 def _has_sub_groups(kernel: nodes.KernelIR) -> bool:

@@ -1,1 +1,1 @@
-"""The typed, structured intermediate representation."""
+"""The typed, structured intermediate representation (IR). It imports nothing else of the project."""

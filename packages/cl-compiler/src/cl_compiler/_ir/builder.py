@@ -1,4 +1,4 @@
-"""Append statements to a body, folding what is plain at once."""
+"""Append statements to a body, with constant folding."""
 
 from __future__ import annotations
 
@@ -82,7 +82,6 @@ class Builder:
         self.position: Position | None = None
 
     def emit(self, statement: nodes.Statement) -> None:
-        """Append a statement."""
         self.body.append(statement)
 
     def compute(
@@ -105,13 +104,11 @@ class Builder:
         return result
 
     def read(self, variable: Variable) -> Value:
-        """Take the present content of a variable."""
         result = Value(variable.type, variable.name)
         self.emit(nodes.Read(self.position, result, variable))
         return result
 
     def assign(self, variable: Variable, value: Operand) -> None:
-        """Change a variable."""
         self.emit(nodes.Assign(self.position, variable, value))
 
     def load(self, memory: Memory, index: Operand, type: Type | None = None) -> Value:
@@ -121,7 +118,6 @@ class Builder:
         return result
 
     def store(self, memory: Memory, index: Operand, value: Operand) -> None:
-        """Write one scalar."""
         self.emit(nodes.Store(self.position, memory, index, (value,)))
 
     @contextmanager

@@ -1,7 +1,7 @@
 """The statements of the IR, and the functions and kernels made of them.
 
 Every operand is a value or a constant, so control flow is the only nesting. A Break, Continue or Return is
-the last statement of its body. The passes lower the checked statements; the writers never see one.
+the last statement of its body. The passes lower the high-level statements; the writers never see one.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from cl_compiler._ir.types import Constant, Label, Memory, Operand, Parameter, P
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Statement:
-    """One step of a work-item."""
+    """The base class of all statements."""
 
     position: Position | None
 
@@ -165,7 +165,7 @@ class Break(Statement):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Continue(Statement):
-    """Go to the next round of an enclosing Loop or For, at any depth."""
+    """Go to the next iteration of an enclosing Loop or For, at any depth."""
 
     label: Label
 
@@ -188,9 +188,9 @@ class Return(Statement):
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    """Something to tell the host: which site of the kernel speaks, and the values that it shows.
+    """A failure or message for the host: the number of its site in the source, and the values to show.
 
-    Its payload in the log is the site, then two words (low first) for each value. A value is widened to 64
+    Its record in the log is the site, then two words (low first) for each value. A value is widened to 64
     bits, signed integers with their sign and floats as their bit pattern. A failure has the work-item's
     global id on each OpenCL axis of the launch as its first values.
     """
@@ -201,9 +201,9 @@ class Report:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Require(Statement):
-    """Checked: unless the condition holds, the item fails and does no more work.
+    """High-level: unless the condition holds, the item fails and does no more work.
 
-    Without a report it is padding, and stops in silence. Either way it still reaches every barrier.
+    Without a report, the item stops silently, as padding items do. Either way it still reaches every barrier.
     """
 
     condition: Operand
@@ -212,7 +212,7 @@ class Require(Statement):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Index(Statement):
-    """Checked: Python's meaning of an I64 index, so `index + extent` if it is negative.
+    """High-level: Python's meaning of an I64 index, so `index + extent` if it is negative.
 
     The item fails, as with Require, unless the result lies in [0, extent). Without a report the user has
     promised that it does, and only the wrapping remains.
@@ -226,14 +226,14 @@ class Index(Statement):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Print(Statement):
-    """Checked: send a message to the host."""
+    """High-level: send a message to the host."""
 
     report: Report
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Everyone(Statement):
-    """Checked: a body with barriers that stopped items run too, as a group reduction needs.
+    """High-level: a body with barriers that stopped items run too, as a group reduction needs.
 
     `live` is BOOL, visible in the body, and false for those items. To them, values from outside the body are
     arbitrary, except what follows from parameters, constants and queries alone. Nothing jumps out of it.

@@ -1,4 +1,4 @@
-"""Copy statements with other operands and results."""
+"""Helpers for passes that copy and move statements."""
 
 from __future__ import annotations
 
@@ -60,7 +60,6 @@ def substitute(statement: nodes.Statement, rename: Callable[[Operand], Operand])
 
 
 def is_first_item(builder: Builder) -> Operand:
-    """Whether this is the first item of its group."""
     first: Operand = TRUE
     for axis in range(3):
         place = builder.query(QueryOp.LOCAL_ID, axis)
@@ -69,7 +68,7 @@ def is_first_item(builder: Builder) -> Operand:
 
 
 def harmless_operands(builder: Builder, op: Op | Builtin, operands: _Operands) -> _Operands:
-    """Operands with which an operation is defined even away from the guards that it relied on."""
+    """Operands that keep a division or shift defined if it is moved out of the checks that guarded it."""
     first, last = operands[0], operands[-1]
     kind = last.type
     if op is Op.SHL or op is Op.SHR:
@@ -87,5 +86,4 @@ def harmless_operands(builder: Builder, op: Op | Builtin, operands: _Operands) -
 
 
 def unsigned(kind: Type) -> Type:
-    """The unsigned integer type of the same width."""
     return Type[f"U{kind.bits}"]

@@ -108,9 +108,7 @@ class _Printer:
                 return f"everyone {self.declared(live)}"
             case nodes.Call(function=function):
                 return f"call {function.name}({self.listed(operands)})"
-            case nodes.Require(report=report) | nodes.Index(report=report) | nodes.Print(report=report) if (
-                report
-            ):
+            case nodes.Require() | nodes.Index() | nodes.Print() if report := statement.report:
                 checked = self.listed(operands[: len(operands) - len(report.values)])
                 return f"{kind} {checked} report {report.site}({self.listed(report.values)})"
         return f"{kind} {self.listed(operands)}"

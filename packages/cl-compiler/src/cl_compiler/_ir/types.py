@@ -1,4 +1,4 @@
-"""The IR's types and the things that statements name: values, variables, memories and labels."""
+"""The IR's scalar types, and what statements refer to: values, variables, memories and labels."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ MAX_EXTENT = 1 << 48
 
 
 class Type(enum.Enum):
-    """A scalar type. Everything richer is taken apart by the front end."""
+    """A scalar type. The front end splits complex numbers, tuples and records into these."""
 
     BOOL = "b", 1
     I8 = "i", 8
@@ -92,7 +92,6 @@ class Constant:
 
 
 def zero(type: Type) -> Constant:
-    """The zero of a type."""
     return Constant(type, False if type is Type.BOOL else 0.0 if type.is_float else 0)
 
 

@@ -1,4 +1,4 @@
-"""Check that IR keeps the rules in `nodes` and `operations`, so that no fault of ours reaches a driver."""
+"""Check that IR follows the rules in `nodes` and `operations`, so that no invalid code reaches a driver."""
 
 from __future__ import annotations
 
@@ -77,13 +77,8 @@ def _types(operands: Iterable[Operand]) -> tuple[Type, ...]:
 
 
 def _fail(statement: nodes.Statement, problem: str) -> InvalidIR:
-    return InvalidIR(
-        describe(
-            f"`{render_statement(statement)}` {problem}",
-            statement.position,
-            "This is a fault in cl-compiler, not in the kernel.",
-        )
-    )
+    remedy = "This is a bug in cl-compiler, not in your kernel. Please report it."
+    return InvalidIR(describe(f"`{render_statement(statement)}` {problem}", statement.position, remedy))
 
 
 class _Verifier:
@@ -92,14 +87,14 @@ class _Verifier:
     def __init__(
         self,
         signature: list[Memory | Parameter],
-        callable_functions: set[nodes.Function],
+        callees: set[nodes.Function],
         function: nodes.Function | None,
         lowered: bool,
     ) -> None:
         self.visible: set[object] = set(signature)
         self.defined: set[object] = set(signature)
         self.labels: dict[Label, type[nodes.Statement]] = {}
-        self.callable_functions = callable_functions
+        self.callees = callees
         self.function = function
         self.lowered = lowered
 
@@ -111,9 +106,8 @@ class _Verifier:
             kind = type(statement)
             for operand in walk.OPERANDS[kind](statement):
                 if type(operand) is Constant:
-                    if not operand.type.is_float and not (
-                        operand.type.lowest <= operand.value <= operand.type.highest
-                    ):
+                    fits = operand.type.lowest <= operand.value <= operand.type.highest
+                    if not (fits or operand.type.is_float):
                         raise _fail(statement, "has a constant outside its type")
                 elif operand not in visible:
                     raise _fail(statement, f"uses {operand!r}, which is not visible there")
@@ -190,7 +184,7 @@ class _Verifier:
         results = tuple(step.function.results)
         pending = step.function.can_stop and not self.lowered  # Calls gain the last result in a later pass.
         return (
-            step.function in self.callable_functions
+            step.function in self.callees
             and _types(step.arguments) == _types(step.function.arguments)
             and _types(step.results) in (results, results[:-1] if pending else results)
         )

@@ -1,4 +1,4 @@
-"""Look at statements without regard to their kind, and find what a function uses."""
+"""Traverse statements of any kind, and find what a function uses."""
 
 from __future__ import annotations
 
@@ -24,10 +24,8 @@ def _shown(report: nodes.Report | None) -> tuple[Operand, ...]:
 
 
 OPERANDS: dict[type[nodes.Statement], Callable[[Any], tuple[Operand, ...]]] = {
-    **dict.fromkeys(
-        (nodes.Query, nodes.Read, nodes.Barrier, nodes.Loop, nodes.Block, nodes.Everyone), _nothing
-    ),
-    **dict.fromkeys((nodes.Break, nodes.Continue), _nothing),
+    **dict.fromkeys((nodes.Query, nodes.Read, nodes.Barrier, nodes.Break, nodes.Continue), _nothing),
+    **dict.fromkeys((nodes.Loop, nodes.Block, nodes.Everyone), _nothing),
     nodes.Compute: attrgetter("operands"),
     nodes.Assign: lambda assign: (assign.value,),
     nodes.Load: lambda load: (load.index,),
@@ -63,17 +61,16 @@ JUMPS = frozenset({nodes.Break, nodes.Continue, nodes.Return})
 
 
 def operands(statement: nodes.Statement) -> tuple[Operand, ...]:
-    """What a statement reads itself, the values of its report included and its bodies not."""
+    """A statement's operands, including the values of its report and excluding its nested bodies."""
     return OPERANDS[type(statement)](statement)
 
 
 def results(statement: nodes.Statement) -> tuple[Value, ...]:
-    """The values that a statement defines for those after it, so neither a counter nor `live`."""
+    """The values that a statement defines for later ones. A loop's counter and `live` are not among them."""
     return RESULTS[type(statement)](statement)
 
 
 def bodies(statement: nodes.Statement) -> tuple[nodes.Body, ...]:
-    """The bodies directly inside a statement."""
     return BODIES.get(type(statement), _nothing)(statement)
 
 
@@ -94,7 +91,7 @@ def walk(body: nodes.Body) -> list[nodes.Statement]:
 
 @dataclass(slots=True)
 class Uses:
-    """What a body names. The dicts are sets in the order of first use, so that output is reproducible.
+    """What a body refers to. The dicts are sets in the order of first use, so that output is reproducible.
 
     Everything but variables and private memories includes what the functions that it calls use.
     """

@@ -1,4 +1,4 @@
-"""What pays on each kind of device. docs/checks.md gives the reasons."""
+"""Choices that affect only speed, for each kind of device. docs/checks.md gives the reasons."""
 
 from __future__ import annotations
 
@@ -14,12 +14,7 @@ from cl_core.extend import quirks
 _GATHER = 4
 """What a masked gather costs, in operations on floats."""
 _SLOW_OPERATION = 8
-_SINGLE_INSTRUCTIONS = frozenset(
-    map(
-        Builtin,
-        ["ceil", "copysign", "fabs", "floor", "fma", "fmax", "fmin", "rint", "trunc", "popcount", "clz"],
-    )
-)
+_SINGLE_INSTRUCTIONS = {"ceil", "copysign", "fabs", "floor", "fma", "fmax", "fmin", "rint", "trunc"}
 _LONGEST_WIDENED = 300
 _LONGEST_DOUBLED = 5_000
 """A second copy of a longer kernel would cost the driver many seconds."""
@@ -32,7 +27,7 @@ class Tuning:
     group_tests: bool
     """Whether to write the whole kernel twice, which keeps the inner groups on a CPU's vector path."""
     masks_cost: bool
-    """Whether the test for padding is worth removing."""
+    """Whether it pays to remove the test that stops padding items."""
     sets_lanes: bool
     """Whether the driver takes a hint on how many items to run in one vector."""
     narrows: bool
@@ -44,7 +39,6 @@ class Tuning:
 
 
 def tuning_for(device: Device, kernel: nodes.KernelIR) -> Tuning:
-    """The choices for a kernel on a device."""
     on_cpu = device.type == "cpu"
     return Tuning(
         group_tests=on_cpu and len(walk.walk(kernel.body)) <= _LONGEST_DOUBLED,
@@ -83,7 +77,7 @@ def choose_lanes(body: nodes.Body) -> int | None:
 def _is_slow(step: nodes.Statement) -> bool:
     if type(step) is not nodes.Compute or not step.result.type.is_float:
         return False
-    return step.op is Op.DIV or (type(step.op) is Builtin and step.op not in _SINGLE_INSTRUCTIONS)
+    return step.op is Op.DIV or (type(step.op) is Builtin and step.op.value not in _SINGLE_INSTRUCTIONS)
 
 
 def _loaded_counters(statements: nodes.Body) -> set[Value]:

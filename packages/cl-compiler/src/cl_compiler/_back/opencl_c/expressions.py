@@ -1,4 +1,4 @@
-"""Spell constants and pure operations in C, with no undefined behaviour.
+"""Write constants and pure operations as C expressions, with no undefined behaviour.
 
 Every expression has exactly the C type of its IR type, except that a BOOL may be an int that is 0 or 1.
 """
@@ -67,7 +67,6 @@ class Expression:
         return self.text if self.binding >= binding else f"({self.text})"
 
     def negated(self) -> Expression:
-        """The logical negation."""
         return self.opposite or Expression(f"!{self.within(UNARY)}", UNARY, opposite=self)
 
 
@@ -99,18 +98,15 @@ def _float_literal(type: Type, value: float) -> str:
         return repr(value)
     # Not str(), which follows the user's print options.
     plain = value == 0 or 1e-4 <= abs(value) < 1e9
-    return (np.format_float_positional if plain else np.format_float_scientific)(
-        np.float32(value), trim="0"
-    ) + "f"
+    spell = np.format_float_positional if plain else np.format_float_scientific
+    return spell(np.float32(value), trim="0") + "f"
 
 
 def cast(type_name: str, operand: Expression) -> Expression:
-    """A C cast."""
     return Expression(f"({type_name}){operand.within(UNARY)}", UNARY)
 
 
 def call(function: str, *operands: Expression) -> Expression:
-    """A call of a pure function."""
     return Expression(f"{function}({', '.join([operand.text for operand in operands])})")
 
 

@@ -1,4 +1,4 @@
-"""Write control flow as C's own `if`, `for` and `while`, with `goto` only for what they cannot say."""
+"""Write control flow with C's `if`, `for` and `while`, and with `goto` only where those cannot express it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from cl_compiler._back.opencl_c.expressions import SUM, TYPE_NAMES, Expression
 from cl_compiler._back.opencl_c.steps import MEMORY, Callees, Steps
 from cl_compiler._back.opencl_c.support import Support
 from cl_compiler._ir import nodes
-from cl_compiler._ir.types import Label, Operand
+from cl_compiler._ir.types import Label
 
 _Jump = tuple[type[nodes.Statement], Label | None]
 _Tail = tuple[_Jump, ...]
@@ -53,7 +53,6 @@ class Flow(Steps):
         self.close(depth)
 
     def nested(self, body: nodes.Body, tail: _Tail) -> None:
-        """Write statements one level deeper."""
         self.depth += 1
         self.body(body, tail)
         self.depth -= 1
@@ -65,7 +64,7 @@ class Flow(Steps):
             self.lines.append(self.indented("}"))
 
     def enter(self, statement: nodes.Statement) -> None:
-        """Evaluate the waiting values that a statement's bodies could change."""
+        """Declare the deferred values that a statement's bodies could change."""
         self.settle((MEMORY, *self.assigned[statement]))
 
     def arms(self, branch: nodes.If) -> tuple[Expression, nodes.Body, nodes.Body]:
@@ -153,14 +152,12 @@ class Flow(Steps):
         self.line(f"{end}:;")
 
     def loop(self, loop: nodes.Loop, tail: _Tail) -> None:
-        """Write a Loop."""
         self.enter(loop)
         self.line("while (true) {")
         self.bare_loop = len(self.lines) - 1
-        self.rounds(loop)
+        self.loop_body(loop)
 
     def counted(self, loop: nodes.For, tail: _Tail) -> None:
-        """Write a For."""
         start = self.take(loop.start).text
         self.enter(loop)
         stop = self.take(loop.stop).within(SUM)
@@ -172,10 +169,9 @@ class Flow(Steps):
         if loop.label.independent:
             self.line("#pragma clang loop vectorize(assume_safety)")
         self.line(f"for ({TYPE_NAMES[loop.counter.type]} {counter} = {start}; {test}; {advance}) {{")
-        self.rounds(loop)
+        self.loop_body(loop)
 
-    def rounds(self, loop: nodes.Loop | nodes.For) -> None:
-        """Write the body and the end of a loop."""
+    def loop_body(self, loop: nodes.Loop | nodes.For) -> None:
         outer, self.innermost = self.innermost, loop.label
         self.depth += 1
         self.body(loop.body, ((nodes.Continue, loop.label),))
@@ -196,7 +192,6 @@ class Flow(Steps):
             self.lines.append(self.indented(f"{self.targets[jump]}:;"))
 
     def jump(self, statement: nodes.Break | nodes.Continue, tail: _Tail) -> None:
-        """Write a Break or Continue."""
         jump, leaving = (type(statement), statement.label), isinstance(statement, nodes.Break)
         if jump in tail:
             return
@@ -208,8 +203,7 @@ class Flow(Steps):
         self.line(f"goto {self.targets[jump]};")
 
     def leave(self, statement: nodes.Return, tail: _Tail) -> None:
-        """Write a Return."""
-        values: tuple[Operand, ...] = statement.values
+        values = statement.values
         if len(values) == 1:
             self.line(f"return {self.take(values[0]).text};")
             return

@@ -44,7 +44,7 @@ def write(kernel: nodes.KernelIR, device: Device) -> str:
 
 
 def _overlapping(buffers: list[Memory], written: set[Memory]) -> frozenset[Memory]:
-    """The written buffers that C would assume to be apart from another, because their types differ."""
+    """The written buffers that C's strict aliasing rule would assume not to overlap another."""
     typed = [buffer for buffer in buffers if buffer.element.bits > 8]
     kinds = {(buffer.element.is_float, buffer.element.bits) for buffer in typed}
     return frozenset(written.intersection(typed) if len(kinds) > 1 else ())

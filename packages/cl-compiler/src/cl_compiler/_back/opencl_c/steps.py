@@ -1,7 +1,7 @@
-"""Write the statements that have no body, folding values back into expressions.
+"""Write the statements that have no body, folding values back into C expressions.
 
-An unnamed value that is used once, in its own body, waits as an expression until that use, and the content of
-a variable is simply its name. Before anything changes what a waiting expression reads, it is declared.
+An unnamed value that is used once, in its own body, is deferred: its expression is written at that use. A
+read of a variable is deferred too. Before anything changes what a deferred expression reads, it is declared.
 """
 
 from __future__ import annotations
@@ -78,7 +78,6 @@ class Steps:
         return assigned
 
     def indented(self, text: str) -> str:
-        """A line at the present depth."""
         return "    " * min(self.depth, _DEEPEST_INDENT) + text
 
     def remark(self) -> str:
@@ -118,7 +117,7 @@ class Steps:
         self.line(f"{TYPE_NAMES[value.type]} {self.name(value)} = {text};")
 
     def define(self, value: Value, expression: Expression, longest: int = _LONGEST_FOLD) -> None:
-        """Let a value wait for its use if it can, else evaluate it here."""
+        """Defer a value to its use if possible, else declare it here."""
         uses = self.remaining.get(value, 0)
         if uses == 1 and not value.name and value not in self.unfoldable and len(expression.text) <= longest:
             self.defer(value, expression)
@@ -126,14 +125,14 @@ class Steps:
             self.declare(value, expression.text)
 
     def defer(self, value: Value, expression: Expression) -> None:
-        """Let a value wait until its uses, or until what it reads changes."""
+        """Defer a value until its uses, or until what it reads changes."""
         self.doubles |= value.type is Type.F64
         self.known[value] = expression
         for source in expression.reads:
             self.waiting.setdefault(source, []).append(value)
 
     def settle(self, sources: Iterable[object]) -> None:
-        """Evaluate the waiting values that read something that is about to change."""
+        """Declare the deferred values that read something that is about to change."""
         for source in sources:
             for value in self.waiting.pop(source, ()):
                 if self.remaining.get(value) and self.known[value].reads:
@@ -148,7 +147,6 @@ class Steps:
             self.line(f"{text};")
 
     def compute(self, step: nodes.Compute) -> None:
-        """Write a Compute."""
         operands = [self.take(operand) for operand in step.operands]
         expression = self.support.wrapped(step, expressions.compute(step, operands))
         for operand in operands:
@@ -159,15 +157,12 @@ class Steps:
         self.define(step.result, expression, _LONGEST_FOLD * (3 if expression.binding == PRODUCT else 1))
 
     def query(self, step: nodes.Query) -> None:
-        """Write a Query."""
         self.define(step.result, Expression(f"(long)get_{step.op.value}({step.axis})", UNARY))
 
     def read(self, step: nodes.Read) -> None:
-        """Write a Read."""
         self.defer(step.result, Expression(self.places[step.variable], reads=(step.variable,)))
 
     def assign(self, step: nodes.Assign) -> None:
-        """Write an Assign."""
         name, value = self.places[step.variable], self.take(step.value).text
         if value != name:
             self.settle((step.variable,))
@@ -178,6 +173,9 @@ class Steps:
         address = f"{self.places[memory]} + {index.within(PRODUCT)}"
         return f"(__{memory.space.value} {pointee} *)({address})" if pointee else address
 
+    def pointer(self, memory: Memory, index: Expression, type: Type) -> str:
+        return self.address(memory, index, "" if type is memory.element else TYPE_NAMES[type])
+
     def place(self, memory: Memory, index: Expression, type: Type, count: int = 1) -> Expression:
         """One scalar or aligned vector in a memory, for reading or assigning."""
         reads = (MEMORY, *index.reads)
@@ -187,7 +185,6 @@ class Steps:
         return Expression(f"*{self.address(memory, index, pointee)}", UNARY, reads)
 
     def load(self, step: nodes.Load) -> None:
-        """Write a Load."""
         index, type, count = self.take(step.index), step.results[0].type, len(step.results)
         if count == 1:
             self.define(step.results[0], self.place(step.memory, index, type))
@@ -196,15 +193,13 @@ class Steps:
         if step.aligned:
             text = self.place(step.memory, index, type, count).text
         else:
-            pointer = self.address(step.memory, index, "" if type is step.memory.element else scalar)
-            text = f"vload{count}(0, {pointer})"
+            text = f"vload{count}(0, {self.pointer(step.memory, index, type)})"
         vector = self.names.new("", "v")
         self.line(f"{scalar}{count} {vector} = {text};")
         for lane, result in zip(_LANES, step.results, strict=False):
             self.defer(result, Expression(f"{vector}.s{lane}"))
 
     def store(self, step: nodes.Store) -> None:
-        """Write a Store."""
         index, type, count = self.take(step.index), step.values[0].type, len(step.values)
         scalar = TYPE_NAMES[type]
         value = ", ".join([self.take(value).text for value in step.values])
@@ -213,28 +208,22 @@ class Steps:
         if count == 1 or step.aligned:
             self.effect(None, f"{self.place(step.memory, index, type, count).text} = {value}")
         else:
-            pointer = self.address(step.memory, index, "" if type is step.memory.element else scalar)
-            self.effect(None, f"vstore{count}({value}, 0, {pointer})")
+            self.effect(None, f"vstore{count}({value}, 0, {self.pointer(step.memory, index, type)})")
 
     def atomic(self, step: nodes.Atomic) -> None:
-        """Write an Atomic."""
         type, memory = step.result.type, step.memory
         if step.only_reads and self.support.ptx:  # In PTX, a volatile load is a relaxed atomic one.
             pointer = self.address(memory, self.take(step.index), f"volatile {TYPE_NAMES[type]}")
             self.effect(step.result, f"*{pointer}")
             return
-        pointer = self.address(
-            memory, self.take(step.index), "" if type is memory.element else TYPE_NAMES[type]
-        )
+        pointer = self.pointer(memory, self.take(step.index), type)
         arguments = ", ".join([pointer, *(self.take(operand).text for operand in step.operands)])
         self.effect(step.result, f"{self.support.atomic(step.op, type, memory.space)}({arguments})")
 
     def barrier(self, step: nodes.Barrier) -> None:
-        """Write a Barrier."""
         self.effect(None, f"barrier({FENCES})")
 
     def sub_group(self, step: nodes.SubGroup) -> None:
-        """Write a SubGroup."""
         if step.result is not None and step.operands and isinstance(step.operands[0], Constant):
             self.defer(step.result, self.take(step.operands[0]))  # A shuffle or vote of one constant.
             return

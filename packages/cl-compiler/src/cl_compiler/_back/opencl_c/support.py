@@ -1,4 +1,4 @@
-"""What the C of a kernel leans on: pragmas, types that may alias, small helpers and inline PTX."""
+"""The definitions that a kernel's C needs: pragmas, types that may alias, small helpers and inline PTX."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ _SATURATE_BY_HAND = """static inline {type} convert_{source}_to_{type}({source} 
     if (value >= {lowest}.0f && value < {limit}.0f) return ({type})value;
     return value > 0 ? {highest} : value < 0 ? {least} : 0;
 }}"""
-# Its conversion to 64 bits can be as much slower than that to 32.
+# Its conversion to 64 bits can also be four times slower than that to 32.
 _BY_WAY_OF_INT = "\n    if (value >= -2147483648.0f && value < 2147483648.0f) return (int)value;"
 
 # NVIDIA's assembler takes the 16-bit negation and absolute value of -32768 for 32768, and its compiler
@@ -90,7 +90,7 @@ _OPAQUE = 'static inline int convert_opaque(int value) { __asm__("" : "+r"(value
 
 
 class Support:
-    """Spells what depends on the device, and collects the definitions that those spellings need."""
+    """Writes what depends on the device, and collects the definitions that this needs."""
 
     def __init__(self, device: Device) -> None:
         self.device = device
@@ -136,10 +136,8 @@ class Support:
 
     def wrapped(self, step: nodes.Compute, expression: Expression) -> Expression:
         """The result of a Compute, in a form in which the driver cannot forget that 16 bits wrap."""
-        type = step.result.type
-        narrows = (
-            step.op is Op.CONVERT and step.operands[0].type.is_integer and step.operands[0].type.bits > 16
-        )
+        type, source = step.result.type, step.operands[0].type
+        narrows = step.op is Op.CONVERT and source.is_integer and source.bits > 16
         if not (self.ptx and type.bits == 16 and (narrows or step.op in _MAY_NEGATE)):
             return expression
         self.definitions[_OPAQUE] = None
@@ -149,7 +147,6 @@ class Support:
         return cast(name, call("convert_opaque", cast("int", wide)))
 
     def atomic(self, op: AtomicOp, type: Type, space: Space) -> str:
-        """The name of an atomic function."""
         if type.is_float:
             name = f"atomic_add_{space.value}_{TYPE_NAMES[type]}"
             definition = _FLOAT_ADD.format(
@@ -167,7 +164,6 @@ class Support:
         return f"{'atom' if type.bits == 64 else 'atomic'}_{_ATOMIC_NAMES.get(op, op.value)}"
 
     def sub_group(self, op: SubGroupOp) -> str:
-        """The name of a sub-group function."""
         if self.ptx:
             name = f"sub_group_ptx_{op.value}"
             self.definitions[f"static inline uint {name}{_WARP_FUNCTIONS[op]}"] = None

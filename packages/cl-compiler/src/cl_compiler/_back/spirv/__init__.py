@@ -1,4 +1,4 @@
-"""The writer of binary SPIR-V, for OpenCL's environment."""
+"""The writer of binary SPIR-V, for OpenCL's environment. It may import `_ir` and cl_core."""
 
 from cl_compiler._back.spirv.program import write
 

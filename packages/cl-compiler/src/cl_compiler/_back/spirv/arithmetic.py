@@ -61,7 +61,6 @@ class Arithmetic:
         )
 
     def id(self, operand: Operand) -> int:
-        """The id of an operand."""
         if isinstance(operand, Constant):
             return self.module.constant(operand.type, operand.value)
         return self.ids[operand]
@@ -77,12 +76,10 @@ class Arithmetic:
         return result
 
     def begin(self, block: int) -> None:
-        """Start a block."""
         self.block = block
         self.do(Opcode.LABEL, block)
 
     def library(self, name: str, type: int, *operands: int) -> int:
-        """Call a function of OpenCL's library."""
         return self.make(Opcode.EXT_INST, type, self.module.library, OPENCL_STD[name], *operands)
 
     def no_wrap(self, result: int) -> None:
@@ -92,7 +89,6 @@ class Arithmetic:
             self.module.decorate(result, Decoration.NO_SIGNED_WRAP)
 
     def compute(self, step: nodes.Compute) -> None:
-        """Write a Compute."""
         type, source = step.result.type, step.operands[0].type
         operands = [self.id(operand) for operand in step.operands]
         opcode = _OPCODES.get((step.op, source.kind))
@@ -141,7 +137,7 @@ class Arithmetic:
         if op is Op.PACK_HALF or op is Op.UNPACK_HALF:
             return self.half_conversion(operands[0], type)
         if op is Op.MIN or op is Op.MAX:
-            # Intel's CPU runtime takes the library's result to differ among work-items, and then gathers.
+            # Intel's CPU runtime treats the library's min and max as varying, which turns loads into gathers.
             less = self.make(_OPCODES[Op.LT, type.kind], self.types[Type.BOOL], *operands)
             return self.make(Opcode.SELECT, result_type, less, *operands[:: 1 if op is Op.MIN else -1])
         prefix = ("s_" if type.is_signed else "u_") if op is Builtin.MUL_HI else ""
@@ -150,7 +146,7 @@ class Arithmetic:
     def saturate(self, operand: int, source: Type, type: Type) -> int:
         """Convert a float to an integer. Intel's own saturation is four times slower, and wrong for NaN.
 
-        Its conversion to 64 bits can be as much slower, so a number that fits goes by way of 32.
+        Its conversion to 64 bits can also be four times slower, so a number that fits goes through 32.
         """
         boolean, result_type, constant = self.types[Type.BOOL], self.types[type], self.module.constant
         zero, after = constant(source, 0), self.module.new_id()
@@ -163,9 +159,8 @@ class Arithmetic:
             usual, rare = self.module.new_id(), self.module.new_id()
             self.do(Opcode.BRANCH_CONDITIONAL, inside, usual, rare)
             self.begin(usual)
-            plain = self.make(
-                Opcode.CONVERT_F_TO_S if type.is_signed else Opcode.CONVERT_F_TO_U, self.types[way], operand
-            )
+            opcode = Opcode.CONVERT_F_TO_S if type.is_signed else Opcode.CONVERT_F_TO_U
+            plain = self.make(opcode, self.types[way], operand)
             incoming += plain if way is type else self.convert(plain, way, type), usual
             self.do(Opcode.BRANCH, after)
             self.begin(rare)
@@ -188,9 +183,8 @@ class Arithmetic:
         if source.is_float:
             return self.make(Opcode.F_CONVERT, result_type, operand)
         if type.is_float:
-            return self.make(
-                Opcode.CONVERT_S_TO_F if source.is_signed else Opcode.CONVERT_U_TO_F, result_type, operand
-            )
+            opcode = Opcode.CONVERT_S_TO_F if source.is_signed else Opcode.CONVERT_U_TO_F
+            return self.make(opcode, result_type, operand)
         return self.make(Opcode.S_CONVERT if source.is_signed else Opcode.U_CONVERT, result_type, operand)
 
     def half_conversion(self, operand: int, type: Type) -> int:

@@ -22,7 +22,6 @@ _SIGNLESS = {Type.I8: Type.U8, Type.I16: Type.U16, Type.I32: Type.U32, Type.I64:
 
 
 def instruction(opcode: int, *operands: int) -> Words:
-    """Encode one instruction."""
     return [len(operands) + 1 << 16 | opcode, *operands]
 
 
@@ -79,7 +78,6 @@ class Module:
         return found
 
     def pointer(self, storage: int, pointee: int) -> int:
-        """The id of a pointer type."""
         return self.type(Opcode.TYPE_POINTER, storage, pointee)
 
     def vector(self, type: Type, count: int) -> int:
@@ -89,7 +87,6 @@ class Module:
         return self.scalars[type] if count == 1 else self.type(Opcode.TYPE_VECTOR, self.scalars[type], count)
 
     def constant(self, type: Type, value: float) -> int:
-        """The id of a constant."""
         if type.is_float:
             bits = int.from_bytes(struct.pack("<f" if type is Type.F32 else "<d", value), "little")
         else:
@@ -121,7 +118,6 @@ class Module:
         return self.inputs[built_in]
 
     def decorate(self, target: int, *decoration: int) -> None:
-        """Attach a decoration and its operands to an id."""
         self.decorations += instruction(Opcode.DECORATE, target, *decoration)
 
     def name(self, target: int, name: str) -> None:
@@ -144,10 +140,9 @@ class Module:
         words += instruction(Opcode.ENTRY_POINT, spec.EXECUTION_MODEL_KERNEL, entry, *interface)
         if not contract:
             words += instruction(Opcode.EXECUTION_MODE, entry, spec.MODE_CONTRACTION_OFF)
-        if lanes == 1:  # Intel's runtime leaves code scalar if that claims to use vectors itself.
+        if lanes == 1:  # Intel's runtime does not vectorise a kernel with a vector type hint.
             words += instruction(Opcode.EXECUTION_MODE, entry, spec.MODE_VEC_TYPE_HINT, spec.HINT_FLOAT4)
         elif lanes:
             words += instruction(Opcode.EXECUTION_MODE, entry, spec.MODE_SUBGROUP_SIZE, lanes)
-        return array.array(
-            "I", words + self.names + self.decorations + self.declarations + self.code
-        ).tobytes()
+        words += self.names + self.decorations + self.declarations + self.code
+        return array.array("I", words).tobytes()

@@ -75,15 +75,12 @@ class _Function(Statements):
                 length = module.constant(Type.U64, memory.length or 1)
                 type = module.type(Opcode.TYPE_ARRAY, self.types[memory.element], length)
                 local = memory.space is Space.LOCAL
-                whole = module.variable(
-                    module.declarations if local else self.head, STORAGE[memory.space], type
-                )
+                section = module.declarations if local else self.head
+                whole = module.variable(section, STORAGE[memory.space], type)
                 module.decorate(whole, Decoration.ALIGNMENT, 16)
                 self.pointers[memory] = (
                     self.make(Opcode.BITCAST, self.pointer_type(memory), whole) if local else whole
                 )
         for variable in used.variables:
-            pointer = self.pointers[variable] = module.variable(
-                self.head, Storage.FUNCTION, self.types[variable.type]
-            )
-            self.do(Opcode.STORE, pointer, module.constant(variable.type, 0))
+            self.pointers[variable] = module.variable(self.head, Storage.FUNCTION, self.types[variable.type])
+            self.do(Opcode.STORE, self.pointers[variable], module.constant(variable.type, 0))

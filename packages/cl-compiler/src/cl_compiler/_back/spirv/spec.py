@@ -1,4 +1,4 @@
-"""The numbers that the SPIR-V specification and its OpenCL.std instruction set give to what we use."""
+"""The constants that we use from the SPIR-V specification and its OpenCL.std instruction set."""
 
 from typing import Final
 
@@ -138,7 +138,7 @@ class Storage:
 
 
 class Decoration:
-    """Notes on an id."""
+    """Annotations of an id."""
 
     BUILT_IN: Final = 11
     CONSTANT: Final = 22

@@ -61,7 +61,7 @@ class Statements(Arithmetic):
         self.outputs: list[int] = []
         """The pointers through which several results are returned."""
         self.exits: dict[Label, int] = {}
-        self.next_rounds: dict[Label, int] = {}
+        self.continuations: dict[Label, int] = {}
 
     def word(self, number: int) -> int:
         """A 32-bit constant, as scopes and semantics are given."""
@@ -75,19 +75,15 @@ class Statements(Arithmetic):
             self.do(*end)
 
     def query(self, step: nodes.Query) -> None:
-        """Write a Query."""
         type = self.module.vector(Type.U64, 3)
         vector = self.make(Opcode.LOAD, type, self.module.input(_QUERIES[step.op], type))
         self.ids[step.result] = self.make(Opcode.COMPOSITE_EXTRACT, self.types[Type.I64], vector, step.axis)
 
     def read(self, step: nodes.Read) -> None:
-        """Write a Read."""
-        self.ids[step.result] = self.make(
-            Opcode.LOAD, self.types[step.result.type], self.pointers[step.variable]
-        )
+        pointer = self.pointers[step.variable]
+        self.ids[step.result] = self.make(Opcode.LOAD, self.types[step.result.type], pointer)
 
     def assign(self, step: nodes.Assign) -> None:
-        """Write an Assign."""
         self.do(Opcode.STORE, self.pointers[step.variable], self.id(step.value))
 
     def address(self, memory: Memory, index: Operand, pointee: int) -> int:
@@ -103,7 +99,6 @@ class Statements(Arithmetic):
         return self.make(Opcode.BITCAST, self.module.pointer(storage, pointee), pointer)
 
     def load(self, step: nodes.Load) -> None:
-        """Write a Load."""
         type, count = step.results[0].type, len(step.results)
         whole = self.module.vector(type, count)
         if count == 1 or step.aligned:
@@ -118,7 +113,6 @@ class Statements(Arithmetic):
             )
 
     def store(self, step: nodes.Store) -> None:
-        """Write a Store."""
         type, count = step.values[0].type, len(step.values)
         whole = self.module.vector(type, count)
         values = [self.id(value) for value in step.values]
@@ -132,7 +126,6 @@ class Statements(Arithmetic):
             self.library("vstoren", self.module.type(Opcode.TYPE_VOID), value, zero, pointer)
 
     def atomic(self, step: nodes.Atomic) -> None:
-        """Write an Atomic."""
         type = step.result.type
         if type.bits == 64:
             self.module.capabilities.add(Capability.INT64_ATOMICS)
@@ -147,11 +140,9 @@ class Statements(Arithmetic):
         self.ids[step.result] = self.make(opcode, self.types[type], pointer, scope, *semantics, *operands)
 
     def barrier(self, step: nodes.Statement, scope: int = Scope.WORKGROUP) -> None:
-        """Write a Barrier."""
         self.do(Opcode.CONTROL_BARRIER, self.word(scope), self.word(scope), self.word(_FENCES))
 
     def sub_group(self, step: nodes.SubGroup) -> None:
-        """Write a SubGroup."""
         if step.result is None:
             self.barrier(step, Scope.SUBGROUP)
             return
@@ -176,7 +167,6 @@ class Statements(Arithmetic):
         self.ids[step.result] = result
 
     def branch(self, step: nodes.If) -> None:
-        """Write an If."""
         new_id = self.module.new_id
         after, then = new_id(), new_id()
         otherwise = new_id() if step.otherwise else after
@@ -189,8 +179,7 @@ class Statements(Arithmetic):
         self.begin(after)
 
     def loop(self, step: nodes.Loop) -> None:
-        """Write a Loop."""
-        top = self.next_rounds[step.label] = self.module.new_id()
+        top = self.continuations[step.label] = self.module.new_id()
         after = self.exits[step.label] = self.module.new_id()
         self.do(Opcode.BRANCH, top)
         self.begin(top)
@@ -198,9 +187,8 @@ class Statements(Arithmetic):
         self.begin(after)
 
     def counted(self, step: nodes.For) -> None:
-        """Write a For."""
         before, top, first, advance, after, following = self.block, *(self.module.new_id() for _ in range(5))
-        self.next_rounds[step.label], self.exits[step.label] = advance, after
+        self.continuations[step.label], self.exits[step.label] = advance, after
         type, boolean = self.types[step.counter.type], self.types[Type.BOOL]
         start, stop, stride = self.id(step.start), self.id(step.stop), self.id(step.step)
         self.do(Opcode.BRANCH, top)
@@ -225,7 +213,6 @@ class Statements(Arithmetic):
         self.begin(after)
 
     def inline(self, step: nodes.Block) -> None:
-        """Write a Block."""
         after = self.exits[step.label] = self.module.new_id()
         self.body(step.body, Opcode.BRANCH, after)
         self.begin(after)
@@ -246,7 +233,6 @@ class Statements(Arithmetic):
             self.ids[result] = self.make(Opcode.LOAD, self.types[result.type], output)
 
     def leave(self, step: nodes.Return) -> None:
-        """Write a Return."""
         if len(step.values) == 1:
             self.do(Opcode.RETURN_VALUE, self.id(step.values[0]))
             return
@@ -270,7 +256,7 @@ _WRITERS: dict[type[nodes.Statement], Callable[[Statements, Any], None]] = {
     nodes.For: Statements.counted,
     nodes.Block: Statements.inline,
     nodes.Break: lambda writer, step: writer.do(Opcode.BRANCH, writer.exits[step.label]),
-    nodes.Continue: lambda writer, step: writer.do(Opcode.BRANCH, writer.next_rounds[step.label]),
+    nodes.Continue: lambda writer, step: writer.do(Opcode.BRANCH, writer.continuations[step.label]),
     nodes.Call: Statements.call,
     nodes.Return: Statements.leave,
 }

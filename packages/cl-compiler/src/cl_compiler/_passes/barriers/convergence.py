@@ -1,8 +1,8 @@
-"""Make every item of a group reach every barrier, whatever it has skipped or failed.
+"""Make every item of a group reach every barrier, even if it has branched away, returned or failed.
 
-An item that would branch or jump past a barrier becomes idle instead: it notes where it wanted to go, runs
-nothing but barriers and uniform control, and resumes when the group gets there. Where the end of a loop is
-not uniform, the group votes on whether any item is still at work. Code with no idle item is left as it is.
+An item that would jump past a barrier becomes idle instead: it records its target, runs only barriers and
+uniform control flow, and resumes when the group reaches that target. If a loop's exit is not uniform, the
+group votes on whether any item is still active. Code in which no item can be idle is unchanged.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cl_compiler._analysis.agreement import Agreement
-from cl_compiler._analysis.uniformity import Partings, Uniformity
+from cl_compiler._analysis.uniformity import Divergence, Uniformity
 from cl_compiler._analysis.variation import Target
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.builder import FALSE, TRUE, Builder, integer
@@ -26,15 +26,15 @@ _LIVE = Constant(Type.I32, 0)
 
 
 def converge(body: nodes.Body, end: Label, notes: Sequence[Variable], device: Device) -> nodes.Body:
-    """Lower the Everyones of a kernel whose failures set `notes` and break to `end`; keep groups together."""
+    """Rewrite a kernel whose failures set `notes` and break to `end`. This also lowers each Everyone."""
     divergent = Agreement(body, end, quirks(device).shuffles_are_barriers).divergent
-    convergence = _Convergence(body, Partings(end, notes, divergent, device), None)
+    convergence = _Convergence(body, Divergence(end, notes, divergent, device), None)
     convergence.sequence(body, last=True)
     return convergence.body
 
 
 class _Ballot:
-    """The local memory of a kernel's votes. Two cells take turns, so that one barrier serves for a vote."""
+    """The local memory for votes. Two cells are used alternately, so that a vote needs only one barrier."""
 
     def __init__(self, body: nodes.Body) -> None:
         self._cells = Memory(Space.LOCAL, Type.I32, "votes", 2)
@@ -64,10 +64,10 @@ class _Ballot:
 class _Convergence(Builder):
     """Rewrites the body of a kernel or of an Everyone."""
 
-    def __init__(self, body: nodes.Body, partings: Partings, outer: _Convergence | None) -> None:
+    def __init__(self, body: nodes.Body, divergence: Divergence, outer: _Convergence | None) -> None:
         super().__init__(None if outer is None else outer.body)
-        self._partings = partings
-        self._analysis = Uniformity(body, partings, outer is None)
+        self._divergence = divergence
+        self._analysis = Uniformity(body, divergence, outer is None)
         self._uses = _count_uses(body)
         self._renamed: dict[Operand, Operand] = {} if outer is None else outer._renamed
         self._ballot: _Ballot = _Ballot(self.body) if outer is None else outer._ballot
@@ -84,7 +84,7 @@ class _Convergence(Builder):
         run: nodes.Body = []
         for statement in body[:count]:
             self.position = statement.position
-            if not (self._waits or run or statement in analysis.unsettling or self._is_waiting(statement)):
+            if not (self._waits or run or statement in analysis.diverging or self._is_waiting(statement)):
                 self._copy([statement], None)
             elif statement in analysis.shared:
                 self._flush(run)
@@ -98,9 +98,7 @@ class _Convergence(Builder):
 
     def _is_waiting(self, statement: nodes.Statement) -> bool:
         """Whether a statement holds a jump that makes an item idle, within a loop that is rewritten."""
-        return statement in self._analysis.escapes and any(
-            target in self._codes for target in self._analysis.escapes[statement]
-        )
+        return any(target in self._codes for target in self._analysis.escapes.get(statement, ()))
 
     def _rename(self, operand: Operand) -> Operand:
         return self._renamed.get(operand, operand) if type(operand) is Value else operand
@@ -112,7 +110,7 @@ class _Convergence(Builder):
         return self.compute(Op.EQ, self.read(self._state), _LIVE) if self._waits else TRUE
 
     def _copy(self, body: nodes.Body, run: tuple[Label, dict[Target, None]] | None) -> None:
-        """Copy statements. In a run, a jump to one of its targets makes the item idle and ends the run."""
+        """Copy statements. A jump to one of `run`'s targets makes the item idle and breaks to its label."""
         for statement in body:
             kind = type(statement)
             if isinstance(statement, nodes.Everyone):
@@ -129,10 +127,10 @@ class _Convergence(Builder):
 
     def _everyone(self, statement: nodes.Everyone) -> None:
         self._renamed[statement.live] = self._live()
-        _Convergence(statement.body, self._partings, self).sequence(statement.body)
+        _Convergence(statement.body, self._divergence, self).sequence(statement.body)
 
     def _hoist(self, statement: Any) -> bool:
-        """Let every item run a statement, ahead of the pending run, if that is harmless and of use."""
+        """Hoist a uniform statement out of the pending ones, so that idle items run it too, if possible."""
         kind = type(statement)
         if kind is nodes.Query or (kind is nodes.Read and self._analysis.is_uniform(statement.result)):
             self.emit(statement)
@@ -144,7 +142,7 @@ class _Convergence(Builder):
         return True
 
     def _flush(self, run: nodes.Body) -> None:
-        """Write statements that live items alone run. What later ones need of them goes through variables."""
+        """Write statements that only active items run. Results that are used later go through variables."""
         if not run:
             return
         inside = _count_uses(run)
@@ -211,7 +209,7 @@ class _Convergence(Builder):
                 self._loop(statement)
             case nodes.Return() if self._waits:
                 # A failed item has yet to report.
-                self.emit(nodes.Break(statement.position, self._partings.end))
+                self.emit(nodes.Break(statement.position, self._divergence.end))
             case _:
                 self._copy([statement], None)
 
@@ -220,7 +218,7 @@ class _Convergence(Builder):
         self.emit(copy)
         before = self._waits
         after: dict[Target, None] = {}
-        # The proven body must not pay for the votes of the checked one.
+        # Clear the votes inside each branch, so that the version without checks does not pay for it.
         apart = last and self._ballot.unprepared is not None
         for old, new in ((statement.then, copy.then), (statement.otherwise, copy.otherwise)):
             self._waits = dict(before)
@@ -260,18 +258,18 @@ class _Convergence(Builder):
         bounds = tuple(map(self._rename, walk.operands(statement)))
         counted = isinstance(statement, nodes.For) and analysis.is_uniform(statement.counter)
         leaving = escapes.keys() - {(label, True)}
-        # Where no barrier may be skipped, every round is whole, and a vote at its end decides on the next.
-        whole = quirks(self._partings.device).misjudges_barriers
+        # If the driver cannot skip barriers, each iteration runs to its end, where the group votes.
+        whole = quirks(self._divergence.device).misjudges_barriers
         if whole:
-            counted = each_round = first = False
+            counted = each_iteration = first = False
         elif counted:
-            # It ends by itself, so failures need no vote, but the user's own early exits should save time.
-            each_round = bool(leaving - {None}) or statement in analysis.returning
+            # A counted loop ends anyway, so failures need no vote. The user's early exits get one, for speed.
+            each_iteration = bool(leaving - {None}) or statement in analysis.returning
             first = bool(self._waits) and (not isinstance(bounds[2], Constant) or [*self._waits] != [None])
         else:
-            each_round = bool(leaving or bounds)
+            each_iteration = bool(leaving or bounds)
             first = bool(self._waits)
-        wanted = self._vote(statement) if first and not each_round else TRUE
+        wanted = self._vote(statement) if first and not each_iteration else TRUE
         for target in escapes:
             self._code(target)
         self._waits |= {target: None for target in escapes if target in leaving}
@@ -290,10 +288,10 @@ class _Convergence(Builder):
         with self.inside(loop.body):
             if isinstance(statement, nodes.For) and cursor is not None:
                 self._step(statement, cursor, bounds[1], bounds[2])
-            # Voting after the loop's own test saves an empty last round.
+            # Voting after the loop's own test saves an empty last iteration.
             head = next(n for n, inner in enumerate(statement.body) if inner in analysis.collective)
             self.sequence(statement.body[:head])
-            if each_round:
+            if each_iteration:
                 wanted = self._vote(statement)
             if wanted != TRUE:
                 self._leave_unless(wanted, statement)
@@ -308,7 +306,7 @@ class _Convergence(Builder):
             self.emit(nodes.Break(loop.position, loop.label))
 
     def _step(self, loop: nodes.For, cursor: Variable, stop: Operand, step: Operand) -> None:
-        """Advance the item's own counter in a loop whose bounds only live items know."""
+        """Advance the item's own counter in a loop whose bounds only active items know."""
         self.emit(nodes.Read(self.position, loop.counter, cursor))
         self.assign(cursor, self.compute(Op.ADD, loop.counter, step))
         rising: Operand = TRUE if loop.direction > 0 else FALSE

@@ -1,4 +1,4 @@
-"""Give each Everyone its own copy of the values that stopped items are promised in it."""
+"""Recompute the uniform values that an Everyone uses inside it, so that stopped items have them too."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from cl_compiler._ir.types import Operand, Value
 
 
 def localise(body: nodes.Body) -> None:
-    """Recompute inside each Everyone what it uses of parameters, constants and queries, in place.
+    """Copy in what follows from parameters, constants and queries, in place.
 
-    Outside, later passes simplify those values by facts that hold for live items alone.
+    Outside an Everyone, later passes simplify those values with facts that hold only for active items.
     """
     statements = walk.walk(body)
     if nodes.Everyone not in map(type, statements):
@@ -24,15 +24,9 @@ def localise(body: nodes.Body) -> None:
                 continue
             if all(type(operand) is not Value or operand in public for operand in operands):
                 public.update(dict.fromkeys(walk.results(step), (place, step)))
-    _visit(body, public)
-
-
-def _visit(body: nodes.Body, public: dict[Operand, tuple[int, nodes.Statement]]) -> None:
-    for statement in body:
-        for inner in walk.bodies(statement):
-            _visit(inner, public)
-        if isinstance(statement, nodes.Everyone):
-            _localise(statement.body, public)
+    for step in reversed(statements):  # Inner ones first.
+        if isinstance(step, nodes.Everyone):
+            _localise(step.body, public)
 
 
 def _localise(body: nodes.Body, public: dict[Operand, tuple[int, nodes.Statement]]) -> None:

@@ -1,7 +1,7 @@
-"""Fail where a group splits at a branch, and waits at a barrier on both sides.
+"""Raise RaceError if a group splits at a branch and waits at a barrier on both sides.
 
-Whoever writes that expects the two barriers to meet. They do not, since the sides run one after the other,
-so the first side would read what the second has yet to write.
+The author expects the two barriers to meet. They do not, since the sides run one after the other, so the
+first side would read what the second has yet to write.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ class _Checker:
                     self.visit(inner)
 
     def _check(self, body: nodes.Body, place: int, branch: nodes.If) -> None:
-        # A side that leaves comes first, and has what follows the branch as its other side.
+        # If the first side jumps away, the statements after the branch are the second side.
         leaves = bool(branch.then) and type(branch.then[-1]) in walk.JUMPS
         first = self._barriers(branch.then, 0)
         second = self._barriers(body, place + 1) if leaves else self._barriers(branch.otherwise, 0)

@@ -1,4 +1,4 @@
-"""Plain statements for floor division and for overflow tests, of any operands."""
+"""Lower floor division and overflow tests, using the ranges of their operands."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from cl_compiler._ir.types import Constant, Operand, Type, Value, next_serial
 from cl_compiler._passes.checks.regions import Regions
 
 _TESTED_LIMIT = 1 << 61
-"""What a test before a loop holds its results to, which leaves the test itself room to be computed."""
+"""The bound that a test before a loop puts on results, low enough that the test itself cannot overflow."""
 
 
 def lower_fits(regions: Regions, op: Op, left: Operand, right: Operand, innermost: bool) -> Operand:
@@ -126,7 +126,7 @@ def floor_divide(builder: Builder, op: Op, dividend: Operand, divisor: Operand, 
 
 
 def _fits_if_less(builder: Builder, op: Op, left: Operand, right: Operand) -> tuple[Operand, Operand]:
-    """Two operands, of which the first is less just where an ADD, SUB or MUL of I64 does not wrap."""
+    """Two operands such that `first < second` exactly if an ADD, SUB or MUL of I64 does not overflow."""
     compute, lowest, highest = builder.compute, Type.I64.lowest, Type.I64.highest
     if isinstance(left, Constant) and op is not Op.SUB:
         left, right = right, left

@@ -1,8 +1,8 @@
-"""Move the failures of a loop over data to after it.
+"""Report a failed check after its loop, so that the loop has no early exit.
 
-A GPU hides the latency of memory by unrolling a loop and issuing its loads together, which it cannot do if a
-check may leave the loop. So an item that has failed skips the rest of each round instead. Where that rest
-only loads and computes, just the loads are skipped, which leaves the loop with no jump at all.
+A GPU hides memory latency by unrolling a loop and issuing its loads together, which it cannot do if a check
+may leave the loop. So an item that has failed skips the rest of each iteration instead. If that rest only
+loads and computes, just the loads are skipped, which leaves the loop with no jump at all.
 """
 
 from __future__ import annotations
@@ -35,9 +35,9 @@ def defer_failures(body: nodes.Body) -> None:
 
 
 def _allows(loop: nodes.For) -> bool:
-    """Whether checks are the loop's only exits, and a failed item's further rounds are few and harmless.
+    """Whether checks are the loop's only exits, and a failed item's remaining iterations are harmless.
 
-    They are few if the loop walks along an array before its first check, since that access is proven.
+    They are bounded if the loop walks along an array before its first check, since that access is proven.
     """
     stepping: set[Operand] = {loop.counter}
     walks = False
@@ -74,10 +74,9 @@ def _run_on(builder: Builder, step: nodes.Statement, alive: Operand) -> None:
         for variable, result in zip(loaded, step.results, strict=True):
             builder.emit(nodes.Read(step.position, result, variable))
     elif type(step) is nodes.Assign and not step.variable.type.is_float:
-        # The proofs of the next round may rest on this variable's range.
-        builder.assign(
-            step.variable, builder.compute(Op.SELECT, alive, step.value, builder.read(step.variable))
-        )
+        # The proofs of the next iteration may rest on this variable's range.
+        chosen = builder.compute(Op.SELECT, alive, step.value, builder.read(step.variable))
+        builder.assign(step.variable, chosen)
     else:
         builder.emit(dataclasses.replace(step, exact=False) if type(step) is nodes.Compute else step)
 
@@ -100,7 +99,7 @@ def _defer(builder: Builder, loop: nodes.For) -> None:
         kept: dict[Operand, Variable] = {
             value: Variable(value.type, "shown") for value in step.report.values if type(value) is Value
         }
-        # What was noted last while the item was alive is what failed.
+        # The last check that was recorded while the item was active is the one that failed.
         so_far = builder.read(alive)
         for value, variable in (*kept.items(), (Constant(Type.I32, len(checks)), last)):
             builder.assign(variable, builder.compute(Op.SELECT, so_far, value, builder.read(variable)))

@@ -1,4 +1,4 @@
-"""Lower an Index to what is left of its wrapping and its bounds check once the proofs are done."""
+"""Lower an Index: write the wrapping of negative indices and the bounds check, unless proofs remove them."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def lower_index(
     code, ranges = regions.code, regions.code.ranges
     place, size = ranges.form(index), ranges.exact(extent)
     room = subtract(size, place, -1)
-    if polynomials.leading(place) < GROUP:  # Wrapping costs nothing, so one kernel serves both signs.
+    if polynomials.leading(place) < GROUP:  # Wrapping a uniform index is cheap, so allow either sign.
         non_negative: list[Polynomial] | None = [] if ranges.is_certain(place) else None
     else:
         non_negative = ranges.attempt(place)
@@ -33,9 +33,8 @@ def lower_index(
     fits = ranges.fits(place, Type.I64)
     wraps = not (fits and ranges.adopt(non_negative))
     reach = None if below is None else ranges.attempt(polynomials.add(place, size))
-    checked = report is not None and not ranges.adopt(
-        None if below is None or reach is None else below + reach
-    )
+    inside = None if below is None or reach is None else below + reach
+    checked = report is not None and not ranges.adopt(inside)
     if checked and below is None:
         _record_unmet(ranges, room)
     region = None
@@ -72,7 +71,7 @@ def _check(code: RangeTracker, condition: Operand, report: nodes.Report | None) 
 
 
 def _wrap_rarely(regions: Regions, index: Operand, extent: Operand, report: nodes.Report | None) -> Operand:
-    """Locate an index from data. It is seldom negative, so the usual path is one comparison."""
+    """Wrap and check an index from memory. It is seldom negative, so the usual path is one comparison."""
     code = regions.code
     variable, mark = Variable(Type.I64, "index"), code.mark()
     code.assign(variable, index)
@@ -85,7 +84,7 @@ def _wrap_rarely(regions: Regions, index: Operand, extent: Operand, report: node
 
 
 def _record_unmet(ranges: Ranges, goal: Polynomial) -> None:
-    """Remember the precondition that the launch at hand has denied a proof."""
+    """Record a precondition that would prove a goal, and that this launch does not meet."""
     preconditions = ranges.preconditions
     proof = ranges.search(
         goal, GROUP, lambda rest: is_plausible(rest) and preconditions.evaluate(rest) is not None

@@ -1,6 +1,6 @@
 """Count and compare in 32 bits where that provably changes nothing.
 
-A GPU's registers have 32 bits. Its compiler drops the upper half of a number once nothing reads that.
+A GPU's registers have 32 bits, and its compiler drops the upper half of a number that nothing reads.
 """
 
 from __future__ import annotations

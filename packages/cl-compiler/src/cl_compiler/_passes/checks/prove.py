@@ -1,4 +1,4 @@
-"""Lower Index and floor division, and drop checks, with as little left to do as can be proven.
+"""Remove the checks that the range analysis can prove, and lower Index, floor division and overflow tests.
 
 A proof may rely on preconditions of the launch. Where those are not enough, it may rely on a test before a
 loop or at the start of a group. That region is then written twice, with and without the checks.
@@ -20,21 +20,21 @@ from cl_compiler._passes.checks.regions import Regions
 from cl_compiler._passes.checks.versions import write_versions
 from cl_compiler._passes.simplify.algebra import OPPOSITE
 from cl_compiler._passes.simplify.prune import prune
-from cl_compiler._passes.simplify.tracking import Guess, RangeTracker
+from cl_compiler._passes.simplify.tracking import Guess, RangeTracker, Refuted
 from cl_compiler._passes.tuning import Tuning
 
-_GUESSING_ROUNDS = 2
+_GUESSING_ATTEMPTS = 2
 _FITTING: dict[Op | Builtin, Op] = {check: op for op, check in FITS.items()}
 
 
 def prove(body: nodes.Body, rank: int, preconditions: Preconditions, tuning: Tuning) -> nodes.Body:
     """Rewrite one function without Index, floor division and FITS. The rank is 0 for a helper."""
     refuted: set[Guess] = set()
-    assumed, missed = len(preconditions.required), len(preconditions.unmet)
-    for attempt in range(_GUESSING_ROUNDS + 1):
-        del preconditions.required[assumed:], preconditions.unmet[missed:]
+    required, unmet = len(preconditions.required), len(preconditions.unmet)
+    for attempt in range(_GUESSING_ATTEMPTS + 1):
+        del preconditions.required[required:], preconditions.unmet[unmet:]
         count = len(refuted)
-        prover = _Prover(body, rank, preconditions, tuning, refuted if attempt < _GUESSING_ROUNDS else None)
+        prover = _Prover(body, rank, preconditions, tuning, refuted if attempt < _GUESSING_ATTEMPTS else None)
         prover.run(prover.opened(body))
         if len(refuted) == count:
             break
@@ -45,7 +45,7 @@ def prove(body: nodes.Body, rank: int, preconditions: Preconditions, tuning: Tun
 
 
 def _guards(body: nodes.Body) -> list[tuple[nodes.If, bool]]:
-    """The branches that keep some items from all the rest of a kernel, and their truth for the others."""
+    """The branches that make some items skip the rest of a kernel, and their outcome for the other items."""
     found = [
         (step, False)
         for step in body
@@ -58,12 +58,7 @@ def _guards(body: nodes.Body) -> list[tuple[nodes.If, bool]]:
 
 class _Prover(RangeTracker):
     def __init__(
-        self,
-        body: nodes.Body,
-        rank: int,
-        preconditions: Preconditions,
-        tuning: Tuning,
-        refuted: set[Guess] | None,
+        self, body: nodes.Body, rank: int, preconditions: Preconditions, tuning: Tuning, refuted: Refuted
     ) -> None:
         super().__init__(body, bool(rank), preconditions, tuning.narrows, refuted)
         by_group = bool(rank) and tuning.group_tests and not self.survey.has_barriers
@@ -87,7 +82,7 @@ class _Prover(RangeTracker):
         return super().is_cheap(body, also) and not any(settled)
 
     def _unmasked(self, condition: Operand, truth: bool) -> Operand:
-        """A kernel's own test for padding, with each `id < limit` in it left to a test of the group."""
+        """Rewrite a guard such as `if i < n`, so that a test of the whole group settles each `id < limit`."""
         source, ranges = self.definitions.get(condition), self.ranges
         if source is None:
             return condition
@@ -110,7 +105,7 @@ class _Prover(RangeTracker):
 
     def branch(self, statement: nodes.If) -> bool:
         if statement in self._guards:
-            # A new name, since what a region settles holds on this path alone.
+            # Use a new value, since what a region settles holds only on this path.
             renamed = Value(Type.BOOL)
             self.bind(renamed, self._unmasked(self.value(statement.condition), self._guards[statement]))
             statement = nodes.If(statement.position, renamed, statement.then, statement.otherwise)

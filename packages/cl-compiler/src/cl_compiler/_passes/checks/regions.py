@@ -1,4 +1,4 @@
-"""Conditions that a test on the device can settle for a whole group, or for a whole run of a loop."""
+"""Regions: a loop or a whole work-group, for which one test at its start can replace the checks inside."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Region:
     frontier: int
     """The atoms below this are known where the region starts."""
     tests: list[Polynomial] = field(default_factory=list)
-    """Each passes if `>= 0`. Less its constant, it fits 64 bits where a settled condition is reached."""
+    """Each passes if it is `>= 0`. Without its constant term, it fits 64 bits wherever it is relied on."""
     settled: dict[Operand, bool] = field(default_factory=dict)
     values: dict[int, Value] = field(default_factory=dict)
 
@@ -59,7 +59,7 @@ class Regions:
         del self._open[depth:]
 
     def find(self, *goals: Polynomial) -> Region | None:
-        """The outermost region whose tests can be made to imply goals."""
+        """Add tests that imply the goals to the outermost region that can take them, and return it."""
         ranges = self.code.ranges
         for region in self._open:
             mark = ranges.scope.mark()
@@ -72,9 +72,9 @@ class Regions:
         return None
 
     def less(self, left: Operand, right: Operand, region: Region | None, truth: bool) -> Operand:
-        """A comparison whose truth a region settles.
+        """`left < right`, which is `truth` wherever the region's tests pass.
 
-        That rests on the facts of this path, so the value must be one that no earlier statement uses.
+        That relies on the facts of this path, so the result is a new value that no earlier statement uses.
         """
         if region is None:
             return self.code.compute(Op.LT, left, right)
@@ -85,12 +85,12 @@ class Regions:
 
 
 def is_plausible(goal: Polynomial) -> bool:
-    """Whether a goal has a chance with arrays that exist."""
+    """Whether arrays of realistic size could meet a goal."""
     return -_HOPELESS < goal.get((), 0) < 1 << 62
 
 
 def comparison(test: Polynomial) -> tuple[Polynomial, bool, int]:
-    """A test as the device makes it: some terms, whether their limit is an upper one, and that limit."""
+    """A test as a comparison: its variable terms, whether the limit is an upper bound, and the limit."""
     number = test.get((), 0)
     terms = polynomials.shift(test, -number)
     if max(terms.values()) < 0:
@@ -123,7 +123,7 @@ def _add_tests(region: Region, ranges: Ranges, goals: list[Polynomial]) -> bool:
 
 
 def _overflow_tests(ranges: Ranges, goal: Polynomial) -> Proof:
-    """Tests of single atoms under which the device can work out a goal, less its constant, in 64 bits."""
+    """Bounds on single atoms under which a goal's variable terms fit 64 bits, or None if there are none."""
     atoms, scope = polynomials.atoms(goal), ranges.scope
     if any(scope[atom].high > Type.I64.highest for atom in atoms):
         return None

@@ -64,7 +64,7 @@ class ReportLowering(Builder):
             self.emit(nodes.Return(None, self._stop_values))
 
     def expand(self, body: nodes.Body) -> nodes.Body:
-        """Give a body whose failures break to `end`, a label that only `finish` defines."""
+        """Rewrite a body so that its failures break to the label `end`."""
         outer, self.body = self.body, []
         statement: Any
         for statement in body:
@@ -132,9 +132,8 @@ class ReportLowering(Builder):
             self.emit(nodes.Break(self.position, label))
             return
         self._note(report)
-        self.emit(
-            nodes.Break(self.position, self.end) if failed else nodes.Return(self.position, self._stop_values)
-        )
+        stop = nodes.Return(self.position, self._stop_values)
+        self.emit(nodes.Break(self.position, self.end) if failed else stop)
 
     def _note(self, report: nodes.Report | None) -> None:
         if report is None:
@@ -147,7 +146,7 @@ class ReportLowering(Builder):
             self.assign(slot, self._widen(value))
 
     def _expand_everyone(self, statement: nodes.Everyone) -> None:
-        # Nothing may jump out, so an item that stops inside skips the rest, and then stops for good.
+        # No jump may leave an Everyone, so an item that fails skips the rest of it, and stops after it.
         halted, label = Variable(Type.BOOL, "halted"), Label("halted")
         outer, self._everyone = self._everyone, (statement.live, halted, label)
         stops = self._inner_stops

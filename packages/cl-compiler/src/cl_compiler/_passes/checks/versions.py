@@ -1,6 +1,6 @@
-"""Write each region twice: with its conditions settled, and as it is for when its tests fail.
+"""Write each region twice: a fast version for when its tests pass, and the checked version for the rest.
 
-Nothing inside the second version is written twice again, so code grows by a small factor at most.
+Nothing inside the checked version is duplicated again, so code grows by a small factor at most.
 """
 
 from __future__ import annotations
@@ -24,7 +24,6 @@ from cl_compiler._passes.simplify.simplifier import Simplifier
 def write_versions(
     body: nodes.Body, is_kernel: bool, regions: list[Region], preconditions: Preconditions
 ) -> nodes.Body:
-    """Rewrite one function."""
     writer = _Versions(body, is_kernel, regions, preconditions)
     writer.versions(None, partial(writer.run, writer.opened(body)))
     return writer.body
@@ -86,9 +85,8 @@ class _Versions(Simplifier):
         for monomial, coefficient in sorted(polynomial.items(), key=lambda term: term[1] < 0):
             term: Operand = integer(Type.I64.wrap(abs(coefficient)))
             for atom in monomial:
-                term = self.compute(
-                    Op.MUL, self.compute(Op.CONVERT, self._atom(region, atom), type=Type.I64), term
-                )
+                factor = self.compute(Op.CONVERT, self._atom(region, atom), type=Type.I64)
+                term = self.compute(Op.MUL, factor, term)
             total = self.compute(Op.ADD if coefficient > 0 else Op.SUB, total, term)
         return total
 
@@ -98,10 +96,8 @@ class _Versions(Simplifier):
         if atom in ID_QUERIES:
             return self.query(*ID_QUERIES[atom])
         if atom >= GROUP:
-            place, size = (
-                self.query(what, atom - FIRST_ID) for what in (QueryOp.GROUP_ID, QueryOp.LOCAL_SIZE)
-            )
-            return self.compute(Op.MUL, place, size)
+            group = self.query(QueryOp.GROUP_ID, atom - FIRST_ID)
+            return self.compute(Op.MUL, group, self.query(QueryOp.LOCAL_SIZE, atom - FIRST_ID))
         symbol = self._preconditions.symbols[atom]
         if isinstance(symbol, Parameter):
             return symbol
@@ -110,6 +106,5 @@ class _Versions(Simplifier):
         left, right = self._evaluate(region, symbol.left), self._evaluate(region, symbol.right)
         if symbol.op is Op.MIN or symbol.op is Op.MAX:
             return self.compute(symbol.op, left, right)
-        return arithmetic.floor_divide(
-            self, symbol.op, left, right, isinstance(right, Constant) and right.value > 0
-        )
+        positive = isinstance(right, Constant) and right.value > 0
+        return arithmetic.floor_divide(self, symbol.op, left, right, positive)

@@ -1,10 +1,10 @@
 """Keep Intel's CPU runtime from misreading a comparison with an id.
 
-Where such a comparison guards all that a kernel does, the runtime makes it the bounds of its loop over a
-group. For `id == n` it then runs item `n` in every group, even for a negative `n`; and it finds that test in
+If such a comparison guards the whole kernel, the runtime turns it into the bounds of its loop over a group.
+For `id == n` it then runs item `n` in every group, even for a negative `n`, and it derives that test from
 others, such as `id - n == 0` and `n <= id <= n`. For `id < n` its arithmetic overflows near the lowest
-integer. So each limit is raised, to a floor of its own so that no two are seen to be equal, and every other
-comparison is hidden behind a call.
+integer. So each limit is clamped from below, each to a different value so that no two look equal, and every
+other comparison is hidden behind a call.
 """
 
 from __future__ import annotations
@@ -20,7 +20,6 @@ _REVERSIBLE = _STEPS | {Op.XOR, Op.NEG, Op.NOT, Op.MUL, Op.SHL, Op.BITCAST}
 
 
 def protect_guards(kernel: nodes.KernelIR) -> None:
-    """Rewrite a kernel in place."""
     _Guards(_conditions(kernel.body, set())).rewrite(kernel.body)
 
 

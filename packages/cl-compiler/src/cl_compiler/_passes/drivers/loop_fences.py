@@ -1,10 +1,10 @@
-"""Keep PoCL from miscompiling a branch that follows a barrier which the group may skip.
+"""Work around PoCL's miscompilation of a branch that follows a barrier which the group may skip.
 
-If skipping a loop with a barrier settles a later branch, as a total that stays zero does, every item takes
-the first item's way through that branch. One more barrier after the loop keeps the two apart.
+If skipping a loop with a barrier decides a later branch, as a total that stays zero does, every item follows
+the first item through that branch. One more barrier after the loop prevents that.
 
-PoCL also adds barriers of its own to loops that all items run alike, to vectorise across them. A test of the
-local id, which always passes, hides that such a loop is uniform.
+PoCL also adds barriers of its own to uniform loops, to vectorise across items. A test of the local id, which
+always passes, hides that such a loop is uniform.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from cl_compiler._ir.operations import Builtin, Op, QueryOp
 from cl_compiler._ir.types import Constant
 
 _UNROLLED = 8
-"""The driver leaves nothing of a loop of this many rounds."""
+"""PoCL fully unrolls a loop of up to this many iterations."""
 
 
 def fence_loops(kernel: nodes.KernelIR) -> None:
@@ -30,7 +30,7 @@ class _Fencer(Builder):
         self._count = 0
 
     def visit(self, body: nodes.Body, followed: bool) -> None:
-        """Rewrite a body, which a branch may have after it."""
+        """Rewrite a body. `followed` says whether a branch may come after it."""
         for place in reversed(range(len(body))):
             step = body[place]
             if followed and _may_skip_barriers(step):
@@ -60,31 +60,30 @@ def _may_branch(step: nodes.Statement) -> bool:
         saturates = step.op is Op.CONVERT and step.operands[0].type.is_float and step.result.type.is_integer
         return saturates or type(step.op) is Builtin
     if type(step) is nodes.For:
-        return any(map(_may_branch, step.body)) or not all(
-            type(one) is Constant for one in walk.operands(step)
-        )
+        fixed = all(type(one) is Constant for one in walk.operands(step))
+        return not fixed or any(map(_may_branch, step.body))
     return type(step) is nodes.Call or type(step) in walk.BODIES
 
 
 def _may_skip_barriers(step: nodes.Statement) -> bool:
-    """Whether a statement has barriers, and a whole group comes out at its end or none of it."""
+    """Whether a statement has barriers, and either all items of a group reach its end or none do."""
     if not isinstance(step, nodes.Loop | nodes.For | nodes.If):
         return False
     kinds = set(map(type, walk.walk([step])))
     if nodes.Barrier not in kinds:
         return False
-    # After the last barrier of the kernel's last branch, items leave one by one.
+    # Items may leave a branch that has jumps one by one.
     return kinds.isdisjoint(walk.JUMPS) if isinstance(step, nodes.If) else _ends(step)
 
 
 def _ends(loop: nodes.Loop | nodes.For) -> bool:
-    """Whether anything comes after a loop."""
+    """Whether control can reach the statement after a loop."""
     breaks = (type(step) is nodes.Break and step.label is loop.label for step in walk.walk(loop.body))
     return isinstance(loop, nodes.For) or any(breaks)
 
 
 def _may_get_barriers(loop: nodes.Loop | nodes.For) -> bool:
-    """Whether a loop has one ordinary end and no barrier yet, and is too long to be unrolled."""
+    """Whether PoCL may add barriers to a loop: it can end, has none yet, and is too long to unroll."""
     if isinstance(loop, nodes.For):
         bounds = [int(one.value) for one in (loop.start, loop.stop, loop.step) if isinstance(one, Constant)]
         ends = len(bounds) < 3 or bool(range(*bounds)[_UNROLLED:])

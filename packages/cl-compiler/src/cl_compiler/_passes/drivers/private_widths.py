@@ -15,7 +15,6 @@ _LONGEST = 256
 
 
 def widen_private_arrays(kernel: nodes.KernelIR) -> None:
-    """Rewrite a kernel in place."""
     indexed: dict[Memory, None] = {}
     mixed: set[Memory] = set()
     for step in walk.walk([step for body in kernel.bodies for step in body]):

@@ -32,7 +32,7 @@ def _visit(body: nodes.Body, everywhere: bool) -> None:
 
 
 class _Totals(Builder):
-    """Finds the floats that one loop may carry from round to round."""
+    """Finds the floats that one loop may carry between iterations."""
 
     def __init__(self, loop: nodes.Loop | nodes.For, everywhere: bool) -> None:
         super().__init__()

@@ -1,7 +1,7 @@
-"""Clear the local arrays in which a driver could prove that a read finds nothing written.
+"""Clear the local arrays in which a driver could prove that a read finds uninitialised memory.
 
-It would take such an element for a different number at each use, so an index could pass its bounds check and
-then lie outside the array. No driver can prove that of an array which items write at places of their own.
+Its optimiser may give such an element a different value at each use, so an index could pass its bounds check
+and then lie outside the array. No driver can prove that if items write the array at varying indices.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from cl_compiler._ir.types import Memory, Operand, Space, zero
 
 
 def clear_unwritten(kernel: nodes.KernelIR) -> bool:
-    """Start a kernel with the stores and their barrier, in place. The answer is whether it needed any."""
+    """Add the stores and a barrier at the start of a kernel. Return whether any were needed."""
     read: defaultdict[Memory, set[Operand]] = defaultdict(set)
     written: defaultdict[Memory, set[Operand]] = defaultdict(set)
     exempt: set[Memory] = set()

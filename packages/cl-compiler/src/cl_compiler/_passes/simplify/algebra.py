@@ -30,7 +30,7 @@ def identity(
     if op is Op.PACK_HALF and (source := definitions.get(first)) and source.op is Op.UNPACK_HALF:
         return source.operands[0]
     if first.type.is_float:
-        # Adding zero changes only -0.0, which no square is. Sums of squares start so.
+        # `0.0 + x * x`, which starts a sum of squares, is `x * x`, since a square is never -0.0.
         source = definitions.get(last) if op is Op.ADD and first == Constant(kind, 0.0) else None
         return last if source and source.op is Op.MUL and source.operands[0] is source.operands[1] else None
     if op is Op.NOT:

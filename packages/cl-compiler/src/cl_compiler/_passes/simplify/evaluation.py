@@ -1,4 +1,4 @@
-"""The part of a rewrite that knows what each value, variable and element holds on one path."""
+"""Value numbering and constant propagation along one path: the half of `Simplifier` without control flow."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from cl_compiler._passes.simplify.algebra import OPPOSITE, identity
 
 @dataclass(slots=True)
 class Arrival:
-    """One path into a place where paths meet."""
+    """The state of one path as it reaches a join."""
 
     contents: dict[Variable, Operand | None]
     """The variables that it changed, with their contents where known."""
@@ -26,7 +26,7 @@ class Arrival:
 
 
 class Evaluator(Builder):
-    """Writes simpler copies of statements without bodies. Each handler says whether control goes on."""
+    """Writes simpler copies of statements without bodies. A handler returns whether control continues."""
 
     def __init__(self, body: nodes.Body) -> None:
         super().__init__()
@@ -36,7 +36,7 @@ class Evaluator(Builder):
         self.known: Scope[object, Operand] = Scope()
         """The results of operations and queries, and the truth of conditions."""
         self.contents: Scope[Variable, Operand | None] = Scope()
-        self.epoch = 0  # Advanced by all that may change memory, and never undone.
+        self.epoch = 0  # Counts the statements that may have changed memory. Never undone.
 
     def mark(self) -> Any:
         """A point to `undo` what is learned to."""
@@ -64,7 +64,6 @@ class Evaluator(Builder):
         return True
 
     def computation(self, step: nodes.Compute) -> bool:
-        """Rewrite a Compute."""
         operands = map(self.value, step.operands)
         result = self.compute(step.op, *operands, type=step.result.type, exact=step.exact)
         return self.bind(step.result, result)
@@ -146,7 +145,7 @@ class Evaluator(Builder):
         return True
 
     def _load(self, load: Any) -> bool:
-        """Read an element once, so that a guard such as `k[i] < n` speaks of the index `k[i]` too."""
+        """Reuse an earlier load, so that a guard such as `k[i] < n` also bounds the index `k[i]`."""
         (original,), index = load.results, self.value(load.index)
         key = (load.memory, index, original.type, self.epoch)
         result = self.known.get(key)
@@ -156,7 +155,7 @@ class Evaluator(Builder):
         return self.bind(original, result)
 
     def arrival(self, mark: Any) -> Arrival:
-        """This path, as seen from a mark."""
+        """What this path has changed since a mark."""
         contents = self.contents.since(mark[1])
         for variable, operand in contents.items():
             if operand is not None and operand.type is Type.BOOL:
@@ -164,7 +163,7 @@ class Evaluator(Builder):
         return Arrival(contents)
 
     def merge(self, arrivals: list[Arrival]) -> None:
-        """Go on from where paths meet. The state is that of the mark that they share."""
+        """Join paths. The current state must be that of the mark where they split."""
         for variable in {variable: None for arrival in arrivals for variable in arrival.contents}:
             before = self.contents.get(variable)
             choices = [arrival.contents.get(variable, before) for arrival in arrivals]
@@ -176,7 +175,7 @@ class Evaluator(Builder):
                 self.disagree(variable, choices, arrivals)
 
     def disagree(self, variable: Variable, choices: list[Operand | None], arrivals: list[Arrival]) -> None:
-        """Note that paths leave different things in a variable."""
+        """Record that paths reach a join with different values in a variable."""
         self.contents.put(variable, None)
 
     # Checks.
@@ -198,7 +197,7 @@ class Evaluator(Builder):
                 self.learn(condition, truth)
 
     def learn(self, condition: Value, truth: bool) -> None:
-        """Take note of a condition that has no simpler parts."""
+        """Record a condition that has no simpler parts."""
 
     def report(self, report: nodes.Report | None) -> nodes.Report | None:
         """What a report of the original has become."""

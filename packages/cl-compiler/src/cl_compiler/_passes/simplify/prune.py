@@ -1,4 +1,4 @@
-"""Remove the statements that nothing observes. A check is observed, and so is a loop that may not end."""
+"""Dead code elimination. A check counts as a side effect, and so does a loop that may not end."""
 
 from __future__ import annotations
 

@@ -32,7 +32,6 @@ class Exits:
 
 
 def simplify(body: nodes.Body, is_kernel: bool) -> nodes.Body:
-    """Rewrite one function."""
     simplifier = Simplifier(body, is_kernel)
     simplifier.run(simplifier.opened(body))
     prune(simplifier.body)
@@ -40,7 +39,7 @@ def simplify(body: nodes.Body, is_kernel: bool) -> nodes.Body:
 
 
 class Simplifier(Evaluator):
-    """Writes a simpler copy of what it runs. Each statement's handler says whether control goes on."""
+    """Writes a simpler copy of a body. A handler returns whether control continues after its statement."""
 
     def __init__(self, body: nodes.Body, is_kernel: bool) -> None:
         super().__init__(body)
@@ -65,7 +64,7 @@ class Simplifier(Evaluator):
         }
 
     def opened(self, body: nodes.Body) -> nodes.Body:
-        """A kernel's body without the Blocks that it ends in, since to leave those is to return."""
+        """A kernel's body with its final Blocks inlined, since a Break from those is a Return."""
         while self.is_kernel and body and isinstance(last := body[-1], nodes.Block | nodes.Return):
             body = body[:-1]
             if isinstance(last, nodes.Block):
@@ -83,7 +82,6 @@ class Simplifier(Evaluator):
         return True
 
     def branch(self, statement: nodes.If) -> bool:
-        """Rewrite an If."""
         condition = self.value(statement.condition)
         if isinstance(condition, Constant):
             return self.run(statement.then if condition.value else statement.otherwise)
@@ -120,7 +118,7 @@ class Simplifier(Evaluator):
         return arrival
 
     def _leave_if(self, copy: nodes.If) -> bool:
-        """Write an If whose only branch leaves. One that just fails or returns is a Require."""
+        """Write an If whose only branch jumps away. If it just fails or returns, write a Require instead."""
         last = copy.then[-1] if copy.then else None
         stops = isinstance(last, nodes.Require) or (self.is_kernel and isinstance(last, nodes.Return))
         if stops and self.is_cheap(copy.then[:-1], ()):
@@ -133,7 +131,7 @@ class Simplifier(Evaluator):
         return True
 
     def is_cheap(self, body: nodes.Body, also: tuple[type[nodes.Statement], ...]) -> bool:
-        """Whether a rewritten branch may as well run always."""
+        """Whether a rewritten branch is cheap and safe enough to run unconditionally."""
         return len(body) <= _MOST_SPECULATED and all(
             step.op in _CHEAP
             if isinstance(step, nodes.Compute)
@@ -184,7 +182,6 @@ class Simplifier(Evaluator):
         return True
 
     def jump(self, statement: nodes.Break | nodes.Continue) -> bool:
-        """Rewrite a Break or Continue."""
         if statement.label in self._returns:
             self.emit(nodes.Return(self.position))
             return False
@@ -195,7 +192,6 @@ class Simplifier(Evaluator):
         return False
 
     def loop(self, statement: nodes.Loop | nodes.For) -> bool:
-        """Rewrite a Loop or For."""
         label = Label(statement.label.name, statement.label.independent)
         copy: nodes.Loop | nodes.For = nodes.Loop(statement.position, label, [])
         if isinstance(statement, nodes.For):
@@ -203,7 +199,7 @@ class Simplifier(Evaluator):
             direction = statement.direction
             if isinstance(step, Constant):
                 direction = (step.value > 0) - (step.value < 0)
-                if not direction:  # The check that forbids this has failed.
+                if not direction:  # Unreachable: the check for a zero step has failed.
                     return True
             if direction and _is_empty(*((start, stop) if direction > 0 else (stop, start))):
                 return True
@@ -211,7 +207,7 @@ class Simplifier(Evaluator):
             copy = nodes.For(statement.position, label, counter, start, stop, step, direction, [])
         for variable in self.survey.assigned[statement]:
             self.contents.put(variable, None)
-        self.epoch += 1  # A later round comes after the stores of this one.
+        self.epoch += 1  # A later iteration comes after the stores of this one.
         exits = self.exits[statement.label] = Exits(label, None)
         self.emit(copy)
         mark = self.mark()
@@ -231,7 +227,6 @@ class Simplifier(Evaluator):
     def loop_body(
         self, original: nodes.Loop | nodes.For, copy: nodes.Loop | nodes.For, body: nodes.Body
     ) -> None:
-        """Rewrite the body of a loop."""
         self.run(body)
 
     def everyone(self, statement: nodes.Everyone) -> bool:
@@ -254,7 +249,7 @@ def _is_empty(low: Operand, high: Operand) -> bool:
 
 
 def _leaves(body: nodes.Body) -> bool:
-    """Whether control plainly never reaches the end of a body."""
+    """Whether a body ends in a jump or a certain failure."""
     last = body[-1] if body else None
     if isinstance(last, nodes.If):
         return _leaves(last.then) and _leaves(last.otherwise)

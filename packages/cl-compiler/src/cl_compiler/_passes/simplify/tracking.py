@@ -1,4 +1,4 @@
-"""A rewrite that keeps track of the ranges of integers along each path, through branches and loops."""
+"""A simplifier that keeps the range analysis up to date through branches and loops."""
 
 from __future__ import annotations
 
@@ -16,19 +16,18 @@ from cl_compiler._passes.simplify.evaluation import Arrival
 from cl_compiler._passes.simplify.simplifier import Simplifier
 
 Guess: TypeAlias = tuple[nodes.Statement, Variable, Claim]
+Refuted: TypeAlias = set[Guess] | None
 _LIMITS = {Claim.NON_NEGATIVE: constant(0), Claim.FITS_I32: constant(Type.I32.highest)}
 
 
 class RangeTracker(Simplifier):
-    """What it writes is right only if it leaves `refuted` as it was given. None there forbids every guess."""
+    """The base of any pass that needs ranges on each path: its handlers ask `self.ranges`.
+
+    It guesses loop invariants, unless `refuted` is None. If a run adds to `refuted`, run a new one.
+    """
 
     def __init__(
-        self,
-        body: nodes.Body,
-        is_kernel: bool,
-        preconditions: Preconditions,
-        narrows: bool,
-        refuted: set[Guess] | None,
+        self, body: nodes.Body, is_kernel: bool, preconditions: Preconditions, narrows: bool, refuted: Refuted
     ) -> None:
         super().__init__(body, is_kernel)
         self.ranges = Ranges(preconditions, self.definitions)
@@ -37,7 +36,7 @@ class RangeTracker(Simplifier):
         self._reported = invariants.variables_behind(self.survey, self.survey.reported)
         self._followed = invariants.variables_behind(self.survey, self.survey.proof_operands) | self._reported
         self._claims: dict[Variable, list[tuple[Guess, Polynomial]]] = {}
-        """What the enclosing loops keep true of a variable, each with its limit."""
+        """Each variable's invariants in the enclosing loops, each with its limit."""
         self._leaving: dict[Label, dict[Variable, list[int]]] = {}
         """For each loop, the limits that its variables have at its breaks."""
         self._choosing = False
@@ -119,7 +118,7 @@ class RangeTracker(Simplifier):
         }
         reported = [variable for variable in self.survey.assigned[statement] if variable in self._reported]
         limits: dict[Variable, list[int]] = {variable: [] for variable in reported}
-        if type(statement) is nodes.Loop:  # Only its breaks lead on.
+        if type(statement) is nodes.Loop:  # It ends only by a Break.
             self._leaving[statement.label] = limits
         goes_on = super().loop(statement)
         if goes_on:
