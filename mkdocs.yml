@@ -60,6 +60,7 @@ nav:
   - Inside:
       - performance.md
       - architecture.md
+      - glossary.md
       - fuzzing.md
       - extending-core.md
       - extending-compiler.md

@@ -317,6 +317,5 @@ class _Convergence(Builder):
 
 
 def _count_uses(body: nodes.Body) -> Counter[Operand]:
-    return Counter(
-        operand for step in walk.walk(body) for operand in walk.operands(step) if type(operand) is Value
-    )
+    operands = (operand for step in walk.walk(body) for operand in walk.operands(step))
+    return Counter(operand for operand in operands if type(operand) is Value)

@@ -85,8 +85,6 @@ def _wrap_rarely(regions: Regions, index: Operand, extent: Operand, report: node
 
 def _record_unmet(ranges: Ranges, goal: Polynomial) -> None:
     """Record a precondition that would prove a goal, and that this launch does not meet."""
-    preconditions = ranges.preconditions
-    proof = ranges.search(
-        goal, GROUP, lambda rest: is_plausible(rest) and preconditions.evaluate(rest) is not None
-    )
-    preconditions.unmet += (rest for rest in proof or () if (preconditions.evaluate(rest) or 0) < 0)
+    value = ranges.preconditions.evaluate
+    proof = ranges.search(goal, GROUP, lambda rest: is_plausible(rest) and value(rest) is not None)
+    ranges.preconditions.unmet += (rest for rest in proof or () if (value(rest) or 0) < 0)
