@@ -1,5 +1,7 @@
 """NumPy-style arrays on any OpenCL device. The module is an Array API namespace."""
 
+# ruff: noqa: F403, F405
+
 import sys as _sys
 from math import e, inf, nan, pi
 
@@ -33,12 +35,12 @@ from numpy import (
 )
 from numpy import bool_ as bool
 
-from cl_array import fft, linalg, random
-from cl_array import lib as lib
-from cl_array._array.assignment import copyto
-from cl_array._array.clarray import CLArray
-from cl_array._array.clarray import CLArray as ndarray
-from cl_array._array.creation import (
+from . import fft, linalg, random
+from . import lib as lib
+from ._array.assignment import copyto
+from ._array.clarray import CLArray
+from ._array.clarray import CLArray as ndarray
+from ._array.creation import (
     array,
     asarray,
     ascontiguousarray,
@@ -54,20 +56,24 @@ from cl_array._array.creation import (
     zeros,
     zeros_like,
 )
-from cl_array._array.creation import asarray as asanyarray
-from cl_array._array.inspection import (
+from ._array.creation import asarray as asanyarray
+from ._array.inspection import (
     __array_namespace_info__,
+    can_cast,
+    finfo,
+    iinfo,
     iscomplexobj,
+    isdtype,
     isrealobj,
     may_share_memory,
     ndim,
+    result_type,
     shape,
     shares_memory,
     size,
 )
-from cl_array._array.promotion import can_cast, finfo, iinfo, isdtype, result_type
-from cl_array._array.transfer import evaluate, strict_transfers, synchronize
-from cl_array._array.views import (
+from ._array.transfer import evaluate, strict_transfers, synchronize
+from ._array.views import (
     array_split,
     atleast_1d,
     atleast_2d,
@@ -97,19 +103,11 @@ from cl_array._array.views import (
     unstack,
     vsplit,
 )
-from cl_array._functions.analysis.correlation import convolve, corrcoef, correlate, cov
-from cl_array._functions.analysis.differences import diff, gradient, trapezoid
-from cl_array._functions.analysis.histograms import bincount, histogram
-from cl_array._functions.analysis.interpolation import interp
-from cl_array._functions.analysis.quantiles import (
-    median,
-    nanmedian,
-    nanpercentile,
-    nanquantile,
-    percentile,
-    quantile,
-)
-from cl_array._functions.analysis.sets import (
+from ._functions.analysis.correlation import convolve, corrcoef, correlate, cov
+from ._functions.analysis.histograms import bincount, histogram
+from ._functions.analysis.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
+from ._functions.analysis.sampled import diff, gradient, interp, trapezoid
+from ._functions.analysis.sets import (
     intersect1d,
     isin,
     setdiff1d,
@@ -121,7 +119,7 @@ from cl_array._functions.analysis.sets import (
     unique_inverse,
     unique_values,
 )
-from cl_array._functions.construction.joining import (
+from ._functions.construction.joining import (
     append,
     column_stack,
     concatenate,
@@ -132,8 +130,8 @@ from cl_array._functions.construction.joining import (
     tile,
     vstack,
 )
-from cl_array._functions.construction.joining import concatenate as concat
-from cl_array._functions.construction.ranges import (
+from ._functions.construction.joining import concatenate as concat
+from ._functions.construction.ranges import (
     arange,
     diag,
     eye,
@@ -148,8 +146,8 @@ from cl_array._functions.construction.ranges import (
     tril,
     triu,
 )
-from cl_array._functions.elementwise.choosing import select, where
-from cl_array._functions.elementwise.composites import (
+from ._functions.elementwise.choosing import select, where
+from ._functions.elementwise.composites import (
     allclose,
     angle,
     array_equal,
@@ -164,112 +162,10 @@ from cl_array._functions.elementwise.composites import (
     round,
     sinc,
 )
-from cl_array._functions.elementwise.composites import round as around
-from cl_array._functions.elementwise.ufuncs import (
-    abs,
-    absolute,
-    acos,
-    acosh,
-    add,
-    arccos,
-    arccosh,
-    arcsin,
-    arcsinh,
-    arctan,
-    arctan2,
-    arctanh,
-    asin,
-    asinh,
-    atan,
-    atan2,
-    atanh,
-    bitwise_and,
-    bitwise_count,
-    bitwise_invert,
-    bitwise_left_shift,
-    bitwise_not,
-    bitwise_or,
-    bitwise_right_shift,
-    bitwise_xor,
-    cbrt,
-    ceil,
-    conj,
-    conjugate,
-    copysign,
-    cos,
-    cosh,
-    deg2rad,
-    degrees,
-    divide,
-    divmod,
-    equal,
-    exp,
-    exp2,
-    expm1,
-    fabs,
-    float_power,
-    floor,
-    floor_divide,
-    fmax,
-    fmin,
-    fmod,
-    frexp,
-    gcd,
-    greater,
-    greater_equal,
-    heaviside,
-    hypot,
-    invert,
-    isfinite,
-    isinf,
-    isnan,
-    lcm,
-    ldexp,
-    left_shift,
-    less,
-    less_equal,
-    log,
-    log1p,
-    log2,
-    log10,
-    logaddexp,
-    logaddexp2,
-    logical_and,
-    logical_not,
-    logical_or,
-    logical_xor,
-    maximum,
-    minimum,
-    mod,
-    modf,
-    multiply,
-    negative,
-    nextafter,
-    not_equal,
-    positive,
-    pow,
-    power,
-    rad2deg,
-    radians,
-    reciprocal,
-    remainder,
-    right_shift,
-    rint,
-    sign,
-    signbit,
-    sin,
-    sinh,
-    spacing,
-    sqrt,
-    square,
-    subtract,
-    tan,
-    tanh,
-    true_divide,
-    trunc,
-)
-from cl_array._functions.elementwise.vectorize import vectorize
-from cl_array._functions.indexing.taking import (
+from ._functions.elementwise.composites import round as around
+from ._functions.elementwise.ufuncs import *
+from ._functions.elementwise.vectorize import vectorize
+from ._functions.indexing.taking import (
     compress,
     delete,
     extract,
@@ -283,22 +179,11 @@ from cl_array._functions.indexing.taking import (
     take_along_axis,
     unravel_index,
 )
-from cl_array._functions.linalg.einsum import einsum
-from cl_array._functions.linalg.products import (
-    cross,
-    dot,
-    inner,
-    kron,
-    matmul,
-    outer,
-    tensordot,
-    trace,
-    vdot,
-    vecdot,
-)
-from cl_array._functions.padding import pad
-from cl_array._functions.primitives.compaction import argwhere, flatnonzero, nonzero
-from cl_array._functions.primitives.cumulative import (
+from ._functions.linalg.einsum import einsum
+from ._functions.linalg.products import cross, dot, inner, kron, matmul, outer, tensordot, trace, vdot, vecdot
+from ._functions.padding import pad
+from ._functions.primitives.compaction import argwhere, flatnonzero, nonzero
+from ._functions.primitives.cumulative import (
     cumprod,
     cumsum,
     cumulative_prod,
@@ -307,8 +192,8 @@ from cl_array._functions.primitives.cumulative import (
     nancumsum,
     scan,
 )
-from cl_array._functions.primitives.searching import digitize, searchsorted
-from cl_array._functions.reductions.folds import (
+from ._functions.primitives.searching import digitize, searchsorted
+from ._functions.reductions.folds import (
     all,
     any,
     argmax,
@@ -325,25 +210,14 @@ from cl_array._functions.reductions.folds import (
     reduce,
     sum,
 )
-from cl_array._functions.reductions.folds import max as amax
-from cl_array._functions.reductions.folds import min as amin
-from cl_array._functions.reductions.means import (
-    average,
-    mean,
-    nanmean,
-    nanprod,
-    nanstd,
-    nansum,
-    nanvar,
-    std,
-    var,
-)
-from cl_array._functions.sorting import argpartition, argsort, lexsort, partition, sort
-from cl_array._interop import linking as _linking
-from cl_array._interop.errstate import errstate
-from cl_array._interop.interchange import from_dlpack
-from cl_array._jit.decorator import jit
-from cl_array._jit.markers import PerformanceWarning, prange
+from ._functions.reductions.folds import max as amax
+from ._functions.reductions.folds import min as amin
+from ._functions.reductions.means import average, mean, nanmean, nanprod, nanstd, nansum, nanvar, std, var
+from ._functions.sorting import argpartition, argsort, lexsort, partition, sort
+from ._interop import linking as _linking
+from ._interop.interchange import errstate, from_dlpack
+from ._jit.decorator import jit
+from ._jit.markers import PerformanceWarning, prange
 
 __version__ = "0.1.0"
 

@@ -112,9 +112,7 @@ class DevicePlugin(distributed.WorkerPlugin):
         """Choose the default device of a worker's process. Dask calls this."""
         devices = self._devices()
         if _served and len(set(devices)) > 1:
-            raise RuntimeError(
-                "workers in one process share its default device; start them with processes=True"
-            )
+            raise RuntimeError("workers in one process share one device; start them with processes=True")
         _served.add(worker.id)
         cl.set_device(devices[self._claim(Path(worker.local_directory).parent) % len(devices)])
 

@@ -12,7 +12,7 @@ import cl_core as cl
 from cl_array._array.arguments import ArrayLike, Axes, as_axis, as_integers
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import as_array
-from cl_array._array.promotion import result_type
+from cl_array._array.inspection import result_type
 from cl_array._base.dtypes import FLOAT32, checked_dtype
 from cl_array._functions.construction import joining
 from cl_array._functions.construction.ranges import arange

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import cl_core as cl
-from cl_array._array.arguments import ArrayLike, ShapeLike, as_axis, as_shape, common_device
+from cl_array._array.arguments import ArrayLike, ShapeLike, as_axis, as_shape, check_target, common_device
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray, as_result
 from cl_array._array.creation import asarray
@@ -48,7 +48,7 @@ __all__ = [
 
 _PICKLE_FORMAT = 1
 
-# Held only to count a draw, so one serves every generator.
+# It is held only while a counter is incremented, so all generators can share it.
 _counting = threading.Lock()
 
 
@@ -118,7 +118,7 @@ class Generator:
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["format"] > _PICKLE_FORMAT:
             raise ValueError(
-                f"this generator was pickled in the later format {state['format']}; upgrade cl-array"
+                f"this generator's pickle has the later format {state['format']}; upgrade cl-array"
             )
         Generator.__init__(self, np.random.SeedSequence(**state["seeds"]))
         self._draws = state["draws"]
@@ -254,8 +254,7 @@ class Generator:
 
     def shuffle(self, x: CLArray, axis: int = 0) -> None:
         """Put the slices of an array along an axis in random order, in place."""
-        if not isinstance(x, CLArray):
-            raise TypeError(f"shuffle changes a CLArray in place, not a {type(x).__name__}")
+        check_target("shuffle", x)
         x[...] = self.permutation(x, axis)
 
     def choice(
@@ -304,12 +303,12 @@ class Generator:
         _refuse(~(p >= 0), "probabilities must not be negative or NaN")
         _refuse(abs(p.sum() - 1) > math.sqrt(np.finfo(FLOAT32).eps), "probabilities do not sum to 1")
         if replace:
-            # A parallel sum may wobble by a rounding error, which must not give an impossible item a share.
+            # Rounding can make a parallel cumsum rise at an item of probability 0. This keeps it flat there.
             ends = cumulative.scan(np.maximum, where(p > 0, cumulative.cumsum(p), 0))
             fractions = sampling.uniforms(self._next(), (count,), p.dtype, p.device)
             return searching.searchsorted(ends, (1 - fractions) * ends[-1])
-        # Items arrive after exponential times at their own rates, and the first ones are taken. As
-        # logarithms, the times of the rarest items stay finite, and so come before those of impossible ones.
+        # Give each item an exponential random time with rate `p`, and take the earliest. Logarithms keep
+        # the times of very unlikely items finite, so these still come before items of probability 0.
         host = None if isinstance(given, CLArray) else host_data(given, FLOAT64)
         with np.errstate(divide="ignore"):
             rates = ufuncs.log(p) if host is None else asarray(np.log(host), p.dtype, device=device)

@@ -1,4 +1,4 @@
-"""The checks that turn users' arguments into arrays, axes and shapes."""
+"""Checking users' axes, shapes and arrays, with NumPy's errors."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import DTypeLike
 
 import cl_core as cl
 from cl_array._array.clarray import CLArray
+from cl_array._base.dtypes import DType
 from cl_array._base.layout import Shape
 
 ArrayLike: TypeAlias = Any
@@ -41,12 +43,12 @@ def common_device(values: Iterable[Any]) -> cl.Device:
 
 
 def as_axis(axis: SupportsIndex, ndim: int) -> int:
-    """An axis counted from the front; an AxisError if there is no such axis."""
+    """An axis as a non-negative number; an AxisError if there is no such axis."""
     return normalize_axis_index(operator.index(axis), ndim)
 
 
 def as_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
-    """Distinct axes counted from the front, in the order given. None means all."""
+    """Distinct axes as non-negative numbers, in the order given. None means all."""
     if axis is None:
         return tuple(range(ndim))
     return tuple(normalize_axis_tuple(as_integers(axis), ndim))
@@ -77,7 +79,38 @@ def check_rank(ndim: int) -> None:
 
 
 def check_numbers(name: str, *arrays: CLArray) -> None:
-    """Refuse records where only numbers make sense."""
+    """Refuse structured arrays as arguments of the function `name`."""
     for array in arrays:
         if array.dtype.names is not None:
             raise TypeError(f"{name} takes numbers, not records of dtype {array.dtype}; select a field")
+
+
+def with_axis(array: CLArray, axis: int | None) -> tuple[CLArray, int]:
+    """An array and a checked axis of it. If the axis is None or the array is 0-d, the array is flattened."""
+    if (axis is None or not array.ndim) and array.ndim != 1:
+        array = array.reshape(-1)
+    return array, as_axis(0 if axis is None else axis, array.ndim)
+
+
+def check_target(name: str, a: object) -> None:
+    """Refuse anything but a CLArray as the array that a function changes in place."""
+    if not isinstance(a, CLArray):
+        raise TypeError(f"{name} changes a CLArray in place, not a {type(a).__name__}")
+
+
+def check_cast(source: DType, target: DTypeLike, casting: Any) -> None:
+    """Refuse a conversion that a casting rule of NumPy's forbids."""
+    if not np.can_cast(source, np.dtype(target), casting):
+        raise TypeError(f"Cannot cast array data from {source} to {target} by the rule {casting!r}")
+
+
+def out_of_bounds(index: int, axis: int, extent: int) -> IndexError:
+    """NumPy's error for an index past the end of an axis."""
+    return IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
+
+
+def too_many_indices(ndim: int, count: int, ellipses: int) -> IndexError:
+    """NumPy's error for an index with several ellipses, or with more entries than the array has axes."""
+    if ellipses > 1:
+        return IndexError("an index can only have a single ellipsis ('...')")
+    return IndexError(f"too many indices for array: array is {ndim}-dimensional, but {count} were indexed")

@@ -10,8 +10,7 @@ from cl_array._array import upcalls
 from cl_array._array.arguments import ArrayLike, two_devices
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import asarray, check_conversion
-from cl_array._array.inspection import ndim
-from cl_array._array.promotion import result_type
+from cl_array._array.inspection import ndim, result_type
 from cl_array._array.transfer import host_data
 from cl_array._base.dtypes import DType
 from cl_array._base.layout import Shape, broadcast, padded, restrided
@@ -30,7 +29,7 @@ def _writable_view(target: CLArray) -> View:
 
 
 def _fit(view: View, shape: Shape) -> View:
-    """The view with as many axes as a value that is assigned to it, whose leading extents may be ones."""
+    """The target view with leading axes added to match a value's rank. The value must broadcast to it."""
     wide = padded(view.shape, len(shape))
     if broadcast(wide, shape) != wide:
         raise ValueError(f"could not broadcast input array from shape {shape} into shape {view.shape}")
@@ -76,7 +75,7 @@ def _assign_fields(target: CLArray, value: CLArray) -> None:
 
 
 def assign_node(target: CLArray, value: Node) -> None:
-    """Write a value, which no array needs to have, into an array."""
+    """Write a node into an array. The node need not belong to an array."""
     view = _writable_view(target)
     node = target._node
     if value.device is not node.device:
@@ -105,7 +104,7 @@ def copyto(dst: CLArray, src: ArrayLike, casting: Any = "same_kind", where: Arra
 
 
 def checked_output(out: Any, shape: Shape, dtype: DType, casting: Any = "same_kind") -> CLArray:
-    """The array that an `out` argument gives, if a result of this shape and dtype may go there."""
+    """The array in an `out` argument, checked against a result's shape and dtype."""
     if isinstance(out, tuple) and len(out) == 1:
         (out,) = out
     if not isinstance(out, CLArray):
@@ -121,7 +120,7 @@ def checked_output(out: Any, shape: Shape, dtype: DType, casting: Any = "same_ki
 
 
 def deliver(result: CLArray, out: Any, casting: Any = "same_kind") -> CLArray:
-    """The result itself if `out` is None; else `out`, with the result written into it."""
+    """Return a result, or write it into `out` and return that, if `out` is given."""
     if out is None:
         return result
     target = checked_output(out, result.shape, result.dtype, casting)

@@ -105,17 +105,17 @@ class CLArray(Operators):
 
     @property
     def itemsize(self) -> int:
-        """The bytes of one element."""
+        """The size of one element in bytes."""
         return self._node.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
-        """The bytes of all elements."""
+        """The size of all elements in bytes."""
         return self.size * self.itemsize
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """The bytes between neighbours along each axis."""
+        """The step in bytes along each axis."""
         if (view := self._node.view) is not None:
             return view.strides
         with schedule.lock:
@@ -167,7 +167,7 @@ class CLArray(Operators):
         self._as_target().imag[...] = value
 
     def get(self) -> NDArray[Any]:
-        """Wait for the values, and give them as a new NumPy array."""
+        """Wait for the values, and return them as a new NumPy array."""
         return upcalls.transfer.download(self)
 
     def item(self, *index: Any) -> Any:
@@ -225,7 +225,7 @@ class CLArray(Operators):
         return upcalls.views.reinterpret(self, dtype)
 
     def copy(self, order: str = "C") -> CLArray:
-        """The same values in memory of their own."""
+        """A copy of the array."""
         return as_result_if(self, upcalls.creation.copy(self, order_letter(order, "C")))
 
     def sort(self, axis: int = -1, *arguments: Any, **options: Any) -> None:
@@ -349,7 +349,7 @@ class CLArray(Operators):
             return NotImplemented
         if self.device is cl.device():
             return upcalls.interchange.call_function(function, arguments, options)
-        with cl.use_device(self.device):  # Where `np.zeros(3, like=self)` must put its result.
+        with cl.use_device(self.device):  # So that `np.zeros(3, like=self)` allocates on this device.
             return upcalls.interchange.call_function(function, arguments, options)
 
     def __dlpack__(
@@ -367,7 +367,7 @@ class CLArray(Operators):
         return upcalls.interchange.dlpack_device(self)
 
     def __sizeof__(self) -> int:
-        # Dask weighs its chunks by this, to decide what to spill and where to run.
+        # Dask uses this size to decide which chunks to spill and where to run tasks.
         return super().__sizeof__() + self.nbytes
 
     def __copy__(self) -> CLArray:
@@ -383,11 +383,11 @@ class CLArray(Operators):
         upcalls.pickling.restore(self, state)
 
     def _as_target(self) -> CLArray:
-        """The array to write to in an explicit assignment, which even a scalar takes."""
+        """This array as the target of an assignment. Unlike `+=`, that writes even to a scalar's memory."""
         return self._aliased(self.__cl_view__()) if self._is_scalar else self
 
     def _viewed(self, view: View) -> CLArray:
-        """A view of this array's memory. A scalar lends its memory only for reading, and else a copy."""
+        """An array for a view of this one's memory. A writable view of a scalar is a view of a copy."""
         if not (self._is_scalar and view.writable):
             return self._aliased(view)
         copy = upcalls.creation.copy(self)
@@ -405,18 +405,18 @@ class CLArray(Operators):
 
 
 def as_result(array: CLArray) -> CLArray:
-    """A new array, marked as a scalar if it is 0-d, as NumPy's result would be."""
+    """Mark a new 0-d array as a scalar, for a function whose NumPy counterpart returns one."""
     array._is_scalar = not array._node.shape and array._node.dtype.names is None
     return array
 
 
 def as_result_if(source: CLArray, array: CLArray) -> CLArray:
-    """A new array that is made from another, marked as a scalar if it is 0-d and the other is one."""
+    """`as_result`, but only if the array that the result was made from is a scalar."""
     return as_result(array) if source._is_scalar else array
 
 
-def publish(node: Node) -> CLArray:
-    """The array that has a new pending value."""
+def pending_array(node: Node) -> CLArray:
+    """A new array for a pending node, which this adds to the graph."""
     array = object.__new__(CLArray)
     array._node = node
     array._base = None
@@ -429,4 +429,4 @@ def publish(node: Node) -> CLArray:
 def derive(array: CLArray, operation: Any) -> CLArray:
     """The pending result of an operation on one array."""
     node = array._node
-    return publish(Node(node.shape, node.size, operation.dtype, node.device, None, operation, (node,)))
+    return pending_array(Node(node.shape, node.size, operation.dtype, node.device, None, operation, (node,)))

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 import cl_core as cl
 from cl_array._array import upcalls
-from cl_array._array.arguments import ArrayLike, ShapeLike, as_shape, common_device
+from cl_array._array.arguments import ArrayLike, ShapeLike, as_shape, check_cast, check_numbers, common_device
 from cl_array._array.clarray import CLArray, as_result_if, derive
 from cl_array._array.transfer import host_data
 from cl_array._base.dtypes import DType, checked_dtype, fitted
@@ -24,7 +24,7 @@ from cl_array._base.tuning import LARGE
 from cl_array._lazy import schedule
 from cl_array._lazy.launch import fill
 from cl_array._lazy.overwrite import overwrite
-from cl_array._planning.operations import conversion
+from cl_array._planning.expression import conversion
 from cl_core import extend
 from cl_core.extend import Selector
 
@@ -35,7 +35,7 @@ def allocate(
     """An uninitialised array, from arguments that are already checked."""
     view = new_view(shape, dtype, device, access)
     if view.allocation.nbytes >= LARGE:
-        schedule.release_orphans()
+        schedule.release_dropped()
     if order is not None:
         view = restrided(view, shape, strides_in(order, shape, dtype.itemsize))
     return CLArray(view)
@@ -51,7 +51,7 @@ def asarray(
     copy: bool | None = None,
     access: str | None = None,
 ) -> CLArray:
-    """Data as a CLArray. One that already fits is returned as it is.
+    """Data as a CLArray. A CLArray that already matches the arguments is returned as it is.
 
     Host data is copied, unless `copy=False`, which shares its memory or raises ValueError. A pyopencl array
     or a `cl_core.Buffer` shares its memory. `access` ("r", "w" or "rw") says what kernels may do with it.
@@ -73,7 +73,7 @@ def asarray(
     letter = "K" if order is None else order_letter(order, "K")
     stays = place is array.device and (access is None or access == array.__cl_view__().allocation.access)
     if stays and wanted == array.dtype and not copy and (letter in "AK" or array.flags[letter]):
-        # A scalar has no memory to share, so the array for it is a new one.
+        # As in NumPy, an array made from a scalar does not share its memory.
         return _converted(array, wanted) if array._is_scalar and copy is None else array
     if copy is False:
         raise ValueError("unable to avoid a copy, since the dtype, order, device or access differs")
@@ -112,7 +112,7 @@ def _from_host(
             raise ValueError(f"unable to avoid a copy, since {host.dtype} must become {wanted}")
         return asarray(CLArray(extend.share(place, host.view(wanted), access)), order=order, copy=False)
     letter = order_letter(order, "K")
-    # The axes along which host data is only broadcast say nothing about its order.
+    # NumPy's iterator ignores broadcast axes, whose zero strides would distort the order.
     is_kept = letter == "K" and not host.flags.c_contiguous
     layout = iteration_order((host.shape, host.strides)) if is_kept else order_like(host, letter)
     return upload(host, wanted, place, layout, access)
@@ -125,7 +125,7 @@ def _leaves(data: Any) -> list[Any]:
 def upload(
     host: NDArray[Any], dtype: DType, device: cl.Device, order: Order = None, access: str = "rw"
 ) -> CLArray:
-    """A copy of a NumPy array in a dtype that is already checked."""
+    """Copy a NumPy array to a device. The dtype must be checked already."""
     result = allocate(host.shape, dtype, device, order, access)
     if order is None:
         extend.write(result.__cl_view__(), host)
@@ -147,14 +147,14 @@ def _duplicate(array: CLArray, device: cl.Device, order: Order, access: str) -> 
 
 
 def in_order(result: CLArray, order: Order) -> CLArray:
-    """A new array in a memory order, copied only if it is in another."""
+    """A result in a given memory order. It is copied only if its order differs."""
     if result.ndim < 2 or (result if order is None else result.transpose(order)).flags.c_contiguous:
         return result
     return _duplicate(result, result.device, order, "rw")
 
 
 def check_conversion(source: DType, target: DType) -> None:
-    """Refuse a conversion that no kernel can make, and warn as NumPy does of one that drops a part."""
+    """Refuse a cast to or from records, and warn as NumPy does of one from complex to real."""
     if source.names is not None or target.names is not None:
         raise TypeError(f"cannot convert {source} to {target}")
     require_compiler()
@@ -166,7 +166,7 @@ def check_conversion(source: DType, target: DType) -> None:
 
 
 def _converted(array: CLArray, dtype: DType) -> CLArray:
-    """A new array, never a scalar, in the memory order of the old one."""
+    """A cast or copy that keeps the memory order and is not marked as a scalar."""
     if dtype != array.dtype:
         if array.dtype.names is not None or dtype.names is not None:
             result = allocate(array.shape, dtype, array.device, order_like(array))
@@ -206,8 +206,8 @@ def astype(
 ) -> CLArray:
     """The values in another dtype. With `copy=False`, an array that has the dtype is returned as it is."""
     array = as_array(x)
-    if casting != "unsafe" and not np.can_cast(array.dtype, np.dtype(dtype), casting):
-        raise TypeError(f"Cannot cast array data from {array.dtype} to {dtype} by the rule {casting!r}")
+    if casting != "unsafe":
+        check_cast(array.dtype, dtype, casting)
     dtype = float if dtype is None else dtype
     stays = device is None or cl.device(device) is array.device
     if array._is_scalar and stays and not copy and dtype == array.dtype:
@@ -216,7 +216,7 @@ def astype(
 
 
 def copy(a: ArrayLike, order: str = "K") -> CLArray:
-    """The same values in memory of their own."""
+    """A copy of an array."""
     return asarray(a, order=order, copy=True)
 
 
@@ -341,7 +341,7 @@ def full_like(
 
 
 def as_array(value: ArrayLike) -> CLArray:
-    """A CLArray itself, or other data as one on the current device."""
+    """The argument if it is a CLArray, or else a new array on the current device."""
     return value if isinstance(value, CLArray) else asarray(value)
 
 
@@ -349,3 +349,12 @@ def as_arrays(*values: ArrayLike) -> tuple[CLArray, ...]:
     """Some values as CLArrays of one device. Host data goes to the device of the others."""
     device = common_device(values)
     return tuple(value if isinstance(value, CLArray) else asarray(value, device=device) for value in values)
+
+
+def as_numbers(value: ArrayLike, name: str) -> CLArray:
+    """The argument of the function `name`, which computes on numbers, as an array."""
+    require_compiler()
+    array = as_array(value)
+    if array.dtype.names is not None:
+        check_numbers(name, array)
+    return array

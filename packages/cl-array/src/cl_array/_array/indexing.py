@@ -1,4 +1,4 @@
-"""Indexing by integers, slices and field names. Arrays as indices go to the algorithms."""
+"""Basic indexing, by integers, slices and field names. Index arrays go to `_functions/indexing`."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from cl_array._array import upcalls
-from cl_array._array.arguments import MAX_RANK, check_rank
+from cl_array._array.arguments import MAX_RANK, check_rank, out_of_bounds, too_many_indices
 from cl_array._array.assignment import assign
 from cl_array._array.clarray import CLArray, derive
 from cl_array._base.layout import dense_strides, restrided
-from cl_array._planning.operations import conversion
+from cl_array._planning.expression import conversion
 from cl_core.extend import View
 
 _ARRAY_INDICES = (CLArray, np.ndarray, list, tuple, range, bool, np.bool_)
@@ -40,7 +40,7 @@ def _fields(array: CLArray, key: str | list[str]) -> CLArray:
 
 
 def _is_integer_scalar(entry: Any) -> bool:
-    """Whether NumPy would have an integer here, such as what `argmax` gives, and so would make a view."""
+    """Whether an entry is an integer scalar, such as a result of `argmax`, which indexes as an int does."""
     return isinstance(entry, CLArray) and entry._is_scalar and entry.dtype.kind in "iu"
 
 
@@ -57,13 +57,8 @@ def _select(array: CLArray, key: tuple[Any, ...]) -> CLArray | None:
             return None
         elif entry is not None:
             unnamed -= 1
-    if ellipses > 1:
-        raise IndexError("an index can only have a single ellipsis ('...')")
-    if unnamed < 0:
-        raise IndexError(
-            f"too many indices for array: array is {array.ndim}-dimensional, "
-            f"but {array.ndim - unnamed} were indexed"
-        )
+    if ellipses > 1 or unnamed < 0:
+        raise too_many_indices(array.ndim, array.ndim - unnamed, ellipses)
 
     view = array.__cl_view__()
     shape: list[int] = []
@@ -103,7 +98,7 @@ def _position(entry: Any, axis: int, extent: int) -> int:
             f"are valid indices, not {type(entry).__name__}"
         ) from None
     if not -extent <= index < extent:
-        raise IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
+        raise out_of_bounds(index, axis, extent)
     return index % extent
 
 

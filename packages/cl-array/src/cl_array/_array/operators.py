@@ -1,4 +1,4 @@
-"""Python's operators on arrays, each of which stands for a ufunc."""
+"""Python's operators on arrays, each of which calls a ufunc."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _OWN_PRODUCT = (list, tuple, np.matrix)
 
 
 def is_foreign(other: object) -> bool:
-    """Whether an operand is not data of ours, so that its own operator should be tried."""
+    """Whether an operand has a type that cl_array does not convert, so that its own operator is tried."""
     if isinstance(other, (Operators, float, int, complex, np.generic, np.ndarray, list, tuple, range)):
         return False
     return not hasattr(other, "__cl_view__") and not type(other).__module__.startswith("pyopencl")
@@ -28,7 +28,7 @@ def _forward(ufunc: np.ufunc) -> _Binary:
     def forward(self: Any, other: Any) -> Any:
         if type(other) is not type(self) and is_foreign(other):
             return NotImplemented
-        return upcalls.clarray.publish(upcalls.application.build_binary(ufunc, self, other))
+        return upcalls.clarray.pending_array(upcalls.application.build_binary(ufunc, self, other))
 
     return forward
 
@@ -49,7 +49,7 @@ def _reflected(ufunc: np.ufunc) -> _Binary:
     def reflected(self: Any, other: Any) -> Any:
         if is_foreign(other):
             return NotImplemented
-        return upcalls.clarray.publish(upcalls.application.build_binary(ufunc, other, self))
+        return upcalls.clarray.pending_array(upcalls.application.build_binary(ufunc, other, self))
 
     return reflected
 
@@ -78,7 +78,7 @@ def _in_place(ufunc: np.ufunc) -> _Binary:
 
 
 def _unary(ufunc: np.ufunc) -> Callable[[Any], CLArray]:
-    return lambda self: upcalls.clarray.publish(upcalls.application.build_unary(ufunc, self))
+    return lambda self: upcalls.clarray.pending_array(upcalls.application.build_unary(ufunc, self))
 
 
 class Operators:

@@ -20,15 +20,12 @@ def state_of(array: CLArray) -> dict[str, Any]:
 
 
 def restore(array: CLArray, state: dict[str, Any]) -> None:
-    """Give a blank array the values of a pickle, on the current device.
+    """Initialise an array from its pickled state, on the current device.
 
-    The dtype is kept even if the device cannot compute in it, so that no digit is lost.
+    The dtype is kept even if the device cannot compute in it, so that no precision is lost.
     """
     if state["format"] > PICKLE_FORMAT:
-        raise ValueError(
-            f"this array was pickled in format {state['format']}, and this cl-array reads "
-            f"formats up to {PICKLE_FORMAT}; upgrade cl-array"
-        )
+        raise ValueError(f"this array was pickled in the later format {state['format']}; upgrade cl-array")
     values = state["values"]
     stored = upload(values, values.dtype.newbyteorder("="), cl.device(), order_like(values))
     CLArray.__init__(array, stored.__cl_view__())

@@ -39,10 +39,10 @@ def strict_transfers() -> Iterator[None]:
 
 
 def host_data(data: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any] | None:
-    """Data as a NumPy array, or None if there are CLArrays in it."""
+    """Data as a NumPy array, or None if it is a sequence that contains CLArrays."""
     if not isinstance(data, list | tuple):
         return np.asarray(data, dtype, copy=copy)
-    # In a context of its own, the flag cannot outlive an interrupt.
+    # Set the flag in a copy of the context, so that an interrupt cannot leave it set.
     context = copy_context()
     context.run(_collecting.set, True)
     try:
@@ -55,13 +55,13 @@ def download(array: CLArray) -> NDArray[Any]:
     """An array's values as a new NumPy array."""
     node = array._node
     while node.view is None:
-        # A late copy, such as `a[0]`, needs no memory of its own for this.
+        # A pending copy, such as `a[0]`, is read straight from its original.
         with schedule.lock:
             original = copied(node)
         if original is None:
             break
         values = read(schedule.view_of(original))
-        # Another thread that has meanwhile written the original has stored the copy first.
+        # If another thread wrote the original meanwhile, it materialised the copy first. Read that.
         with schedule.lock:
             if copied(node) is original:
                 return values
@@ -87,11 +87,16 @@ def evaluate(*arrays: CLArray) -> None:
         if not isinstance(array, CLArray):
             raise TypeError(f"evaluate() takes CLArrays, not {type(array).__name__}")
     if len(arrays) != 1:
-        schedule.store_all([array._node for array in arrays])
+        schedule.materialise_all([array._node for array in arrays])
     elif array._node.view is None:
-        schedule.store((array._node,))
+        schedule.materialise((array._node,))
 
 
 def synchronize() -> None:
-    """Compute every array that is still referenced, wait for this thread's work, and raise its failures."""
+    """Compute every array that is still referenced, wait for this thread's work, and raise its errors."""
     cl.synchronize()
+
+
+def downloaded(value: Any) -> Any:
+    """The values of a CLArray as a NumPy array, or anything else as it is."""
+    return download(value) if isinstance(value, CLArray) else value

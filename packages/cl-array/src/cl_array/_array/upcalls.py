@@ -4,6 +4,9 @@ The imports below only give the names their types. `_interop/linking.py` binds t
 is imported, so use them inside functions: `upcalls.views.transpose(a)`.
 """
 
+# ruff: noqa: F401
+# mypy: implicit-reexport
+
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -16,25 +19,6 @@ if TYPE_CHECKING:
     from cl_array._functions.primitives import cumulative
     from cl_array._functions.reductions import folds
     from cl_array._interop import interchange
-
-__all__ = [
-    "advanced",
-    "application",
-    "assignment",
-    "choosing",
-    "clarray",
-    "creation",
-    "cumulative",
-    "folds",
-    "indexing",
-    "interchange",
-    "joining",
-    "pickling",
-    "printing",
-    "products",
-    "transfer",
-    "views",
-]
 
 namespace: ModuleType
 """The public module, for looking a function up by its name."""

@@ -1,4 +1,4 @@
-"""Other shapes and orders of the same memory."""
+"""Views: the same memory under another shape, order of axes or dtype."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from cl_array._base.order import iteration_order, order_letter, order_like
 from cl_core.extend import View
 
 
-def _geometry(x: CLArray, shape: Sequence[int], strides: Sequence[int], writable: bool = True) -> CLArray:
+def _strided(x: CLArray, shape: Sequence[int], strides: Sequence[int], writable: bool = True) -> CLArray:
     view = x.__cl_view__()
     check_rank(len(shape))
     writable = writable and view.writable
@@ -38,7 +38,7 @@ def _geometry(x: CLArray, shape: Sequence[int], strides: Sequence[int], writable
 def _with_axes(x: CLArray, axes: Sequence[int]) -> CLArray:
     view = x.__cl_view__()
     return as_result_if(
-        x, _geometry(x, [view.shape[axis] for axis in axes], [view.strides[axis] for axis in axes])
+        x, _strided(x, [view.shape[axis] for axis in axes], [view.strides[axis] for axis in axes])
     )
 
 
@@ -61,7 +61,7 @@ def reshape(x: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool |
         return transpose(reshape(transpose(x), extents[::-1], copy=copy))
     strides = None if copy else reshaped_strides(x.__cl_view__(), extents)
     if strides is not None:
-        return as_result_if(x, _geometry(x, extents, strides))
+        return as_result_if(x, _strided(x, extents, strides))
     if copy is False:
         raise ValueError("Unable to avoid creating a copy while reshaping")
     return reshape(x.copy(), extents)
@@ -185,7 +185,7 @@ def broadcast_to(x: ArrayLike, /, shape: ShapeLike) -> CLArray:
     x, extents = as_array(x), as_shape(shape)
     if broadcast(x.shape, extents) != extents:
         raise ValueError(f"cannot broadcast an array of shape {x.shape} to shape {extents}")
-    return _geometry(x, extents, broadcast_strides(x.__cl_view__(), extents), writable=False)
+    return _strided(x, extents, broadcast_strides(x.__cl_view__(), extents), writable=False)
 
 
 def broadcast_arrays(*arrays: ArrayLike) -> tuple[CLArray, ...]:
@@ -217,12 +217,12 @@ def atleast_3d(*arrays: ArrayLike) -> Any:
 
 
 def along(axis: int, entry: Any) -> tuple[Any, ...]:
-    """The key that applies an entry to one axis, and always gives a view."""
+    """An index that applies `entry` to one axis, and gives a view even if the result is 0-d."""
     return (*(slice(None),) * axis, entry, ...)
 
 
 def keeping_order(function: Callable[[CLArray, int], CLArray], x: CLArray, axis: int) -> CLArray:
-    """What a function along an axis gives, in the memory order of `x` rather than in C order."""
+    """Apply a function along an axis so that its result has the memory order of `x`, not C order."""
     order = order_like(x)
     if order is None:
         return function(x, axis)
@@ -278,13 +278,13 @@ def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> C
 
 
 def diagonal_view(a: CLArray, offset: int, axis1: int, axis2: int, writable: bool) -> CLArray:
-    """`diagonal`, which may be written."""
+    """`diagonal`, optionally writable."""
     if a.ndim < 2:
         raise ValueError("diag requires an array of at least two dimensions")
     offset = operator.index(offset)
     corner = moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
     shape, strides = corner.shape, corner.strides
-    return _geometry(corner, (*shape[:-2], min(shape[-2:])), (*strides[:-2], sum(strides[-2:])), writable)
+    return _strided(corner, (*shape[:-2], min(shape[-2:])), (*strides[:-2], sum(strides[-2:])), writable)
 
 
 def sliding_window_view(x: ArrayLike, /, window_shape: ShapeLike, axis: Axes = None) -> CLArray:
@@ -298,7 +298,7 @@ def sliding_window_view(x: ArrayLike, /, window_shape: ShapeLike, axis: Axes = N
         if extent > shape[each]:
             raise ValueError("window shape cannot be larger than input array shape")
         shape[each] -= extent - 1
-    return _geometry(x, (*shape, *window), (*x.strides, *(x.strides[each] for each in axes)), writable=False)
+    return _strided(x, (*shape, *window), (*x.strides, *(x.strides[each] for each in axes)), writable=False)
 
 
 def reinterpret(x: CLArray, dtype: DTypeLike | None) -> CLArray:

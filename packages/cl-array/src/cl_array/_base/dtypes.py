@@ -1,4 +1,4 @@
-"""Which dtypes a device holds, and how they promote."""
+"""The dtypes that a device supports, and those that NumPy computes in."""
 
 from __future__ import annotations
 
@@ -31,13 +31,13 @@ NUMBER_DTYPES: dict[DType, DType] = {
     np.dtype(code): np.dtype(code)
     for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16")
 }
-"""Each supported dtype of numbers, mapped to its one spelling (`longlong` equals `int64` but is another)."""
+"""Each numeric dtype, mapped to its canonical object (`longlong` equals `int64`, but is distinct)."""
 
 _SINGLE = {FLOAT64: FLOAT32, COMPLEX128: COMPLEX64}
 
 
 def fitted(dtype: DType, device: cl.Device) -> DType:
-    """A dtype that promotion gave, in single precision if the device has no double."""
+    """The dtype itself, or its single-precision counterpart on a device without fp64."""
     return dtype if "fp64" in device.features else _SINGLE.get(dtype, dtype)
 
 
@@ -67,7 +67,7 @@ def checked_dtype(wanted: Any, device: cl.Device) -> DType:
 
 
 def check_computable(dtypes: Iterable[DType | None], device: cl.Device) -> None:
-    """Refuse arrays that a device only stores, as it does the float64 of a pickle without fp64."""
+    """Refuse a dtype that a device can only store, such as an unpickled float64 on one without fp64."""
     for dtype in dtypes:
         if dtype is not None and fitted(dtype, device) != dtype:
             raise TypeError(
@@ -77,7 +77,7 @@ def check_computable(dtypes: Iterable[DType | None], device: cl.Device) -> None:
 
 
 def sum_dtype(dtype: DType) -> DType:
-    """The dtype in which NumPy adds up or multiplies out an array."""
+    """The dtype of NumPy's sum or product of an array."""
     return {"b": INT64, "i": INT64, "u": UINT64}.get(dtype.kind, dtype)
 
 
@@ -87,12 +87,12 @@ def real_dtype(dtype: DType) -> DType:
 
 
 def lacks_double(device: cl.Device) -> bool:
-    """Whether float32 stands in for float64 on a device."""
+    """Whether a device has no fp64, so that float32 replaces float64."""
     return "fp64" not in device.features
 
 
 def working_dtype(dtype: DType) -> DType:
-    """The dtype in which a sum or product is carried."""
+    """The dtype in which a sum or product is accumulated."""
     return FLOAT32 if dtype == FLOAT16 else dtype
 
 
@@ -103,5 +103,5 @@ def has_atomics(dtype: DType, device: cl.Device) -> bool:
 
 
 def bits_dtype(dtype: DType) -> DType:
-    """The dtype as which elements are moved: real numbers as unsigned, so that one kernel serves a size."""
+    """The unsigned dtype of a real dtype's size, so that one kernel moves every dtype of that size."""
     return np.dtype(f"u{dtype.itemsize}") if dtype.kind in "bif" else dtype

@@ -1,4 +1,4 @@
-"""The kernel language, which is optional: without cl-compiler only launching a kernel fails."""
+"""The optional compiler. Without cl-compiler, cl_array imports and fails only when it needs a kernel."""
 
 from __future__ import annotations
 
@@ -29,6 +29,6 @@ def require_compiler() -> None:
 
 
 def build_kernel(function: Callable[..., None], **options: Any) -> Any:
-    """The kernel of a function of this library, whose indices are unchecked unless the options say so."""
+    """A library kernel for a function. It has no bounds checks unless the options ask for them."""
     require_compiler()
     return compiler.library_kernel(**{"boundscheck": False, **options})(function)

@@ -1,9 +1,10 @@
-"""The geometry of strided views: their strides, broadcasting and reshaping."""
+"""Arithmetic on shapes and strides: contiguity, broadcasting and reshaping."""
 
 from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,8 +13,11 @@ import cl_core as cl
 from cl_core.extend import Allocation, View
 
 Ints = tuple[int, ...]
-
 Shape: TypeAlias = tuple[int, ...]
+Layout = tuple[Ints, Ints]
+"""A shape and its strides."""
+StridedAxis = tuple[int, int]
+"""An extent and its stride."""
 
 
 @functools.lru_cache(1024)
@@ -33,7 +37,7 @@ def new_view(shape: Ints, dtype: np.dtype[Any], device: cl.Device, access: str =
 
 
 def is_dense(shape: Ints, strides: Ints, itemsize: int) -> bool:
-    """Whether elements lie side by side in C order."""
+    """Whether a shape and strides are C-contiguous."""
     dense = dense_strides(shape, itemsize)
     return (
         strides == dense
@@ -43,22 +47,22 @@ def is_dense(shape: Ints, strides: Ints, itemsize: int) -> bool:
 
 
 def is_contiguous(view: View) -> bool:
-    """Whether a view's elements lie side by side in C order."""
+    """Whether a view is C-contiguous."""
     return is_dense(view.shape, view.strides, view.dtype.itemsize)
 
 
 def restrided(view: View, shape: Ints, strides: Ints, shift: int = 0) -> View:
-    """Other elements of the same memory, starting `shift` bytes further on."""
+    """A view of the same memory with another shape and strides, starting `shift` bytes later."""
     return View(view.allocation, view.offset + shift, shape, strides, view.dtype, view.writable)
 
 
 def broadcast_strides(view: View, shape: Ints) -> Ints:
-    """The strides of a view that is stretched to a shape it broadcasts to."""
+    """The strides of a view after broadcasting it to a shape."""
     return view.strides if view.shape == shape else stretched(view.shape, view.strides, len(shape))
 
 
 def stretched(shape: Ints, strides: Ints, rank: int) -> Ints:
-    """Strides that are zero along the axes of extent 1, and along new leading ones up to a rank."""
+    """The strides after broadcasting to a rank: zero for new leading axes and for axes of extent 1."""
     own = [0 if extent == 1 else stride for extent, stride in zip(shape, strides, strict=True)]
     return (0,) * (rank - len(own)) + tuple(own)
 
@@ -76,20 +80,26 @@ def broadcast(first: Ints, second: Ints) -> Ints | None:
 
 
 def padded(shape: Ints, rank: int) -> Ints:
-    """A shape with leading ones up to a rank."""
+    """A shape with ones put in front until it has `rank` axes."""
     return (1,) * (rank - len(shape)) + shape
+
+
+def merged_axes(axes: Iterable[StridedAxis]) -> tuple[StridedAxis, ...]:
+    """The fewest axes that visit the same elements in the same order."""
+    merged: list[StridedAxis] = []
+    for extent, stride in axes:
+        if merged and merged[-1][1] == extent * stride:
+            merged[-1] = (merged[-1][0] * extent, stride)
+        elif extent != 1:
+            merged.append((extent, stride))
+    return tuple(merged)
 
 
 def reshaped_strides(view: View, shape: Ints) -> Ints | None:
     """The strides that give a view's elements, in C order, another shape; None if that takes a copy."""
     if is_contiguous(view):
         return dense_strides(shape, view.dtype.itemsize)
-    runs: list[tuple[int, int]] = []
-    for extent, stride in zip(view.shape, view.strides, strict=True):
-        if runs and runs[-1][1] == extent * stride:
-            runs[-1] = (runs[-1][0] * extent, stride)
-        elif extent != 1:
-            runs.append((extent, stride))
+    runs = list(merged_axes(zip(view.shape, view.strides, strict=True)))
     strides = []
     left, stride = 1, 0
     for extent in reversed(shape):
@@ -103,7 +113,7 @@ def reshaped_strides(view: View, shape: Ints) -> Ints | None:
 
 
 def same_elements(target: View, source: View) -> bool:
-    """Whether a source, broadcast to a target, has each element in the very bytes of the target's."""
+    """Whether a source, broadcast to a target, has every element at the same address as the target has."""
     if source.allocation is not target.allocation or source.offset != target.offset:
         return False
     if source is target:
@@ -113,7 +123,7 @@ def same_elements(target: View, source: View) -> bool:
 
 
 def pieces(total: int, size: int) -> int:
-    """How many pieces of a size cover a total."""
+    """`total / size`, rounded up."""
     return -(-total // size)
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from cl_array._base.layout import Ints, dense_strides, is_dense
+from cl_array._base.layout import Ints, Layout, dense_strides, is_dense
 
 Order: TypeAlias = Ints | None
 """The axes, from the one with the longest stride to the one with the shortest. None is C order."""
@@ -37,7 +37,7 @@ def fortran(ndim: int) -> Order:
 
 @functools.lru_cache(1024)
 def order_of_copy(shape: Ints, strides: Ints, itemsize: int) -> Order:
-    """The order of a copy that keeps an array's."""
+    """The order of a copy made with `order="K"`."""
     if is_dense(shape, strides, itemsize):
         return None
     if is_dense(shape[::-1], strides[::-1], itemsize):
@@ -46,7 +46,7 @@ def order_of_copy(shape: Ints, strides: Ints, itemsize: int) -> Order:
 
 
 def order_like(array: Any, letter: str = "K", ndim: int | None = None) -> Order:
-    """What a letter means for a new array that is modelled on a CLArray or a NumPy array."""
+    """The order of a new array like `array`, for the `order` argument "C", "F", "A" or "K"."""
     ndim = array.ndim if ndim is None else ndim
     if letter == "C" or ndim < 2:
         return None
@@ -57,9 +57,9 @@ def order_like(array: Any, letter: str = "K", ndim: int | None = None) -> Order:
 
 
 @functools.lru_cache(1024)
-def iteration_order(*operands: tuple[Ints, Ints]) -> Order:
+def iteration_order(*operands: Layout) -> Order:
     """The order in which NumPy visits arrays of these shapes and strides, and lays out their result."""
-    # NumPy's iterator decides, on stand-ins whose elements are never touched.
+    # Ask NumPy's iterator, with dummy arrays whose elements are never read.
     byte = np.zeros(1, np.uint8)
     stand_ins = [as_strided(byte, [min(n, 2) for n in shape], strides) for shape, strides in operands]
     result = np.nditer([*stand_ins, None], ["zerosize_ok"]).operands[-1]
@@ -67,7 +67,7 @@ def iteration_order(*operands: tuple[Ints, Ints]) -> Order:
 
 
 def joined_order(join: Callable[..., Any], parts: Sequence[Any], axis: int) -> Order:
-    """The order of what `np.concatenate` or `np.stack` makes of some arrays. NumPy decides, on small ones."""
+    """The order of `np.concatenate` or `np.stack` of some arrays, found by running it on tiny arrays."""
     if parts[0].ndim < 2 or all(strides_descend(part.shape, part.strides) for part in parts):
         return None
     layouts = dict.fromkeys((tuple([min(n, 2) for n in part.shape]), order_like(part)) for part in parts)
@@ -76,7 +76,7 @@ def joined_order(join: Callable[..., Any], parts: Sequence[Any], axis: int) -> O
 
 
 def strides_in(order: Order, shape: Ints, itemsize: int) -> Ints:
-    """The strides of elements that lie side by side in an order."""
+    """The strides of a contiguous array in a memory order."""
     if order is None:
         return dense_strides(shape, itemsize)
     dense = dense_strides(tuple([shape[axis] for axis in order]), itemsize)
@@ -85,5 +85,6 @@ def strides_in(order: Order, shape: Ints, itemsize: int) -> Ints:
 
 @functools.lru_cache(1024)
 def strides_descend(shape: Ints, strides: Ints) -> bool:
+    """Whether strides shrink from the first axis to the last, as in C order. Gaps are allowed."""
     steps = [abs(stride) for extent, stride in zip(shape, strides, strict=True) if extent > 1]
     return steps == sorted(steps, reverse=True)

@@ -20,7 +20,7 @@ STRIP = 2048  # The columns that a CPU core walks down together.
 CPU_SHARE = 1 << 15  # The least work that is worth a core of its own.
 CPU_CACHE_BYTES = 1 << 15
 GPU_CACHE_ELEMENTS = 1 << 18
-GPU_ITEMS_PER_UNIT = 8192  # The work-items that keep a compute unit busy in a reduction.
+GPU_ITEMS_PER_UNIT = 8192  # The work-items that keep a compute unit busy in a reduction. A scan takes half.
 
 # Fusion. A cost is a time, given as the bytes that memory could move in it.
 FUNCTION_COST = 6.0  # One element of an operation such as `exp`.
@@ -31,7 +31,7 @@ MOST_FROZEN_COPIES = 4  # For this many sets of captured values, a vectorized fu
 
 # Element-wise kernels.
 COPY_KERNEL_FROM = 1 << 15
-CPU_FILL_KERNEL_FROM = 1 << 17
+CPU_FILL_KERNEL_FROM, GPU_FILL_KERNEL_FROM = 1 << 17, 1 << 22
 GPU_TUNED_FROM = 1 << 20  # With less work, the choice of kernel makes no difference on a GPU.
 RANGE_KERNEL_FROM = 1 << 16  # A shorter range is faster to upload from NumPy, and compiles nothing.
 BATCH = 4  # The elements that a work-item loads before it uses any.

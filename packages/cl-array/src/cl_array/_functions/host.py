@@ -1,13 +1,10 @@
-"""Integer results for which NumPy computes in float64, on a device that lacks it.
-
-float32 holds integers only up to 2**24, so these few calls leave the work to NumPy on the host.
-"""
+"""Leaving work to NumPy: on a CPU device's own memory, or on downloaded copies."""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +12,7 @@ from numpy.typing import NDArray
 import cl_core as cl
 from cl_array._array.clarray import CLArray, as_result
 from cl_array._array.creation import upload
-from cl_array._array.transfer import host_data
+from cl_array._array.transfer import downloaded, host_data
 from cl_array._base.dtypes import fitted, lacks_double
 from cl_array._base.language import require_compiler
 from cl_array._base.tuning import is_cpu
@@ -31,7 +28,10 @@ def _may_be_inexact(array: Any) -> bool:
 
 
 def would_round_integers(device: cl.Device, *values: Any, among_floats: bool = False) -> bool:
-    """Whether bringing some values to one dtype, a float with `among_floats`, may round integers here."""
+    """Whether promoting values to a common dtype (a float, with `among_floats`) may round their integers.
+
+    That happens without fp64, since float32 is exact only up to 2**24. Callers then use `with_numpy`.
+    """
     if not lacks_double(device):
         return False
     arrays: list[Any] = [value if isinstance(value, CLArray) else host_data(value) for value in values]
@@ -42,22 +42,29 @@ def would_round_integers(device: cl.Device, *values: Any, among_floats: bool = F
 
 
 def with_numpy(function: Callable[..., Any], device: cl.Device, *values: Any, **options: Any) -> CLArray:
-    """What a function of NumPy's gives for downloaded operands, as an array of a device."""
+    """Download the operands, call a function of NumPy's on them, and upload its result."""
     with np.errstate(all="ignore"):
-        result = np.asarray(function(*(x.get() if isinstance(x, CLArray) else x for x in values), **options))
-    return as_result(upload(result, fitted(result.dtype, device), device))
+        return cast(CLArray, uploaded(function(*map(downloaded, values), **options), device))
+
+
+def uploaded(result: Any, device: cl.Device) -> Any:
+    """A result of NumPy's, or each of a tuple of them, as an array of a device."""
+    if isinstance(result, tuple):
+        return tuple(uploaded(each, device) for each in result)
+    host = np.asarray(result)
+    return as_result(upload(host, fitted(host.dtype, device), device))
 
 
 def uses_numpy(device: cl.Device) -> bool:
-    """Whether a device is the host's own processor and memory, so that NumPy's routines can do its work."""
+    """Whether a device is the host's processor and shares its memory, so that NumPy can do its work."""
     return is_cpu(device) and "shared_memory" in device.features
 
 
 @contextlib.contextmanager
 def on_host(label: str, *inputs: CLArray, outputs: Sequence[CLArray] = ()) -> Iterator[list[NDArray[Any]]]:
-    """NumPy arrays on the bytes of some inputs, then outputs. As in kernels, arithmetic does not warn.
+    """NumPy arrays that share the memory of the inputs and outputs. `label` names the work in profiles.
 
-    Profiles show the work under the label.
+    As in kernels, arithmetic does not warn.
     """
     require_compiler()
     reads, writes = ([array.__cl_view__() for array in arrays] for arrays in (inputs, outputs))

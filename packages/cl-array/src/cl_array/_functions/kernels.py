@@ -1,4 +1,4 @@
-"""Expressions as the input of other kernels, such as reductions and scans."""
+"""What an array function needs to write its own kernels, which can read pending expressions directly."""
 
 from __future__ import annotations
 
@@ -14,128 +14,115 @@ from cl_array._base.language import build_kernel, clc
 from cl_array._base.layout import new_view, restrided
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, gather, weigh
-from cl_array._lazy.reuse import worth_storing
+from cl_array._lazy.reuse import worth_materialising
 from cl_array._lazy.tracing import bind, trace
 from cl_array._planning.arrangement import Arrangement, arrange, axes_of, collapse
-from cl_array._planning.expression import Outline, Program, reader, spelled_out
+from cl_array._planning.expression import FusedExpression, Outline, parse_outline, reader
 
 _Groups = tuple[tuple[int, ...], ...]
 
 
-class Source(NamedTuple):
-    """A kernel argument whose elements are computed as they are read."""
+class FusedInput(NamedTuple):
+    """A kernel argument whose elements are computed from an expression as they are read."""
 
     read: Callable[..., Any]
     arguments: tuple[Any, ...]
 
 
-def elements(source: Source, *index: Any) -> Any:
-    """In a kernel: the element of each of a source's arrays. There is one index for each group of axes."""
+def elements(source: FusedInput, *index: Any) -> Any:
+    """In a kernel: a tuple with one element of each array. Give one index for each group of axes."""
     return source.read(source.arguments, index)
 
 
-def element(source: Source, *index: Any) -> Any:
-    """In a kernel: the element of a source's only array."""
+def element(source: FusedInput, *index: Any) -> Any:
+    """In a kernel: `elements` for an input with one array."""
     return source.read(source.arguments, index)[0]
 
 
-_reader = functools.lru_cache(4096)(reader)
-
-
-class _LateSource:
-    """A source with pending values. Any write, by any thread, may change the memory that they are computed
-    from, so it becomes a `Source` only at each launch."""
+class _PendingInput:
+    """A `FusedInput` that is traced at each launch, since a write in between may materialise its nodes."""
 
     __slots__ = ("arrays", "groups", "roots")
 
     def __init__(self, arrays: Sequence[CLArray], roots: Sequence[Node], groups: _Groups) -> None:
-        self.arrays = arrays  # A write stores only the values that an array has.
+        self.arrays = arrays  # Keeps the owners alive: a write materialises only nodes that have one.
         self.roots = roots
         self.groups = groups
 
 
-def _store_reused(roots: Sequence[Node]) -> None:
+def _materialise_reused(roots: Sequence[Node]) -> None:
     first = roots[0]
-    if first.size and (chosen := worth_storing(roots, first.size, kept=False)):
-        schedule.store_all(chosen, tidy=False)
+    if first.size and (chosen := worth_materialising(roots, first.size, kept=False)):
+        schedule.materialise_all(chosen, release=False)
     if not first.size or (len(roots) > 1 and weigh(gather(roots, {})) > schedule.MAX_WEIGHT):
-        schedule.store_all(roots)
+        schedule.materialise_all(roots)
 
 
 def trace_for_reading(node: Node) -> tuple[Outline, list[Any]]:
-    """The outline and items, after storing what is worth it. Hold `schedule.lock` until they are launched."""
+    """Materialise reused parts, then trace. Hold `schedule.lock` until the kernel is enqueued."""
     marks: list[Any] = []
-    items: list[Any] = []
+    operands: list[Any] = []
     if node.view is None:
-        _store_reused((node,))
-    trace((node,), marks, items, {})
-    return tuple(marks), items
+        _materialise_reused((node,))
+    trace((node,), marks, operands, {})
+    return tuple(marks), operands
 
 
 @functools.lru_cache(4096)
 def _plan(
     outline: Outline, shape: tuple[int, ...], groups: _Groups
 ) -> tuple[Callable[..., Any], Arrangement]:
-    steps, results, geometry = spelled_out(outline)
-    axes = axes_of(geometry, shape)
+    steps, results, layouts = parse_outline(outline)
+    axes = axes_of(layouts, shape)
     parts = [collapse([axes[axis] for axis in group]) for group in groups or (range(len(shape)),)]
-    arrangement = arrange(geometry, parts)
-    return _reader(Program(steps, results, arrangement.patterns, arrangement.ranks)), arrangement
+    arrangement = arrange(layouts, parts)
+    return reader(FusedExpression(steps, results, arrangement.patterns, arrangement.ranks)), arrangement
 
 
-def _source(roots: Sequence[Node], groups: _Groups) -> Source:
+def _source(roots: Sequence[Node], groups: _Groups) -> FusedInput:
     marks: list[Any] = []
-    items: list[Any] = []
-    trace(roots, marks, items, {})
+    operands: list[Any] = []
+    trace(roots, marks, operands, {})
     read, arrangement = _plan(tuple(marks), roots[0].shape, groups)
-    return Source(read, bind(items, arrangement))
+    return FusedInput(read, bind(operands, arrangement))
 
 
-def fused(arrays: CLArray | Sequence[CLArray], *groups: Sequence[int]) -> Source:
-    """One array, or several of one shape, as a source. Each group of axes is flattened into one index.
+def fused(arrays: CLArray | Sequence[CLArray], *groups: Sequence[int]) -> FusedInput:
+    """One array, or several of one shape, as an argument for a `@kernel`, alone or inside tuples.
 
-    With no groups there is one flat index. Pass it, alone or inside tuples, to a `@kernel`.
+    Each group of axes is flattened into one index. With no groups there is one flat index.
     """
     arrays = tuple(arrays) if isinstance(arrays, Sequence) else (arrays,)
     roots, axes = [array._node for array in arrays], tuple(map(tuple, groups))
     if all(root.view is not None for root in roots):
         return _source(roots, axes)
     with schedule.lock:
-        _store_reused(roots)
-    return cast(Source, _LateSource(arrays, roots, axes))
+        _materialise_reused(roots)
+    return cast(FusedInput, _PendingInput(arrays, roots, axes))
 
 
-def _store_arrays(arguments: tuple[Any, ...]) -> bool:
-    """Store the pending arrays among a launch's arguments, and say whether there are late sources too."""
+def _materialise_arrays(arguments: tuple[Any, ...]) -> bool:
+    """Materialise the pending arrays among some arguments, and return whether any is a `_PendingInput`."""
     found = False
     for argument in arguments:
         kind = type(argument)
-        if kind is _LateSource:
+        if kind is _PendingInput:
             found = True
         elif kind is CLArray:
             if argument._node.view is None:
                 schedule.view_of(argument._node)
-        elif kind is not Source and isinstance(argument, tuple) and _store_arrays(argument):
+        elif kind is not FusedInput and isinstance(argument, tuple) and _materialise_arrays(argument):
             found = True
     return found
 
 
 def _resolved(argument: Any) -> Any:
     kind = type(argument)
-    if kind is _LateSource:
+    if kind is _PendingInput:
         return _source(argument.roots, argument.groups)
-    if kind is not Source and isinstance(argument, tuple):
+    if kind is not FusedInput and isinstance(argument, tuple):
         return tuple.__new__(kind, map(_resolved, argument))
     return argument
-
-
-def launch_with_sources(built: Callable[..., Any], arguments: tuple[Any, ...], sizes: dict[str, Any]) -> Any:
-    """Launch a kernel, with no write between reading the graph for its sources and enqueuing it."""
-    # Storing comes first since a kernel compiles under a lock of its own, which must come after the graph's.
-    if not _store_arrays(arguments):
-        return built(*arguments, **sizes)
-    with schedule.lock:
-        return built(*map(_resolved, arguments), **sizes)
 
 
 def kernel(function: Callable[..., None] | None = None, /, **options: Any) -> Callable[..., Any]:
@@ -148,7 +135,11 @@ def kernel(function: Callable[..., None] | None = None, /, **options: Any) -> Ca
         nonlocal built
         if built is None:
             built = build_kernel(function, **options)
-        return launch_with_sources(built, arguments, sizes)
+        # Arrays are materialised first, because the graph's lock must be taken before the compiler's.
+        if not _materialise_arrays(arguments):
+            return built(*arguments, **sizes)
+        with schedule.lock:  # No write may come between reading the graph and enqueuing the kernel.
+            return built(*map(_resolved, arguments), **sizes)
 
     return launch
 
@@ -175,6 +166,6 @@ def generate(
 
 
 def divided(position: Any, extent: Any) -> tuple[int, int]:
-    """In a kernel: `divmod` of numbers that are not negative. Unsigned, it needs no correction or check."""
+    """In a kernel: `divmod` of non-negative numbers, without the sign correction and the zero check."""
     quotient = int(np.uint64(position) // np.uint64(extent))
     return quotient, position - quotient * extent

@@ -9,6 +9,7 @@ import numpy as np
 from cl_array._array.arguments import ArrayLike, as_axis
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate, as_array
+from cl_array._array.transfer import downloaded
 from cl_array._array.views import moveaxis
 from cl_array._base.order import order_like
 from cl_array._functions.analysis import quantiles
@@ -36,8 +37,7 @@ _OPTIONS = {
 
 def _pairs(values: Any, ndim: int) -> list[Any]:
     """A value for each end of each axis."""
-    host = values.get() if isinstance(values, CLArray) else np.asarray(values)
-    pairs: list[Any] = np.broadcast_to(host, (ndim, 2)).tolist()
+    pairs: list[Any] = np.broadcast_to(downloaded(values), (ndim, 2)).tolist()
     return pairs
 
 
@@ -55,7 +55,7 @@ def _widths(pad_width: Any, ndim: int) -> list[Any]:
 
 
 def _repeat(line: CLArray, done: int, mode: str, is_odd: bool) -> None:
-    """Continue the first `done` rows to the end. Each round copies whole periods, and doubles them."""
+    """Extend the first `done` rows periodically to the end. Each iteration doubles the filled part."""
     while done < len(line):
         if mode == "wrap":
             count = min(done, len(line) - done)

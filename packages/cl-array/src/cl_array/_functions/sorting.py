@@ -9,17 +9,25 @@ import numpy as np
 
 from cl_array._array.arguments import ArrayLike, as_axis, as_integers, check_numbers
 from cl_array._array.clarray import CLArray, as_result
-from cl_array._array.creation import allocate, as_array, as_arrays, asarray, empty_like, in_order, zeros
+from cl_array._array.creation import (
+    allocate,
+    as_array,
+    as_arrays,
+    as_numbers,
+    asarray,
+    empty_like,
+    in_order,
+    zeros,
+)
 from cl_array._array.views import as_bits, moveaxis
 from cl_array._base import tuning
 from cl_array._base.dtypes import INT64, UINT64
-from cl_array._base.order import Order as MemoryOrder
-from cl_array._base.order import order_like
+from cl_array._base.order import Order, order_like
 from cl_array._functions.elementwise import ufuncs
 from cl_array._functions.host import on_host, uses_numpy
 from cl_array._functions.indexing import taking
 from cl_array._functions.kernels import divided, generate
-from cl_array._functions.primitives.radix import Order, order_of, sort_key, sort_rows
+from cl_array._functions.primitives.radix import BitOrder, order_of, sort_key, sort_rows
 
 
 def _sort_on_host(rows: CLArray, stable: bool) -> CLArray:
@@ -30,7 +38,7 @@ def _sort_on_host(rows: CLArray, stable: bool) -> CLArray:
             target.sort(kind="stable")
             return result
         # NumPy's vectorised sort is many times faster than its stable one. The only equal numbers that can
-        # be told apart are zeros and NaNs, so those are put back in their first order.
+        # be told apart are zeros and NaNs, so those are restored to their input order.
         target.sort()
         if stable and rows.dtype.kind == "f":
             if not target.all():
@@ -40,7 +48,7 @@ def _sort_on_host(rows: CLArray, stable: bool) -> CLArray:
     return result
 
 
-def _tagged(index: Any, keys: Any, order: Order) -> Any:
+def _tagged(index: Any, keys: Any, order: BitOrder) -> Any:
     row, column = divided(index, keys.shape[1])
     return np.uint64(sort_key(keys[row, column], order)) << 32 | np.uint64(column)
 
@@ -84,17 +92,12 @@ def _sorted_rows(rows: CLArray, stable: bool) -> CLArray:
 
 
 def _along(name: str, a: ArrayLike, axis: int | None) -> tuple[CLArray, int]:
-    array = as_array(a)
-    check_numbers(name, array)
-    if axis is None:
-        return array.reshape(-1), 0
-    return array, as_axis(axis, array.ndim)
+    array = as_numbers(a, name)
+    return (array.reshape(-1), 0) if axis is None else (array, as_axis(axis, array.ndim))
 
 
-def _by_rows(
-    function: Callable[..., CLArray], axis: int, *arrays: CLArray, layout: MemoryOrder = None
-) -> CLArray:
-    """Apply a function of matrices to the lines of some arrays of one shape, which is not empty."""
+def _by_rows(function: Callable[..., CLArray], axis: int, *arrays: CLArray, layout: Order = None) -> CLArray:
+    """Reshape non-empty arrays into matrices whose rows run along `axis`, apply a function, and undo that."""
     moved = [moveaxis(array, axis, -1) for array in arrays]
     shape = moved[0].shape
     result = function(*[array.reshape(-1, shape[-1]) for array in moved])

@@ -1,4 +1,4 @@
-"""Exchanging arrays with other libraries: NumPy's dispatch, DLPack and pyopencl."""
+"""Working with other libraries: NumPy's dispatch and error state, DLPack and pyopencl."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _DLPACK_OPENCL = 4
 
 
 def _counterpart(module: str, name: str) -> Callable[..., Any]:
-    """Our function for one of NumPy's."""
+    """The function of cl_array that has the name of one of NumPy's; a TypeError if there is none."""
     package, _, section = module.partition(".")
     namespace = (
         getattr(upcalls.namespace, section, None) if section in ("linalg", "fft") else upcalls.namespace
@@ -72,13 +72,9 @@ def _positional_only(theirs: Callable[..., Any], ours: Callable[..., Any]) -> li
         return []
 
 
-def _shares_memory(device: cl.Device) -> bool:
-    return "shared_memory" in device.features
-
-
 def dlpack_device(array: CLArray) -> tuple[int, int]:
     """Where an array's memory is, in DLPack's terms."""
-    if _shares_memory(array.device):
+    if "shared_memory" in array.device.features:
         return _DLPACK_HOST
     return _DLPACK_OPENCL, [device.raw for device in cl.devices()].index(array.device.raw)
 
@@ -87,7 +83,7 @@ def to_capsule(array: CLArray, stream: Any, max_version: Any, dl_device: Any, co
     """`array.__dlpack__`: the same memory where the host shares it, else a copy on request."""
     if stream is not None:
         raise ValueError("stream must be None: the values are ready when __dlpack__ returns")
-    shared = _shares_memory(array.device)
+    shared = "shared_memory" in array.device.features
     if (dlpack_device(array) if dl_device is None else tuple(dl_device)) != _DLPACK_HOST:
         raise BufferError(
             f"an array on {array.device} can only be exported to the host; ask for a copy there, "
@@ -107,10 +103,10 @@ def from_dlpack(x: Any, /, *, device: Selector | None = None, copy: bool | None 
         return asarray(x, device=device, copy=copy)[...]
     place = cl.device(device)
     on_host = x.__dlpack_device__()[0] == _DLPACK_HOST[0]
-    if copy is False and not (on_host and _shares_memory(place)):
+    if copy is False and not (on_host and "shared_memory" in place.features):
         raise BufferError(f"this array must be copied to reach {place}")
     host = np.from_dlpack(x) if on_host else np.from_dlpack(x, device="cpu")
-    return asarray(host, device=place, copy=bool(copy) or not _shares_memory(place))
+    return asarray(host, device=place, copy=bool(copy) or "shared_memory" not in place.features)
 
 
 def to_pyopencl(array: CLArray) -> pyopencl.array.Array:
@@ -125,3 +121,14 @@ def to_pyopencl(array: CLArray) -> pyopencl.array.Array:
     return pyopencl.array.Array(
         queue, view.shape, view.dtype, data=memory, offset=view.offset, strides=view.strides
     )
+
+
+def errstate(**settings: Any) -> np.errstate:
+    """`numpy.errstate`, for the actions "ignore" and "warn". A device has no flags for the others."""
+    for condition in ("all", "divide", "over", "under", "invalid"):
+        if (action := settings.get(condition)) in ("raise", "call", "print", "log"):
+            raise NotImplementedError(
+                f"errstate({condition}={action!r}) cannot work, since an OpenCL device does not report "
+                "floating-point errors; test the result with isfinite(), or use np.errstate for host arrays"
+            )
+    return np.errstate(**settings)

@@ -1,102 +1,76 @@
-"""The expression graph: what each array is, stored or still to be computed."""
+"""The nodes of the expression graph, and walks over it."""
 
 from __future__ import annotations
 
 import math
 import weakref
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 import cl_core as cl
-from cl_array._planning.operations import Operation, conversion, identity
+from cl_array._planning.expression import Operation, conversion, identity
 from cl_core.extend import View
 
 
-class Node:
-    """The value of an array: a `view` of memory, or, while that is None, an operation on operands.
+def nobody() -> None:
+    """The `owner` of a node that no array refers to."""
 
-    An operand is a node or a NumPy scalar. All other links are weak, so a graph dies with its last array.
+
+@dataclass(slots=True, weakref_slot=True, eq=False, repr=False)
+class Node:
+    """The value of an array. It is stored if it has a `view`, and else pending: an operation on operands.
+
+    An operand is a node or a NumPy scalar. Links to consumers and owners are weak, so a graph is freed with
+    its last array.
     """
 
-    __slots__ = (
-        "__weakref__",
-        "alarm",
-        "arranged",
-        "consumers",
-        "debt",
-        "device",
-        "dtype",
-        "operands",
-        "operation",
-        "owner",
-        "root",
-        "shape",
-        "size",
-        "view",
-        "watch",
-        "weight",
-    )
-
-    def __init__(
-        self,
-        shape: tuple[int, ...],
-        size: int,
-        dtype: np.dtype[Any],
-        device: cl.Device,
-        view: View | None,
-        operation: Operation | None = None,
-        operands: tuple[Any, ...] = (),
-    ) -> None:
-        self.shape = shape
-        self.size = size
-        self.dtype = dtype
-        self.device = device
-        self.view = view
-        self.operation = operation
-        self.operands = operands
-        # An upper bound on the steps, and the 4-byte words of kernel parameters, that this value takes.
-        self.weight = 4 + 2 * len(shape)
-        # The array that has this value; for a view of memory, the array that the memory was made for.
-        self.owner: Callable[[], object] = nobody
-        # The pending nodes that have this one as an operand, among others that are stored or gone by now.
-        self.consumers: list[weakref.ref[Node]] = []
-        self.watch: Any = None
-        self.alarm: Any = None
-        # For a view of another array, that one's node, with which it shares its consumers and watch.
-        self.root: Node | None = None
-        # The view with the axes that a kernel last wanted, kept since the compiler remembers views.
-        self.arranged: View | None = None
-        # What computing this value within other kernels has cost, beyond what reading it would have.
-        self.debt = 0.0
-
-
-def nobody() -> None:
-    """The owner of a value that no array has."""
+    shape: tuple[int, ...]
+    size: int
+    dtype: np.dtype[Any]
+    device: cl.Device
+    view: View | None
+    operation: Operation | None = None
+    operands: tuple[Any, ...] = ()
+    # An upper bound on this value's steps plus the 4-byte words of kernel parameters that it needs.
+    weight: int = 0
+    # Gives the array that has this value, or None. For a view, that is the array that it is a view of.
+    owner: Callable[[], object] = nobody
+    # The pending nodes that have this one as an operand. Entries that are since stored or freed are skipped.
+    consumers: list[weakref.ref[Node]] = field(default_factory=list)
+    watch: Any = None  # The `schedule.Watch` that materialises the consumers before this memory is written.
+    drop_notice: Any = None  # Tells `dropped` when the owner is freed.
+    root: Node | None = None  # For a view, the base array's node, whose consumers and watch it shares.
+    arranged: View | None = None  # The view that a kernel last took. Passing the same object again is faster.
+    recompute_cost: float = 0.0  # What `reuse` has charged for recomputing this value in other kernels.
 
 
 def stored(view: View) -> Node:
-    """The node for a view of memory."""
-    return Node(view.shape, math.prod(view.shape), view.dtype, view.allocation.device, view)
+    """A stored node for a view."""
+    shape = view.shape
+    return Node(
+        shape, math.prod(shape), view.dtype, view.allocation.device, view, None, (), 4 + 2 * len(shape)
+    )
 
 
 def converted(node: Node, dtype: np.dtype[Any]) -> Node:
-    """A node in another dtype, for use at once: nothing watches its operand."""
+    """A node cast to a dtype. Compute it at once, because its operand is not watched."""
     if node.dtype == dtype:
         return node
     return Node(node.shape, node.size, dtype, node.device, None, conversion(node.dtype, dtype), (node,))
 
 
 def copied(node: Node) -> Node | None:
-    """The stored node whose elements a node has: itself, or the one it is a late copy of."""
+    """The stored node that this one is, or is a pending copy of; else None."""
     while node.operation is not None and node.operation.function is identity:
         node = node.operands[0]
     return None if node.view is None else node
 
 
 def gather(roots: Iterable[Any], found: dict[Node, None]) -> dict[Node, None]:
-    """Add to `found` every node that some operands are made of, each after its own operands."""
+    """Add to `found` the nodes among `roots` and all that they depend on, operands first."""
     for node in roots:
         if type(node) is Node and node not in found:
             if node.view is None:
@@ -111,7 +85,7 @@ def number_weight(number: Any) -> int:
 
 
 def weigh(nodes: Iterable[Node]) -> int:
-    """The weight of some distinct nodes together."""
+    """The total weight of some distinct nodes."""
     total = 0
     for node in nodes:
         if node.view is None:
@@ -142,7 +116,7 @@ def nearest_owned(references: Iterable[weakref.ref[Node]]) -> list[Node]:
 
 
 def remember(references: list[weakref.ref[Node]], reference: weakref.ref[Node]) -> None:
-    """Add a pending node to a list, which stays within a small multiple of those that are still pending."""
+    """Append a reference, and prune stale ones often enough that the list stays near its live length."""
     if references:
         last = references[-1]()
         if last is None or last.view is not None:

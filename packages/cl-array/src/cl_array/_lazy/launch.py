@@ -1,4 +1,4 @@
-"""Choosing and launching the element-wise kernel for a program and the geometry of its views."""
+"""Computing nodes into memory, by an element-wise kernel or by the driver's copy or fill."""
 
 from __future__ import annotations
 
@@ -8,24 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._base import tuning
 from cl_array._base.language import HAS_COMPILER
-from cl_array._base.layout import broadcast_strides, is_contiguous, restrided
-from cl_array._base.tuning import is_cpu
+from cl_array._base.layout import Ints, broadcast_strides, is_contiguous, restrided
+from cl_array._base.tuning import COPY_KERNEL_FROM, CPU_FILL_KERNEL_FROM, GPU_FILL_KERNEL_FROM, is_cpu
 from cl_array._lazy.graph import Node, copied
-from cl_array._lazy.tracing import bind, trace
+from cl_array._lazy.tracing import bind, pending_strides, trace
 from cl_array._planning.elementwise import plan_elementwise
-from cl_array._planning.operations import Operation
+from cl_array._planning.expression import Operation
 from cl_core import extend
+from cl_core.extend import Allocation, View
 
 
 def _copy(source: Node, target: Node) -> bool:
-    """Copy without compiling anything, unless a kernel made for the layout would be much faster."""
+    """Copy with the driver and return True, or return False if a kernel would be much faster."""
     origin, destination = source.view, target.view
     assert origin is not None and destination is not None
     if origin.shape != destination.shape:
         origin = restrided(origin, destination.shape, broadcast_strides(origin, destination.shape))
-    if HAS_COMPILER and target.size >= tuning.COPY_KERNEL_FROM and target.dtype.names is None:
+    if HAS_COMPILER and target.size >= COPY_KERNEL_FROM and target.dtype.names is None:
         is_plain = is_contiguous(origin) and is_contiguous(destination)
         is_open = origin.allocation.access != "w" and destination.allocation.access != "r"
         if is_open and (is_cpu(target.device) or not is_plain):
@@ -45,7 +45,7 @@ def fill(target: Node, value: Any) -> None:
     assert view is not None
     # Intel's CPU runtime and NVIDIA's driver fill a buffer six to nine times slower than a kernel does.
     if (
-        target.size >= (tuning.CPU_FILL_KERNEL_FROM if is_cpu(target.device) else 4 * tuning.GPU_TUNED_FROM)
+        target.size >= (CPU_FILL_KERNEL_FROM if is_cpu(target.device) else GPU_FILL_KERNEL_FROM)
         and HAS_COMPILER
         and dtype.names is None
         and view.allocation.access != "r"
@@ -58,15 +58,39 @@ def fill(target: Node, value: Any) -> None:
 
 
 def compute(roots: Sequence[Node], targets: Sequence[Node]) -> None:
-    """Write each root into a stored target of its dtype. The targets have one shape, which is not empty."""
+    """Write each root into a stored target of its dtype. The targets share one shape, which is not empty."""
     marks: list[Any] = []
-    items: list[Any] = []
-    trace(roots, marks, items, {})
-    if len(items) == len(roots) == 1 and (source := copied(roots[0])) and _copy(source, targets[0]):
+    operands: list[Any] = []
+    trace(roots, marks, operands, {})
+    if len(operands) == len(roots) == 1 and (source := copied(roots[0])) and _copy(source, targets[0]):
         return
+    layouts: Any = ()
     for target in targets:
         view: Any = target.view
-        items.append(target)
-        marks.append((view.shape, view.strides))
-    launch, arrangement, extents = plan_elementwise(tuple(marks), len(targets), target.device)
-    launch(bind(items, arrangement, *extents))
+        operands.append(target)
+        layouts += ((view.shape, view.strides),)
+    launch, arrangement, extents, _ = plan_elementwise(tuple(marks), layouts, target.device)
+    launch(bind(operands, arrangement, *extents))
+
+
+def _new_target(node: Node, strides: Ints) -> Node:
+    view = View(Allocation(node.device, node.size * node.dtype.itemsize), 0, node.shape, strides, node.dtype)
+    return Node(node.shape, node.size, node.dtype, node.device, view, None, (), 4 + 2 * len(node.shape))
+
+
+def compute_anew(roots: Sequence[Node]) -> list[Node]:
+    """Compute pending nodes of one shape into new memory, and return stored nodes for that memory."""
+    first = roots[0]
+    if not first.size or copied(first):
+        targets = [_new_target(root, pending_strides(root)) for root in roots]
+        if first.size:
+            compute(roots, targets)
+        return targets
+    marks: list[Any] = []
+    operands: list[Any] = []
+    trace(roots, marks, operands, {})
+    # The cached plan knows the memory order, so the graph is walked only once.
+    launch, arrangement, extents, strides = plan_elementwise(tuple(marks), (), first.device)
+    targets = list(map(_new_target, roots, strides))
+    launch(bind(operands + targets, arrangement, *extents))
+    return targets

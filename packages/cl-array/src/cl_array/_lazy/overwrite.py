@@ -8,13 +8,13 @@ from cl_array._base.layout import same_elements
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, converted, gather, nobody, remember
 from cl_array._lazy.launch import compute
-from cl_array._lazy.reuse import is_simple, worth_storing
-from cl_array._planning.operations import conversion
+from cl_array._lazy.reuse import is_simple, worth_materialising
+from cl_array._planning.expression import conversion
 from cl_core.extend import overlap
 
 
 def overwrite(target: Node, value: Node) -> None:
-    """Write a value, which broadcasts to it, into a stored node that is not empty."""
+    """Write a value into a stored node that is not empty and that the value broadcasts to."""
     view = target.view
     assert view is not None
     allocation = view.allocation
@@ -22,9 +22,11 @@ def overwrite(target: Node, value: Node) -> None:
         if value.view is None:
             is_new = value.owner() is None
             if is_new and sum([getattr(each, "weight", 4) for each in value.operands]) >= schedule.MAX_WEIGHT:
-                schedule.lighten(value)
+                schedule.split_to_fit(value)
             if not (is_new and value.size == target.size and is_simple(value, value.size)):
-                schedule.store_all(worth_storing((value,), target.size, kept=False), tidy=False)
+                schedule.materialise_all(
+                    worth_materialising((value,), target.size, kept=False), release=False
+                )
         parts = gather((value,), {})
 
         exported = allocation.exported
@@ -50,7 +52,7 @@ def overwrite(target: Node, value: Node) -> None:
 
 
 def _release(aliases: list[Node]) -> None:
-    """Store the other readers of the target now, so that the kernel can use their values."""
+    """Materialise the target's other readers first, so that the kernel reads them instead of recomputing."""
     for alias in aliases:
         watch = (alias.root or alias).watch
         if watch is not None and not watch.spent:
@@ -59,16 +61,17 @@ def _release(aliases: list[Node]) -> None:
 
 def _through_a_copy(target: Node, value: Node) -> None:
     if value.view is not None:
-        original = value
-        value = Node(value.shape, value.size, value.dtype, value.device, None)
-        value.operation, value.operands = conversion(value.dtype, value.dtype), (original,)
-    schedule.store((value,))
+        copy = conversion(value.dtype, value.dtype)
+        value = Node(value.shape, value.size, value.dtype, value.device, None, copy, (value,))
+    schedule.materialise((value,))
     compute((converted(value, target.dtype),), (target,))
 
 
 def _hand_over(target: Node, value: Node, aliases: list[Node]) -> None:
-    """Write a value that reads the target and that an array still has. It becomes a late copy of the target,
-    which costs nothing if, as is usual, the array is dropped."""
+    """Write a value that reads the target and that an array still refers to: `t = a + 1; a[...] = t`.
+
+    The value then becomes a pending copy of the target, which costs nothing if its array is dropped unread.
+    """
     assert target.view is not None
     allocation, owner = target.view.allocation, value.owner
     before = allocation.last_write
@@ -77,17 +80,19 @@ def _hand_over(target: Node, value: Node, aliases: list[Node]) -> None:
         _release(aliases)
         compute((value,), (target,))
         value.owner = owner
-        _copy_late(value, target)
+        _become_copy(value, target)
     except BaseException:
         value.owner = owner
         if allocation.last_write is before:
-            schedule.rewatch((value,))
+            for part in gather((value,), {}):  # Its watches may have fired while it had no owner.
+                if part.view is not None:
+                    schedule.watch(part)
         else:
-            _copy_late(value, target)
+            _become_copy(value, target)
         raise
 
 
-def _copy_late(value: Node, target: Node) -> None:
+def _become_copy(value: Node, target: Node) -> None:
     if value.view is None:
         value.operation, value.operands = conversion(value.dtype, value.dtype), (target,)
         value.weight = target.weight + 1

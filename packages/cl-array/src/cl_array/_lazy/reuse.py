@@ -1,7 +1,7 @@
-"""Which parts of an expression are worth storing, because they will be used again.
+"""Choosing the parts of an expression to materialise because they may be used again.
 
-Nobody knows whether a named value has another use ahead. So it is computed within other kernels until that
-has cost what storing it would, and stored then. Costs are in bytes of memory traffic for each element.
+If you keep `b = a * 2` and use it several times, it is recomputed at first. Once that has cost as much as
+writing it to memory, it is materialised. Costs are in bytes of memory traffic for each element.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from cl_array._lazy.graph import Node, gather
 
 
 def _parts(node: Node, chosen: Container[Node], found: dict[Node, None]) -> dict[Node, None]:
-    """The nodes that computing a node involves, if the chosen ones are stored."""
+    """The nodes that computing a node would involve once the `chosen` ones are materialised."""
     for operand in node.operands:
         if type(operand) is Node and operand not in found:
             found[operand] = None
@@ -23,7 +23,7 @@ def _parts(node: Node, chosen: Container[Node], found: dict[Node, None]) -> dict
 
 
 def is_simple(node: Node, size: int) -> bool:
-    """Whether a pending node is made of temporaries of a size alone, so that no part is worth storing."""
+    """Whether every pending part of a node is a single-use temporary of `size` elements."""
     for operand in node.operands:
         if type(operand) is Node and operand.view is None:
             is_temporary = operand.size == size and len(operand.consumers) <= 1 and operand.owner() is None
@@ -32,10 +32,10 @@ def is_simple(node: Node, size: int) -> bool:
     return True
 
 
-def worth_storing(roots: Sequence[Node], size: int, kept: bool) -> list[Node]:
-    """The pending nodes to store when a kernel of `size` elements computes some roots, operands first.
+def worth_materialising(roots: Sequence[Node], size: int, kept: bool) -> list[Node]:
+    """The pending nodes to materialise, operands first, for a kernel that computes `size` elements of roots.
 
-    `kept` says that this kernel stores the roots themselves.
+    `kept` says that the kernel writes the roots themselves to their own memory.
     """
     nodes = gather(roots, {})
     chosen: dict[Node, None] = {}
@@ -59,7 +59,7 @@ def worth_storing(roots: Sequence[Node], size: int, kept: bool) -> list[Node]:
             if part.view is None and part not in chosen:
                 assert part.operation is not None
                 arithmetic += part.operation.cost
-                growing |= part.debt > 0 and part.owner() is None
+                growing |= part.recompute_cost > 0 and part.owner() is None
             else:
                 read[part.root or part] = part.dtype.itemsize * part.size
         traffic = sum(read.values()) / node.size
@@ -67,16 +67,16 @@ def worth_storing(roots: Sequence[Node], size: int, kept: bool) -> list[Node]:
         if arithmetic > tuning.FREE_ARITHMETIC and arithmetic * (size - node.size) > tuning.LAUNCH_COST:
             chosen[node] = None
         elif wanted and growing:
-            # A loop is adding to an expression that it has used before; each round would be a new kernel.
+            # A loop keeps extending an expression that it also uses. Each iteration would compile anew.
             chosen[node] = None
         elif wanted and node.size == 1 and arithmetic <= tuning.FREE_ARITHMETIC:
-            node.debt = 1.0
+            node.recompute_cost = 1.0
         elif wanted:
             itemsize = node.dtype.itemsize
-            debt = node.debt + max(arithmetic + traffic - itemsize, 0.125)
-            # A root always has an owner, though that may just be the argument of the present call.
-            if debt > 2 * itemsize and (shared or node.debt or node not in roots):
+            recompute_cost = node.recompute_cost + max(arithmetic + traffic - itemsize, 0.125)
+            # A root always has an owner, but that may only be a temporary passed to the current call.
+            if recompute_cost > 2 * itemsize and (shared or node.recompute_cost or node not in roots):
                 chosen[node] = None
             else:
-                node.debt = debt
+                node.recompute_cost = recompute_cost
     return list(chosen)

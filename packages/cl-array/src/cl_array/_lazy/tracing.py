@@ -1,6 +1,6 @@
-"""An expression's outline, by which its launch is looked up, and the steps that an outline stands for.
+"""Reading the graph for a launch: an expression's outline, which keys its plan, and its operands.
 
-Each launch traces its expression, so that walk does as little as it can. The rest is done once for a plan.
+Every launch runs this, so whatever can be derived from the outline belongs in the cached plan instead.
 """
 
 from __future__ import annotations
@@ -9,19 +9,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from cl_array._base.layout import Ints, dense_strides
-from cl_array._base.order import iteration_order, order_of_copy, strides_descend, strides_in
-from cl_array._lazy.graph import Node, gather
+from cl_array._lazy.graph import Node
 from cl_array._planning.arrangement import Arrangement
-from cl_array._planning.operations import conversion
+from cl_array._planning.elementwise import result_layouts
 from cl_core.extend import View
 
 
-def trace(values: Sequence[Any], marks: list[Any], items: list[Any], seen: dict[Node, int]) -> None:
-    """Add the outline of some values to `marks`, and their inputs, stored nodes and numbers, to `items`."""
+def trace(values: Sequence[Any], marks: list[Any], operands: list[Any], seen: dict[Node, int]) -> None:
+    """Append the outline of some values to `marks`, and their stored nodes and numbers to `operands`."""
     for value in values:
         if type(value) is not Node:
             marks.append(None)
-            items.append(value)
+            operands.append(value)
         elif value in seen:
             marks.append(seen[value])
         else:
@@ -29,61 +28,35 @@ def trace(values: Sequence[Any], marks: list[Any], items: list[Any], seen: dict[
             view = value.view
             if view is None:
                 marks.append(value.operation)
-                trace(value.operands, marks, items, seen)
+                trace(value.operands, marks, operands, seen)
             else:
                 marks.append((view.shape, view.strides))
-                items.append(value)
-
-
-def _reads_c_order(node: Node) -> bool:
-    """Whether all the memory that a pending value reads is in C order. This is the usual case."""
-    waiting, seen = [node], set()
-    for each in waiting:
-        for operand in each.operands:
-            if type(operand) is Node:
-                if (view := operand.view) is not None:
-                    if not strides_descend(view.shape, view.strides):
-                        return False
-                elif operand not in seen:
-                    seen.add(operand)
-                    waiting.append(operand)
-    return True
+                operands.append(value)
 
 
 def pending_strides(node: Node) -> Ints:
-    """The strides that a pending value gets when it is stored: those of NumPy's result."""
-    if len(node.shape) < 2 or _reads_c_order(node):
+    """The strides that a pending node will have once it is materialised: those of NumPy's result."""
+    if len(node.shape) < 2:
         return dense_strides(node.shape, node.dtype.itemsize)
-    strides: dict[Node, Ints] = {}
-    for part in gather((node,), {}):
-        if part.view is not None:
-            strides[part] = part.view.strides
-            continue
-        arrays = [operand for operand in part.operands if type(operand) is Node]
-        if not arrays:
-            order = None
-        elif part.operation is conversion(arrays[0].dtype, part.dtype):
-            order = order_of_copy(part.shape, strides[arrays[0]], arrays[0].dtype.itemsize)
-        else:
-            order = iteration_order(*dict.fromkeys((each.shape, strides[each]) for each in arrays))
-        strides[part] = strides_in(order, part.shape, part.dtype.itemsize)
-    return strides[node]
+    marks: list[Any] = []
+    trace((node,), marks, [], {})
+    return result_layouts(tuple(marks))[0][1]
 
 
-def bind(items: Sequence[Any], arrangement: Arrangement, *first: Any) -> tuple[Any, ...]:
-    """A kernel's arguments: some first ones, then those for some stored nodes and numbers."""
+def bind(operands: Sequence[Any], arrangement: Arrangement, *first: Any) -> tuple[Any, ...]:
+    """A kernel's arguments: `first`, then the operands in their arranged layouts, then the divisors."""
     arguments = [*first]
-    for item, wanted in zip(items, arrangement.geometry):  # noqa: B905
+    for operand, wanted in zip(operands, arrangement.layouts):  # noqa: B905
         if wanted is None:
-            arguments.append(item)
+            arguments.append(operand)
             continue
-        view = item.view
+        view = operand.view
         shape, strides = wanted
         if view.strides != strides or view.shape != shape:
-            last = item.arranged
+            last = operand.arranged
             if last is None or last.strides != strides or last.shape != shape:
                 last = View(view.allocation, view.offset, shape, strides, view.dtype, view.writable)
-                item.arranged = last
+                operand.arranged = last
             view = last
         arguments.append(view)
     return tuple(arguments) + arrangement.divisors

@@ -1,7 +1,4 @@
-"""How a kernel's indices reach the views that it reads and writes.
-
-All but `bind` depends on shapes and strides alone, so a launch is planned once for each geometry.
-"""
+"""Mapping a kernel's indices to the axes of the views that it reads and writes."""
 
 from __future__ import annotations
 
@@ -11,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cl_array._base.layout import Ints, stretched
-from cl_array._planning.expression import Geometry, Pattern
+from cl_array._base.layout import Ints, Layout, stretched
+from cl_array._planning.expression import OperandLayouts, Pattern
 
 
 class Axis(NamedTuple):
@@ -20,27 +17,27 @@ class Axis(NamedTuple):
 
     extent: int
     strides: Ints
-    """One for each stored item."""
+    """One for each operand that is an array."""
 
     @property
     def pitch(self) -> int:
-        """The bytes that all items together move for one step."""
+        """The sum of the operands' strides, which ranks axes by their distance in memory."""
         return sum(map(abs, self.strides))
 
 
 class Arrangement(NamedTuple):
-    """The form in which a kernel takes its items."""
+    """The layouts in which a kernel takes its operands, and how it indexes them."""
 
-    geometry: Geometry
+    layouts: OperandLayouts
     patterns: tuple[Pattern, ...]
     ranks: Ints
     divisors: tuple[Any, ...]
-    """The extents that split the index of a group of several axes. They are the last arguments."""
+    """The kernel's last arguments: the extents by which it unflattens its indices."""
 
 
-def axes_of(geometry: Geometry, shape: Ints) -> list[Axis]:
-    """The axes of a shape that all items broadcast to."""
-    strides = [stretched(*item, len(shape)) for item in geometry if item is not None]
+def axes_of(layouts: OperandLayouts, shape: Ints) -> list[Axis]:
+    """The axes of a shape that all operands broadcast to."""
+    strides = [stretched(*operand, len(shape)) for operand in layouts if operand is not None]
     return [Axis(extent, tuple(each[axis] for each in strides)) for axis, extent in enumerate(shape)]
 
 
@@ -61,17 +58,17 @@ def collapse(axes: Sequence[Axis]) -> list[Axis]:
     return merged
 
 
-def arrange(geometry: Geometry, groups: Sequence[Sequence[Axis]]) -> Arrangement:
-    """The arrangement with one index for each group of axes.
+def arrange(layouts: OperandLayouts, groups: Sequence[Sequence[Axis]]) -> Arrangement:
+    """The arrangement in which each group of axes is flattened into one index of the kernel.
 
-    A view loses the axes that it is broadcast along, so the compiler knows them.
+    Axes along which a view is broadcast are removed from it, so the kernel does not index them.
     """
     axes = [axis for group in groups for axis in group]
-    arranged: list[tuple[Ints, Ints] | None] = []
+    arranged: list[Layout | None] = []
     patterns: list[Pattern] = []
     column = 0
-    for item in geometry:
-        if item is None:
+    for operand in layouts:
+        if operand is None:
             arranged.append(None)
             patterns.append(None)
             continue

@@ -10,31 +10,33 @@ from typing import Any, NamedTuple
 import cl_core as cl
 from cl_array._base import tuning
 from cl_array._base.language import compiler
-from cl_array._base.layout import Ints, pieces
-from cl_array._base.tuning import BATCH, GROUP, THIN, is_cpu, vectorises_items
+from cl_array._base.layout import Ints, Layout, broadcast, pieces
+from cl_array._base.order import iteration_order, order_of_copy, strides_descend, strides_in
+from cl_array._base.tuning import BATCH, GROUP, THIN, group_size, is_cpu, vectorises_items
 from cl_array._planning import elementwise_kernels as kernels
 from cl_array._planning.arrangement import Arrangement, Axis, arrange, axes_of, collapse, volume
-from cl_array._planning.expression import Outline, Program, calls_functions, cost_of, spelled_out
+from cl_array._planning.expression import FusedExpression, Outline, calls_functions, cost_of, parse_outline
 
 _Choice = tuple[Any, Ints, Ints, Ints | None]
 """A kernel, its first arguments, and its global and local size."""
 
 
-class _Plan(NamedTuple):
+class ElementwisePlan(NamedTuple):
     launch: Callable[[tuple[Any, ...]], Any]
     arrangement: Arrangement
     extents: tuple[int, ...]
     """The kernel's first arguments."""
+    target_strides: tuple[Ints, ...]
 
 
 def _crosses(axis: Axis, last: Axis) -> list[bool]:
-    """For each item that moves along both axes, whether it lies along the first rather than the last."""
+    """For each operand that varies along both axes, whether its stride along `axis` is much the shorter."""
     pairs = zip(axis.strides, last.strides, strict=True)
     return [abs(one) * THIN <= abs(other) for one, other in pairs if one and other]
 
 
 def _crossing(axes: Sequence[Axis]) -> Axis | None:
-    """An axis along which an input lies, if that is not the last, along which the targets lie."""
+    """An axis along which an input is contiguous although the targets are so along the last, if any."""
     if volume(axes) < tuning.COPY_KERNEL_FROM or axes[-1].extent < THIN:
         return None
     found = [axis for axis in axes[:-1] if axis.extent >= THIN and any(_crosses(axis, axes[-1]))]
@@ -42,58 +44,77 @@ def _crossing(axes: Sequence[Axis]) -> Axis | None:
 
 
 def _has_long_rows(sizes: Ints, device: cl.Device) -> bool:
-    """Whether there are rows for every core, each worth a loop. PoCL leaves a padded group scalar."""
+    """Whether every core gets rows that are worth a loop. PoCL does not vectorise a padded group."""
     return sizes[-1] >= 4 * tuning.VECTOR and math.prod(sizes[:-1]) >= 4 * device.compute_units
 
 
-def _choose(program: Program, sizes: Ints, device: cl.Device, crosses: Sequence[bool]) -> _Choice:
-    """`crosses` says for each item whether it lies along the last axis but one, if any does."""
+def _choose(expression: FusedExpression, sizes: Ints, device: cl.Device, crosses: Sequence[bool]) -> _Choice:
+    """The kernel for a launch. `crosses` is empty, or is `_crosses` of the last two axes."""
     is_tuned = (
-        math.prod(sizes) >= tuning.GPU_TUNED_FROM
-        and not is_cpu(device)
-        and device.max_work_group_size >= GROUP
+        math.prod(sizes) >= tuning.GPU_TUNED_FROM and not is_cpu(device) and group_size(device) == GROUP
     )
-    if crosses and is_tuned and len(program.results) == 1 and all(crosses[:-1]):
+    if crosses and is_tuned and len(expression.results) == 1 and all(crosses[:-1]):
         slabs, rows, columns = sizes
         group = (1, kernels.TILE_ROWS, kernels.TILE)
         tiles = (slabs, pieces(rows, kernels.TILE) * group[1], pieces(columns, kernels.TILE) * group[2])
-        return kernels.transposing_kernel(program), (rows, columns), tiles, group
+        return kernels.transposing_kernel(expression), (rows, columns), tiles, group
     if crosses:
         tile = tuning.CPU_TILE if is_cpu(device) else tuning.GPU_TILE
-        return (
-            kernels.plain_kernel(program),
-            (),
-            sizes,
-            tile if math.prod(tile) <= device.max_work_group_size else None,
-        )
+        fits = math.prod(tile) <= device.max_work_group_size
+        return kernels.plain_kernel(expression), (), sizes, tile if fits else None
     if (
         len(sizes) > 1
         and sizes[-1] < tuning.VECTOR
         and vectorises_items(device)
-        and calls_functions(program.steps)
+        and calls_functions(expression.steps)
     ):
-        return kernels.row_kernel(program), sizes[-1:], sizes[:-1], None
+        return kernels.row_kernel(expression), sizes[-1:], sizes[:-1], None
     if len(sizes) > 1 and is_cpu(device) and not vectorises_items(device) and _has_long_rows(sizes, device):
-        return kernels.row_kernel(program), sizes[-1:], sizes[:-1], (1,) * (len(sizes) - 1)
-    if is_tuned and cost_of(program.steps) <= tuning.BATCH_COST:
+        return kernels.row_kernel(expression), sizes[-1:], sizes[:-1], (1,) * (len(sizes) - 1)
+    if is_tuned and cost_of(expression.steps) <= tuning.BATCH_COST:
         along = max(len(sizes) - 2, 0)
         if sizes[along] < THIN:
             along = sizes.index(max(sizes))
         spacing = GROUP if along == len(sizes) - 1 or sizes[-1] < THIN else 1
         items = (*sizes[:along], pieces(sizes[along], BATCH * spacing) * spacing, *sizes[along + 1 :])
-        return kernels.batch_kernel(program, along, BATCH, spacing), (sizes[along],), items, None
-    return kernels.plain_kernel(program), (), sizes, None
+        return kernels.batch_kernel(expression, along, BATCH, spacing), (sizes[along],), items, None
+    return kernels.plain_kernel(expression), (), sizes, None
 
 
 @functools.lru_cache(4096)
-def plan_elementwise(outline: Outline, targets: int, device: cl.Device) -> _Plan:
-    """The outline ends with the shape and strides of each target."""
-    steps, results, inputs = spelled_out(outline[:-targets])
-    geometry = inputs + outline[-targets:]
-    target = geometry[-1]
-    assert target is not None
-    # Follow the target's memory, so that the work-items of a group write side by side.
-    axes = collapse(sorted(axes_of(geometry, target[0]), key=lambda axis: -abs(axis.strides[-1])))
+def result_layouts(outline: Outline) -> tuple[Layout, ...]:
+    """The shape and strides that NumPy would give each result, computing one step at a time."""
+    steps, results, inputs = parse_outline(outline)
+    remaining = iter(inputs)
+    layouts: list[Any] = []
+    is_c_order: list[bool] = []
+    for step in steps:
+        if step is None:
+            layouts.append(layout := next(remaining))
+            is_c_order.append(layout is None or strides_descend(*layout))
+            continue
+        operation, operands = step
+        arrays = [layouts[operand] for operand in operands if layouts[operand] is not None]
+        shape: Any = functools.reduce(broadcast, [shape for shape, _ in arrays], ())  # type: ignore[arg-type]
+        is_c_order.append(all(is_c_order[operand] for operand in operands))
+        if is_c_order[-1]:
+            order = None
+        elif operation.converts is not None:
+            order = order_of_copy(shape, arrays[0][1], operation.converts.itemsize)
+        else:
+            order = iteration_order(*dict.fromkeys(arrays))
+        layouts.append((shape, strides_in(order, shape, operation.dtype.itemsize)))
+    return tuple(layouts[result] for result in results)
+
+
+@functools.lru_cache(4096)
+def plan_elementwise(outline: Outline, targets: tuple[Layout, ...], device: cl.Device) -> ElementwisePlan:
+    """The launch that writes an expression's results into targets of some layouts, or else to new memory."""
+    steps, results, inputs = parse_outline(outline)
+    targets = targets or result_layouts(outline)
+    layouts = inputs + targets
+    # Iterate in the target's memory order, so that neighbouring work-items write neighbouring elements.
+    axes = collapse(sorted(axes_of(layouts, targets[0][0]), key=lambda axis: -abs(axis.strides[-1])))
     crosses: list[bool] = []
     if (crossing := _crossing(axes)) is not None:
         groups = [[axis for axis in axes[:-1] if axis is not crossing], [crossing], axes[-1:]]
@@ -102,7 +123,10 @@ def plan_elementwise(outline: Outline, targets: int, device: cl.Device) -> _Plan
         groups = [axes[:-2], axes[-2:-1], axes[-1:]]
     else:
         groups = [[axis] for axis in axes] or [[]]
-    arrangement = arrange(geometry, groups)
-    program = Program(steps, results, arrangement.patterns, arrangement.ranks)
-    kernel, extents, global_size, local_size = _choose(program, tuple(map(volume, groups)), device, crosses)
-    return _Plan(compiler.launch_site(kernel, global_size, local_size), arrangement, extents)
+    arrangement = arrange(layouts, groups)
+    expression = FusedExpression(steps, results, arrangement.patterns, arrangement.ranks)
+    kernel, extents, global_size, local_size = _choose(
+        expression, tuple(map(volume, groups)), device, crosses
+    )
+    launch = compiler.launch_site(kernel, global_size, local_size)
+    return ElementwisePlan(launch, arrangement, extents, tuple(strides for _, strides in targets))

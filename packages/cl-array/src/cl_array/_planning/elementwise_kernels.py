@@ -1,4 +1,4 @@
-"""The element-wise kernels, which write the values of a program into memory."""
+"""The element-wise kernels, which write the results of an expression to memory."""
 
 from __future__ import annotations
 
@@ -7,16 +7,16 @@ from collections.abc import Callable
 from typing import Any
 
 from cl_array._base.language import build_kernel, clc
-from cl_array._planning.expression import Program, evaluator, locator
+from cl_array._planning.expression import FusedExpression, evaluator, locator
 
 TILE = 32
 
 TILE_ROWS = 4
 
 
-def _writer(program: Program) -> Callable[..., Any]:
-    count = program.steps.count(None)
-    patterns = enumerate(program.patterns[count:])
+def _writer(expression: FusedExpression) -> Callable[..., Any]:
+    count = expression.steps.count(None)
+    patterns = enumerate(expression.patterns[count:])
     targets = tuple((count + number, axes or ()) for number, axes in patterns)
 
     def write(arguments: Any, position: Any, values: Any) -> None:
@@ -27,10 +27,10 @@ def _writer(program: Program) -> Callable[..., Any]:
 
 
 @functools.lru_cache(4096)
-def plain_kernel(program: Program) -> Any:
+def plain_kernel(expression: FusedExpression) -> Any:
     """One element for each work-item."""
-    locate, evaluate, write = locator(program), evaluator(program), _writer(program)
-    axes = tuple(range(len(program.ranks)))
+    locate, evaluate, write = locator(expression), evaluator(expression), _writer(expression)
+    axes = tuple(range(len(expression.ranks)))
 
     def elementwise(*arguments: Any) -> None:
         position = locate(arguments, (*[clc.global_id(axis) for axis in axes],))
@@ -40,10 +40,10 @@ def plain_kernel(program: Program) -> Any:
 
 
 @functools.lru_cache(1024)
-def row_kernel(program: Program) -> Any:
+def row_kernel(expression: FusedExpression) -> Any:
     """A whole row for each work-item, so that a CPU's driver vectorises across rows or along the loop."""
-    locate, evaluate, write = locator(program), evaluator(program), _writer(program)
-    axes = tuple(range(len(program.ranks) - 1))
+    locate, evaluate, write = locator(expression), evaluator(expression), _writer(expression)
+    axes = tuple(range(len(expression.ranks) - 1))
 
     def elementwise(length: int, *arguments: Any) -> None:
         for column in range(length):
@@ -54,13 +54,13 @@ def row_kernel(program: Program) -> Any:
 
 
 @functools.lru_cache(1024)
-def batch_kernel(program: Program, along: int, count: int, spacing: int) -> Any:
+def batch_kernel(expression: FusedExpression, along: int, count: int, spacing: int) -> Any:
     """`count` elements for each work-item, `spacing` apart along one axis, all read before any is written.
 
     A GPU reaches its memory's speed only with several loads in flight for each work-item.
     """
-    locate, evaluate, write = locator(program), evaluator(program), _writer(program)
-    axes = tuple(range(len(program.ranks)))
+    locate, evaluate, write = locator(expression), evaluator(expression), _writer(expression)
+    axes = tuple(range(len(expression.ranks)))
     offsets = tuple(range(0, count * spacing, spacing))
     last = offsets[-1]
 
@@ -84,17 +84,17 @@ def batch_kernel(program: Program, along: int, count: int, spacing: int) -> Any:
 
 
 @functools.lru_cache(1024)
-def transposing_kernel(program: Program) -> Any:
-    """Read a tile along its rows' axis and write it along its columns', by way of local memory.
+def transposing_kernel(expression: FusedExpression) -> Any:
+    """Transpose tiles through local memory, so that both the reads and the writes are coalesced.
 
     The indices are (slab, row, column), and there is one target.
     """
-    locate, evaluate, write = locator(program), evaluator(program), _writer(program)
-    target = program.steps.count(None)
+    locate, evaluate, write = locator(expression), evaluator(expression), _writer(expression)
+    target = expression.steps.count(None)
     offsets = tuple(range(0, TILE, TILE_ROWS))
 
     def elementwise(rows: int, columns: int, *arguments: Any) -> None:
-        # The odd length keeps both directions on different banks.
+        # The odd row length avoids bank conflicts in both directions.
         tile = clc.local_array((TILE, TILE + 1), arguments[target].dtype)
         slab, top, left = clc.group_id(0), clc.group_id(1) * TILE, clc.group_id(2) * TILE
         slow, fast = clc.local_id(1), clc.local_id(2)

@@ -1,37 +1,66 @@
-"""An expression as a compile-time program, and the device function that unrolls one."""
+"""Fused expressions as data, and the kernel-language functions that evaluate them."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from cl_array._base.layout import Ints
-from cl_array._base.tuning import FUNCTION_COST
-from cl_array._planning.operations import Operation
+import numpy as np
 
-Geometry = tuple[tuple[Ints, Ints] | None, ...]
-"""The shape and strides of each item of a kernel, or None for a number."""
+from cl_array._base.layout import Ints, Layout
+from cl_array._base.tuning import FUNCTION_COST
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Operation:
+    """A scalar function at fixed dtypes. Cache keys compare it by identity, so create each only once."""
+
+    function: Callable[..., Any]
+    casts: tuple[type | None, ...]
+    """The type that each operand is first cast to, or None."""
+    dtype: np.dtype[Any]
+    cost: float
+    """The time for one element, as the number of bytes that memory would move meanwhile."""
+    converts: np.dtype[Any] | None = None
+    """For a cast or a copy, the dtype of the operand."""
+
+
+def identity(value: Any) -> Any:
+    return value
+
+
+@functools.cache
+def conversion(source: np.dtype[Any], target: np.dtype[Any]) -> Operation:
+    """The operation that casts between two dtypes, or copies if they are the same."""
+    function, cost = (identity, 0) if source == target else (target.type, 0.25)
+    return Operation(function, (None,), target, cost, source)
+
+
+OperandLayouts = tuple[Layout | None, ...]
+"""The layout of each operand of a kernel, or None for a number."""
 
 Pattern = Ints | None
 """Which axes of the iteration index an argument, or None for a number."""
 
 Outline = tuple[Any, ...]
-"""A mark for each value, followed by those of its operands. A pending node's is its operation, a stored
-node's its shape and strides, and a number's None. A node met before has the position of its first mark."""
+"""An expression in prefix order, with one mark for each value: the operation of a pending node, the layout of
+a stored node, or None for a number. A repeated node is marked by the position of its first mark."""
 
 
-class Expression(NamedTuple):
-    """The `steps` and `results` of a Program, and the geometry of its inputs."""
+class ParsedOutline(NamedTuple):
+    """The `steps` and `results` of a `FusedExpression`, and the layouts of its inputs."""
 
     steps: tuple[Any, ...]
     results: tuple[int, ...]
-    geometry: Geometry
+    layouts: OperandLayouts
 
 
-def spelled_out(outline: Outline) -> Expression:
-    """The expression that has an outline. Its inputs are in the order of the traced items."""
+def parse_outline(outline: Outline) -> ParsedOutline:
+    """The steps that an outline encodes. The inputs come in the order in which they were traced."""
     steps: list[Any] = []
-    geometry: list[Any] = []
+    layouts: list[Any] = []
     step_of: dict[int, int] = {}
     remaining = enumerate(outline)
 
@@ -43,16 +72,16 @@ def spelled_out(outline: Outline) -> Expression:
             steps.append((mark, operands))
         else:
             steps.append(None)
-            geometry.append(mark)
+            layouts.append(mark)
         step_of[position] = len(steps) - 1
         return len(steps) - 1
 
     results = tuple([take(position, mark) for position, mark in remaining])
-    return Expression(tuple(steps), results, tuple(geometry))
+    return ParsedOutline(tuple(steps), results, tuple(layouts))
 
 
-class Program(NamedTuple):
-    """All that decides the code of an expression, and nothing else: the key of its kernel."""
+class FusedExpression(NamedTuple):
+    """Everything that determines an expression's code. It is the cache key of its kernel."""
 
     steps: tuple[Any, ...]
     """For each value, None if it is the next input, else an operation and the positions of its operands."""
@@ -60,24 +89,24 @@ class Program(NamedTuple):
     patterns: tuple[Pattern, ...]
     """One for each input, then one for each target."""
     ranks: Ints
-    """How many axes of the iteration each index of the kernel stands for."""
+    """For each index of the kernel, how many axes of the iteration are flattened into it."""
 
 
 def cost_of(steps: Sequence[Any]) -> float:
-    """The arithmetic of one element, in the unit of `Operation.cost`."""
+    """The cost of the arithmetic for one element, in the unit of `Operation.cost`."""
     return sum(step[0].cost for step in steps if step)
 
 
 def calls_functions(steps: Sequence[Any]) -> bool:
-    """Whether a step may be more than a few instructions."""
+    """Whether any step is a function such as `exp`, rather than a few instructions."""
     return any(step[0].cost >= FUNCTION_COST for step in steps if step)
 
 
-def locator(program: Program) -> Callable[..., Any]:
-    """The device function from the arguments and the kernel's indices to an index for each axis."""
-    first = len(program.patterns)
+def locator(expression: FusedExpression) -> Callable[..., Any]:
+    """A device function that turns the kernel's indices into one index for each axis of the iteration."""
+    first = len(expression.patterns)
     splits = []
-    for number, rank in enumerate(program.ranks):
+    for number, rank in enumerate(expression.ranks):
         if rank:
             splits.append((number, tuple(range(first, first + rank - 1))))
             first += rank - 1
@@ -99,15 +128,15 @@ def locator(program: Program) -> Callable[..., Any]:
     return locate
 
 
-def evaluator(program: Program) -> Callable[..., Any]:
-    """The device function from the arguments and an index for each axis to the tuple of results."""
-    count = program.steps.count(None)
-    loads = tuple(enumerate(program.patterns[:count]))
+def evaluator(expression: FusedExpression) -> Callable[..., Any]:
+    """A device function that computes the tuple of results at an index for each axis."""
+    count = expression.steps.count(None)
+    loads = tuple(enumerate(expression.patterns[:count]))
     # On the device the inputs come first, and each cast is a step of its own.
     inputs = iter(range(count))
     places: list[int] = []
     calls: list[tuple[Any, Ints]] = []
-    for step in program.steps:
+    for step in expression.steps:
         if step is None:
             places.append(next(inputs))
             continue
@@ -120,7 +149,7 @@ def evaluator(program: Program) -> Callable[..., Any]:
         calls.append((operation.function, tuple(arguments)))
         places.append(count + len(calls) - 1)
     steps = tuple(calls)
-    results = tuple(places[result] for result in program.results)
+    results = tuple(places[result] for result in expression.results)
 
     def evaluate(arguments: Any, position: Any) -> Any:
         values: Any = ()
@@ -136,9 +165,10 @@ def evaluator(program: Program) -> Callable[..., Any]:
     return evaluate
 
 
-def reader(program: Program) -> Callable[..., Any]:
-    """The device function from the arguments and the kernel's indices to the tuple of results."""
-    locate, evaluate = locator(program), evaluator(program)
+@functools.lru_cache(4096)
+def reader(expression: FusedExpression) -> Callable[..., Any]:
+    """A device function that computes the tuple of results at the kernel's indices."""
+    locate, evaluate = locator(expression), evaluator(expression)
 
     def read(arguments: Any, index: Any) -> Any:
         return evaluate(arguments, locate(arguments, index))

@@ -1,4 +1,4 @@
-"""What each reduction does with its elements, as device functions of a tuple, the state."""
+"""Each reduction as device functions on a tuple of partial results, called the state."""
 
 from __future__ import annotations
 
@@ -16,15 +16,15 @@ from cl_array._base.tuning import is_cpu
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Reducer:
-    """A reduction at fixed types. Kernels are looked up by its identity, so make each one once."""
+    """A reduction at fixed dtypes. It is compared by identity in cache keys, so create each only once."""
 
     start: tuple[Any, ...]
-    """The state of no elements, as NumPy scalars."""
+    """The initial state, as NumPy scalars."""
     lift: Callable[..., Any]
     """The state of one element, given it and its position."""
     merge: Callable[..., Any]
     finish: Callable[..., Any]
-    """The result, given the state and any further arguments of the reduction."""
+    """The result, given the state and any extra arguments of the reduction."""
     dtype: DType
     follow: Callable[..., Any] | None = None
     """If `lift` uses the position: a cheaper `merge`, for a right operand that is known to come later."""
@@ -50,7 +50,7 @@ def _extreme(dtype: DType, highest: bool) -> Any:
 
 
 def neutral(ufunc: np.ufunc, dtype: DType) -> Any:
-    """The element that changes nothing, or None for a ufunc that has none or is not associative."""
+    """The identity element, or None for a ufunc that has none or is not associative."""
     if ufunc in (np.fmax, np.fmin) and dtype.kind in "fc":
         return dtype.type(np.nan)
     if ufunc in (np.maximum, np.fmax, np.minimum, np.fmin):
@@ -61,7 +61,7 @@ def neutral(ufunc: np.ufunc, dtype: DType) -> Any:
 
 
 def _add_exactly(left: Any, right: Any) -> Any:
-    """Knuth's two-sum: the second part gathers what rounding takes from the first."""
+    """Knuth's two-sum: the second part of the state accumulates the rounding errors of the first."""
     total = left[0] + right[0]
     part = total - left[0]
     return total, left[1] + (((left[0] - (total - part)) + (right[0] - part)) + right[1])
@@ -85,7 +85,7 @@ def _shared_out(state: Any, divisor: Any) -> Any:
 
 @functools.cache
 def summing(dtype: DType, device: cl.Device, divides: bool = False) -> Reducer:
-    """The sum of floats, with an error that does not grow with their number; optionally divided."""
+    """A float sum whose error does not grow with the length. With `divides`, it ends with a division."""
     number = working_dtype(dtype).type
     if number is np.float32 and is_cpu(device) and "fp64" in device.features:
         # As accurate as compensating, and on a CPU half the work.
@@ -105,7 +105,7 @@ def _widened(value: Any, position: int) -> Any:
 
 @functools.cache
 def folding(ufunc: np.ufunc, dtype: DType, device: cl.Device) -> Reducer:
-    """The reduction by a ufunc that has a neutral element, and whose order does not matter."""
+    """The reduction by a commutative, associative ufunc that has an identity."""
     if ufunc is np.add and dtype.kind in "fc":
         return summing(dtype, device)
     carried = working_dtype(dtype)
@@ -122,7 +122,7 @@ def folding(ufunc: np.ufunc, dtype: DType, device: cl.Device) -> Reducer:
 
 @functools.cache
 def ordered(dtype: DType) -> Reducer:
-    """The reduction by any associative function, which is its one further argument."""
+    """The reduction by a user's associative function, which is passed as an extra argument."""
     number = dtype.type
 
     def merge(left: Any, right: Any, op: Callable[[Any, Any], Any]) -> Any:
@@ -141,7 +141,7 @@ def _second(state: Any) -> Any:
 
 @functools.cache
 def locating(beats: np.ufunc, dtype: DType) -> Reducer:
-    """The position of the first NaN, or else of the first element that no other beats."""
+    """`argmax` or `argmin`: the position of the first NaN, or else of the first extreme element."""
 
     def merge(left: Any, right: Any) -> Any:
         earlier = right[1] < left[1]
@@ -156,5 +156,5 @@ def locating(beats: np.ufunc, dtype: DType) -> Reducer:
             wins = ~np.isnan(left[0]) & (wins | np.isnan(right[0]))
         return np.where(wins, right[0], left[0]), np.where(wins, right[1], left[1])
 
-    # If nothing beats the start, all elements equal it, and the first is the answer.
+    # If no element beats the initial value, all are equal to it, and position 0 is right.
     return Reducer((_extreme(dtype, beats is np.less), np.int64(0)), _located, merge, _second, INT64, follow)

@@ -8,31 +8,31 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from cl_array._base.language import build_kernel, clc
-from cl_array._planning.expression import Program, reader
+from cl_array._planning.expression import FusedExpression, reader
 from cl_array._planning.reducers import Reducer
 
 _FAN_IN = 16
 
 
-class Stage(NamedTuple):
-    """What a pass does. The first reads elements and the last writes results; between them go states."""
+class ReductionStage(NamedTuple):
+    """The cache key of a pass's kernel. Passes hand states on, and only the last writes results."""
 
-    program: Program
+    expression: FusedExpression
     reducer: Reducer
     is_first: bool
     is_last: bool
     batch: int
-    """How many elements a work-item reads before it merges any; 0 if only the loop for tails is made."""
+    """How many elements a work-item reads before it merges any; 0 to generate only the simple loop."""
 
     @property
     def absorb(self) -> Callable[..., Any]:
-        """What merges a state with that of the next element that a work-item reads."""
+        """The function that merges a work-item's state with that of the next element that it reads."""
         return (self.is_first and self.reducer.follow) or self.reducer.merge
 
 
-def ends(stage: Stage) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """The device functions that give the state at an index, and that put one away."""
-    read, lift, finish = reader(stage.program), stage.reducer.lift, stage.reducer.finish
+def ends(stage: ReductionStage) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """Two device functions: one reads the state at an index, and one writes a state or a result."""
+    read, lift, finish = reader(stage.expression), stage.reducer.lift, stage.reducer.finish
     is_first, is_last = stage.is_first, stage.is_last
 
     def take(arguments: Any, index: Any, position: int) -> Any:
@@ -50,10 +50,10 @@ def ends(stage: Stage) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
 
 @functools.lru_cache(2048)
-def column_kernel(stage: Stage) -> Any:
+def column_kernel(stage: ReductionStage) -> Any:
     """Each work-item walks down one chunk of one column, and its neighbours down the next columns.
 
-    The launch and the output are (chunk, slab, column); the program's indices are (slab, row, column).
+    The launch and the output are (chunk, slab, column); the expression's indices are (slab, row, column).
     """
     take, put = ends(stage)
     start, absorb, is_ordered, batch = stage.reducer.start, stage.absorb, stage.reducer.ordered, stage.batch
@@ -85,11 +85,11 @@ def column_kernel(stage: Stage) -> Any:
 
 
 @functools.lru_cache(2048)
-def line_kernel(stage: Stage, lines: int, lanes: int, width: int) -> Any:
-    """`lanes` work-items share one chunk of a line, and meet in local memory. A group has `lines` lines.
+def line_kernel(stage: ReductionStage, lines: int, lanes: int, width: int) -> Any:
+    """`lanes` work-items share one chunk of a line, and merge in local memory. A group has `lines` lines.
 
-    A line may interleave `width` columns, which stay apart. The launch is (chunk, line, lane), the output
-    (line, chunk, column), and the program's indices are (line, position).
+    A line may interleave `width` columns, each reduced separately. The launch is (chunk, line, lane), the
+    output (line, chunk, column), and the expression's indices are (line, position).
     """
     take, put = ends(stage)
     start, merge, absorb, batch = stage.reducer.start, stage.reducer.merge, stage.absorb, stage.batch
@@ -114,7 +114,7 @@ def line_kernel(stage: Stage, lines: int, lanes: int, width: int) -> Any:
                 for new in (*[take(arguments, (line, at + k), (at + k) // width) for k in offsets],):
                     state = absorb(state, new)
             first += rounds * (batch * lanes)
-        # Bounds that all lanes agree on let a CPU run them as one vector.
+        # With the same loop bounds in every lane, a CPU can run the lanes as one vector.
         for step in range((stop - first + lanes - 1) // lanes):
             at = first + step * lanes + lane
             if at < stop:

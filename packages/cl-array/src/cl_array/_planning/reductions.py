@@ -1,4 +1,4 @@
-"""Planning one pass of a reduction: which kernel it takes, and how that cuts up the work."""
+"""Planning a reduction: its passes, and the kernel and launch size of each."""
 
 from __future__ import annotations
 
@@ -10,15 +10,22 @@ import cl_core as cl
 from cl_array._base import tuning
 from cl_array._base.language import compiler
 from cl_array._base.layout import Ints, dense_strides, pieces, reduced_shape
-from cl_array._base.tuning import BATCH, GROUP, SHORT_LINE, STRIP, THIN, is_cpu, vectorises_items
+from cl_array._base.tuning import BATCH, GROUP, SHORT_LINE, STRIP, THIN, group_size, is_cpu, vectorises_items
 from cl_array._planning.arrangement import Arrangement, Axis, arrange, axes_of, collapse, volume
-from cl_array._planning.expression import Geometry, Outline, Program, calls_functions, cost_of, spelled_out
+from cl_array._planning.expression import (
+    FusedExpression,
+    OperandLayouts,
+    Outline,
+    calls_functions,
+    cost_of,
+    parse_outline,
+)
 from cl_array._planning.reducers import Reducer
-from cl_array._planning.reduction_kernels import Stage, column_kernel, line_kernel
+from cl_array._planning.reduction_kernels import ReductionStage, column_kernel, line_kernel
 from cl_array._planning.strip_kernels import column_strip_kernel, line_strip_kernel
 
 
-class Pass(NamedTuple):
+class ReductionPass(NamedTuple):
     """One launch."""
 
     kernel: Any
@@ -31,12 +38,12 @@ class Pass(NamedTuple):
     """The output's shape, of which the middle axis is still to be reduced."""
 
 
-class Work(NamedTuple):
+class PassWork(NamedTuple):
     """What a pass has to do. The axes are collapsed, and the kept ones are in the output's order."""
 
     steps: tuple[Any, ...]
     results: Ints
-    geometry: Geometry
+    layouts: OperandLayouts
     kept: list[Axis]
     reduced: list[Axis]
     reducer: Reducer
@@ -50,19 +57,19 @@ class Work(NamedTuple):
 
     @property
     def takes_strips(self) -> bool:
-        """Whether inner loops are the way to vectors. Intel's driver leaves those that call `exp` scalar."""
+        """Whether to use the strip kernels. Intel's driver does not vectorise a loop that calls `exp`."""
         return is_cpu(self.device) and not (vectorises_items(self.device) and calls_functions(self.steps))
 
-    def stage(self, arrangement: Arrangement, is_last: bool) -> Stage:
-        """The key of the kernel. Repeating the expression's code pays only for large work."""
-        program = Program(self.steps, self.results, arrangement.patterns, arrangement.ranks)
+    def stage(self, arrangement: Arrangement, is_last: bool) -> ReductionStage:
+        """The cache key of the kernel. Batches unroll the expression, which pays only for large work."""
+        expression = FusedExpression(self.steps, self.results, arrangement.patterns, arrangement.ranks)
         batch = 0
         if self.size >= tuning.REDUCTION_BATCH_FROM and not self.reducer.ordered:
             is_light = cost_of(self.steps) <= tuning.BATCH_COST and not (
                 is_cpu(self.device) and calls_functions(self.steps)
             )
             batch = min(BATCH, volume(self.reduced)) if is_light else 1
-        return Stage(program, self.reducer, self.is_first, is_last, batch)
+        return ReductionStage(expression, self.reducer, self.is_first, is_last, batch)
 
     def cpu_chunks(self, independent: int) -> int:
         """Into how many chunks to cut each of some independent tasks, so that every core has work."""
@@ -72,13 +79,13 @@ class Work(NamedTuple):
         return max(min(4 * cores, self.size // tuning.CPU_SHARE) // independent, 2)
 
 
-def _by_columns(work: Work) -> Pass:
+def _by_columns(work: PassWork) -> ReductionPass:
     slabs, columns = work.kept[:-1], work.kept[-1:]
     length, outputs, device = volume(work.reduced), volume(work.kept), work.device
-    arrangement = arrange(work.geometry, [slabs, work.reduced, columns])
+    arrangement = arrange(work.layouts, [slabs, work.reduced, columns])
     count, width = volume(slabs), volume(columns)
     is_across = width >= THIN and columns[0].pitch <= min([axis.pitch for axis in work.reduced], default=0)
-    # Intel's driver runs an inner loop as vectors only from four of them on.
+    # Intel's driver vectorises an inner loop only if it spans at least four vectors.
     is_across &= width >= SHORT_LINE or not vectorises_items(device)
     if work.takes_strips and is_across and not work.reducer.ordered:
         strips = max(pieces(width, STRIP), min(device.compute_units // count, width // 256))
@@ -87,7 +94,7 @@ def _by_columns(work: Work) -> Pass:
         chunks = pieces(length, chunk)
         kernel = column_strip_kernel(work.stage(arrangement, chunks == 1))
         sizes = (chunks, count, pieces(width, strip))
-        return Pass(
+        return ReductionPass(
             kernel, arrangement, (length, chunk, width, strip), sizes, (1, 1, 1), (1, chunks, outputs)
         )
 
@@ -101,17 +108,21 @@ def _by_columns(work: Work) -> Pass:
         )
     chunks = pieces(length, chunk)
     kernel = column_kernel(work.stage(arrangement, chunks == 1))
-    return Pass(kernel, arrangement, (length, chunk), (chunks, count, width), None, (1, chunks, outputs))
+    return ReductionPass(
+        kernel, arrangement, (length, chunk), (chunks, count, width), None, (1, chunks, outputs)
+    )
 
 
 def _power_of_two(limit: int) -> int:
     return 1 << max(limit, 1).bit_length() - 1
 
 
-def _by_lines(work: Work, kept: list[Axis], others: list[Axis], line: list[Axis], width: int) -> Pass:
+def _by_lines(
+    work: PassWork, kept: list[Axis], others: list[Axis], line: list[Axis], width: int
+) -> ReductionPass:
     """`others` are reduced axes that are left to the next pass."""
     length, count, device = volume(line), volume(kept) * volume(others), work.device
-    arrangement = arrange(work.geometry, [kept + others, line])
+    arrangement = arrange(work.layouts, [kept + others, line])
     if work.takes_strips:
         lanes = width * _power_of_two(max(32 // width, 8))
         lines = max(min(tuning.CPU_SHARE // length, count // device.compute_units), 1)
@@ -135,29 +146,29 @@ def _by_lines(work: Work, kept: list[Axis], others: list[Axis], line: list[Axis]
     if work.takes_strips:
         extents = (length, chunk, count, lines, lanes)
         sizes: Ints = (chunks, pieces(count, lines))
-        return Pass(line_strip_kernel(stage, width), arrangement, extents, sizes, (1, 1), written)
+        return ReductionPass(line_strip_kernel(stage, width), arrangement, extents, sizes, (1, 1), written)
     sizes = (chunks, pieces(count, lines) * lines, lanes)
     kernel = line_kernel(stage, lines, lanes, width)
-    return Pass(kernel, arrangement, (length, chunk, count), sizes, (1, lines, lanes), written)
+    return ReductionPass(kernel, arrangement, (length, chunk, count), sizes, (1, lines, lanes), written)
 
 
 def kept_order(axes: list[Axis], over: Ints) -> list[int]:
-    """The axes that a reduction keeps, in the order in which its result lies in memory."""
+    """The axes that a reduction keeps, in the memory order of its result."""
     order = [number for number in range(len(axes)) if number not in over and axes[number].extent > 1]
     by_pitch = sorted(order, key=lambda number: -axes[number].pitch)
-    # Where an item is broadcast, strides say little about the order of memory, but vectors must be full.
+    # Broadcast strides do not show a memory order. Then reorder only if the last axis is too short.
     is_plain = all(all(axes[number].strides) for number in order)
     if is_plain or axes[order[-1]].extent < THIN <= axes[by_pitch[-1]].extent:
         order = by_pitch
     return [number for number in range(len(axes)) if number not in over and number not in order] + order
 
 
-def next_pass(work: Work) -> Pass:
-    """The pass that follows memory best."""
+def next_pass(work: PassWork) -> ReductionPass:
+    """The pass whose reads suit the operands' memory order best."""
     kept, reduced = work.kept, work.reduced
     # On a GPU, neighbouring work-items should not read more than a memory transaction apart.
     short = SHORT_LINE if is_cpu(work.device) or work.size < tuning.REDUCTION_BATCH_FROM else THIN - 1
-    if work.reducer.ordered or volume(reduced) <= short or work.device.max_work_group_size < GROUP:
+    if work.reducer.ordered or volume(reduced) <= short or group_size(work.device) < GROUP:
         return _by_columns(work)
     if kept and kept[-1].pitch <= reduced[-1].pitch:
         if kept[-1].extent >= THIN:
@@ -171,24 +182,19 @@ def next_pass(work: Work) -> Pass:
     return _by_lines(work, kept, [axis for axis in reduced if axis is not line], [line], 1)
 
 
-class _Launch(NamedTuple):
-    launch: Callable[[tuple[Any, ...]], Any]
-    plan: Pass
-
-
 @functools.lru_cache(4096)
 def plan_reduction(
     outline: Outline, shape: Ints, over: Ints, keepdims: bool, reducer: Reducer, device: cl.Device
-) -> tuple[list[_Launch], Ints, Ints]:
-    """The passes, and the shape and strides of the result, which lies in the order of its input."""
-    steps, results, geometry = spelled_out(outline)
-    axes = axes_of(geometry, shape)
+) -> tuple[list[tuple[Callable[..., Any], ReductionPass]], Ints, Ints]:
+    """The passes, and the shape and strides of the result, which keeps its input's memory order."""
+    steps, results, layouts = parse_outline(outline)
+    axes = axes_of(layouts, shape)
     order = kept_order(axes, over)
     reduced = [axes[number] for number in sorted(over)]
     if not (reducer.ordered or reducer.follow):
         reduced.sort(key=lambda axis: -axis.pitch)
     kept = collapse([axes[number] for number in order])
-    passes = [next_pass(Work(steps, results, geometry, kept, collapse(reduced), reducer, True, device))]
+    passes = [next_pass(PassWork(steps, results, layouts, kept, collapse(reduced), reducer, True, device))]
 
     parts = tuple(range(len(reducer.start)))
     while (written := passes[-1].written)[1] > 1:
@@ -196,17 +202,14 @@ def plan_reduction(
         outer, middle, inner = axes_of(states, written)
         kept = collapse([outer, inner])
         passes.append(
-            next_pass(Work((None,) * len(parts), parts, states, kept, [middle], reducer, False, device))
+            next_pass(PassWork((None,) * len(parts), parts, states, kept, [middle], reducer, False, device))
         )
 
     itemsize = reducer.dtype.itemsize
     strides = dict(zip(order, dense_strides(tuple(shape[number] for number in order), itemsize), strict=True))
     launches = [
-        _Launch(compiler.launch_site(each.kernel, each.global_size, each.local_size), each) for each in passes
+        (compiler.launch_site(each.kernel, each.global_size, each.local_size), each) for each in passes
     ]
     shown = [number for number in range(len(shape)) if keepdims or number not in over]
-    return (
-        launches,
-        reduced_shape(shape, over, keepdims),
-        tuple(strides.get(number, itemsize) for number in shown),
-    )
+    shown_strides = tuple(strides.get(number, itemsize) for number in shown)
+    return launches, reduced_shape(shape, over, keepdims), shown_strides

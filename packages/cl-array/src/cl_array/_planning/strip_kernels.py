@@ -14,7 +14,7 @@ import numpy as np
 from cl_array._base.language import build_kernel, clc
 from cl_array._base.tuning import STRIP
 from cl_array._planning.expression import calls_functions
-from cl_array._planning.reduction_kernels import Stage, ends
+from cl_array._planning.reduction_kernels import ReductionStage, ends
 
 
 def _table(start: tuple[Any, ...], size: int) -> tuple[Callable[..., Any], ...]:
@@ -36,10 +36,10 @@ def _table(start: tuple[Any, ...], size: int) -> tuple[Callable[..., Any], ...]:
 
 
 @functools.lru_cache(2048)
-def column_strip_kernel(stage: Stage) -> Any:
+def column_strip_kernel(stage: ReductionStage) -> Any:
     """Each work-item walks down one chunk of a strip of columns.
 
-    The launch is (chunk, slab, strip), the output (chunk, slab, column), and the program's indices are
+    The launch is (chunk, slab, strip), the output (chunk, slab, column), and the expression's indices are
     (slab, row, column).
     """
     take, put = ends(stage)
@@ -82,11 +82,11 @@ def column_strip_kernel(stage: Stage) -> Any:
 
 
 @functools.lru_cache(2048)
-def line_strip_kernel(stage: Stage, width: int) -> Any:
+def line_strip_kernel(stage: ReductionStage, width: int) -> Any:
     """Each work-item folds one chunk of each of some lines into `lanes` states, and those into `width`.
 
-    A line may interleave `width` columns, which stay apart. The launch is (chunk, lines), the output
-    (line, chunk, column), and the program's indices are (line, position).
+    A line may interleave `width` columns, each reduced separately. The launch is (chunk, lines), the
+    output (line, chunk, column), and the expression's indices are (line, position).
     """
     take, put = ends(stage)
     start, merge, absorb, batch = stage.reducer.start, stage.reducer.merge, stage.absorb, stage.batch
@@ -131,5 +131,5 @@ def line_strip_kernel(stage: Stage, width: int) -> Any:
             for lane in range(width):
                 put(outputs, (line * clc.global_size(0) + number) * width + lane, get(tables, lane), extras)
 
-    # PoCL 7 vectorises a call such as `exp` in this loop only from source. Intel's driver never gets one.
-    return build_kernel(reduction, target="opencl-c" if calls_functions(stage.program.steps) else None)
+    # PoCL 7 vectorises a call such as `exp` in this loop only from OpenCL C. Intel gets another kernel.
+    return build_kernel(reduction, target="opencl-c" if calls_functions(stage.expression.steps) else None)

@@ -10,14 +10,14 @@ from numpy.typing import DTypeLike
 from cl_array._array.arguments import ArrayLike, check_numbers
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import as_arrays, ascontiguousarray
-from cl_array._array.promotion import result_type
 from cl_array._array.views import diagonal, real, sliding_window_view, squeeze
 from cl_array._base import tuning
 from cl_array._base.dtypes import FLOAT16, FLOAT32, FLOAT64, checked_dtype, fitted
 from cl_array._functions.construction.joining import concatenate
 from cl_array._functions.elementwise import composites, ufuncs
+from cl_array._functions.elementwise.composites import conjugated
 from cl_array._functions.kernels import generate
-from cl_array._functions.linalg.products import matmul
+from cl_array._functions.linalg.products import matmul, promoted
 from cl_array._functions.reductions import means
 
 # Summing in blocks keeps the rounding error of a long filter near that of a short one.
@@ -38,14 +38,10 @@ def _slide(index: Any, signal: Any, taps: Any, shift: Any) -> Any:
 
 
 def _signals(name: str, a: ArrayLike, v: ArrayLike) -> list[CLArray]:
-    arrays = as_arrays(a, v)
-    check_numbers(name, *arrays)
+    arrays = promoted(name, a, v)
     if any(array.ndim > 1 or not array.size for array in arrays):
-        raise ValueError(
-            f"{name} takes 1-d arrays that are not empty, not {arrays[0].shape} and {arrays[1].shape}"
-        )
-    dtype = result_type(*arrays)
-    return [array.astype(dtype, copy=False).reshape(-1) for array in arrays]
+        raise ValueError(f"{name} takes non-empty 1-d arrays, not {arrays[0].shape} and {arrays[1].shape}")
+    return [array.reshape(-1) for array in arrays]
 
 
 def _correlate(signal: CLArray, taps: CLArray, mode: str) -> CLArray:
@@ -76,13 +72,9 @@ def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> CLArray:
 def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> CLArray:
     """The cross-correlation of two 1-d arrays, the second conjugated, by direct sums."""
     first, second = _signals("correlate", a, v)
-    if second.dtype.kind == "c":
-        second = ufuncs.conj(second)
-    return (
-        _correlate(first, second, mode)
-        if first.size >= second.size
-        else _correlate(second, first, mode)[::-1]
-    )
+    if first.size >= second.size:
+        return _correlate(first, conjugated(second), mode)
+    return _correlate(conjugated(second), first, mode)[::-1]
 
 
 def cov(
@@ -106,8 +98,7 @@ def cov(
     data = (rows[0] if y is None else concatenate(rows)).astype(checked_dtype(dtype, device), copy=False)
     centred = data - means.mean(data, axis=1, keepdims=True)
     freedom = max(data.shape[1] - (int(not bias) if ddof is None else ddof), 0)
-    other = ufuncs.conj(centred) if data.dtype.kind == "c" else centred
-    return squeeze(matmul(centred, other.T) / freedom)
+    return squeeze(matmul(centred, conjugated(centred).T) / freedom)
 
 
 def corrcoef(

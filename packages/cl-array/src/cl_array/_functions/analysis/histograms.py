@@ -12,23 +12,22 @@ import numpy as np
 from cl_array._array.arguments import ArrayLike, check_numbers
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate, as_arrays, asarray, ones, zeros
-from cl_array._array.promotion import result_type
+from cl_array._array.inspection import result_type
 from cl_array._array.transfer import host_data
-from cl_array._base import tuning
 from cl_array._base.dtypes import INT64, DType, default_float, fitted, has_atomics, lacks_double, sum_dtype
 from cl_array._base.language import clc
 from cl_array._base.layout import pieces
-from cl_array._base.tuning import GROUP, cpu_chunk, is_cpu
-from cl_array._functions.analysis import differences, quantiles
+from cl_array._base.tuning import GROUP, HISTOGRAM_LOCAL_BYTES, cpu_chunk, is_cpu
+from cl_array._functions.analysis import quantiles, sampled
 from cl_array._functions.construction import joining
 from cl_array._functions.indexing.advanced import update
 from cl_array._functions.indexing.selection import Selection
-from cl_array._functions.kernels import Source, element, fused, generate, kernel
+from cl_array._functions.kernels import FusedInput, element, fused, generate, kernel
 from cl_array._functions.primitives.searching import insertion_point
 from cl_array._functions.reductions import folds, means
 
 _Bin = Callable[..., Any]
-"""A device function from a position and some arguments to a bin. One more than the last means none."""
+"""A device function from a position and some arguments to a bin. One past the last bin means none."""
 
 _RULES = ("auto", "fd", "rice", "scott", "sqrt", "sturges")
 
@@ -37,13 +36,13 @@ _LONGEST_CHUNK = 1 << 30
 _UINT32 = np.dtype(np.uint32)
 
 
-def _weight(weights: Source | None, position: Any) -> Any:
+def _weight(weights: FusedInput | None, position: Any) -> Any:
     return 1 if weights is None else element(weights, position)
 
 
 @kernel
 def _tally_chunks(
-    bin_of: _Bin, arguments: Any, weights: Source | None, rows: Any, size: int, chunk: int
+    bin_of: _Bin, arguments: Any, weights: FusedInput | None, rows: Any, size: int, chunk: int
 ) -> None:
     number = clc.global_id(0)
     for place in range(rows.shape[1]):
@@ -54,7 +53,7 @@ def _tally_chunks(
 
 @kernel
 def _tally_groups(
-    bin_of: _Bin, arguments: Any, weights: Source | None, rows: Any, size: int, chunk: int
+    bin_of: _Bin, arguments: Any, weights: FusedInput | None, rows: Any, size: int, chunk: int
 ) -> None:
     number, item, width = clc.group_id(0), clc.local_id(0), rows.shape[1]
     tally = clc.local_array(width, rows.dtype)
@@ -79,7 +78,7 @@ def _tally(
         return zeros(bins, dtype=dtype, device=device)
     if is_cpu(device):
         launch, group, chunk = _tally_chunks, 1, max(cpu_chunk(size, device), 4 * width)
-    elif width * partial.itemsize <= tuning.HISTOGRAM_LOCAL_BYTES and has_atomics(partial, device):
+    elif width * partial.itemsize <= HISTOGRAM_LOCAL_BYTES and has_atomics(partial, device):
         chunk = pieces(max(pieces(size, 32 * device.compute_units), 4 * width), GROUP) * GROUP
         launch, group = _tally_groups, GROUP
     else:
@@ -96,7 +95,7 @@ def _tally(
     return folds.sum(rows[:, :bins], axis=0, dtype=dtype)
 
 
-def _own_bin(position: Any, values: Source, bins: Any) -> Any:
+def _own_bin(position: Any, values: FusedInput, bins: Any) -> Any:
     return min(max(int(element(values, position)), 0), bins)
 
 
@@ -123,11 +122,11 @@ def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int =
     return _tally(_own_bin, (fused(values), bins), values, summed, bins)
 
 
-def _even_bin(position: Any, values: Source, edges: Any, scale: Any) -> Any:
+def _even_bin(position: Any, values: FusedInput, edges: Any, scale: Any) -> Any:
     x, bins = element(values, position), len(edges) - 1
     if not edges[0] <= x <= edges[bins]:
         return bins
-    # Rounding can make this guess wrong, and the edges decide.
+    # Rounding can make this estimate wrong, so correct it against the edges.
     place = min(max(int(np.int64((x - edges[0]) * scale)), 0), bins - 1)
     while x < edges[place]:
         place -= 1
@@ -136,13 +135,13 @@ def _even_bin(position: Any, values: Source, edges: Any, scale: Any) -> Any:
     return place
 
 
-def _searched_bin(position: Any, values: Source, edges: Any) -> Any:
+def _searched_bin(position: Any, values: FusedInput, edges: Any) -> Any:
     x, bins = element(values, position), len(edges) - 1
     place = min(insertion_point(edges, x, True), bins) - 1
     return place if edges[0] <= x <= edges[bins] else bins
 
 
-def _integer_bin(position: Any, values: Source, starts: Any, last: Any) -> Any:
+def _integer_bin(position: Any, values: FusedInput, starts: Any, last: Any) -> Any:
     x, bins = element(values, position), len(starts)
     return insertion_point(starts, x, True) - 1 if starts[0] <= x <= last else bins
 
@@ -156,7 +155,7 @@ def _integer_bounds(edges: Any, dtype: DType) -> tuple[Any, Any]:
 
 
 def _tally_integers(values: CLArray, edges: Any, weights: CLArray | None) -> CLArray:
-    """The histogram of integers between the host's edges, with no float on the device."""
+    """The histogram of integers for edges on the host. It uses no floats on the device, so it is exact."""
     starts, last = _integer_bounds(edges, values.dtype)
     bins = edges.size - 1
     if last is None or not starts.size:
@@ -202,7 +201,7 @@ def _estimated_bins(values: CLArray, rule: str, limits: Any) -> int:
         low, high = (math.ceil(first), math.floor(last)) if is_rounded else (first, last)
         values = values[(values >= low) & (values <= high)]
     if is_rounded and values.size:
-        # The rules need only the spread, which float32 holds better than the values. The view undoes a wrap.
+        # The rules need only the spread, which float32 rounds less. The unsigned view undoes any overflow.
         values = (values - values.min()).view(f"u{values.itemsize}")
     width = _bin_width(values, rule) if values.size else 0
     if not width:
@@ -285,7 +284,7 @@ def histogram(
         edges, counts = (
             _tally_evenly(values, bins, range, summed) if is_even else _tally_between(values, bins, summed)
         )
-        widths = differences.diff(edges) if density else None
+        widths = sampled.diff(edges) if density else None
     if amounts:
         counts = counts.astype(amounts[0].dtype, copy=False)
     if density:

@@ -12,9 +12,10 @@ from cl_array._array.arguments import ArrayLike, Axes, as_axes, check_numbers
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray, as_result
 from cl_array._array.creation import as_array, asarray, full, in_order
+from cl_array._array.transfer import downloaded
 from cl_array._array.views import moveaxis
 from cl_array._base.dtypes import FLOAT32, FLOAT64, DType, fitted
-from cl_array._base.layout import Shape
+from cl_array._base.layout import Shape, reduced_shape
 from cl_array._functions import sorting
 from cl_array._functions.elementwise import ufuncs
 from cl_array._functions.elementwise.choosing import where
@@ -61,7 +62,7 @@ def _sorted_lines(a: CLArray, axis: Axes, keepdims: bool) -> tuple[CLArray, Shap
     """A matrix with the sorted values of each reduction as a row, and the shape of one statistic."""
     check_numbers("median", a)
     axes = as_axes(axis, a.ndim)
-    shape = tuple(1 if i in axes else n for i, n in enumerate(a.shape) if keepdims or i not in axes)
+    shape = reduced_shape(a.shape, axes, keepdims)
     moved = moveaxis(a, sorted(axes), range(a.ndim - len(axes), a.ndim))
     lines = moved.reshape(math.prod(shape), math.prod(a.shape[i] for i in axes))
     return sorting.sort(lines, stable=False), shape
@@ -113,7 +114,7 @@ def _quantile(
     array = as_array(a)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"quantiles are of real numbers, not {array.dtype}")
-    wanted = q.get() if isinstance(q, CLArray) else np.asarray(q)
+    wanted = np.asarray(downloaded(q))
     precision: DType = FLOAT32 if wanted.dtype == FLOAT32 else FLOAT64
     fractions = np.asarray(wanted.astype(precision) / whole)
     if not np.all((fractions >= 0) & (fractions <= 1)):

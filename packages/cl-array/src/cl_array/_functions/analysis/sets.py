@@ -9,18 +9,18 @@ import numpy as np
 from cl_array._array.arguments import ArrayLike, as_axis, check_numbers, common_device
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate, as_array, as_arrays, asarray, full
-from cl_array._array.promotion import result_type
+from cl_array._array.inspection import result_type
 from cl_array._array.views import moveaxis
 from cl_array._base.dtypes import BOOL, INT64
 from cl_array._functions import sorting
-from cl_array._functions.analysis import differences
+from cl_array._functions.analysis import sampled
 from cl_array._functions.construction.joining import concatenate
 from cl_array._functions.construction.ranges import arange
 from cl_array._functions.elementwise import ufuncs
 from cl_array._functions.host import with_numpy, would_round_integers
 from cl_array._functions.indexing.advanced import gather, update
 from cl_array._functions.indexing.selection import slices_at
-from cl_array._functions.kernels import Source, element, fused, generate
+from cl_array._functions.kernels import FusedInput, element, fused, generate
 from cl_array._functions.primitives import cumulative
 from cl_array._functions.primitives.compaction import pack
 from cl_array._functions.primitives.searching import insertion_point
@@ -101,7 +101,7 @@ def unique(
         update(slices_at(inverse, order, 0, distinct=True), cumulative.cumsum(starts) - 1)
         results.append(inverse.reshape(array.shape) if axis is None else inverse)
     if return_counts:
-        results.append(differences.diff(pack(starts), append=len(items)))
+        results.append(sampled.diff(pack(starts), append=len(items)))
     return tuple(results) if len(results) > 1 else results[0]
 
 
@@ -163,9 +163,9 @@ def setxor1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> CLA
     return values[counts == 1]
 
 
-def _is_among(index: Any, table: Any, values: Source, invert: Any) -> Any:
+def _is_among(index: Any, table: Any, values: FusedInput, invert: Any) -> Any:
     value = element(values, index)
-    # The cast of an integer may wrap, but then the exact comparison fails.
+    # The cast may wrap an integer, but the comparison below uses the original value.
     place = insertion_point(table, table.dtype.type(value), False)
     return (table[min(place, len(table) - 1)] == value) != invert
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cl_array._array.arguments import ArrayLike, Axes, ShapeLike, as_axis, as_integers, as_shape
+from cl_array._array.arguments import ArrayLike, Axes, ShapeLike, as_axis, as_integers, as_shape, check_cast
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate, as_array, as_arrays, empty_like
-from cl_array._array.promotion import result_type
+from cl_array._array.inspection import result_type
 from cl_array._array.views import along, atleast_1d, atleast_2d, atleast_3d, reshape
 from cl_array._base.dtypes import DType, checked_dtype
 from cl_array._base.layout import padded
@@ -37,8 +37,7 @@ def _joined_dtype(parts: tuple[CLArray, ...], dtype: DTypeLike | None, out: Any,
         return given[0].dtype if len(given) == 1 else result_type(*given)
     wanted = checked_dtype(dtype, parts[0].device)
     for part in given:
-        if not np.can_cast(part.dtype, wanted, casting):
-            raise TypeError(f"Cannot cast array data from {part.dtype} to {wanted} by the rule {casting!r}")
+        check_cast(part.dtype, wanted, casting)
     return wanted
 
 

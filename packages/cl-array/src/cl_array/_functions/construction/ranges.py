@@ -14,8 +14,8 @@ import cl_core as cl
 from cl_array._array.arguments import ArrayLike, ShapeLike, as_shape, common_device
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import as_array, as_arrays, asarray, upload, zeros
-from cl_array._array.inspection import ndim
-from cl_array._array.promotion import result_type
+from cl_array._array.inspection import ndim, result_type
+from cl_array._array.transfer import downloaded
 from cl_array._array.views import broadcast_to, diagonal, diagonal_view, moveaxis, reshape
 from cl_array._base import tuning
 from cl_array._base.dtypes import BOOL, FLOAT16, FLOAT64, INT64, checked_dtype, fitted, lacks_double
@@ -84,7 +84,7 @@ def linspace(
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
     on_device = isinstance(start, CLArray) or isinstance(stop, CLArray)
     if on_device and wanted is not None and wanted.kind in "iu" and lacks_double(place):
-        start, stop = (end.get() if isinstance(end, CLArray) else end for end in (start, stop))
+        start, stop = downloaded(start), downloaded(stop)
         on_device = False
     if not on_device and not (
         HAS_COMPILER and num >= tuning.RANGE_KERNEL_FROM and fitted(FLOAT64, place) == FLOAT64

@@ -1,4 +1,4 @@
-"""Applying one element-wise operation: NumPy's type rules and broadcasting, with nothing computed yet."""
+"""Building the node for an element-wise operation, by NumPy's rules for promotion and broadcasting."""
 
 from __future__ import annotations
 
@@ -23,10 +23,10 @@ from cl_array._base.tuning import FUNCTION_COST
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, nobody
 from cl_array._lazy.tracing import pending_strides
-from cl_array._planning.operations import Operation
+from cl_array._planning.expression import Operation
 
-Kind = DType | type
-"""The dtype of an operand, or the class of a Python number, which adapts to the other operands."""
+OperandType = DType | type
+"""An operand's dtype, or the class of a Python number, which is weakly typed as in NumPy 2."""
 
 _WEAK = (int, float, complex)
 
@@ -45,10 +45,10 @@ _CHEAP = (
 _COSTS = {**dict.fromkeys(_CHEAP.split(), 0.25), "divide": 1.5, "reciprocal": 1.5, "sqrt": 1.5}
 
 
-def classify(operands: Sequence[Any]) -> tuple[list[Any], tuple[Kind, ...], cl.Device]:
-    """Operands as nodes and numbers, their kinds, and their device. At least one becomes a node."""
+def classify(operands: Sequence[Any]) -> tuple[list[Any], tuple[OperandType, ...], cl.Device]:
+    """The operands as nodes and numbers, their types, and their device. At least one becomes a node."""
     values: list[Any] = []
-    kinds: list[Kind] = []
+    kinds: list[OperandType] = []
     device = None
     for operand in operands:
         if isinstance(operand, CLArray):
@@ -109,8 +109,8 @@ def combine(operation: Operation, values: Sequence[Any], device: cl.Device) -> N
     return Node(shape, size, dtype, device, None, operation, tuple(values))
 
 
-def casts(kinds: Sequence[Kind | None], loop: Sequence[DType]) -> tuple[type | None, ...]:
-    """The conversions that operands need on the device. Numbers, of kind None, are converted on the host."""
+def casts(kinds: Sequence[OperandType | None], loop: Sequence[DType]) -> tuple[type | None, ...]:
+    """The cast that each operand needs in the kernel. Numbers, marked None, are cast on the host."""
     return tuple(
         None if kind is None or kind == to else to.type for kind, to in zip(kinds, loop, strict=True)
     )
@@ -137,7 +137,7 @@ def _operation(
 @functools.cache
 def _resolve(
     ufunc: np.ufunc,
-    kinds: tuple[Kind, ...],
+    kinds: tuple[OperandType, ...],
     arrays: tuple[DType | None, ...],
     device: cl.Device,
     dtype: DType | None,
@@ -170,7 +170,7 @@ def _constant_truth(truth: bool) -> Operation:
 
 
 def _has_negatives(exponent: Any) -> bool:
-    """Waits for a signed array, so that the error comes from the line that caused it."""
+    """Whether an exponent is negative anywhere. It waits, so that the error comes from the user's line."""
     if isinstance(exponent, CLArray):
         return exponent.dtype.kind == "i" and bool((exponent < 0).any())
     return bool(exponent < 0) if isinstance(exponent, int | np.integer) else _has_negatives(asarray(exponent))
@@ -179,7 +179,7 @@ def _has_negatives(exponent: Any) -> bool:
 def build(
     ufunc: np.ufunc, operands: Sequence[Any], dtype: Any = None, casting: Any = "same_kind", output: int = 0
 ) -> Node:
-    """The node for one output of a ufunc. It must be published or written at once."""
+    """The node for one output of a ufunc. Pass it at once to `pending_array` or `put_result`."""
     values, kinds, device = classify(operands)
     arrays = array_kinds(values)
     if dtype is not None:
@@ -193,7 +193,7 @@ def build(
             except OverflowError:
                 if ufunc not in _COMPARISONS or loop[number].kind not in "iu":
                     raise
-                # The integer lies outside the dtype, so all elements compare to it as zero does.
+                # The integer lies outside the dtype, so every element compares with it as 0 would.
                 signs: Any = [0 if type(value) is Node else 1 if value > 0 else -1 for value in values]
                 truth = ufunc(*signs)
                 return combine(_constant_truth(bool(truth)), [values[1 - number]], device)
@@ -209,18 +209,20 @@ def build(
 
 
 @functools.cache
-def _shortcut(ufunc: np.ufunc, left: Kind, right: Kind | None, device: cl.Device) -> tuple[Any, Any, int]:
-    """The operation for everyday operands, the type that a Python number takes, and the largest size."""
+def _shortcut(
+    ufunc: np.ufunc, left: OperandType, right: OperandType | None, device: cl.Device
+) -> tuple[Any, Any, int]:
+    """The operation, the type for a Python number, and the largest size that may take the fast path."""
     kinds = (left,) if right is None else (left, right)
     arrays = tuple(None if isinstance(kind, type) else kind for kind in kinds)
     (operation,), loop = _resolve(ufunc, kinds, arrays, device, None, "same_kind")
     number = loop[0 if isinstance(left, type) else len(kinds) - 1].type
-    # A power's exponent needs a look, which no size may skip.
+    # A power never takes the fast path, because `build` must inspect its exponent.
     return operation, number, -1 if operation.function is np.power else device.max_allocation_size // 16
 
 
 def build_unary(ufunc: np.ufunc, array: CLArray) -> Node:
-    """`build` for a ufunc with one input and one output, in fewer steps."""
+    """The fast path of `build` for one input and one output."""
     node = array._node
     operation, _, largest = _shortcut(ufunc, node.dtype, None, node.device)
     if node.size > largest:
@@ -229,7 +231,7 @@ def build_unary(ufunc: np.ufunc, array: CLArray) -> Node:
 
 
 def build_binary(ufunc: np.ufunc, first: Any, second: Any) -> Node:
-    """`build` for a ufunc with two inputs and one output, in fewer steps where it can be."""
+    """The fast path of `build` for two inputs and one output. Unusual operands go to `build`."""
     left: Any = type(first)
     right: Any = type(second)
     try:
@@ -273,7 +275,7 @@ def put_result(out: Any, node: Node, casting: Any = "same_kind") -> CLArray:
     with schedule.lock:
         old = target._node
         if old.view is None and _is_alike(old, node):
-            # A pending array has no memory that others could see, so it just takes the new value.
+            # A pending array has no memory that others could see, so just replace its node.
             node.owner = weakref.ref(target)
             schedule.postpone(node)
             old.owner, target._node = nobody, node

@@ -1,4 +1,8 @@
-"""Freezing what a user's function captures, so that it can be compiled later and still mean the same."""
+"""Frozen copies of users' functions, which keep the globals and closure values of the moment of a call.
+
+A fused function is launched later, when the user may have rebound those. The compiler notices such a change,
+but cannot recover the old values.
+"""
 
 from __future__ import annotations
 
@@ -98,10 +102,10 @@ def _clone(code: types.CodeType, file: str, names: tuple[str, ...], *captured: _
     return clone
 
 
-def snapshot(function: Any) -> tuple[Any, bool]:
-    """A likeness of a function, or None, and whether calling that will always do what the function does now.
+def frozen_copy(function: Any) -> tuple[Any, bool]:
+    """A frozen copy of a function, or None if there is none, and whether the copy is complete.
 
-    Functions that differ only in the contents of the arrays that they capture have the same likeness.
+    A copy leaves out captured arrays. It then serves only as a cache key for the function's result types.
     """
     arrays: list[Any] = []
     try:

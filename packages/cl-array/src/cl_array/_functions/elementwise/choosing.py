@@ -10,22 +10,24 @@ import numpy as np
 
 import cl_core as cl
 from cl_array._array.arguments import ArrayLike
-from cl_array._array.clarray import CLArray, publish
+from cl_array._array.clarray import CLArray, pending_array
 from cl_array._array.creation import as_array, asarray
 from cl_array._array.views import broadcast_shapes
 from cl_array._base.dtypes import BOOL, NUMBER_DTYPES, DType, check_computable, fitted
 from cl_array._base.language import require_compiler
-from cl_array._functions.elementwise.application import Kind, array_kinds, casts, classify, combine
-from cl_array._planning.operations import Operation
+from cl_array._functions.elementwise.application import OperandType, array_kinds, casts, classify, combine
+from cl_array._planning.expression import Operation
 
 
-def _common_dtype(kinds: Sequence[Kind], device: cl.Device) -> DType:
+def _common_dtype(kinds: Sequence[OperandType], device: cl.Device) -> DType:
     examples = [kind() if isinstance(kind, type) else kind for kind in kinds]
     return NUMBER_DTYPES[fitted(np.result_type(*examples), device)]
 
 
 @functools.cache
-def _selection(kinds: tuple[Kind, ...], arrays: tuple[DType | None, ...], device: cl.Device) -> Operation:
+def _selection(
+    kinds: tuple[OperandType, ...], arrays: tuple[DType | None, ...], device: cl.Device
+) -> Operation:
     require_compiler()
     if any(isinstance(kind, np.dtype) and kind not in NUMBER_DTYPES for kind in kinds):
         raise TypeError("where takes numbers, not records; select a field")
@@ -46,7 +48,7 @@ def where(condition: ArrayLike, x1: ArrayLike | None = None, x2: ArrayLike | Non
     for number, dtype in enumerate((BOOL, operation.dtype, operation.dtype)):
         if arrays[number] is None:
             values[number] = dtype.type(values[number])
-    result = publish(combine(operation, values, device))
+    result = pending_array(combine(operation, values, device))
     result._is_scalar = False
     return result
 

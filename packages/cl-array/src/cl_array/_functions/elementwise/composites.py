@@ -1,4 +1,4 @@
-"""The element-wise functions that are not ufuncs: selecting, rounding, and comparing within a tolerance."""
+"""The element-wise functions that are not ufuncs: clipping, rounding, and comparing within a tolerance."""
 
 from __future__ import annotations
 
@@ -11,17 +11,17 @@ import numpy as np
 
 from cl_array._array.arguments import ArrayLike, common_device
 from cl_array._array.assignment import deliver
-from cl_array._array.clarray import CLArray, as_result, derive, publish
+from cl_array._array.clarray import CLArray, as_result, derive, pending_array
 from cl_array._array.creation import as_array, as_arrays, asarray, zeros_like
-from cl_array._array.promotion import result_type
+from cl_array._array.inspection import result_type
 from cl_array._base.dtypes import BOOL, DType, check_computable, default_float, real_dtype
 from cl_array._base.language import require_compiler
 from cl_array._base.tuning import FUNCTION_COST
 from cl_array._functions.elementwise import ufuncs
 from cl_array._functions.elementwise.application import combine
-from cl_array._functions.elementwise.choosing import select
+from cl_array._functions.elementwise.choosing import select, where
 from cl_array._functions.host import with_numpy, would_round_integers
-from cl_array._planning.operations import Operation
+from cl_array._planning.expression import Operation
 
 
 def clip(
@@ -62,7 +62,7 @@ def _imaginary_part(z: Any) -> Any:
 
 
 def _parts(z: CLArray) -> tuple[CLArray, CLArray]:
-    """The parts of a complex array as expressions; views of them would make it be stored."""
+    """The real and imaginary parts as pending expressions. Views of them would materialise `z`."""
     dtype = real_dtype(z.dtype)
     return derive(z, _unary(_real_part, dtype, 0)), derive(z, _unary(_imaginary_part, dtype, 0))
 
@@ -75,7 +75,7 @@ def _joining(dtype: DType) -> Operation:
 
 def _by_parts(function: Callable[[CLArray], CLArray], z: CLArray) -> CLArray:
     real, imaginary = map(function, _parts(z))
-    return publish(combine(_joining(z.dtype), [real._node, imaginary._node], z.device))
+    return pending_array(combine(_joining(z.dtype), [real._node, imaginary._node], z.device))
 
 
 def round(x: ArrayLike, /, decimals: int = 0, out: Any = None) -> CLArray:
@@ -196,3 +196,13 @@ def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
     if a1.shape != a2.shape:
         return False
     return bool(((a1 == a2) | ((a1 != a1) & (a2 != a2)) if equal_nan else a1 == a2).all())
+
+
+def conjugated(a: CLArray) -> CLArray:
+    """The complex conjugate, or the array itself if it is real."""
+    return ufuncs.conj(a) if a.dtype.kind == "c" else a
+
+
+def replace_nan(a: CLArray, value: Any) -> CLArray:
+    """An array with a value in place of each NaN, or the array itself if its dtype has no NaN."""
+    return where(ufuncs.isnan(a), value, a) if a.dtype.kind in "fc" else a

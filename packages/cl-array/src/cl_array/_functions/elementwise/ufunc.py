@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from cl_array._array import upcalls
 from cl_array._array.arguments import ArrayLike, Axes, common_device
 from cl_array._array.assignment import checked_output
-from cl_array._array.clarray import CLArray, as_result, publish
+from cl_array._array.clarray import CLArray, as_result, pending_array
 from cl_array._array.creation import as_arrays, asarray
 from cl_array._functions.elementwise import choosing
 from cl_array._functions.elementwise.application import build, build_binary, build_unary, put_result
@@ -21,13 +21,13 @@ from cl_array._functions.elementwise.choosing import masked
 class Ufunc:
     """NumPy's ufunc of the same name, for CLArrays."""
 
-    def __init__(self, original: np.ufunc) -> None:
-        self._original = original
-        self.__name__ = self.__qualname__ = original.__name__
-        self.__doc__ = (
-            f"`numpy.{self.__name__}` on the device. It takes `out`, `where`, `dtype` and `casting`."
-        )
-        self.nin, self.nout, self.identity = original.nin, original.nout, original.identity
+    __module__ = "cl_array"
+
+    def __init__(self, name: str) -> None:
+        self._original: np.ufunc = getattr(np, name)
+        self.__name__ = self.__qualname__ = name
+        self.__doc__ = f"`numpy.{name}` on the device. It takes `out`, `where`, `dtype` and `casting`."
+        self.nin, self.nout, self.identity = self._original.nin, self._original.nout, self._original.identity
 
     @property
     def __signature__(self) -> inspect.Signature:
@@ -46,25 +46,25 @@ class Ufunc:
     ) -> Any:
         if len(operands) != self.nin:
             if out is not None or not self.nin < len(operands) <= self.nin + self.nout:
-                raise TypeError(f"{self.__name__}() takes {self.nin} operands, and is given {len(operands)}")
+                raise TypeError(f"{self.__name__}() takes {self.nin} operands, but was given {len(operands)}")
             operands, out = operands[: self.nin], (*operands[self.nin :], None)[: self.nout]
         if out is None and self.nout == 1 and where is True:
             if dtype is None and casting == "same_kind":
                 if self.nin == 2:
-                    return publish(build_binary(self._original, *operands))
+                    return pending_array(build_binary(self._original, *operands))
                 if type(operands[0]) is CLArray:
-                    return publish(build_unary(self._original, operands[0]))
-            return publish(build(self._original, operands, dtype, casting))
+                    return pending_array(build_unary(self._original, operands[0]))
+            return pending_array(build(self._original, operands, dtype, casting))
         outs = out if isinstance(out, tuple) else (out,) * (self.nout if out is None else 1)
         if len(outs) != self.nout:
-            raise ValueError(
-                f"`out` must have one entry for each of the {self.nout} outputs of {self.__name__}"
-            )
+            raise ValueError(f"`out` needs one entry for each of the {self.nout} outputs of {self.__name__}")
         if self.nout == 1 and where is True and outs[0] is not None:
             return put_result(outs[0], build(self._original, operands, dtype, casting), casting)
         if self._original is np.power and where is not True:
             operands = _with_unused_exponents_zero(operands[0], operands[1], where)
-        results = [publish(build(self._original, operands, dtype, casting, k)) for k in range(self.nout)]
+        results = [
+            pending_array(build(self._original, operands, dtype, casting, k)) for k in range(self.nout)
+        ]
         for number, target in enumerate(outs):
             if target is not None:
                 results[number] = _write_where(target, results[number], where, casting)
@@ -109,11 +109,14 @@ class Ufunc:
         return f"<cl_array ufunc {self.__name__!r}>"
 
 
-Ufunc.__module__ = "cl_array"
+def numpy_ufunc(function: object) -> np.ufunc | None:
+    """NumPy's ufunc, if a function is that or cl_array's counterpart of it."""
+    ufunc = getattr(np, getattr(function, "__name__", ""), None)
+    return ufunc if isinstance(ufunc, np.ufunc) and (function is ufunc or type(function) is Ufunc) else None
 
 
 def _with_unused_exponents_zero(base: ArrayLike, exponent: ArrayLike, where: ArrayLike) -> tuple[Any, ...]:
-    """The operands of a power, without the negative integers that `where` keeps from being an error."""
+    """The operands of a power, with masked-out exponents set to 0 so that negative ones do not raise."""
     if type(exponent) in (int, float, complex) or isinstance(exponent, np.generic):
         return base, exponent
     exponent = asarray(exponent, device=common_device((base, exponent, where)))

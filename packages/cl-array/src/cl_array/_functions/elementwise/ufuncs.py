@@ -1,175 +1,173 @@
 """The ufuncs, under the names of NumPy and of the Array API standard."""
 
-import numpy as np
-
 from cl_array._functions.elementwise.ufunc import Ufunc
 
-absolute = abs = Ufunc(np.absolute)
+absolute = abs = Ufunc("absolute")
 
-add = Ufunc(np.add)
+add = Ufunc("add")
 
-arccos = acos = Ufunc(np.arccos)
+arccos = acos = Ufunc("arccos")
 
-arccosh = acosh = Ufunc(np.arccosh)
+arccosh = acosh = Ufunc("arccosh")
 
-arcsin = asin = Ufunc(np.arcsin)
+arcsin = asin = Ufunc("arcsin")
 
-arcsinh = asinh = Ufunc(np.arcsinh)
+arcsinh = asinh = Ufunc("arcsinh")
 
-arctan = atan = Ufunc(np.arctan)
+arctan = atan = Ufunc("arctan")
 
-arctan2 = atan2 = Ufunc(np.arctan2)
+arctan2 = atan2 = Ufunc("arctan2")
 
-arctanh = atanh = Ufunc(np.arctanh)
+arctanh = atanh = Ufunc("arctanh")
 
-bitwise_and = Ufunc(np.bitwise_and)
+bitwise_and = Ufunc("bitwise_and")
 
-bitwise_count = Ufunc(np.bitwise_count)
+bitwise_count = Ufunc("bitwise_count")
 
-bitwise_or = Ufunc(np.bitwise_or)
+bitwise_or = Ufunc("bitwise_or")
 
-bitwise_xor = Ufunc(np.bitwise_xor)
+bitwise_xor = Ufunc("bitwise_xor")
 
-cbrt = Ufunc(np.cbrt)
+cbrt = Ufunc("cbrt")
 
-ceil = Ufunc(np.ceil)
+ceil = Ufunc("ceil")
 
-conjugate = conj = Ufunc(np.conjugate)
+conjugate = conj = Ufunc("conjugate")
 
-copysign = Ufunc(np.copysign)
+copysign = Ufunc("copysign")
 
-cos = Ufunc(np.cos)
+cos = Ufunc("cos")
 
-cosh = Ufunc(np.cosh)
+cosh = Ufunc("cosh")
 
-deg2rad = Ufunc(np.deg2rad)
+deg2rad = Ufunc("deg2rad")
 
-degrees = Ufunc(np.degrees)
+degrees = Ufunc("degrees")
 
-divide = true_divide = Ufunc(np.divide)
+divide = true_divide = Ufunc("divide")
 
-divmod = Ufunc(np.divmod)
+divmod = Ufunc("divmod")
 
-equal = Ufunc(np.equal)
+equal = Ufunc("equal")
 
-exp = Ufunc(np.exp)
+exp = Ufunc("exp")
 
-exp2 = Ufunc(np.exp2)
+exp2 = Ufunc("exp2")
 
-expm1 = Ufunc(np.expm1)
+expm1 = Ufunc("expm1")
 
-fabs = Ufunc(np.fabs)
+fabs = Ufunc("fabs")
 
-float_power = Ufunc(np.float_power)
+float_power = Ufunc("float_power")
 
-floor = Ufunc(np.floor)
+floor = Ufunc("floor")
 
-floor_divide = Ufunc(np.floor_divide)
+floor_divide = Ufunc("floor_divide")
 
-fmax = Ufunc(np.fmax)
+fmax = Ufunc("fmax")
 
-fmin = Ufunc(np.fmin)
+fmin = Ufunc("fmin")
 
-fmod = Ufunc(np.fmod)
+fmod = Ufunc("fmod")
 
-frexp = Ufunc(np.frexp)
+frexp = Ufunc("frexp")
 
-gcd = Ufunc(np.gcd)
+gcd = Ufunc("gcd")
 
-greater = Ufunc(np.greater)
+greater = Ufunc("greater")
 
-greater_equal = Ufunc(np.greater_equal)
+greater_equal = Ufunc("greater_equal")
 
-heaviside = Ufunc(np.heaviside)
+heaviside = Ufunc("heaviside")
 
-hypot = Ufunc(np.hypot)
+hypot = Ufunc("hypot")
 
-invert = bitwise_invert = bitwise_not = Ufunc(np.invert)
+invert = bitwise_invert = bitwise_not = Ufunc("invert")
 
-isfinite = Ufunc(np.isfinite)
+isfinite = Ufunc("isfinite")
 
-isinf = Ufunc(np.isinf)
+isinf = Ufunc("isinf")
 
-isnan = Ufunc(np.isnan)
+isnan = Ufunc("isnan")
 
-lcm = Ufunc(np.lcm)
+lcm = Ufunc("lcm")
 
-ldexp = Ufunc(np.ldexp)
+ldexp = Ufunc("ldexp")
 
-left_shift = bitwise_left_shift = Ufunc(np.left_shift)
+left_shift = bitwise_left_shift = Ufunc("left_shift")
 
-less = Ufunc(np.less)
+less = Ufunc("less")
 
-less_equal = Ufunc(np.less_equal)
+less_equal = Ufunc("less_equal")
 
-log = Ufunc(np.log)
+log = Ufunc("log")
 
-log10 = Ufunc(np.log10)
+log10 = Ufunc("log10")
 
-log1p = Ufunc(np.log1p)
+log1p = Ufunc("log1p")
 
-log2 = Ufunc(np.log2)
+log2 = Ufunc("log2")
 
-logaddexp = Ufunc(np.logaddexp)
+logaddexp = Ufunc("logaddexp")
 
-logaddexp2 = Ufunc(np.logaddexp2)
+logaddexp2 = Ufunc("logaddexp2")
 
-logical_and = Ufunc(np.logical_and)
+logical_and = Ufunc("logical_and")
 
-logical_not = Ufunc(np.logical_not)
+logical_not = Ufunc("logical_not")
 
-logical_or = Ufunc(np.logical_or)
+logical_or = Ufunc("logical_or")
 
-logical_xor = Ufunc(np.logical_xor)
+logical_xor = Ufunc("logical_xor")
 
-maximum = Ufunc(np.maximum)
+maximum = Ufunc("maximum")
 
-minimum = Ufunc(np.minimum)
+minimum = Ufunc("minimum")
 
-modf = Ufunc(np.modf)
+modf = Ufunc("modf")
 
-multiply = Ufunc(np.multiply)
+multiply = Ufunc("multiply")
 
-negative = Ufunc(np.negative)
+negative = Ufunc("negative")
 
-nextafter = Ufunc(np.nextafter)
+nextafter = Ufunc("nextafter")
 
-not_equal = Ufunc(np.not_equal)
+not_equal = Ufunc("not_equal")
 
-positive = Ufunc(np.positive)
+positive = Ufunc("positive")
 
-power = pow = Ufunc(np.power)
+power = pow = Ufunc("power")
 
-rad2deg = Ufunc(np.rad2deg)
+rad2deg = Ufunc("rad2deg")
 
-radians = Ufunc(np.radians)
+radians = Ufunc("radians")
 
-reciprocal = Ufunc(np.reciprocal)
+reciprocal = Ufunc("reciprocal")
 
-remainder = mod = Ufunc(np.remainder)
+remainder = mod = Ufunc("remainder")
 
-right_shift = bitwise_right_shift = Ufunc(np.right_shift)
+right_shift = bitwise_right_shift = Ufunc("right_shift")
 
-rint = Ufunc(np.rint)
+rint = Ufunc("rint")
 
-sign = Ufunc(np.sign)
+sign = Ufunc("sign")
 
-signbit = Ufunc(np.signbit)
+signbit = Ufunc("signbit")
 
-sin = Ufunc(np.sin)
+sin = Ufunc("sin")
 
-sinh = Ufunc(np.sinh)
+sinh = Ufunc("sinh")
 
-spacing = Ufunc(np.spacing)
+spacing = Ufunc("spacing")
 
-sqrt = Ufunc(np.sqrt)
+sqrt = Ufunc("sqrt")
 
-square = Ufunc(np.square)
+square = Ufunc("square")
 
-subtract = Ufunc(np.subtract)
+subtract = Ufunc("subtract")
 
-tan = Ufunc(np.tan)
+tan = Ufunc("tan")
 
-tanh = Ufunc(np.tanh)
+tanh = Ufunc("tanh")
 
-trunc = Ufunc(np.trunc)
+trunc = Ufunc("trunc")

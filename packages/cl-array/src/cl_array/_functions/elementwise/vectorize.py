@@ -12,17 +12,18 @@ from numpy.typing import DTypeLike
 import cl_core as cl
 from cl_array._array.arguments import ArrayLike
 from cl_array._array.assignment import deliver
-from cl_array._array.clarray import CLArray, as_result, publish
-from cl_array._base import tuning
+from cl_array._array.clarray import CLArray, as_result, pending_array
+from cl_array._array.creation import allocate
+from cl_array._array.inspection import result_type
 from cl_array._base.dtypes import NUMBER_DTYPES, DType, check_computable, checked_dtype, fitted
 from cl_array._base.language import compiler, require_compiler
-from cl_array._base.tuning import FUNCTION_COST
-from cl_array._functions.elementwise.application import Kind, array_kinds, classify, combine
-from cl_array._functions.elementwise.capture import snapshot
+from cl_array._base.tuning import FUNCTION_COST, MOST_FROZEN_COPIES
+from cl_array._functions.elementwise.application import OperandType, array_kinds, classify, combine
+from cl_array._functions.elementwise.capture import frozen_copy
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node
-from cl_array._lazy.launch import compute
-from cl_array._planning.operations import Operation
+from cl_array._lazy.launch import compute_anew
+from cl_array._planning.expression import Operation
 
 
 def _call(function: Callable[..., Any], *operands: Any) -> Any:
@@ -30,7 +31,7 @@ def _call(function: Callable[..., Any], *operands: Any) -> Any:
 
 
 def _as(number: Any, result: Any) -> Any:
-    """A result as its dtype's class. One of Python's numbers must fit, as in NumPy."""
+    """Cast a result to a NumPy scalar type. As in NumPy, a Python number that does not fit is an error."""
     if (type(result) is int or type(result) is float) and issubclass(number, np.integer):
         if result != result:
             raise ValueError("cannot convert float NaN to integer")
@@ -41,7 +42,7 @@ def _as(number: Any, result: Any) -> Any:
 
 @functools.cache
 def _calling(count: int, dtype: DType | None) -> Operation:
-    """The function is the first operand, so the compiler checks what it captures at each launch."""
+    """The operation that calls its first operand, so that each launch checks what that function captures."""
     if dtype is None:
         return Operation(_call, (None,) * (count + 1), np.dtype(bool), FUNCTION_COST)
     number = dtype.type
@@ -55,40 +56,39 @@ def _picking(place: int, dtype: DType) -> Operation:
 
 
 @functools.lru_cache(1024)
-def _known(likeness: object, kinds: tuple[Kind, ...], device: cl.Device) -> list[Any]:
-    """Where to keep what the compiler says of functions with this likeness."""
+def _known(frozen: object, kinds: tuple[OperandType, ...], device: cl.Device) -> list[Any]:
+    """The cache entry for the compiler's inference on a frozen copy. The caller fills it."""
     return []
 
 
 @functools.lru_cache(1024)
-def _likenesses(code: object) -> set[object]:
-    """Where to keep the first likenesses of functions with this code."""
+def _frozen_copies(code: object) -> set[object]:
+    """The first few frozen copies of the functions that have this code. The caller fills the set."""
     return set()
 
 
-def _is_settled(function: Callable[..., Any], likeness: object) -> bool:
-    """Whether a likeness is worth a kernel of its own, which it is not if what is captured keeps changing.
+def _is_settled(function: Callable[..., Any], frozen: object) -> bool:
+    """Whether a frozen copy may have its own kernel, which only the first few copies of a function may.
 
-    Given the function itself, the compiler turns the numbers that change into arguments.
+    Later calls pass the function itself, and the compiler turns its changing numbers into arguments.
     """
-    known = _likenesses(getattr(function, "__code__", likeness))
-    if len(known) < tuning.MOST_FROZEN_COPIES:
-        known.add(likeness)
-    return likeness in known
+    known = _frozen_copies(getattr(function, "__code__", frozen))
+    if len(known) < MOST_FROZEN_COPIES:
+        known.add(frozen)
+    return frozen in known
 
 
-def _store_now(call: Node, results: list[Node]) -> list[CLArray]:
+def _run_now(call: Node, results: list[Node]) -> list[CLArray]:
     """Run a call exactly once, whether or not its results are ever used."""
     with schedule.lock:
-        homes = [schedule.home_for(node) for node in results]
         if call.size:
-            schedule.lighten(call)
-            compute(results, homes)
-    return [as_result(CLArray(home.view)) for home in homes if home.view]
+            schedule.split_to_fit(call)
+        targets = compute_anew(results)
+    return [as_result(CLArray(target.view)) for target in targets if target.view]
 
 
 def _chosen(otypes: Sequence[DTypeLike], inferred: Any, device: cl.Device) -> Any:
-    """The dtypes that a user asks for, in the form of those that the compiler found."""
+    """The `otypes`, as a tuple if the function returns a tuple, and else as one dtype."""
     dtypes = tuple(checked_dtype(each, device) for each in otypes)
     count = len(inferred) if isinstance(inferred, tuple) else 1
     if len(dtypes) != count:
@@ -118,8 +118,8 @@ class Vectorized:
                 values[place] = kind.type(values[place])
 
         function = self.__wrapped__
-        likeness, is_frozen = snapshot(function)
-        known = [] if likeness is None else _known(likeness, kinds, device)
+        frozen, is_complete = frozen_copy(function)
+        known = [] if frozen is None else _known(frozen, kinds, device)
         if not known:
             known[:] = compiler.infer(function, kinds, device)
         dtypes, has_effects = known
@@ -132,12 +132,12 @@ class Vectorized:
                 raise TypeError("a function with several results takes no `out`, and each must be a number")
             call = combine(_calling(len(values), None), [function, *values], device)
             picks = [combine(_picking(*each), [call], device) for each in enumerate(dtypes)]
-            return tuple(_store_now(call, picks))
+            return tuple(_run_now(call, picks))
         operation = _calling(len(values), dtypes)
-        if is_frozen and not has_effects and _is_settled(function, likeness):
-            return deliver(publish(combine(operation, [likeness, *values], device)), out)
+        if is_complete and not has_effects and _is_settled(function, frozen):
+            return deliver(pending_array(combine(operation, [frozen, *values], device)), out)
         call = combine(operation, [function, *values], device)
-        return deliver(_store_now(call, [call])[0], out)
+        return deliver(_run_now(call, [call])[0], out)
 
 
 def vectorize(
@@ -154,3 +154,13 @@ def vectorize(
     if isinstance(function, Vectorized):
         return function if otypes is None else Vectorized(function.__wrapped__, otypes)
     return Vectorized(function, otypes)
+
+
+def accumulator_dtype(op: Callable[[Any, Any], Any], dtype: DType, device: cl.Device) -> DType:
+    """Widen a dtype until it holds the result of `op` on two of its values."""
+    tried = []
+    while dtype not in tried:
+        tried.append(dtype)
+        nothing = allocate((0,), dtype, device)
+        dtype = result_type(nothing, vectorize(op)(nothing, nothing))
+    return dtype

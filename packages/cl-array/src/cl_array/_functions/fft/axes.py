@@ -10,20 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cl_array._array.arguments import ArrayLike, as_axis, as_integers, check_numbers
+from cl_array._array.arguments import ArrayLike, as_axis, as_integers
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray
-from cl_array._array.creation import allocate, as_array, copy, zeros
+from cl_array._array.creation import allocate, as_array, as_numbers, copy, zeros
 from cl_array._array.views import keeping_order
 from cl_array._base.dtypes import COMPLEX64, COMPLEX128, FLOAT16, FLOAT32, fitted, real_dtype
-from cl_array._base.language import require_compiler
 from cl_array._base.layout import dense_strides, reshaped_strides, restrided
 from cl_array._functions.fft.passes import new_lines, transform
 from cl_array._functions.host import on_host, uses_numpy
 from cl_core.extend import View
 
 
-class Kind(NamedTuple):
+class TransformKind(NamedTuple):
     """One of NumPy's one-dimensional transforms."""
 
     name: str
@@ -32,17 +31,17 @@ class Kind(NamedTuple):
     gives_real: bool = False
 
 
-FFT = Kind("fft", inverse=False)
+FFT = TransformKind("fft", inverse=False)
 
-IFFT = Kind("ifft", inverse=True)
+IFFT = TransformKind("ifft", inverse=True)
 
-RFFT = Kind("rfft", inverse=False, takes_real=True)
+RFFT = TransformKind("rfft", inverse=False, takes_real=True)
 
-IRFFT = Kind("irfft", inverse=True, gives_real=True)
+IRFFT = TransformKind("irfft", inverse=True, gives_real=True)
 
-HFFT = Kind("hfft", inverse=False, gives_real=True)
+HFFT = TransformKind("hfft", inverse=False, gives_real=True)
 
-IHFFT = Kind("ihfft", inverse=True, takes_real=True)
+IHFFT = TransformKind("ihfft", inverse=True, takes_real=True)
 
 
 def _scale(norm: str | None, inverse: bool, length: int) -> float:
@@ -53,7 +52,7 @@ def _scale(norm: str | None, inverse: bool, length: int) -> float:
     return 1 / length if inverse != (norm == "forward") else 1.0
 
 
-def _with_numpy(kind: Kind, x: CLArray, result: CLArray, length: int, axis: int, norm: Any) -> None:
+def _with_numpy(kind: TransformKind, x: CLArray, result: CLArray, length: int, axis: int, norm: Any) -> None:
     with on_host("fft", x, outputs=[result]) as (values, out):
         if kind is HFFT:  # NumPy's ignores `out`.
             out[...] = np.fft.hfft(values, length, axis, norm)
@@ -70,11 +69,11 @@ def _lines(x: CLArray, outer: int, length: int, inner: int) -> View:
     return restrided(view, (outer, inner, length), (strides[0], strides[2], strides[1]))
 
 
-def along_axis(kind: Kind, a: ArrayLike, n: int | None, axis: int, norm: str | None, out: Any) -> CLArray:
+def along_axis(
+    kind: TransformKind, a: ArrayLike, n: int | None, axis: int, norm: str | None, out: Any
+) -> CLArray:
     """One transform of each line along an axis."""
-    require_compiler()
-    x = as_array(a)
-    check_numbers(kind.name, x)
+    x = as_numbers(a, kind.name)
     axis = as_axis(axis, x.ndim)
     if kind.takes_real and x.dtype.kind == "c":
         raise TypeError(f"{kind.name} takes real numbers, not {x.dtype}; use fft, or the real part")
@@ -85,7 +84,7 @@ def along_axis(kind: Kind, a: ArrayLike, n: int | None, axis: int, norm: str | N
     return deliver(keeping_order(functools.partial(_transformed, kind, length, norm), x, axis), out)
 
 
-def _transformed(kind: Kind, length: int, norm: str | None, x: CLArray, axis: int) -> CLArray:
+def _transformed(kind: TransformKind, length: int, norm: str | None, x: CLArray, axis: int) -> CLArray:
     given, device, scale = x.shape[axis], x.device, _scale(norm, kind.inverse, length)
     if x.dtype == FLOAT16:
         result = _transformed(kind, length, norm, x.astype(FLOAT32), axis)
@@ -113,7 +112,12 @@ def _transformed(kind: Kind, length: int, norm: str | None, x: CLArray, axis: in
 
 
 def over_axes(
-    kind: Kind, a: ArrayLike, s: Sequence[int] | None, axes: Sequence[int] | None, norm: str | None, out: Any
+    kind: TransformKind,
+    a: ArrayLike,
+    s: Sequence[int] | None,
+    axes: Sequence[int] | None,
+    norm: str | None,
+    out: Any,
 ) -> CLArray:
     """A transform of this kind along the last of some axes, and complex ones along the others."""
     x = as_array(a)

@@ -1,6 +1,6 @@
 """One Stockham pass over memory. A group transforms some lines of up to thousands of values.
 
-Work-items keep their values in registers, and trade them through local memory between stages of
+Work-items keep their values in registers, and exchange them through local memory between stages of
 butterflies. A transform too long for that takes several passes, each of which treats a line as one large
 butterfly. Inverse transforms conjugate on the way in and out, so one kernel serves both directions.
 """
@@ -22,11 +22,11 @@ from cl_array._functions.kernels import kernel
 _BANKS = 32
 
 
-class Design(NamedTuple):
+class FftDesign(NamedTuple):
     """What the kernel is specialised on."""
 
     radices: tuple[int, ...]
-    """Those of the stages. Their product is the length of a line."""
+    """The radix of each stage. Their product is the length of a line."""
     items: int
     """The work-items that share a line."""
     lines: int
@@ -52,8 +52,8 @@ def _done(radices: tuple[int, ...], stage: int) -> int:
 
 
 @functools.lru_cache(1024)
-def _pitch(design: Design) -> int:
-    """The room of a line in local memory: that at which a warp's accesses collide in the fewest banks."""
+def _pitch(design: FftDesign) -> int:
+    """The stride between lines in local memory that causes the fewest bank conflicts."""
     length, lanes = math.prod(design.radices), np.arange(_BANKS)
     along, across = np.divmod(lanes, design.items), np.divmod(lanes, design.lines)[::-1]
     room, accesses = 0, []
@@ -71,7 +71,7 @@ def _pitch(design: Design) -> int:
     return min(range(room, room + _BANKS), key=rounds)
 
 
-def local_words(design: Design) -> int:
+def local_words(design: FftDesign) -> int:
     """The real numbers that a group keeps in local memory."""
     return design.lines * _pitch(design) if len(design.radices) > 1 else 1
 
@@ -168,7 +168,7 @@ def _deliver(design: Any, row: Any, position: Any, z: Any, factors: Any, scale: 
 
 
 def _trade(design: Any, stage: Any, scratch: Any, writer: Any, reader: Any, outputs: Any) -> Any:
-    """Turn the outputs of a stage into the inputs of the next. One part at a time halves local memory."""
+    """Exchange values between stages. Real parts go first, then imaginary, to halve the local memory."""
     radix, next_radix = design.radices[stage], design.radices[stage + 1]
     done = compiler.constant_call(_done, design.radices, stage)
     span = compiler.constant_call(math.prod, design.radices) // next_radix

@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 import cl_core as cl
 from cl_array._array.clarray import CLArray
-from cl_array._base import tuning
 from cl_array._base.dtypes import DType, real_dtype
-from cl_array._base.layout import Shape, pieces, restrided
-from cl_array._base.tuning import GROUP
+from cl_array._base.layout import Layout, Shape, pieces, restrided
+from cl_array._base.tuning import FFT_BYTES_PER_ITEM, FFT_RUN_BYTES, group_size
 from cl_array._functions.fft.butterflies import RADICES
-from cl_array._functions.fft.kernel import Design, local_words, pass_roots, stage_roots, transform_lines
+from cl_array._functions.fft.kernel import FftDesign, local_words, pass_roots, stage_roots, transform_lines
 from cl_array._functions.fft.roots import roots, table
 from cl_core.extend import Allocation, View
-
-_Geometry: TypeAlias = tuple[Shape, Shape]
 
 
 class _Side(NamedTuple):
@@ -34,7 +31,7 @@ class _Side(NamedTuple):
 
 @functools.lru_cache(4096)
 def _is_smooth(length: int) -> bool:
-    """Whether butterflies cover every prime factor."""
+    """Whether every prime factor of a length is a radix that has a butterfly."""
     return pow(math.prod(RADICES), 64, length) == 0
 
 
@@ -55,21 +52,23 @@ def _split(length: int, largest: int) -> tuple[int, ...]:
 
 def _capacity(device: cl.Device, dtype: DType) -> int:
     """The values that a group can hold: in its registers, and one part of each, padded, in local memory."""
-    registers = min(GROUP, device.max_work_group_size) * tuning.FFT_BYTES_PER_ITEM // dtype.itemsize
+    registers = group_size(device) * FFT_BYTES_PER_ITEM // dtype.itemsize
     return max(min(registers, device.local_memory_size * 4 // 3 // dtype.itemsize), RADICES[-1])
 
 
-def _design(device: cl.Device, dtype: DType, length: int, loads: bool, stores: bool, *flags: bool) -> Design:
+def _design(
+    device: cl.Device, dtype: DType, length: int, loads: bool, stores: bool, *flags: bool
+) -> FftDesign:
     # With a work-item to a line, neighbours would be far apart in memory.
     radices = _split(
         length, 4 if 8 <= length <= 16 and length % 4 == 0 and not (loads and stores) else RADICES[-1]
     )
-    group = min(GROUP, device.max_work_group_size)
-    wanted = tuning.FFT_RUN_BYTES // dtype.itemsize if loads or stores else 1
+    group = group_size(device)
+    wanted = FFT_RUN_BYTES // dtype.itemsize if loads or stores else 1
     items = max(min(length // radices[0], group // wanted), 1)
     if len(radices) == 1:
         loads = stores = True
-    design = Design(radices, items, group // items, loads, stores, *flags)
+    design = FftDesign(radices, items, group // items, loads, stores, *flags)
     while design.lines > 1 and local_words(design) * dtype.itemsize // 2 > device.local_memory_size:
         design = design._replace(lines=design.lines // 2)
     return design
@@ -88,10 +87,10 @@ def new_lines(outer: int, inner: int, length: int, dtype: DType, device: cl.Devi
     return View(allocation, 0, (outer, inner, length), (length * step, dtype.itemsize, step), dtype)
 
 
-class _Pass(NamedTuple):
+class _FftPass(NamedTuple):
     """All of a launch that does not depend on the arrays."""
 
-    design: Design
+    design: FftDesign
     size: int
     finished: int
     sign: Any
@@ -104,14 +103,14 @@ def _plan(
     device: cl.Device,
     dtype: DType,
     length: int,
-    source: _Geometry,
-    target: _Geometry,
+    source: Layout,
+    target: Layout,
     entry: _Side,
     leaving: _Side,
-) -> tuple[_Pass, ...]:
+) -> tuple[_FftPass, ...]:
     real, (outer, inner, given) = real_dtype(dtype).type, source[0]
     capacity = _capacity(device, dtype)
-    strided = max(capacity * dtype.itemsize // tuning.FFT_RUN_BYTES, RADICES[-1])
+    strided = max(capacity * dtype.itemsize // FFT_RUN_BYTES, RADICES[-1])
     across = _lies_across(*source), _lies_across(*target)
     is_whole = length <= (strided if any(across) else capacity)
     is_wide = outer * inner * length >= 2**31
@@ -128,7 +127,9 @@ def _plan(
         sign = real(-1 if first.conjugates else 1)
         scale = real(last.scale), real(-last.scale if last.conjugates else last.scale)
         passes.append(
-            _Pass(design, size, finished, sign, scale, {"global_size": groups * group, "local_size": group})
+            _FftPass(
+                design, size, finished, sign, scale, {"global_size": groups * group, "local_size": group}
+            )
         )
         finished *= size
     return tuple(passes)
@@ -145,10 +146,8 @@ def _smooth(
     after: CLArray | None = None,
 ) -> None:
     device = source.allocation.device
-    geometries = (source.shape, source.strides), (target.shape, target.strides)
-    for design, size, finished, sign, scale, sizes in _plan(
-        device, dtype, length, *geometries, entry, leaving
-    ):
+    layouts = (source.shape, source.strides), (target.shape, target.strides)
+    for design, size, finished, sign, scale, sizes in _plan(device, dtype, length, *layouts, entry, leaving):
         is_last = finished * size == length
         into = target if is_last else new_lines(source.shape[0], source.shape[1], length, dtype, device)
         transform_lines(

@@ -26,7 +26,7 @@ _lock = threading.Lock()
 
 
 def roots(powers: ArrayLike, order: int) -> NDArray[np.complex128]:
-    """`exp(-2j * pi * powers / order)`. Whole quarter turns come off in integers, so no digit is lost."""
+    """`exp(-2j * pi * powers / order)`. The angle is first reduced in integers, which keeps it accurate."""
     quadruple = 4 * (np.asarray(powers, np.int64) % order)
     quarters = (quadruple + order // 2) // order
     angle = (quadruple - quarters * order) * (np.pi / 2 / order)
@@ -35,7 +35,7 @@ def roots(powers: ArrayLike, order: int) -> NDArray[np.complex128]:
 
 
 def table(compute: Callable[..., NDArray[Any]]) -> Callable[..., CLArray]:
-    """Turn `compute(*key)` into `f(device, dtype, *key)`, which keeps the tables that were used last."""
+    """Turn `compute(*key)` into `f(device, dtype, *key)`, which caches recent tables on the device."""
 
     @functools.wraps(compute)
     def on_device(device: cl.Device, dtype: DType, *arguments: Any) -> CLArray:

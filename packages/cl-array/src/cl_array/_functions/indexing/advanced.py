@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._array.arguments import ArrayLike, check_numbers, common_device
+from cl_array._array.arguments import ArrayLike, check_numbers, check_target, common_device
 from cl_array._array.assignment import assign
 from cl_array._array.clarray import CLArray, as_result
 from cl_array._array.creation import allocate, as_arrays, asarray
-from cl_array._array.promotion import result_type
+from cl_array._array.inspection import result_type
 from cl_array._array.views import as_bits
 from cl_array._base.dtypes import bits_dtype, fitted
 from cl_array._base.language import require_compiler
@@ -66,8 +66,8 @@ def read_indexed(a: CLArray, key: tuple[Any, ...]) -> CLArray:
     return gather(select(a, entries))
 
 
-def _apart(array: CLArray, target: View) -> CLArray:
-    """An array's values, in memory that writing to a target cannot change."""
+def _unaliased(array: CLArray, target: View) -> CLArray:
+    """The array, or a copy of it if it overlaps a target that is about to be written."""
     if overlap(array, target):
         array = array.copy()
         array.__cl_view__()
@@ -75,7 +75,7 @@ def _apart(array: CLArray, target: View) -> CLArray:
 
 
 def _fitting(values: CLArray, shape: Shape) -> CLArray:
-    """Values without the leading axes of one element that a shape lacks; an error unless they broadcast."""
+    """Values without surplus leading axes of extent 1. They must broadcast to the shape."""
     extra = max(values.ndim - len(shape), 0)
     pairs = zip(reversed(values.shape), reversed(shape), strict=False)
     if math.prod(values.shape[:extra]) != 1 or any(own not in (1, extent) for own, extent in pairs):
@@ -92,9 +92,9 @@ def update(selection: Selection, values: CLArray | None, op: np.ufunc | None = N
     if not view.writable:
         raise ValueError("assignment destination is read-only")
     if values is not None:
-        values = _apart(_fitting(values, selection.shape), view)
+        values = _unaliased(_fitting(values, selection.shape), view)
     if math.prod(selection.shape):
-        indices = [_apart(index, view) for index in selection.indices]
+        indices = [_unaliased(index, view) for index in selection.indices]
         scatter(dataclasses.replace(selection, indices=indices), values, op)
 
 
@@ -124,8 +124,7 @@ def write_indexed(a: CLArray, key: tuple[Any, ...], value: ArrayLike) -> None:
 def ufunc_at(ufunc: np.ufunc, a: CLArray, indices: Any, b: ArrayLike | None = None) -> None:
     """What `ufunc.at` does: an update in place, once for each time that an element is selected."""
     require_compiler()
-    if not isinstance(a, CLArray):
-        raise TypeError(f"{ufunc.__name__}.at updates a CLArray in place, not a {type(a).__name__}")
+    check_target(f"{ufunc.__name__}.at", a)
     if ufunc.nout != 1 or ufunc.nin != (1 if b is None else 2):
         raise ValueError(f"{ufunc.__name__}.at takes one operand for each input, and only with one output")
     check_numbers(f"{ufunc.__name__}.at", a)

@@ -11,13 +11,12 @@ import numpy as np
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate
 from cl_array._array.views import as_bits
-from cl_array._base import tuning
 from cl_array._base.dtypes import has_atomics
 from cl_array._base.language import clc
 from cl_array._base.layout import dense_strides
-from cl_array._base.tuning import is_cpu
+from cl_array._base.tuning import SCATTER_TABLE_RATIO, is_cpu
 from cl_array._functions.indexing.selection import Addressing, Selection, address, coordinates
-from cl_array._functions.kernels import Source, element, generate, kernel
+from cl_array._functions.kernels import FusedInput, element, generate, kernel
 from cl_array._functions.primitives.radix import sort_rows
 
 _ATOMICS = {
@@ -31,7 +30,7 @@ _ATOMICS = {
 }
 
 
-def _update(op: Any, where: Addressing, values: Source | None, outer: Any, pick: Any, inner: Any) -> None:
+def _update(op: Any, where: Addressing, values: FusedInput | None, outer: Any, pick: Any, inner: Any) -> None:
     place = address(where, outer, pick, inner)
     if op is None:
         where.memory[place] = element(values, outer, pick, inner)  # type: ignore[arg-type]
@@ -42,12 +41,12 @@ def _update(op: Any, where: Addressing, values: Source | None, outer: Any, pick:
 
 
 @kernel
-def _update_each(op: Any, where: Addressing, values: Source | None) -> None:
+def _update_each(op: Any, where: Addressing, values: FusedInput | None) -> None:
     _update(op, where, values, *coordinates(where))
 
 
 @kernel
-def _update_in_order(op: Any, where: Addressing, values: Source | None, extents: Any) -> None:
+def _update_in_order(op: Any, where: Addressing, values: FusedInput | None, extents: Any) -> None:
     for outer in range(extents[0] if len(where.before) else 1):
         for pick in range(extents[1]):
             for inner in range(extents[2] if len(where.after) else 1):
@@ -55,13 +54,13 @@ def _update_in_order(op: Any, where: Addressing, values: Source | None, extents:
 
 
 @kernel
-def _update_atomically(atomic: Any, where: Addressing, values: Source) -> None:
+def _update_atomically(atomic: Any, where: Addressing, values: FusedInput) -> None:
     position = coordinates(where)
     atomic(where.memory, address(where, *position), element(values, *position))
 
 
 @kernel
-def _update_runs(op: Any, where: Addressing, values: Source | None, slots: Any, order: Any) -> None:
+def _update_runs(op: Any, where: Addressing, values: FusedInput | None, slots: Any, order: Any) -> None:
     """`order` sorts the picks by slot. The work-item at the end of each run of equal slots does its work."""
     outer, last, inner = coordinates(where)
     slot = slots[order[last]]
@@ -83,7 +82,7 @@ def _claim(slots: Any, owners: Any, clear: bool) -> None:
 
 
 @kernel
-def _write_claimed(where: Addressing, values: Source, slots: Any, owners: Any) -> None:
+def _write_claimed(where: Addressing, values: FusedInput, slots: Any, owners: Any) -> None:
     outer, pick, inner = coordinates(where)
     if owners[slots[pick]] == pick:
         _update(None, where, values, outer, pick, inner)
@@ -93,15 +92,15 @@ def _slot(pick: Any, where: Addressing) -> Any:
     return address(where, 0, pick, 0)
 
 
-def _update_repeated(op: Any, selection: Selection, where: Addressing, values: Source | None) -> None:
-    """The GPU shape for picks that may repeat. A slot numbers a place among those that could be picked."""
+def _update_repeated(op: Any, selection: Selection, where: Addressing, values: FusedInput | None) -> None:
+    """The GPU algorithm for indices that may repeat. A slot is a flat position within the indexed axes."""
     device, count = selection.view.allocation.device, selection.extents[1]
     extents = tuple(extent for extent, _ in selection.indexed)
     places = math.prod(extents)
     numbered = tuple(zip(extents, dense_strides(extents, 1), strict=True))
     word = np.dtype(np.uint32 if places <= 2**32 else np.uint64)
     slots = generate(_slot, (count,), word, device, Addressing(None, 0, (), numbered, (), where.indices))
-    if op is None and count <= 2**32 and places <= max(tuning.SCATTER_TABLE_RATIO * count, 1 << 20):
+    if op is None and count <= 2**32 and places <= max(SCATTER_TABLE_RATIO * count, 1 << 20):
         owners = allocate((places,), np.dtype(np.uint32), device)
         for clear in (True, False):
             _claim(slots, owners, clear, global_size=count)
@@ -132,7 +131,7 @@ def scatter(selection: Selection, values: CLArray | None, op: np.ufunc | None = 
         assert values is not None
         values = as_bits(values)
         dtype = values.dtype
-        # Writers of one and the same word cannot spoil each other.
+        # Work-items that all write the same single word cannot conflict.
         distinct |= values.size == 1 and dtype.kind == "u"
     where = selection.addressing(dtype)
     source = None if values is None else selection.source(values)

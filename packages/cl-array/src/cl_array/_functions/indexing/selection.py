@@ -12,19 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import cl_core as cl
-from cl_array._array.arguments import check_rank, common_device
+from cl_array._array.arguments import check_rank, common_device, out_of_bounds, too_many_indices
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import asarray, zeros
 from cl_array._array.views import broadcast_to
 from cl_array._base.dtypes import INT64
 from cl_array._base.language import clc
-from cl_array._base.layout import Shape
-from cl_array._functions.kernels import Source, divided, elements, fused, kernel
+from cl_array._base.layout import Shape, StridedAxis, merged_axes
+from cl_array._functions.kernels import FusedInput, divided, elements, fused, kernel
 from cl_array._functions.primitives.compaction import nonzero, pack
 from cl_core.extend import View
-
-Axis = tuple[int, int]
-"""An extent and a stride."""
 
 
 class Addressing(NamedTuple):
@@ -32,10 +29,10 @@ class Addressing(NamedTuple):
 
     memory: Any
     origin: int
-    before: tuple[Axis, ...]
-    indexed: tuple[Axis, ...]
-    after: tuple[Axis, ...]
-    indices: Source
+    before: tuple[StridedAxis, ...]
+    indexed: tuple[StridedAxis, ...]
+    after: tuple[StridedAxis, ...]
+    indices: FusedInput
 
 
 def _walk(axes: Any, position: Any) -> Any:
@@ -47,7 +44,7 @@ def _walk(axes: Any, position: Any) -> Any:
 
 
 def address(where: Addressing, outer: Any, pick: Any, inner: Any) -> Any:
-    """In a kernel: the place in `where.memory` of the element with flat positions in the three parts."""
+    """In a kernel: the index into `where.memory`, given a flat position in each part of the selection."""
     offset = where.origin + _walk(where.before, outer) + _walk(where.after, inner)
     for (extent, stride), entry in zip(where.indexed, elements(where.indices, pick)):  # noqa: B905
         index = int(entry)
@@ -64,25 +61,17 @@ def coordinates(where: Addressing) -> Any:
     return outer, clc.global_id(first), inner
 
 
-def _merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
-    """The fewest axes that visit the same elements in the same order."""
-    merged: list[Axis] = []
-    for extent, stride in axes:
-        if merged and merged[-1][1] == extent * stride:
-            merged[-1] = (merged[-1][0] * extent, stride)
-        elif extent != 1:
-            merged.append((extent, stride))
-    return tuple(merged)
-
-
 @dataclass(frozen=True)
 class Selection:
-    """Elements of a view. Their shape has three parts: kept axes, the indices' picks, more kept axes."""
+    """The elements that an index selects, in three parts: sliced axes, indexed axes, more sliced axes.
+
+    A pick is one position in the shape that the index arrays broadcast to.
+    """
 
     view: View
-    before: Sequence[Axis]
-    indexed: Sequence[Axis]
-    after: Sequence[Axis]
+    before: Sequence[StridedAxis]
+    indexed: Sequence[StridedAxis]
+    after: Sequence[StridedAxis]
     indices: Sequence[CLArray]
     """One for each indexed axis, in range. They broadcast to `picks`."""
     picks: Shape
@@ -105,7 +94,7 @@ class Selection:
         """The launch with a work-item for each element. Kept axes with only one element are left out."""
         return tuple(extent for part, extent in enumerate(self.extents) if part == 1 or extent > 1)
 
-    def source(self, values: CLArray) -> Source:
+    def source(self, values: CLArray) -> FusedInput:
         """Values that broadcast to the selection, with one index for each part."""
         cuts = (0, len(self.before), len(self.before) + len(self.picks), len(self.shape))
         return fused(broadcast_to(values, self.shape), *itertools.starmap(range, itertools.pairwise(cuts)))
@@ -113,7 +102,7 @@ class Selection:
     def addressing(self, dtype: np.dtype[Any]) -> Addressing:
         """The kernel argument for a selection that is not empty, with its elements seen as a dtype."""
         view = self.view
-        parts = _merged(self.before), tuple(self.indexed), _merged(self.after)
+        parts = merged_axes(self.before), tuple(self.indexed), merged_axes(self.after)
         axes = [axis for part in parts for axis in part if axis[0] > 1]
         unit = math.gcd(dtype.itemsize, *(stride for _, stride in axes))
         low = sum((extent - 1) * stride for extent, stride in axes if stride < 0)
@@ -133,24 +122,19 @@ def slices_at(a: CLArray, indices: CLArray, axis: int, *, distinct: bool = False
     return Selection(view, axes[:axis], [axes[axis]], axes[axis + 1 :], [indices], indices.shape, distinct)
 
 
-def out_of_bounds(index: int, axis: int, extent: int) -> IndexError:
-    """NumPy's error for an index past the end of an axis."""
-    return IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
-
-
 def _stray(index: Any, extent: Any) -> Any:
     return (index < -extent) | (index >= extent)
 
 
 @kernel
-def _find_stray(indices: Source, extent: Any, found: Any) -> None:
+def _find_stray(indices: FusedInput, extent: Any, found: Any) -> None:
     (index,) = elements(indices, clc.global_id(0))
     if _stray(index, extent):
         found[0] = index
 
 
 def checked_indices(indices: Any, axis: int, extent: int, device: cl.Device) -> CLArray:
-    """Integer indices as a stored array of a device, or an IndexError. Checking there waits for it."""
+    """Integer indices as a stored array, or an IndexError. Checking indices on the device waits for it."""
     if isinstance(indices, np.ndarray):
         strays = indices[_stray(indices, extent)]
         if strays.size:
@@ -202,9 +186,11 @@ def _check_mask(mask: Any, axis: int, extents: Shape) -> None:
             )
 
 
-def _mask_indices(mask: Any, axes: Sequence[Axis], device: cl.Device) -> list[tuple[CLArray, Axis]]:
+def _mask_indices(
+    mask: Any, axes: Sequence[StridedAxis], device: cl.Device
+) -> list[tuple[CLArray, StridedAxis]]:
     """The integer indices that a mask stands for: one flat index, if the axes that it covers allow."""
-    merged = _merged(axes) or ((1, 0),)
+    merged = merged_axes(axes) or ((1, 0),)
     if len(merged) == 1:
         flat = asarray(np.flatnonzero(mask), device=device) if isinstance(mask, np.ndarray) else pack(mask)
         return [(flat, merged[0])]
@@ -227,16 +213,12 @@ def select(a: CLArray, entries: Sequence[Any]) -> Selection:
     device = common_device((a, *entries))
     spare = a.ndim - sum(map(_axes_taken, entries))
     ellipses = sum(entry is ... for entry in entries)
-    if ellipses > 1:
-        raise IndexError("an index can only have a single ellipsis ('...')")
-    if spare < 0:
-        raise IndexError(
-            f"too many indices for array: array is {a.ndim}-dimensional, but {a.ndim - spare} were indexed"
-        )
+    if ellipses > 1 or spare < 0:
+        raise too_many_indices(a.ndim, a.ndim - spare, ellipses)
     view = a.__cl_view__()
     axes = list(zip(view.shape, view.strides, strict=True))
-    kept: list[Axis] = []
-    found: list[tuple[Any, Axis]] = []
+    kept: list[StridedAxis] = []
+    found: list[tuple[Any, StridedAxis]] = []
     unchecked: dict[int, int] = {}
     # For each entry that is an integer or an array: its place in the index, and the kept axes before it.
     places: list[tuple[int, int]] = []
@@ -272,7 +254,7 @@ def select(a: CLArray, entries: Sequence[Any]) -> Selection:
     for number, axis in unchecked.items():
         if math.prod(picks) or not indices[number].ndim:
             indices[number] = checked_indices(indices[number], axis, view.shape[axis], device)
-    # The picks stand where the arrays do, unless something else comes between those.
+    # As in NumPy, the indexed axes stay in place if the index arrays are adjacent, and else come first.
     cut = places[0][1] if places[-1][0] - places[0][0] == len(places) - 1 else 0
     moved = View(view.allocation, view.offset + shift, (), (), view.dtype, view.writable)
     return Selection(moved, kept[:cut], [axis for _, axis in found], kept[cut:], indices, picks, distinct)

@@ -9,25 +9,28 @@ from typing import Any
 import numpy as np
 
 from cl_array._array import creation
-from cl_array._array.arguments import ArrayLike, ShapeLike, as_axis, as_shape, common_device
+from cl_array._array.arguments import (
+    ArrayLike,
+    ShapeLike,
+    as_axis,
+    as_shape,
+    check_target,
+    common_device,
+    out_of_bounds,
+    with_axis,
+)
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray, as_result
 from cl_array._array.creation import allocate, as_array, as_arrays, asarray, in_order, ones, zeros
+from cl_array._array.transfer import downloaded
 from cl_array._array.views import broadcast_to, expand_dims, moveaxis
 from cl_array._base.dtypes import BOOL, INT64
-from cl_array._base.layout import Shape
+from cl_array._base.layout import Shape, pieces
 from cl_array._base.order import order_letter, order_like
 from cl_array._functions.construction import joining
 from cl_array._functions.construction.ranges import arange
 from cl_array._functions.indexing.advanced import as_values, gather, update
-from cl_array._functions.indexing.selection import (
-    Selection,
-    as_entry,
-    checked_indices,
-    is_mask,
-    out_of_bounds,
-    slices_at,
-)
+from cl_array._functions.indexing.selection import Selection, as_entry, checked_indices, is_mask, slices_at
 from cl_array._functions.primitives import cumulative, searching
 from cl_array._functions.primitives.compaction import flatnonzero, unravelled
 from cl_array._functions.reductions import folds
@@ -54,18 +57,12 @@ def _in_mode(indices: Any, extent: int, mode: str) -> Any:
     return result if isinstance(result, CLArray) else np.asarray(result)
 
 
-def _flat_if_none(a: CLArray, axis: int | None) -> tuple[CLArray, int]:
-    if axis is None or not a.ndim:
-        return a.reshape(-1), as_axis(axis or 0, 1)
-    return a, as_axis(axis, a.ndim)
-
-
 def take(
     a: ArrayLike, indices: ArrayLike, axis: int | None = None, out: CLArray | None = None, mode: str = "raise"
 ) -> CLArray:
     """The slices along an axis, or elements of the flattened array, at some indices."""
     device = common_device((a, indices))
-    array, axis = _flat_if_none(asarray(a, device=device), axis)
+    array, axis = with_axis(asarray(a, device=device), axis)
     extent = array.shape[axis]
     wanted = checked_indices(_in_mode(_as_integers("indices", indices), extent, mode), axis, extent, device)
     return deliver(gather(slices_at(array, wanted, axis)), out)
@@ -82,9 +79,7 @@ def _matched(a: CLArray, indices: ArrayLike, axis: int) -> Selection:
     try:
         picks: Shape = np.broadcast_shapes((*a.shape[:axis], 1, *a.shape[axis + 1 :]), wanted.shape)
     except ValueError:
-        raise IndexError(
-            f"shape mismatch: indices of shape {wanted.shape} for an array of {a.shape}"
-        ) from None
+        raise IndexError(f"shape mismatch: indices have shape {wanted.shape}, the array {a.shape}") from None
     view = a.__cl_view__()
     indexed = [(view.shape[axis], view.strides[axis])]
     arrays = [checked_indices(wanted, axis, a.shape[axis], device)] if 0 not in picks else []
@@ -98,17 +93,12 @@ def _matched(a: CLArray, indices: ArrayLike, axis: int) -> Selection:
 def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> CLArray:
     """From each line along an axis, the elements at the matching line of `indices`."""
     array = asarray(arr, device=common_device((arr, indices)))
-    array, axis = _flat_if_none(array, axis)
+    array, axis = with_axis(array, axis)
     return gather(_matched(array, indices, axis))
 
 
-def _check_target(name: str, a: object) -> None:
-    if not isinstance(a, CLArray):
-        raise TypeError(f"{name} changes a CLArray in place, not a {type(a).__name__}")
-
-
-def _is_fortran(order: str) -> bool:
-    return order_letter(order, "C", "CF") == "F"
+def _step(order: str) -> int:
+    return -1 if order_letter(order, "C", "CF") == "F" else 1
 
 
 def _check_within(indices: CLArray, extent: int) -> None:
@@ -121,7 +111,7 @@ def unravel_index(indices: ArrayLike, shape: ShapeLike, order: str = "C") -> tup
     """The index along each axis of a shape, for some flat positions."""
     flat, extents = as_array(_as_integers("indices", indices)), as_shape(shape)
     _check_within(flat, math.prod(extents))
-    step = -1 if _is_fortran(order) else 1
+    step = _step(order)
     return tuple(map(as_result, unravelled(flat.copy(), extents[::step])[::step])) if extents else ()
 
 
@@ -129,9 +119,11 @@ def ravel_multi_index(multi_index: Any, dims: ShapeLike, mode: str = "raise", or
     """The flat positions in a shape, for an array of indices along each axis."""
     extents, parts = as_shape(dims), as_arrays(*(_as_integers("indices", part) for part in multi_index))
     if len(parts) != len(extents) or math.prod(extents) >= 2**63:
-        raise ValueError(f"{len(parts)} arrays of indices cannot give flat positions in the shape {extents}")
+        raise ValueError(
+            f"{len(parts)} arrays of indices do not match dims {extents}, or those are too large"
+        )
     flat = zeros((), INT64, device=common_device(parts))
-    for part, extent in list(zip(parts, extents, strict=True))[:: -1 if _is_fortran(order) else 1]:
+    for part, extent in list(zip(parts, extents, strict=True))[:: _step(order)]:
         if mode == "raise" or not extent:
             _check_within(part, extent)
         flat = flat * extent + _in_mode(part, extent, mode).astype(INT64, copy=False)
@@ -153,14 +145,14 @@ def ix_(*args: ArrayLike) -> tuple[CLArray, ...]:
 
 def put(a: CLArray, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     """Set the elements at some flat indices to values, which are repeated if they are too few."""
-    _check_target("put", a)
+    check_target("put", a)
     device = common_device((a, ind))
     flat = _in_mode(_as_integers("indices", ind), a.size, mode).reshape(-1)
     indices, values = checked_indices(flat, 0, a.size, device), as_values(v, a).reshape(-1)
     if not (indices.size and values.size):
         return
     if values.size not in (1, indices.size):
-        values = joining.tile(values, -(-indices.size // values.size))[: indices.size]
+        values = joining.tile(values, pieces(indices.size, values.size))[: indices.size]
     view = a.__cl_view__()
     axes = list(zip(view.shape, view.strides, strict=True)) or [(1, 0)]
     update(Selection(view, (), axes, (), unravelled(indices, a.shape), indices.shape, False), values)
@@ -168,7 +160,7 @@ def put(a: CLArray, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
 
 def put_along_axis(arr: CLArray, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
     """In each line along an axis, set the elements at the matching line of `indices`."""
-    _check_target("put_along_axis", arr)
+    check_target("put_along_axis", arr)
     if axis is None:
         put(arr, indices, broadcast_to(as_values(values, arr), np.shape(indices)))
     else:
@@ -193,7 +185,7 @@ def extract(condition: ArrayLike, arr: ArrayLike) -> CLArray:
 
 def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> CLArray:
     """A copy without the slices along an axis that an integer, a slice, indices or a mask select."""
-    array, axis = _flat_if_none(as_array(arr), axis)
+    array, axis = with_axis(as_array(arr), axis)
     extent, places = array.shape[axis], as_entry(obj)
     if is_mask(places) and places.shape != (extent,):
         raise ValueError(f"a mask for delete must be 1-d with {extent} elements, not of shape {places.shape}")
@@ -204,11 +196,11 @@ def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> CLArray:
 
 def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> CLArray:
     """A copy with values put before the slices along an axis that an integer, a slice or indices select."""
-    array, axis = _flat_if_none(asarray(arr, device=common_device((arr, values))), axis)
+    array, axis = with_axis(asarray(arr, device=common_device((arr, values))), axis)
     extent, new = array.shape[axis], as_values(values, array)
     if isinstance(obj, slice):
         obj = range(extent)[obj]
-    places = obj.get() if isinstance(obj, CLArray) else np.asarray(obj)
+    places = np.asarray(downloaded(obj))
     if places.ndim > 1 or (places.dtype == BOOL and not places.ndim):
         raise ValueError("index array argument obj to insert must be one dimensional or an integer")
     places = np.flatnonzero(places) if places.dtype == BOOL else _as_integers("indices", places.tolist())
@@ -234,7 +226,7 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
 def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> CLArray:
     """Each slice along an axis, or element of the flattened array, a number of times in a row."""
     device = common_device((a, repeats))
-    array, axis = _flat_if_none(asarray(a, device=device), axis)
+    array, axis = with_axis(asarray(a, device=device), axis)
     counts, extent = _as_integers("repeats", repeats), array.shape[axis]
     if counts.ndim > 1 or counts.size not in (1, extent):
         raise ValueError(f"repeats of shape {counts.shape} do not match an axis of {extent} elements")

@@ -14,9 +14,9 @@ from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate
 from cl_array._base.language import clc
 from cl_array._base.layout import pieces
-from cl_array._base.tuning import GROUP
+from cl_array._base.tuning import GROUP, group_size
 from cl_array._functions.construction import ranges
-from cl_array._functions.elementwise import ufuncs
+from cl_array._functions.elementwise.composites import conjugated
 from cl_array._functions.kernels import kernel
 from cl_array._functions.linalg.small import magnitude, multiplier
 
@@ -114,7 +114,7 @@ def _subtract_product(target: CLArray, left: CLArray, right: CLArray) -> None:
 def eliminate(a: CLArray, b: CLArray | None = None) -> tuple[CLArray, CLArray]:
     """Bring `[a | b]` to upper triangular form. Gives its columns, and how far down each row was swapped.
 
-    What is left below the diagonal is of no use.
+    The entries below the diagonal are undefined.
     """
     count, n, _ = a.shape
     columns = allocate((count, n + (0 if b is None else b.shape[2]), n), a.dtype, a.device)
@@ -122,7 +122,7 @@ def eliminate(a: CLArray, b: CLArray | None = None) -> tuple[CLArray, CLArray]:
     if b is not None:
         columns[:, n:] = b.mT
     swaps = allocate((count, n), np.dtype(np.int32), a.device)
-    group = min(_BLOCK if n <= 2 * _BLOCK else GROUP, a.device.max_work_group_size)
+    group = group_size(a.device, _BLOCK if n <= 2 * _BLOCK else GROUP)
     for start in range(0, n, _BLOCK):
         stop = min(start + _BLOCK, n)
         width = stop - start
@@ -173,20 +173,16 @@ def _factor_block(blocks: Any, failed: Any) -> None:
         clc.barrier()
 
 
-def _conjugate(a: CLArray) -> CLArray:
-    return ufuncs.conj(a) if a.dtype.kind == "c" else a
-
-
 def cholesky(a: CLArray, failed: CLArray) -> CLArray:
     """The lower factors, from the lower triangles."""
     count, n, _ = a.shape
     columns = a.mT.copy()
-    group = min(_BLOCK, a.device.max_work_group_size)
+    group = group_size(a.device, _BLOCK)
     for start in range(0, n, _BLOCK):
         stop = min(start + _BLOCK, n)
         block, below = columns[:, start:stop, start:stop].mT, columns[:, start:stop, stop:]
         _factor_block(block, failed, global_size=count * group, local_size=group)
         if stop < n:
-            _substitute(_conjugate(block), below.mT)
-            _subtract_product(columns[:, stop:, stop:], _conjugate(below.mT), below)
+            _substitute(conjugated(block), below.mT)
+            _subtract_product(columns[:, stop:, stop:], conjugated(below.mT), below)
     return ranges.tril(columns.mT)

@@ -8,7 +8,8 @@ import numpy as np
 
 from cl_array._array.arguments import ArrayLike
 from cl_array._array.clarray import CLArray
-from cl_array._functions.linalg.operands import inexact, with_lapack
+from cl_array._array.transfer import downloaded
+from cl_array._functions.linalg.operands import inexact, lapack_result, with_lapack
 
 
 class SVDResult(NamedTuple):
@@ -33,15 +34,6 @@ class EigResult(NamedTuple):
     eigenvectors: CLArray
 
 
-def _on_host(value: Any) -> Any:
-    return value.get() if isinstance(value, CLArray) else value
-
-
-def _one(function: Any, x: ArrayLike, **options: Any) -> CLArray:
-    result: CLArray = with_lapack(function, *inexact(x), **options)
-    return result
-
-
 def _complex(a: CLArray) -> CLArray:
     return a.astype(np.result_type(a.dtype, np.complex64), copy=False)
 
@@ -55,7 +47,7 @@ def svd(x: ArrayLike, /, full_matrices: bool = True, compute_uv: bool = True, he
 
 def svdvals(x: ArrayLike, /) -> CLArray:
     """The singular values of each matrix, largest first."""
-    return _one(np.linalg.svdvals, x)
+    return lapack_result(np.linalg.svdvals, *inexact(x))
 
 
 def qr(x: ArrayLike, /, mode: str = "reduced") -> Any:
@@ -71,7 +63,7 @@ def eigh(x: ArrayLike, /, UPLO: str = "L") -> EigResult:
 
 def eigvalsh(x: ArrayLike, /, UPLO: str = "L") -> CLArray:
     """The eigenvalues of each Hermitian matrix, in rising order."""
-    return _one(np.linalg.eigvalsh, x, UPLO=UPLO)
+    return lapack_result(np.linalg.eigvalsh, *inexact(x), UPLO=UPLO)
 
 
 def eig(x: ArrayLike, /) -> EigResult:
@@ -81,7 +73,7 @@ def eig(x: ArrayLike, /) -> EigResult:
 
 def eigvals(x: ArrayLike, /) -> CLArray:
     """The eigenvalues of each matrix. They are complex whatever their values."""
-    return _complex(_one(np.linalg.eigvals, x))
+    return _complex(lapack_result(np.linalg.eigvals, *inexact(x)))
 
 
 def pinv(x: ArrayLike, /, rcond: Any = None, hermitian: bool = False, *, rtol: Any = None) -> CLArray:
@@ -91,20 +83,24 @@ def pinv(x: ArrayLike, /, rcond: Any = None, hermitian: bool = False, *, rtol: A
     """
     if rcond is not None and rtol is not None:
         raise ValueError("`rtol` and `rcond` can't be both set.")
-    return _one(np.linalg.pinv, x, hermitian=hermitian, rtol=_on_host(rtol if rcond is None else rcond))
+    return lapack_result(
+        np.linalg.pinv, *inexact(x), hermitian=hermitian, rtol=downloaded(rtol if rcond is None else rcond)
+    )
 
 
 def matrix_rank(x: ArrayLike, /, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> CLArray:
     """How many singular values of each matrix exceed `tol`, or `rtol` times the largest."""
-    return _one(np.linalg.matrix_rank, x, tol=_on_host(tol), hermitian=hermitian, rtol=_on_host(rtol))
+    return lapack_result(
+        np.linalg.matrix_rank, *inexact(x), tol=downloaded(tol), hermitian=hermitian, rtol=downloaded(rtol)
+    )
 
 
 def cond(x: ArrayLike, p: Any = None) -> CLArray:
     """The condition number of each matrix in the norm of order `p`."""
-    return _one(np.linalg.cond, x, p=p)
+    return lapack_result(np.linalg.cond, *inexact(x), p=p)
 
 
 def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> tuple[CLArray, ...]:
     """The least-squares solution of `a @ x == b`, the residuals, the rank and the singular values."""
-    results: tuple[CLArray, ...] = with_lapack(np.linalg.lstsq, *inexact(a, b), rcond=_on_host(rcond))
+    results: tuple[CLArray, ...] = with_lapack(np.linalg.lstsq, *inexact(a, b), rcond=downloaded(rcond))
     return results

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cl_array._array.arguments import check_numbers
+from cl_array._array.arguments import check_cast, check_numbers
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import as_arrays
-from cl_array._array.promotion import result_type
+from cl_array._array.inspection import result_type
 from cl_array._array.views import broadcast_to, transpose
 from cl_array._base.dtypes import checked_dtype, working_dtype
 from cl_array._base.layout import restrided
@@ -48,7 +48,7 @@ def _from_lists(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
 
 def _parse(subscripts: str, arrays: Sequence[CLArray]) -> tuple[list[str], str]:
     """A label for each axis of each operand, and of the result."""
-    # NumPy judges the notation, on stand-ins of one element.
+    # Let NumPy validate the notation, on dummy arrays of one element.
     np.einsum(subscripts, *(np.zeros((1,) * x.ndim) for x in arrays))
     left, arrow, output = subscripts.replace(" ", "").partition("->")
     inputs, most = [], 0
@@ -167,8 +167,7 @@ def einsum(
     else:
         dtype = checked_dtype(dtype, arrays[0].device)
         for x in arrays:
-            if not np.can_cast(x.dtype, dtype, casting):
-                raise TypeError(f"einsum cannot cast {x.dtype} to {dtype} by the rule {casting!r}")
+            check_cast(x.dtype, dtype, casting)
     # A product of some of the operands may overflow float16 where the whole product does not.
     working = working_dtype(dtype) if len(arrays) > 1 else dtype
     arrays = tuple(x.astype(dtype, copy=False).astype(working, copy=False) for x in arrays)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._array.arguments import ArrayLike, Axes, as_axes, check_numbers
+from cl_array._array.arguments import ArrayLike, Axes, as_axes
 from cl_array._array.clarray import CLArray
-from cl_array._array.creation import as_array
+from cl_array._array.creation import as_numbers
 from cl_array._array.views import expand_dims, moveaxis
 from cl_array._functions.elementwise import ufuncs
 from cl_array._functions.linalg.decompositions import svdvals
@@ -17,8 +17,7 @@ from cl_array._functions.reductions import folds
 
 
 def _floating(x: ArrayLike) -> CLArray:
-    a = as_array(x)
-    check_numbers("norm", a)
+    a = as_numbers(x, "norm")
     return a if a.dtype.kind in "fc" else a.astype(float)
 
 

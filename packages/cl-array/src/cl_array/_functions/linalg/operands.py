@@ -1,19 +1,19 @@
-"""The dtypes and shapes that linear algebra takes, and the way to the host's LAPACK."""
+"""The dtypes and shapes that linear algebra takes, and calls to the host's LAPACK."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from cl_array._array.arguments import ArrayLike, check_numbers
-from cl_array._array.clarray import CLArray, as_result
-from cl_array._array.creation import as_arrays, upload
+from cl_array._array.clarray import CLArray
+from cl_array._array.creation import as_arrays
 from cl_array._base.dtypes import FLOAT16, FLOAT64, fitted
 from cl_array._base.language import require_compiler
-from cl_array._functions.host import on_host
+from cl_array._functions.host import on_host, uploaded, with_numpy
 
 
 def inexact(*values: ArrayLike) -> list[CLArray]:
@@ -39,15 +39,13 @@ def check_square(a: CLArray) -> None:
 def with_lapack(function: Callable[..., Any], *arrays: CLArray, **options: Any) -> Any:
     """Call NumPy on the arrays' own bytes if the host shares them, else on copies, and upload its results."""
     device = arrays[0].device
-    if "shared_memory" in device.features:
-        with on_host(function.__name__, *arrays) as operands:
-            results = function(*operands, **options)
-    else:
-        with np.errstate(all="ignore"):
-            results = function(*(x.get() for x in arrays), **options)
+    if "shared_memory" not in device.features:
+        return with_numpy(function, device, *arrays, **options)
+    with on_host(function.__name__, *arrays) as operands:
+        results = function(*operands, **options)
+    return uploaded(results, device)
 
-    def back(result: Any) -> CLArray:
-        host = np.asarray(result)
-        return as_result(upload(host, fitted(host.dtype, device), device))
 
-    return tuple(map(back, results)) if isinstance(results, tuple) else back(results)
+def lapack_result(function: Callable[..., Any], *arrays: CLArray, **options: Any) -> CLArray:
+    """`with_lapack` for a function that has one result."""
+    return cast(CLArray, with_lapack(function, *arrays, **options))

@@ -13,28 +13,26 @@ from cl_array._array.arguments import ArrayLike, as_axes, as_axis, as_integers, 
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray, as_result
 from cl_array._array.creation import allocate, as_array, as_arrays, zeros
-from cl_array._array.promotion import result_type
+from cl_array._array.inspection import result_type
 from cl_array._array.views import broadcast_to, diagonal, moveaxis
 from cl_array._base import tuning
 from cl_array._base.dtypes import FLOAT16, FLOAT32
 from cl_array._base.language import clc
+from cl_array._base.layout import padded
 from cl_array._base.tuning import is_cpu
-from cl_array._functions.elementwise import ufuncs
+from cl_array._functions.elementwise.composites import conjugated
 from cl_array._functions.host import on_host, uses_numpy
 from cl_array._functions.kernels import kernel
 from cl_array._functions.linalg.tiled_product import SMALL_TILES, tiled_product
 from cl_array._functions.reductions import folds
 
 
-def _promoted(name: str, first: ArrayLike, second: ArrayLike) -> tuple[CLArray, CLArray]:
+def promoted(name: str, first: ArrayLike, second: ArrayLike) -> tuple[CLArray, CLArray]:
+    """The two operands of the function `name`, as arrays of their common dtype."""
     left, right = as_arrays(first, second)
     check_numbers(name, left, right)
     dtype = result_type(left, right)
     return left.astype(dtype, copy=False), right.astype(dtype, copy=False)
-
-
-def _conjugate(a: CLArray) -> CLArray:
-    return ufuncs.conj(a) if a.dtype.kind == "c" else a
 
 
 def sum_of_products(left: CLArray, right: CLArray, axis: int | None) -> CLArray:
@@ -98,7 +96,7 @@ def _product_of_stacks(left: CLArray, right: CLArray, batch: tuple[int, ...]) ->
         # One matrix for the whole stack: the stack is one tall matrix.
         tall = _product_of_stacks(left.reshape(-1, length), right.reshape(length, columns), ())
         return tall.reshape(shape)
-    # The array of all the products is never stored, but it must be one that could be.
+    # The array of all products is never materialised, but must pass the check on allocation size.
     fits = work * max(dtype.itemsize, 4) <= left.device.max_allocation_size
     if min(rows, columns) < tuning.THIN_PRODUCT and length > tuning.SHORT_PRODUCT and fits:
         return sum_of_products(left[..., None], right[..., None, :, :], -2)
@@ -119,7 +117,7 @@ def matmul(
     """The matrix product over the last two axes, broadcast over the others. A vector counts as one line."""
     if dtype is not None:
         x1, x2 = (x.astype(dtype, casting="same_kind", copy=False) for x in as_arrays(x1, x2))
-    left, right = _promoted("matmul", x1, x2)
+    left, right = promoted("matmul", x1, x2)
     if not (left.ndim and right.ndim):
         raise ValueError("matmul: an operand is a scalar; use * to scale an array")
     if left.shape[-1] != right.shape[-min(right.ndim, 2)]:
@@ -136,28 +134,28 @@ def matmul(
 
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, out: CLArray | None = None, *, axis: int = -1) -> CLArray:
     """The dot products of vectors along an axis, the first conjugated, broadcast over the other axes."""
-    left, right = _promoted("vecdot", x1, x2)
+    left, right = promoted("vecdot", x1, x2)
     if not (left.ndim and right.ndim):
         raise ValueError("vecdot: an operand is a scalar")
     left, right = (x if as_axis(axis, x.ndim) == x.ndim - 1 else moveaxis(x, axis, -1) for x in (left, right))
     if left.shape[-1] != right.shape[-1]:
         raise ValueError(f"vecdot: vectors of {left.shape[-1]} and {right.shape[-1]} elements do not match")
-    return deliver(sum_of_products(_conjugate(left), right, -1), out)
+    return deliver(sum_of_products(conjugated(left), right, -1), out)
 
 
 def vdot(a: ArrayLike, b: ArrayLike, /) -> CLArray:
     """The dot product of two flattened arrays, the first conjugated."""
-    left, right = _promoted("vdot", a, b)
+    left, right = promoted("vdot", a, b)
     if left.size != right.size:
         raise ValueError(f"vdot: arrays of {left.size} and {right.size} elements do not match")
     if left.shape != right.shape:
         left, right = left.reshape(-1), right.reshape(-1)
-    return sum_of_products(_conjugate(left), right, None)
+    return sum_of_products(conjugated(left), right, None)
 
 
 def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> CLArray:
     """The sums of products over pairs of axes: two lists, or a number of last and first ones."""
-    left, right = _promoted("tensordot", a, b)
+    left, right = promoted("tensordot", a, b)
     if not isinstance(axes, Iterable):
         (count,) = as_integers(axes)
         if count < 0:
@@ -180,7 +178,7 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> CLArray:
 
 def dot(a: ArrayLike, b: ArrayLike, out: CLArray | None = None) -> CLArray:
     """The sums of products over the last axis of `a` and the last but one (or only) axis of `b`."""
-    left, right = _promoted("dot", a, b)
+    left, right = promoted("dot", a, b)
     if not (left.ndim and right.ndim):
         return deliver(left * right, out)
     if right.ndim <= 2:
@@ -190,7 +188,7 @@ def dot(a: ArrayLike, b: ArrayLike, out: CLArray | None = None) -> CLArray:
 
 def inner(a: ArrayLike, b: ArrayLike, /) -> CLArray:
     """The sums of products over the last axes."""
-    left, right = _promoted("inner", a, b)
+    left, right = promoted("inner", a, b)
     return as_result(tensordot(left, right, (-1, -1))) if left.ndim and right.ndim else left * right
 
 
@@ -204,7 +202,7 @@ def kron(a: ArrayLike, b: ArrayLike) -> CLArray:
     """The Kronecker product: blocks of `b`, each scaled by an element of `a`."""
     left, right = as_arrays(a, b)
     rank = max(left.ndim, right.ndim)
-    blocks, cells = ((1,) * (rank - x.ndim) + x.shape for x in (left, right))
+    blocks, cells = (padded(x.shape, rank) for x in (left, right))
     left = left.reshape([extent for count in blocks for extent in (count, 1)])
     right = right.reshape([extent for count in cells for extent in (1, count)])
     return (left * right).reshape([one * other for one, other in zip(blocks, cells, strict=True)])
@@ -214,7 +212,7 @@ def cross(
     a: ArrayLike, b: ArrayLike, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
 ) -> CLArray:
     """The cross products of vectors of three elements, broadcast over the other axes."""
-    left, right = _promoted("cross", a, b)
+    left, right = promoted("cross", a, b)
     if axis is not None:
         axisa = axisb = axisc = axis
     left, right = moveaxis(left, axisa, -1), moveaxis(right, axisb, -1)

@@ -22,7 +22,7 @@ def magnitude(x: Any) -> Any:
 
 
 def multiplier(x: Any, pivot: Any) -> Any:
-    """`x / pivot`, exact where that decides whether a matrix is found singular."""
+    """`x / pivot`, but exactly 1 if they are equal, so that a singular matrix gives an exact zero."""
     return x if pivot == 0 else x.dtype.type(1) if x == pivot else x / pivot
 
 

@@ -20,7 +20,7 @@ from cl_array._functions.elementwise.choosing import where
 from cl_array._functions.host import uses_numpy
 from cl_array._functions.kernels import kernel
 from cl_array._functions.linalg import blocked, small
-from cl_array._functions.linalg.operands import check_square, inexact, with_lapack
+from cl_array._functions.linalg.operands import check_square, inexact, lapack_result, with_lapack
 from cl_array._functions.reductions import folds
 
 _LOG_2 = math.log(2)
@@ -66,12 +66,9 @@ def solve(a: ArrayLike, b: ArrayLike) -> CLArray:
     a, b = inexact(a, b)
     check_square(a)
     if not b.ndim or b.shape[-min(b.ndim, 2)] != a.shape[-1]:
-        raise ValueError(
-            f"solve: matrices of shape {a.shape} do not match right-hand sides of shape {b.shape}"
-        )
+        raise ValueError(f"solve: matrices of shape {a.shape} do not match a `b` of shape {b.shape}")
     if uses_numpy(a.device):
-        result: CLArray = with_lapack(np.linalg.solve, a, b)
-        return result
+        return lapack_result(np.linalg.solve, a, b)
     sides = b if b.ndim > 1 else b[:, None]
     batch = broadcast_shapes(a.shape[:-2], sides.shape[:-2])
     shape = batch + b.shape[-2:]
@@ -90,8 +87,7 @@ def inv(x: ArrayLike, /) -> CLArray:
     (a,) = inexact(x)
     check_square(a)
     if uses_numpy(a.device):
-        result: CLArray = with_lapack(np.linalg.inv, a)
-        return result
+        return lapack_result(np.linalg.inv, a)
     return _solve_stack(_stack(a, a.shape[:-2]), None).reshape(a.shape) if a.size else a.copy()
 
 
@@ -143,8 +139,7 @@ def det(x: ArrayLike, /) -> CLArray:
     """The determinant of each matrix."""
     (a,) = inexact(x)
     check_square(a)
-    result: CLArray = with_lapack(np.linalg.det, a) if uses_numpy(a.device) else _determinants(a)[0]
-    return result
+    return lapack_result(np.linalg.det, a) if uses_numpy(a.device) else _determinants(a)[0]
 
 
 def slogdet(x: ArrayLike, /) -> SlogdetResult:
@@ -161,8 +156,7 @@ def cholesky(x: ArrayLike, /, *, upper: bool = False) -> CLArray:
     (a,) = inexact(x)
     check_square(a)
     if uses_numpy(a.device):
-        result: CLArray = with_lapack(np.linalg.cholesky, a, upper=upper)
-        return result
+        return lapack_result(np.linalg.cholesky, a, upper=upper)
     if not a.size:
         return a.copy()
     # The transpose of a Hermitian matrix is its conjugate, whose lower factor is the upper one's transpose.

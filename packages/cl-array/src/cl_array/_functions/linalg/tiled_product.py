@@ -13,7 +13,7 @@ from cl_array._functions.kernels import divided, kernel
 
 
 class Tiling(NamedTuple):
-    """How a group shares out a tile. Each pair is for rows, then columns."""
+    """How a group divides a tile among its work-items. Each pair is for rows, then columns."""
 
     items: tuple[int, int]
     """The group as a rectangle, of multiples of 4 and 8."""
@@ -51,7 +51,7 @@ def _spots(item: Any, lines: Any, tiling: Any, along_depth: Any) -> Any:
 
 
 def _lines(matrix: Any, first: Any, spots: Any) -> Any:
-    """The lines of a matrix that a work-item loads from. The last stands in for those past the edge."""
+    """The lines of a matrix that a work-item loads from. Lines past the edge repeat the last one."""
     return (*[matrix[min(first + line, len(matrix) - 1)] for line in spots[1]],)
 
 
@@ -97,7 +97,7 @@ def _multiply(left: Any, right: Any, out: Any, constants: clc.Const) -> None:
     warp_y, warp_x = divided(item // 32, tiling.items[1] // 8)
     y, x = warp_y * 4 + item % 32 // 8, warp_x * 8 + item % 8
 
-    # Two panels each, so that one is filled while the other is read. The padding spreads a column over banks.
+    # Two panels each, so that one is filled while the other is read. The padding avoids bank conflicts.
     lefts = clc.local_array((2, depth, height + run), out.dtype)
     rights = clc.local_array((2, depth, width + run), out.dtype)
     left_spots = _spots(item, height, tiling, left_along_depth)
@@ -142,7 +142,7 @@ def _along_depth(operand: CLArray) -> bool:
 
 
 def _tiling_for(shape: tuple[int, ...], left: CLArray) -> Tiling:
-    """Large tiles load less for each product, if registers hold them and there are enough to go round."""
+    """Large tiles need fewer loads. Use them if they fit in registers and can still fill the device."""
     device, count = left.device, _LARGE_TILES.groups(*shape)
     small = _SMALL_TILES_OF_8_BYTES if left.itemsize == 8 else SMALL_TILES
     if min(shape[1:]) <= 64 or count < tuning.LARGE_TILES_FROM:
@@ -152,11 +152,11 @@ def _tiling_for(shape: tuple[int, ...], left: CLArray) -> Tiling:
     return _LARGE_TILES if left.itemsize <= 4 else small
 
 
-def tiled_product(left: CLArray, right: CLArray, tiling: Tiling | None = None) -> CLArray:
+def tiled_product(left: CLArray, right: CLArray) -> CLArray:
     """The products of two stacks of matrices of one dtype."""
     right = right.mT
     shape = (*left.shape[:2], right.shape[1])
-    tiling = tiling or _tiling_for(shape, left)
+    tiling = _tiling_for(shape, left)
     group = tiling.items[0] * tiling.items[1]
     result = allocate(shape, left.dtype, left.device)
     plan = tiling, _along_depth(left), _along_depth(right)

@@ -1,4 +1,4 @@
-"""Packing together the elements, or positions, where a mask is true."""
+"""Stream compaction: collecting the elements, or the positions, where a mask is true."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._array.arguments import ArrayLike, check_numbers
+from cl_array._array.arguments import ArrayLike
 from cl_array._array.clarray import CLArray
-from cl_array._array.creation import allocate, as_array
+from cl_array._array.creation import allocate, as_array, as_numbers
 from cl_array._base.dtypes import BOOL, INT64
 from cl_array._base.language import clc
 from cl_array._base.layout import Shape, pieces
 from cl_array._base.tuning import GROUP, cpu_chunk, is_cpu
 from cl_array._functions.construction import joining
-from cl_array._functions.kernels import Source, element, fused, kernel
+from cl_array._functions.kernels import FusedInput, element, fused, kernel
 from cl_array._functions.primitives.scanning import scanned
 
 _EACH = 8
@@ -22,12 +22,12 @@ _EACH = 8
 _TILE = GROUP * _EACH
 
 
-def _kept(values: Source | None, position: Any) -> Any:
+def _kept(values: FusedInput | None, position: Any) -> Any:
     return position if values is None else element(values, position)
 
 
 @kernel
-def _count_chunks(mask: Source, counts: Any, size: int, chunk: int) -> None:
+def _count_chunks(mask: FusedInput, counts: Any, size: int, chunk: int) -> None:
     number = clc.global_id(0)
     count = 0
     for position in range(number * chunk, min((number + 1) * chunk, size)):
@@ -36,11 +36,13 @@ def _count_chunks(mask: Source, counts: Any, size: int, chunk: int) -> None:
 
 
 @kernel
-def _pack_chunks(mask: Source, values: Source | None, ends: Any, out: Any, size: int, chunk: int) -> None:
+def _pack_chunks(
+    mask: FusedInput, values: FusedInput | None, ends: Any, out: Any, size: int, chunk: int
+) -> None:
     number = clc.global_id(0)
     slot = int(ends[number - 1]) if number > 0 else 0
     end = int(ends[number])
-    # Every element is written and only a kept one advances, so there is no branch to mispredict.
+    # Write every element, but advance the slot only after a kept one. That needs no branch.
     for position in range(number * chunk, size):
         if slot == end:
             break
@@ -49,7 +51,7 @@ def _pack_chunks(mask: Source, values: Source | None, ends: Any, out: Any, size:
 
 
 @kernel
-def _count_tiles(mask: Source, counts: Any, size: int) -> None:
+def _count_tiles(mask: FusedInput, counts: Any, size: int) -> None:
     first = clc.group_id(0) * _TILE + clc.local_id(0)
     count = np.int32(0)
     for step in range(_EACH):
@@ -61,7 +63,7 @@ def _count_tiles(mask: Source, counts: Any, size: int) -> None:
 
 
 @kernel
-def _pack_tiles(mask: Source, values: Source | None, ends: Any, out: Any, size: int) -> None:
+def _pack_tiles(mask: FusedInput, values: FusedInput | None, ends: Any, out: Any, size: int) -> None:
     tile, item = clc.group_id(0), clc.local_id(0)
     start = tile * _TILE
     flags, count = np.int32(0), np.int32(0)
@@ -85,7 +87,7 @@ def _pack_tiles(mask: Source, values: Source | None, ends: Any, out: Any, size: 
 
 
 def pack(mask: CLArray, values: CLArray | None = None) -> CLArray:
-    """The numbers of an array where a boolean one of its shape is true, or the flat positions there.
+    """The `values` where a mask of the same shape is true, or without values the flat positions there.
 
     It waits for the count, which is the length of the result.
     """
@@ -112,9 +114,7 @@ def pack(mask: CLArray, values: CLArray | None = None) -> CLArray:
 
 def flatnonzero(a: ArrayLike) -> CLArray:
     """The positions of the non-zero elements in the flattened array."""
-    array = as_array(a)
-    check_numbers("nonzero", array)
-    return pack(array.astype(BOOL, copy=False))
+    return pack(as_numbers(a, "nonzero").astype(BOOL, copy=False))
 
 
 def unravelled(flat: CLArray, shape: Shape) -> list[CLArray]:

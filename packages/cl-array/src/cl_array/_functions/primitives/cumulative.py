@@ -9,31 +9,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cl_array._array import upcalls
-from cl_array._array.arguments import ArrayLike, as_axis, check_numbers
+from cl_array._array.arguments import ArrayLike, as_axis, check_numbers, with_axis
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate, as_array
-from cl_array._array.promotion import carried_dtype, result_type
+from cl_array._array.inspection import carried_dtype
 from cl_array._array.views import keeping_order
 from cl_array._base.dtypes import DType, checked_dtype, fitted, sum_dtype
-from cl_array._functions.elementwise import ufuncs
-from cl_array._functions.elementwise.choosing import where
-from cl_array._functions.elementwise.vectorize import vectorize
+from cl_array._functions.elementwise.composites import replace_nan
+from cl_array._functions.elementwise.ufunc import numpy_ufunc
+from cl_array._functions.elementwise.vectorize import accumulator_dtype
 from cl_array._functions.primitives.scanning import as_slabs, scan_into, scanned
 
 _ASSOCIATIVE = frozenset(
     {np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin, np.logaddexp, np.logaddexp2}
     | {np.logical_and, np.logical_or, np.logical_xor, np.bitwise_and, np.bitwise_or, np.bitwise_xor}
 )
-
-
-def _along(a: ArrayLike, axis: int | None) -> tuple[CLArray, int]:
-    """An array and an axis of it, where None means the flattened array."""
-    array = as_array(a)
-    if axis is None or not array.ndim:
-        array, axis = (array if array.ndim == 1 else array.reshape(-1)), axis or 0
-    return array, as_axis(axis, array.ndim)
 
 
 def _working_dtype(ufunc: np.ufunc, a: CLArray, dtype: DTypeLike | None, out: CLArray | None) -> DType:
@@ -55,7 +46,7 @@ def _running(
     out: CLArray | None,
     include_initial: bool = False,
 ) -> CLArray:
-    array, axis = _along(a, axis)
+    array, axis = with_axis(as_array(a), axis)
     array = array.astype(_working_dtype(ufunc, array, dtype, out), copy=False)
     return deliver(
         keeping_order(functools.partial(_scan, ufunc, include_initial), array, axis), out, "unsafe"
@@ -120,35 +111,26 @@ def cumprod(
     return _running(np.multiply, a, axis, dtype, out)
 
 
-def _without_nan(a: ArrayLike, replacement: int) -> CLArray:
-    array = as_array(a)
-    return where(ufuncs.isnan(array), replacement, array) if array.dtype.kind in "fc" else array
-
-
 def nancumsum(
     a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: CLArray | None = None
 ) -> CLArray:
     """`cumsum`, with NaN counted as 0."""
-    return cumsum(_without_nan(a, 0), axis, dtype, out)
+    return cumsum(replace_nan(as_array(a), 0), axis, dtype, out)
 
 
 def nancumprod(
     a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: CLArray | None = None
 ) -> CLArray:
     """`cumprod`, with NaN counted as 1."""
-    return cumprod(_without_nan(a, 1), axis, dtype, out)
-
-
-def _check_associative(ufunc: np.ufunc) -> None:
-    if ufunc not in _ASSOCIATIVE:
-        raise TypeError(f"a scan on a device needs an associative function, and {ufunc.__name__} is not one")
+    return cumprod(replace_nan(as_array(a), 1), axis, dtype, out)
 
 
 def ufunc_accumulate(
     ufunc: np.ufunc, a: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None
 ) -> CLArray:
     """What `ufunc.accumulate` does, for an associative ufunc."""
-    _check_associative(ufunc)
+    if ufunc not in _ASSOCIATIVE:
+        raise TypeError(f"a scan on a device needs an associative function, and {ufunc.__name__} is not one")
     array = as_array(a)
     if not array.ndim:
         raise TypeError("cannot accumulate on a scalar")
@@ -164,16 +146,9 @@ def scan(op: Callable[[Any, Any], Any], a: ArrayLike, /, *, axis: int | None = N
     Element `k` is `op(...op(op(a[0], a[1]), a[2])..., a[k])`, in any bracketing: `op` must be associative,
     but need not commute. The dtype is the one that `op` gives.
     """
-    array, axis = _along(a, axis)
+    array, axis = with_axis(as_array(a), axis)
     check_numbers("scan", array)
-    ufunc = getattr(np, getattr(op, "__name__", ""), None)
-    if isinstance(ufunc, np.ufunc) and (
-        op is ufunc or op is getattr(upcalls.namespace, ufunc.__name__, None)
-    ):
+    if (ufunc := numpy_ufunc(op)) is not None:
         return ufunc_accumulate(ufunc, array, axis)
-    dtype, tried = array.dtype, []
-    while dtype not in tried:
-        tried.append(dtype)
-        nothing = allocate((0,), dtype, array.device)
-        dtype = result_type(nothing, vectorize(op)(nothing, nothing))
+    dtype = accumulator_dtype(op, array.dtype, array.device)
     return scanned(op, array.astype(dtype, copy=False), axis)

@@ -13,26 +13,25 @@ import numpy as np
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate
 from cl_array._array.views import as_bits, broadcast_to
-from cl_array._base import tuning
 from cl_array._base.dtypes import INT64, DType
 from cl_array._base.language import clc
 from cl_array._base.layout import pieces
-from cl_array._base.tuning import GROUP
+from cl_array._base.tuning import GROUP, LONGEST_COUNTING_SORT
 from cl_array._functions.construction.ranges import arange
 from cl_array._functions.kernels import divided, kernel
 from cl_array._functions.primitives.scanning import scanned
 
 _DIGITS = GROUP
-"""The values of a byte. Each work-item of a group keeps the books of one."""
+"""The values of a byte. Each work-item of a group keeps the counts for one value."""
 
 _LANES = 32
-"""The work-items of a team, which ranks a run of the tile: one for each bit of a word."""
+"""The work-items of a team, which ranks one part of a tile. Each has one bit in a 32-bit mask."""
 
 _TEAMS = GROUP // _LANES
 
 
-class Order(NamedTuple):
-    """How a dtype's bits compare, as unsigned integers. It is data, so that a kernel serves a whole size."""
+class BitOrder(NamedTuple):
+    """How to turn a dtype's bits into a sort key. It is an argument, so dtypes of one size share a kernel."""
 
     sign: Any
     negative_flip: Any
@@ -41,16 +40,16 @@ class Order(NamedTuple):
     """A magnitude above this is NaN."""
 
 
-def order_of(dtype: DType) -> Order:
+def order_of(dtype: DType) -> BitOrder:
     """The order of a real dtype."""
     word = np.dtype(f"u{dtype.itemsize}").type
     sign = word(1 << (8 * dtype.itemsize - 1))
     if dtype.kind == "f":
-        return Order(sign, ~sign, np.array(np.inf, dtype).view(word)[()])
-    return Order(sign if dtype.kind == "i" else word(0), word(0), ~word(0))
+        return BitOrder(sign, ~sign, np.array(np.inf, dtype).view(word)[()])
+    return BitOrder(sign if dtype.kind == "i" else word(0), word(0), ~word(0))
 
 
-def sort_key(bits: Any, order: Order) -> Any:
+def sort_key(bits: Any, order: BitOrder) -> Any:
     """In a kernel: an unsigned integer that sorts as a number does. The zeros are equal and NaN is last."""
     magnitude = bits & order.negative_flip
     flip = order.negative_flip if bits > order.sign else bits.dtype.type(0)
@@ -59,12 +58,12 @@ def sort_key(bits: Any, order: Order) -> Any:
     return ~bits.dtype.type(0) if magnitude > order.infinity else key
 
 
-def _digit(bits: Any, order: Order, shift: Any) -> Any:
+def _digit(bits: Any, order: BitOrder, shift: Any) -> Any:
     return np.int32((sort_key(bits, order) >> shift) & (_DIGITS - 1))
 
 
 @kernel
-def _rank_by_counting(keys: Any, order: Order, sorted_keys: Any, origins: Any) -> None:
+def _rank_by_counting(keys: Any, order: BitOrder, sorted_keys: Any, origins: Any) -> None:
     length = keys.shape[1]
     row, column = divided(clc.global_id(0), length)
     bits = keys[row, column]
@@ -80,7 +79,7 @@ def _rank_by_counting(keys: Any, order: Order, sorted_keys: Any, origins: Any) -
 
 
 @kernel
-def _count_digits(keys: Any, order: Order, shift: Any, counts: Any, each: clc.Const) -> None:
+def _count_digits(keys: Any, order: BitOrder, shift: Any, counts: Any, each: clc.Const) -> None:
     run: Any = each
     row, tile = divided(clc.group_id(0), counts.shape[1])
     item, length = clc.local_id(0), keys.shape[1]
@@ -123,7 +122,7 @@ def _rank_in_team(digit: Any, peers: Any, seen: Any) -> Any:
 def _move_tiles(
     keys: Any,
     origins: Any,
-    order: Order,
+    order: BitOrder,
     shift: Any,
     ends: Any,
     new_keys: Any,
@@ -150,7 +149,7 @@ def _move_tiles(
         seen[other, item] = 0
     clc.barrier()
 
-    # Padding has the last digit and the last places, so it ends up behind every key.
+    # Padding gets the highest digit and comes last in the tile, so it sorts after every key.
     marks: Any = ()
     for step in clc.unroll(range(run)):
         digit = _digit(own[step], order, shift) if first + step * _LANES < count else np.int32(_DIGITS - 1)
@@ -195,12 +194,12 @@ def _add_pairs(left: Any, right: Any) -> Any:
 
 
 def _keys_per_item(keys: CLArray) -> int:
-    """Longer tiles write longer runs, if the rows fill them and local memory holds them."""
+    """Longer tiles give longer contiguous writes, if the rows are long and local memory is large enough."""
     roomy = keys.device.local_memory_size >= 48 * 1024 and keys.shape[1] >= 1 << 14
     return 64 // max(keys.dtype.itemsize, 4) if roomy else 4
 
 
-def _radix_sort(keys: CLArray, order: Order, with_origins: bool) -> CLArray:
+def _radix_sort(keys: CLArray, order: BitOrder, with_origins: bool) -> CLArray:
     device, (rows, length) = keys.device, keys.shape
     run = _keys_per_item(keys)
     tiles = pieces(length, GROUP * run)
@@ -223,7 +222,7 @@ def _radix_sort(keys: CLArray, order: Order, with_origins: bool) -> CLArray:
 def sort_rows(a: CLArray, *, indices: bool) -> CLArray:
     """Each row of a matrix that is not empty in ascending order, or the indices that put it so."""
     keys, order = as_bits(a), order_of(a.dtype)
-    if a.shape[1] > tuning.LONGEST_COUNTING_SORT:
+    if a.shape[1] > LONGEST_COUNTING_SORT:
         result = _radix_sort(keys, order, indices)
     else:
         result = allocate(a.shape, INT64 if indices else keys.dtype, a.device)

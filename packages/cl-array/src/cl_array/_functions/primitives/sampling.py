@@ -1,4 +1,4 @@
-"""Arrays of random numbers. Each work-item turns one Philox block into as many as its bits allow."""
+"""Arrays of random numbers. Each work-item turns one 128-bit Philox block into one to four values."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ from cl_array._array.views import broadcast_to
 from cl_array._base.dtypes import UINT64, DType
 from cl_array._base.language import clc, compiler
 from cl_array._base.layout import Shape, dense_strides, new_view, pieces, restrided
-from cl_array._functions.kernels import Source, elements, fused, generate, kernel
+from cl_array._functions.kernels import FusedInput, elements, fused, generate, kernel
 
 _NARROW_SPAN = 1 << 32
 
 
 class Draw(NamedTuple):
-    """The random bits of one array: a generator's key, and how many arrays it has drawn before."""
+    """Identifies the random bits of one array: a generator's key, and the number of its earlier draws."""
 
     key: tuple[np.uint32, ...]
     number: int
@@ -83,7 +83,7 @@ def _narrow_integers(words: Any, dtype: Any, start: Any, last: Any) -> Any:
     return (*[dtype.type(start + (value >> 32)) for value in scaled],)
 
 
-def _wide_integer(index: Any, draw: Draw, bounds: Source) -> Any:
+def _wide_integer(index: Any, draw: Draw, bounds: FusedInput) -> Any:
     start, last = elements(bounds, index)
     return start + compiler.integer_from_bits(_block(draw, index), last + 1)
 

@@ -1,8 +1,7 @@
-"""Inclusive scans along an axis, for any associative function.
+"""Inclusive scans along an axis, for any associative function. It need not commute or have an identity.
 
-An array is `outer` slabs of `length` rows of `inner` columns. A long line is cut into chunks: one pass totals
-each chunk, a scan of the totals gives what each chunk carries in, and a second pass writes the result. The
-function needs no identity and need not commute.
+An array is `outer` slabs of `length` rows of `inner` columns. A long line is split into chunks. One pass sums
+each chunk, a scan of those totals gives each chunk's starting value, and a second pass writes the result.
 """
 
 from __future__ import annotations
@@ -17,7 +16,7 @@ from cl_array._base import tuning
 from cl_array._base.language import clc
 from cl_array._base.layout import pieces
 from cl_array._base.tuning import GROUP, SHORT_LINE, STRIP, is_cpu
-from cl_array._functions.kernels import Source, divided, element, fused, kernel
+from cl_array._functions.kernels import FusedInput, divided, element, fused, kernel
 
 Combine = Callable[[Any, Any], Any]
 
@@ -38,7 +37,7 @@ def _place(number: Any, cut: _Cut) -> Any:
 
 
 @kernel
-def _scan_serially(op: Combine, source: Source, carries: Any, out: Any, totals: Any, cut: _Cut) -> None:
+def _scan_serially(op: Combine, source: FusedInput, carries: Any, out: Any, totals: Any, cut: _Cut) -> None:
     """Each work-item walks along one chunk, and writes either `out` or `totals`."""
     slab, chunk, column = _place(clc.global_id(0), cut)
     start = chunk * cut.chunk
@@ -58,7 +57,7 @@ def _scan_serially(op: Combine, source: Source, carries: Any, out: Any, totals: 
 
 @kernel
 def _scan_tiles(
-    op: Combine, source: Source, carries: Any, out: Any, totals: Any, cut: _Cut, each: clc.Const
+    op: Combine, source: FusedInput, carries: Any, out: Any, totals: Any, cut: _Cut, each: clc.Const
 ) -> None:
     """Each group takes one chunk through local memory, where each work-item has a run of `each` elements."""
     run: Any = each
@@ -68,7 +67,7 @@ def _scan_tiles(
     tile = clc.local_array(size * run, dtype)
     first = chunk * cut.chunk + item
 
-    # Repeats of the last element fill the tile. They change nothing before them.
+    # Pad the tile with the last element, which cannot affect the results before it.
     for step in clc.unroll(range(run)):
         tile[item + step * size] = element(source, slab, min(first + step * size, cut.length - 1), column)
     if carries is not None and item == 0 and chunk > 0:
@@ -101,7 +100,7 @@ def _scan_tiles(
 
 
 @kernel
-def _scan_strips(op: Combine, source: Source, out: Any, strips: int) -> None:
+def _scan_strips(op: Combine, source: FusedInput, out: Any, strips: int) -> None:
     """Each work-item walks down a strip of columns, row by row, which suits a CPU's caches and vectors."""
     slab, strip = divided(clc.global_id(0), strips)
     start = strip * STRIP
@@ -133,13 +132,15 @@ def scan_into(op: Combine, a: CLArray, axis: int, out: CLArray) -> None:
             return
         cores = device.compute_units
         chunk = (
-            length if cores < tuning.CORES_TO_SHARE_A_SCAN * lines else max(pieces(length, cores), 1 << 16)
+            length
+            if cores < tuning.CORES_TO_SHARE_A_SCAN * lines
+            else max(pieces(length, cores), 2 * tuning.CPU_SHARE)
         )
         group = 1 if length > SHORT_LINE else None
     elif length <= SHORT_LINE or (inner >= tuning.VECTOR and a.size > tuning.GPU_CACHE_ELEMENTS):
-        chunk = max(SHORT_LINE, pieces(length * lines, 4096 * device.compute_units))
+        chunk = max(SHORT_LINE, pieces(length * lines, tuning.GPU_ITEMS_PER_UNIT // 2 * device.compute_units))
     else:
-        # An odd run keeps the work-items on different banks of local memory.
+        # An odd run length avoids bank conflicts in local memory.
         run = 64 // max(a.dtype.itemsize, 4) - 1
         group = items = tuning.SMALL_GROUP if length <= 2 * tuning.SMALL_GROUP * run else GROUP
         function, extras, chunk = _scan_tiles, (run,), group * run
@@ -149,7 +150,7 @@ def scan_into(op: Combine, a: CLArray, axis: int, out: CLArray) -> None:
         function(*arguments, global_size=lines * chunks * items, local_size=group)
 
     chunks = pieces(length, chunk)
-    # With one chunk nothing is carried in, and passing `out` unread saves compiling a second kernel.
+    # One chunk reads no carries. Passing `out` in place of None avoids compiling a second kernel.
     carries = out
     if chunks > 1:
         totals = allocate((outer, chunks - 1, inner), a.dtype, device)

@@ -9,10 +9,10 @@ import numpy as np
 from cl_array._array.arguments import ArrayLike, check_numbers, common_device
 from cl_array._array.clarray import CLArray, as_result
 from cl_array._array.creation import as_arrays, zeros
-from cl_array._array.promotion import result_type
+from cl_array._array.inspection import result_type
 from cl_array._base.dtypes import INT64
 from cl_array._functions.host import with_numpy, would_round_integers
-from cl_array._functions.kernels import Source, element, fused, generate
+from cl_array._functions.kernels import FusedInput, element, fused, generate
 from cl_array._functions.reductions import folds
 
 
@@ -41,7 +41,7 @@ def insertion_point(table: Any, value: Any, right: Any) -> Any:
     return low
 
 
-def _search(index: Any, table: Any, values: Source, right: Any) -> Any:
+def _search(index: Any, table: Any, values: FusedInput, right: Any) -> Any:
     return insertion_point(table, element(values, index), right)
 
 

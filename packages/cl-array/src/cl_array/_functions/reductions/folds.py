@@ -5,37 +5,60 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 import cl_core as cl
-from cl_array._array import inspection, upcalls
+from cl_array._array import inspection
 from cl_array._array.arguments import ArrayLike, Axes, as_axes
 from cl_array._array.assignment import deliver
-from cl_array._array.clarray import CLArray, as_result, publish
-from cl_array._array.creation import as_array, empty, full
-from cl_array._array.promotion import carried_dtype, result_type
+from cl_array._array.clarray import CLArray, as_result, pending_array
+from cl_array._array.creation import as_array, as_numbers, full
+from cl_array._array.inspection import carried_dtype, result_type
 from cl_array._base.dtypes import BOOL, INT64, NUMBER_DTYPES, DType, check_computable, checked_dtype, fitted
-from cl_array._base.language import require_compiler
-from cl_array._base.layout import reduced_shape
+from cl_array._base.layout import Ints, reduced_shape
 from cl_array._functions.elementwise import choosing, ufuncs
 from cl_array._functions.elementwise.application import build
 from cl_array._functions.elementwise.choosing import masked
-from cl_array._functions.elementwise.vectorize import vectorize
-from cl_array._functions.reductions.passes import run
+from cl_array._functions.elementwise.ufunc import numpy_ufunc
+from cl_array._functions.elementwise.vectorize import accumulator_dtype, vectorize
+from cl_array._functions.kernels import trace_for_reading
+from cl_array._lazy import schedule
+from cl_array._lazy.graph import Node, stored
+from cl_array._lazy.tracing import bind
 from cl_array._planning import reducers
+from cl_array._planning.reducers import Reducer
+from cl_array._planning.reductions import plan_reduction
+from cl_core.extend import Allocation, View
 
 
-def as_numbers(value: ArrayLike, name: str) -> CLArray:
-    """The array that a reduction is given."""
-    require_compiler()
-    array = as_array(value)
-    if array.dtype.names is not None:
-        raise TypeError(f"{name} takes numbers, not records of dtype {array.dtype}; select a field")
-    return array
+def _flat(size: int, dtype: DType, device: cl.Device) -> View:
+    return View(Allocation(device, size * dtype.itemsize), 0, (size,), (dtype.itemsize,), dtype)
+
+
+def run_reduction(
+    node: Node, over: Ints, reducer: Reducer, keepdims: bool, extras: Sequence[Any] = ()
+) -> CLArray:
+    """Reduce a non-empty node over some axes. `extras` are passed to the reducer's functions."""
+    with schedule.lock:
+        (outline, operands), device = trace_for_reading(node), node.device
+        passes, shape, strides = plan_reduction(outline, node.shape, over, keepdims, reducer, device)
+        for launch, (_, arrangement, extents, _, _, (outer, left, inner)) in passes:
+            if left > 1:
+                outputs = tuple([_flat(outer * left * inner, part.dtype, device) for part in reducer.start])
+                launch(bind(operands, arrangement, *extents, outputs, extras))
+                operands = [stored(output) for output in outputs]
+            else:
+                flat = _flat(outer * inner, reducer.dtype, device)
+                launch(bind(operands, arrangement, *extents, (flat,), extras))
+
+    result = CLArray(View(flat.allocation, 0, shape, strides, reducer.dtype))
+    result._node.arranged = flat
+    result._is_scalar = not shape
+    return result
 
 
 def reduced_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
@@ -86,7 +109,7 @@ def fold(
         wanted = None if out is None else carried_dtype(ufunc, x, out)
     reducer = _reducer(ufunc, node.dtype, wanted, node.device)
     if node.size and wanted is None and out is None and initial is None and where is True:
-        return run(node, axes, reducer, keepdims)
+        return run_reduction(node, axes, reducer, keepdims)
     dtype = reducer.dtype
     if dtype != x.dtype and (wanted is not None or where is not True):
         x = x.astype(dtype)
@@ -98,11 +121,11 @@ def fold(
     if where is not True:
         x = masked(x, where, reducers.neutral(ufunc, dtype))
     if x.size:
-        result = run(x._node, axes, reducer, keepdims)
+        result = run_reduction(x._node, axes, reducer, keepdims)
     else:
         result = _constant(x, axes, keepdims, reducers.neutral(ufunc, dtype), dtype)
     if initial is not None:
-        result = publish(build(ufunc, (_as_initial(initial, dtype), result)))
+        result = pending_array(build(ufunc, (_as_initial(initial, dtype), result)))
     return result if out is None else deliver(result, out, "unsafe")
 
 
@@ -156,7 +179,7 @@ def _extreme(name: str, ufunc: np.ufunc, summary: str) -> Callable[..., CLArray]
 
 
 def named(function: Callable[..., CLArray], name: str, summary: str) -> Callable[..., CLArray]:
-    """Give one of a family of functions its public name, by which it is also pickled."""
+    """Give a function that a factory made its public name and docstring. Pickle finds it by that name."""
     function.__module__ = "cl_array"
     function.__name__ = function.__qualname__ = name
     function.__doc__ = summary
@@ -215,7 +238,7 @@ def _locator(name: str, beats: np.ufunc, summary: str) -> Callable[..., CLArray]
             if any(all(gaps, axes)):
                 raise ValueError("All-NaN slice encountered")
             x = choosing.where(gaps, -np.inf if beats is np.greater else np.inf, x)
-        return deliver(run(x._node, axes, reducers.locating(beats, x.dtype), keepdims), out)
+        return deliver(run_reduction(x._node, axes, reducers.locating(beats, x.dtype), keepdims), out)
 
     return named(locate, name, summary)
 
@@ -226,9 +249,9 @@ argmax = _locator(
 
 argmin = _locator("argmin", np.less, "The position of the first NaN, or else of the first smallest element.")
 
-nanargmax = _locator("nanargmax", np.greater, "`argmax` without the NaNs. It waits, to refuse only NaNs.")
+nanargmax = _locator("nanargmax", np.greater, "`argmax` without the NaNs. It waits to check for all-NaN.")
 
-nanargmin = _locator("nanargmin", np.less, "`argmin` without the NaNs. It waits, to refuse only NaNs.")
+nanargmin = _locator("nanargmin", np.less, "`argmin` without the NaNs. It waits to check for all-NaN.")
 
 
 def reduce(
@@ -244,22 +267,16 @@ def reduce(
 
     `initial` is combined once, from the left; an empty reduction needs it. The dtype is the one `op` gives.
     """
-    ufunc = getattr(np, getattr(op, "__name__", ""), None)
-    if isinstance(ufunc, np.ufunc) and op in (ufunc, getattr(upcalls.namespace, ufunc.__name__, None)):
+    if (ufunc := numpy_ufunc(op)) is not None:
         return fold(ufunc, a, axis, keepdims=keepdims, initial=initial)
     a = as_numbers(a, "reduce")
     axes = reduced_axes(axis, a.ndim)
-    combine = vectorize(op)
-    dtype, tried = result_type(a, *(() if initial is None else (initial,))), []
-    while dtype not in tried:
-        tried.append(dtype)
-        nothing = empty(0, dtype, device=a.device)
-        dtype = result_type(nothing, combine(nothing, nothing))
+    dtype = accumulator_dtype(op, result_type(a, *(() if initial is None else (initial,))), a.device)
     first = None if initial is None else _as_initial(initial, dtype)
     if not a.size:
         if first is None and _is_over_nothing(a, axes):
             raise ValueError("a reduction over no elements needs `initial`")
         return _constant(a, axes, keepdims, 0 if first is None else first, dtype)
     a = a.astype(dtype, copy=False)
-    result = run(a._node, axes, reducers.ordered(dtype), keepdims, (op,))
-    return result if first is None else combine(first, result).astype(dtype, copy=False)
+    result = run_reduction(a._node, axes, reducers.ordered(dtype), keepdims, (op,))
+    return result if first is None else vectorize(op)(first, result).astype(dtype, copy=False)

@@ -1,4 +1,4 @@
-"""Means and spreads, and the forms of sums that skip NaNs. None of them waits, so none warns of no data."""
+"""Means, variances, and sums that skip NaNs. Unlike NumPy's they do not warn of empty input."""
 
 from __future__ import annotations
 
@@ -12,17 +12,17 @@ from numpy.typing import DTypeLike
 from cl_array._array.arguments import ArrayLike, Axes, as_axes
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray, as_result
-from cl_array._array.creation import as_arrays, astype, full_like
-from cl_array._array.promotion import carried_dtype, result_type
+from cl_array._array.creation import as_arrays, as_numbers, astype, full_like
+from cl_array._array.inspection import carried_dtype, result_type
 from cl_array._array.views import broadcast_to, moveaxis
 from cl_array._base.dtypes import DType, checked_dtype, default_float, real_dtype, sum_dtype, working_dtype
 from cl_array._functions.elementwise import choosing, ufuncs
 from cl_array._functions.elementwise.choosing import masked
+from cl_array._functions.elementwise.composites import replace_nan
 from cl_array._functions.elementwise.vectorize import vectorize
 from cl_array._functions.host import with_numpy, would_round_integers
 from cl_array._functions.reductions import folds
-from cl_array._functions.reductions.folds import as_numbers, fold, named, reduced_axes
-from cl_array._functions.reductions.passes import run
+from cl_array._functions.reductions.folds import fold, named, reduced_axes, run_reduction
 from cl_array._planning import reducers
 
 
@@ -43,10 +43,10 @@ def _quotient(
     count: Any = max(math.prod([x.shape[axis] for axis in axes]) - lost, 0)
     if where is True and x.size and dtype.kind in "fc" and (x.dtype.kind != "c" or dtype.kind == "c"):
         reducer = reducers.summing(dtype, x.device, True)
-        return run(x._node, axes, reducer, keepdims, (type(reducer.start[0].real)(count),))
+        return run_reduction(x._node, axes, reducer, keepdims, (type(reducer.start[0].real)(count),))
     total = fold(np.add, x, axes, working, keepdims=keepdims, where=where)
     if where is not True:
-        # Comparing gives the mask the whole shape without storing either.
+        # `logical_or` broadcasts the mask to the shape of `x` without materialising anything.
         chosen = masked(ufuncs.logical_or(x, True), where, False)
         count = fold(np.add, chosen, axes, keepdims=keepdims)
         count = count.astype(real_dtype(working)) if dtype.kind in "fc" else count
@@ -111,7 +111,7 @@ def _spread(name: str, summary: str) -> Callable[..., CLArray]:
         where = _without_nans(x, where) if skips else where
         working = result_type(x, wanted, np.float32) if x.dtype.kind in "fc" else _mean_dtype(x, None)
         working = wanted if x.dtype.kind in "iu" and wanted.kind in "iu" else working
-        # Two passes, since the mean of squares less the square of the mean can lose every digit.
+        # Two passes, since `mean(x**2) - mean(x)**2` can lose all precision.
         deviation = x - (_quotient(x, axes, working, True, where) if mean is None else mean)
         squares = ufuncs.square(deviation) if deviation.dtype.kind != "c" else vectorize(_norm)(deviation)
         del deviation
@@ -152,9 +152,7 @@ def _skipping(name: str, ufunc: np.ufunc, summary: str) -> Callable[..., CLArray
         initial: Any = None,
         where: ArrayLike = True,
     ) -> CLArray:
-        x = as_numbers(x, name)
-        if x.dtype.kind in "fc":
-            x = choosing.where(ufuncs.isnan(x), ufunc.identity, x)
+        x = replace_nan(as_numbers(x, name), ufunc.identity)
         return fold(ufunc, x, axis, dtype, out, keepdims, initial, where)
 
     return named(skipping, name, summary)
@@ -173,7 +171,7 @@ def average(
     *,
     keepdims: bool = False,
 ) -> Any:
-    """The weighted mean, and with `returned` the sum of the weights too. It waits, to refuse a zero sum."""
+    """The weighted mean, and with `returned` the sum of the weights. It waits, to check that is not zero."""
     if weights is None:
         a = as_numbers(a, "average")
         result = mean(a, axis, keepdims=keepdims)

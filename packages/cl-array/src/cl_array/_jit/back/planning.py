@@ -8,13 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
 import cl_core as cl
-from cl_array._jit.back.estimates import (
-    UNKNOWN_COUNT,
-    Estimator,
-    Sizes,
-    body_values,
-    calls_functions,
-)
+from cl_array._jit.back.estimates import UNKNOWN_COUNT, Estimator, Sizes, body_values, calls_functions
 from cl_array._jit.back.scratch import is_private, scratch_sizes
 from cl_array._jit.back.steps import Form, Host, Inline, Launch, Step
 from cl_array._jit.ir.arrays import View

@@ -7,17 +7,7 @@ from dataclasses import dataclass, field
 
 from cl_array._jit.ir.arrays import may_alias
 from cl_array._jit.ir.costs import FUNCTION, cost, cost_of
-from cl_array._jit.ir.expressions import (
-    ZERO,
-    Buffer,
-    Expr,
-    Load,
-    Reduce,
-    Var,
-    nodes,
-    rewrite,
-    substitute,
-)
+from cl_array._jit.ir.expressions import ZERO, Buffer, Expr, Load, Reduce, Var, nodes, rewrite, substitute
 from cl_array._jit.ir.facts import Facts
 from cl_array._jit.ir.statements import (
     Assign,

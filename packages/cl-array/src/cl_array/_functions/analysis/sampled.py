@@ -1,4 +1,4 @@
-"""Differences, derivatives and integrals of sampled values."""
+"""Differences, derivatives, integrals and interpolation of sampled values."""
 
 from __future__ import annotations
 
@@ -7,17 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._array.arguments import ArrayLike, Axes, as_axes, as_axis
-from cl_array._array.clarray import CLArray
-from cl_array._array.creation import as_array, as_arrays, empty_like
-from cl_array._array.views import broadcast_to, moveaxis
-from cl_array._base.dtypes import default_float
+from cl_array._array.arguments import ArrayLike, Axes, as_axes, as_axis, check_numbers
+from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.creation import as_array, as_arrays, asarray, empty, empty_like
+from cl_array._array.views import along, broadcast_to, moveaxis
+from cl_array._base.dtypes import COMPLEX128, default_float, fitted
+from cl_array._functions import sorting
 from cl_array._functions.construction.joining import concatenate
+from cl_array._functions.kernels import FusedInput, element, fused, generate
+from cl_array._functions.primitives.searching import insertion_point
 from cl_array._functions.reductions import folds
 
 
 def _part(a: CLArray, axis: int, start: int | None, stop: int | None) -> CLArray:
-    return a[(slice(None),) * axis + (slice(start, stop),)]
+    return a[along(axis, slice(start, stop))]
 
 
 def diff(
@@ -112,9 +115,73 @@ def gradient(f: ArrayLike, *varargs: Any, axis: Axes = None, edge_order: int = 1
 def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: Any = 1.0, axis: int = -1) -> CLArray:
     """The integral along an axis by the trapezoidal rule, over coordinates `x` or in steps of `dx`."""
     heights, *points = as_arrays(y) if x is None else as_arrays(y, x)
-    along = as_axis(axis, heights.ndim)
+    summed = as_axis(axis, heights.ndim)
     if points and points[0].ndim == 1:
-        dx = diff(points[0]).reshape((-1,) + (1,) * (heights.ndim - 1 - along))
+        dx = diff(points[0]).reshape((-1,) + (1,) * (heights.ndim - 1 - summed))
     elif points:
         dx = diff(points[0], axis=axis)
-    return folds.sum(dx * (_part(heights, along, 1, None) + _part(heights, along, None, -1)) / 2.0, axis=axis)
+    return folds.sum(
+        dx * (_part(heights, summed, 1, None) + _part(heights, summed, None, -1)) / 2.0, axis=axis
+    )
+
+
+def _interpolate(index: Any, points: FusedInput, knots: Any, heights: Any, left: Any, right: Any) -> Any:
+    x = element(points, index)
+    last = len(knots) - 1
+    if x != x and last > 0:
+        return heights.dtype.type(x)
+    if x < knots[0]:
+        return left[()]
+    if x > knots[last]:
+        return right[()]
+    knot = max(insertion_point(knots, x, True) - 1, 0)
+    if knot == last or x == knots[knot]:
+        return heights[knot]
+    low, high = heights[knot], heights[knot + 1]
+    slope = (high - low) / (knots[knot + 1] - knots[knot])
+    y = slope * (x - knots[knot]) + low
+    # With an infinite height, one of the two ends may still give a number.
+    if y != y:
+        y = slope * (x - knots[knot + 1]) + high
+    return low if y != y and low == high else y
+
+
+def interp(
+    x: ArrayLike,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: ArrayLike | None = None,
+    right: ArrayLike | None = None,
+    period: float | None = None,
+) -> CLArray:
+    """The piecewise linear function through the points `(xp, fp)`, at `x`. `xp` must rise."""
+    points, knots, heights = as_arrays(x, xp, fp)
+    device = points.device
+    check_numbers("interp", points, knots, heights)
+    if "c" in (points.dtype.kind, knots.dtype.kind):
+        raise TypeError("interp takes real coordinates, not complex ones")
+    if knots.ndim != 1 or heights.shape != knots.shape:
+        raise ValueError(f"xp and fp must be 1-d and the same length, not {knots.shape} and {heights.shape}")
+    if not knots.size:
+        raise ValueError("array of sample points is empty")
+    if heights.dtype.kind == "c":
+        result = empty(points.shape, dtype=fitted(COMPLEX128, device), device=device)
+        for part in ("real", "imag"):
+            first, last = (None if end is None else getattr(end, part) for end in (left, right))
+            getattr(result, part)[...] = interp(points, knots, getattr(heights, part), first, last, period)
+        return as_result(result)
+    real = default_float(device)
+    points, knots, heights = (array.astype(real, copy=False) for array in (points, knots, heights))
+    if period is not None:
+        if period == 0:
+            raise ValueError("period must be a non-zero value")
+        period = abs(float(period))
+        points, knots, left, right = points % period, knots % period, None, None
+        order = sorting.argsort(knots)
+        knots, heights = knots[order], heights[order]
+        knots = concatenate([knots[-1:] - period, knots, knots[:1] + period])
+        heights = concatenate([heights[-1:], heights, heights[:1]])
+    left = heights[0, ...] if left is None else asarray(left, dtype=real, device=device).reshape(())
+    right = heights[-1, ...] if right is None else asarray(right, dtype=real, device=device).reshape(())
+    result = generate(_interpolate, points.shape, real, device, fused(points), knots, heights, left, right)
+    return as_result(result)
