@@ -68,9 +68,9 @@ def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], defau
     return result
 
 
-def masked(x: CLArray, where: ArrayLike, fill: Any) -> CLArray:
+def masked(x: CLArray, condition: ArrayLike, fill: Any) -> CLArray:
     """An array with a value in place of the elements that a `where` argument leaves out."""
-    mask = asarray(where, device=None if isinstance(where, CLArray) else x.device)
+    mask = asarray(condition, device=None if isinstance(condition, CLArray) else x.device)
     if mask.dtype != BOOL:
         raise TypeError(f"`where` must be boolean, not {mask.dtype}")
     if broadcast_shapes(mask.shape, x.shape) != x.shape:
