@@ -201,7 +201,7 @@ def test_float64_names_the_line_that_needs_it(body):
 def test_code_that_a_driver_rejects_is_saved(monkeypatch, tmp_path):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.setattr(_pipeline.opencl_c, "write", lambda kernel, device: "kernel void broken(")
-    with pytest.raises(cl.BuildError, match="not of the kernel") as caught:
+    with pytest.raises(cl.BuildError, match="not in your kernel") as caught:
         clc.kernel(lambda: None, target="opencl-c")(global_size=1)
     (saved,) = tmp_path.glob("*.cl")
     assert str(saved) in str(caught.value)
