@@ -186,7 +186,7 @@ def add_to_field(array, value):
         (add_to, "f4", 1j, "needs a real number"),
         (set_bits, "f4", 1, "Use 32- or 64-bit integers"),
         (add_to_element, "i4", 1, r"rather than atomic_add\(a\[i\]"),
-        (add_to_own, "i4", 1, "the item's own"),
+        (add_to_own, "i4", 1, "private to each"),
         (add_to_field, [("tag", "u1"), ("count", "i4")], 1, "needs aligned elements"),
     ],
 )

@@ -44,7 +44,7 @@ from cl_compiler._intrinsics import (
 )
 from cl_compiler._kernels.kernel import CompiledKernel, Kernel, kernel
 from cl_compiler._language import overload
-from cl_compiler._numbers import clz, fma, mul_hi, popcount, rsqrt
+from cl_compiler._numbers.scalars.extras import clz, fma, mul_hi, popcount, rsqrt
 from cl_compiler._settings import simulate
 
 __version__ = "0.1.0"

@@ -25,7 +25,7 @@ class RaceError(Error):
 
 
 class Refusal(Exception):
-    """What typing code raises. It becomes a CompileError, at the position being compiled by default."""
+    """Rejects a kernel. It becomes a CompileError, by default at the source position being compiled."""
 
     def __init__(self, problem: str, remedy: str = "", position: Position | None = None) -> None:
         super().__init__(problem)

@@ -1,7 +1,7 @@
 """The functions that mean something only inside a kernel.
 
-The compiler replaces each call through its table. When CPython runs a kernel, the call goes to the method of
-the same name of the running work-item.
+The compiler looks each call up in its table of meanings. In the simulator, the call goes to the running
+work-item's method of the same name.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 else:
 
     class Const:
-        """As a parameter's annotation: its value is fixed at compile time, and each new one compiles anew."""
+        """Annotates a parameter whose value is fixed at compile time. Each new value compiles again."""
 
 
 def global_id(axis: int | None = None) -> int:
@@ -81,7 +81,7 @@ def local_array(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
 
 
 def unroll(iterable: Iterable[_T]) -> Iterable[_T]:
-    """Mark a loop to be unrolled at compile time, so that its variable is a constant in each round."""
+    """Mark a loop to be unrolled at compile time, so that its variable is a constant in each copy."""
     return iterable
 
 

@@ -1,4 +1,5 @@
 """How work-items cooperate: atomics, group and sub-group operations, vectors and random numbers.
 
-Each public function's body is its meaning under CPython. Its lowering follows it, or is in a module nearby.
+Each public function's body is what the simulator runs, and its lowering follows it. This layer may import
+`_front` and those below.
 """

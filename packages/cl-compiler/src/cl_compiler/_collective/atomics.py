@@ -115,7 +115,7 @@ def _place(context: Context, name: str, kinds: str, array: PyValue, index: PyVal
         context.need_feature("int64_atomics", f"{name}() on {dtype}", "Use an array of 32-bit numbers.")
     if array.memory.space is Space.PRIVATE:
         raise Refusal(
-            f"{name}() needs an array that work-items share, but this one is the item's own",
+            f"{name}() needs an array that work-items share, but this one is private to each",
             "Update it with plain indexing, or make it with local_array().",
         )
     place = elements.locate(context, array, index)
@@ -197,7 +197,7 @@ def _retry(
     update: Callable[[Operand], Operand],
     lazy: bool,
 ) -> Operand:
-    """Swap in the update of the old bits until nobody has come between. A `lazy` one skips a needless swap.
+    """A compare-and-swap loop that applies `update`. With `lazy`, it skips a swap that changes nothing.
 
     The loop compares bits, never floats, so it ends on NaN too.
     """

@@ -1,4 +1,4 @@
-"""Any value of numbers as a flat tuple of them, and those as the 32-bit words that items pass each other."""
+"""Flatten a structure of numbers to a tuple, and that to the 32-bit words that work-items exchange."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ class Form:
         return self._kinds != before
 
     def operation(self, op: Any, name: str) -> Lowering:
-        """Widen the types until `op` keeps them, as in a loop, and give `op` as a function of flat values."""
+        """Widen the types to a fixed point of `op`, and return `op` as a function of flat values."""
         context, widened, first = self._context, True, True
         while widened:
             with context.inside([]):
@@ -83,7 +83,7 @@ class Form:
         return Lowering(combine)
 
     def _keep_python_ints(self, result: Any) -> bool:
-        """Hold short integers as Python's where a function makes them so, as `int(p) + int(q)` does."""
+        """Widen short integers to Python ints where the function returns those, as `int(p) + int(q)` does."""
         before = self._kinds[:]
         for place, (number, (dtype, _)) in enumerate(zip(self._numbers(result), before, strict=True)):
             is_int = isinstance(number, Scalar) and number.weak and number.dtype == INT64

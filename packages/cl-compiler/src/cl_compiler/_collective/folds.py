@@ -13,9 +13,9 @@ TOTAL, INCLUSIVE, EXCLUSIVE = "total", "inclusive", "exclusive"
 
 Combine = Callable[[Any, Any], Any]
 Algorithm = Callable[[bool, Combine, Any, str], tuple[Any, bool]]
-"""Kernel language that stopped items run too, of (live, combine, flat value, mode).
+"""A kernel-language function of (live, combine, flat value, mode), which stopped items run too.
 
-It gives the result, and whether this is the first live item, for which an exclusive scan has none.
+It returns the result, and whether this is the first live item, which an exclusive scan gives no value.
 """
 
 

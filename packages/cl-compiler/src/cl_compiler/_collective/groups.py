@@ -1,8 +1,8 @@
 """Reductions and scans over a work-group.
 
-A stopped item has neither a value nor what the user's function captures, so it never runs that function: each
-serial sweep falls to the first live item of its range. After its last barrier an algorithm reads nothing that
-it writes before its first, so a loop can repeat it at once.
+A stopped item lacks the values that the user's function needs, so the first live item of each range does the
+serial sweep over it. What an algorithm reads after its last barrier, it does not write before its first, so
+a loop can repeat it with no further barrier.
 """
 
 from __future__ import annotations
@@ -103,7 +103,7 @@ def _has(context: Context, table: Array, column: PyValue) -> Scalar | bool:
 
 
 def _is_empty(table: Any, start: int, stop: Any) -> bool:
-    """Whether no value is present in a range of columns. Nearly always the first answers that."""
+    """Whether no value is present in a range of columns. The first column nearly always decides."""
     empty = start >= stop or not _has(table, start)
     if empty:
         for column in range(start + 1, stop):
@@ -200,7 +200,7 @@ def _by_warps(live: bool, combine: Combine, value: Any, mode: str) -> tuple[Any,
 def _sweep_totals(
     combine: Combine, totals: Any, before: Any, earliest: Any, chunks: Any, like: Any, mode: str
 ) -> None:
-    """Leave in `before` the total of the chunks before each chunk, and after those the group's."""
+    """Write the exclusive scan of the chunks' totals to `before`, followed by the group's total."""
     kept = TOTAL if mode == TOTAL else EXCLUSIVE
     _put(before, chunks, _sweep(combine, totals, before, 0, chunks, earliest, like, kept))
 
@@ -216,7 +216,7 @@ def _finish(
     chunk: Any,
     chunks: Any,
 ) -> tuple[Any, bool]:
-    """Finish an item's result within its chunk. It may be the `first` of that, and that the `earliest`."""
+    """Add the earlier chunks to an item's result. `first` and `earliest`: no live item or chunk precedes."""
     if mode == TOTAL:
         value = _get(before, chunks, value)
     elif live and not earliest:

@@ -45,7 +45,7 @@ def sub_group_scan(op: Callable[[Any, Any], Any], value: Any, initial: Any = Non
 
 @meanings.primitive
 def may_branch(context: Context) -> bool:
-    """Whether sub-groups may take different ways round a shuffle at no cost."""
+    """Whether a shuffle may stand in a branch that only some sub-groups take, at no cost."""
     return not quirks(context.device).shuffles_are_barriers
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cl_compiler._intrinsics import unroll
-from cl_compiler._numbers import mul_hi
+from cl_compiler._numbers.scalars.extras import mul_hi
 
 _MULTIPLIERS = np.uint64(0xD2511F53), np.uint64(0xCD9E8D57)
 _KEY_STEPS = np.uint32(0x9E3779B9), np.uint32(0xBB67AE85)

@@ -28,7 +28,7 @@ meanings = Meanings()
 
 
 _UINT64 = np.dtype(np.uint64)
-# How the key differs from the launch's seed, the next block's number, half a block and whether it is unused.
+# The key XOR the launch's seed; the next block's number; the second half of a block; whether that is unused.
 _FIELDS = "rekey", "block", "spare", "has_spare"
 
 

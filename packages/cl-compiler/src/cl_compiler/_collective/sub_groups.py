@@ -126,7 +126,7 @@ def _query(op: SubGroupOp, context: Context) -> Operand:
 
 
 def _together(context: Context, write: Callable[[Value], list[Operand]]) -> list[Operand]:
-    """Write an exchange. Stopped items run it too, since the others would wait for them."""
+    """Emit a sub-group operation. Stopped items run it too, since the others would wait for them."""
     need_sub_groups(context)
     everyone = nodes.Everyone(context.position, Value(Type.BOOL, "live"), [])
     context.emit(everyone)

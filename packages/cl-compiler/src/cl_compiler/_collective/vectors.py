@@ -116,7 +116,7 @@ class _Run:
                 done += width
 
         widest = min(_WIDEST_ACCESS // type.size, 1 << total.bit_length() - 1)
-        # Memory that the host lends, and a local array sized at launch, may begin at any address.
+        # Memory shared with the host, and a local array sized at launch, may have any alignment.
         known_base = memory.length is not None or (
             memory.space is Space.GLOBAL and "shared_memory" not in context.device.features
         )

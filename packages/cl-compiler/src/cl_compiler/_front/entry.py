@@ -108,7 +108,7 @@ def _translate(
             index = context.query(QueryOp.GLOBAL_ID, context.rank - 1 - axis)
             inside = context.compute(Op.LT, index, importer.global_size(axis))
             context.emit(nodes.Require(None, inside, None))
-    importer.global_size(0)  # So that the passes have a parameter to keep, whatever they drop.
+    importer.global_size(0)  # NVIDIA's driver needs a parameter, and the passes may drop all the others.
     inputs, options = draft.inputs, context.options
     kernel = nodes.KernelIR(
         function.__name__,

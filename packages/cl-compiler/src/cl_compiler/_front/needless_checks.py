@@ -1,6 +1,6 @@
-"""Drop the overflow checks of Python's ints that the flow of data shows to be needless.
+"""Remove the overflow checks of Python's ints that data flow shows to be unnecessary.
 
-The prover removes those that bounds settle. This removes two kinds that no bound can: the checks of counters,
+The passes remove checks by range analysis. This removes two kinds that ranges cannot: those of counters,
 and those of results whose upper bits nothing reads.
 """
 
@@ -18,10 +18,10 @@ from cl_compiler._ir.types import MAX_EXTENT, Constant, Operand, Parameter, Type
 
 Holder: TypeAlias = Operand | Variable
 Mask: TypeAlias = Operand | None
-"""What a value is ANDed with before it is read: its upper bits matter if that is negative. None never is."""
+"""What a value is ANDed with before use. Its upper bits matter only if that is negative. None never is."""
 
 _LARGEST_STEP = 1 << 8
-"""From within MAX_EXTENT, such steps take 2**54 rounds to overflow: months, at one in a nanosecond."""
+"""A counter that starts below MAX_EXTENT needs 2**54 such steps to overflow: months, at one a nanosecond."""
 _MODULAR: dict[Op | Builtin, tuple[int, ...]] = {
     **dict.fromkeys((Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.NOT, Op.AND, Op.OR, Op.XOR), (0, 1)),
     Op.SHL: (0,),
@@ -54,7 +54,7 @@ def drop(bodies: Sequence[nodes.Body], checks: Sequence[tuple[Operand, nodes.Bod
     changed: dict[nodes.Statement, nodes.Body] = {}
     for result, check in checks:
         masks = [mask for mask in readers.get(result, ()) if mask is not None]
-        if isinstance(result, Constant):  # The builder has settled its check too.
+        if isinstance(result, Constant):  # The builder has folded its check too.
             continue
         if not masks or result in counters:
             changed.update({step: [] for step in check})
@@ -118,10 +118,10 @@ class _Flow:
         step = self._definitions.get(operand)
         return step is not None and step.op is Op.CONVERT and step.operands[0].type in _SHORT_UNSIGNED
 
-    def _is_hash_round(self, holder: Holder) -> bool:
+    def _is_hash_step(self, holder: Holder) -> bool:
         """Whether this is a `^` whose result a loop multiplies and feeds back to it, with no mask between.
 
-        In Python such a number would grow with every round, so the code can only mean a hash that wraps.
+        In Python such a number would grow with every iteration, so the code can only mean a hash that wraps.
         """
         step = self._definitions.get(holder)
         if step is None or step.op is not Op.XOR or holder.type is not Type.I64:
@@ -149,11 +149,11 @@ class _Flow:
             if mask not in masks and _WHOLE not in masks:
                 mask = mask if len(masks) < _MOST_MASKS else _WHOLE
                 masks[mask] = None
-                pending += self._sources(holder, None if self._is_hash_round(holder) else mask)
+                pending += self._sources(holder, None if self._is_hash_step(holder) else mask)
         return found
 
     def unless_masked(self, check: Any, masks: list[Operand]) -> nodes.Body:
-        """A Require that also passes if no mask is negative, which a launch can then settle on the host."""
+        """A Require that also passes if no mask is negative, which the host can test before the launch."""
         builder = Builder()
         builder.position = check.position
 
@@ -178,7 +178,7 @@ class _Flow:
         return step is not None and step.op is Op.CONVERT and step.operands[0].type.bits <= 8
 
     def _counts_from(self, holder: Holder) -> Sequence[Holder] | None:
-        """What must be counters for this to be one, or None if it is none."""
+        """The values that must all be counters for this to be one, or None if it cannot be one."""
         if holder.type.is_float or holder.type is Type.U64:
             return None
         if holder.type.bits <= 32 or holder in self._ids:
@@ -199,7 +199,7 @@ class _Flow:
         """The values that start small and change only by small steps."""
         users: defaultdict[Holder, list[Holder]] = defaultdict(list)
         found: set[Holder] = set()
-        refuted: list[Holder] = []
+        rejected: list[Holder] = []
         pending: list[Holder] = [*self._definitions]
         while pending:
             holder = pending.pop()
@@ -207,12 +207,12 @@ class _Flow:
                 found.add(holder)
                 sources = self._counts_from(holder)
                 if sources is None:
-                    refuted.append(holder)
+                    rejected.append(holder)
                 for source in sources or ():
                     users[source].append(holder)
                     pending.append(source)
-        while refuted:
-            holder = refuted.pop()
+        while rejected:
+            holder = rejected.pop()
             found.discard(holder)
-            refuted += users.pop(holder, ())
+            rejected += users.pop(holder, ())
         return found

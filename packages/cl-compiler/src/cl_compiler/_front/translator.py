@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from cl_compiler._errors import Refusal
 from cl_compiler._front.control import flow
@@ -13,15 +13,19 @@ from cl_compiler._front.control.merging import UNBOUND
 from cl_compiler._front.objects import attributes
 from cl_compiler._front.syntax import calls, expressions, statements
 from cl_compiler._ir import nodes
-from cl_compiler._ir.types import Operand, Type, Value
+from cl_compiler._ir.types import Type, Value
 from cl_compiler._typing.values import PyValue, Unusable, weak_boolean
 
 
 class Translator(Interpreter):
     """Compiles one kernel, by running its syntax on values that stand for the real ones."""
 
+    attribute = attributes.get
+    bind = statements.bind
+    choose = flow.branch
+    condition = expressions.condition
+
     def evaluate(self, node: ast.expr, discard: bool = False) -> PyValue:
-        """The value of an expression."""
         if type(node) is ast.Constant:
             return node.value
         if type(node) is ast.Name:
@@ -39,12 +43,7 @@ class Translator(Interpreter):
         self.position = outer
         return value
 
-    def condition(self, node: ast.expr) -> Operand:
-        """The truth of an expression."""
-        return expressions.condition(self, node)
-
     def run(self, body: Sequence[ast.stmt]) -> None:
-        """Compile statements."""
         outer = self.position
         for statement in body:
             self.point_at(statement)
@@ -55,16 +54,7 @@ class Translator(Interpreter):
             rule(self, statement)
         self.position = outer
 
-    def bind(self, target: ast.expr, value: PyValue) -> None:
-        """Assign a value to a target."""
-        statements.bind(self, target, value)
-
-    def attribute(self, value: PyValue, name: str) -> PyValue:
-        """`value.name`."""
-        return attributes.get(self, value, name)
-
     def call(self, function: PyValue, /, *arguments: PyValue, **keywords: PyValue) -> PyValue:
-        """Compile a call of any callable value."""
         self.ending = False
         result = calls.call(self, function, arguments, keywords)
         if type(result) is Unusable:
@@ -74,7 +64,6 @@ class Translator(Interpreter):
     def call_from(
         self, node: ast.Call, function: PyValue, arguments: tuple[PyValue, ...], keywords: dict[str, PyValue]
     ) -> PyValue:
-        """Compile a call that the source spells out."""
         self.ending = node is self.last_call and self.frame.returns is None
         self.call_chain.append(node)
         try:
@@ -83,7 +72,6 @@ class Translator(Interpreter):
             self.call_chain.pop()
 
     def everyone(self, function: PyValue, *arguments: PyValue) -> PyValue:
-        """Compile `function(live, *arguments)` so that stopped work-items run it too."""
         statement = nodes.Everyone(self.position, Value(Type.BOOL, "live"), [])
         junction = Junction(self.frame.variables, ())
         junction.follow(
@@ -91,9 +79,3 @@ class Translator(Interpreter):
         )
         self.emit(statement)
         return junction.merge(self)
-
-    def choose(
-        self, condition: Operand, then: Callable[[], PyValue], otherwise: Callable[[], PyValue]
-    ) -> PyValue:
-        """Compile `then() if condition else otherwise()`."""
-        return flow.branch(self, condition, then, otherwise)

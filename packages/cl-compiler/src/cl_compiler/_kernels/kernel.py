@@ -33,7 +33,30 @@ def _forwarding(target: Callable[..., Any]) -> types.FunctionType:
     return forward
 
 
-class Kernel(Wrapper):
+class _Launchable:
+    _variants: Variants
+    _site: LaunchSite
+
+    def __call__(
+        self,
+        /,
+        *arguments: Any,
+        global_size: Size,
+        local_size: Size | None = None,
+        wait_for: WaitFor = None,
+        **keywords: Any,
+    ) -> cl.Event:
+        """Start the kernel on the device that holds its arrays. With a NumPy array among them, wait too."""
+        signature = self._variants.signature
+        if keywords or len(arguments) not in signature.complete:
+            arguments = signature.bind(arguments, keywords)
+        try:
+            return self._site.launch(global_size, local_size, wait_for, arguments)
+        except CompileError as error:
+            raise error.with_traceback(None) from None
+
+
+class Kernel(_Launchable, Wrapper):
     """A Python function that runs on a device, once for each work-item. `kernel` makes one."""
 
     __module__ = "cl_compiler"
@@ -68,24 +91,6 @@ class Kernel(Wrapper):
             name if found is self and not by_value else (Kernel, (self.__wrapped__, self._variants.options))
         )
 
-    def __call__(
-        self,
-        /,
-        *arguments: Any,
-        global_size: Size,
-        local_size: Size | None = None,
-        wait_for: WaitFor = None,
-        **keywords: Any,
-    ) -> cl.Event:
-        """Start the kernel on the device that holds its arrays. With a NumPy array among them, wait too."""
-        signature = self._variants.signature
-        if keywords or len(arguments) not in signature.complete:
-            arguments = signature.bind(arguments, keywords)
-        try:
-            return self._site.launch(global_size, local_size, wait_for, arguments)
-        except CompileError as error:
-            raise error.with_traceback(None) from None
-
     def compile(self, /, *arguments: Any, ndim: int = 1, **keywords: Any) -> CompiledKernel:
         """Compile for arguments like these, and for launches with `ndim` axes."""
         variants = self._variants
@@ -99,8 +104,8 @@ class Kernel(Wrapper):
             raise error.with_traceback(None) from None
 
 
-class CompiledKernel:
-    """A kernel compiled for one device. Calling it launches, as calling the kernel does."""
+class CompiledKernel(_Launchable):
+    """A kernel compiled for one device. Calling it launches there, and compiles again if it must."""
 
     __module__ = "cl_compiler"
 
@@ -134,21 +139,6 @@ class CompiledKernel:
     def opencl_c(self) -> str:
         """The OpenCL C source."""
         return self._variant.opencl_c
-
-    def __call__(
-        self,
-        /,
-        *arguments: Any,
-        global_size: Size,
-        local_size: Size | None = None,
-        wait_for: WaitFor = None,
-        **keywords: Any,
-    ) -> cl.Event:
-        """Launch on this device, compiling again if the arguments or what the kernel captures need it."""
-        signature = self._variants.signature
-        if keywords or len(arguments) not in signature.complete:
-            arguments = signature.bind(arguments, keywords)
-        return self._site.launch(global_size, local_size, wait_for, arguments)
 
 
 def launch_site(

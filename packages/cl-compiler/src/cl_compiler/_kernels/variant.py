@@ -56,7 +56,7 @@ class Variant:
         return self.launch(arguments, PROBE, None, None) == FITS
 
     def changed_number(self, arguments: tuple[Any, ...]) -> str | None:
-        """The label of a number that the code has as a constant, if its new value is why it does not fit."""
+        """The label of a compiled-in number, if a change in its value is why the variant does not fit."""
         outcome = self.launch(arguments, PROBE, None, None)
         if not isinstance(outcome, int) or outcome in (FITS, OTHER):
             return None
@@ -67,15 +67,13 @@ class Variant:
         return precondition.path.label if precondition.test is Test.VALUE and is_number else None
 
     def accepts(self, arguments: tuple[Any, ...], shape: Shape) -> bool:
-        """Whether it fits, and a launch of some shape meets its preconditions."""
+        """Whether it fits, and a launch with these sizes meets its preconditions on sizes too."""
         return self.launch(arguments, *shape, PROBE) == FITS
 
     @functools.cached_property
     def spirv(self) -> bytes:
-        """The SPIR-V module."""
         return _pipeline.write_spirv(self.lowered)
 
     @functools.cached_property
     def opencl_c(self) -> str:
-        """The OpenCL C source."""
         return _pipeline.write_opencl_c(self.lowered)

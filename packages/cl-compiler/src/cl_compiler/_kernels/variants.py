@@ -26,8 +26,8 @@ from cl_compiler._typing.paths import Test
 from cl_core.extend import view_of
 
 _MOST_VARIANTS = 1024
-_MOST_SAMPLES = 6
-"""How many variants may differ only in their preconditions. The next one has none."""
+_MOST_SPECIALISED = 6
+"""How many variants may differ only in their preconditions on sizes. The next one has none."""
 _MOST_CONSTANTS = 2
 _CHANGES_OF_CAPTURED = 5
 _CHANGES_OF_ARGUMENT = 32
@@ -35,7 +35,7 @@ _PLAIN_KEYS = (int, float, str, type, np.dtype, np.ufunc)
 
 
 def _kind(value: Any, depth: int = 0) -> object:
-    """Something cheap that arguments have in common if one variant takes them both."""
+    """A cheap cache key for an argument. Two arguments that one variant accepts have the same key."""
     if isinstance(value, tuple):
         return tuple([_kind(item, depth + 1) for item in value]) if depth < 2 else tuple
     if isinstance(value, (int, float)):
@@ -117,9 +117,9 @@ class Variants:
         return rank, target, *map(_kind, arguments), *map(hash, constants)
 
     def _varying(self, key: Hashable, arguments: tuple[Any, ...]) -> frozenset[str]:
-        """The captured numbers that a library's kernel takes at run time, since they keep changing.
+        """The captured numbers that keep changing, which a library's kernel therefore takes as parameters.
 
-        The user of a library cannot pass them as arguments instead, as the author of a kernel can.
+        The author of a kernel gets a warning to pass them as arguments. The user of a library cannot do that.
         """
         if not self.options.library:
             return frozenset()
@@ -146,11 +146,11 @@ class Variants:
             for variant in alike:
                 if variant.accepts(arguments, shape):
                     return variant
-            if len(alike) < _MOST_SAMPLES:
+            if len(alike) < _MOST_SPECIALISED:
                 variant = self._keep(
                     key, Variant(self._lower(key, arguments, rank, shape), len(arguments), target)
                 )
-                # The sample had to guess the group size, which the built kernel may limit.
+                # The preconditions came from a guess of the group size, which the built kernel may limit.
                 if variant.accepts(arguments, shape) or not variant.fits(arguments):
                     return variant
             return self._keep(key, Variant(self._lower(key, arguments, rank), len(arguments), target))

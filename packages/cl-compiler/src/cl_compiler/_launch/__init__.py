@@ -1,1 +1,4 @@
-"""From a call on the host to an enqueued kernel, and from its reports back to exceptions."""
+"""Check and enqueue a launch of compiled code, and decode what it reports.
+
+It may import `_analysis`, `_collective`, `_front` and the layers below.
+"""

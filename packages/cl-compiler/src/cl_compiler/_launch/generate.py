@@ -28,12 +28,12 @@ from cl_compiler._typing.paths import Path, Precondition, Step, Test, same
 from cl_core.extend import Launcher, overlap, stage, view_of
 
 Launch: TypeAlias = Callable[[tuple[Any, ...], Any, Any, Any], cl.Event | int]
-"""Takes the flat arguments, both sizes and `wait_for`. If it does not fit them, it gives a miss instead:
-the place in `Inputs.preconditions` of the one that failed, or OTHER."""
+"""Takes the flat arguments, both sizes and `wait_for`, and returns the event. If the variant does not fit, it
+returns a miss: the index in `Inputs.preconditions` of the one that failed, or OTHER."""
 WaitFor: TypeAlias = cl.Event | Sequence[cl.Event] | None
 OTHER = -1
 PROBE = object()
-"""As `global_size`: launch nothing, and give FITS if the arguments do. As `wait_for`: if the sizes do too."""
+"""Asks for FITS or a miss, with no launch. As `wait_for` it tests sizes too; as `global_size` it does not."""
 FITS = -2
 
 # Only numbered names enter the text. Whatever the user wrote is passed as an object.
@@ -119,7 +119,7 @@ class _Writer:
         self.lines.append(f"if {condition}: return {miss}")
 
     def host_objects(self, count: int, preconditions: Sequence[Precondition]) -> None:
-        """Reach every host object. If that fails, the front end will say why."""
+        """Find and test each host object. An exception is a miss, and compiling again then explains it."""
         self.lines.append(f"[{', '.join(f'a{place}' for place in range(count))}] = arguments")
         for place, precondition in enumerate(preconditions):
             self.miss_if(

@@ -53,7 +53,7 @@ def _round_up(number: int, multiple: int) -> int:
 
 
 class Planner:
-    """The launches of one compiled kernel. Sizes are in NumPy's order."""
+    """Plans the sizes of each launch of one compiled kernel. Sizes are in NumPy's order."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Planner:
         self._limits = tuple(device.max_work_item_sizes[:rank][::-1])
         self._plan = functools.lru_cache(64)(self._make_plan)
         self.last: tuple[object, object, Plan | None] = (self, self, None)
-        """The objects last given to `plan`, if nothing can change them, and its answer."""
+        """The last immutable arguments of `plan`, and its result. Launches compare them by identity."""
 
     def plan(self, global_size: Size, local_size: Size | None) -> Plan | None:
         """How to launch, or None if this is another rank than the kernel was compiled for."""

@@ -1,4 +1,4 @@
-"""Show the passes the launch at hand, and write the tests of what they then assume about every launch."""
+"""Give the passes this launch's sizes, and write the host's tests of the preconditions that they choose."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from cl_compiler._typing.inputs import Size as SizeSource
 
 
 def sample(translation: Translation, shape: Shape) -> Sample:
-    """The values of a launch with the translated arguments. One item stands in for sizes that run none."""
+    """The integer arguments and sizes of this launch. An empty or invalid size counts as one work-item."""
     device, inputs, rank = translation.device, translation.inputs, translation.kernel.rank
     planner = Planner("", device, rank, translation.cooperative, device.max_work_group_size)
     try:
@@ -43,7 +43,7 @@ def misses(
     leaf: Callable[[Parameter | LaunchSize], str],
     constant: Callable[[object], str],
 ) -> list[str]:
-    """The conditions under which a launch needs, or deserves, other code."""
+    """Python tests for a launch that breaks a precondition, or that meets those of a faster variant."""
 
     def atom(number: int) -> str:
         symbol = preconditions.symbols[number]

@@ -39,7 +39,7 @@ class Signature:
 
     @functools.cached_property
     def _binder(self) -> Any:
-        """A function with the same parameters, so that Python does the binding and words the errors."""
+        """A function with the same parameters, so that Python binds arguments and raises its own errors."""
         listed, rest = list(self._positional), [f"*{self._rest}"] if self._rest else []
         if self.code.co_posonlyargcount:
             listed.insert(self.code.co_posonlyargcount, "/")

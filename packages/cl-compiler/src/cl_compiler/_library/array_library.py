@@ -16,21 +16,21 @@ meanings = Meanings()
 def _vector(values: Any) -> Any:
     array = np.asarray(values)
     if array.ndim != 1:
-        refuse("a kernel has this function for one dimension only", "Apply it to each row in a loop.")
+        refuse("in a kernel, this function takes only a 1-d array", "Apply it to each row in a loop.")
     return array
 
 
 def _matrix(values: Any) -> Any:
     array = np.asarray(values)
     if array.ndim != 2:
-        refuse("a kernel has this function for one matrix only", "Apply it to each matrix in a loop.")
+        refuse("in a kernel, this function takes only one matrix", "Apply it to each matrix in a loop.")
     if len(array) != array.shape[1]:
         raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
     return array
 
 
 def refuse(problem: str, remedy: str) -> None:
-    """Refuse the kernel, if it may get here."""
+    """Reject the kernel at compile time, unless this call is in a branch that is dropped."""
     raise Refusal(problem, remedy)
 
 
@@ -145,7 +145,7 @@ def _interp(x: Any, xp: Any, fp: Any) -> Any:
         start, low, high = float(knots[right - 1]), float(values[right - 1]), float(values[right])
         slope = (high - low) / (float(knots[right]) - start)
         result = slope * (float(x) - start) + low
-        if result != result:  # An infinite value spoils the line from one end only.
+        if result != result:  # An infinite value gives NaN from one end, so try the other.
             result = low if low == high else slope * (float(x) - float(knots[right])) + high
     return np.asarray(result)[()]
 

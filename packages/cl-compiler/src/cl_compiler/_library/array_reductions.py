@@ -45,7 +45,7 @@ def _fold(
 
 
 def _specialised(context: Context, a: PyValue) -> Array:
-    """The array, with constant extents where the kernel is specialised on them anyway."""
+    """The array, with constants for the extents that the kernel is already specialised on."""
     array = as_array(context, a)
     pins, find = context.kernel.inputs.required_extents, context.kernel.formulas.find
     return replace(array, shape=tuple(integer(pins[f]) if (f := find(e)) in pins else e for e in array.shape))
@@ -227,7 +227,8 @@ def _norm(context: Context, x: PyValue, ord: PyValue = None, axis: PyValue = Non
             return context.call(np.sqrt, _squares(context, row))
         if len(row.shape) != 1 or not is_known(ord) or ord not in (1, np.inf):
             raise Refusal(
-                "a kernel has the vector norms 1, 2 and inf, and the Frobenius norm", "Write it out."
+                "a kernel supports only the vector norms 1, 2 and inf, and the Frobenius norm",
+                "Write the formula out.",
             )
         sizes = context.call(np.absolute, small_arrays.copy(context, row, _float_dtype(context, row.dtype)))
         return _sum(context, sizes) if ord == 1 else _max(context, sizes)
@@ -291,7 +292,9 @@ def _inner_product(context: Context, a: PyValue, b: PyValue, /) -> PyValue:
 def _vdot(context: Context, a: PyValue, b: PyValue, /) -> PyValue:
     left, right = _specialised(context, a), _specialised(context, b)
     if len(left.shape) != 1 or len(right.shape) != 1:
-        raise Refusal("a kernel takes this product of vectors only", "Index the rows, or use `.flatten()`.")
+        raise Refusal(
+            "in a kernel, this product takes only 1-d arrays", "Index the rows, or use `.flatten()`."
+        )
     _require_same_length(context, left.shape[0], right.shape[0])
     return _inner(context, left, right, conjugate=True)
 

@@ -109,7 +109,9 @@ def _reshape(context: Context, a: PyValue, shape: PyValue) -> Array:
     if len(old) > 1 and not (
         isinstance(step, Constant) and array.strides == elements.contiguous_strides(old, int(step.value))
     ):
-        raise Refusal("whether this gives a view or a copy depends on the strides", "Reshape a `.copy()`.")
+        raise Refusal(
+            "NumPy would return a view or a copy here, depending on the strides", "Reshape a `.copy()`."
+        )
     strides = [context.compute(Op.MUL, step, integer(math.prod(new[axis + 1 :]))) for axis in range(len(new))]
     return replace(array, shape=tuple(map(integer, new)), strides=tuple(strides))
 
@@ -124,7 +126,9 @@ def _ravel(context: Context, a: PyValue) -> Array:
     array = as_array(context, a)
     unit = integer(array.dtype.itemsize // array.memory.element.size)
     if array.shape and array.strides[-1] != unit:
-        raise Refusal("whether this gives a view or a copy depends on the strides", "Use `.flatten()`.")
+        raise Refusal(
+            "NumPy would return a view or a copy here, depending on the strides", "Use `.flatten()`."
+        )
     return array if len(array.shape) == 1 else _reshape(context, array, -1)
 
 

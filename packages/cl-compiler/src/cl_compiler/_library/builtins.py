@@ -250,6 +250,7 @@ def _constant_call(context: Context, function: PyValue, /, *arguments: PyValue) 
     function, *values = (context.importer.exact(value) for value in (function, *arguments))
     if not is_known((function, *values)):
         raise Refusal(
-            "this needs values that are known at compile time", "Annotate the parameter with `Const`."
+            "this call needs values that are known at compile time",
+            "Annotate the parameter with `Const`.",
         )
     return context.importer.take(Host(context.on_host(function, *values), None))

@@ -96,7 +96,7 @@ def _map(context: Context, function: PyValue, *iterables: PyValue) -> Sequence:
 def _product(context: Context, *iterables: PyValue, repeat: PyValue = 1) -> Sequence:
     if not isinstance(repeat, int) or not 0 <= repeat <= limits.NESTING:
         raise Refusal(f"`repeat` must be a constant from 0 to {limits.NESTING}", "Write nested loops.")
-    # Python reads every item before the first round, which changes nothing for a range.
+    # Python reads every item before the first iteration, which changes nothing for a range.
     parts = [one if isinstance(one, (Range, range)) else unpack(context, one) for one in iterables] * repeat
     sequences = [sequence_of(context, part) for part in parts]
     lengths = [sequence.length() for sequence in sequences]

@@ -118,7 +118,7 @@ def _launch_argument(context: Context, position: PyValue) -> PyValue:
     if not isinstance(position, int) or not -len(context.kernel.arguments) <= position < len(
         context.kernel.arguments
     ):
-        raise Refusal(f"the kernel has {len(context.kernel.arguments)} arguments, and this asks for another")
+        raise Refusal(f"launch_argument() needs a constant position below {len(context.kernel.arguments)}")
     return context.importer.take(context.kernel.arguments[position])
 
 

@@ -8,15 +8,10 @@ from cl_compiler._numbers.functions.ufuncs import lowering
 from cl_compiler._numbers.library import limits, sums
 from cl_compiler._numbers.scalars import extras
 from cl_compiler._numbers.scalars.conversion import as_index, convert, from_storage, to_bits, truth
-from cl_compiler._numbers.scalars.extras import clz, fma, mul_hi, popcount, rsqrt
 from cl_compiler._numbers.scalars.fitting import fit, to_storage
 from cl_compiler._numbers.scalars.kinds import as_dtype, check_dtype, join, kind_of
 from cl_compiler._numbers.scalars.mixing import as_numpy, meet, operands_as
-from cl_compiler._numbers.ufunc_loops import (
-    complexes,  # noqa: F401
-    floats,  # noqa: F401
-    integers,  # noqa: F401
-)
+from cl_compiler._numbers.ufunc_loops import complexes, floats, integers  # noqa: F401 - they fill LOOPS
 from cl_compiler._numbers.ufunc_loops.loops import LOOPS
 from cl_compiler._typing.meanings import Meanings
 
@@ -26,20 +21,15 @@ __all__ = [
     "as_numpy",
     "attribute",
     "check_dtype",
-    "clz",
     "convert",
     "extreme",
     "fit",
-    "fma",
     "from_storage",
     "join",
     "kind_of",
     "meanings",
     "meet",
-    "mul_hi",
     "operands_as",
-    "popcount",
-    "rsqrt",
     "special_function",
     "to_bits",
     "to_storage",

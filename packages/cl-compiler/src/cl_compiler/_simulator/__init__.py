@@ -11,6 +11,6 @@ It may import `_pipeline` and the layers below, and is loaded at the first simul
     groups       the groups, sub-groups and items of a launch
     scheduling   the order in which a group's items run, and its barriers
     progress     how far an item has come, which decides who meets at a barrier
-    counting     the rounds of loops, for `progress`
+    counting     the iterations of loops, for `progress`
     frames       where in the user's code an item is
 """

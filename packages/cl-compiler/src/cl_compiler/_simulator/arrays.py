@@ -1,6 +1,6 @@
 """The arrays that a simulated kernel sees: NumPy does the work, and each access is noted.
 
-They wrap NumPy's arrays rather than derive from them, since NumPy copies from a subclass without a word.
+They wrap NumPy's arrays rather than subclass them, since NumPy copies from a subclass without calling it.
 """
 
 from __future__ import annotations
@@ -160,7 +160,7 @@ class Watched(NDArrayOperatorsMixin):
         return functools.partial(_call, getattr(np.ndarray, name), self) if callable(found) else found
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        # NumPy asks in the same way whether it will copy the elements or hand the array to the kernel.
+        # NumPy calls this both to copy and for `np.asarray`, so only the caller's code tells them apart.
         converts = copy or (dtype is not None and dtype != self._data.dtype)
         if not converts and not _KEEP_MEMORY.isdisjoint(sys._getframe(1).f_code.co_names):
             self._origin.escaped = True

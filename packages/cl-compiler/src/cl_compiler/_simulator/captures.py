@@ -1,7 +1,7 @@
 """Stand-ins for a kernel and its arguments, through which it reaches the simulator's arrays.
 
-Nothing of the user's changes. The type check has recorded the way to each array that the kernel uses, and
-only the objects along those ways are copied. So are those that lead to a function with new code.
+The user's objects are never changed. The front end has recorded the path to each array that the kernel uses,
+and only the objects on those paths are copied, with those that lead to a function that `counting` rewrote.
 """
 
 from __future__ import annotations
@@ -111,7 +111,7 @@ class StandIns:
         return self._made[id(found)]
 
     def _later(self, links: list[_Link], step: Step, store: Callable[[Any, Any], object]) -> None:
-        """Store the stand-ins in a mutable copy only after it is known, since they may lead back to it."""
+        """Fill a mutable copy after it has been registered, since its contents may refer back to it."""
 
         def fill() -> None:
             for link in links:

@@ -1,6 +1,6 @@
-"""Compile a function again so that its frames show the round of each loop.
+"""Recompile a function with a local variable that counts the iterations of each loop.
 
-Only tracing could tell that otherwise, and debuggers and coverage tools need that hook for themselves.
+The alternative is `sys.settrace`, but debuggers and coverage tools need that hook for themselves.
 """
 
 from __future__ import annotations
@@ -21,9 +21,9 @@ Loop: TypeAlias = ast.For | ast.While | ast.comprehension
 
 
 def counter(loop: Loop) -> str:
-    """The name of the local variable that counts a loop's rounds. No program can spell it."""
+    """The name of the local variable that counts a loop's iterations. No program can spell it."""
     start = loop.iter if isinstance(loop, ast.comprehension) else loop
-    return f"<round {start.lineno}:{start.col_offset}>"
+    return f"<iteration {start.lineno}:{start.col_offset}>"
 
 
 def with_counters(source: Definition, code: CodeType) -> CodeType:

@@ -18,8 +18,6 @@ _PACKAGE = __name__.rpartition(".")[0]
 
 
 class Line(NamedTuple):
-    """A line of a function."""
-
     code: CodeType
     number: int
 

@@ -52,7 +52,7 @@ class Fence(NamedTuple):
     items: frozenset[Runner] = frozenset()
 
     def follows(self, item: Runner, time: int, place: Place) -> bool:
-        """Whether an access comes first on a device too. Here, an item that skips a barrier runs ahead."""
+        """Whether an access precedes this barrier on a device too, where no item runs ahead of its group."""
         return time < self.time and (item in self.items or place < self.place)
 
 
@@ -66,8 +66,6 @@ class SubGroup:
 
 @dataclass(eq=False, slots=True)
 class Group:
-    """A work-group."""
-
     position: Sizes
     cooperative: bool
     clock: int = 0

@@ -1,6 +1,6 @@
 """How far a work-item has come, in the order in which a device takes a whole group through the kernel.
 
-That is the order of evaluation, round by round. Of a branch's two sides, one that ends in a jump comes first.
+That is the order of evaluation, iteration by iteration. A branch's side that ends in a jump comes first.
 """
 
 from __future__ import annotations
@@ -20,11 +20,11 @@ from cl_compiler._source.matching import family
 Place: TypeAlias = tuple[tuple[int, bool, int], ...]
 """The loops and branches that an item is in and the calls that it is making, outermost first.
 
-Each entry is a rank in its function, whether that is a branch, and the side or the round.
+Each entry is a rank in its function, whether that is a branch, and the side or the iteration.
 """
 
 _Spot: TypeAlias = tuple[tuple[int, bool, int | str], ...]
-"""One frame's part of a place, with the names of counters for the rounds."""
+"""One frame's part of a place, with the names of counter variables in place of iteration numbers."""
 
 _JUMPS = (ast.Return, ast.Break, ast.Continue, ast.Raise)
 _COMPREHENSIONS = (ast.ListComp, ast.GeneratorExp)
@@ -39,7 +39,7 @@ def are_opposite(first: Place, second: Place) -> bool:
 
 
 class _Outline:
-    """The spots of one function, by the spans of their text."""
+    """The `_Spot` of each expression and statement of one function, by its span in the source."""
 
     def __init__(self, source: _source.Definition, code: CodeType) -> None:
         self._ranks = itertools.count()
@@ -78,7 +78,7 @@ class _Outline:
 
     def _visit(self, node: Any, around: _Spot) -> None:
         if isinstance(node, ast.For | ast.While):
-            # The head runs at the end of each round, and of a round 0 that has nothing else.
+            # The loop's test counts as the end of each iteration, and of an otherwise empty iteration 0.
             inside = self._open(around, node)
             self._block(node.body, inside)
             self._visit(node.iter if isinstance(node, ast.For) else node.test, inside)

@@ -47,7 +47,7 @@ def addresses_in(array: NDArray[Any]) -> NDArray[np.int64]:
 
 
 def granule(arrays: list[NDArray[Any]]) -> int:
-    """The most bytes that any access to some arrays touches either wholly or not at all."""
+    """The largest block of bytes that every access to these arrays touches wholly or not at all."""
     start, size = address_of(arrays[0]), 0
     for array in arrays:
         for _, numbers in numbers_in(array):
@@ -79,7 +79,7 @@ class Access(NamedTuple):
 
 
 History: TypeAlias = dict[str, dict[int, tuple[Access, ...]]]
-"""For each kind of access and each address, the oldest that is concurrent with the newest, and the newest.
+"""For each kind of access and each address: the newest access, after the oldest one concurrent with it.
 
 Groups run one after another, and so do sub-groups between barriers. Hence whatever conflicts with an access
 that was dropped also conflicts with one of these.
@@ -87,7 +87,6 @@ that was dropped also conflicts with one of these.
 
 
 def new_history() -> History:
-    """The history of untouched memory."""
     return {kind: {} for kind in _RIVALS}
 
 
@@ -137,7 +136,7 @@ class Origin:
         kind, item = access.kind, access.item
         writes = history[WRITE].get(cell, ())
         if self.is_local and not writes and kind is not WRITE and not self.unwritten_reads:
-            # If another item goes on to write the element, a race explains more. So this waits for a barrier.
+            # Report this at the next barrier: if another item writes it first, the race is a better report.
             self.find_name(item)
             self.unwritten_reads.append((cell, access))
         for rival in _RIVALS[kind]:
@@ -147,7 +146,7 @@ class Origin:
                 continue
             if rival is WRITE and kind is WRITE and not changed:
                 return
-            # Concurrent writes agree, so one that is ordered before a read settles what that gets.
+            # Concurrent writes stored the same bits, so a read is safe if any of them is ordered before it.
             if rival is not WRITE or kind is not READ or len(concurrent) == len(earlier):
                 self.find_name(item)
                 raise _race(concurrent[0], access, cell)

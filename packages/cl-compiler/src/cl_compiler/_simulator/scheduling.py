@@ -22,7 +22,6 @@ from cl_compiler._simulator.work_items import Item, Stopped, Wait
 
 
 def run(launch: Launch) -> None:
-    """Run every item."""
     for place in itertools.product(*map(range, launch.num_groups)):
         group = Group(place, launch.cooperative)
         if launch.cooperative:
@@ -78,7 +77,7 @@ class _Task:
 
 
 class _Meeting:
-    """Those of some items that wait furthest behind. There may be none."""
+    """The items that wait at the earliest place in the kernel. There may be none."""
 
     def __init__(self, tasks: list[_Task]) -> None:
         waits = [(number, task, task.wait) for number, task in enumerate(tasks) if task.wait]
@@ -111,7 +110,7 @@ class _Scheduler:
             self._check_reads()
         except Exception as error:
             if not isinstance(error, RaceError):
-                self._check_reads()  # Arbitrary contents are the likelier cause.
+                self._check_reads()  # An uninitialised read is the more likely cause.
             raise
         finally:
             for task in self._tasks:

@@ -1,4 +1,4 @@
-"""A simulated work-item, whose methods are the intrinsics, and the launch and group that it belongs to."""
+"""A simulated work-item, whose methods are the intrinsics."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ class Item(Runner):
             raise Stopped
 
     def read_only(self, array: Any) -> Any:
-        return array  # The type check has refused any write.
+        return array  # The compiler has already rejected any write.
 
     def atomic(self, array: Any, index: Any, update: Callable[[Any], Any]) -> Any:
         watched = array if type(array) is Watched else Watched(array, Origin("", array))

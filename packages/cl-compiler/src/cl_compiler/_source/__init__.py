@@ -1,4 +1,4 @@
-"""Find the syntax tree of a function, wherever it was defined."""
+"""Find the syntax tree of a function, wherever it was defined. It may import only `_errors` and `_ir`."""
 
 from __future__ import annotations
 

@@ -164,7 +164,7 @@ def defined_in(compiled: CodeType) -> CodeType:
 
 
 def _same(candidate: CodeType, code: CodeType) -> bool:
-    """Whether instructions, constants, names and positions agree. Other flags only tell of the setting."""
+    """Whether instructions, constants, names and positions agree. Other flags depend only on the context."""
     if (candidate.co_flags ^ code.co_flags) & _KIND_FLAGS:
         return False
     return candidate.replace(co_flags=code.co_flags) == code

@@ -1,4 +1,4 @@
-"""Refuse the programs that could tell that a small array was copied where paths meet.
+"""Reject kernels whose result would change because a small array is copied where paths join.
 
 In Python, a variable that holds one of two arrays refers to that array. In a kernel it gets a copy, which
 differs only if one of them is then written and the other read.
@@ -15,8 +15,8 @@ from cl_compiler._ir.positions import user_position
 from cl_compiler._ir.types import Memory, Position, Space
 
 _REMEDY = "Use `.copy()` where the variable is assigned, or update one array in place with `x[:] = ...`."
-_ROUNDS = 3
-"""A first round makes the copies of a loop, a second can write one, and a third can read another."""
+_ITERATIONS = 3
+"""Enough for any conflict: one iteration makes the copies, the next writes one, the third reads another."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +30,7 @@ class Access:
 
 @dataclass(frozen=True, slots=True)
 class Copies:
-    """Private memories that start afresh together, each as a copy of any of some others, or of none."""
+    """Private memories that are overwritten together, each with the memories that it may be copied from."""
 
     sources: dict[Memory, list[Memory]]
 
@@ -60,7 +60,7 @@ class _State:
                 case Access(memory, False, position) if memory in self.stale:
                     written = user_position(self.stale[memory])
                     where = f"line {written.line}" if written else "an earlier line"
-                    problem = f"this array may be the one that {where} changes under another name"
+                    problem = f"this array is read here, and {where} may have changed it under another name"
                     raise Refusal(problem, _REMEDY, position)
                 case Copies(sources):
                     self._copy(sources)
@@ -92,7 +92,7 @@ class _State:
 
     def _repeat(self, body: list[Event]) -> None:
         seen = []
-        for _ in range(_ROUNDS):
+        for _ in range(_ITERATIONS):
             seen.append((dict(self.holds), dict(self.stale)))
             self.run(body)
         for holds, stale in seen:
@@ -124,6 +124,6 @@ def _relevant(events: list[Event], copied: set[Memory]) -> list[Event]:
 
 
 def check(events: list[Event], overlap: Callable[[Memory, Memory], bool]) -> None:
-    """Go through a kernel's events, as if every branch ran. `overlap` compares two distinct memories."""
+    """Replay a kernel's accesses as if every branch ran. `overlap` says if two memories may share bytes."""
     if copied := _copied(events):
         _State(overlap).run(_relevant(events, copied))

@@ -63,7 +63,6 @@ class Context(Builder, abc.ABC):
         """Whether the code being compiled raises for a number that does not fit, rather than wrapping it."""
 
     def emit(self, statement: nodes.Statement) -> None:
-        """Append a statement."""
         if isinstance(statement, (nodes.Barrier, nodes.SubGroup, nodes.Everyone)):
             self.kernel.keep_inline()
             self.kernel.cooperative = True
@@ -98,7 +97,7 @@ class Context(Builder, abc.ABC):
         render: Callable[..., str | BaseException],
         numbers: Sequence[Scalar],
     ) -> nodes.Report:
-        """Make a site here. The host calls `render` with the numbers, as Python or NumPy scalars."""
+        """Add a report site at the present position. The host calls `render` with the numbers."""
         kinds = tuple((n.dtype, n.weak) for n in numbers)
         self.kernel.sites.append(Site(self.position, render, kinds, exception))
         return nodes.Report(len(self.kernel.sites) - 1, tuple(part for n in numbers for part in n.parts))

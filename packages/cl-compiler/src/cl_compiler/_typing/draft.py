@@ -37,7 +37,7 @@ class Options:
 
 @dataclass(frozen=True, slots=True)
 class Site:
-    """A place that reports to the host, and how the host makes text of the numbers that it sends."""
+    """A place in the source that can fail or print, and how the host formats the numbers that it sends."""
 
     position: Position | None
     render: Callable[..., str | BaseException]

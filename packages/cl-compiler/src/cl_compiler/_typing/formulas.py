@@ -1,4 +1,4 @@
-"""Integer values of a kernel that the host can work out for itself before a launch."""
+"""Integer expressions of a kernel's arguments and sizes, which the host can evaluate before a launch."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ def leaves(formula: Formula) -> Iterator[Parameter | LaunchSize]:
 
 
 def evaluate(formula: Formula, value_of: Callable[[Parameter | LaunchSize], int]) -> Constant:
-    """Work a formula out, as the device would."""
+    """Evaluate a formula with the device's integer arithmetic."""
     match formula:
         case Constant():
             return formula

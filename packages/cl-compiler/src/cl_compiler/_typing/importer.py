@@ -69,18 +69,18 @@ class Importer:
         self._kernel, self._builder, self._in_library = kernel, builder, in_library
         self.inputs = kernel.inputs
         self._objects: dict[Path, Any] = {}
-        """The arrays of this compilation."""
+        """The user's array objects, to test them for overlap."""
         self._digests: dict[ArrayInput, Digest] = {}
         self._roots: dict[int, Path] = {}
         self._recorded: set[tuple[Path | None, Test, Any]] = set()
         self._parameters: dict[object, Parameter] = {}
 
     def root(self, target: Any, label: str = "") -> Path:
-        """The path to an object that stays the same one."""
+        """The path that starts at a fixed object."""
         return self._roots.setdefault(id(target), Path(Step.OBJECT, target, label))
 
     def precondition(self, path: Path | None, test: Test, expected: Any) -> None:
-        """Have launches check something. No path means an object that cannot change."""
+        """Record a precondition on a host object. Without a path the object cannot change, and needs none."""
         key = (path, test, expected if test is Test.LACKS else None)
         if path is not None and key not in self._recorded:
             self._recorded.add(key)
@@ -100,7 +100,7 @@ class Importer:
         return self.parameter(Size(axis), Type.I64, f"global_size{axis}", (1, MAX_EXTENT))
 
     def follow(self, host: Host, step: Step, key: Any, label: str | None = None) -> Host:
-        """Go to an attribute or item of a host object, without taking it in yet."""
+        """An attribute or item of a host object, which `take` has not turned into a value yet."""
         found = getattr(host.object, key) if step is Step.ATTRIBUTE else host.object[key]
         return Host(found, host.path and host.path.child(step, key, label), host.variable)
 
@@ -139,13 +139,13 @@ class Importer:
         return host
 
     def _varies(self, path: Path) -> bool:
-        """Whether a number that a user's function captures has been found to keep changing."""
+        """Whether a number that the user's function captures changes so often that it is passed at launch."""
         return (
             path.label in self._kernel.options.varying and path.parent is not None and not self._in_library()
         )
 
     def exact(self, value: Any) -> Any:
-        """The object that a Host stands for, which launches then insist on. Other values stay as they are."""
+        """The object behind a Host, with the precondition that it stays equal. Other values are unchanged."""
         if not isinstance(value, Host):
             return value
         self.precondition(value.path, Test.VALUE, value.object)
@@ -156,7 +156,7 @@ class Importer:
         return self.take(self.follow(host, Step.ATTRIBUTE, name))
 
     def check_argument(self, host: Host, depth: int = 0) -> None:
-        """Take in all of an argument, used or not, and refuse any part that cannot reach a device."""
+        """Import every part of an argument, used or not, and reject any that a device cannot hold."""
         value, label = host.object, host.path.label if host.path else ""
         if depth > limits.ARGUMENT_DEPTH:
             problem = f"argument `{label[:80]}` is nested more than {limits.ARGUMENT_DEPTH} deep"
@@ -275,7 +275,7 @@ class Importer:
         raise OtherDevice(found)
 
     def may_overlap(self, one: Memory, other: Memory) -> bool:
-        """Whether two different memories may share bytes. If not, launches make sure that they do not."""
+        """Whether two different memories share bytes in this launch. If not, that becomes a precondition."""
         paths = {entry.array.memory: path for path, entry in self.inputs.arrays.items()}
         if one not in paths or other not in paths:
             return False
@@ -285,7 +285,7 @@ class Importer:
         return False
 
     def specialise(self, extent: Operand) -> int | None:
-        """Specialise on an extent that follows from arrays' shapes, if it is small enough to allow that."""
+        """The value of an extent, as a new precondition, if it is small and depends only on shapes."""
         formula = self._kernel.formulas.find(extent)
         if formula is None:
             return None

@@ -11,15 +11,11 @@ from cl_compiler._ir.types import Memory, Parameter
 from cl_compiler._typing import formulas
 from cl_compiler._typing.layout import Layout
 from cl_compiler._typing.paths import Path, Precondition
-from cl_compiler._typing.values import (
-    REGISTER_TYPES,
-    Array,
-    DType,
-)
+from cl_compiler._typing.values import REGISTER_TYPES, Array, DType
 
 
 class ArgumentError(Exception):
-    """Carries an error about a launch's arguments out through the front end."""
+    """Wraps a TypeError or ValueError about a launch's arguments, so that it is not made a CompileError."""
 
 
 @dataclass(eq=False, slots=True)
@@ -36,7 +32,7 @@ class ArrayInput:
 
 @dataclass(frozen=True, slots=True)
 class Word:
-    """A parameter that comes from a place in an array's digest."""
+    """A parameter that holds an array's offset, an extent or a stride: one entry of its digest."""
 
     array: ArrayInput
     place: int
@@ -72,7 +68,7 @@ class Inputs:
 
 
 def has_other_arithmetic(array: Any) -> bool:
-    """Whether it is a subclass of ndarray that computes its own way, as masked arrays and matrices do."""
+    """Whether it is a subclass of ndarray with other arithmetic, such as a masked array or a matrix."""
     cls = type(array)
     if cls is np.ndarray or not isinstance(array, np.ndarray):
         return False

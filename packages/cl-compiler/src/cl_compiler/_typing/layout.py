@@ -19,7 +19,7 @@ FIRST_WORD = 2
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Layout:
-    """The kind of an array. Each exists once, so identity compares them."""
+    """What compiled code is specialised on for an array. Layouts are interned, so compare them with `is`."""
 
     device: Device
     dtype: DType
@@ -36,7 +36,7 @@ _layout = functools.cache(Layout)
 
 
 def digest(view: View) -> Digest:
-    """Work out a view's digest, and remember it on the view."""
+    """Compute a view's digest, and cache it on the view."""
     allocation, offset = view.allocation, view.offset
     layout, unit, words = _describe(
         allocation.device, allocation.access, view.dtype, view.shape, view.strides, offset & 15, view.writable

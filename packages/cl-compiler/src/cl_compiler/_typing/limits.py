@@ -1,7 +1,7 @@
 """The sizes past which a kernel is refused. docs/language.md lists them."""
 
 UNROLL = 4096
-"""Rounds of an unrolled loop, multiplied over nested ones; also the items of a tuple or list."""
+"""Iterations of an unrolled loop, multiplied over nested ones; also the items of a tuple or list."""
 
 NESTING = 100
 """Branches and loops inside one another, through helpers too."""
@@ -22,4 +22,4 @@ SPECIALISED_EXTENT = 4
 """The longest axis of an argument that a kernel may be specialised on."""
 
 BOUNDED_EXTENT = 64
-"""The same for a captured array, or a slice with constant bounds."""
+"""The longest captured array, or slice with constant bounds, that a kernel may be specialised on."""

@@ -10,7 +10,7 @@ import numpy as np
 
 
 class Step(enum.Enum):
-    """How a path goes on from its parent."""
+    """The last link of a path: how its object is found from its parent's."""
 
     ARGUMENT = "the launch's argument at position `key`"
     OBJECT = "the object `key` itself"
@@ -21,7 +21,7 @@ class Step(enum.Enum):
 
 @dataclass(eq=False, slots=True)
 class Path:
-    """A way to reach an object. Each exists once in a compilation, so identity compares them."""
+    """A chain of attributes and items that leads to an object. Each exists once in a compilation."""
 
     step: Step
     key: Any
@@ -45,7 +45,7 @@ class Path:
 
 
 class Test(enum.Enum):
-    """What a guard checks."""
+    """What a precondition on a host object checks."""
 
     IDENTITY = "object is expected"
     TYPE = "type(object) is expected"
@@ -56,7 +56,7 @@ class Test(enum.Enum):
 
 @dataclass(frozen=True, slots=True)
 class Precondition:
-    """Something that compiled code takes for granted."""
+    """A test of a host object that a launch must pass to use the compiled code."""
 
     path: Path
     test: Test
@@ -64,7 +64,7 @@ class Precondition:
 
 
 def same(left: Any, right: Any) -> bool:
-    """Whether two constants compile alike: unlike ==, this tells 1 from 1.0 and 0.0 from -0.0."""
+    """Whether two constants give the same code. Unlike ==, this tells 1 from 1.0 and 0.0 from -0.0."""
     if left is right:
         return True
     if type(left) is not type(right):

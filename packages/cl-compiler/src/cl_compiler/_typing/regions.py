@@ -31,6 +31,6 @@ class Regions:
         return Birth(self.region, sum(len(jumps) for jumps in self.blocks), next_serial())
 
     def check_block(self, start: int, horizon: int) -> None:
-        """Refuse the changes since `start` to objects older than a block that several paths leave."""
+        """Reject changes since `start` to objects made before a block that has several exits."""
         if any(birth.serial < horizon for birth in self.changed[start:]):
             raise Refusal(CONDITIONAL_CHANGE.format("a list or a field"), USE_AN_ARRAY)

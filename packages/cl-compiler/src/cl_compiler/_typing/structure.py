@@ -46,7 +46,7 @@ _OURS = (Scalar, Instance, Member, Host, Partial, Transient, Unusable, *_CLASSES
 
 
 def split(value: Any) -> tuple[Any, tuple[Any, ...]] | None:
-    """A compound's form, which is equal for compounds of one structure, and its parts: values or operands."""
+    """Split a compound value into a key that identifies its structure, and its parts. None for a leaf."""
     match value:
         case tuple():
             return (type(value), len(value)), value
@@ -75,7 +75,7 @@ def split(value: Any) -> tuple[Any, tuple[Any, ...]] | None:
 
 
 def rebuild(model: Any, parts: Sequence[Any]) -> PyValue:
-    """A compound like the model, with other parts."""
+    """The inverse of `split`: a value with the model's structure and other parts."""
     match model:
         case tuple():
             return tuple.__new__(type(model), parts)
@@ -127,7 +127,7 @@ def map_numbers(context: Context, value: PyValue, function: Callable[[PyValue], 
 
 
 def expand(context: Context, value: PyValue) -> PyValue:
-    """Take in every field of a dataclass that is on the host. Other values stay as they are."""
+    """Turn a host dataclass into an Instance by importing every field. Other values are unchanged."""
     if isinstance(value, Host) and dataclasses.is_dataclass(value.object):
         names = [field.name for field in dataclasses.fields(value.object)]
         return Instance(type(value.object), {name: context.importer.attribute(value, name) for name in names})
@@ -135,7 +135,7 @@ def expand(context: Context, value: PyValue) -> PyValue:
 
 
 def is_known(value: Any) -> bool:
-    """Whether a value is wholly the Python object that it stands for."""
+    """Whether a value is a compile-time constant, with no part that is known only at run time."""
     return all(map(is_known, value)) if isinstance(value, tuple) else not isinstance(value, _OURS)
 
 
@@ -172,7 +172,7 @@ def describe(value: PyValue) -> str:
 
 
 def as_member(value: PyValue) -> PyValue:
-    """The run-time form of an enum's member. Other values stay as they are."""
+    """The run-time form of an enum's member. Other values are unchanged."""
     if isinstance(value, enum.Enum) and value in (members := list(type(value))):
         return Member(type(value), integer(members.index(value)))
     return value

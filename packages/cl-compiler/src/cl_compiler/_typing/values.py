@@ -47,7 +47,7 @@ class Mixed:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Scalar:
-    """A number that only the run knows.
+    """A number that is known only at run time.
 
     A weak one is a Python number: its dtype is bool, int64, or the kernel's default float or complex.
     """
@@ -57,7 +57,7 @@ class Scalar:
     """One operand, or the real and the imaginary."""
     weak: bool = False
     mixed: Mixed | None = None
-    """With this, the number has the NumPy class if the Python int is sure to fit that, and else is weak."""
+    """If set, `dtype` is the NumPy class where the Python int is sure to fit that, and else a weak int64."""
 
     @property
     def operand(self) -> Operand:
@@ -112,7 +112,7 @@ class Record:
 
 @dataclass(frozen=True, slots=True)
 class Birth:
-    """Where the kernel made an object that may change: in which region, after how many jumps, and when."""
+    """Where a mutable object was made. It may change only in the same region, with no jump in between."""
 
     region: object
     jumps: int
@@ -140,7 +140,7 @@ class Instance:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Member:
-    """A member of an enum that only the run knows."""
+    """A member of an enum that is known only at run time."""
 
     cls: type[enum.Enum]
     ordinal: Operand
@@ -154,7 +154,7 @@ class Host:
     path: Path | None
     """None for an object that cannot change, such as a part of our own library."""
     variable: bool = False
-    """Whether its numbers are run-time arguments, rather than constants that a change recompiles."""
+    """Whether its numbers are passed at each launch. Otherwise they are compiled in as constants."""
 
 
 class Wrapper:
@@ -198,7 +198,7 @@ class Slice:
 
 
 class Transient:
-    """Base of the values that cannot be taken apart, so cannot meet another where paths join."""
+    """Base of values with no run-time form, such as closures. Two different ones cannot share a variable."""
 
     __slots__ = ()
     noun = ""
@@ -218,7 +218,7 @@ class Keywords(Transient):
 
 @dataclass(frozen=True, slots=True)
 class Unusable:
-    """What a name holds when using it must be refused, such as after paths that disagree about it."""
+    """A value whose use is a compile error, such as a variable with incompatible types on two paths."""
 
     problem: str
     remedy: str

@@ -40,7 +40,7 @@ def label(array: Array) -> str:
 
 
 def _forbidden(context: Context, array: Array, use: str, reason: str) -> Exception:
-    """The error for a use that an array rules out. In a library's kernel, names and lines are no help."""
+    """The error for an access that the array forbids. It omits names and lines that are a library's."""
     if (position := positions.user_position(context.position)) is not None and position.internal:
         problem = f"this operation runs a kernel that {use} an array which {reason}"
     else:
@@ -148,7 +148,7 @@ def store(context: Context, place: Array, value: PyValue, cast: bool = False) ->
 
 
 def unwrap(context: Context, value: PyValue) -> PyValue:
-    """The element of a 0-d array. Other values stay as they are."""
+    """The element of a 0-d array. Other values are unchanged."""
     return load(context, value) if isinstance(value, Array) and not value.shape else value
 
 
@@ -343,7 +343,7 @@ def locate(context: Context, array: PyValue, index: PyValue) -> Array:
     place = view(context, array, index)
     if place.shape:
         raise Refusal(
-            f"this needs one element, so an index for each of the {len(array.shape)} axes of {label(array)}"
+            f"a single element needs an index for each of the {len(array.shape)} axes of {label(array)}"
         )
     return place
 

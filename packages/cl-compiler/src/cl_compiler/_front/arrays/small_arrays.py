@@ -35,11 +35,11 @@ from cl_compiler._typing.values import (
 
 Indices: TypeAlias = tuple[Operand, ...]
 _UNROLLED_SIZE = 36
-"""Up to here, elements get constant indices, and so can live in registers."""
+"""Loops over arrays up to this size are unrolled, so that the elements can live in registers."""
 
 
 def declare(context: Context, space: Space, dtype: DType, name: str) -> tuple[Memory, int]:
-    """A memory, still without a length, for elements of a dtype; and how many of its units each takes."""
+    """A new memory for a dtype, with no length yet, and the number of its elements that each item takes."""
     if dtype.names is None:
         _numbers.check_dtype(context, dtype)
     element = STORAGE_TYPES.get(dtype, Type.U8)
@@ -59,7 +59,7 @@ def allocate(context: Context, shape: Sequence[int], dtype: DType, name: str = "
 
 
 def known_extent(context: Context, extent: Operand) -> int | None:
-    """An extent as a number, if it is one or the kernel may be specialised on it."""
+    """An extent as an int, if it is a constant or the kernel may be specialised on it. Otherwise None."""
     if isinstance(extent, Constant):
         return int(extent.value)
     return context.importer.specialise(extent)
@@ -70,9 +70,9 @@ def fixed_extent(context: Context, extent: Operand) -> int:
     number = known_extent(context, extent)
     if number is None:
         raise Refusal(
-            "this needs a length that is known at compile time",
-            f"Arguments' axes of up to {limits.SPECIALISED_EXTENT} are. For more, write a loop, or slice "
-            "with constants, as in `a[i, :6]`; a parameter annotated `Const` is a constant.",
+            "this operation needs an array whose length is known at compile time",
+            f"An argument's axis counts as known only if its length is at most {limits.SPECIALISED_EXTENT}. "
+            "Write a loop, or slice with constants or `Const` parameters, as in `a[i, :6]`.",
         )
     return number
 
@@ -83,7 +83,7 @@ def fixed_shape(context: Context, shape: Sequence[Operand]) -> tuple[int, ...]:
 
 
 def common_shape(context: Context, arrays: Sequence[Array]) -> tuple[int, ...] | None:
-    """The one shape of some arrays. A run-time extent is trusted where another array's is constant."""
+    """The shape that all the arrays must have, or None. An unknown extent takes another array's."""
     if len({len(array.shape) for array in arrays}) != 1:
         return None
     shape = []
@@ -193,7 +193,7 @@ def _copy_elements(context: Context, target: Array, source: Array) -> None:
 
 
 def can_stream(context: Context, target: Array, source: Array) -> bool:
-    """Whether a view is too long to be read at once, but shares no memory with the target."""
+    """Whether a source has a run-time length and cannot overlap the target, so needs no copy first."""
     if source.memory is target.memory:
         return False
     if all(known_extent(context, extent) is not None for extent in source.shape):

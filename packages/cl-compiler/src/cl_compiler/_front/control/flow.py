@@ -1,4 +1,4 @@
-"""Branches, blocks and loops, with the merging of variables where their paths meet."""
+"""Compile branches, blocks and loops, and join the variables where their paths meet."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def branch(
     otherwise: Callable[[], PyValue],
     names: Sequence[str] = (),
 ) -> PyValue:
-    """Compile one of two actions if the condition is known, else both, and give their merged result."""
+    """Compile one of two actions if the condition is known, else both, and return their joined result."""
     if isinstance(condition, Constant):
         return then() if condition.value else otherwise()
     junction = Junction(context.frame.variables, names)
@@ -53,7 +53,7 @@ def branch(
     if len(junction.edges) != 1:
         context.emit(statement)
         return junction.merge(context)
-    # The one branch that goes on is written after the If, where what it defines stays visible.
+    # Only one side continues. It is written after the If, so that the values it defines stay in scope.
     (edge,) = junction.edges
     if edge.body is statement.then:
         context.emit(nodes.If(context.position, context.compute(Op.NOT, condition), statement.otherwise, []))
@@ -83,11 +83,11 @@ def block(context: Interpreter, junction: Junction, action: Callable[[], PyValue
 
 @dataclass(slots=True)
 class LoopBody:
-    """A loop's body, compiled until its variables' types have settled."""
+    """A loop's body, compiled with the types of its variables at their fixed point."""
 
     body: nodes.Body
     slots: dict[str, Slot]
-    """What the variables are at the top of each round."""
+    """Where each variable lives at the start of an iteration."""
     head: dict[str, PyValue]
     again: Junction
 
@@ -99,9 +99,10 @@ def fixed_point(
     action: Callable[[Junction], None],
     runs_once: bool = False,
 ) -> LoopBody:
-    """Compile a loop's body, given where `continue` goes, and store the values that enter the loop.
+    """Compile a loop's body repeatedly until its variables' types stop widening.
 
-    With `runs_once`, the slots also hold the variables that only the body binds.
+    `action` compiles the body, and is given the junction for `continue`. `runs_once` promises at least one
+    iteration, so that variables which only the body binds are usable afterwards.
     """
     kernel, frame, entry = context.kernel, context.frame, Junction(context.frame.variables, names)
     entry.follow(context, context.body, lambda: None)
@@ -162,7 +163,7 @@ def _widen(
 def _first_mixed(context: Interpreter, name: str, slot: Slot, needed: Slot, entering: PyValue) -> Slot | None:
     """The slot for a Python int that a loop has just mixed with a NumPy integer, as `s = 0; s += a[k]` does.
 
-    It forgets the run-time Python int that the loop was first compiled with, which may never arise.
+    The first attempt made `s` a run-time Python int. That type is dropped, since no real run may have it.
     """
     if not (isinstance(slot, merging.NumberSlot) and isinstance(needed, merging.NumberSlot)):
         return None
@@ -173,7 +174,7 @@ def _first_mixed(context: Interpreter, name: str, slot: Slot, needed: Slot, ente
 
 
 def leave_through_head(context: Interpreter, loop: LoopBody, done: Junction) -> bool:
-    """Let a loop's `break`s store into the loop's own slots, if those fit. That spares a Block."""
+    """Let `break` store into the loop's own slots if their types allow it, which avoids an outer Block."""
     for name, slot in loop.slots.items():
         if isinstance(slot, merging.Fixed) and isinstance(slot.value, Unusable):
             continue

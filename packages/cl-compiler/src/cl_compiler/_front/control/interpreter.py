@@ -12,6 +12,7 @@ from cl_compiler._errors import Refusal
 from cl_compiler._front.control.outlining import Outliner
 from cl_compiler._front.control.scope import Frame
 from cl_compiler._ir.types import Operand, Position
+from cl_compiler._typing import limits
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.draft import KernelDraft
 from cl_compiler._typing.libraries import module_of
@@ -24,9 +25,9 @@ _ON_BEHALF = ("cl_compiler._front.", "cl_compiler._library.", "cl_compiler._numb
 
 @dataclass(slots=True)
 class Hints:
-    """The types that a loop settled on, and those of the loops inside it, in order.
+    """The types at a loop's fixed point, and the same for each loop inside it.
 
-    A loop is compiled again with each loop around it. Starting from these keeps that from being exponential.
+    An inner loop is recompiled on each attempt at an outer one. Starting from these avoids exponential time.
     """
 
     label: str = ""
@@ -57,7 +58,7 @@ class Interpreter(Context):
         self.to_unroll = to_unroll
         """The loops that an earlier attempt found to change a list."""
         self.nesting = 0
-        self.unrolled = 1
+        self._copies = 1
         """How many copies of the present code the unrolled loops around it make."""
         self.last_call: ast.expr | None = None
         """The expression that is the last thing that the kernel does."""
@@ -124,6 +125,19 @@ class Interpreter(Context):
             yield
         finally:
             self.frame = outer
+
+    @contextmanager
+    def unrolling(self, count: int) -> Iterator[None]:
+        """Compile `count` copies of some code, unless that passes the limit."""
+        outer = self._copies
+        if count * outer > limits.UNROLL:
+            problem = f"this unrolls to {count * outer} iterations, and the limit is {limits.UNROLL}"
+            raise Refusal(problem, "Use a plain loop.")
+        self._copies = outer * max(count, 1)
+        try:
+            yield
+        finally:
+            self._copies = outer
 
     @contextmanager
     def calling(self, frame: Frame) -> Iterator[None]:

@@ -45,7 +45,7 @@ class Junction:
         return {name: self.variables.get(name, UNBOUND) for name in self.names}
 
     def restore(self, values: dict[str, PyValue]) -> PyValue:
-        """Set the variables, and give the result that came with them."""
+        """Set the variables from a snapshot, and return the RESULT in it."""
         for name, value in values.items():
             if value is UNBOUND:
                 self.variables.pop(name, None)
@@ -54,7 +54,7 @@ class Junction:
         return values.get(RESULT)
 
     def follow(self, context: Context, body: nodes.Body, action: Callable[[], PyValue]) -> bool:
-        """Compile an action into a body, and say whether it reaches the end, which is this junction."""
+        """Compile an action into a body that ends at this junction. Returns whether it gets that far."""
         outer, context.body = context.body, body
         try:
             self._arrive(context, action(), jumps=False)
@@ -65,7 +65,7 @@ class Junction:
         return True
 
     def jump(self, context: Context, result: PyValue = None) -> PathEnded:
-        """Send the present path here. The caller raises what this gives."""
+        """Record a jump from the present path to here. The caller raises the result."""
         self._arrive(context, result, jumps=True)
         return PathEnded()
 
@@ -92,11 +92,11 @@ class Junction:
         transfer.finish()
 
     def enter(self, context: Context, slots: dict[str, Slot]) -> PyValue:
-        """Go on from the junction, with the variables read from their slots."""
+        """Continue after the junction, with the variables read from their slots."""
         return self.restore({name: merging.read(context, slot) for name, slot in slots.items()})
 
     def merge(self, context: Context) -> PyValue:
-        """Go on after the statement that the paths leave."""
+        """Join all the paths and continue after the junction. Raises PathEnded if none arrived."""
         if not self.edges:
             raise PathEnded
         slots = self.plan(context)

@@ -1,6 +1,6 @@
 """Give a variable one representation where paths meet.
 
-A slot is the plan for that. Each path stores its value into the slot, and the code after them reads it.
+A slot is the storage for one variable at a join. Each path stores into it, and the code after them reads it.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ from cl_compiler._typing.values import (
 )
 
 UNBOUND = Unusable("", "")
-"""What a path gives for a variable that it has not assigned."""
+"""Stands for a variable that a path has not assigned."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +108,7 @@ def _form(slot: NumberSlot) -> Any:
 
 
 def plan(context: Context, name: str, values: Sequence[Any], horizon: int) -> Slot:
-    """Choose the slot for the values that paths bring. IR values from before `horizon` need no variable."""
+    """Choose the slot for one value from each path. IR older than the serial `horizon` is still in scope."""
     first = values[0]
     for value in values:
         if isinstance(value, Unusable):
@@ -192,7 +192,7 @@ def _leaves(context: Context, slot: Slot, value: Any) -> Iterator[tuple[Slot, An
 
 
 class Transfer:
-    """The stores of all the paths into one meeting point."""
+    """Writes each path's stores into the slots of one join."""
 
     def __init__(self, context: Context) -> None:
         self._context = context

@@ -1,4 +1,4 @@
-"""Compile a big helper that is called again and again once, as a function, so that code stays linear."""
+"""Make a large helper that is called many times one IR function, so that code size stays linear."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from cl_compiler._typing.values import Array, Host, Instance, List, PyValue, Tra
 
 # Inlining lets the passes prove checks and the caller's constants flow in, so it is given up late.
 _BIG_TREE = 64
-"""The size past which a helper that takes no array and calls other helpers is not inlined twice."""
+"""A helper over this size is inlined only once, if it calls other helpers and takes no array."""
 _TOTAL = 2000
-"""The size that all the copies of any helper may reach."""
+"""Any helper stops being inlined once its copies add up to this size."""
 
 
 class _NeedsInlining(Exception):

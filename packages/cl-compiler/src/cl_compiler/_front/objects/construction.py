@@ -13,11 +13,7 @@ from cl_compiler._front.objects import attributes, text
 from cl_compiler._front.objects.methods import special_method
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.structure import is_known
-from cl_compiler._typing.values import (
-    Host,
-    Instance,
-    PyValue,
-)
+from cl_compiler._typing.values import Host, Instance, PyValue
 
 
 def _is_handwritten(method: object) -> bool:

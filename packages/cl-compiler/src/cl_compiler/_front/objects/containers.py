@@ -115,11 +115,12 @@ def _gather(context: Context, array: Array, indices: List) -> Array:
 def call_dict_method(context: Context, host: PyValue, name: str, *arguments: PyValue) -> PyValue:
     """`get`, `items`, `keys` or `values` of a captured dict. The last three give tuples."""
     if not isinstance(host, Host) or type(host.object) is not dict:
-        raise Refusal(f"a kernel can do this with a dict that it captures, not with {describe(host)}")
+        raise Refusal(f"a kernel supports this only for a captured dict, not for {describe(host)}")
     keys = tuple(host.object)
     if len(keys) > limits.UNROLL or not is_known(arguments[:1]):
         raise Refusal(
-            f"this needs a constant key, and a dict of {limits.UNROLL} items at most", "Use an array."
+            f"a dict in a kernel needs a constant key, and can have {limits.UNROLL} items at most",
+            "Use an array.",
         )
     context.importer.precondition(
         host.path and host.path.child(Step.CALL, tuple, host.path.label), Test.VALUE, keys

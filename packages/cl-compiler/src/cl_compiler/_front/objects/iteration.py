@@ -32,14 +32,14 @@ from cl_compiler._typing.values import (
 
 @dataclass(frozen=True, slots=True)
 class Sequence(Transient):
-    """Items that can be reached by their place."""
+    """An iterable whose items can be computed from their index."""
 
     length: Callable[[], Operand]
     count: Callable[[], int]
     """The length, which must be known at compile time."""
     item: Callable[[Operand], PyValue]
     unrolled: bool = False
-    """Whether `item` needs a constant place."""
+    """Whether `item` needs a constant index, so that a loop over it is unrolled."""
     range: Range | None = None
     independent: bool = False
     noun = "an iterator"
@@ -66,7 +66,7 @@ def _fixed(items: tuple[PyValue, ...]) -> Sequence:
 
 
 def as_range(value: PyValue) -> PyValue:
-    """The form of a `range` that has operands. Other values stay as they are."""
+    """The form of a `range` that has operands. Other values are unchanged."""
     return Range(*map(integer, (value.start, value.stop, value.step))) if isinstance(value, range) else value
 
 
@@ -130,7 +130,7 @@ def unpack(context: Context, value: PyValue, expected: int | None = None) -> tup
 
 
 def refuse_storing(value: PyValue) -> None:
-    """Refuse to name an iterator, since a second use of it would find it spent in Python but not here."""
+    """Reject storing an iterator in a variable: Python would exhaust it on first use, and a kernel not."""
     if isinstance(value, (Sequence, Generator)):
         raise Refusal(
             f"a kernel cannot keep {value.noun} in a variable", "Use it in place, or make a tuple of it."

@@ -9,13 +9,7 @@ from cl_compiler._errors import Refusal
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.paths import Step
 from cl_compiler._typing.structure import class_of, describe
-from cl_compiler._typing.values import (
-    Host,
-    Instance,
-    Member,
-    Partial,
-    PyValue,
-)
+from cl_compiler._typing.values import Host, Instance, Member, Partial, PyValue
 
 
 def class_host(context: Context, cls: type) -> Host:

@@ -1,7 +1,7 @@
 """Changes to lists and to dataclasses under construction.
 
-Both exist only at compile time. So a change is faithful only if every run that sees the object goes through
-it: no run-time branch, loop or jump may lie between making the object and changing it.
+Both exist only at compile time, so a change affects every run that sees the object. That matches Python only
+if no run-time branch, loop or jump lies between making the object and changing it.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ def new_list(context: Context, items: Iterable[PyValue]) -> List:
 
 
 def gathered(context: Context, items: Iterable[PyValue]) -> tuple[PyValue, ...]:
-    """The items of a new container, unless two that look like different local arrays are one."""
+    """The items of a new container. Rejects two local arrays from one call site, which would be the same."""
     result = tuple(items)
     if len(context.kernel.local_arrays) > len(context.kernel.local_memories):
         found, pending = set(), list(result)
@@ -36,21 +36,21 @@ def gathered(context: Context, items: Iterable[PyValue]) -> tuple[PyValue, ...]:
             elif compound := structure.split(value):
                 pending += compound[1]
         if len({array.memory for array in found}) < len(found):
-            problem = "these local arrays are all one, since a call of local_array() gives the same each time"
+            problem = "these local arrays are all one: a local_array() call returns the same array each time"
             raise Refusal(problem, "Make one array with another axis, as in `local_array((2, n), dtype)`.")
     return result
 
 
 def allow(context: Context, target: List | Instance) -> None:
-    """Refuse, unless an object may change here."""
+    """Reject a change to an object, unless it is unconditional since the object was made."""
     regions, birth = context.regions, target.birth
     if birth is None:
-        problem = "a kernel cannot change a list that it captures, or that may be one of several"
+        problem = "a kernel cannot change a list that it captures, or one that a branch has chosen"
         raise Refusal(problem, "Copy it with `list(...)`, or use an array.")
     now = regions.now()
     if now.region is not birth.region or now.jumps != birth.jumps:
-        inner = [(node, rounds) for serial, node, rounds in regions.loops if serial > birth.serial]
-        if inner and all(rounds() is not None for _, rounds in inner):
+        inner = [(node, length) for serial, node, length in regions.loops if serial > birth.serial]
+        if inner and all(length() is not None for _, length in inner):
             raise MustUnroll(*(node for node, _ in inner))
         if isinstance(target, Instance):
             raise Refusal(CONDITIONAL_CHANGE.format("a field"), "Set it once, to a conditional expression.")

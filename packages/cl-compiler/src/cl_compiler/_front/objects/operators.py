@@ -1,4 +1,4 @@
-"""Python's operators on values of any kind. Those on numbers go on to their entries in the table."""
+"""Python's operators on values of any type. Those on numbers are passed on to `_numbers`."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ _SINGLETONS = (type(None), type(Ellipsis), type, enum.Enum, np.ufunc, np.dtype)
 
 
 def numeric(context: Context, value: PyValue) -> PyValue:
-    """The value of a run-time member of an IntEnum. Other values stay as they are."""
+    """The value of a run-time member of an IntEnum. Other values are unchanged."""
     is_integer = isinstance(value, Member) and issubclass(value.cls, int)
     return attributes.get(context, value, "value") if is_integer else value
 
@@ -112,33 +112,24 @@ def apply_in_place(context: Context, function: Callable[..., Any], left: PyValue
         return result
 
     right = elements.unwrap(context, right)
-    if is_number(right):
-        # Each element depends on itself alone, so the view may have any length.
-        def update(indices: small_arrays.Indices) -> None:
-            place = elements.select(context, left, indices)
-            result = checked(apply(context, function, elements.load(context, place), right))
-            elements.store(context, place, result, cast=True)
-
-        small_arrays.for_each(context, left.shape, update)
-    elif (
-        function is not operator.matmul
-        and isinstance(right, Array)
+    if (
+        isinstance(right, Array)
+        and function is not operator.matmul
         and small_arrays.can_stream(context, left, right)
     ):
-        source = small_arrays.broadcast(context, right, left.shape)
-
-        def combine(indices: small_arrays.Indices) -> None:
-            old, other = (small_arrays.item(context, side, indices) for side in (left, source))
-            elements.store(
-                context,
-                elements.select(context, left, indices),
-                checked(apply(context, function, old, other)),
-                cast=True,
-            )
-
-        small_arrays.for_each(context, left.shape, combine)
-    else:
+        right = small_arrays.broadcast(context, right, left.shape)
+    elif not is_number(right):
         small_arrays.assign(context, left, checked(apply(context, function, left, right)))
+        return left
+
+    # No element depends on another that changes, so the view may have any length.
+    def update(indices: small_arrays.Indices) -> None:
+        place = elements.select(context, left, indices)
+        old = elements.load(context, place)
+        other = small_arrays.item(context, right, indices) if isinstance(right, Array) else right
+        elements.store(context, place, checked(apply(context, function, old, other)), cast=True)
+
+    small_arrays.for_each(context, left.shape, update)
     return left
 
 
@@ -234,4 +225,4 @@ def truth(context: Context, value: PyValue) -> Operand:
     plain = not any(hasattr(class_of(value), name) for name in ("__bool__", "__len__"))
     if plain and not (isinstance(value, Transient) and value.noun != "a function"):
         return TRUE
-    raise Refusal(f"a kernel cannot take the truth of {describe(value)}")
+    raise Refusal(f"a kernel cannot use {describe(value)} as a condition")

@@ -37,7 +37,7 @@ meanings = Meanings()
 _MOST_NUMBERS = 256
 
 Restore: TypeAlias = Callable[[Iterator[Any]], Any]
-"""Makes an object on the host, taking the numbers that it needs from those that the device sent."""
+"""Rebuilds an object on the host, from an iterator over the numbers that the device sent."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +97,7 @@ def _capture(context: Context, value: PyValue, numbers: list[Scalar]) -> Restore
             return lambda sent: tuple.__new__(kind, [part(sent) for part in parts])
     if not is_known(value):
         raise Refusal(
-            f"a kernel cannot show {describe(value)}", "Show numbers, or tuples and arrays of them."
+            f"a kernel cannot format {describe(value)}", "Format numbers, or tuples and arrays of them."
         )
     return lambda sent: value
 
@@ -113,7 +113,7 @@ def make_text(context: Context, function: Callable[..., str], *values: PyValue) 
     """The string that a host function makes of some values."""
     numbers: list[Scalar] = []
     restore = _capture(context, values, numbers)
-    # A trial with zeros finds a wrong format now, at its line.
+    # Formatting zeros now makes a bad format a compile error at its own line.
     zeros = (structure.class_of(number)(0) for number in numbers)
     trial: str = context.on_host(lambda: function(*restore(zeros)))
     return Text(tuple(numbers), lambda sent: function(*restore(sent))) if numbers else trial

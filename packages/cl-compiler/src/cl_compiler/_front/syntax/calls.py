@@ -156,7 +156,7 @@ def _lower_numeric(
     arguments: tuple[PyValue, ...],
     keywords: dict[str, PyValue],
 ) -> PyValue:
-    """Call a function of numbers on other things, which may stand for numbers or know the function."""
+    """Call a function of numbers on other values: enums, 0-d arrays, or objects with special methods."""
     if target is bool:
         return weak_boolean(operators.truth(context, arguments[0]))
     if getattr(target, "__module__", "") == "_operator" and not keywords:
@@ -260,7 +260,7 @@ def _bind(
 def run_function(
     context: Interpreter, frame: Frame, node: ast.FunctionDef | ast.Lambda, last: bool = False
 ) -> PyValue:
-    """Compile a function's body in its frame. If the call is the kernel's last act, a return ends it."""
+    """Compile a function's body in its frame. With `last`, nothing follows, so a return ends the item."""
 
     def body() -> None:
         if isinstance(node, ast.Lambda):
@@ -278,7 +278,8 @@ def run_function(
         result = flow.block(context, junction, body)
     if frame.has_closures and len(junction.edges) > 1:
         gone = Unusable(
-            f"{frame.name}() has returned in several ways since it made this function", "Return once."
+            f"this closure uses a variable of {frame.name}(), which has several `return` statements",
+            "Return once.",
         )
         frame.variables.update(dict.fromkeys(assigned_names(node), gone))
     return result

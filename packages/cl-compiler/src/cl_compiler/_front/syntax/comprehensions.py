@@ -11,7 +11,6 @@ from cl_compiler._front.control.scope import Frame, assigned_names
 from cl_compiler._front.objects import mutation
 from cl_compiler._front.objects.iteration import Generator, Sequence, sequence_of, unpack
 from cl_compiler._ir.types import Constant, Operand
-from cl_compiler._typing import limits
 from cl_compiler._typing.values import PyValue
 
 
@@ -45,23 +44,17 @@ def _run_clauses(
     context: Interpreter, node: ast.GeneratorExp | ast.ListComp, depth: int, source: PyValue
 ) -> Iterator[PyValue]:
     clause = node.generators[depth]
-    items, outer = unpack(context, source), context.unrolled
-    context.unrolled = outer * max(len(items), 1)
-    if context.unrolled > limits.UNROLL:
-        raise Refusal(
-            f"this unrolls to {context.unrolled} items, and the limit is {limits.UNROLL}", "Use a loop."
-        )
-    for value in items:
-        context.bind(clause.target, value)
-        if not all(_known_truth(context, test) for test in clause.ifs):
-            continue
-        if depth + 1 == len(node.generators):
-            yield context.evaluate(node.elt)
-        else:
-            yield from _run_clauses(
-                context, node, depth + 1, context.evaluate(node.generators[depth + 1].iter)
-            )
-    context.unrolled = outer
+    items = unpack(context, source)
+    with context.unrolling(len(items)):
+        for value in items:
+            context.bind(clause.target, value)
+            if not all(_known_truth(context, test) for test in clause.ifs):
+                continue
+            if depth + 1 == len(node.generators):
+                yield context.evaluate(node.elt)
+            else:
+                inner = context.evaluate(node.generators[depth + 1].iter)
+                yield from _run_clauses(context, node, depth + 1, inner)
 
 
 def _known_truth(context: Interpreter, test: ast.expr) -> bool:

@@ -51,7 +51,7 @@ _CONVERSIONS: dict[int, Callable[[Any], Any]] = {
     ord("a"): ascii,
 }
 _CHEAP = 12
-"""The most operations that are worth running needlessly to spare a branch."""
+"""The most operations that it pays to run unconditionally, in place of a branch."""
 
 
 def _items(context: Interpreter, elements: Sequence[ast.expr]) -> tuple[PyValue, ...]:
@@ -90,7 +90,7 @@ def choose(
     otherwise: Callable[[], PyValue],
     names: Sequence[str] = (),
 ) -> PyValue:
-    """A branch for its value. Where both sides are cheap and harmless, it becomes straight code."""
+    """A conditional expression. If both sides are cheap and cannot fail, it becomes a select."""
     body, start = context.body, len(context.body)
     result = flow.branch(context, test, then, otherwise, names)
     if len(body) != start + 2 or not isinstance(result, Scalar):

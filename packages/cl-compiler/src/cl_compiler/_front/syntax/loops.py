@@ -6,7 +6,6 @@ import ast
 from collections.abc import Callable
 from functools import partial
 
-from cl_compiler._errors import Refusal
 from cl_compiler._front.arrays import elements, small_arrays
 from cl_compiler._front.control import flow
 from cl_compiler._front.control.interpreter import Interpreter
@@ -17,7 +16,6 @@ from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Label, Operand, Type, Value, next_serial
-from cl_compiler._typing import limits
 from cl_compiler._typing.values import PyValue, Range, weak_integer
 
 
@@ -142,15 +140,8 @@ def _unroll(
     iterate: Callable[[Callable[[], PyValue], Junction], None],
 ) -> None:
     count = sequence.count()
-    outer = context.unrolled
-    if count * outer > limits.UNROLL:
-        problem = f"this unrolls to {count * outer} rounds, and the limit is {limits.UNROLL}"
-        raise Refusal(problem, "Use a plain loop.")
-    context.unrolled = outer * max(count, 1)
-    try:
+    with context.unrolling(count):
         for place in range(count):
             again = _junction(context, node)
             flow.block(context, again, partial(iterate, partial(sequence.item, integer(place)), again))
-    finally:
-        context.unrolled = outer
     context.run(node.orelse)

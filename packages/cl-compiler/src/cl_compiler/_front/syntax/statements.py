@@ -120,7 +120,7 @@ def _augmented(context: Interpreter, node: ast.AugAssign) -> None:
 def _if(context: Interpreter, node: ast.If) -> None:
     tests = [node.test]
     if not node.orelse and isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.And):
-        # As nested branches, each test is a fact that the body's checks can be proved from.
+        # Nested branches let the passes use each test to prove the bounds checks that follow it.
         tests = node.test.values if any(isinstance(n, ast.Subscript) for n in ast.walk(node.test)) else tests
 
     def from_test(place: int) -> None:
@@ -173,7 +173,7 @@ def _match(context: Interpreter, node: ast.Match) -> None:
 
 
 def leave(context: Interpreter, value: PyValue) -> PathEnded:
-    """Return a value from the present function. The caller raises what this gives."""
+    """Compile a return from the present function. The caller raises the result."""
     frame = context.frame
     if frame.returns is not None:
         return frame.returns.jump(context, value)

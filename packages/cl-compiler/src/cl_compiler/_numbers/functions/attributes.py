@@ -34,7 +34,6 @@ from cl_compiler._typing.values import INT64, STORAGE_TYPES, Partial, Scalar, we
 
 
 def real_part(context: Context, number: Any) -> Any:
-    """`number.real`."""
     dtype, weak = kind_of(context, number)
     if type(number) is not Scalar:
         return number.real
@@ -44,7 +43,6 @@ def real_part(context: Context, number: Any) -> Any:
 
 
 def imaginary_part(context: Context, number: Any) -> Any:
-    """`number.imag`."""
     dtype, weak = kind_of(context, number)
     if type(number) is not Scalar:
         return number.imag

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from cl_compiler._errors import Refusal
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Type
 from cl_compiler._numbers.functions.ufuncs import fold
@@ -23,18 +22,10 @@ from cl_compiler._typing.values import INT64, REGISTER_TYPES, DType, Scalar, wea
 meanings = Meanings(numeric=True)
 
 
-def _parsed(cls: type, *arguments: Any) -> Any:
-    """A number from constant text, as in float("inf")."""
-    try:
-        return cls(*arguments)
-    except (ValueError, TypeError, OverflowError) as error:
-        raise Refusal(str(error)) from None
-
-
 def cast(dtype: DType, context: Context, number: Any = 0, /) -> Any:
     """A number as a NumPy scalar. A constant stays one, and so needs nothing of the device yet."""
     if isinstance(number, str):
-        return _parsed(dtype.type, number)
+        return context.on_host(dtype.type, number)
     if type(number) is Scalar or dtype not in REGISTER_TYPES:
         return fit(context, number, dtype)
     if kind_of(context, number)[1] and dtype.kind not in "bc":
@@ -55,8 +46,7 @@ def _complex_cast(dtype: DType, context: Context, real: Any = 0, imag: Any = Non
         return cast(dtype, context, real)
     for part in (real, imag):
         refuse_complex(context, part, f"each part of a {dtype}")
-    folded = fold(dtype.type, (real, imag))
-    if folded is not None:
+    if (folded := fold(dtype.type, (real, imag))) is not None:
         return folded
     check_dtype(context, dtype)
     return _from_parts(context, dtype, real, imag, False)
@@ -74,12 +64,10 @@ def _bool(context: Context, number: Any = False, /) -> Any:
 
 @meanings.lowers(int)
 def to_int(context: Context, number: Any = 0, /, base: Any = 10) -> Any:
-    """Python's int()."""
     if isinstance(number, str):
-        return _parsed(int, number, base)
+        return context.on_host(int, number, base)
     refuse_complex(context, number, "int()")
-    folded = fold(int, (number,))
-    if folded is not None:
+    if (folded := fold(int, (number,))) is not None:
         return folded
     result = convert(context, number, INT64, True)
     if kind_of(context, number)[0] == UINT64:
@@ -91,9 +79,8 @@ def to_int(context: Context, number: Any = 0, /, base: Any = 10) -> Any:
 
 @meanings.lowers(float)
 def to_float(context: Context, number: Any = 0.0, /) -> Any:
-    """Python's float()."""
     if isinstance(number, str):
-        return _parsed(float, number)
+        return context.on_host(float, number)
     refuse_complex(context, number, "float()")
     folded = fold(float, (number,))
     return convert(context, number, context.weak_float, True) if folded is None else folded
@@ -101,12 +88,10 @@ def to_float(context: Context, number: Any = 0.0, /) -> Any:
 
 @meanings.lowers(complex)
 def to_complex(context: Context, real: Any = 0, imag: Any = None) -> Any:
-    """Python's complex()."""
     if isinstance(real, str):
-        return _parsed(complex, real)
+        return context.on_host(complex, real)
     numbers = (real,) if imag is None else (real, imag)
-    folded = fold(complex, numbers)
-    if folded is not None:
+    if (folded := fold(complex, numbers)) is not None:
         return folded
     if imag is None:
         return convert(context, real, context.weak_complex, True)

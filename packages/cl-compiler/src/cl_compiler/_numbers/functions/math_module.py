@@ -1,6 +1,6 @@
 """The functions of `math` and `cmath`.
 
-They give Python's numbers, except that they compute in single precision when given only that.
+They return Python numbers, except that single-precision operands give a single-precision result.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._ir.types import Type
 from cl_compiler._numbers.functions.casts import to_int
-from cl_compiler._numbers.functions.operators import operate
+from cl_compiler._numbers.functions.operators import index, operate
 from cl_compiler._numbers.functions.ufuncs import apply, fold
 from cl_compiler._numbers.library import integers, python_integers, reals
 from cl_compiler._numbers.scalars.conversion import as_index, cast_constant, convert, refuse_complex, truth
@@ -184,13 +184,8 @@ _define_isclose(math.isclose, False)
 _define_isclose(cmath.isclose, True)
 
 
-def _integer(context: Context, number: Any) -> Any:
-    as_index(context, number)
-    return to_int(context, number)
-
-
 def _natural(context: Context, number: Any, complaint: str) -> Any:
-    result = _integer(context, number)
+    result = index(context, number)
     context.require(truth(context, operate(context, operator.ge, number, 0)), ValueError, complaint)
     return result
 
@@ -205,7 +200,7 @@ def _gcd(context: Context, left: Any, right: Any) -> Any:
 def _define_divisors(function: Callable[..., int], compute: Compute) -> None:
     @meanings.lowers(function)
     def lower(context: Context, *numbers: Any) -> Any:
-        operands = [_integer(context, number) for number in numbers]
+        operands = [index(context, number) for number in numbers]
         if Scalar not in map(type, operands):
             return function(*operands)
         if len(operands) == 1:

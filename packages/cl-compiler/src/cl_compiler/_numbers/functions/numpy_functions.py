@@ -29,7 +29,7 @@ meanings.lowers(np.imag, elementwise=True)(lambda context, val: imaginary_part(c
 
 
 def _typed(context: Context, number: Any) -> Any:
-    """What a function that begins with np.asarray makes of a number."""
+    """A number as a NumPy scalar, as `np.asarray` would make it."""
     return cast(kind_of(context, number)[0], context, number)
 
 
@@ -51,7 +51,7 @@ def where(context: Context, condition: Any, x: Any = None, y: Any = None, /) -> 
 
 
 def _within(context: Context, bound: Any, dtype: DType, is_lower: bool) -> Any:
-    """NumPy lets a Python int lie beyond the dtype on the side where it limits nothing."""
+    """Clamp a Python int bound to the dtype. NumPy accepts one that is out of range if it clips nothing."""
     if dtype.kind not in "iu" or kind_of(context, bound) != (INT64, True):
         return bound
     type = REGISTER_TYPES[dtype]

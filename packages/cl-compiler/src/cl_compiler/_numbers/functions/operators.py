@@ -79,8 +79,7 @@ def operate(context: Context, function: Callable[..., Any], *numbers: Any) -> An
             return apply(context, ufunc, *numbers)
         letters += dtype.kind
     _refuse_huge_constant(ufunc, numbers)
-    folded = fold(function, numbers)
-    if folded is not None:
+    if (folded := fold(function, numbers)) is not None:
         return folded
     if "c" in letters:
         letter, dtype = "c", context.weak_complex
@@ -100,7 +99,7 @@ def operate(context: Context, function: Callable[..., Any], *numbers: Any) -> An
 
 
 def _deciding_place(context: Context, numbers: tuple[Any, ...]) -> int | None:
-    """The place of a mixed operand, if its class decides whether this is arithmetic on Python's ints."""
+    """The index of a mixed operand, if the other operands are Python ints, so that its class matters."""
     places = [place for place, number in enumerate(numbers) if mixed_of(number)]
     others = (kind_of(context, number) for number in numbers if not mixed_of(number))
     return places[0] if places and all(kind in ((INT64, True), (BOOL, True)) for kind in others) else None
@@ -112,7 +111,7 @@ def _on_mixed(context: Context, function: Callable[..., Any], numbers: tuple[Any
     _refuse_huge_constant(OPERATORS[function][1], constants := (*before, mixed.constant, *after))
     known = None if mixed.constant is None else fold(function, constants)
     if type(known) is int and np.iinfo(mixed.dtype).min <= known <= min(np.iinfo(mixed.dtype).max, 2**62):
-        # Both classes give this for the one Python int that there can be.
+        # The Python int is a known constant, and both classes give the same result for it.
         result = operate(context, function, *before, convert(context, number, mixed.dtype), *after)
         return Scalar(result.dtype, result.parts, False, Mixed(result.dtype, mixed.is_python, known))
     return by_class(context, numbers, place, functools.partial(operate, context, function))
@@ -174,15 +173,15 @@ def _pow(context: Context, base: Any, exp: Any, mod: Any = None) -> Any:
         return operate(context, operator.pow, base, exp)
     numbers = (base, exp, mod)
     if any(kind_of(context, number) not in ((INT64, True), (BOOL, True)) for number in numbers):
-        raise Refusal("pow() with a modulus takes Python ints alone", "Convert each argument with int().")
-    folded = fold(pow, numbers)
-    if folded is not None:
+        raise Refusal("pow() with a modulus takes only Python ints", "Convert each argument with int().")
+    if (folded := fold(pow, numbers)) is not None:
         return folded
     return context.call(integers.modular_power, *(convert(context, each, INT64, True) for each in numbers))
 
 
 @meanings.lowers(operator.index)
-def _index(context: Context, number: Any) -> Any:
+def index(context: Context, number: Any) -> Any:
+    """`operator.index`: an integer of any type as a Python int."""
     as_index(context, number)
     return to_int(context, number)
 

@@ -88,8 +88,7 @@ def numpy_round(context: Context, a: Any, decimals: Any = 0) -> Any:
     """np.round(), which scales, rounds and scales back in the number's own dtype."""
     places = _places(decimals)
     dtype = kind_of(context, a)[0]
-    folded = fold(np.round, (a, places))
-    if folded is not None:
+    if (folded := fold(np.round, (a, places))) is not None:
         return folded if dtype.kind == "b" else cast(dtype, context, folded)
     a = convert(context, a, dtype)
     if dtype.kind in "iu":

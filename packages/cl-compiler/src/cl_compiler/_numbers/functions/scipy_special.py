@@ -35,9 +35,9 @@ EMITTERS: dict[str, Emitter] = {
 
 def special_function(function: object) -> Lowering | None:
     """The meaning of a callable, if it is one of these. No table can hold them before SciPy is imported."""
-    special = sys.modules.get("scipy.special")
-    for name, emitter in EMITTERS.items():
-        if getattr(special, name, None) is function and isinstance(function, np.ufunc):
-            loop("f", function)(emitter)
-            return lowering(function)
-    return None
+    if not isinstance(function, np.ufunc) or (name := function.__name__) not in EMITTERS:
+        return None
+    if function != getattr(sys.modules.get("scipy.special"), name, None):
+        return None
+    loop("f", function)(EMITTERS[name])
+    return lowering(function)

@@ -82,7 +82,7 @@ def resolve(ufunc: np.ufunc, kinds: tuple[Kind, ...], single: bool, dtype: DType
 
 
 def fold(function: Callable[..., Any], numbers: Sequence[Any]) -> Any:
-    """The host's result, or None if a number is unknown or the host raises, where the device may not."""
+    """Constant folding. None if an operand is unknown, or if the host raises, which a device may not do."""
     if Scalar in map(type, numbers):
         return None
     try:
@@ -93,7 +93,7 @@ def fold(function: Callable[..., Any], numbers: Sequence[Any]) -> Any:
 
 
 def _compares_exactly(context: Context, numbers: tuple[Any, ...], kinds: tuple[Kind, ...]) -> bool:
-    """Whether NumPy compares these in a type that holds both, or in a float64 that is to be avoided."""
+    """Whether to compare by exact value: as NumPy does for integers, or to avoid a promotion to float64."""
     (left, _), (right, _) = kinds
     if left.kind in "biu" and right.kind in "biu":
         return True
@@ -111,7 +111,7 @@ def apply(context: Context, ufunc: np.ufunc, *numbers: Any, dtype: DType | None 
         return comparisons.compare_exactly(context, ufunc, *numbers, weak=False)
     for place, number in enumerate(numbers):
         if (mixed := mixed_of(number)) and number.weak:
-            # Taking it for a Python int is right unless its NumPy class would change the loop.
+            # Treating it as a Python int is right unless its NumPy class would select another loop.
             others = [kind for other, kind in enumerate(kinds) if other != place]
             if join(context, [(mixed.dtype, False), *others]) != join(context, kinds):
                 return by_class(

@@ -78,7 +78,6 @@ def scaled_exp(x: Real, a: Real, b: Real) -> Pair:
 
 
 def exp(x: Real, y: Real) -> Pair:
-    """The exponential."""
     real, imaginary = scaled_exp(x, np.cos(y), np.sin(y))
     lost = np.isinf(x) & ~np.isfinite(y)
     real = where(lost, np.maximum(x, 0), real)
@@ -86,7 +85,6 @@ def exp(x: Real, y: Real) -> Pair:
 
 
 def exp2(x: Real, y: Real) -> Pair:
-    """Two to the power."""
     return exp(x * LOG_2, y * LOG_2)
 
 
@@ -111,18 +109,15 @@ def log_modulus(x: Real, y: Real) -> Real:
 
 
 def log(x: Real, y: Real) -> Pair:
-    """The natural logarithm."""
     return log_modulus(x, y), np.arctan2(y, x)
 
 
 def log2(x: Real, y: Real) -> Pair:
-    """The logarithm to base 2."""
     real, imaginary = log(x, y)
     return real * (1 / LOG_2), imaginary * (1 / LOG_2)
 
 
 def log10(x: Real, y: Real) -> Pair:
-    """The logarithm to base 10."""
     real, imaginary = log(x, y)
     return real * (1 / LOG_10), imaginary * (1 / LOG_10)
 

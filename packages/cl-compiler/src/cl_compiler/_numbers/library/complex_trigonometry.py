@@ -18,7 +18,7 @@ UFUNCS = (
 )
 
 _SATURATED = 20
-"""Beyond this, exp(-x) is lost beside exp(x) in float64."""
+"""Beyond this, exp(x) + exp(-x) rounds to exp(x) in float64."""
 
 
 def _hyperbolic(x: Real, a: Real, b: Real) -> Pair:
@@ -29,21 +29,18 @@ def _hyperbolic(x: Real, a: Real, b: Real) -> Pair:
 
 
 def sinh(x: Real, y: Real) -> Pair:
-    """The hyperbolic sine."""
     imaginary, real = _hyperbolic(x, np.sin(y), np.cos(y))
     real = where(~np.isfinite(y) & ((x == 0) | np.isinf(x)), x, real)
     return real, where(y == 0, y, imaginary)
 
 
 def cosh(x: Real, y: Real) -> Pair:
-    """The hyperbolic cosine."""
     real, imaginary = _hyperbolic(x, np.cos(y), np.sin(y))
     real = where(np.isinf(x) & ~np.isfinite(y), math.inf, real)
     return real, where(np.isnan(imaginary) & ((x == 0) | (y == 0)), 0, imaginary)
 
 
 def tanh(x: Real, y: Real) -> Pair:
-    """The hyperbolic tangent."""
     sine, cosine = np.sin(y), np.cos(y)
     if np.isinf(x) | ((abs(x) > _SATURATED) & np.isfinite(y)):
         imaginary = 4 * sine * cosine * np.exp(-2 * abs(x))
@@ -54,30 +51,26 @@ def tanh(x: Real, y: Real) -> Pair:
 
 
 def sin(x: Real, y: Real) -> Pair:
-    """The sine."""
     imaginary, real = sinh(y, x)
     return real, imaginary
 
 
 def cos(x: Real, y: Real) -> Pair:
-    """The cosine."""
     return cosh(-y, x)
 
 
 def tan(x: Real, y: Real) -> Pair:
-    """The tangent."""
     imaginary, real = tanh(y, x)
     return real, imaginary
 
 
 def _is_far(x: Real, y: Real) -> Real:
-    """Whether 1 is lost beside the square of z. An infinite part suffices, even with a NaN."""
+    """Whether z is so large that 1 + z**2 rounds to z**2. An infinite part suffices, even with a NaN."""
     limit = 1 / limits_of(x).epsilon
     return (abs(x) > limit) | (abs(y) > limit)
 
 
 def arcsin(x: Real, y: Real) -> Pair:
-    """The inverse sine."""
     if _is_far(x, y):
         return np.arctan2(x, abs(y)), np.copysign(log_modulus(x, y) + LOG_2, y)
     a, b = sqrt(1 - x, -y)
@@ -86,7 +79,6 @@ def arcsin(x: Real, y: Real) -> Pair:
 
 
 def arccos(x: Real, y: Real) -> Pair:
-    """The inverse cosine."""
     if _is_far(x, y):
         return np.arctan2(abs(y), x), -np.copysign(log_modulus(x, y) + LOG_2, y)
     a, b = sqrt(1 - x, -y)
@@ -95,19 +87,16 @@ def arccos(x: Real, y: Real) -> Pair:
 
 
 def arcsinh(x: Real, y: Real) -> Pair:
-    """The inverse hyperbolic sine."""
     imaginary, real = arcsin(y, x)
     return real, imaginary
 
 
 def arccosh(x: Real, y: Real) -> Pair:
-    """The inverse hyperbolic cosine."""
     angle, size = arccos(x, y)
     return abs(size), np.copysign(angle, y)
 
 
 def arctanh(x: Real, y: Real) -> Pair:
-    """The inverse hyperbolic tangent."""
     a, b = abs(x), abs(y)
     if _is_far(x, y):
         size = np.hypot(0.5 * a, 0.5 * b)
@@ -123,6 +112,5 @@ def arctanh(x: Real, y: Real) -> Pair:
 
 
 def arctan(x: Real, y: Real) -> Pair:
-    """The inverse tangent."""
     imaginary, real = arctanh(y, x)
     return real, imaginary

@@ -23,19 +23,19 @@ def power(base: Integer, exponent: Integer) -> Integer:
 
 
 def gcd(a: Integer, b: Integer) -> Integer:
-    """Of unsigned integers."""
+    """The greatest common divisor of unsigned integers."""
     while b != 0:
         a, b = b, a % b
     return a
 
 
 def lcm(a: Integer, b: Integer) -> Integer:
-    """Of unsigned integers. It wraps."""
+    """The least common multiple of unsigned integers. It wraps."""
     return a // gcd(a, b) * b
 
 
 def _multiply_modulo(a: Integer, b: Integer, modulus: Integer) -> Integer:
-    """Of uint64 below a modulus of at most 2**63, so that doubling cannot overflow."""
+    """The modular product of two uint64. The modulus is at most 2**63, so doubling cannot overflow."""
     if mul_hi(a, b) == 0:
         return a * b % modulus
     result = np.uint64(0)
@@ -50,7 +50,7 @@ def _multiply_modulo(a: Integer, b: Integer, modulus: Integer) -> Integer:
 
 
 def _inverse_modulo(number: Integer, modulus: Integer) -> Integer:
-    """Of uint64, by Euclid's extended algorithm."""
+    """The modular inverse of a uint64, by the extended Euclidean algorithm."""
     a, b = modulus, number
     previous, factor = 0, 1
     while b != 0:

@@ -31,15 +31,13 @@ class Limits(NamedTuple):
     largest: float
     largest_exponent: float
     """The greatest whole number whose exponential is finite."""
-    root_largest: float
-    """Squares of numbers up to this can be added."""
 
 
 @functools.cache
 def _limits(dtype: DType) -> Limits:
     info = np.finfo(dtype)
     largest = float(info.max)
-    return Limits(float(info.eps), float(info.tiny), largest, math.log(largest) // 1, math.sqrt(largest) / 4)
+    return Limits(float(info.eps), float(info.tiny), largest, math.log(largest) // 1)
 
 
 def limits_of(number: Real) -> Limits:

@@ -49,7 +49,6 @@ def logaddexp2(a: Real, b: Real) -> Real:
 
 
 def heaviside(x: Real, at_zero: Real) -> Real:
-    """The step function."""
     return where(x == 0, at_zero, where(x < 0, 0, where(x > 0, 1, x)))
 
 
@@ -60,7 +59,6 @@ def spacing(x: Real) -> Real:
 
 
 def ulp(x: Real) -> Real:
-    """Python's math.ulp()."""
     size = abs(x)
     above = np.nextafter(size, math.inf)
     return where(np.isinf(size), size, where(np.isinf(above), size - np.nextafter(size, 0), above - size))

@@ -23,7 +23,7 @@ _SERIES = tuple(
 
 
 def _fraction(size: Real) -> Real:
-    """A positive number less the nearest integer. PoCL's `rint` takes a dozen instructions."""
+    """A positive number minus the nearest integer. PoCL's `rint` takes a dozen instructions."""
     size = np.minimum(size, _WHOLE)
     return size - (size + _WHOLE - _WHOLE)
 
@@ -34,7 +34,7 @@ def _shifted_sine(x: Real, quarters: int) -> Real:
     parts = [_fraction(turn) for turn in turns[:-1]] + [turns[-1]]
     rounded = 2 * sum(parts) + quarters / 2 + 1.5 * _WHOLE
     zero = (rounded - 1.5 * _WHOLE) * 0.5
-    # Taking the nearest zero from the largest part first keeps every digit of a result near it.
+    # Subtracting the nearest zero of the sine from the largest part first keeps small results accurate.
     rest = parts[0] - (zero - quarters / 4)
     for part in parts[1:]:
         rest += part
@@ -45,10 +45,8 @@ def _shifted_sine(x: Real, quarters: int) -> Real:
 
 
 def sin(x: Real) -> Real:
-    """The sine."""
     return np.copysign(1, x) * _shifted_sine(x, 0)
 
 
 def cos(x: Real) -> Real:
-    """The cosine."""
     return _shifted_sine(x, 1)

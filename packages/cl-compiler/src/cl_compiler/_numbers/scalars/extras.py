@@ -44,7 +44,7 @@ def _fma(dtype: DType, a: Any, b: Any, c: Any) -> Any:
         nearest = np.float64(exact)
     except OverflowError:
         return math.inf if exact > 0 else -math.inf
-    # A float64 with an odd last bit stands for "inexact", so that rounding it again is right.
+    # Round to odd in float64, so that the second rounding to a narrower type is still correct.
     if dtype.itemsize < 8 and Fraction(nearest) != exact and not nearest.view(np.int64) & 1:
         nearest = np.nextafter(nearest, math.inf if exact > Fraction(nearest) else -math.inf)
     return dtype.type(nearest)

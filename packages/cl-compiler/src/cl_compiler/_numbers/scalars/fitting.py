@@ -51,7 +51,7 @@ def _too_large(number: Any) -> Exception:
 def require_fit(
     context: Context, number: Any, dtype: DType, *, unless: Operand = FALSE, weak: bool = False
 ) -> None:
-    """Fail if a run-time number is no integer of a dtype once truncated. `weak` words it for `int()`."""
+    """Fail if a truncated run-time number is outside an integer dtype. `weak` picks `int()`'s message."""
     if type(number) is not Scalar or dtype.kind not in "iu" or number.dtype.kind not in "iuf":
         return
     if not (context.checks_numbers or number.mixed):
@@ -59,7 +59,7 @@ def require_fit(
     operand, target = number.operand, REGISTER_TYPES[dtype]
     with contextlib.ExitStack() as branch:
         if operand.type.is_float and target is Type.I64 and context.device.type == "cpu":
-            # The conversion itself begins with this test there, so the usual path has no further one.
+            # On a CPU the conversion starts with this same test, so the usual path gets no extra branch.
             branch.enter_context(context.when(context.compute(Op.NOT, _inside(context, operand, Type.I32))))
         passes = context.compute(Op.OR, _inside(context, operand, target), unless)
         render = _too_large if weak else lambda value: _error(value, dtype)

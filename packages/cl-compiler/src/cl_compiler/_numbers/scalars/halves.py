@@ -35,7 +35,7 @@ def _bits(context: Context, number: Operand) -> Operand:
 
 
 def _single(context: Context, number: Operand) -> Operand:
-    """A float as float32, with an odd last digit if that is inexact, so that it can be rounded again."""
+    """A float as float32, rounded to odd so that a second rounding to float16 is still correct."""
     compute = context.compute
     if number.type is Type.F32:
         return number
@@ -46,7 +46,7 @@ def _single(context: Context, number: Operand) -> Operand:
 
 
 def _rounder(context: Context, size: Operand) -> Operand:
-    """The bits of the power of two whose last digit is worth that of the float16 nearest to `size`."""
+    """The bits of the power of two whose ulp is that of `size` as a float16. Adding it rounds `size`."""
     compute = context.compute
     power = compute(Op.AND, _bits(context, size), _word(_INFINITY))
     power = compute(Op.MIN, compute(Op.MAX, power, _word(_power(-14))), _word(_power(15)))

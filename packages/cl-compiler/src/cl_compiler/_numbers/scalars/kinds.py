@@ -61,7 +61,7 @@ def default_dtype(context: Context, letter: str) -> DType:
 
 
 def follows_default_float(kinds: tuple[Kind, ...]) -> bool:
-    """Whether Python's numbers alone make a result of these inexact, so that its width is the default."""
+    """Whether no operand is a NumPy float or forces one, so that a float result has the default width."""
     inexact = [weak for dtype, weak in kinds if dtype.kind in "fc"]
     return all(inexact) if inexact else all(weak for _, weak in kinds)
 

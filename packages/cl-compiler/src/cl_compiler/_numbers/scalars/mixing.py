@@ -53,7 +53,7 @@ def _constant(number: Any) -> int | None:
 
 
 def meet(context: Context, numbers: Sequence[Any]) -> Scalar:
-    """A sample of the type that holds each of some numbers. Its operands mean nothing."""
+    """A placeholder Scalar whose type is the join of some numbers' types. Its operands mean nothing."""
     dtype, weak = join(context, [numpy_kind(context, number) for number in numbers])
     mixed = None
     if dtype.kind in "iu" and dtype != INT64 and (context.checks_numbers or any(map(mixed_of, numbers))):

@@ -78,7 +78,7 @@ def _with_constant(context: Context, op: Op, number: Scalar, value: float, const
     else:
         return Constant(Type.BOOL, _ON_HOST[op](value, 0) if constant_first else _ON_HOST[op](0, value))
     if nearest < value or nearest > value:
-        # No number of the type lies between the two, so only the case of equality needs thought.
+        # The type has no number between the two, so only the result for equality needs adjusting.
         if op is Op.EQ or op is Op.NE:
             return TRUE if op is Op.NE else FALSE
         op = Op.LE if (nearest > value) == constant_first else Op.LT
@@ -109,7 +109,7 @@ def _integer_with_float(context: Context, op: Op, left: Scalar, right: Scalar) -
     rounded, whole = np.promote_types(inexact.dtype, FLOAT32), UINT64 if exact.dtype == UINT64 else INT64
     floats = (*parts_as(context, left, rounded), *parts_as(context, right, rounded))
     integers = (*parts_as(context, left, whole), *parts_as(context, right, whole))
-    # Rounding keeps the order but makes ties, which the integers settle, unless the float is past them all.
+    # Rounding keeps the order but can make ties. Comparing as integers breaks them, if the float fits one.
     fits = compute(context, Op.LT, inexact.operand, REGISTER_TYPES[whole].highest + 1)
     beyond = Constant(Type.BOOL, _ON_HOST[op](*((1, 0) if inexact is left else (0, 1))))
     settled = context.compute(Op.SELECT, fits, context.compute(op, *integers), beyond)

@@ -42,7 +42,6 @@ def multiply(context: Context, a: Operand, b: Operand, c: Operand, d: Operand) -
 
 @loop("c", np.square)
 def square(context: Context, x: Operand, y: Operand) -> Parts:
-    """(x + yi) times itself."""
     product = functools.partial(context.compute, Op.MUL)
     cross = product(x, y)
     return context.compute(Op.SUB, product(x, x), product(y, y)), context.compute(Op.ADD, cross, cross)

@@ -39,7 +39,7 @@ def _function(builtin: Builtin, context: Context, *operands: Operand) -> Operand
         and "fp64" in device.features
         and any(known(operand) is None for operand in operands)
     ):
-        if builtin in _SINES and not context.options.fastmath:  # That would cancel their rounding.
+        if builtin in _SINES and not context.options.fastmath:  # Fast math would undo their rounding steps.
             return library(_SINES[builtin])(context, *operands)[0]
         if builtin in _SLOW_ON_POCL:
             wide = [context.compute(Op.CONVERT, operand, type=Type.F64) for operand in operands]
@@ -67,13 +67,11 @@ loop("f", np.rad2deg, np.degrees)(lambda context, angle: compute(context, Op.MUL
 
 @loop("f", np.isnan)
 def is_nan(context: Context, operand: Operand) -> Operand:
-    """Whether a float is NaN."""
     return context.compute(Op.NE, operand, operand)
 
 
 @loop("f", np.isinf)
 def is_infinite(context: Context, operand: Operand) -> Operand:
-    """Whether a float is an infinity."""
     return compute(context, Op.EQ, context.compute(Builtin.FABS, operand), math.inf)
 
 

@@ -24,7 +24,7 @@ _LOWEST = integer(Type.I64.lowest)
 
 @contextmanager
 def _check_of(context: Context, result: Operand) -> Iterator[None]:
-    """Write the check of a result that is right modulo 2**64. It goes again if that proves to be enough."""
+    """Write the overflow check of a result. `needless_checks` removes it if only the low bits are used."""
     body: nodes.Body = []
     with context.inside(body):
         yield

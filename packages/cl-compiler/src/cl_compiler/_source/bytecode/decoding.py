@@ -209,7 +209,7 @@ def _link(instructions: list[Instruction], index_at: dict[int, int]) -> None:
 
 
 def _mark_endless_loop(instructions: list[Instruction], jump: Instruction, target: int) -> None:
-    """Give `while True` an instruction, lest it merge with a loop that opens its body.
+    """Give `while True` an instruction, so that it does not merge with a loop at its start.
 
     All that CPython leaves of it is a NOP: `continue` jumps to that, and the end of the body just past it.
     """

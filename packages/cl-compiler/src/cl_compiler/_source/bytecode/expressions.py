@@ -21,7 +21,7 @@ def fold_tests(entry: Block, scope: Scope) -> None:
 
 
 def _may_be_own_statement(before: Block, test: ast.expr) -> bool:
-    """Whether a test binds a name on a later line. Joined to the last one, that would look maybe-unbound."""
+    """Whether a test binds a name on a later line. Merged with the one before, the name might be unbound."""
     last = before.code[-1].span if before.code else before.span
     return test.lineno > last.end_lineno and any(isinstance(part, ast.NamedExpr) for part in ast.walk(test))
 
@@ -102,7 +102,7 @@ class _Folder:
         if first.end == "BRANCH":
             if successors != second.successors:
                 orelse = negated(orelse)
-            # Only their truths meet, since the values may have types that cannot.
+            # Join only their truth values, since the values themselves may have no common type.
             body, orelse = (ast.copy_location(ast.UnaryOp(ast.Not(), arm), arm) for arm in (body, orelse))
             successors = successors[::-1]
         self.append(block, "CHOOSE", (body, orelse))

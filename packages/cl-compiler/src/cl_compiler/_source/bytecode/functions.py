@@ -34,7 +34,7 @@ def rebuild(code: CodeType) -> ast.FunctionDef | ast.Lambda:
 
 
 class _Rebuilder:
-    """Rebuilds one outermost function. If `cautious`, it keeps apart what may be two statements' tests."""
+    """Rebuilds one outermost function. If `cautious`, it does not merge tests that may be two statements."""
 
     def __init__(self, code: CodeType, cautious: bool) -> None:
         self.cautious = cautious
@@ -169,7 +169,9 @@ class _Rebuilder:
             if first.end == "FOR" and first.loop is None:
                 iterable = machine.pop()
                 first.loop = located(ast.For(iterable, iterable, [], []), first.span)
-                block.code = [Instruction("PUSH", iterable, block.span)]  # Entering is not repeating.
+                block.code = [
+                    Instruction("PUSH", iterable, block.span)
+                ]  # The edge into a loop is not a back edge.
                 stack.append(first)
             machine.settle()
             return [(first, stack)]
@@ -193,7 +195,7 @@ def _true(span: Span) -> ast.expr:
 
 
 def _bypass_empty_blocks(entry: Block) -> None:
-    """Lead edges past the blocks that only tidied the stack, and count the edges anew."""
+    """Skip the blocks that only rearranged the stack, and recount each block's incoming edges."""
     for block in graph.postorder(entry):
         for index, successor in enumerate(block.successors):
             seen = set()

@@ -41,7 +41,7 @@ class Block:
 
 
 def postorder(entry: Block) -> list[Block]:
-    """The blocks that can be reached, each after all that it leads to, apart from ways back round a loop."""
+    """The blocks that can be reached, each after all that it leads to, ignoring back edges."""
     order: list[Block] = []
     seen = {entry}
     path = [(entry, reversed(entry.successors))]
@@ -84,7 +84,7 @@ def _past_jumps(instruction: Instruction | None) -> Instruction | None:
 
 
 def _mark_ends(instructions: list[Instruction]) -> None:
-    """Tell running off the end from a `return`, which alone excuses a work-item from the barriers after it.
+    """Distinguish reaching the end of the function from an explicit `return`, which is a jump.
 
     The end takes the span of whatever came last, while a `return` has a span of its own.
     """
@@ -133,10 +133,10 @@ def _restore_spans(instructions: list[Instruction], is_lambda: bool) -> None:
 
 
 def _merge_copies(instructions: list[Instruction]) -> None:
-    """Merge instructions that come from the same text and have the same future.
+    """Merge instructions that come from the same text and have the same successors.
 
     CPython writes the test of a `while` twice, and copies the end of a function into the branches before it.
-    Left so, values that meet in the source would not meet here.
+    Without this, values that join in the source would not join here.
     """
     alike: dict[Hashable, list[Instruction]] = {}
     for instruction in reversed(instructions):

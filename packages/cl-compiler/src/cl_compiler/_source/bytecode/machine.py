@@ -9,12 +9,7 @@ from typing import Any
 
 from cl_compiler._source.bytecode.decoding import Instruction, Span
 from cl_compiler._source.bytecode.operations import ASSERTION, BINARY, Failure, Operations
-from cl_compiler._source.bytecode.stack import (
-    PLACEHOLDER,
-    Scope,
-    Slot,
-    Temporary,
-)
+from cl_compiler._source.bytecode.stack import PLACEHOLDER, Scope, Slot, Temporary
 
 
 class _NotAValue(Exception):

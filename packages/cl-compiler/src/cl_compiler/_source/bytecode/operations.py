@@ -9,12 +9,7 @@ from types import CodeType
 from typing import Any
 
 from cl_compiler._source.bytecode.decoding import Instruction
-from cl_compiler._source.bytecode.stack import (
-    PLACEHOLDER,
-    Comprehension,
-    Stack,
-    negated,
-)
+from cl_compiler._source.bytecode.stack import PLACEHOLDER, Comprehension, Stack, negated
 
 BINARY: dict[str, type[ast.operator]] = {
     "+": ast.Add, "-": ast.Sub, "*": ast.Mult, "/": ast.Div, "//": ast.FloorDiv, "%": ast.Mod, "**": ast.Pow,
