@@ -7,7 +7,7 @@ import numbers
 from typing import Any
 
 from cl_compiler import _pipeline
-from cl_compiler._launch.generate import FITS, OTHER, PROBE, Launch, generate
+from cl_compiler._launch.generate import FITS, OTHER, PROBE, LaunchFunction, generate
 from cl_compiler._launch.planner import Planner, Shape
 from cl_compiler._typing.paths import Test
 from cl_core import BuildError
@@ -31,7 +31,7 @@ class Variant:
             self.largest_group,
             self.launcher.program,
         )
-        self.launch: Launch = generate(
+        self.launch: LaunchFunction = generate(
             translation, kernel, lowered.preconditions, count, self.launcher, planner
         )
 

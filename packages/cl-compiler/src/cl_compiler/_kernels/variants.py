@@ -17,7 +17,7 @@ import cl_core as cl
 from cl_compiler import _pipeline
 from cl_compiler._errors import CompileError
 from cl_compiler._kernels.variant import Variant
-from cl_compiler._launch.generate import OTHER, Launch, WaitFor
+from cl_compiler._launch.generate import OTHER, LaunchFunction, WaitFor
 from cl_compiler._launch.planner import Shape, Size, check_rank, sizes
 from cl_compiler._launch.signature import Signature
 from cl_compiler._typing.draft import Options
@@ -59,7 +59,7 @@ class Variants:
         self.function, self.options = function, options
         self.signature = Signature(function)
         self.count = 0
-        self.latest: tuple[str | None, Launch, Variant | None] = (None, _misses, None)
+        self.latest: tuple[str | None, LaunchFunction, Variant | None] = (None, _misses, None)
         """Where a new launch site starts: the target last asked for, a launch function, and its variant."""
         self._variants: dict[Hashable, list[Variant]] = {}
         self._changes: collections.Counter[str] = collections.Counter()

@@ -22,12 +22,12 @@ from cl_compiler._launch.planner import Planner
 from cl_compiler._launch.preconditions import misses
 from cl_compiler._typing import formulas
 from cl_compiler._typing.formulas import Formula
-from cl_compiler._typing.inputs import ArrayInput, Seed, Size, Word, has_other_arithmetic
+from cl_compiler._typing.inputs import ArrayInput, GlobalSize, Seed, Word, has_other_arithmetic
 from cl_compiler._typing.layout import digest
 from cl_compiler._typing.paths import Path, Precondition, Step, Test, same
 from cl_core.extend import Launcher, overlap, stage, view_of
 
-Launch: TypeAlias = Callable[[tuple[Any, ...], Any, Any, Any], cl.Event | int]
+LaunchFunction: TypeAlias = Callable[[tuple[Any, ...], Any, Any, Any], cl.Event | int]
 """Takes the flat arguments, both sizes and `wait_for`, and returns the event. If the variant does not fit, it
 returns a miss: the index in `Inputs.preconditions` of the one that failed, or OTHER."""
 WaitFor: TypeAlias = cl.Event | Sequence[cl.Event] | None
@@ -168,7 +168,7 @@ class _Writer:
         match source := self.inputs.sources[leaf]:
             case Word(array, place):
                 return f"{self.digests[array]}[{place}]"
-            case Size(axis):
+            case GlobalSize(axis):
                 return f"items[{axis}]"
             case Seed():
                 return "next_launch_seed()"
@@ -225,7 +225,7 @@ def generate(
     count: int,
     launcher: Launcher,
     planner: Planner,
-) -> Launch:
+) -> LaunchFunction:
     """The launch function of a variant that takes `count` flat arguments."""
     writer = _Writer(translation, lowered)
     writer.namespace.update(launcher=launcher.__call__, planner=planner)
@@ -253,5 +253,5 @@ def generate(
         ]
     body = "\n    ".join([*writer.lines, "return event"])
     exec(_compile(f"def launch(arguments, global_size, local_size, wait_for):\n    {body}"), writer.namespace)
-    launch: Launch = writer.namespace.pop("launch")
+    launch: LaunchFunction = writer.namespace.pop("launch")
     return launch

@@ -11,7 +11,7 @@ from cl_compiler._front.entry import Translation
 from cl_compiler._ir.operations import LaunchSize, QueryOp
 from cl_compiler._ir.types import Parameter
 from cl_compiler._launch.planner import Planner, Shape, smallest
-from cl_compiler._typing.inputs import Size as SizeSource
+from cl_compiler._typing.inputs import GlobalSize
 
 
 def sample(translation: Translation, shape: Shape) -> Sample:
@@ -30,7 +30,7 @@ def sample(translation: Translation, shape: Shape) -> Sample:
             size = group[leaf.axis]
             return size if leaf.op is QueryOp.LOCAL_SIZE else padded[leaf.axis] // size
         source = inputs.sources[leaf]
-        if isinstance(source, SizeSource):
+        if isinstance(source, GlobalSize):
             return items[source.axis]
         return int(inputs.integers[leaf]) if leaf in inputs.integers else None
 

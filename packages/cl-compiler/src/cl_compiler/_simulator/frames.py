@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from cl_compiler._typing.libraries import is_library
 
-Site: TypeAlias = tuple[tuple[int, Any], ...]
+CallChain: TypeAlias = tuple[tuple[int, Any], ...]
 """A chain of calls, outermost first: the id of each caller's code, and the span of its call."""
 
 _PACKAGE = __name__.rpartition(".")[0]
@@ -52,14 +52,14 @@ def callers(frame: FrameType | None, root: FrameType | None) -> list[FrameType]:
     return chain[::-1]
 
 
-class Sites:
+class CallChains:
     """Identifies chains of calls by their text, since CPython may compile one call to several places."""
 
     def __init__(self) -> None:
         self._steps: dict[tuple[int, int], tuple[int, Any]] = {}
         self._alive: list[CodeType] = []
 
-    def of(self, frame: FrameType | None, root: FrameType | None) -> Site:
+    def of(self, frame: FrameType | None, root: FrameType | None) -> CallChain:
         """The calls that lead from `root` to where a frame is."""
         return tuple([self._step(each.f_code, each.f_lasti) for each in callers(frame, root)])
 

@@ -31,7 +31,7 @@ class Launch:
     seed: int
     progress: Progress
     library: bool
-    sites: frames.Sites = field(default_factory=frames.Sites)
+    call_chains: frames.CallChains = field(default_factory=frames.CallChains)
 
     @property
     def num_groups(self) -> Sizes:

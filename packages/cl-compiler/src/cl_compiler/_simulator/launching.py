@@ -19,7 +19,7 @@ from cl_compiler._simulator import frames, scheduling
 from cl_compiler._simulator.arrays import Watched
 from cl_compiler._simulator.captures import Objects, StandIns
 from cl_compiler._simulator.groups import Launch
-from cl_compiler._simulator.memory import Memory
+from cl_compiler._simulator.memory import HostArrays
 from cl_compiler._simulator.progress import Progress
 from cl_compiler._typing.inputs import Seed
 from cl_compiler._typing.libraries import is_library_function
@@ -56,7 +56,7 @@ def launch(
     if wait_for is not None:
         queue.marker(wait_for).wait()
     written = walk.written_buffers(kernel)
-    memory = Memory(
+    memory = HostArrays(
         {path: objects[path] for path in inputs.arrays},
         {path for path, entry in inputs.arrays.items() if entry.array.memory in written},
     )

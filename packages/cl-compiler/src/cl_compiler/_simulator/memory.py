@@ -30,8 +30,8 @@ def _download(allocation: Allocation, views: list[View]) -> list[NDArray[Any]]:
     ]
 
 
-class Memory:
-    """`origins` has one for each path. Call `finish` after the launch, however it ended."""
+class HostArrays:
+    """The `Origin` of each array, by its path. Call `finish` after the launch, however it ended."""
 
     def __init__(self, arrays: Mapping[Path, Any], written: Collection[Path]) -> None:
         on_host: dict[Path, NDArray[Any]] = {}

@@ -89,7 +89,7 @@ class Item(Runner):
 
     def local_array(self, shape: Any, dtype: Any) -> Watched:
         extents = tuple(map(operator.index, shape if isinstance(shape, (tuple, list)) else (shape,)))
-        key = self.launch.sites.of(sys._getframe(1), self.root), extents, np.dtype(dtype)
+        key = self.launch.call_chains.of(sys._getframe(1), self.root), extents, np.dtype(dtype)
         arrays, device = self.group.local_arrays, self.launch.device
         if key not in arrays:
             if min(extents, default=0) < 0:

@@ -11,11 +11,11 @@ from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import TRUE, Builder
 from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._ir.types import Operand, Type, Value
+from cl_compiler._typing.branching import Branching
 from cl_compiler._typing.draft import KernelDraft, Site
 from cl_compiler._typing.importer import Importer, OtherDevice
 from cl_compiler._typing.inputs import ArgumentError
 from cl_compiler._typing.meanings import Meanings
-from cl_compiler._typing.regions import Regions
 from cl_compiler._typing.values import PyValue, Scalar
 
 _T = TypeVar("_T")
@@ -30,7 +30,7 @@ class Context(Builder, abc.ABC):
         self.device, self.options, self.rank = kernel.device, kernel.options, kernel.rank
         self.weak_float, self.weak_complex = kernel.weak_float, kernel.weak_complex
         self.importer = Importer(kernel, self, lambda: self.in_library)
-        self.regions = Regions()
+        self.branching = Branching()
         self.call_chain: list[object] = []
         """Identifies each call in the source that led here."""
 

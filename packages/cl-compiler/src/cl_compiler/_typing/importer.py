@@ -20,8 +20,8 @@ from cl_compiler._typing.draft import KernelDraft
 from cl_compiler._typing.inputs import (
     ArgumentError,
     ArrayInput,
+    GlobalSize,
     Seed,
-    Size,
     Word,
     has_other_arithmetic,
     is_supported,
@@ -87,7 +87,11 @@ class Importer:
             self.inputs.preconditions.append(Precondition(path, test, expected))
 
     def parameter(
-        self, source: Path | Word | Size | Seed, type: Type, name: str, bounds: tuple[int, int] | None = None
+        self,
+        source: Path | Word | GlobalSize | Seed,
+        type: Type,
+        name: str,
+        bounds: tuple[int, int] | None = None,
     ) -> Parameter:
         """The kernel parameter that launches fill from a source."""
         if source not in self._parameters:
@@ -97,7 +101,7 @@ class Importer:
 
     def global_size(self, axis: int) -> Parameter:
         """The parameter that holds `global_size` on one of NumPy's axes."""
-        return self.parameter(Size(axis), Type.I64, f"global_size{axis}", (1, MAX_EXTENT))
+        return self.parameter(GlobalSize(axis), Type.I64, f"global_size{axis}", (1, MAX_EXTENT))
 
     def follow(self, host: Host, step: Step, key: Any, label: str | None = None) -> Host:
         """An attribute or item of a host object, which `take` has not turned into a value yet."""

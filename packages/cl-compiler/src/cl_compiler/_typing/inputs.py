@@ -39,7 +39,7 @@ class Word:
 
 
 @dataclass(frozen=True, slots=True)
-class Size:
+class GlobalSize:
     """The parameter that holds `global_size` on one of NumPy's axes."""
 
     axis: int
@@ -56,7 +56,7 @@ class Inputs:
     def __init__(self) -> None:
         self.preconditions: list[Precondition] = []
         self.arrays: dict[Path, ArrayInput] = {}
-        self.sources: dict[Parameter, Path | Word | Size | Seed] = {}
+        self.sources: dict[Parameter, Path | Word | GlobalSize | Seed] = {}
         self.integers: dict[Parameter, int | np.integer[Any]] = {}
         """What the integer parameters were in the arguments that were compiled for."""
         self.required_extents: dict[formulas.Formula, int] = {}

@@ -112,9 +112,9 @@ class Record:
 
 @dataclass(frozen=True, slots=True)
 class Birth:
-    """Where a mutable object was made. It may change only in the same region, with no jump in between."""
+    """Where a mutable object was made. It may change only in the same branch, with no jump in between."""
 
-    region: object
+    branch: object
     jumps: int
     serial: int
 

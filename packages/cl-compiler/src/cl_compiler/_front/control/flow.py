@@ -22,7 +22,7 @@ from cl_compiler._typing.values import INT64, PyValue, Scalar, Unusable, is_numb
 @contextmanager
 def _nested(context: Interpreter) -> Iterator[None]:
     context.nesting += 1
-    outer, context.regions.region = context.regions.region, object()
+    outer, context.branching.branch = context.branching.branch, object()
     try:
         if context.nesting > limits.NESTING:
             problem = f"branches and loops are nested more than {limits.NESTING} deep"
@@ -30,7 +30,7 @@ def _nested(context: Interpreter) -> Iterator[None]:
         yield
     finally:
         context.nesting -= 1
-        context.regions.region = outer
+        context.branching.branch = outer
 
 
 def branch(
@@ -66,17 +66,17 @@ def branch(
 def block(context: Interpreter, junction: Junction, action: Callable[[], PyValue]) -> PyValue:
     """Compile an action whose paths may jump to a junction at its end, and give their merged result."""
     body: nodes.Body = []
-    regions, changes = context.regions, len(context.regions.changed)
-    regions.blocks.append(junction.edges)
+    branching, changes = context.branching, len(context.branching.changed)
+    branching.blocks.append(junction.edges)
     try:
         junction.follow(context, body, action)
     finally:
-        regions.blocks.pop()
+        branching.blocks.pop()
     if len(junction.edges) == 1 and junction.edges[0].body is body:
         context.body.extend(body)
         return junction.restore(junction.edges[0].values)
     if junction.edges:
-        regions.check_block(changes, junction.horizon)
+        branching.check_block(changes, junction.horizon)
     context.emit(nodes.Block(context.position, junction.label, body))
     return junction.merge(context)
 

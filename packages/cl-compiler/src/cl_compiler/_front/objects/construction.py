@@ -41,7 +41,7 @@ def construct(
     for hook in ("__new__", "__setattr__", "__getattribute__", *["__init__"] * named):
         if _is_handwritten(getattr(cls, hook)):
             raise Refusal(f"a kernel cannot make a {cls.__name__}, which defines `{hook}`", "Use a function.")
-    instance = Instance(cls, {}, context.regions.now())
+    instance = Instance(cls, {}, context.branching.now())
     if _is_handwritten(cls.__init__):  # type: ignore[misc]
         context.call(attributes.get(context, instance, "__init__"), *arguments, **keywords)
         instance.birth = None

@@ -10,8 +10,8 @@ from collections.abc import Iterable
 
 from cl_compiler._errors import Refusal
 from cl_compiler._typing import limits, structure
+from cl_compiler._typing.branching import CONDITIONAL_CHANGE, USE_AN_ARRAY
 from cl_compiler._typing.context import Context
-from cl_compiler._typing.regions import CONDITIONAL_CHANGE, USE_AN_ARRAY
 from cl_compiler._typing.values import Array, Instance, List, PyValue
 
 
@@ -21,7 +21,7 @@ class MustUnroll(Exception):
 
 def new_list(context: Context, items: Iterable[PyValue]) -> List:
     """A list that the kernel makes."""
-    return List(gathered(context, items), context.regions.now())
+    return List(gathered(context, items), context.branching.now())
 
 
 def gathered(context: Context, items: Iterable[PyValue]) -> tuple[PyValue, ...]:
@@ -43,19 +43,19 @@ def gathered(context: Context, items: Iterable[PyValue]) -> tuple[PyValue, ...]:
 
 def allow(context: Context, target: List | Instance) -> None:
     """Reject a change to an object, unless it is unconditional since the object was made."""
-    regions, birth = context.regions, target.birth
+    branching, birth = context.branching, target.birth
     if birth is None:
         problem = "a kernel cannot change a list that it captures, or one that a branch has chosen"
         raise Refusal(problem, "Copy it with `list(...)`, or use an array.")
-    now = regions.now()
-    if now.region is not birth.region or now.jumps != birth.jumps:
-        inner = [(node, length) for serial, node, length in regions.loops if serial > birth.serial]
+    now = branching.now()
+    if now.branch is not birth.branch or now.jumps != birth.jumps:
+        inner = [(node, length) for serial, node, length in branching.loops if serial > birth.serial]
         if inner and all(length() is not None for _, length in inner):
             raise MustUnroll(*(node for node, _ in inner))
         if isinstance(target, Instance):
             raise Refusal(CONDITIONAL_CHANGE.format("a field"), "Set it once, to a conditional expression.")
         raise Refusal(CONDITIONAL_CHANGE.format("a list"), USE_AN_ARRAY)
-    regions.changed.append(birth)
+    branching.changed.append(birth)
 
 
 def extend(context: Context, target: List, items: tuple[PyValue, ...]) -> None:

@@ -107,11 +107,11 @@ def run_for(context: Interpreter, node: ast.For) -> None:
         with context.inside([]):
             return small_arrays.known_extent(context, elements.range_length(context, span))
 
-    context.regions.loops.append((next_serial(), node, known_count))
+    context.branching.loops.append((next_serial(), node, known_count))
     try:
         flow.block(context, done, whole)
     finally:
-        context.regions.loops.pop()
+        context.branching.loops.pop()
 
 
 def _counted(context: Interpreter, span: Range, counter: Value, loop: flow.LoopBody) -> nodes.For:

@@ -15,10 +15,10 @@ USE_AN_ARRAY = "Use a small NumPy array, such as `np.zeros(3)`."
 
 
 @dataclass(slots=True)
-class Regions:
+class Branching:
     """The run-time branches, loops and blocks around the code being compiled."""
 
-    region: object = None
+    branch: object = None
     """Stands for the innermost run-time branch or loop."""
     blocks: list[Sized] = field(default_factory=list)
     """For each enclosing block, the paths that have jumped to its end so far."""
@@ -28,7 +28,7 @@ class Regions:
 
     def now(self) -> Birth:
         """The birth of an object that is made here."""
-        return Birth(self.region, sum(len(jumps) for jumps in self.blocks), next_serial())
+        return Birth(self.branch, sum(len(jumps) for jumps in self.blocks), next_serial())
 
     def check_block(self, start: int, horizon: int) -> None:
         """Reject changes since `start` to objects made before a block that has several exits."""
