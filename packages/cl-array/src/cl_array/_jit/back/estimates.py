@@ -7,9 +7,8 @@ import operator
 from typing import Any, NamedTuple
 
 from cl_array._jit.back.scratch import is_private
-from cl_array._jit.ir.combiners import IN_ORDER
 from cl_array._jit.ir.costs import FUNCTION, cost, cost_of
-from cl_array._jit.ir.expressions import ONE, Const, Expr, Load, Reduce, evaluate, load, nodes
+from cl_array._jit.ir.expressions import ONE, Const, Expr, Load, Reduce, evaluate, nodes
 from cl_array._jit.ir.statements import (
     Allocate,
     Assign,
@@ -22,11 +21,13 @@ from cl_array._jit.ir.statements import (
     Statement,
     Store,
     While,
-    expressions,
+    body_values,
     has_loops,
     jumps,
+    own_values,
     walk,
 )
+from cl_array._jit.passes.accumulation import can_share
 from cl_array._jit.passes.lowering import adjacency
 from cl_array._jit.passes.reshaping import nest_of
 
@@ -92,27 +93,9 @@ class Sizes:
                     self._known[statement.counter] = int(start + stop) // 2
 
 
-def own_values(statement: Statement) -> list[Expr]:
-    """What a statement evaluates, with a store counted as a load."""
-    values = expressions(statement)
-    if isinstance(statement, Store):
-        values.append(load(statement.buffer, statement.indices))
-    return [] if isinstance(statement, Product) else values[:1] if isinstance(statement, Check) else values
-
-
-def body_values(body: Body) -> list[Expr]:
-    """What some statements evaluate, at any depth."""
-    return [value for statement in walk(body) for value in own_values(statement)]
-
-
 def calls_functions(body: Body) -> bool:
     """Whether statements call the driver's math library."""
     return any(cost_of(node) >= FUNCTION for node in nodes(body_values(body)))
-
-
-def can_share(loop: Loop) -> bool:
-    """Whether a loop's iterations may be dealt out in any order."""
-    return loop.independent and not any(function in IN_ORDER for _, function in loop.reductions)
 
 
 class Estimate(NamedTuple):
@@ -161,25 +144,27 @@ class Estimator:
             and adjacency(body_values(loop.body), loop.counter) >= 0
         )
 
-    def serial(self, body: Body) -> Estimate:
-        """For one work-item. The choices are the loops to vectorise."""
+    def serial(self, body: Body, vectors: bool = True) -> Estimate:
+        """For one work-item. The choices are the loops to vectorise, if it may use `vectors`."""
         total = Estimate(0)
         for statement in body:
-            if statement not in self._memo:
-                self._memo[statement] = self._serial(statement)
-            total = total.plus(self._memo[statement])
+            if (statement, vectors, None) not in self._memo:
+                self._memo[statement, vectors, None] = self._serial(statement, vectors)
+            total = total.plus(self._memo[statement, vectors, None])
         return total
 
-    def _serial(self, statement: Statement) -> Estimate:
+    def _serial(self, statement: Statement, vectors: bool) -> Estimate:
         own = Estimate(self._own(statement))
         if isinstance(statement, If):
-            return own.plus(self.serial(statement.then + statement.otherwise), 0.75)
+            return own.plus(self.serial(statement.then + statement.otherwise, vectors), 0.75)
         if isinstance(statement, While | Product):
-            return own.plus(self.serial(statement.body), UNKNOWN_COUNT if isinstance(statement, While) else 1)
+            return own.plus(
+                self.serial(statement.body, vectors), UNKNOWN_COUNT if isinstance(statement, While) else 1
+            )
         if not isinstance(statement, Loop):
             return own
-        count, each = self.sizes.extent(statement.count), self.serial(statement.body)
-        if self._vectorises(statement):
+        count, each = self.sizes.extent(statement.count), self.serial(statement.body, vectors)
+        if vectors and self._vectorises(statement):
             return Estimate(own.time + 3, frozenset({statement})).plus(each, count / 3)
         is_scattered = (
             not has_loops(statement.body) and adjacency(body_values(statement.body), statement.counter) < 0

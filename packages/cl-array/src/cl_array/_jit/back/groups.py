@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from cl_array._base.language import clc
-from cl_array._jit.back.kernels import KernelWriter, fastest_last
+from cl_array._jit.back.kernels import KernelWriter
 from cl_array._jit.back.runtime import Slots
 from cl_array._jit.back.syntax import applied, assign, item, name
 from cl_array._jit.ir.arrays import may_alias
@@ -34,7 +34,7 @@ from cl_array._jit.ir.statements import (
     renamed,
     walk,
 )
-from cl_array._jit.passes.reshaping import nest_of
+from cl_array._jit.passes.reshaping import fastest_last, nest_of
 
 
 class GroupWriter(KernelWriter):

@@ -9,14 +9,13 @@ import ast
 import functools
 import operator
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from cl_array._base.language import clc, compiler
 from cl_array._jit.back import syntax
-from cl_array._jit.back.estimates import body_values
 from cl_array._jit.back.runtime import STATUS, Failed, Slots
 from cl_array._jit.back.scratch import is_private
 from cl_array._jit.back.syntax import UNCHECKED, Writer, applied, assign, item, name
@@ -32,6 +31,7 @@ from cl_array._jit.ir.expressions import (
     const,
     negated,
     product,
+    quotient,
 )
 from cl_array._jit.ir.kinds import INT
 from cl_array._jit.ir.statements import (
@@ -51,7 +51,6 @@ from cl_array._jit.ir.statements import (
     effects,
     jumps,
 )
-from cl_array._jit.passes.lowering import adjacency
 
 Failure = tuple[Callable[..., object] | None, Origin]
 """What raises the exception for a failed check, or None for an overflow, and where the check is."""
@@ -178,6 +177,13 @@ class KernelWriter(Writer):
         match statement:
             case Assign():
                 self.lines.append(assign(self.name_of(statement.variable), self.value(statement.value)))
+            case Store() if statement.atomic:
+                value, place = self.value(statement.value), self.element(statement.buffer, statement.indices)
+                if isinstance(place, ast.Subscript) and statement.buffer not in self.private:
+                    self.lines.append(ast.Expr(self.call(clc.atomic_add, place.value, place.slice, value)))
+                else:
+                    total = applied(operator.add, self.element(statement.buffer, statement.indices), value)
+                    self.lines.append(assign(place, total))
             case Store():
                 value = self.value(statement.value)
                 self.lines.append(assign(self.element(statement.buffer, statement.indices), value))
@@ -259,6 +265,23 @@ class KernelWriter(Writer):
 
         self.loop(turn, self.call(range, self.value(rounds)), one)
 
+    def block_of(self, loops: Sequence[Loop], block: Expr, blocks: Expr, write: Callable[[], object]) -> None:
+        """Write a loop over one of so many equal runs of a nest's iterations."""
+        first, last = (quotient(iterations(loops) * each, blocks) for each in (block, block + 1))
+        if len(loops) == 1:
+            (loop,) = loops
+            items = self.bounds(
+                replace(loop, start=loop.start + loop.step * first, stop=loop.start + loop.step * last)
+            )
+            self.loop(
+                loop.counter, self.call(compiler.independent, items) if loop in self.vectors else items, write
+            )
+            return
+        self.own.add(place := Var(INT))
+        self.loop(
+            place, self.call(range, *self.values(first, last)), lambda: (self.position(loops, place), write())
+        )
+
     def function(self) -> ast.FunctionDef:
         """The kernel's definition."""
         return syntax.function("jit", list(self.parameters.values()), self.prologue + self.lines)
@@ -267,10 +290,3 @@ class KernelWriter(Writer):
 def iterations(loops: Sequence[Loop]) -> Expr:
     """The number of iterations of a nest."""
     return product(call(max, INT, each.count, ZERO) for each in loops)
-
-
-def fastest_last(loops: Sequence[Loop], body: Body) -> list[Loop]:
-    """The loops of a nest, with the one along which accesses are adjacent innermost."""
-    values = body_values(body)
-    best = max(reversed(loops), key=lambda loop: adjacency(values, loop.counter))
-    return [*(each for each in loops if each is not best), best]

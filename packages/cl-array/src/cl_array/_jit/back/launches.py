@@ -10,7 +10,7 @@ from typing import Any
 
 from cl_array._base.language import clc, compiler
 from cl_array._jit.back.groups import GroupWriter
-from cl_array._jit.back.kernels import KernelWriter, Scratch, fastest_last, iterations
+from cl_array._jit.back.kernels import KernelWriter, Scratch, iterations
 from cl_array._jit.back.runtime import Slots
 from cl_array._jit.back.scratch import is_private, scratch_sizes
 from cl_array._jit.back.steps import Form, Inline, Launch
@@ -18,7 +18,7 @@ from cl_array._jit.back.syntax import assign, name
 from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, Expr, Var, const
 from cl_array._jit.ir.kinds import INT
 from cl_array._jit.ir.statements import Body
-from cl_array._jit.passes.reshaping import nest_of
+from cl_array._jit.passes.reshaping import fastest_last, nest_of
 
 _AXES = 3
 
@@ -80,14 +80,17 @@ def write_inline(
 def write_launch(step: Launch, slots: Slots, on_device: Collection[Var], on_cpu: bool) -> Written:
     """The kernel of an independent loop."""
     loops, body = nest_of(step.loop, step.depth)
-    loops, is_group = fastest_last(loops, body), step.form is Form.GROUPS
+    loops, is_group = (
+        loops if step.form is Form.BLOCKS else fastest_last(loops, body),
+        step.form is Form.GROUPS,
+    )
     if is_group:
         writer: KernelWriter = GroupWriter([step.loop], slots, on_device, step.shared, step.width)
     else:
         writer = KernelWriter([step.loop], slots, on_device, step.vectors)
     scratch = _scratch(writer, [step.loop])
     local_size = step.width if is_group else 1 if on_cpu else None
-    if not scratch and not is_group:
+    if not scratch and step.form is Form.ITEMS:
         axes = [loops[:-2], loops[-2:-1], loops[-1:]] if len(loops) > _AXES else [[each] for each in loops]
         for axis, part in enumerate(axes):
             writer.position(part, writer.geometry(clc.global_id, axis))
@@ -103,7 +106,10 @@ def write_launch(step: Launch, slots: Slots, on_device: Collection[Var], on_cpu:
         if isinstance(writer, GroupWriter):
             writer.barrier()
 
-    writer.deal(loops, worker, workers, iteration)
+    if step.form is Form.BLOCKS:
+        writer.block_of(loops, worker, workers, iteration)
+    else:
+        writer.deal(loops, worker, workers, iteration)
     return Written(writer, (workers * step.width,), local_size, scratch, workers, iterations(loops))
 
 

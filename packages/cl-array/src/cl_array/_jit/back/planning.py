@@ -8,12 +8,17 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
 import cl_core as cl
-from cl_array._jit.back.estimates import UNKNOWN_COUNT, Estimator, Sizes, body_values, calls_functions
+from cl_array._jit.back.estimates import (
+    UNKNOWN_COUNT,
+    Estimator,
+    Sizes,
+    calls_functions,
+)
 from cl_array._jit.back.scratch import is_private, scratch_sizes
 from cl_array._jit.back.steps import Form, Host, Inline, Launch, Step
 from cl_array._jit.ir.arrays import View
 from cl_array._jit.ir.combiners import IN_ORDER
-from cl_array._jit.ir.expressions import Buffer, Const, Expr, Var, nodes
+from cl_array._jit.ir.expressions import Buffer, Expr, Var, nodes
 from cl_array._jit.ir.facts import Facts
 from cl_array._jit.ir.statements import (
     Allocate,
@@ -27,12 +32,13 @@ from cl_array._jit.ir.statements import (
     Statement,
     While,
     bodies,
+    body_values,
     has_loops,
     jumps,
     walk,
     with_bodies,
 )
-from cl_array._jit.passes import pooling, promotion, reshaping
+from cl_array._jit.passes import edges, pooling, promotion, reshaping
 from cl_array._jit.passes.context import inside, with_facts
 from cl_array._jit.passes.lowering import adjacency
 
@@ -43,6 +49,8 @@ _GPU_CHUNKS = 1024
 _WIDTHS = (32, 64, 128, 256)
 _LARGEST_KERNEL = 4_000
 _SHORT = 4
+_LANES = 16
+_BLOCKS = 16
 
 
 class Choice(NamedTuple):
@@ -140,6 +148,9 @@ class Planner:
             )
         return bool(self._derived[key])
 
+    def _tuned(self, body: Body, facts: Facts) -> Body:
+        return promotion.promote(edges.split_edges(body) if self.on_cpu else body, facts)
+
     def _pooled(self, statement: Statement, facts: Facts) -> pooling.Pooled | None:
         """A statement as a kernel has it."""
         if isinstance(statement, Bind):
@@ -148,9 +159,7 @@ class Planner:
         inner = set(walk([statement]))
         elsewhere = [each for each in walk(self.body) if each not in inner and not bodies(each)]
         live = self._results.union(*[each.effects.reads | each.effects.writes for each in elsewhere])
-        found = pooling.pooled(
-            promotion.promote([statement], facts), carried, live & statement.effects.defines
-        )
+        found = pooling.pooled(self._tuned([statement], facts), carried, live & statement.effects.defines)
         return found if found and self._fits(found.body) else None
 
     def _inline(self, statement: Statement, facts: Facts) -> Choice:
@@ -210,12 +219,13 @@ class Planner:
     def _parallel(self, loop: Loop, facts: Facts) -> Iterator[Choice]:
         cores = self.device.compute_units
         if not loop.independent:
-            forms = self._derive(reshaping.interchanged, loop, facts, 2 * cores * self.on_cpu)
-            for form in forms:
+            for form in self._derive(reshaping.interchanged, loop, facts, 2 * cores) if self.on_cpu else ():
                 yield from self._launches(form, facts)
             return
         flat = self._derive(reshaping.flattened, loop)
         self._learnt([flat])
+        if self.on_cpu and not has_loops(loop.body) and len(parts := self._derive(_split, loop)) > 1:
+            yield self._block(self._learnt(parts), facts)
         if not loop.reductions:
             yield from self._launches(flat, facts)
             return
@@ -240,43 +250,55 @@ class Planner:
     def _launches(self, given: Loop, facts: Facts) -> Iterator[Choice]:
         if (loop := self._derive(self._private, given, facts)) is None:
             return
-        estimator, sizes = self.estimator, self.estimator.sizes
-        loops = reshaping.nest_of(self._learnt([loop])[0]).loops  # type: ignore[arg-type]
-        scratch = sum(not is_private(buffer) for buffer in scratch_sizes([loop]) or ())
-        start = estimator.machine.launch + self._waiting(loop.count) + _ALLOCATION * scratch
-        for depth in range(1, len(loops) + 1):
-            body = reshaping.nest_of(loop, depth).body
-            counts = [sizes.extent(each.count) for each in loops[:depth]]
-            items, each = math.prod(counts), estimator.serial(body)
-            if self.on_cpu:
-                speed = _lanes(loops[:depth], counts, body, bool(each.loops or scratch))
-                time = (
-                    (each.time + 1)
-                    * estimator.waves(items)
-                    / speed
-                    * (1.5 if items < 4 * estimator.units else 1)
-                )
-                yield Choice(start + time, (Launch(loop, depth, Form.ITEMS, vectors=each.loops),))
-                continue
-            time = each.time * estimator.coalescing(body) * estimator.waves(items)
-            yield Choice(start + time, (Launch(loop, depth, Form.ITEMS),))
+        scratch = sum(not is_private(buffer) for buffer in scratch_sizes(self._learnt([loop])) or ())
+        start = self.estimator.machine.launch + self._waiting(loop.count) + _ALLOCATION * scratch
+        ways = self._on_cores(loop, bool(scratch)) if self.on_cpu else self._on_gpu(loop)
+        yield from (Choice(start + time, (launch,)) for time, launch in ways)
+
+    def _nests(self, loop: Loop) -> Iterator[tuple[list[Loop], Body, float]]:
+        """The loops, the body and the iterations of the nest at each depth."""
+        for depth in range(1, len(reshaping.nest_of(loop).loops) + 1):
+            loops, body = reshaping.nest_of(loop, depth)
+            yield loops, body, math.prod(self.estimator.sizes.extent(each.count) for each in loops)
+
+    def _on_gpu(self, loop: Loop) -> Iterator[tuple[float, Launch]]:
+        estimator = self.estimator
+        for loops, body, items in self._nests(loop):
+            time = estimator.serial(body).time * estimator.coalescing(body) * estimator.waves(items)
+            yield time, Launch(loop, len(loops), Form.ITEMS)
             for width in self._widths if has_loops(body) else ():
                 if (together := estimator.group(body, width)).loops:
-                    time = together.time * estimator.waves(items * width)
-                    yield Choice(
-                        start + time, (Launch(loop, depth, Form.GROUPS, together.loops, width=width),)
-                    )
+                    launch = Launch(loop, len(loops), Form.GROUPS, together.loops, width=width)
+                    yield together.time * estimator.waves(items * width), launch
+
+    def _on_cores(self, loop: Loop, has_scratch: bool) -> Iterator[tuple[float, Launch]]:
+        estimator, cores = self.estimator, self.estimator.units
+        for loops, body, items in () if has_scratch else self._nests(loop):
+            if items >= _LANES * cores:
+                time = estimator.serial(body, vectors=False).time + 1
+                yield time * items / cores / self._lanes(loops, body), Launch(loop, len(loops), Form.ITEMS)
+        split = self._learnt([self._derive(_with_split_edges, loop)])[0]
+        for loops, body, items in self._nests(cast(Loop, split)):
+            each = estimator.serial([split] if len(loops) == 1 else body)
+            time = each.time if len(loops) == 1 else (each.time + 3 * len(loops)) * items
+            share = math.ceil(min(items, _BLOCKS * cores) / cores) / max(min(items, _BLOCKS * cores), 1)
+            yield time * share, Launch(loops[0], len(loops), Form.BLOCKS, vectors=each.loops)
+
+    def _lanes(self, loops: list[Loop], body: Body) -> float:
+        """How much a CPU's driver gains by running neighbouring work-items as one vector."""
+        fastest = reshaping.fastest_last(loops, body)[-1]
+        count = self.estimator.sizes.extent(fastest.count)
+        is_consecutive = adjacency(body_values(body), fastest.counter) >= 0
+        gain = 4.0 if calls_functions(body) else 2.5 if is_consecutive else 1.1
+        return max(gain * count / (count + _SHORT), 0.8)
 
 
-def _lanes(loops: list[Loop], counts: list[float], body: Body, is_scalar: bool) -> float:
-    """How much a CPU's driver gains by running neighbouring work-items as one vector."""
-    values = body_values(body)
-    scores = [adjacency(values, each.counter) for each in loops]
-    fastest = max(range(len(loops)), key=lambda place: (scores[place], place))
-    if is_scalar or (type(loops[fastest].count) is Const and counts[fastest] <= _SHORT):
-        return 1 if is_scalar else 0.9
-    gain = 4.0 if calls_functions(body) else 2.5 if scores[fastest] >= 0 else 1
-    return max(gain * counts[fastest] / (counts[fastest] + 4), 0.9)
+def _split(loop: Loop) -> Body:
+    return edges.split_edges([loop])
+
+
+def _with_split_edges(loop: Loop) -> Statement:
+    return with_bodies(loop, edges.split_edges)
 
 
 def _on_host(statement: Statement) -> Host:

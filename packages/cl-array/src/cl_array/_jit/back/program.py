@@ -20,7 +20,7 @@ from cl_array._jit.back import launches, runtime, syntax
 from cl_array._jit.back.kernels import Failure
 from cl_array._jit.back.runtime import STATUS, Failed, Slots
 from cl_array._jit.back.scratch import scratch_sizes
-from cl_array._jit.back.steps import Host, Inline, Launch, Step
+from cl_array._jit.back.steps import Form, Host, Inline, Launch, Step
 from cl_array._jit.back.syntax import UNCHECKED, Writer, applied, assign, item, method, name, pack
 from cl_array._jit.ir.arrays import AXES, View
 from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, Expr, Var, negated, product, split, total
@@ -44,7 +44,7 @@ from cl_array._jit.ir.statements import (
 )
 
 _RUN = "run"
-_CPU_WORKERS_PER_CORE = 8
+_CPU_WORKERS_PER_CORE = 16
 _GPU_ITEMS_PER_UNIT = 2048
 
 
@@ -54,6 +54,7 @@ class Program:
 
     function: Callable[..., tuple[Any, ...]]
     failures: list[Failure]
+    device: cl.Device
 
 
 def flattened(steps: Sequence[Step]) -> Iterator[Step]:
@@ -279,7 +280,7 @@ class _ProgramWriter(Writer):
         each = _CPU_WORKERS_PER_CORE if self.device.type == "cpu" else _GPU_ITEMS_PER_UNIT // step.width
         nbytes = total(size * buffer.dtype.itemsize for buffer, size in written.scratch.items())
         tasks, size = self.values(written.tasks, nbytes)
-        if written.scratch:
+        if written.scratch or step.form is Form.BLOCKS:
             tasks = self.call(min, tasks, ast.Constant(each * self.device.compute_units))
         self.lines.append(assign(self.name_of(written.workers), method(_RUN, "workers", tasks, size)))
 
@@ -290,7 +291,7 @@ class _ProgramWriter(Writer):
         """The run-time view of some memory: with its own axes, or as one if it is dense."""
         buffer = view.buffer
         base = name(self.name_of(buffer))
-        if dense and view.start is ZERO and view.size is product(buffer.shape):
+        if (dense or view.ndim == 1) and view.start is ZERO and view.size is product(buffer.shape):
             return base
         if dense:
             assert view.start is not None
@@ -367,6 +368,11 @@ def write_program(
     """The host program of a plan. The options are those of its kernels."""
     writer = _ProgramWriter(steps, results, device, options)
     parameters = [_RUN, *map(writer.name_of, inputs)]
+    for each in inputs:
+        if isinstance(each, Buffer) and each.dense and (len(each.shape) != 1 or each.shape[0] is ONE):
+            writer.lines.append(
+                assign(writer.name_of(each), writer.call(runtime.flat, name(writer.name_of(each))))
+            )
     writer.steps(steps)
     given = [writer.view(each) if isinstance(each, View) else writer.value(each) for each in results]
     body = [*writer.lines, ast.Return(pack(given))]
@@ -383,4 +389,4 @@ def write_program(
         )
     module = ast.Module([syntax.function("program", parameters, body)], [])
     exec(compile(module, "<jit program>", "exec"), writer.namespace)
-    return Program(writer.namespace.pop("program"), writer.failures)
+    return Program(writer.namespace.pop("program"), writer.failures, device)

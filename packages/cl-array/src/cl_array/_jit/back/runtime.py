@@ -67,8 +67,6 @@ def select(
 
 def flat(view: View) -> View:
     """A dense array as one axis."""
-    if len(view.shape) == 1 and view.shape[0] > 1:
-        return view
     return View(
         view.allocation,
         view.offset,

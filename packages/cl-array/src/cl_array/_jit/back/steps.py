@@ -14,6 +14,7 @@ class Form(enum.Enum):
     SERIAL = "one work-item"
     GROUP = "one work-group"
     ITEMS = "a work-item for each iteration"
+    BLOCKS = "a work-item for each block of iterations"
     GROUPS = "a work-group for each iteration"
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ import cl_core as cl
 from cl_array._array.clarray import CLArray
 from cl_array._jit.front.values import UNBOUND, Instance, Items, MaybeBound, Outside, Range, Record, Value
 from cl_array._jit.ir import arrays
-from cl_array._jit.ir.expressions import Expr
 from cl_core import extend
 from cl_core.extend import Allocation, View
 
@@ -31,6 +31,10 @@ class _Interface:
             "strides": view.strides,
             "typestr": view.dtype.str,
         }
+
+
+def _everything(allocation: Allocation, dtype: np.dtype[Any]) -> View:
+    return View(allocation, 0, (allocation.nbytes // dtype.itemsize,), (dtype.itemsize,), dtype)
 
 
 def _describes(view: View, other: View) -> bool:
@@ -69,7 +73,8 @@ class Exchange:
         for array, own in sharers:
             if _describes(view, own) and writable == own.writable and view.dtype == own.dtype:
                 return array
-        view = View(allocation, view.offset, view.shape, view.strides, view.dtype, writable)
+        if view.writable != writable:
+            view = View(allocation, view.offset, view.shape, view.strides, view.dtype, writable)
         if sharers and type(array := sharers[0][0]) is np.ndarray:
             address = array.ctypes.data - sharers[0][1].offset
             return np.asarray(_Interface([each for each, _ in sharers], address, view, writable))
@@ -78,8 +83,7 @@ class Exchange:
         if self.on_device:
             return self._wholes.setdefault(allocation, CLArray(view))
         if allocation not in self._wholes:
-            count, dtype = allocation.nbytes // view.dtype.itemsize, view.dtype
-            everything = View(allocation, 0, (count,), (dtype.itemsize,), dtype)
+            everything = _everything(allocation, view.dtype)
             is_lent = allocation.on_host and allocation.nbytes > _COPIED_BYTES
             self._wholes[allocation] = extend.export_host(everything) if is_lent else extend.read(everything)
         if 0 in view.shape:
@@ -89,44 +93,91 @@ class Exchange:
         return made
 
 
-class Results:
-    """Makes the objects for a region's values, from the numbers and views that its program gave."""
+class Detour(Exchange):
+    """The arrays of a region that runs on a CPU, though its CLArrays are on another device."""
 
-    def __init__(
-        self, exchange: Exchange, computed: dict[Any, Any], outside: dict[str, Any], known: dict[Any, Outside]
-    ) -> None:
-        self._exchange, self._computed, self._outside, self._known = exchange, computed, outside, known
-        self._made: dict[int, Any] = {}
+    def __init__(self, device: cl.Device, given: Sequence[Any], home: cl.Device) -> None:
+        self._originals, self._home = given, home
+        hosts = [each if type(each) is np.ndarray else _downloaded(each) for each in given]
+        super().__init__(device, hosts, True)
+        self._moved: dict[Allocation, Allocation] = {}
 
-    def make(self, value: Value) -> Any:
-        """The object for a value, or UNBOUND. One value gives one object."""
-        if isinstance(value, Expr):
-            return self._computed[value]
-        if isinstance(source := self._known.get(id(value), value), Outside):
-            return self._outside[source.path]
-        if id(value) not in self._made:
-            self._made[id(value)] = self._make(value)
-        return self._made[id(value)]
+    def finish(self, written: Sequence[bool]) -> None:
+        super().finish(written)
+        for original, copy, is_written in zip(self._originals, self.given, written, strict=True):
+            if is_written and original is not copy:
+                extend.write(original.__cl_view__(), copy)
 
-    def _all(self, values: Any) -> Iterator[Any]:
-        return map(self.make, values)
+    def array(self, view: View, writable: bool) -> Any:
+        if (allocation := self._moved.get(view.allocation)) is None:
+            allocation = self._moved[view.allocation] = Allocation(self._home, view.allocation.nbytes)
+            extend.copy(_everything(allocation, view.dtype), _everything(view.allocation, view.dtype))
+        return super().array(View(allocation, view.offset, view.shape, view.strides, view.dtype), writable)
 
-    def _make(self, value: Value) -> Any:
-        if isinstance(value, arrays.View):
-            return self._exchange.array(self._computed[value], value.writable)
-        if isinstance(value, MaybeBound):
-            return self.make(value.value) if self.make(value.is_bound) else UNBOUND
-        if isinstance(value, Record):
-            return value.owner._make(self._all(value))
-        if isinstance(value, tuple):
-            return (list if isinstance(value, Items) else tuple)(self._all(value))
-        if isinstance(value, slice | Range):
-            return (slice if isinstance(value, slice) else range)(
-                *self._all((value.start, value.stop, value.step))
-            )
-        if isinstance(value, Instance):
-            made: Any = object.__new__(value.owner)
-            for name, field in value.fields.items():
-                object.__setattr__(made, name, self.make(field))
-            return made
-        return value
+
+def _downloaded(array: CLArray) -> Any:
+    """A copy with the layout that the region was compiled for."""
+    flags = array.flags
+    return array.T.get().T if flags.f_contiguous and not flags.c_contiguous else array.get()
+
+
+_Make = Callable[[Sequence[Any]], Any]
+
+
+def maker(
+    results: dict[str, Value], leaves: Sequence[Any], paths: Sequence[str], known: dict[Any, Outside]
+) -> Callable[[Exchange, Sequence[Any], Sequence[Any]], dict[str, Any]]:
+    """The function that makes the objects for a region's results, from its leaves and the objects at `paths`.
+
+    It fills a list with those, and then with each container after its items, so one value gives one object.
+    """
+    places = {id(leaf): place for place, leaf in enumerate(leaves)}
+    views = [(place, leaf.writable) for place, leaf in enumerate(leaves) if isinstance(leaf, arrays.View)]
+    steps: list[_Make] = []
+
+    def place_of(value: Value) -> int:
+        if isinstance(source := known.get(id(value), value), Outside):
+            return len(leaves) + paths.index(source.path)
+        if id(value) not in places:
+            parts, build = _construction(value)
+            found = list(map(place_of, parts))
+            steps.append(lambda made: build(*[made[each] for each in found]))
+            places[id(value)] = len(leaves) + len(paths) + len(steps) - 1
+        return places[id(value)]
+
+    dead = dict.fromkeys(name for name, value in results.items() if value is None)
+    named = [(name, place_of(value)) for name, value in results.items() if value is not None]
+
+    def make(exchange: Exchange, computed: Sequence[Any], objects: Sequence[Any]) -> dict[str, Any]:
+        made = [*computed, *objects]
+        for place, writable in views:
+            if made[place] is not None:
+                made[place] = exchange.array(made[place], writable)
+        for step in steps:
+            made.append(step(made))
+        return dead | {name: made[place] for name, place in named}
+
+    return make
+
+
+def _construction(value: Value) -> tuple[Sequence[Value], Callable[..., Any]]:
+    """The parts of a value, and what makes its object from theirs."""
+    if isinstance(value, MaybeBound):
+        return (value.is_bound, value.value), lambda is_bound, content: content if is_bound else UNBOUND
+    if isinstance(value, tuple):
+        cls: Any = (
+            value.owner._make if isinstance(value, Record) else list if isinstance(value, Items) else tuple
+        )
+        return value, lambda *items: cls(items)
+    if isinstance(value, slice | Range):
+        return (value.start, value.stop, value.step), slice if isinstance(value, slice) else range
+    if isinstance(value, Instance):
+        return list(value.fields.values()), functools.partial(_instance, value)
+    return (), lambda: value
+
+
+def _instance(model: Instance, *fields: Any) -> Any:
+    made: Any = object.__new__(model.owner)
+    for name, field in zip(model.fields, fields, strict=True):
+        object.__setattr__(made, name, field)
+    return made

@@ -45,9 +45,11 @@ class Explanation:
             self.note(
                 first, f"{'a library call' if problem.library else 'in Python'}: {problem.reason}{elsewhere}"
             )
-        elif variant.region is not None and plan is not None and plan.steps is not None:
+        elif variant.region is not None and plan is not None and plan.fused is not None:
+            if plan.device is not variant.region.device:
+                self.note(first, f"from here on {plan.device}, which runs serial loops faster")
             self._steps(plan.steps)
-            for producer, consumers in variant.region.optimised.fused.items():
+            for producer, consumers in plan.fused.items():
                 if lines := sorted({each.line for each in consumers if each[:3] != producer[:3]}):
                     self.note(producer, f"fused into line {', '.join(map(str, lines))}")
         elif variant.region is not None:

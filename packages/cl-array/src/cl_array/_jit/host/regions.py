@@ -1,8 +1,7 @@
-"""A compiled region: the test of whether it applies to a call, its plan for each size, and its run."""
+"""A compiled region: its plan for each size, and its run."""
 
 from __future__ import annotations
 
-import ast
 import functools
 import math
 import threading
@@ -12,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._jit.back import estimates, runtime, syntax
+import cl_core as cl
+from cl_array._jit.back import estimates, runtime
 from cl_array._jit.back.planning import Planner
 from cl_array._jit.back.program import Program, write_program
 from cl_array._jit.back.steps import Step
@@ -20,53 +20,39 @@ from cl_array._jit.front.inputs import Inputs
 from cl_array._jit.front.region import Region, leaves
 from cl_array._jit.front.tracer import Options, inexact
 from cl_array._jit.front.values import Inexact
-from cl_array._jit.host.exchange import Exchange, Results
-from cl_array._jit.ir.arrays import roots
-from cl_array._jit.ir.expressions import Expr
+from cl_array._jit.host.entry import entry_function
+from cl_array._jit.host.exchange import Detour, Exchange, maker
+from cl_array._jit.ir.arrays import View, roots
 from cl_array._jit.ir.facts import Facts, Preconditions
-from cl_array._jit.ir.statements import effects
+from cl_array._jit.ir.statements import Loop, Origin, While, effects, walk
 from cl_array._jit.passes.pipeline import optimise
 
 compiling = threading.RLock()
 """Held while a region is traced or planned, since equal expressions must be one object."""
 
-_ENTRY = 20_000
-_STAGING = 8_000
-_BYTES_PER_NANOSECOND = 8
+_ENTRY = 25_000
+_STAGING = 12_000
+_TRANSFER = 25_000
+_BYTES_PER_NANOSECOND = 6
 _TINY = 4
 _MOST_PLANS = 256
 
-Entry = Callable[[Any, Any], tuple[Any, ...] | None]
-"""Takes a call's function and cells. Gives the numbers, arrays and other objects, if the region applies."""
 
-
-def entry_function(inputs: Inputs, conditions: Sequence[Expr] = (), objects: Sequence[str] = ()) -> Entry:
-    """The function that finds a region's inputs, and tests what was assumed of them."""
-    writer = syntax.Writer()
-    numbers = "".join(f"{writer.name_of(variable)}, " for variable in inputs.numbers)
-    tests = [ast.unparse(writer.expression(each)) for each in conditions]
-    arrays = "".join(f"{each.path}, " for each in inputs.arrays.values())
-    lines = [
-        *inputs.lines,
-        f"[{numbers}] = numbers = ({''.join(f'{text}, ' for text in inputs.numbers.values())})",
-        *(f"if not ({test}): return None" for test in tests),
-        f"return numbers, ({arrays}), ({''.join(f'{path}, ' for path in objects)})",
-    ]
-    body = "\n        ".join(lines)
-    namespace = inputs.namespace | writer.namespace
-    exec(
-        f"def enter(function, cells):\n    try:\n        {body}\n    except Exception: return None", namespace
-    )
-    enter: Entry = namespace.pop("enter")
-    return enter
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
-    """How a region runs at some sizes. Without steps, CPython is faster."""
+    """How a region runs at some sizes. Without a program, CPython is faster."""
 
-    steps: tuple[Step, ...] | None
     program: Callable[[], Program] | None = None
+    steps: tuple[Step, ...] = ()
+    device: cl.Device | None = None
+    fused: dict[Origin, set[Origin]] | None = None
+
+
+def helper_of(device: cl.Device) -> cl.Device | None:
+    """The CPU that may run the serial loops of a GPU's regions. A restricted device stands alone."""
+    if device.type == "cpu" or device not in (devices := cl.devices()):
+        return None
+    return next((each for each in devices if each.type == "cpu"), None)
 
 
 class CompiledRegion:
@@ -77,37 +63,42 @@ class CompiledRegion:
     ) -> None:
         self.region, self.inputs, self.options, self.device = region, inputs, options, inputs.device
         self.on_device = on_device or region.names_device
-        outside = {id(value) for value in region.results.values()} & inputs.objects.keys()
-        kept = [value for value in region.results.values() if id(value) not in outside]
+        kept = [value for value in region.results.values() if id(value) not in inputs.objects]
         self._leaves = list(dict.fromkeys(leaf for value in kept for leaf in leaves(value)))
-        facts = Facts(preconditions)
-        self.optimised = optimise(
-            region.body, self._leaves, facts, self.device.type == "cpu", options.fastmath
+        facts, fastmath = Facts(preconditions), options.fastmath
+        forms = {self.device: optimise(region.body, self._leaves, facts, self.device, fastmath)}
+        body = forms[self.device].body
+        used = effects(body)
+        given = {root for leaf in self._leaves if isinstance(leaf, View) for root in roots(leaf.buffer)}
+        reached = given.union(*map(roots, used.buffers))
+        self._buffers = [each for each in inputs.arrays if each in reached]
+        is_serial = any(
+            isinstance(each, While) or (isinstance(each, Loop) and not each.independent)
+            for each in walk(body)
         )
+        can_move = not self.on_device or not any(each in given or each.overlaps for each in self._buffers)
+        if is_serial and can_move and (helper := helper_of(self.device)) is not None:
+            forms[helper] = optimise(region.body, self._leaves, facts, helper, fastmath)
+
         conditions = list(preconditions.assumed)
-        if any(v.kind.family == "i" and abs(v.sample) < _TINY for v in inputs.numbers):
+        if any(each.kind.family == "i" and abs(each.sample) < _TINY for each in inputs.numbers):
             # Proofs fail for such sizes that would hold for larger ones, which deserve better code.
             conditions += preconditions.unchanged()
-        # From here on proofs depend on the sizes of one plan, which must not narrow the calls that it serves.
+        paths = inputs.paths()
+        self.enter = entry_function(inputs, conditions, paths)
+        # The planners' proofs come after the entry function is written, so they can add no precondition.
         preconditions.enabled = False
-        known = functools.reduce(Facts.given, preconditions.assumed, Facts(preconditions))
-        self._planner = Planner(self.optimised.body, self._leaves, known, self.device)
-        self._paths = inputs.paths()
-        self.enter = entry_function(inputs, conditions, self._paths)
-        used = effects(self.optimised.body)
-        reached = {
-            root
-            for each in (*used.buffers, *(getattr(leaf, "buffer", None) for leaf in self._leaves))
-            if each
-            for root in roots(each)
-        }
+        known = functools.reduce(Facts.given, preconditions.assumed, facts)
+        self._planners = [
+            (Planner(form.body, self._leaves, known, each), form.fused) for each, form in forms.items()
+        ]
         written = {root for each in used.writes for root in roots(each)}
-        self._buffers = [each for each in inputs.arrays if each in reached]
         self._places = [place for place, each in enumerate(inputs.arrays) if each in reached]
         self._written = [each in written for each in self._buffers]
         self._integers = [place for place, each in enumerate(inputs.numbers) if each.kind.family == "i"]
+        self._make = maker(region.results, self._leaves, paths, inputs.objects)
         self._plans: dict[tuple[int, ...], Plan] = {}
-        self._programs: dict[tuple[Step, ...], Plan] = {}
+        self._by_steps: dict[tuple[Step, ...], Plan] = {}
 
     def plan(self, entered: tuple[Any, ...]) -> Plan:
         """The plan for a call. Sizes within a factor of two share one."""
@@ -120,51 +111,57 @@ class CompiledRegion:
                 plan = self._plans[key] = self._choose(numbers, [entered[1][place] for place in self._places])
         return plan
 
-    def _choose(self, numbers: Sequence[Any], arrays: Sequence[Any]) -> Plan:
-        time, steps = self._planner.plan(dict(zip(self.inputs.numbers, numbers, strict=True)))
-        estimator = self._planner.estimator
-        estimator.sizes.learn(self.region.body)
+    def _passing(self, device: cl.Device, arrays: Sequence[Any]) -> float:
+        """The time to get some arrays to a device, and the results back."""
         hosts = [each for each in arrays if type(each) is np.ndarray]
-        time += _STAGING * len(hosts) + (0 if self.on_device and not hosts else _ENTRY)
-        if "shared_memory" not in self.device.features:
-            time += 2 * sum(each.nbytes for each in hosts) / _BYTES_PER_NANOSECOND
-        has_arrays = bool(effects(self.region.body).buffers)
-        is_slower = time > estimates.uncompiled(self.region.body, estimator, self.on_device and has_arrays)
-        # With CLArrays among the arguments, NumPy's own arrays would have to be uploaded afterwards.
-        is_forced = (self.options.strict or self.on_device) and any(
-            not each.is_input for each in effects(self.region.body).buffers
+        moved = [each for each in arrays if type(each) is not np.ndarray] if device is not self.device else []
+        moved += [] if "shared_memory" in device.features else hosts
+        time = _STAGING * len(hosts) + _ENTRY * (
+            bool(hosts) or not self.on_device or device is not self.device
         )
-        if time == math.inf or (is_slower and not is_forced and not (self.options.strict and steps)):
-            return Plan(None)
-        return self._programs.setdefault(
-            steps, Plan(steps, functools.cache(functools.partial(self._write, steps)))
-        )
+        return time + sum(2 * (_TRANSFER + each.nbytes / _BYTES_PER_NANOSECOND) for each in moved)
 
-    def _write(self, steps: tuple[Step, ...]) -> Program:
-        options = self.options
+    def _choose(self, numbers: Sequence[Any], arrays: Sequence[Any]) -> Plan:
+        sizes = dict(zip(self.inputs.numbers, numbers, strict=True))
+        best = math.inf, Plan()
+        for planner, fused in self._planners:
+            time, steps = planner.plan(sizes)
+            if (time := time + self._passing(planner.device, arrays)) < best[0]:
+                program = functools.cache(functools.partial(self._write, steps, planner.device))
+                best = time, self._by_steps.setdefault(steps, Plan(program, steps, planner.device, fused))
+        time, plan = best
+        estimator, buffers = self._planners[0][0].estimator, effects(self.region.body).buffers
+        estimator.sizes.learn(self.region.body)
+        is_slower = time > estimates.uncompiled(self.region.body, estimator, self.on_device and bool(buffers))
+        # With CLArrays among the arguments, the arrays that NumPy makes would have to be uploaded.
+        is_forced = (
+            bool(plan.steps)
+            if self.options.strict
+            else self.on_device and not all(b.is_input for b in buffers)
+        )
+        return Plan() if is_slower and not is_forced else plan
+
+    def _write(self, steps: tuple[Step, ...], device: cl.Device) -> Program:
+        options = {name: getattr(self.options, name) for name in ("fma", "fastmath", "default_float")}
         with compiling:
             return write_program(
-                steps,
-                [*self.inputs.numbers, *self._buffers],
-                self._leaves,
-                self.device,
-                fma=options.fma,
-                fastmath=options.fastmath,
-                default_float=options.default_float,
+                steps, [*self.inputs.numbers, *self._buffers], self._leaves, device, **options
             )
 
     def run(self, program: Program, entered: tuple[Any, ...]) -> dict[str, Any] | None:
         """The new value of each variable, or None if CPython must run the statements after all."""
         numbers, arrays, objects = entered
-        exchange = Exchange(self.device, [arrays[place] for place in self._places], self.on_device)
-        views = [
-            runtime.flat(view) if each.dense else view
-            for each, view in zip(self._buffers, exchange.views, strict=True)
-        ]
-        run = runtime.Run(self.device)
+        if len(arrays) != len(self._places):
+            arrays = [arrays[place] for place in self._places]
+        device = program.device
+        if device is self.device or not self.on_device:
+            exchange = Exchange(device, arrays, self.on_device)
+        else:
+            exchange = Detour(device, arrays, self.device)
+        run = runtime.Run(device)
         try:
             try:
-                computed = program.function(run, *numbers, *views)
+                computed = program.function(run, *numbers, *exchange.views)
             finally:
                 try:
                     run.settle()
@@ -173,11 +170,7 @@ class CompiledRegion:
         except runtime.Failed as failed:
             number, *values = failed.args
         else:
-            outside = dict(zip(self._paths, objects, strict=True))
-            results = Results(
-                exchange, dict(zip(self._leaves, computed, strict=True)), outside, self.inputs.objects
-            )
-            return {name: results.make(value) for name, value in self.region.results.items()}
+            return self._make(exchange, computed, objects)
         failure, origin = program.failures[number]
         try:
             runtime.fail(failure or inexact, values, origin)

@@ -12,7 +12,8 @@ from cl_array._jit.front.inputs import Inputs
 from cl_array._jit.front.region import Surroundings, trace
 from cl_array._jit.front.tracer import Options
 from cl_array._jit.front.values import Unsupported
-from cl_array._jit.host.regions import CompiledRegion, Entry, compiling, entry_function
+from cl_array._jit.host.entry import Entry, entry_function
+from cl_array._jit.host.regions import CompiledRegion, compiling
 from cl_array._jit.host.rewriting import Place, Rewritten
 from cl_array._jit.ir.facts import Preconditions
 from cl_array._jit.ir.statements import Origin

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from cl_array._jit.ir.arrays import AXES, View
-from cl_array._jit.ir.expressions import ONE, TRUE, Buffer, Expr, Var, quotient, substitute
+from cl_array._jit.ir.expressions import ONE, TRUE, Buffer, Expr, Var, load, quotient, substitute
 
 
 class Origin(NamedTuple):
@@ -89,6 +89,8 @@ class Store(Statement):
     buffer: Buffer
     indices: tuple[Expr, ...]
     value: Expr
+    atomic: bool = False
+    """Whether it adds the value to the element instead, in one indivisible step."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -286,7 +288,10 @@ def renamed(body: Body, names: Mapping[Var, Var]) -> Body:
             )
         if isinstance(statement, Loop):
             reductions = tuple((names.get(each, each), function) for each, function in statement.reductions)
-            return dataclasses.replace(statement, reductions=reductions)
+            carried = tuple(
+                names.get(each, each) if isinstance(each, Var) else each for each in statement.carried
+            )
+            return dataclasses.replace(statement, reductions=reductions, carried=carried)
         return statement
 
     return list(map(rename, substituted(body, names)))
@@ -298,6 +303,19 @@ def walk(body: Iterable[Statement]) -> Iterator[Statement]:
         yield statement
         for inner in bodies(statement):
             yield from walk(inner)
+
+
+def own_values(statement: Statement) -> list[Expr]:
+    """What a statement evaluates, with a store counted as a load."""
+    values = expressions(statement)
+    if isinstance(statement, Store):
+        values.append(load(statement.buffer, statement.indices))
+    return [] if isinstance(statement, Product) else values[:1] if isinstance(statement, Check) else values
+
+
+def body_values(body: Body) -> list[Expr]:
+    """What some statements evaluate, at any depth."""
+    return [value for statement in walk(body) for value in own_values(statement)]
 
 
 def _combined(parts: Sequence[Effects]) -> Effects:

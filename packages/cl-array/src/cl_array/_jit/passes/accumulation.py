@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._jit.ir.combiners import larger, last, smaller
+from cl_array._jit.ir.combiners import IN_ORDER, larger, last, smaller
 from cl_array._jit.ir.expressions import EXACT, ONE, Call, Expr, Poly, Var, cast, retag, select, split
 from cl_array._jit.ir.statements import Assign, Loop, expressions, walk
 
@@ -23,6 +23,11 @@ _COMMUTATIVE = (
     np.maximum,
 )
 _KEEPS = {operator.gt: larger, operator.ge: larger, operator.lt: smaller, operator.le: smaller}
+
+
+def can_share(loop: Loop) -> bool:
+    """Whether a loop's iterations may be dealt out in any order."""
+    return loop.independent and not any(function in IN_ORDER for _, function in loop.reductions)
 
 
 def _bare(value: Expr) -> Expr:

@@ -1,12 +1,11 @@
-"""Whether the iterations of a loop may run at the same time.
+"""Whether different iterations of a loop may touch one element.
 
 Two accesses are apart if, on some axis, the subscript of an earlier iteration is provably different from that
-of a later one. A variable that the loop carries must be a reduction.
+of a later one.
 """
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import math
 import operator
@@ -24,6 +23,7 @@ from cl_array._jit.ir.expressions import (
     Load,
     Reduce,
     Var,
+    compare,
     negated,
     nodes,
     split,
@@ -33,7 +33,6 @@ from cl_array._jit.ir.expressions import (
 from cl_array._jit.ir.facts import Facts
 from cl_array._jit.ir.statements import (
     Body,
-    Break,
     If,
     Loop,
     Origin,
@@ -41,10 +40,8 @@ from cl_array._jit.ir.statements import (
     Store,
     While,
     expressions,
-    jumps,
 )
-from cl_array._jit.passes.accumulation import reduction_of
-from cl_array._jit.passes.context import descend, established, with_facts
+from cl_array._jit.passes.context import established
 
 _MOST_PAIRS = 2000
 _Context = tuple[Loop | Expr, ...]
@@ -59,6 +56,7 @@ class Access(NamedTuple):
     writes: bool
     context: _Context
     origin: Origin
+    atomic: bool = False
 
 
 def _loads(value: Expr, context: _Context, origin: Origin, seen: set[Expr]) -> Iterator[Access]:
@@ -84,7 +82,9 @@ def accesses(body: Body, context: _Context = ()) -> Iterator[Access]:
         for value in expressions(statement):
             yield from _loads(value, context, statement.origin, seen)
         if isinstance(statement, Store):
-            yield Access(statement.buffer, statement.indices, True, context, statement.origin)
+            yield Access(
+                statement.buffer, statement.indices, True, context, statement.origin, statement.atomic
+            )
         elif isinstance(statement, If):
             yield from accesses(statement.then, (*context, statement.condition))
             yield from accesses(statement.otherwise, (*context, negated(statement.condition)))
@@ -149,7 +149,7 @@ def subscripts(one: Access, other: Access) -> list[tuple[Expr, Expr]]:
     return [pair for pair in pairs if not pair[0].buffers and not pair[1].buffers]
 
 
-def _apart(loop: Loop, one: Access, other: Access, facts: Facts) -> bool:
+def _apart(loop: Loop, one: Access, other: Access, facts: Facts, level: Expr | None) -> bool:
     """Whether two accesses never meet in different iterations."""
     pairs = subscripts(one, other)
     inner = loop.effects.assigns | {e.counter for e in (*one.context, *other.context) if isinstance(e, Loop)}
@@ -167,6 +167,8 @@ def _apart(loop: Loop, one: Access, other: Access, facts: Facts) -> bool:
             late[loop.counter], early[loop.counter] + loop.step, loop.stop, loop.step, loop.ascending
         )
         known = learn(known, second.context, late)
+        if level is not None:
+            known = known.given(compare(operator.le, substitute(level, late), substitute(level, early)))
         nests = [[loop, *(e for e in each.context if isinstance(e, Loop))] for each in (first, second)]
         for left, right in zip(mine, theirs, strict=True):
             gap = terms(_on_lattice(left, nests[0], early) - _on_lattice(right, nests[1], late))
@@ -197,47 +199,29 @@ def _shown(access: Access) -> str:
     return f"the {'write' if access.writes else 'read'} of {name} on line {access.origin.line}"
 
 
-def conflict(loop: Loop, facts: Facts, reads_only: bool = False) -> str:
-    """Two accesses by which different iterations may meet, or "". `reads_only` leaves out pairs of writes."""
+def conflict(loop: Loop, facts: Facts, reads_only: bool = False, level: Expr | None = None) -> str:
+    """Two accesses by which different iterations may meet, or "".
+
+    `reads_only` leaves out pairs of writes. A `level` leaves out those whose later access has a higher one.
+    """
     private = loop.effects.defines
     found = [each for access in accesses(loop.body) for each in _shared(access, private)]
-    distinct = list({each[:4]: each for each in found}.values())
+    distinct = list({(*each[:4], each.atomic): each for each in found}.values())
     writes = [each for each in distinct if each.writes]
     pairs = [*itertools.product(writes, (each for each in distinct if not each.writes))]
     pairs += () if reads_only else itertools.combinations_with_replacement(writes, 2)
     pairs = [pair for pair in pairs if may_alias(pair[0].buffer, pair[1].buffer)]
+    pairs = [
+        (one, other)
+        for one, other in pairs
+        if not (one.atomic and other.atomic and one.buffer is other.buffer)
+    ]
     if len(pairs) > _MOST_PAIRS:
         return f"it has over {_MOST_PAIRS} pairs of accesses to compare"
     for one, other in pairs:
-        if not _apart(loop, one, other, facts) and not (loop.claimed and _is_vouched_for(loop, one, other)):
+        if not _apart(loop, one, other, facts, level) and not (
+            loop.claimed and _is_vouched_for(loop, one, other)
+        ):
             second = "the same write" if one is other else _shown(other)
             return f"{_shown(one)} may meet {second} in another iteration"
     return ""
-
-
-def analysed(loop: Loop, facts: Facts, fastmath: bool) -> Loop:
-    """A loop with its independence, reductions and reason filled in."""
-    reason, reductions = "it can end early" if Break in jumps(loop.body) else "", []
-    for each in loop.carried:
-        if reason or each not in loop.effects.assigns | loop.effects.defines:
-            continue
-        if isinstance(each, Buffer):
-            reason = f"`{each.name}` is carried from one iteration to the next"
-        else:
-            function, reason = reduction_of(loop, each, fastmath or loop.claimed)
-            reductions.append((each, function))
-    reason = reason or conflict(loop, facts)
-    return dataclasses.replace(
-        loop, independent=not reason, reductions=() if reason else tuple(reductions), reason=reason
-    )
-
-
-def mark(body: Body, facts: Facts, fastmath: bool) -> Body:
-    """Analyse every loop that is not known to be independent."""
-    made: Body = []
-    for statement, known in with_facts(body, facts):
-        statement = descend(statement, known, lambda inner, there: mark(inner, there, fastmath))
-        if isinstance(statement, Loop) and not statement.independent:
-            statement = analysed(statement, known, fastmath)
-        made.append(statement)
-    return made

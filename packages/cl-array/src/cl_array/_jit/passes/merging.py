@@ -141,7 +141,7 @@ def redirected(body: Body, targets: Mapping[Buffer, Callable[..., tuple[Buffer, 
 
     def stores(part: Body) -> Body:
         return [
-            Store(each.origin, *targets[each.buffer](each.indices), each.value)
+            Store(each.origin, *targets[each.buffer](each.indices), each.value, each.atomic)
             if isinstance(each, Store) and each.buffer in targets
             else with_bodies(each, stores)
             for each in part

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+import cl_core as cl
 from cl_array._jit.ir.arrays import View
 from cl_array._jit.ir.expressions import Expr
 from cl_array._jit.ir.facts import Facts
 from cl_array._jit.ir.statements import Body, Origin
-from cl_array._jit.passes import dependence, fusion, lowering, merging, pruning
+from cl_array._jit.passes import fusion, lowering, merging, pruning, reshaping
+from cl_array._jit.passes.parallelising import Parallelising
 
 
 class Optimised(NamedTuple):
@@ -20,12 +24,19 @@ class Optimised(NamedTuple):
 
 
 def optimise(
-    body: Body, results: Sequence[Expr | View], facts: Facts, on_cpu: bool, fastmath: bool
+    body: Body, results: Sequence[Expr | View], facts: Facts, device: cl.Device, fastmath: bool
 ) -> Optimised:
     """Run the passes."""
+    on_cpu = device.type == "cpu"
+    widest = 8 if "int64_atomics" in device.features else 4
+    atomic_dtypes = frozenset(
+        each for each in map(np.dtype, "iIfqQd") if each.itemsize <= widest and not on_cpu
+    )
     body = pruning.prune(body, results)
     kept = fusion.needed_whole(body) | {each.buffer for each in results if isinstance(each, View)}
     fuser = fusion.Fusion(kept)
     body = lowering.lower(fuser.body(body, facts), by_rows=on_cpu)
-    body = dependence.mark(body, facts, fastmath)
+    body = reshaping.in_memory_order(Parallelising(fastmath, atomic_dtypes).body(body, facts))
+    if not on_cpu:
+        body = reshaping.parallel_outside(body, facts)
     return Optimised(merging.contract(merging.merge(body, facts), kept), fuser.fused)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import operator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from cl_array._jit.ir.arrays import may_alias
@@ -30,14 +31,18 @@ from cl_array._jit.ir.statements import (
     Loop,
     Statement,
     Store,
+    body_values,
     effects,
+    has_loops,
     jumps,
     renamed,
     substituted,
     with_bodies,
 )
 from cl_array._jit.passes import dependence, merging
-from cl_array._jit.passes.context import inside
+from cl_array._jit.passes.context import descend, inside, with_facts
+from cl_array._jit.passes.lowering import adjacency
+from cl_array._jit.passes.wavefronts import by_diagonals
 
 _NARROWEST_STRIP = 32
 
@@ -71,6 +76,44 @@ def nest_of(loop: Loop, depth: int = 16) -> Nest:
         loops.append(inner)
         before += assignments
     return Nest(loops, before + loops[-1].body)
+
+
+def fastest_last(loops: Sequence[Loop], body: Body) -> list[Loop]:
+    """The loops of a nest, with the one along which accesses are adjacent innermost."""
+    values = body_values(body)
+    best = max(reversed(loops), key=lambda loop: adjacency(values, loop.counter))
+    return [*(each for each in loops if each is not best), best]
+
+
+def in_memory_order(body: Body) -> Body:
+    """Reorder each of the user's nests so that its innermost loop walks along memory."""
+    made: Body = []
+    for statement in body:
+        statement = with_bodies(statement, in_memory_order)
+        if (
+            isinstance(statement, Loop)
+            and statement.independent
+            and statement.counter.head
+            and not statement.carried
+        ):
+            loops, inner = nest_of(statement)
+            if (order := fastest_last(loops, inner)) != loops and not has_loops(inner):
+                for loop in reversed(order):
+                    inner = [statement := dataclasses.replace(loop, body=inner)]
+        made.append(statement)
+    return made
+
+
+def parallel_outside(body: Body, facts: Facts) -> Body:
+    """For a GPU, move independent loops out of serial ones, or else find them along diagonals."""
+    made: Body = []
+    for statement, known in with_facts(body, facts):
+        statement = descend(statement, known, parallel_outside)
+        if isinstance(statement, Loop) and not statement.independent:
+            forms = interchanged(statement, known, 0)
+            statement = forms[-1] if forms else by_diagonals(statement, known) or statement
+        made.append(statement)
+    return made
 
 
 def flattened(loop: Loop) -> Loop:

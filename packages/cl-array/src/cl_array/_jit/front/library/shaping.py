@@ -17,6 +17,7 @@ from cl_array._jit.ir.arrays import AXES, View
 from cl_array._jit.ir.expressions import (
     ONE,
     ZERO,
+    Const,
     Expr,
     both,
     call,
@@ -181,6 +182,13 @@ def _fill_diagonal(t: Tracer, a: Value, val: Value) -> None:
     arrays.assign(t, View(line.buffer, line.shape, line.indices, a.writable), val)
 
 
+def _turn(t: Tracer, shift: Expr, extent: Expr) -> Expr:
+    """A shift along an axis as one from zero to its extent."""
+    if type(shift) is Const and t.facts.holds(extent - abs(shift.head)):
+        return shift + extent if shift.head < 0 else shift
+    return t.pin(call(operator.mod, INT, shift, call(max, INT, extent, ONE)))
+
+
 def _roll(t: Tracer, a: Value, shift: Value, axis: Value = None) -> View:
     view = arrays.as_array(t, a)
     if axis is None and view.ndim != 1:
@@ -193,10 +201,7 @@ def _roll(t: Tracer, a: Value, shift: Value, axis: Value = None) -> View:
     for amount, along in zip(*[each * (count // len(each)) for each in given], strict=True):
         number = axis_of(t, along, view.ndim)
         shifts[number] = numbers.operate(t, operator.add, shifts[number], numbers.as_integer(t, amount))
-    shifts = [
-        amount if amount is ZERO else t.pin(call(operator.mod, INT, amount, call(max, INT, extent, ONE)))
-        for amount, extent in zip(shifts, view.shape, strict=True)
-    ]
+    shifts = [_turn(t, amount, extent) for amount, extent in zip(shifts, view.shape, strict=True)]
 
     def element(position: Sequence[Expr]) -> Expr:
         moved = zip(position, shifts, view.shape, strict=True)
