@@ -121,5 +121,6 @@ def _translate(
         contract=options.fma or options.fastmath,
         fast_math=options.fastmath,
         ordered=options.ordered,
+        across_items=options.across_items,
     )
     return Translation(kernel, context.device, inputs, draft.sites, draft.cooperative, position)

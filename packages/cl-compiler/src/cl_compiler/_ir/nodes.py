@@ -277,6 +277,8 @@ class KernelIR:
     fast_math: bool = False
     ordered: bool = False
     """Whether the float sums of a library's loops keep their order, as those of users' loops do."""
+    across_items: bool = True
+    """Whether a CPU may run neighbouring work-items as one vector."""
     lanes: int | None = None
     """For Intel's CPU runtime, how many items to run in one vector."""
 

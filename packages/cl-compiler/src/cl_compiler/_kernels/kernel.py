@@ -159,13 +159,14 @@ def make_options(
     target: str | None = None,
     library: bool = False,
     ordered: bool = False,
+    across_items: bool = True,
 ) -> Options:
     """Check the arguments of `kernel`."""
     weak = None if default_float is None else np.dtype(default_float)
     if weak is not None and weak not in (np.float32, np.float64):
         raise ValueError(f"default_float must be float32 or float64, not {weak}")
     _pipeline.check_target(target)
-    return Options(bool(boundscheck), bool(fma), bool(fastmath), weak, target, library, ordered)
+    return Options(bool(boundscheck), bool(fma), bool(fastmath), weak, target, library, ordered, across_items)
 
 
 @overload

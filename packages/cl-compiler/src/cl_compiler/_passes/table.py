@@ -77,7 +77,10 @@ def _unwritten_locals(job: Job) -> None:
 
 
 def _lanes(job: Job) -> None:
-    job.kernel.lanes = None if job.has_barriers else choose_lanes(job.kernel.body)
+    if not job.kernel.across_items:
+        job.kernel.lanes = 1
+    elif not job.has_barriers:
+        job.kernel.lanes = choose_lanes(job.kernel.body)
 
 
 def _reports(job: Job) -> None:

@@ -31,6 +31,8 @@ class Options:
     library: bool = False
     ordered: bool = False
     """Whether a library's own loops keep the order of their float sums too."""
+    across_items: bool = True
+    """Whether a CPU may run neighbouring work-items as one vector."""
     varying: frozenset[str] = frozenset()
     """The labels of captured numbers that are read at each launch, as arguments are."""
 
