@@ -47,8 +47,10 @@ def _fold(
 def _specialised(context: Context, a: PyValue) -> Array:
     """The array, with constants for the extents that the kernel is already specialised on."""
     array = as_array(context, a)
-    pins, find = context.kernel.inputs.required_extents, context.kernel.formulas.find
-    return replace(array, shape=tuple(integer(pins[f]) if (f := find(e)) in pins else e for e in array.shape))
+    fixed, find = context.kernel.inputs.required_extents, context.kernel.formulas.find
+    return replace(
+        array, shape=tuple(integer(fixed[f]) if (f := find(e)) in fixed else e for e in array.shape)
+    )
 
 
 def _along(context: Context, a: PyValue, axis: PyValue, reduce: Callable[[Array], PyValue]) -> PyValue:
