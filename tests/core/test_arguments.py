@@ -208,7 +208,7 @@ def test_sizes_and_offsets_are_in_opencl_order(kernel):
         ("ids", {"global_size": 4.0}, TypeError, "global_size must be an integer"),
         ("ids", {"global_size": -1}, ValueError, "negative"),
         ("ids", {"global_size": (1, 1, 1, 1)}, ValueError, "one to three axes"),
-        ("ids", {"global_size": 2**64}, ValueError, "more than a device can count"),
+        ("ids", {"global_size": 2**64}, ValueError, "must have fewer than 2"),
         ("ids", {"global_size": 4, "local_size": 3}, ValueError, "does not divide"),
         ("ids", {"global_size": 4, "local_size": 0}, ValueError, "must have 1 to"),
         ("ids", {"global_size": 2**20, "local_size": 2**20}, ValueError, "must have 1 to"),

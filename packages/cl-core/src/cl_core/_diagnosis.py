@@ -69,7 +69,7 @@ def _ask(task: Sequence[str], timeout: float, environment: Mapping[str, str]) ->
     return {"error": "\n".join([f"the driver crashed ({cause})", *done.stderr.strip().splitlines()[-5:]])}
 
 
-def _survey_apart(error: str, timeout: float, nowhere: str) -> tuple[dict[str, Any], dict[str, str]]:
+def _survey_one_by_one(error: str, timeout: float, nowhere: str) -> tuple[dict[str, Any], dict[str, str]]:
     """When listing the platforms crashes or hangs, find the drivers at fault and list the others."""
     machine = Machine()
     search = find_drivers(machine)
@@ -77,20 +77,20 @@ def _survey_apart(error: str, timeout: float, nowhere: str) -> tuple[dict[str, A
     def only(libraries: Sequence[str]) -> dict[str, str]:
         return {"OCL_ICD_VENDORS": nowhere, "OCL_ICD_FILENAMES": machine.separator.join(libraries)}
 
-    sound, problems = [], []
+    working_ones, problems = [], []
     remedy = "Reinstall or remove it: until then it stops every OpenCL program."
     for driver in search.drivers:
         reply = _ask(["survey"], timeout, only([driver.library]))
         if "error" in reply:
             problems.append(Problem(f"{driver.library} (from {driver.origin})", reply["error"], remedy))
         else:
-            sound.append(driver.library)
+            working_ones.append(driver.library)
     problems = problems or [Problem("the installed drivers together", error, "Remove one of them.")]
     report = make_report(selection.Inventory(machine, search, (), (), tuple(problems)), None)
-    if others := _ask(["survey"], timeout, only(sound)).get("value"):
+    if others := _ask(["survey"], timeout, only(working_ones)).get("value"):
         report["platforms"] = others["platforms"]
         report["problems"] += others["problems"]
-    return report, only(sound)
+    return report, only(working_ones)
 
 
 def diagnose(timeout: float) -> dict[str, Any]:
@@ -99,7 +99,7 @@ def diagnose(timeout: float) -> dict[str, Any]:
         reply = _ask(["survey"], timeout, {})
         healthy = "error" not in reply
         report, environment = (
-            (reply["value"], {}) if healthy else _survey_apart(reply["error"], timeout, nowhere)
+            (reply["value"], {}) if healthy else _survey_one_by_one(reply["error"], timeout, nowhere)
         )
         devices = [device for each in report["platforms"] for device in each["devices"]]
         for device in devices:

@@ -224,7 +224,7 @@ def quirks(device: Device) -> Quirks:
 
 
 def device_in_context(hardware: Device, context: pyopencl.Context) -> Device:
-    """The device that owns a context. Memory cannot cross contexts, so another library's gets its own."""
+    """The device that owns a context. Contexts share no memory, so another library's is a new Device."""
     with _interning:
         found = _by_context.get((context.int_ptr, hardware.raw.int_ptr))
         if found is None:

@@ -14,6 +14,7 @@ import mmap
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,22 +46,10 @@ class PoolStatistics:
     misses: int
 
 
-class _Bytes:
-    """Shows NumPy a range of addresses, and keeps their owner alive."""
-
-    def __init__(self, address: int, size: int, owner: object) -> None:
-        self.__array_interface__ = {
-            "data": (address, False),
-            "shape": (size,),
-            "typestr": "|u1",
-            "version": 3,
-        }
-        self.owner = owner
-
-
 def bytes_at(address: int, size: int, owner: object) -> NDArray[np.uint8]:
     """Host memory as an array of bytes that keeps `owner` alive."""
-    return np.asarray(_Bytes(address, size, owner))
+    interface = {"data": (address, False), "shape": (size,), "typestr": "|u1", "version": 3}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
 
 
 class Block:
@@ -89,7 +78,7 @@ class Block:
 
 
 def _use_huge_pages(host: NDArray[np.uint8]) -> None:
-    """Ask for what NumPy asks for its own large arrays: first touches are then several times cheaper."""
+    """Ask for huge pages, as NumPy does for large arrays. The first access is then several times cheaper."""
     if sys.platform == "linux":
         skipped = -host.ctypes.data % mmap.PAGESIZE
         start, size = ctypes.c_void_p(host.ctypes.data + skipped), ctypes.c_size_t(host.size - skipped)
@@ -107,12 +96,12 @@ def is_out_of_memory(error: pyopencl.Error) -> bool:
 
 
 class Pool:
-    """One device's blocks, in size classes an eighth of a power of two apart."""
+    """One device's blocks, in eight size classes for each power of two."""
 
     def __init__(self, device: Device, on_cpu: bool) -> None:
         self._device = device
         self._held: dict[int, list[Block]] = {}
-        # A CPU's memory is the host's, which other programs need too.
+        # A CPU keeps fewer spare blocks, since other programs need the same memory.
         self._hold_limit = device.global_memory_size // (8 if on_cpu else 2)
         self._held_bytes = self._used_bytes = self._used_blocks = 0
         self._peak_bytes = self._hits = self._misses = 0
@@ -175,7 +164,7 @@ class Pool:
             if attempt:
                 self.reclaim(settle)
                 size = max(nbytes, 1)
-            # CPU drivers promise any amount, and the system kills the process that takes them at their word.
+            # CPU drivers never refuse, and the system would kill the process when it used the memory.
             room = device.global_memory_size - self._used_bytes - size
             if room < 0:
                 continue

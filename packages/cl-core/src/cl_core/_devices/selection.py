@@ -34,7 +34,7 @@ Selector: TypeAlias = Device | int | str
 _TYPE_ORDER = ("gpu", "accelerator", "cpu", "custom")
 
 override: ContextVar[Device | None] = ContextVar("cl_core.device", default=None)
-# The override that `activate` made, which no block will undo.
+# The override if `activate` made it, since then no `with` block will undo it.
 _activated: ContextVar[Device | None] = ContextVar("cl_core.activated", default=None)
 _default: Device | None = None
 _inventory: Inventory | None = None
@@ -54,7 +54,7 @@ class Inventory:
 
 
 def _rank(device: Device) -> tuple[object, ...]:
-    """Smaller is better: real hardware, GPUs first and of those the discrete, then the best driver."""
+    """Smaller is better: real hardware, GPUs (discrete ones first), then any driver but PoCL."""
     platform, pocl = device.platform, quirks(device).driver == "pocl"
     return (
         any(word in platform.name for word in ("Oclgrind", "Emulation")),
@@ -92,7 +92,8 @@ def _open(platform: Platform, machine: Machine) -> Problem | None:
         cause = f"its devices cannot be listed ({error})"
     for each in platform.devices:
         if each._state.uses_helper and quirks(each).switches:
-            with settings.switched(quirks(each)), suppress(DeviceError):  # Its first use reports that.
+            # This matters only for what pyopencl builds in this process. The first use reports any error.
+            with settings.temporarily(settings.switches(quirks(each))), suppress(DeviceError):
                 _ = each.context
     remedy = "Check that its hardware is present and that you may use it."
     return None if platform.devices else Problem(platform.name, cause, remedy)
@@ -112,7 +113,7 @@ def _discover() -> Inventory:
 
 
 def inventory() -> Inventory:
-    """Start the drivers, once."""
+    """The platforms and devices. The first call starts the drivers."""
     global _inventory
     fork.check()
     with _discovering:
@@ -135,7 +136,7 @@ def devices() -> list[Device]:
 
 
 def search_report(found: Inventory) -> str:
-    """What was searched, what was found wanting, and the command that helps."""
+    """The places searched, the drivers that cannot be used, and how to install one."""
     lines = ["Searched:", *(f"  {place}" for place in found.search.places)]
     return "\n".join([*lines, *list_problems(found.problems), install_advice(found.machine)])
 

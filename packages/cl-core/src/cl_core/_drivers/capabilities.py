@@ -11,7 +11,7 @@ import pyopencl
 
 from .quirks import Quirks
 
-# Each feature, and a pattern for the extensions that go when it is taken away.
+# Each feature, and a pattern for the extensions that a restricted device loses with it.
 _EXTENSIONS = {
     "fp16": "fp16",
     "fp64": "fp64",
@@ -93,7 +93,7 @@ def query(raw: pyopencl.Device, quirks: Quirks) -> Capabilities:
         "spirv": spirv is not None,
         "subgroups": nvidia or bool({"cl_khr_subgroup_shuffle", "cl_intel_subgroups"} & extensions),
         "int64_atomics": {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"} <= extensions,
-        # OpenCL lets a driver keep a second copy of host memory. These two are known never to.
+        # OpenCL lets a driver keep a second copy of host memory. These two drivers never do.
         "shared_memory": kind == "cpu" and quirks.driver in ("intel-cpu", "pocl"),
         "svm": bool(_optional(raw, "svm_capabilities", 0)),
         "ptx": nvidia,

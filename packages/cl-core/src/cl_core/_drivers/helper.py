@@ -111,7 +111,7 @@ class _Process:
 
 
 class Helper:
-    """Builds for one device, one at a time, in a process that is started again whenever it must be."""
+    """Builds for one device, one at a time, in a process that restarts after a crash or new settings."""
 
     def __init__(self, target: Target, quirks: Quirks) -> None:
         self._target, self._quirks = target, quirks
@@ -135,7 +135,7 @@ class Helper:
         """Have a helper with these environment variables build. Raises `Died` or `Unavailable`."""
         self._started = True
         with self._lock:
-            # The process is put back only after a whole exchange, so no interrupt leaves a reply unread.
+            # The process is reused only after a whole exchange, so no interrupt leaves an old reply.
             helper, self._idle = self._idle, None
             if helper is None or helper.settings != settings or helper.process.poll() is not None:
                 helper = _Process(self._target, settings)

@@ -139,33 +139,28 @@ class _Compiler:
             if program:
                 api.clReleaseProgram(program)
 
-    def _kernels(self, program: c_void_p) -> dict[str, list[dict[int, str | int]]]:
+    def _parameter(self, kernel: c_void_p, index: int) -> tuple[str, str, int, int]:
+        ask = self.api.clGetKernelArgInfo, kernel, index
+        name, type_name = _text(*ask, _NAME), _text(*ask, _TYPE_NAME)
+        return name, type_name, _number(*ask, _ADDRESS_QUALIFIER), _number(*ask, _TYPE_QUALIFIER)
+
+    def _kernels(self, program: c_void_p) -> dict[str, list[tuple[str, str, int, int]]]:
         """What the driver says of each parameter of each kernel, which its binary may leave out."""
         api, kernels = self.api, {}
-        ask = api.clGetKernelArgInfo
         with contextlib.suppress(_Refused):
             count = _number(api.clGetProgramInfo, program, _NUM_KERNELS)
             for name in _text(api.clGetProgramInfo, program, _KERNEL_NAMES).split(";") if count else ():
                 kernel = _create(api.clCreateKernel, program, name.encode())
                 try:
-                    parameters: list[dict[int, str | int]] = [
-                        {
-                            **{n: _text(ask, kernel, index, n) for n in (_NAME, _TYPE_NAME)},
-                            **{
-                                n: _number(ask, kernel, index, n)
-                                for n in (_ADDRESS_QUALIFIER, _TYPE_QUALIFIER)
-                            },
-                        }
-                        for index in range(_number(api.clGetKernelInfo, kernel, _NUM_ARGS))
-                    ]
-                    kernels[name] = parameters
+                    indices = range(_number(api.clGetKernelInfo, kernel, _NUM_ARGS))
+                    kernels[name] = [self._parameter(kernel, index) for index in indices]
                 finally:
                     api.clReleaseKernel(kernel)
         return kernels
 
 
 def _end_with(parent: int) -> None:
-    """The pipe is not read during a build, and a fork of the parent can hold it open."""
+    """Exit when the parent does. The pipe cannot tell: a build does not read it, and a fork keeps it open."""
     while os.getppid() == parent:
         time.sleep(0.2)
     os._exit(0)
@@ -175,7 +170,7 @@ def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     compiler = _Compiler(**receive(requests))
     send(replies, {})
     while True:
-        os.chdir(os.path.dirname(__file__))  # So as to keep none of the user's folders in use.
+        os.chdir(os.path.dirname(__file__))  # Between builds, keep none of the user's folders in use.
         request = receive(requests)
         variables = request.pop("variables")
         os.environ.update(variables)
@@ -194,7 +189,7 @@ def _main() -> None:
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A crash is expected, and handled.
     with open(0, "rb", 0) as requests, open(os.dup(1), "wb", 0) as replies:
-        os.dup2(2, 1)  # What a driver prints must not pass for a reply.
+        os.dup2(2, 1)  # What a driver prints must not mix with the replies.
         with contextlib.suppress(EOFError, BrokenPipeError):
             _serve(requests, replies)
     os._exit(0)

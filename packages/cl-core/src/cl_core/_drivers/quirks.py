@@ -25,22 +25,23 @@ class Quirks:
     library: str | None = None
     """Part of the file name of a driver whose compiler can crash, and so runs in a helper process."""
     variables: tuple[str, ...] = ("AMD_OCL_", "IGC_", "NEO_", "OCLGRIND_", "RUSTICL_", "MESA_", "GALLIVM_")
-    """How the names begin of the environment variables that can change the code."""
+    """The prefixes of the environment variables that can change the built code."""
     configuration_file: str | None = None
     """A file beside the library that holds such settings too."""
     switches: Settings = ()
-    """Words to put before the user's own in variables that the driver reads once, for its first context."""
+    """Options to prepend to environment variables that the driver reads once, for its first context."""
     defaults: Settings = ()
     """Values for variables that the driver reads whenever it compiles. The user's own values win."""
     without_vectoriser: Settings = ()
     """The variables that turn the vectoriser off."""
     group_size_variable: str | None = None
-    """Set if the driver compiles again for each group size. The variable has it do so during a build."""
+    """If the driver recompiles for each group size: the variable that makes it do so at build time."""
     caches_without_settings: bool = False
     """It has a disk cache of its own, whose key has the build options and not all of its variables."""
     needs_linker: bool = False
     """It runs `ld` for every kernel, and aborts the process if there is none."""
     prints_warning_counts: bool = True
+    """Its compiler writes "1 warning generated" to stderr, unless warnings are off."""
 
     # Running.
     races_on_sub_buffers: bool = False
@@ -56,11 +57,11 @@ class Quirks:
     misjudges_accesses: bool = False
     """Its vector code miscompiles run-time indices of private arrays, and stores of two floats."""
     longest_kernel: int = sys.maxsize
-    """The instructions that it builds within a minute, if they are checked loads."""
+    """How many instructions it builds in a minute, measured on bounds-checked loads."""
     longest_vectorised: int = sys.maxsize
     """The same with its vectoriser on."""
     misjudges_loops: bool = False
-    """It can miscompile a branch after a loop that all items run alike."""
+    """It can miscompile a branch after a uniform loop: one with the same trip count in every item."""
     misjudges_barriers: bool = False
     """It can miscompile a barrier that a group can skip."""
     forwards_stores_over_barriers: bool = False

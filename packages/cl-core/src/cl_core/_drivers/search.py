@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pyopencl
 
+from .settings import temporarily
+
 _INTEL_LIBRARIES = ("libintelocl.so", "intelocl64.dll")
 _NVIDIA_LIBRARY = "libnvidia-opencl.so.1"
 
@@ -34,7 +36,7 @@ class Machine:
 
 @dataclass(frozen=True)
 class Driver:
-    """A driver library, what told us of it, and whether the loader must be told too."""
+    """A driver's library, where it was found, and whether the OpenCL loader would miss it."""
 
     library: str
     origin: str
@@ -133,20 +135,11 @@ def load_failure(library: str) -> str | None:
 
 
 def start_loader(machine: Machine, found: Search) -> list[pyopencl.Platform]:
-    """Ask the loader for its platforms, showing it the hidden drivers.
-
-    It reads its variables once, at this call, so the environment is put back for child processes.
-    """
-    before = os.environ.get("OCL_ICD_FILENAMES")
+    """Ask the loader for its platforms, showing it the hidden drivers. It reads its variables only once."""
     hidden = [driver.library for driver in found.drivers if driver.hidden]
-    if hidden:
-        os.environ["OCL_ICD_FILENAMES"] = machine.separator.join(filter(None, [before, *hidden]))
-    try:
-        return pyopencl.get_platforms()
-    except pyopencl.Error:
-        return []
-    finally:
-        if before is None:
-            os.environ.pop("OCL_ICD_FILENAMES", None)
-        else:
-            os.environ["OCL_ICD_FILENAMES"] = before
+    libraries = machine.separator.join(filter(None, [os.environ.get("OCL_ICD_FILENAMES"), *hidden]))
+    with temporarily({"OCL_ICD_FILENAMES": libraries} if hidden else {}):
+        try:
+            return pyopencl.get_platforms()
+        except pyopencl.Error:
+            return []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from .quirks import Quirks
 
@@ -15,7 +15,8 @@ def apply_defaults(quirks: Quirks) -> None:
         os.environ.setdefault(name, value)
 
 
-def _switches(quirks: Quirks) -> dict[str, str]:
+def switches(quirks: Quirks) -> dict[str, str]:
+    """The variables that turn a driver's faulty optimisations off, with the user's own values appended."""
     return {name: f"{words} {os.environ.get(name, '')}".strip() for name, words in quirks.switches}
 
 
@@ -23,21 +24,17 @@ def build_variables(quirks: Quirks) -> dict[str, str]:
     """The driver's environment variables for a build: the user's, and our own."""
     apply_defaults(quirks)
     theirs = {name: os.environ[name] for name in os.environ if name.startswith(quirks.variables)}
-    return theirs | _switches(quirks)
+    return theirs | switches(quirks)
 
 
 @contextlib.contextmanager
-def switched(quirks: Quirks) -> Iterator[None]:
-    """Set the driver's switches while it starts. Child processes may run another driver, so they are unset.
-
-    They matter only for what this process compiles itself, such as programs built with pyopencl.
-    """
-    switches = _switches(quirks)
-    before = {name: os.environ[name] for name in switches if name in os.environ}
-    os.environ.update(switches)
+def temporarily(variables: Mapping[str, str]) -> Iterator[None]:
+    """Set environment variables for a driver that starts in this block, and not for later child processes."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
     try:
         yield
     finally:
-        for name in switches:
-            del os.environ[name]
+        for name in variables:
+            os.environ.pop(name, None)
         os.environ.update(before)

@@ -50,14 +50,14 @@ def format_of(parameter: Parameter) -> str:
 
 
 def stored_lanes(parameter: Parameter) -> int:
-    """A vector of three takes the room of four."""
+    """The lanes that a vector has in memory: one of three is stored as four."""
     return 4 if parameter.lanes == 3 else parameter.lanes
 
 
 def _leaves(
     dtype: np.dtype[Any], offset: int = 0, path: str = ""
 ) -> Iterator[tuple[np.dtype[Any], int, str]]:
-    """The real numbers in an element: their types, offsets and field names. Long arrays give their start."""
+    """The type, offset and field name of each real number in an element. Long arrays are cut short."""
     if dtype.subdtype is not None:
         for index in range(min(math.prod(dtype.shape), SAMPLE_VALUES)):
             yield from _leaves(dtype.base, offset + index * dtype.base.itemsize, path)
@@ -75,7 +75,7 @@ def _struct_mismatch(parameter: Parameter, dtype: np.dtype[Any]) -> str | None:
     hint = "list the same members in order, with np.dtype(..., align=True)"
     if parameter.size is not None and dtype.itemsize != parameter.size:
         return f"{parameter.type_name} has {parameter.size} bytes and {dtype} has {dtype.itemsize}; {hint}"
-    # Read as the right types, the sample's members are small whole numbers.
+    # The sample's members are 1, 2, 3... Reading one with a wrong type or offset gives another number.
     sample = bytes.fromhex(parameter.sample or "")
     for leaf, offset, path in _leaves(dtype):
         if offset + leaf.itemsize <= len(sample):
@@ -165,7 +165,7 @@ def _vector(parameter: Parameter, value: Any) -> bytes:
 
 
 def by_value(parameter: Parameter, value: Any) -> Any:
-    """A value in the form that `format_of` promises the launcher."""
+    """An argument that is passed by value, converted to the format that `format_of` names."""
     if parameter.space == "opaque":
         if not isinstance(value, pyopencl.Image | pyopencl.Sampler | pyopencl.CommandQueue):
             raise TypeError(f"it needs a pyopencl image or sampler, not {describe(value)}")

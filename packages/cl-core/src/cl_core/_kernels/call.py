@@ -1,11 +1,12 @@
-"""The short way through a call of an OpenCL C kernel: checks unrolled for its signature.
+"""The fast path for calling an OpenCL C kernel: a function that is generated for its signature.
 
-The generated function handles only what needs no conversion and has passed the full checks before, and
-hands every other call to `general`. So it decides nothing, and raises nothing of its own.
+It takes only arguments that need no conversion and whose dtypes have passed the full checks before. Every
+other call goes to `general`, which does those checks.
 """
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from .._memory.buffer import Buffer
 from .._memory.view import View, is_contiguous
-from .._programs.dispatch import Entry
+from .._programs.dispatch import Prologue
 from .._programs.signature import Parameter
 from .._runtime.event import Event
 from . import arguments
@@ -22,14 +23,13 @@ from .sizes import SizeChecker
 _TEMPLATE = """
     def call({names}*more, global_size, local_size=None, global_offset=None, wait_for=None):
         if more or global_offset is not None or not ({conditions}):
-            args = (*given({names_only}), *more)
-            return general(args, global_size, local_size, global_offset, wait_for)
+            return general(*given({names_only}), *more, global_size=global_size, local_size=local_size,
+                           global_offset=global_offset, wait_for=wait_for)
         if type(global_size) is int and local_size is None and 0 < global_size < driver_chooses:
             global_size = (global_size,)
         else:
             global_size, local_size = check_sizes(global_size, local_size)
-        offset = None
-        {assignments}
+        local_bytes, scalars, offset = ({local_bytes}), ({scalars}), None
 """
 _MISSING = object()
 
@@ -43,16 +43,16 @@ def _plain_view(value: Any) -> View | None:
     return view if view is not None and view.writable and is_contiguous(view) else None
 
 
-def _condition(position: int, parameter: Parameter) -> str:
+def _condition(position: int, pointer: int, parameter: Parameter) -> str:
     value, view = f"p{position}", f"v{position}"
     if parameter.space == "local":
-        return f"type({value}) is LocalMemory and {value}.dtype is fitting[{position}]"
+        return f"type({value}) is LocalMemory and {value}.dtype is accepted[{position}]"
     if parameter.is_pointer:
         refused = {True: "w", False: "r", None: ""}[parameter.const]
         return (
             f"({view} := {value}._view if type({value}) is Buffer else plain_view({value})) is not None "
-            f"and {view}.dtype is fitting[{position}] and not {view}.offset "
-            f"and {view}.allocation.access != {refused!r}"
+            f"and {view}.dtype is accepted[{position}] and not {view}.offset "
+            f"and (a{pointer} := {view}.allocation).access != {refused!r}"
         )
     code = arguments.format_of(parameter)
     if code in "fd":
@@ -65,30 +65,24 @@ def _condition(position: int, parameter: Parameter) -> str:
     return "False"
 
 
-def entry(
-    parameters: Sequence[Parameter], general: Callable[..., Event], sizes: SizeChecker, fitting: list[object]
-) -> Entry:
-    """The start of the call for a signature. `fitting` has the dtype that passed for each pointer."""
+def prologue(
+    parameters: Sequence[Parameter], general: Callable[..., Event], sizes: SizeChecker, accepted: list[object]
+) -> Prologue:
+    """The start of the call for a signature. `accepted` has the dtype that passed for each pointer."""
     numbered = list(enumerate(parameters))
-    pointers = [f"v{i}.allocation" for i, each in numbered if each.space in ("global", "constant")]
-    values = [f"p{i}" for i, each in numbered if not each.is_pointer]
-    local_bytes = "".join(f"p{i}.nbytes, " for i, each in numbered if each.space == "local")
-    assignments = [
-        *(f"a{i} = {text}" for i, text in enumerate(pointers)),
-        f"scalars = ({''.join(f'{text}, ' for text in values)})",
-        f"local_bytes = ({local_bytes})",
-    ]
+    pointers = itertools.accumulate((each.space in ("global", "constant") for each in parameters), initial=0)
     source = _TEMPLATE.format(
         names="".join(f"p{i}=missing, " for i, _ in numbered) + "/, " * bool(numbered),
         names_only=", ".join(f"p{i}" for i, _ in numbered),
-        conditions=" and ".join(_condition(i, each) for i, each in numbered) or "True",
-        assignments="; ".join(assignments),
+        conditions=" and ".join(_condition(i, next(pointers), each) for i, each in numbered) or "True",
+        scalars="".join(f"p{i}, " for i, each in numbered if not each.is_pointer),
+        local_bytes="".join(f"p{i}.nbytes, " for i, each in numbered if each.space == "local"),
     )
     names = {
         "Buffer": Buffer,
         "LocalMemory": arguments.LocalMemory,
         "driver_chooses": sizes.driver_chooses,
-        "fitting": fitting,
+        "accepted": accepted,
         "floats": {float, np.float32, np.float64},
         "general": general,
         "check_sizes": sizes.check,
@@ -97,4 +91,4 @@ def entry(
         "missing": _MISSING,
         "plain_view": _plain_view,
     }
-    return Entry(source, names)
+    return Prologue(source, names)

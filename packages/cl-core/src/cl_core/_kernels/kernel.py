@@ -10,7 +10,7 @@ import pyopencl
 
 from .._memory.interop import view_of
 from .._memory.view import View, bounds, byte_count, is_contiguous
-from .._programs.dispatch import Dispatch, Entry, kernel_limits
+from .._programs.dispatch import Dispatch, Prologue, kernel_limits
 from .._programs.signature import Parameter
 from .._runtime.command import WaitFor
 from .._runtime.event import Event
@@ -39,7 +39,7 @@ class _Plan:
     """The launch code for one signature, and the positions of each kind of parameter."""
 
     def __init__(
-        self, program: Program, name: str, parameters: Sequence[Parameter], entry: Entry | None = None
+        self, program: Program, name: str, parameters: Sequence[Parameter], prologue: Prologue | None = None
     ) -> None:
         self.parameters = parameters
         self.pointers = [i for i, each in enumerate(parameters) if each.space in ("global", "constant")]
@@ -49,7 +49,7 @@ class _Plan:
         scalars = "".join(arguments.format_of(parameters[i]) for i in self.values)
         slots = [*self.pointers, *self.locals, *self.values]
         self.dispatch = Dispatch(
-            program._executable, name, writes, len(self.locals), scalars, slots=slots, entry=entry
+            program._executable, name, writes, len(self.locals), scalars, slots=slots, prologue=prologue
         )
 
 
@@ -72,7 +72,7 @@ class Kernel:
         self.program = program
         self.name = name
         self.device = device = program.device
-        # Not the object that we launch, whose arguments are remembered.
+        # Users get an object of their own, since launches rely on the arguments that were last set.
         self.raw = program._executable.new_kernel(name)
         limits = kernel_limits(self.raw, device)
         self.max_work_group_size, self.preferred_work_group_size_multiple = limits[:2]
@@ -82,16 +82,16 @@ class Kernel:
         self._sizes = SizeChecker(name, device, self.max_work_group_size, required)
         parameters = program._executable.signature(name)
         self._guessed: dict[tuple[str, ...], _Plan] = {}
-        # For each pointer, the last dtype that was found to fit it whatever the array's shape.
-        self._fitting: list[object] = [None] * self.raw.num_args
+        # For each pointer, the last dtype that passed the checks, if any shape would have.
+        self._accepted: list[object] = [None] * self.raw.num_args
         self._plan: _Plan | None = None
-        self.__call__ = self._call_unsigned
+        self.__call__ = self._check_and_launch
         if parameters is not None:
-            entry = call.entry(parameters, self._check_and_launch, self._sizes, self._fitting)
-            self._plan = _Plan(program, name, parameters, entry)
+            prologue = call.prologue(parameters, self._check_and_launch, self._sizes, self._accepted)
+            self._plan = _Plan(program, name, parameters, prologue)
             self.__call__ = self._plan.dispatch.call
 
-    def _call_unsigned(
+    def _check_and_launch(
         self,
         *args: Any,
         global_size: Size,
@@ -99,18 +99,8 @@ class Kernel:
         global_offset: Size | None = None,
         wait_for: WaitFor = None,
     ) -> Event:
-        return self._check_and_launch(args, global_size, local_size, global_offset, wait_for)
-
-    def _check_and_launch(
-        self,
-        args: Sequence[Any],
-        global_size: Size,
-        local_size: Size | None,
-        global_offset: Size | None,
-        wait_for: WaitFor,
-    ) -> Event:
-        if len(args) != len(self._fitting):
-            raise TypeError(f"{self._declaration()} takes {len(self._fitting)} arguments, not {len(args)}")
+        if len(args) != len(self._accepted):
+            raise TypeError(f"{self._declaration()} takes {len(self._accepted)} arguments, not {len(args)}")
         plan = self._plan or self._guess(args)
 
         def convert(check: Callable[[Parameter, Any], _T], position: int) -> _T:
@@ -134,7 +124,7 @@ class Kernel:
         for position, array in zip(plan.pointers + plan.locals, arrays, strict=True):
             if plan.parameters[position].space != "constant" and hasattr(array, "dtype"):
                 numbers_as_vectors = plan.parameters[position].lanes > 1 and array.dtype.kind in "biuf"
-                self._fitting[position] = None if numbers_as_vectors else array.dtype
+                self._accepted[position] = None if numbers_as_vectors else array.dtype
 
         whole = [each.value for each in pointers if isinstance(each.value, View) and not each.value.offset]
         if len(whole) == len(pointers):

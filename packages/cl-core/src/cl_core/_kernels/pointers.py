@@ -1,4 +1,4 @@
-"""Giving a raw pointer to arguments that do not start their own buffer: offset views and NumPy arrays."""
+"""Passing NumPy arrays and offset views as pointers, which in OpenCL must be the start of a buffer."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .._devices.pool import Block
 from .._memory import transfer
 from .._memory.host import address_of, borrow
 from .._memory.overlap import overlap
-from .._memory.view import View, byte_count, dense_strides
+from .._memory.view import View, byte_count, dense_view
 from .._programs.signature import Parameter
 from .._runtime.allocation import Allocation, wrap_block
 from .._runtime.command import Command, WaitFor, as_events, submit
@@ -40,7 +40,7 @@ class Pointer:
 
     @property
     def alignment(self) -> int:
-        """What the kernel may assume of the address."""
+        """The alignment in bytes that the kernel may assume."""
         parameter = self.parameter
         if parameter.scalar is not None:
             return np.dtype(parameter.scalar).itemsize * stored_lanes(parameter)
@@ -87,8 +87,7 @@ def _refuse_overlap(pointers: Sequence[Pointer], placed: Sequence[Allocation | N
 
 
 def _as_view(allocation: Allocation, like: View | NDArray[Any]) -> View:
-    dtype = like.dtype.newbyteorder("=")
-    return View(allocation, 0, like.shape, dense_strides(like.shape, dtype.itemsize), dtype)
+    return dense_view(allocation, like.shape, like.dtype.newbyteorder("="))
 
 
 def launch_with(

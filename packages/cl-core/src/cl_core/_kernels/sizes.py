@@ -30,7 +30,7 @@ def _sizes(value: Any, what: str) -> Sizes:
     if min(result) < 0:
         raise ValueError(f"{what} must not be negative: {result}")
     if max(math.prod(result), *result) >= _MOST_ITEMS:
-        raise ValueError(f"{what} {result} is more than a device can count")
+        raise ValueError(f"{what} {result} is too large: a launch must have fewer than 2**63 work-items")
     return result
 
 

@@ -20,7 +20,7 @@ from .._runtime.command import WaitFor
 from .._runtime.event import Event, report
 from .._runtime.queue import Queue
 from . import host, interop, transfer
-from .view import View, byte_count, check_dtype, dense_strides
+from .view import View, byte_count, check_dtype, dense_view
 
 
 def layout(shape: SupportsIndex | Iterable[SupportsIndex], dtype: DTypeLike) -> tuple[tuple[int, ...], Any]:
@@ -60,12 +60,12 @@ class Buffer:
         extents, element = layout(shape, dtype)
         nbytes = math.prod(extents) * element.itemsize
         allocation = Allocation(selection.device(device), nbytes, access, unified=unified)
-        self._view = View(allocation, 0, extents, dense_strides(extents, element.itemsize), element)
+        self._view = dense_view(allocation, extents, element)
 
     @classmethod
     def _on(cls, allocation: Allocation, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Self:
         self = cls.__new__(cls)
-        self._view = View(allocation, offset, shape, dense_strides(shape, dtype.itemsize), dtype)
+        self._view = dense_view(allocation, shape, dtype, offset)
         return self
 
     @classmethod
@@ -78,7 +78,7 @@ class Buffer:
         device: Selector | None = None,
         unified: bool = False,
     ) -> Self:
-        """A copy of host values, in whatever order and byte order they are."""
+        """A copy of host values, which may have any strides and byte order."""
         values = np.asarray(array, dtype)
         self = cls(values.shape, values.dtype, access=access, device=device, unified=unified)
         transfer.write(self._view, values)
@@ -185,7 +185,7 @@ class Buffer:
         return np.asarray(self.to_host(), dtype)
 
     def copy_from(self, source: object, *, wait_for: WaitFor = None) -> Event:
-        """Take the contents of a host array, or of device memory anywhere, of the same shape and dtype."""
+        """Copy from a host array, or from memory on any device, of the same shape and dtype."""
         view = interop.view_of(source)
         if view is not None:
             return transfer.copy(self._view, view, wait_for)

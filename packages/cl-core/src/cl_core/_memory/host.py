@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from ctypes import addressof, c_char
 from time import perf_counter_ns
 from typing import Any
 
@@ -25,13 +26,17 @@ ALIGNMENT = 128
 _SHARED = pyopencl.mem_flags.READ_WRITE | pyopencl.mem_flags.USE_HOST_PTR
 
 
-def address_of(array: NDArray[Any]) -> int:
-    """The address of the first element."""
-    return array.ctypes.data
+def address_of(array: Any) -> int:
+    """The address of the first element of a NumPy array."""
+    if (
+        array.flags.carray and array.size and array.dtype.kind in "biufc"
+    ):  # A third of the cost, where it works.
+        return addressof(c_char.from_buffer(array))
+    return int(array.ctypes.data)
 
 
 def borrow(device: Device, start: int, end: int, owner: object, access: str = "rw") -> Allocation:
-    """An allocation on a range of host addresses. Commands on it do not wait, so the caller must."""
+    """An allocation on a range of host addresses. The caller must wait for the commands that use it."""
     check_size(device, end - start)
     span = bytes_at(start, end - start, owner)
     try:
@@ -48,16 +53,15 @@ def share(device: Device, array: NDArray[Any], access: str = "rw") -> View:
         raise ValueError(f"{device} does not share memory with the host, so the array must be copied")
     if not array.dtype.isnative:
         raise ValueError(f"an array of byte-swapped dtype {array.dtype} must be copied")
-    if not array.nbytes:
-        return View(
-            Allocation(device, 0, access), 0, array.shape, array.strides, array.dtype, array.flags.writeable
-        )
-    address = address_of(array)
-    low, high = reach(address, array.shape, array.strides, array.itemsize)
-    low -= low % ALIGNMENT
-    allocation = borrow(device, low, high, array, access)
-    allocation._storage.wraps_numpy = True
-    return View(allocation, address - low, array.shape, array.strides, array.dtype, array.flags.writeable)
+    if array.nbytes:
+        address = address_of(array)
+        low, high = reach(address, array.shape, array.strides, array.itemsize)
+        low -= low % ALIGNMENT
+        allocation, offset = borrow(device, low, high, array, access), address - low
+        allocation._storage.wraps_numpy = True
+    else:
+        allocation, offset = Allocation(device, 0, access), 0
+    return View(allocation, offset, array.shape, array.strides, array.dtype, array.flags.writeable)
 
 
 def _check_on_host(storage: Storage) -> None:

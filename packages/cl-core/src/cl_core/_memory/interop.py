@@ -18,7 +18,7 @@ from .._runtime.queue import current
 from .._runtime.storage import OutsideUsers
 from .view import View, byte_count
 
-# One allocation for each buffer, however often it crosses, so that its uses stay ordered.
+# One allocation for each pyopencl buffer, however often we are given it, so that its uses stay ordered.
 _allocations: weakref.WeakValueDictionary[int, Allocation] = weakref.WeakValueDictionary()
 
 
@@ -35,7 +35,7 @@ def adopt(
 ) -> tuple[Allocation, int]:
     """The allocation for a pyopencl buffer that outside code uses on `queue` and tracks in `events`.
 
-    Also gives the buffer's offset there. A sub-buffer is part of its parent's allocation, so that the same
+    Also returns the buffer's offset there. A sub-buffer is part of its parent's allocation, so that the same
     bytes have one record of their uses, and OpenCL never sees both in one command.
     """
     if not isinstance(memory, pyopencl.MemoryObjectHolder) or isinstance(memory, pyopencl.Image):

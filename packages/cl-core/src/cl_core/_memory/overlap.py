@@ -1,4 +1,4 @@
-"""Whether two arrays have a byte in common, however each came to refer to its memory."""
+"""Whether two arrays have a byte in common, whether they are views, NumPy's or pyopencl's."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ _EFFORT = 10_000
 _Layout: TypeAlias = tuple[tuple[int, ...], tuple[int, ...], int]
 
 
-def _phantom(start: int, layout: _Layout) -> NDArray[Any]:
-    """A NumPy array with no memory. Its elements must never be touched."""
+def _without_memory(start: int, layout: _Layout) -> NDArray[Any]:
+    """A NumPy array with a layout and a false address. Its elements must never be touched."""
     shape, strides, itemsize = layout
     interface = {
         "version": 3,
@@ -34,7 +34,7 @@ def _phantom(start: int, layout: _Layout) -> NDArray[Any]:
 @functools.lru_cache(1024)
 def _intersect(first: _Layout, second: _Layout, distance: int, effort: Any) -> bool:
     try:
-        return np.shares_memory(_phantom(0, first), _phantom(distance, second), effort)
+        return np.shares_memory(_without_memory(0, first), _without_memory(distance, second), effort)
     except np.exceptions.TooHardError:
         return True
 
@@ -43,7 +43,7 @@ def _locate(array: View | NDArray[Any]) -> tuple[object, int]:
     """The address space of an array (None for the host's), and the address of its first element there."""
     if not isinstance(array, View):
         return None, array.ctypes.data
-    # Nothing on the host can refer to a block whose address was never asked for.
+    # A block has no host address until one is needed, so no NumPy array can be on it before.
     host = array.allocation._storage.block.host
     return (array.allocation, array.offset) if host is None else (None, host.ctypes.data + array.offset)
 

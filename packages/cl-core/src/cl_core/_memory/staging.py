@@ -14,7 +14,7 @@ from .._runtime.allocation import Allocation
 from .._runtime.event import report_all
 from .host import ALIGNMENT, address_of, borrow
 from .transfer import fetch, write
-from .view import View, check_dtype, dense_strides, lay_over, reach
+from .view import View, check_dtype, dense_view, lay_over, reach
 
 _BYTE = np.dtype(np.uint8)
 
@@ -64,39 +64,38 @@ class Staging:
     __slots__ = ("_arrays", "_copied", "views")
 
     def __init__(self, device: Device, arrays: Sequence[NDArray[Any]]) -> None:
-        self._arrays = arrays
+        self._arrays = tuple(arrays)
         self._copied: set[int] = set()
         views: list[Any] = [None] * len(arrays)
         self.views: list[View] = views
         for low, high, members in _clusters(arrays):
             self._place(device, low, high, members)
-        if None in views:
-            for position, array in enumerate(arrays):
-                if not array.nbytes:
-                    strides, native = (
-                        dense_strides(array.shape, array.itemsize),
-                        array.dtype.newbyteorder("="),
-                    )
-                    empty = Allocation(device, 0)
-                    views[position] = View(empty, 0, array.shape, strides, native, array.flags.writeable)
+        for position, array in enumerate(arrays):
+            if views[position] is None:  # It is empty.
+                views[position] = dense_view(
+                    Allocation(device, 0), array.shape, array.dtype.newbyteorder("=")
+                )
+                views[position].writable = array.flags.writeable
 
     def _place(self, device: Device, low: int, high: int, members: list[tuple[int, int]]) -> None:
         base, native = low - low % ALIGNMENT, True
         for position, _ in members:
             native &= self._arrays[position].dtype.isnative
         shared = native and device._state.shares_memory
-        arrays = [self._arrays[position] for position, _ in members]
-        allocation = borrow(device, base, high, arrays) if shared else Allocation(device, high - base)
+        allocation = borrow(device, base, high, self._arrays) if shared else Allocation(device, high - base)
         for position, address in members:
             array = self._arrays[position]
-            dtype = array.dtype if native else array.dtype.newbyteorder("=")
+            dtype, writable = array.dtype if native else array.dtype.newbyteorder("="), array.flags.writeable
             self.views[position] = View(
-                allocation, address - base, array.shape, array.strides, dtype, array.flags.writeable
+                allocation, address - base, array.shape, array.strides, dtype, writable
             )
-        if shared:
-            return
-        self._copied.update(position for position, _ in members)
-        views, size = [self.views[position] for position, _ in members], high - low
+        if not shared:
+            self._upload([position for position, _ in members], low, high, native)
+
+    def _upload(self, positions: list[int], low: int, high: int, native: bool) -> None:
+        self._copied.update(positions)
+        views, arrays = [self.views[at] for at in positions], [self._arrays[at] for at in positions]
+        allocation, size = views[0].allocation, high - low
         if not native:
             image = _native_image(views, arrays)
             write(View(allocation, 0, image.shape, (1,), _BYTE), image)
@@ -104,7 +103,7 @@ class Staging:
             for view, array in zip(views, arrays, strict=True):
                 write(View(allocation, view.offset, view.shape, view.strides, view.dtype), array)
         else:
-            write(View(allocation, low - base, (size,), (1,), _BYTE), bytes_at(low, size, arrays))
+            write(View(allocation, low % ALIGNMENT, (size,), (1,), _BYTE), bytes_at(low, size, arrays))
 
     def finish(self, written: Sequence[bool]) -> None:
         """Wait, copy back the elements of the arrays that were written, and raise reported failures."""
@@ -121,7 +120,7 @@ class Staging:
 
 
 def stage(device: Device, arrays: Sequence[NDArray[Any]]) -> Staging:
-    """Show NumPy arrays to a device: in place where it shares host memory, else as copies.
+    """Put NumPy arrays on a device: in place where it shares host memory, else as copies.
 
     Strides, alignment and overlaps are those that the arrays have on the host.
     """

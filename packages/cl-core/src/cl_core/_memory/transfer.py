@@ -19,11 +19,11 @@ from .._runtime.storage import Storage
 from .._runtime.stream import Stream
 from .overlap import overlap
 from .strided import copy_elements
-from .view import View, bounds, byte_count, check_dtype, dense_strides, is_contiguous, lay_over
+from .view import View, bounds, byte_count, check_dtype, dense_strides, dense_view, is_contiguous, lay_over
 
 # Below this, copying bytes once more on the host costs less than waiting or a launch.
 _SMALL = 1 << 18
-# NVIDIA's driver fills other memory where a fill reaches this many bytes into a buffer.
+# NVIDIA's driver writes the wrong memory if a fill goes this many bytes into a buffer.
 _GPU_FILL_LIMIT = 1 << 31
 
 
@@ -49,8 +49,7 @@ _FILL = Command("fill", _cl._enqueue_fill_buffer, _filling)
 
 def dense_like(view: View) -> View:
     """New memory on the same device for the view's elements, in C order."""
-    allocation = Allocation(view.allocation.device, byte_count(view))
-    return View(allocation, 0, view.shape, dense_strides(view.shape, view.dtype.itemsize), view.dtype)
+    return dense_view(Allocation(view.allocation.device, byte_count(view)), view.shape, view.dtype)
 
 
 def _flat_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
@@ -91,7 +90,7 @@ def _finish_transfer(event: Event) -> None:
 
 
 def _numpy_may_copy(view: View, array: NDArray[Any]) -> bool:
-    """Whether a transfer is left to NumPy. A profile wants the driver's, which cannot take an overlap."""
+    """Whether NumPy makes a copy. Under a profile the driver does, to be timed, unless the two overlap."""
     return view.allocation.on_host and (not profile.active or overlap(view, array))
 
 
@@ -203,7 +202,7 @@ def _is_idle_on_host(storage: Storage) -> bool:
 
 
 def write(view: View, array: ArrayLike) -> None:
-    """Assign host values to a view, cast and broadcast as NumPy would. They may be changed on return."""
+    """Assign host values to a view, cast and broadcast as NumPy would. The caller may then change them."""
     check_writable(view)
     values = np.asarray(array, view.dtype)
     check_dtype(values.dtype)

@@ -1,22 +1,21 @@
-"""Strided views of device memory, and their geometry."""
+"""Strided views of device memory, and the bytes that they cover."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from .._runtime.allocation import Allocation
+from .._runtime.allocation import Allocation
 
 
 class View:
     """Elements of an allocation. `offset` and `strides` are in bytes; a stride may be negative or zero.
 
-    Never change a view, except for `memo`, where the compiler keeps what it has worked out about it.
+    Never change a view, except for `memo`, where the compiler caches facts about it.
     """
 
     __slots__ = ("allocation", "dtype", "memo", "offset", "shape", "strides", "writable")
@@ -57,8 +56,13 @@ def dense_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
     return tuple(reversed(strides))
 
 
+def dense_view(allocation: Allocation, shape: tuple[int, ...], dtype: np.dtype[Any], offset: int = 0) -> View:
+    """A view of contiguous elements in C order."""
+    return View(allocation, offset, shape, dense_strides(shape, dtype.itemsize), dtype)
+
+
 def byte_count(view: View) -> int:
-    """The bytes that the elements would take side by side."""
+    """The size of the elements, without any gaps between them."""
     return math.prod(view.shape) * view.dtype.itemsize
 
 

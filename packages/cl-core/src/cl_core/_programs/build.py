@@ -1,4 +1,4 @@
-"""Having a driver build code, trying again more plainly if it fails, and explaining a refusal."""
+"""Having a driver build code, again without its vectoriser if it crashes, and explaining a failure."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from .._drivers.settings import build_variables
 from .._runtime.waiting import error_name
 from . import cache, spirv
 from .options import NO_VECTORISER
+from .signature import Parameter, from_description, from_driver
 from .sources import Sources
 
 _TRIVIAL = b"kernel void check(global int *a) { a[0] = 1; }"
@@ -43,35 +44,23 @@ class _Job:
 
 
 @dataclass(frozen=True)
-class _RecordedKernel:
-    """Repeats what the helper's driver said of a kernel's parameters."""
-
-    answers: list[dict[int, str | int]]
-
-    @property
-    def num_args(self) -> int:
-        return len(self.answers)
-
-    def get_arg_info(self, index: int, question: int) -> str | int:
-        return self.answers[index][question]
-
-
-@dataclass(frozen=True)
 class Built:
     """A program in this process, and what the driver said while it built it."""
 
     raw: Any
     log: str
-    recorded: Mapping[str, list[dict[int, str | int]]] = field(default_factory=dict)
+    recorded: Mapping[str, list[tuple[str, str, int, int]]] = field(default_factory=dict)
     cacheable: bool = True
 
-    def describe(self, name: str) -> Any:
-        """An object that answers `num_args` and `get_arg_info` for a kernel."""
-        return _RecordedKernel(self.recorded[name]) if name in self.recorded else new_kernel(self.raw, name)
+    def parameters(self, name: str) -> list[Parameter] | None:
+        """A kernel's parameters, as the helper `recorded` them or else as the driver now tells."""
+        if name in self.recorded:
+            return [from_description(*each) for each in self.recorded[name]]
+        return from_driver(new_kernel(self.raw, name))
 
 
 class _Failure(Exception):
-    """A build's `cause`, an OpenCL error's name or the account of a crash, and the driver's `log`."""
+    """A failed build. `cause` names an OpenCL error or describes a crash, and `log` is the driver's."""
 
     def __init__(self, cause: str, log: str = "", *, crashed: bool = False) -> None:
         self.cause, self.log, self.crashed = cause, log, crashed
@@ -129,14 +118,14 @@ def _ask_helper(job: _Job, *, plainly: bool) -> dict[str, Any]:
 
 def _compile_in_helper(job: _Job) -> dict[str, Any]:
     """Compile in the helper. A failure that is not the program's fault is tried without the vectoriser."""
-    has_plain_way = bool(quirks(job.device).without_vectoriser)
-    if not (has_plain_way and NO_VECTORISER in job.flags):
+    can_retry = bool(quirks(job.device).without_vectoriser)
+    if not (can_retry and NO_VECTORISER in job.flags):
         try:
             return _ask_helper(job, plainly=False)
         except _Failure as failure:
             in_source = job.sources is not None and job.sources.annotate(failure.log)
             if not (
-                has_plain_way and (failure.crashed or (failure.cause == _COMPILER_REFUSED and not in_source))
+                can_retry and (failure.crashed or (failure.cause == _COMPILER_REFUSED and not in_source))
             ):
                 raise
     return _ask_helper(job, plainly=True)
@@ -203,7 +192,7 @@ def from_binary(binary: bytes, flags: Sequence[str], device: Device) -> Built:
 
 
 def from_cache(binary: bytes, flags: Sequence[str], device: Device) -> Built | None:
-    """Load a binary that this driver made with these settings, or give None if it is refused."""
+    """Load a binary that this driver made with these settings, or return None if it is refused."""
     with contextlib.suppress(_Failure):
         return _build_here(_Job("binary", binary, flags, device))
     return None

@@ -18,7 +18,7 @@ from .._drivers.settings import build_variables
 
 _DEFAULT_MEBIBYTES = 512
 _DIGEST_BYTES = 32
-# The folder may be one that holds the user's own files, which are never touched.
+# Only files named like this are deleted, since the folder may hold the user's own too.
 _ENTRY = re.compile(r"[0-9a-f]{64}\.clbin(\.\w+\.part)?")
 # These do not change the code, and often differ between processes that share a cache.
 _HARMLESS = ("POCL_CACHE_DIR", "POCL_AFFINITY", "POCL_DEBUG", "POCL_TRACING")
@@ -105,7 +105,7 @@ def store(name: str, data: bytes) -> None:
             os.replace(partial, place / f"{name}.clbin")
         finally:
             Path(partial).unlink(missing_ok=True)
-        # Listing the folder is slow, so a trim leaves room for a tenth of the limit to be written.
+        # Listing the folder is slow, so trim only each time a tenth of the limit has been written.
         written = _written_since_trim.get(place, most) + len(data) + _DIGEST_BYTES
         if written > most // 10:
             _trim(place, most - most // 10)

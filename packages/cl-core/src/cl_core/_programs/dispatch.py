@@ -29,7 +29,7 @@ _reporter_ids = itertools.count(1)
 
 # The driver keeps a kernel's arguments between launches, so only those that changed are set.
 _TEMPLATE = """
-def bind(device, kernel, describe, reporter, reporter_id, check_local, weight{entry_names}):
+def bind(device, kernel, describe, reporter, reporter_id, check_local, weight{prologue_names}):
     thread = device._state.thread
     set_memory = kernel.set_arg
     set_bytes = kernel._set_arg_buf
@@ -55,7 +55,7 @@ def bind(device, kernel, describe, reporter, reporter_id, check_local, weight{en
         [{allocations}] = allocations
         {submit}
 
-    {entry}
+    {prologue}
 
     return command, launch, call
 """
@@ -70,7 +70,7 @@ _SUBMIT = """
 """
 
 
-class Entry(NamedTuple):
+class Prologue(NamedTuple):
     """A caller's own code for the start of a launch. The call of `submit` is appended, to save a call.
 
     `source` starts a function `call` that may use `names`. It sets `a0`, `a1`... to the allocations, and
@@ -134,8 +134,8 @@ def _generate(
     slots: tuple[int, ...],
     reports: bool,
     checks_access: bool,
-    entry: str,
-    entry_names: tuple[str, ...],
+    prologue: str,
+    prologue_names: tuple[str, ...],
 ) -> Callable[..., tuple[Command, Launch, Any]]:
     pointers = [f"a{i}" for i in range(len(writes))]
     values = [f"s{i}" for i in range(len(scalars))]
@@ -161,7 +161,7 @@ def _generate(
         written="".join(f"{name}._storage, " for name in written),
     )
     source = _TEMPLATE.format(
-        entry_names="".join(f", {name}" for name in entry_names),
+        prologue_names="".join(f", {name}" for name in prologue_names),
         remembered=" = ".join(remembered),
         nonlocals=", ".join(remembered),
         allocations=", ".join(pointers),
@@ -169,7 +169,7 @@ def _generate(
         scalars=", ".join(values),
         set_arguments=("\n" + 12 * " ").join(set_arguments) or "pass",
         submit=submission,
-        entry=entry + submission if entry else "call = None",
+        prologue=prologue + submission if prologue else "call = None",
     )
     namespace: dict[str, Any] = {
         **{f"pack_{code}": struct.Struct("=" + code).pack for code in _INTEGERS},
@@ -229,7 +229,7 @@ def _check_group(label: str, device: Device, limit: int, error: pyopencl.Error, 
 
 
 class Dispatch:
-    """The generated code that launches one kernel: `launch`, its `command`, and `call` if given an `entry`.
+    """The generated code that launches one kernel: `launch`, its `command`, and `call` if given a `prologue`.
 
     The first arguments are those of `Launcher`. `slots` gives the parameters' real positions, if they are not
     in `Launcher`'s order, and `kind` is what profiles call the launch.
@@ -248,7 +248,7 @@ class Dispatch:
         slots: Sequence[int] = (),
         kind: str = "kernel",
         checks_access: bool = False,
-        entry: Entry | None = None,
+        prologue: Prologue | None = None,
     ) -> None:
         if unknown := set(scalars) - set(_INTEGERS + "fd" + PACKED + OPAQUE):
             raise ValueError(f"unknown scalar format {min(unknown)!r}; the formats are {_INTEGERS}fd")
@@ -267,7 +267,7 @@ class Dispatch:
         def describe(arguments: Callable[..., tuple[Any, ...]]) -> Command:
             return Command(label, _cl.enqueue_nd_range_kernel, arguments, kind, reports, check_group)
 
-        source, names = entry or ("", {})
+        source, names = prologue or ("", {})
         signature = tuple(map(bool, writes)), local_count, scalars, tuple(slots or range(count))
         bind = _generate(*signature, reports, checks_access, source, tuple(names))
         self.command, self.launch, self.call = bind(

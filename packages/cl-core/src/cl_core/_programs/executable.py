@@ -74,7 +74,7 @@ class Executable:
 
     @functools.cached_property
     def weight(self) -> float:
-        """A bound on the cost of one work-item, a short kernel's being 1. Only code with no loop has one."""
+        """A bound on one work-item's cost, where a short kernel's is 1. It is infinite if there is a loop."""
         if self._il is not None:
             return math.inf if spirv.has_loop(self._il) else 1 + len(self._il) / 4096
         if self._sources is None or not self._sources.complete:
@@ -87,7 +87,7 @@ class Executable:
     def kernel_names(self) -> list[str]:
         """The kernels in the program."""
         fork.check()
-        # Asked for the names in a program with no kernel, NVIDIA's driver crashes. Intel's refuses both.
+        # If there is no kernel, NVIDIA's driver crashes when asked for names, and Intel's refuses to count.
         try:
             if not self.raw.get_info(pyopencl.program_info.NUM_KERNELS):
                 return []
@@ -116,7 +116,7 @@ class Executable:
             ) from None
 
     def signature(self, name: str) -> list[Parameter] | None:
-        """A kernel's parameters, or None for a binary that does not tell."""
+        """A kernel's parameters, or None for a binary that does not record them."""
         if name not in self._signatures:
             if self._il is not None:
                 self._signatures.update(spirv.signatures(self._il))
@@ -133,7 +133,7 @@ class Executable:
             return {name: decode_signature(data) for name, data in json.loads(stored).items()}
         device, flags = self.device, self._flags
         built = build.from_source(sources, flags, device) if self.cached else self._built
-        found = {name: signature.from_driver(built.describe(name)) for name in self.kernel_names()}
+        found = {name: built.parameters(name) for name in self.kernel_names()}
         resolved = iter(
             signature.resolve_types(
                 [parameter for parameters in found.values() for parameter in parameters or ()],
@@ -154,15 +154,13 @@ class Executable:
         device = self.device
         if not (device._state.uses_helper and quirks(device).group_size_variable):
             return
-        # These are the parts of PoCL's name for the code of a launch with no offset.
+        # PoCL names the code for a launch by its group size, its offset, and whether it is small.
         group, small = "{}-{}-{}-goffs0".format(*local_size, 1, 1), max(global_size) < _SMALL_GRID
         done = self._prepared.setdefault(group, set())
         if small in done or "0" in map(os.environ.get, _NEEDED_TO_PREPARE):
             return
         fork.check()
-        if (
-            done
-        ):  # A PoCL that has compiled a group for small launches thinks it has done so for large ones too.
+        if done:  # Once PoCL has compiled a group size for small launches, it skips that for large ones.
             device._state.helper.stop()
         build.for_launch(_driver_binary(self.raw), self._flags, device, group + "-smallgrid" * small)
         done.add(small)

@@ -30,8 +30,10 @@ SCALARS = {
 }
 _BUILT_IN = re.compile(rf"(?:atomic_)?({'|'.join(SCALARS)})(2|3|4|8|16)?")
 _OPAQUE = re.compile(r"(\w+ )*(image\dd\w*_t|sampler_t|queue_t)")
+_ADDRESS = pyopencl.kernel_arg_address_qualifier
+_SPACES: dict[Any, str] = {_ADDRESS.GLOBAL: "global", _ADDRESS.CONSTANT: "constant", _ADDRESS.LOCAL: "local"}
 _LANES = (1, 2, 3, 4, 8, 16)
-# A struct is sampled by initialising its first members with 1, 2, 3 and so on, up to this.
+# A struct's layout shows in a sample: its bytes when its members are initialised with 1, 2, 3... up to this.
 SAMPLE_VALUES = 120
 _SAMPLE_BYTES = 1024
 
@@ -74,27 +76,25 @@ def _built_in(parameter: Parameter, type_name: str) -> Parameter:
     return replace(parameter, scalar=SCALARS[match[1]], lanes=int(match[2] or 1))
 
 
-def from_driver(kernel: pyopencl.Kernel) -> list[Parameter] | None:
-    """The parameters with typedefs and structs unresolved, or None if the driver does not have them."""
-    info, address = pyopencl.kernel_arg_info, pyopencl.kernel_arg_address_qualifier
-    spaces: dict[Any, str] = {address.GLOBAL: "global", address.CONSTANT: "constant", address.LOCAL: "local"}
-    ask: Any = kernel.get_arg_info
-    parameters = []
+def from_description(name: str, type_name: str, address: int, qualifiers: int) -> Parameter:
+    """A parameter from the driver's answers about it, with typedefs and structs unresolved."""
+    type_name = type_name.strip("\0 ").removesuffix("*").strip()
+    space = "opaque" if _OPAQUE.fullmatch(type_name) else _SPACES.get(address, "private")
+    const = bool(qualifiers & pyopencl.kernel_arg_type_qualifier.CONST) or address == _ADDRESS.CONSTANT
+    return _built_in(Parameter(name.strip("\0"), space, type_name, const), type_name)
+
+
+def from_driver(kernel: Any) -> list[Parameter] | None:
+    """The parameters of a pyopencl kernel, or None if the driver does not have them."""
+    info = pyopencl.kernel_arg_info
+    questions = info.NAME, info.TYPE_NAME, info.ADDRESS_QUALIFIER, info.TYPE_QUALIFIER
     try:
-        for index in range(kernel.num_args):
-            type_name = ask(index, info.TYPE_NAME).strip("\0 ").removesuffix("*").strip()
-            space = spaces.get(ask(index, info.ADDRESS_QUALIFIER), "private")
-            const = bool(ask(index, info.TYPE_QUALIFIER) & pyopencl.kernel_arg_type_qualifier.CONST)
-            parameter = Parameter(
-                ask(index, info.NAME).strip("\0"),
-                "opaque" if _OPAQUE.fullmatch(type_name) else space,
-                type_name,
-                const or space == "constant",
-            )
-            parameters.append(_built_in(parameter, type_name))
+        answers = [
+            [kernel.get_arg_info(index, each) for each in questions] for index in range(kernel.num_args)
+        ]
     except pyopencl.Error:
         return None
-    return parameters
+    return [from_description(*each) for each in answers]
 
 
 def _probe_source(names: Sequence[str], candidates: Sequence[str], sampled: bool) -> str:
@@ -138,17 +138,12 @@ def resolve_types(
     )
     if not names:
         return parameters
-    missing = {
-        "bool",
-        *(name for name, f in [("half", "fp16"), ("double", "fp64")] if f not in device.features),
-    }
     candidates = [
         name + (str(lanes) if lanes > 1 else "")
         for name in SCALARS
-        if name not in missing
+        if name not in ("bool", "half") and (name != "double" or "fp64" in device.features)
         for lanes in _LANES
-    ]
-    candidates = [name for name in candidates if not name.startswith("half") or name == "half"]
+    ] + ["half"] * ("fp16" in device.features)
     for sampled in (True, False):
         try:
             probe = build(_probe_source(names, candidates, sampled), "cl_core_probe")

@@ -97,7 +97,7 @@ def _restrictions(device: Device) -> Iterator[str]:
 
 
 class Sources:
-    """A program's `files`, the main one first. `complete` says that no include escaped us."""
+    """A program's `files`, the main one first. `complete` is false if an #include names a macro."""
 
     def __init__(
         self,
@@ -148,9 +148,9 @@ class Sources:
         if len(self.texts) == 1:
             yield self.texts[0]
             return
-        # An #include has no escapes, so it cannot name every folder.
-        parent = tempfile.gettempdir()
-        plain = parent.isprintable() and not re.search(r'"|\?\?', parent)
+        # An #include cannot escape a quote or a trigraph, and NVIDIA's driver refuses one with a backslash.
+        parent = Path(tempfile.gettempdir()).as_posix()
+        plain = parent.isprintable() and not re.search(r'["\\]|\?\?', parent)
         with tempfile.TemporaryDirectory(prefix="cl-core-", dir=parent if plain else "/tmp") as folder:
             main, *headers = (text.replace(_FOLDER, Path(folder).as_posix()) for text in self.texts)
             for number, text in enumerate(headers, 1):

@@ -1,4 +1,4 @@
-"""Reading the outline of a SPIR-V module: whether it is whole, and its kernels' parameters."""
+"""Reading a SPIR-V module: whether it is complete, and its kernels' parameters."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def _string(words: tuple[int, ...]) -> str:
 
 
 def check(module: bytes, device: Device) -> None:
-    """Refuse what a driver would abort the process for, as far as that shows without validating."""
+    """Refuse the obviously bad modules, on which a driver would abort. This is no full validation."""
     if device.spirv_version is None:
         raise BuildError(f"{device} does not take SPIR-V (the feature 'spirv'); give it OpenCL C")
     if len(module) % 4 or len(module) < 4 * _HEADER_WORDS or not module.startswith(MAGIC):
@@ -141,7 +141,7 @@ def signatures(module: bytes) -> dict[str, list[Parameter]]:
             types[first] = _Type(Parameter("", "opaque", "image" if opcode == _IMAGE else "sampler_t"))
         elif opcode == _POINTER:
             target, space = types.get(rest[1], unknown).parameter, _SPACES.get(rest[0], "private")
-            if target.type_name == "char" and space != "private":  # Also how void * is written.
+            if target.type_name == "char" and space != "private":  # SPIR-V writes void * this way too.
                 target = unknown.parameter
             types[first] = _Type(replace(target, space=space, const=space == "constant" or None))
         elif opcode == _FUNCTION:

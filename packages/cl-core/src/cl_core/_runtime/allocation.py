@@ -1,4 +1,4 @@
-"""Allocations: device memory that knows who used it last and who is still to read it."""
+"""`Allocation`: device memory that records its last use, and the deferred work that will read it."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ class Allocation:
 
     @property
     def exported(self) -> bool:
-        """Whether outside code may change this memory unseen, so that it must never be read late."""
+        """Whether outside code may change this memory at any time, so that no read of it can be deferred."""
         return self._storage.raw_exported or self._storage.host_exports > 0
 
     @property
@@ -98,14 +98,14 @@ class Allocation:
             with self.device._state.lock:
                 if storage.readers is None:
                     storage.readers = {}
-        # Exporting marks the memory and then looks for readers, so in this order one side sees the other.
+        # Register first: a thread that exports sets its flag first, so one of the two sees the other.
         register(storage.readers, pending)
         if storage.raw_exported or storage.host_exports or storage.is_mapped:
             self.forget(pending)
             pending.evaluate()
 
     def forget(self, pending: Pending) -> None:
-        """Undo `defer`. Does nothing if the pending is not registered."""
+        """Undo `defer`. Does nothing if the work is not registered."""
         if readers := self._storage.readers:
             readers.pop(id(pending), None)
 

@@ -1,7 +1,8 @@
 """Which launches a result depends on, so that a kernel's failure reaches those reads and no others.
 
-A command's cause refers to its own launch, if that can fail, and to the causes of the memory that it uses.
-Most commands have none. A cause closes once nothing that it refers to can still raise.
+After `k(a); b = a + 1`, reading `b` must raise a failure of `k`. So each command has a cause: a graph node
+for its own launch, if that can fail, whose parents are the causes of the memory that it uses. Most commands
+have none. A cause is closed, and dropped, once none of its launches can still raise.
 """
 
 from __future__ import annotations
@@ -65,7 +66,7 @@ def deliver(causes: Iterable[Cause]) -> None:
 
 
 def sweep() -> None:
-    """Close the causes of launches that went well, or a loop that never reads would keep them all."""
+    """Close the causes of launches that succeeded. A loop that never reads would otherwise keep them all."""
     global sweep_at
     for each in reports.logs[:]:
         each.catch_up()

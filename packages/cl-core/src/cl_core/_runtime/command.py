@@ -87,11 +87,10 @@ def submit(
             waits, must_wait, awaited = _order(queue, uses, wait_for)
             inputs += awaited
 
-        log, event = stream.log, _new(Event)
-        serial = log.serial
+        event, serial = _new(Event), stream.log.serial
         if command.reports:
             serial += 1
-            cause = Cause(inputs, log, serial, serial)
+            cause = Cause(inputs, stream.log, serial, serial)
         elif inputs:
             cause = inputs[0] if len(inputs) == 1 else Cause(inputs)
         event.queue, event._serial, event._cause = queue, serial, cause
@@ -105,7 +104,7 @@ def submit(
                     [raw] = starmap(command.enqueue, call)
                 event.raw = stream.last = raw
                 if command.reports:
-                    log.serial, log.last_launch = serial, raw
+                    stream.log.serial, stream.log.last_launch = serial, raw
                 for storage in uses:
                     storage.used = event
                 for storage in writes:
@@ -169,7 +168,7 @@ def _order(
 
 
 def _may_need_the_host(event: Event | pyopencl.Event) -> bool:
-    """Whether an event may be held back by a user event, which the caller would complete after the call."""
+    """Whether a user event may hold an event back. To wait for it inside the call could then hang."""
     raw = event.raw if isinstance(event, Event) else event
     return (bool(waiting.user_events) or isinstance(raw, pyopencl.UserEvent)) and waiting.status(raw) > 0
 

@@ -1,4 +1,4 @@
-"""Work that was put off, such as fused array expressions, and must be done before its inputs change."""
+"""Deferred work, such as a lazy array expression, which must be done before its inputs change."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from typing import Protocol, TypeAlias
 
 
 class Pending(Protocol):
-    """Work that reads device memory late."""
+    """Deferred work that will read device memory."""
 
     def evaluate(self) -> object:
         """Enqueue the work. Must do nothing the second time, and be safe to call from two threads."""
 
 
-# Keyed by id: pendings may be arrays, whose == is element-wise.
+# Keyed by id, since the objects may be arrays, whose == is element-wise.
 Registry: TypeAlias = "dict[int, weakref.ref[Pending]]"
 
 tracked: Registry = {}
@@ -23,7 +23,7 @@ _active: set[tuple[int, int]] = set()
 
 
 def register(registry: Registry, pending: Pending) -> None:
-    """Add a pending for as long as something else refers to it."""
+    """Register pending work for as long as something else refers to it."""
     key = id(pending)
     registry[key] = weakref.ref(pending, lambda _: registry.pop(key, None))
 
@@ -54,10 +54,10 @@ def evaluate_tracked() -> None:
 
 
 def track(pending: Pending) -> None:
-    """Have `synchronize` evaluate a pending, if it is still referenced then."""
+    """Have `synchronize` evaluate pending work, if it is still referenced then."""
     register(tracked, pending)
 
 
 def untrack(pending: Pending) -> None:
-    """Undo `track`. Does nothing if the pending is not tracked."""
+    """Undo `track`. Does nothing if the work is not tracked."""
     tracked.pop(id(pending), None)

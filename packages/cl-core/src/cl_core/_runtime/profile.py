@@ -73,7 +73,7 @@ class Profile:
     def __enter__(self) -> Self:
         if self in active:
             raise RuntimeError("this profile is already recording")
-        # Work put off before the block is not the block's, and work put off inside it is.
+        # Work that was deferred before the block must not be recorded. `__exit__` records the block's own.
         pending.evaluate_tracked()
         with _switching:
             time_all(True)

@@ -132,7 +132,7 @@ def queue(device: Selector | None = None) -> Queue:
 
 
 def settle(device: Device) -> None:
-    """Wait for the calling thread's work on a device, unless the host itself is holding it back."""
+    """Wait for the calling thread's work on a device, unless a user event may be holding it back."""
     tail = current(device)._tail()
     if tail is not None and not waiting.user_events:
         tail._finish()

@@ -53,7 +53,7 @@ class Reporter(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Failure:
-    """The `error` of a launch from `first` to `last` in a `log`. The two differ if records were lost."""
+    """The `error` of a launch from `first` to `last` in a `log`. They differ only if the log overflowed."""
 
     log: Log
     first: int
@@ -94,7 +94,7 @@ class Log:
         self.page: Page | None = None
         self.last_launch: pyopencl.Event | None = None
         self.reporters: dict[int, Reporter] = {}
-        # Those still to be raised, oldest first.
+        # The failures still to be raised, oldest first.
         self.failures: dict[Failure, None] = {}
         self._milestone: tuple[int, pyopencl.Event | None] = (0, None)
         self._stream = weakref.ref(stream)
@@ -201,7 +201,7 @@ class Log:
             self.collect(serial)
 
     def catch_up(self) -> None:
-        """Collect without waiting, even if the queue is never idle: up to where it was at the last call."""
+        """Collect without waiting. If the queue is still busy, try the launches up to the previous call."""
         serial, last = self._milestone
         if serial > self.checked and waiting.status(last) == 0:
             self.collect(serial)
@@ -222,7 +222,7 @@ class Log:
         return [failures[place] for place in sorted(found)]
 
     def is_settled(self, first: int, last: int) -> bool:
-        """Whether some launches have nothing left to raise."""
+        """Whether the launches `first` to `last` have been read, and have no failure left to raise."""
         return last <= self.checked and not (self.failures and self.failures_among([(first, last)]))
 
     def free_if_abandoned(self) -> None:

@@ -9,7 +9,6 @@ import pyopencl
 from numpy.typing import NDArray
 from pyopencl import _cl
 
-from .._base import fork
 from .._devices.device import Device
 from .._devices.pool import Block
 from . import pending, waiting
@@ -107,12 +106,7 @@ class Storage:
         if self.is_pooled:
             block.used = used
             self.device._state.pool.give(block, not (self.raw_exported or self.host_exports))
-        elif (
-            block.owner is not None
-            and used is not None
-            and not fork.inherited
-            and waiting.status(used.raw) > 0
-        ):
+        elif block.owner is not None and used is not None and used.raw is not used.queue._stream.finished:
             # The driver keeps its own memory until commands are done with it, but not the host's.
             waiting.keep_until(used.raw, block)
 
@@ -151,7 +145,8 @@ class Storage:
         with self.device._state.lock:
             self.check()
             used, written = self.used, self.written
-            waits = self.unfinished(None) if self.raw_exported else ()
+            outside = self.outside_users or (self.raw_exported and used and used.queue._stream.exposed)
+            waits = self.unfinished(None) if outside else ()
         if used is not None:
             used.queue._stream.wait(used.raw)
         for event in waits:

@@ -31,12 +31,12 @@ def status(event: Any) -> int:
     """Positive while a pyopencl event is unfinished, 0 when it is complete, negative if it failed."""
     try:
         return event.get_info(_STATUS)  # type: ignore[no-any-return]
-    except pyopencl.Error as error:  # NVIDIA's driver fails the question itself after a stray access.
+    except pyopencl.Error as error:  # After an access out of bounds, NVIDIA's driver fails this query too.
         return error.code
 
 
 def block(event: pyopencl.Event) -> None:
-    """Sleep in the driver, deaf to signals. A failure is left for `status` to tell."""
+    """Sleep in the driver, where Ctrl-C has no effect. Call `status` afterwards to see if it failed."""
     try:  # noqa: SIM105  (contextlib.suppress costs as much as a short wait)
         event.wait()
     except pyopencl.Error:
@@ -44,10 +44,10 @@ def block(event: pyopencl.Event) -> None:
 
 
 def poll(event: Any) -> int:
-    """Wait for a GPU, and give the final status.
+    """Wait for a GPU, and return the final status.
 
     NVIDIA's driver would spin for as long as it waits, and a thread that comes back from it while the
-    interpreter exits aborts the process. The sleeps here add about a hundredth to a long wait.
+    interpreter exits aborts the process. The sleeps here add about 1% to a long wait.
     """
     start = perf_counter()
     while (state := status(event)) > 0:
@@ -86,7 +86,7 @@ def wait_in_background(event: pyopencl.Event, wake: Callable[[], object], on_cpu
 
 
 def _sleep(event: pyopencl.Event) -> None:
-    """Only the main thread gets signals, so only it must stay out of the driver."""
+    """Sleep so that Ctrl-C gets through. Only the main thread gets signals, so others sleep in the driver."""
     if threading.current_thread() is not threading.main_thread():
         block(event)
         return
@@ -125,7 +125,7 @@ def check(state: int) -> None:
 def wait(event: Any, spin_seconds: float = CPU_SPIN_SECONDS, surely_short: bool = False) -> bool:
     """Wait for a pyopencl event whose queue has been flushed, and say whether that took a sleep.
 
-    Staying awake to signals costs two thread switches, which a wait that is `surely_short` saves.
+    A sleep that Ctrl-C can end costs two thread switches, so a `surely_short` wait sleeps in the driver.
     """
     if fork.inherited:
         fork.refuse()
@@ -135,8 +135,7 @@ def wait(event: Any, spin_seconds: float = CPU_SPIN_SECONDS, surely_short: bool 
         if not spin_seconds or perf_counter() >= deadline:
             (block if surely_short else _sleep)(event)
             slept = True
-    if state:
-        check(state)
+    check(state)
     return slept
 
 
@@ -156,8 +155,9 @@ def complete(event: pyopencl.UserEvent) -> None:
 
 def keep_until(event: pyopencl.Event, held: object) -> None:
     """Keep host memory alive until a command that uses it is done."""
-    in_flight.append((event, held))
-    release_finished(2)
+    if not fork.inherited:
+        in_flight.append((event, held))
+        release_finished(2)
 
 
 def release_finished(count: int | None = None) -> None:

@@ -1,1 +1,1 @@
-"""The built-in back ends. Nothing outside this folder imports OpenCL."""
+"""The built-in back ends. They may import `ka`, `ki` and `_common`, and are the only users of OpenCL."""

@@ -20,7 +20,7 @@ _DOUBLES = frozenset(map(np.dtype, ("f8", "c16")))
 
 
 def preferred_group_size(device: cl.Device, cooperative: bool) -> int:
-    """A CPU pays for each group, but its barriers keep every item's variables on the stack."""
+    """Large groups suit a CPU, unless barriers make it keep every item's variables on the stack."""
     return _CPU_GROUP if device.type == "cpu" and not cooperative else _GPU_GROUP
 
 
@@ -37,7 +37,7 @@ def _named_platform(selector: cl.Platform | Selector) -> tuple[cl.Platform, cl.D
 
 
 class OnDevice(HostBackend):
-    """A back end on one `device`, on a `platform`, or with neither on whichever device is current."""
+    """A back end on one `device`, on a `platform`, or, if given neither, on the current device."""
 
     name: ClassVar[str]
     switches: ClassVar[bool] = False

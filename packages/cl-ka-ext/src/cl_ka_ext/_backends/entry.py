@@ -1,4 +1,4 @@
-"""The function that the compiler is given in place of a user's kernel."""
+"""The entry: a wrapper of the user's kernel that takes hidden arguments, and stops padding items."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _serials = itertools.count()
 def _encloser(
     hidden: tuple[str, ...], listed: tuple[Parameter, ...], masked: bool
 ) -> tuple[Callable[..., Any], str]:
-    """A function that makes entries of one signature, and the prefix that keeps its own names apart."""
+    """A function that makes entries of one signature, and a prefix that no parameter's name has."""
     prefix = "_"
     while any(one.name.startswith(prefix) for one in listed):
         prefix += "_"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from dataclasses import dataclass
 from typing import Any
 
 import cl_compiler as clc
@@ -18,19 +19,16 @@ from .entry import compile_on, kernel_of
 from .item import Extents
 from .memory import OnCPU, WithDeviceArrays, WithHostArrays
 
+_Steps = tuple[Any, Extents, Sizes | None, Sizes, Sizes | None]
+"""The compiled kernel, both hidden arguments, `global_size` and `local_size`."""
 
+
+@dataclass(slots=True)
 class _Plan:
     """How one `ka.Launch` runs as a launch of the compiler. See `item` for the hidden arguments."""
 
-    __slots__ = ("launch", "steps")
-
-    def __init__(self, launch: ka.Launch, steps: _Steps) -> None:
-        self.launch = launch
-        self.steps = steps
-
-
-_Steps = tuple[Any, Extents, Sizes | None, Sizes, Sizes | None]
-"""The compiled kernel, both hidden arguments, `global_size` and `local_size`."""
+    launch: ka.Launch
+    steps: _Steps
 
 
 def _fold(sizes: Sizes, rank: int) -> Sizes:
@@ -47,7 +45,7 @@ def _interned(sizes: Sizes) -> Sizes:
 
 class _Compiling(OnDevice, ka.Backend):
     def _launch_rank(self, launch: ka.Launch) -> int:
-        """As many axes as can be kept apart, since indices along folded ones cost a division."""
+        """The most axes that the device can launch. The others are folded into one, which costs divisions."""
         group, limits = launch.workgroup_size, self.limits.max_work_group_dims
         for rank in range(len(launch.ndrange), 1, -1) if len(launch.ndrange) <= 3 else (2,):
             if group is None or all(map(operator.le, _fold(group, rank), limits[-rank:])):
@@ -98,7 +96,7 @@ class _Compiling(OnDevice, ka.Backend):
         _Compiling.enqueue(self, plan, arguments)
 
     def _outdated(self, plan: _Plan, arguments: tuple[Any, ...]) -> bool:
-        """Plan again if the code for these arguments must have refused the sizes, and so has not run."""
+        """Replan, and return True, if the ValueError came from sizes that do not suit the new arguments."""
         *_, global_size, local_size = plan.steps
         try:
             steps = self._steps(plan.launch, arguments)
@@ -127,7 +125,7 @@ class SimulatorBackend(WithHostArrays, _Compiling):
     name = "simulator"
 
     def plan(self, launch: ka.Launch, arguments: tuple[Any, ...]) -> _Plan:
-        with clc.simulate():  # Only there does `breakpoint()` compile.
+        with clc.simulate():  # `breakpoint()` compiles only in the simulator.
             return super().plan(launch, arguments)
 
     def enqueue(self, plan: _Plan, arguments: tuple[Any, ...]) -> None:

@@ -43,7 +43,7 @@ class _Compiling(OnDevice, ki.Backend):
 
 
 class OpenCLBackend(WithDeviceArrays, _Compiling):
-    """ki on CLArrays. It carries a platform: the given one, else that of the current device."""
+    """ki on CLArrays. It stays on one platform: the given one, else that of the current device."""
 
     switches = True
 
@@ -76,7 +76,7 @@ class SimulatorBackend(WithHostArrays, _Compiling):
     def build(
         self, function: FunctionType, arguments: tuple[Any, ...], ndim: int | None, options: Mapping[str, Any]
     ) -> ki.Program:
-        with clc.simulate():  # Only there does `breakpoint()` compile.
+        with clc.simulate():  # `breakpoint()` compiles only in the simulator.
             return super().build(function, arguments, ndim, options)
 
     def enqueue(self, program: ki.Program, arguments: tuple[Any, ...], geometry: ki.Geometry) -> None:

@@ -2,8 +2,8 @@
 
 It is kernel code. The compiler evaluates all its tuples and branches away, and the simulator runs it.
 
-A ka launch has two hidden arguments, the ndrange and the group size. Its last axes are those of the ndrange,
-and its first stands for all that are left, of which there is usually just one.
+A ka launch has two hidden arguments, the ndrange and the group size. If the ndrange has more axes than the
+device can launch, the leading ones are folded into one: (2, 3, 4, 5) runs as (24, 5).
 """
 
 from __future__ import annotations
@@ -73,7 +73,7 @@ def atomic(operation: str, array: Any, index: Any, *values: Any) -> Any:
 
 
 class Extents(tuple[int, ...]):
-    """The hidden ndrange. Its class tells a ka launch from any other."""
+    """The hidden ndrange. Its class marks the launch as one of ka."""
 
     __slots__ = ()
 

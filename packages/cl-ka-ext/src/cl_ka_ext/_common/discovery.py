@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import pluggy
 
+from .parameters import type_name
+
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
@@ -63,7 +65,7 @@ def _installed(problems: list[str]) -> dict[str, pluggy.PluginManager]:
     if _plugins is None:
         from importlib.metadata import entry_points
 
-        # The order decides who keeps a contested name or array type, so it must not depend on the disk.
+        # The first plug-in to claim a name or an array type gets it, so the order must be fixed.
         entries = sorted(
             entry_points(group=GROUP), key=lambda one: (not one.value.startswith("cl_ka_ext."), one.name)
         )
@@ -141,5 +143,5 @@ class Registry(Generic[_Backend]):
         for cls in self.classes().values():
             if (backend := cls.for_array(array)) is not None:
                 return backend
-        kind = f"{type(array).__module__}.{type(array).__qualname__}".removeprefix("builtins.")
+        kind = type_name(array)
         raise TypeError("\n".join([f"no {self._interface} back end has arrays of type {kind}", *_problems]))

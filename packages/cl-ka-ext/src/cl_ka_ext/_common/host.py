@@ -53,11 +53,9 @@ _limits: dict[tuple[type, Hashable], Limits] = {}
 
 
 class HostBackend(abc.ABC):
-    """What `ka.Backend` and `ki.Backend` have in common. Users call the methods below the core."""
+    """What `ka.Backend` and `ki.Backend` have in common. A back end implements the abstract methods."""
 
     _registry: ClassVar[Registry[Any]]
-
-    # The core, which a back end implements.
 
     @abc.abstractmethod
     def new_array(self, shape: Sizes, dtype: np.dtype[Any], unified: bool) -> Any:
@@ -83,7 +81,7 @@ class HostBackend(abc.ABC):
 
     @classmethod
     def for_array(cls, array: object) -> Self | None:
-        """The back end that `get_backend` gives for an array, or None if that is not of this kind."""
+        """The back end that `get_backend` gives for an array, or None if it is not one of its arrays."""
         return None
 
     @property

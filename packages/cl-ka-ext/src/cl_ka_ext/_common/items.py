@@ -21,7 +21,7 @@ item_finders: list[Callable[[], Any]] = []
 
 
 def current_item() -> Any:
-    """The work-item that answers every device function. A compiler replaces this one function."""
+    """The work-item whose methods the device functions call. A compiler replaces this one function."""
     item = running_item.get(None)
     if item is not None:
         return item
@@ -59,50 +59,50 @@ def barrier() -> None:
 
 
 def unroll(iterable: Iterable[_T]) -> Iterable[_T]:
-    """Mark a loop to be unrolled at compile time, so that its variable is a constant in each round."""
+    """Mark a loop to be unrolled at compile time, so that its variable is a constant in each iteration."""
     return iterable
 
 
 def atomic_add(array: NDArray[Any], index: Index, value: Any) -> Any:
-    """Add to `array[index]` in one indivisible step, and return what it held."""
+    """Add to `array[index]` atomically, and return the old value."""
     return current_item().atomic("add", array, index, value)
 
 
 def atomic_sub(array: NDArray[Any], index: Index, value: Any) -> Any:
-    """Subtract from `array[index]` in one indivisible step, and return what it held."""
+    """Subtract from `array[index]` atomically, and return the old value."""
     return current_item().atomic("sub", array, index, value)
 
 
 def atomic_min(array: NDArray[Any], index: Index, value: Any) -> Any:
-    """Lower `array[index]` to at most `value` in one indivisible step, and return what it held."""
+    """Lower `array[index]` to at most `value` atomically, and return the old value."""
     return current_item().atomic("min", array, index, value)
 
 
 def atomic_max(array: NDArray[Any], index: Index, value: Any) -> Any:
-    """Raise `array[index]` to at least `value` in one indivisible step, and return what it held."""
+    """Raise `array[index]` to at least `value` atomically, and return the old value."""
     return current_item().atomic("max", array, index, value)
 
 
 def atomic_and(array: NDArray[Any], index: Index, value: Any) -> Any:
-    """Apply `&=` to the integer `array[index]` in one indivisible step, and return what it held."""
+    """Apply `&=` to the integer `array[index]` atomically, and return the old value."""
     return current_item().atomic("and", array, index, value)
 
 
 def atomic_or(array: NDArray[Any], index: Index, value: Any) -> Any:
-    """Apply `|=` to the integer `array[index]` in one indivisible step, and return what it held."""
+    """Apply `|=` to the integer `array[index]` atomically, and return the old value."""
     return current_item().atomic("or", array, index, value)
 
 
 def atomic_xor(array: NDArray[Any], index: Index, value: Any) -> Any:
-    """Apply `^=` to the integer `array[index]` in one indivisible step, and return what it held."""
+    """Apply `^=` to the integer `array[index]` atomically, and return the old value."""
     return current_item().atomic("xor", array, index, value)
 
 
 def atomic_exchange(array: NDArray[Any], index: Index, value: Any) -> Any:
-    """Replace `array[index]` in one indivisible step, and return what it held."""
+    """Replace `array[index]` atomically, and return the old value."""
     return current_item().atomic("exchange", array, index, value)
 
 
 def atomic_cas(array: NDArray[Any], index: Index, expected: Any, value: Any) -> Any:
-    """Replace `array[index]` if it has the very bits of `expected`, and return what it held."""
+    """Replace `array[index]` if it has the same bits as `expected`, and return the old value."""
     return current_item().atomic("cas", array, index, expected, value)

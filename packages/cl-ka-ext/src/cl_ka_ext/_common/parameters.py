@@ -16,7 +16,7 @@ ReadOnly: TypeAlias = Annotated[_T, "ReadOnly"]
 """As the annotation of an array, or of a tuple of them: the kernel cannot write to it."""
 
 Const: TypeAlias = Annotated[_T, "Const"]
-"""As a parameter's annotation: its value is fixed at compile time, and each new value compiles anew."""
+"""As a parameter's annotation: its value is fixed at compile time, and each new value recompiles."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,12 +29,16 @@ class Parameter:
     variadic: bool = False
 
 
+def type_name(value: object) -> str:
+    """The full name of a value's type, for a message."""
+    return f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
+
+
 def check_function(function: object) -> types.FunctionType:
     """Refuse whatever is not a plain Python function."""
     if not isinstance(function, types.FunctionType):
-        kind = f"{type(function).__module__}.{type(function).__qualname__}".removeprefix("builtins.")
         hint = "; its `__wrapped__` is one" if hasattr(function, "__wrapped__") else ""
-        raise TypeError(f"a kernel must be a plain Python function, not a {kind}{hint}")
+        raise TypeError(f"a kernel must be a plain Python function, not a {type_name(function)}{hint}")
     if function.__code__.co_flags & inspect.CO_VARKEYWORDS:
         raise TypeError(f"kernel {function.__name__}() cannot take `**` arguments; name each parameter")
     return function
@@ -44,7 +48,7 @@ def _marks(annotation: Any, namespace: dict[str, Any]) -> Sequence[Any]:
     if isinstance(annotation, str):
         try:
             return _marks(eval(annotation, namespace), namespace)
-        except Exception:  # Postponed annotations may name what only a type checker or a caller can see.
+        except Exception:  # A string annotation may use names that do not exist at run time.
             return re.findall(r"\w+", annotation)
     if typing.get_origin(annotation) is Annotated:
         return [

@@ -17,7 +17,7 @@ MOST_PLANS = 256
 """How many different launches of one kernel are remembered."""
 UNCHANGING = frozenset({int, tuple, type(None)})
 """Sizes of these types need no second check when the next launch is given the same object."""
-NOTHING = object()
+NOTHING = object()  # Equal to no size or back end, so that the first launch misses its cache.
 
 _LEAST_GROUP = 32
 _GROUPS_PER_MULTIPROCESSOR = 8

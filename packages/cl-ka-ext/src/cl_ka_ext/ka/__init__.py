@@ -1,4 +1,7 @@
-"""The old kernel interface, which hides padding and takes an ndrange of any rank. See docs/ka.md."""
+"""The old kernel interface, which hides padding and takes an ndrange of any rank. See docs/ka.md.
+
+May import `_common`.
+"""
 
 from builtins import print
 

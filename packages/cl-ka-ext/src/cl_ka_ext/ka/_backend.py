@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Backend(HostBackend):
-    """Runs `@ka.kernel`s. A subclass adds `plan` and `enqueue` to the host's core."""
+    """Runs `@ka.kernel`s. A subclass adds `plan` and `enqueue` to the methods for memory."""
 
     __module__ = "cl_ka_ext.ka"
 
@@ -41,5 +41,5 @@ def backend(name: str, /, **options: Any) -> Backend:
 
 
 def get_backend(array: object) -> Backend:
-    """The back end whose array, or view of one, this is. Raises TypeError if there is none."""
+    """The back end that owns an array or a view of one. Raises TypeError if there is none."""
     return _registry.owner(array)

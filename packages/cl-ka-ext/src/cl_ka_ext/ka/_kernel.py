@@ -12,18 +12,9 @@ from typing import Any, overload
 
 from numpy.typing import DTypeLike
 
-from .._common.parameters import check_count, check_function
-from .._common.sizes import (
-    MOST_ITEMS,
-    MOST_PLANS,
-    NOTHING,
-    UNCHANGING,
-    Size,
-    Sizes,
-    as_sizes,
-    count_groups,
-    fit_group,
-)
+from .._common import sizes
+from .._common.parameters import check_count, check_function, type_name
+from .._common.sizes import NOTHING, UNCHANGING, Size, Sizes, as_sizes, count_groups, fit_group
 from ._backend import Backend
 
 
@@ -53,9 +44,8 @@ class Kernel:
         if backend is last_backend and workgroup_size is last_group and ndrange is last_items:
             return last  # type: ignore[no-any-return]
         if not isinstance(backend, Backend):
-            kind = f"{type(backend).__module__}.{type(backend).__qualname__}".removeprefix("builtins.")
             raise TypeError(
-                f"{self.function.__name__}() takes a ka back end, not a {kind}. "
+                f"{self.function.__name__}() takes a ka back end, not a {type_name(backend)}. "
                 f"Launch it as {self.function.__name__}(backend)(arguments, ndrange=...)."
             )
         bound = BoundKernel(
@@ -69,7 +59,7 @@ class Kernel:
         return bound
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        # A decorated function's name stands for the kernel, so `pickle` cannot find the function by it.
+        # After decoration the name refers to the kernel, so `pickle` could not find the function by name.
         module, name = sys.modules.get(self.function.__module__), self.function.__qualname__
         return (
             name
@@ -139,7 +129,7 @@ class BoundKernel:
         launch, plans = self._check(items, group), self.kernel._plans
         if launch is None:
             return None
-        if len(plans) >= MOST_PLANS:
+        if len(plans) >= sizes.MOST_PLANS:
             plans.clear()
         plan = plans[key] = self.backend.plan(launch, arguments)
         return plan
@@ -152,9 +142,9 @@ class BoundKernel:
             raise ValueError(f"ndrange {items} contradicts the static ndrange {self.ndrange}")
         if items is None:
             raise TypeError(
-                f"{self.kernel.function.__name__}() needs an ndrange, at the launch or with the back end"
+                f"{self.kernel.function.__name__}() needs an ndrange, as in kernel(backend)(..., ndrange=n)"
             )
-        # One item needs no axis, so a kernel with a static group size can serve 0-d arrays too.
+        # With `ndrange=()` any group size is accepted, so a kernel with a static one takes 0-d arrays.
         groups = [
             fit_group(each, len(items or each), "ndrange")
             for each in (self.workgroup_size, group)
@@ -173,7 +163,7 @@ class BoundKernel:
         if 0 in items:
             return None
         group = group if items else ()
-        if math.prod(items if group is None else (*count_groups(items, group), *group)) > MOST_ITEMS:
+        if math.prod(items if group is None else (*count_groups(items, group), *group)) > sizes.MOST_ITEMS:
             raise ValueError(f"the number of work-items in {items} overflows a 64-bit integer")
         return Launch(self.kernel, items, group, self.ndrange is not None, self.workgroup_size is not None)
 

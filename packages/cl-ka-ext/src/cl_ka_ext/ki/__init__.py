@@ -1,4 +1,7 @@
-"""The new kernel interface: plain functions, exact geometry and a small core. See docs/ki.md."""
+"""The new kernel interface: plain functions, launched in whole work-groups. See docs/ki.md.
+
+May import `_common`.
+"""
 
 from builtins import print
 

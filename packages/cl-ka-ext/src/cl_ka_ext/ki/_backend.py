@@ -14,17 +14,17 @@ from .._common.discovery import Registry
 from .._common.host import HostBackend
 from .._common.sizes import Size
 from ._geometry import Geometry, Program, last_axes
-from ._launching import Kernel, Launches, launches_of
+from ._launching import Kernel, LaunchCache, cache_for
 
 
 class Backend(HostBackend):
-    """Runs plain functions as kernels. A subclass adds `build` and `enqueue` to the host's core."""
+    """Runs plain functions as kernels. A subclass adds `build` and `enqueue` to the methods for memory."""
 
     __module__ = "cl_ka_ext.ki"
 
     options: ClassVar[frozenset[str]] = frozenset({"boundscheck", "fma", "fastmath"})
     """What `compile` and `launch` take besides sizes. These three are permissions, which may be ignored."""
-    _recent: Launches | None = None
+    _recent: LaunchCache | None = None
 
     @abc.abstractmethod
     def build(
@@ -38,8 +38,8 @@ class Backend(HostBackend):
 
     def compile(self, function: Callable[..., None], /, *arguments: Any, **options: Any) -> Kernel:
         """A kernel to launch again and to query, for the device that work goes to now."""
-        launches = launches_of(function, self, self.activate(), options)
-        return Kernel(self, launches, launches.build(self, arguments, None))
+        cache = cache_for(function, self, self.activate(), options)
+        return Kernel(self, cache, cache.build(self, arguments, None))
 
     def launch(
         self,
@@ -57,11 +57,11 @@ class Backend(HostBackend):
         An `ndrange` is rounded up to whole groups, and the extra items run too. Without `workgroup_size` it
         gets groups of at most `max_work_group_size`. Any other size that is not given is one.
         """
-        device, launches = self.activate(), self._recent
-        if launches is None or launches.function is not function or launches.device is not device or options:
-            launches = launches_of(function, self, device, options)
-            self._recent = None if options else launches
-        launches.run(self, arguments, ndrange, num_groups, workgroup_size, max_work_group_size)
+        device, cache = self.activate(), self._recent
+        if cache is None or cache.function is not function or cache.device is not device or options:
+            cache = cache_for(function, self, device, options)
+            self._recent = None if options else cache
+        cache.run(self, arguments, ndrange, num_groups, workgroup_size, max_work_group_size)
 
     def max_work_group_dims(self, ndim: int = 3) -> tuple[int, ...]:
         """The longest that a work-group may be on each axis of a launch with `ndim` axes."""
@@ -106,7 +106,7 @@ def backend(name: str, /, **options: Any) -> Backend:
 
 
 def get_backend(array: object) -> Backend:
-    """The back end whose array, or view of one, this is. Raises TypeError if there is none."""
+    """The back end that owns an array or a view of one. Raises TypeError if there is none."""
     return _registry.owner(array)
 
 

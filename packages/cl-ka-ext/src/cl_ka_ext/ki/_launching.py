@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ._backend import Backend
 
 
-class Launches:
+class LaunchCache:
     """The launches of one function on one device, with one set of options."""
 
     def __init__(self, function: FunctionType, device: Hashable, options: Mapping[str, Any]) -> None:
@@ -28,7 +28,7 @@ class Launches:
         self._last: tuple[Any, ...] = (NOTHING,) * 6
 
     def build(self, backend: Backend, arguments: tuple[Any, ...], ndim: int | None) -> Program:
-        """Compile for these very arguments."""
+        """Compile for these arguments, even if there is a program for other types."""
         check_count(self.function, arguments)
         program = self._programs[ndim] = backend.build(self.function, arguments, ndim, self.options)
         return program
@@ -38,7 +38,7 @@ class Launches:
     ) -> tuple[Program, Geometry | None]:
         ndim = request.rank()
         program = self._programs.get(ndim)
-        # The known limit may be that of other argument types, so it is never the reason for a refusal.
+        # The cached limit may be for other argument types, so compile again before refusing a group.
         if program is None or math.prod(request.workgroup_size or ()) > program.max_work_group_size:
             program = self.build(backend, arguments, ndim)
         what = f"{self.function.__name__}() on {self.device}"
@@ -85,7 +85,7 @@ class Launches:
             backend.enqueue(program, arguments, geometry)
             return
         except ValueError:
-            # Only a group too large for the code of these arguments is sure not to have run.
+            # Launch again only if the group was too large for these arguments: then nothing has run.
             if not self._is_too_large(backend, arguments, Request(*key), geometry):
                 raise
         self._plans.clear()
@@ -102,15 +102,15 @@ class Launches:
         return math.prod(geometry.workgroup_size) > program.max_work_group_size
 
 
-def launches_of(function: Any, backend: Backend, device: Hashable, options: dict[str, Any]) -> Launches:
-    """What is known of a function on a device."""
+def cache_for(function: Any, backend: Backend, device: Hashable, options: dict[str, Any]) -> LaunchCache:
+    """The cache for a function, a device and some options."""
     if type(function) is not FunctionType:
         check_function(function)
     memo = memo_of(function)
     key = (type(backend), device, *options.items()) if options else (type(backend), device)
     try:
-        launches: Launches = memo[key]
-        return launches
+        cache: LaunchCache = memo[key]
+        return cache
     except (KeyError, TypeError):
         check_function(function)
     for name, value in options.items():
@@ -123,8 +123,8 @@ def launches_of(function: Any, backend: Backend, device: Hashable, options: dict
             )
         if not isinstance(value, Hashable):
             raise TypeError(f"option {name} cannot be a {type(value).__name__}")
-    memo.setdefault(key, Launches(function, device, options))
-    return launches_of(function, backend, device, options)
+    memo.setdefault(key, LaunchCache(function, device, options))
+    return cache_for(function, backend, device, options)
 
 
 class Kernel:
@@ -135,14 +135,14 @@ class Kernel:
 
     __module__ = "cl_ka_ext.ki"
 
-    def __init__(self, backend: Backend, launches: Launches, program: Program) -> None:
+    def __init__(self, backend: Backend, cache: LaunchCache, program: Program) -> None:
         self.backend = backend
-        self.function = launches.function
-        self.device: Any = launches.device
+        self.function = cache.function
+        self.device: Any = cache.device
         self.max_work_group_size = min(
             program.max_work_group_size, backend._limits(self.device).max_work_group_size
         )
-        self._launches = launches
+        self._cache = cache
 
     def __call__(
         self,
@@ -159,7 +159,7 @@ class Kernel:
                 f"{self.function.__name__}() was compiled for {self.device}, "
                 f"and cannot be launched on {device}. Compile it again, or use backend.launch()."
             )
-        self._launches.run(backend, arguments, ndrange, num_groups, workgroup_size, max_work_group_size)
+        self._cache.run(backend, arguments, ndrange, num_groups, workgroup_size, max_work_group_size)
 
     def __repr__(self) -> str:
         return f"<ki.Kernel {self.function.__name__} on {self.device}>"

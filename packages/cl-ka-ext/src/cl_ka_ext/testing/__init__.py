@@ -1,4 +1,7 @@
-"""The conformance suites. Subclass one as `TestSomething`, and give it a fixture named `backend`."""
+"""The conformance suites. Subclass one as `TestSomething`, and give it a fixture named `backend`.
+
+May import `ka` and `ki`.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
