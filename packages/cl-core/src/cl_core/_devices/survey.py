@@ -1,7 +1,5 @@
 """`versioninfo`: a survey of the installed packages, drivers and devices."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 import platform

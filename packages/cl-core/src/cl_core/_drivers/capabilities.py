@@ -1,7 +1,5 @@
 """What a device can do, as data: read once from the driver, and narrowed for restricted devices."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace

@@ -3,8 +3,6 @@
 The helper also starts with the driver's settings in place, whatever this process did with the driver first.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal

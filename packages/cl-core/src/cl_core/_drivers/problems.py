@@ -1,7 +1,5 @@
 """Explaining why a driver that is installed gives no usable device, and what to do about it."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import shutil

@@ -4,8 +4,6 @@ docs/drivers.md lists each fault with its workaround. What merely runs faster on
 lives beside the code that it tunes and reads `Quirks.driver`.
 """
 
-from __future__ import annotations
-
 import re
 import sys
 from dataclasses import dataclass, replace

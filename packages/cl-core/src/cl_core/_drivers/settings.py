@@ -1,7 +1,5 @@
 """The environment variables that change the code that a driver builds."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """Checking a value against a parameter of an OpenCL C kernel, and converting it."""
 
-from __future__ import annotations
-
 import functools
 import math
 import numbers

@@ -4,8 +4,6 @@ It takes only arguments that need no conversion and whose dtypes have passed the
 other call goes to `general`, which does those checks.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any

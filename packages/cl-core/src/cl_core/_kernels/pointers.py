@@ -1,7 +1,5 @@
 """Passing NumPy arrays and offset views as pointers, which in OpenCL must be the start of a buffer."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

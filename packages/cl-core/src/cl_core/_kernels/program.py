@@ -1,7 +1,5 @@
 """`Program`: OpenCL C, SPIR-V or a binary, built for a device."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path

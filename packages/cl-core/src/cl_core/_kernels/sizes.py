@@ -1,7 +1,5 @@
 """Checking the sizes of a launch against a kernel's and a device's limits."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Memory that the host and a device both use in place."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from ctypes import addressof, c_char
 from time import perf_counter_ns

@@ -1,7 +1,5 @@
 """Sharing memory with pyopencl and the libraries built on it."""
 
-from __future__ import annotations
-
 import sys
 import weakref
 from typing import Any

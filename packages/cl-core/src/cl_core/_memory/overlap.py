@@ -1,7 +1,5 @@
 """Whether two arrays have a byte in common, whether they are views, NumPy's or pyopencl's."""
 
-from __future__ import annotations
-
 import functools
 from types import SimpleNamespace
 from typing import Any, TypeAlias

@@ -1,7 +1,5 @@
 """Putting NumPy arguments on a device for one launch, and bringing results back."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any
 

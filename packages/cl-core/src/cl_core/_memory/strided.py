@@ -1,7 +1,5 @@
 """Copying between strided views on one device."""
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import Any

@@ -1,7 +1,5 @@
 """Reading, writing, filling and copying strided views."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 from typing import Any

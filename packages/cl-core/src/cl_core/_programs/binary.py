@@ -1,7 +1,5 @@
 """The format of `Program.binary`: a driver's binary, with the signatures that drivers leave out of theirs."""
 
-from __future__ import annotations
-
 import dataclasses
 import hashlib
 import json

@@ -1,7 +1,5 @@
 """Having a driver build code, again without its vectoriser if it crashes, and explaining a failure."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import warnings

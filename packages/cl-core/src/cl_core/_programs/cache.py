@@ -1,7 +1,5 @@
 """The disk cache of built programs. Any fault in it costs a rebuild and nothing else."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import hashlib

@@ -1,7 +1,5 @@
 """The inside of a `Program`: its built code, through the disk cache, and its kernels' signatures."""
 
-from __future__ import annotations
-
 import functools
 import json
 import math

@@ -1,7 +1,5 @@
 """A program's build options, as the user gives them and as the driver gets them."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

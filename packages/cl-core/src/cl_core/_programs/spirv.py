@@ -1,7 +1,5 @@
 """Reading a SPIR-V module: whether it is complete, and its kernels' parameters."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

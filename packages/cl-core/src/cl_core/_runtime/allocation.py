@@ -1,7 +1,5 @@
 """`Allocation`: device memory that records its last use, and the deferred work that will read it."""
 
-from __future__ import annotations
-
 import operator
 from typing import Any
 

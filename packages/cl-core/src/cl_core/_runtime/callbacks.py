@@ -4,8 +4,6 @@ pyopencl starts a native thread for each callback, and aborts the process if one
 interpreter shuts down. Here one Python thread watches all events.
 """
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections.abc import Callable

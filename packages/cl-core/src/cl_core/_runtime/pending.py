@@ -1,7 +1,5 @@
 """Deferred work, such as a lazy array expression, which must be done before its inputs change."""
 
-from __future__ import annotations
-
 import threading
 import weakref
 from typing import Protocol, TypeAlias

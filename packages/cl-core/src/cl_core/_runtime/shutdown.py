@@ -1,7 +1,5 @@
 """Ending the process cleanly while work is queued."""
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import ctypes

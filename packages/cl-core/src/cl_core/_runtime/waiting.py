@@ -1,7 +1,5 @@
 """Waiting for a command without holding up other threads, other tasks or Ctrl-C."""
 
-from __future__ import annotations
-
 import threading
 from collections import deque
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The built-in back ends of ki."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Mapping
 from types import FunctionType

@@ -1,7 +1,5 @@
 """The arrays of the built-in back ends: CLArrays for "opencl", and NumPy's own for "cpu" and "simulator"."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, Self
 

@@ -1,7 +1,5 @@
 """What launches remember about a function. It is kept on the function, and so lives exactly as long."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Walk arguments that are nested tuples and dataclasses, with the path to each part."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 import enum

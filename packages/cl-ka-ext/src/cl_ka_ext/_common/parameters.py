@@ -1,7 +1,5 @@
 """A kernel's parameters, and what their annotations ask for."""
 
-from __future__ import annotations
-
 import inspect
 import re
 import types

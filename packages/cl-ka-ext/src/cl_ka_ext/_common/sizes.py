@@ -1,7 +1,5 @@
 """Check the sizes that users give, and choose work-group sizes. Axes are in NumPy's order."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Sequence

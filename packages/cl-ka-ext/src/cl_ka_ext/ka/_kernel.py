@@ -1,7 +1,5 @@
 """Kernels of the old interface: the decorator, static sizes, and launches."""
 
-from __future__ import annotations
-
 import functools
 import math
 import sys

@@ -1,7 +1,5 @@
 """The base class of ki back ends, and the ways to get one."""
 
-from __future__ import annotations
-
 import abc
 from collections.abc import Callable, Mapping
 from types import FunctionType

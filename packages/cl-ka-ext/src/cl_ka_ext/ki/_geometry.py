@@ -1,7 +1,5 @@
 """From the sizes that a launch is given to the exact groups that run."""
 
-from __future__ import annotations
-
 import math
 import operator
 from dataclasses import dataclass
