@@ -9,11 +9,10 @@ from __future__ import annotations
 
 import ctypes
 import gc
-import itertools
 import mmap
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
 
 _SMALLEST = 256
 _HUGE_PAGES_FROM = 4 << 20
-_tokens = itertools.count(1)
 
 
 @dataclass(frozen=True)
@@ -52,18 +50,16 @@ def bytes_at(address: int, size: int, owner: object) -> NDArray[np.uint8]:
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
 
 
+@dataclass(slots=True, eq=False)
 class Block:
     """A driver's buffer. `token` identifies it without keeping it alive; `used` is its last event."""
 
-    __slots__ = ("host", "memory", "owner", "size", "token", "used")
-
-    def __init__(self, memory: Any, size: int, host: NDArray[np.uint8] | None = None, owner: Any = None):
-        self.memory = memory
-        self.size = size
-        self.host = host
-        self.owner = owner
-        self.token = next(_tokens)
-        self.used: Any = None
+    memory: Any
+    size: int
+    host: NDArray[np.uint8] | None = None
+    owner: Any = None
+    token: object = field(default_factory=object)
+    used: Any = None
 
     def locate(self, device: Device) -> NDArray[np.uint8]:
         """The block's bytes, on a device that shares host memory, where a buffer never moves."""

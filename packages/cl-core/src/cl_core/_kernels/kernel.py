@@ -110,9 +110,8 @@ class Kernel:
             except (TypeError, ValueError, OverflowError) as error:
                 if type(error) not in (TypeError, ValueError, OverflowError):
                     raise
-                raise type(error)(
-                    f"argument {position + 1} of {self.name} (`{parameter}`): {error}"
-                ) from None
+                which = f"argument {position + 1} of {self.name} (`{parameter}`)"
+                raise type(error)(f"{which}: {error}") from None
 
         pointers = [convert(self._pointer, i) for i in plan.pointers]
         local = tuple(convert(arguments.local_bytes, i) for i in plan.locals)

@@ -162,7 +162,10 @@ class Buffer:
                 f"a pyopencl buffer on {self.device} must start at a multiple of {alignment} bytes, "
                 f"and this slice starts at {view.offset}"
             )
-        return interop.export_region(view)
+        whole = interop.export_raw(view)
+        if self.nbytes in (0, whole.size):
+            return whole
+        return self.device._state.sub_buffers.cut(whole, view.offset, self.nbytes)
 
     def to_host(self, out: NDArray[Any] | None = None) -> NDArray[Any]:
         """The contents as a new NumPy array, or in `out`. Waits for them."""

@@ -14,7 +14,7 @@ from .._runtime.allocation import Allocation, wrap_block
 from .._runtime.command import MARKER, submit
 from .._runtime.queue import current
 from .._runtime.storage import OutsideUsers
-from .view import View, byte_count
+from .view import View
 
 # One allocation for each pyopencl buffer, however often we are given it, so that its uses stay ordered.
 _allocations: weakref.WeakValueDictionary[int, Allocation] = weakref.WeakValueDictionary()
@@ -98,11 +98,3 @@ def export_raw(view: View) -> pyopencl.Buffer:
         memory: pyopencl.Buffer = storage.block.memory
         _allocations[memory.int_ptr] = view.allocation
     return memory
-
-
-def export_region(view: View) -> pyopencl.Buffer:
-    """Like `export_raw`, for exactly the bytes of a contiguous view whose offset the device can address."""
-    memory, nbytes = export_raw(view), byte_count(view)
-    if not nbytes or nbytes == memory.size:
-        return memory
-    return view.allocation.device._state.sub_buffers.cut(memory, view.offset, nbytes)

@@ -263,13 +263,18 @@ class Dispatch:
         check_local = functools.partial(_check_local, label, device, limits.local_memory_size)
         check_group = functools.partial(_check_group, label, device, limits.max_work_group_size)
         check_local(())
-
-        def describe(arguments: Callable[..., tuple[Any, ...]]) -> Command:
-            return Command(label, _cl.enqueue_nd_range_kernel, arguments, kind, reports, check_group)
-
+        command = functools.partial(Command, label, _cl.enqueue_nd_range_kernel)
+        describe = functools.partial(command, kind=kind, reports=reports, explain=check_group)
         source, names = prologue or ("", {})
         signature = tuple(map(bool, writes)), local_count, scalars, tuple(slots or range(count))
         bind = _generate(*signature, reports, checks_access, source, tuple(names))
         self.command, self.launch, self.call = bind(
-            device, kernel, describe, reporter, next(_reporter_ids), check_local, executable.weight, **names
+            device,
+            kernel,
+            describe,
+            reporter,
+            next(_reporter_ids),
+            check_local,
+            executable.weight,
+            **names,
         )

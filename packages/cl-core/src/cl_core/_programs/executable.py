@@ -77,9 +77,8 @@ class Executable:
             return math.inf if spirv.has_loop(self._il) else 1 + len(self._il) / 4096
         if self._sources is None or not self._sources.complete:
             return math.inf
-        text = (
-            "".join(file.text for file in self._sources.files) + self._sources.texts[0].partition("#line")[0]
-        )
+        definitions = self._sources.texts[0].partition("#line")[0]
+        text = "".join(file.text for file in self._sources.files) + definitions
         return math.inf if re.search(r"\b(for|while|goto)\b", text) else 1 + len(text) / 1024
 
     def kernel_names(self) -> list[str]:

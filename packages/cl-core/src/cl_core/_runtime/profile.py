@@ -15,7 +15,7 @@ import pyopencl
 
 from .._base import notebook
 from . import pending, waiting
-from .stream import time_all
+from .stream import streams
 
 if TYPE_CHECKING:
     from .event import Event
@@ -76,7 +76,8 @@ class Profile:
         # Work that was deferred before the block must not be recorded. `__exit__` records the block's own.
         pending.evaluate_tracked()
         with _switching:
-            time_all(True)
+            for stream in list(streams.values()):
+                stream.set_timing(True)
             active.append(self)
         return self
 
@@ -87,7 +88,8 @@ class Profile:
         finally:
             with _switching:
                 active.remove(self)
-                time_all(bool(active))
+                for stream in list(streams.values()):
+                    stream.set_timing(bool(active))
 
     def _read(self, *, wait: bool) -> None:
         """Turn events into records, which do not hold the driver's resources."""
@@ -160,29 +162,14 @@ class Profile:
     def save_trace(self, path: str | os.PathLike[str]) -> None:
         """Write a Chrome trace file, which Perfetto and chrome://tracing open: one track for each queue."""
         records = self.records
-        events: list[dict[str, Any]] = [
-            {
-                "ph": "M",
-                "name": "thread_name",
-                "pid": 0,
-                "tid": queue,
-                "args": {"name": f"{device}, queue {queue}"},
-            }
-            for queue, device in {each.queue: each.device for each in records}.items()
-        ]
-        events += [
-            {
-                "ph": "X",
-                "name": each.name,
-                "cat": each.kind,
-                "pid": 0,
-                "tid": each.queue,
-                "ts": each.start * 1e6,
-                "dur": each.duration * 1e6,
-                "args": {"bytes": each.nbytes} if each.nbytes else {},
-            }
-            for each in records
-        ]
+        events: list[dict[str, Any]] = []
+        for queue, device in {each.queue: each.device for each in records}.items():
+            track = {"name": f"{device}, queue {queue}"}
+            events.append({"ph": "M", "name": "thread_name", "pid": 0, "tid": queue, "args": track})
+        for each in records:
+            event = {"ph": "X", "name": each.name, "cat": each.kind, "pid": 0, "tid": each.queue}
+            times = {"ts": each.start * 1e6, "dur": each.duration * 1e6}
+            events.append({**event, **times, "args": {"bytes": each.nbytes} if each.nbytes else {}})
         Path(path).write_text(json.dumps({"traceEvents": events}), encoding="utf-8")
 
 

@@ -50,7 +50,8 @@ class Queue:
         self.device = device
         self._stream = Stream(self, device, raw, timed)
         shutdown.prepare()
-        reports.forget_abandoned()
+        for log in reports.logs[:]:
+            log.free_if_abandoned()
 
     @classmethod
     def from_pyopencl(cls, raw: pyopencl.CommandQueue) -> Queue:
@@ -141,14 +142,13 @@ def settle(device: Device) -> None:
 
 def _finish(tails: list[Event | None]) -> None:
     due: list[tuple[reports.Log, int]] = []
-    for tail in tails:
-        if tail is not None:
-            tail._finish()
-            if (sub_buffers := tail.queue.device._state.sub_buffers).kept:
-                sub_buffers.release_unused()
-            log = tail.queue._stream.log
-            if tail._serial > log.checked or log.failures:
-                due.append((log, tail._serial))
+    for tail in filter(None, tails):
+        tail._finish()
+        if (sub_buffers := tail.queue.device._state.sub_buffers).kept:
+            sub_buffers.release_unused()
+        log = tail.queue._stream.log
+        if tail._serial > log.checked or log.failures:
+            due.append((log, tail._serial))
     if waiting.in_flight:
         waiting.release_finished()
     if due:
@@ -158,9 +158,8 @@ def _finish(tails: list[Event | None]) -> None:
 
 
 async def _finish_async(tails: list[Event | None]) -> None:
-    for tail in tails:
-        if tail is not None:
-            await tail._finish_async()
+    for tail in filter(None, tails):
+        await tail._finish_async()
     _finish(tails)
 
 

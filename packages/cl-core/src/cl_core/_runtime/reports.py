@@ -193,21 +193,21 @@ class Log:
                 stacklevel=2,
             )
 
-    def collect_finished(self) -> None:
-        """Collect everything, if the last launch has finished."""
-        with self.device._state.lock:
-            serial, last = self.serial, self.last_launch
-        if serial > self.checked and waiting.status(last) == 0:
+    def _collect_if_done(self, serial: int, launch: pyopencl.Event | None) -> None:
+        if serial > self.checked and waiting.status(launch) == 0:
             self.collect(serial)
+
+    def collect_finished(self) -> tuple[int, pyopencl.Event | None]:
+        """Collect everything, if the last launch has finished. Returns that launch's number and event."""
+        with self.device._state.lock:
+            last = self.serial, self.last_launch
+        self._collect_if_done(*last)
+        return last
 
     def catch_up(self) -> None:
         """Collect without waiting. If the queue is still busy, try the launches up to the previous call."""
-        serial, last = self._milestone
-        if serial > self.checked and waiting.status(last) == 0:
-            self.collect(serial)
-        self.collect_finished()
-        with self.device._state.lock:
-            self._milestone = self.serial, self.last_launch
+        self._collect_if_done(*self._milestone)
+        self._milestone = self.collect_finished()
 
     def failures_among(self, spans: Sequence[tuple[int, int]]) -> list[Failure]:
         """The stored failures of some launches, given as ranges from a first to a last."""
@@ -262,9 +262,3 @@ def raise_first(failures: Sequence[Failure]) -> None:
         for failure in failures:
             failure.log.failures.pop(failure, None)
         del error, failures, failure  # The traceback refers to this frame.
-
-
-def forget_abandoned() -> None:
-    """Free the logs of queues that are gone."""
-    for log in logs[:]:
-        log.free_if_abandoned()

@@ -116,9 +116,3 @@ class Stream:
         if self.last is event:
             self.work = 0
         self.finished = event
-
-
-def time_all(wanted: bool) -> None:
-    """Start or stop timing the commands of every queue."""
-    for stream in list(streams.values()):
-        stream.set_timing(wanted)

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import enum
+import operator
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -32,18 +33,10 @@ def map_leaves(function: Callable[[Any, str], Any], value: Any, path: str, depth
     if depth > MAX_DEPTH:
         raise TypeError(f"`{path[:80]}` is nested more than {MAX_DEPTH} deep")
     if isinstance(value, tuple):
-        steps = [f".{name}" for name in getattr(value, "_fields", ())] or map(
-            "[{}]".format, range(len(value))
-        )
-        parts = [
-            map_leaves(function, part, path + step, depth + 1)
-            for part, step in zip(value, steps, strict=True)
-        ]
-        return (
-            value
-            if all(new is old for new, old in zip(parts, value, strict=True))
-            else tuple.__new__(type(value), parts)
-        )
+        names = [f".{name}" for name in getattr(value, "_fields", ())]
+        steps = zip(value, names or [f"[{index}]" for index in range(len(value))], strict=True)
+        parts = [map_leaves(function, part, path + step, depth + 1) for part, step in steps]
+        return value if all(map(operator.is_, parts, value)) else tuple.__new__(type(value), parts)
     if not dataclasses.is_dataclass(value) or isinstance(value, type):
         return function(value, path)
     result = value

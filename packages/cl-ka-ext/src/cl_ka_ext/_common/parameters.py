@@ -55,11 +55,8 @@ def _marks(annotation: Any, namespace: dict[str, Any]) -> Sequence[Any]:
             for mark in ([part] if type(part) is str else _marks(part, namespace))
         ]
     # cl_compiler's Const is a class, which this module cannot import.
-    return (
-        [annotation.__name__]
-        if isinstance(annotation, type) and annotation.__module__.startswith("cl_compiler")
-        else []
-    )
+    is_compilers = isinstance(annotation, type) and annotation.__module__.startswith("cl_compiler")
+    return [annotation.__name__] if is_compilers else []
 
 
 def parameters_of(function: types.FunctionType) -> tuple[Parameter, ...]:

@@ -59,11 +59,9 @@ class Kernel:
     def __reduce__(self) -> str | tuple[Any, ...]:
         # After decoration the name refers to the kernel, so `pickle` could not find the function by name.
         module, name = sys.modules.get(self.function.__module__), self.function.__qualname__
-        return (
-            name
-            if getattr(module, name, None) is self
-            else (Kernel, (self.function, self.unsafe_indices, self.options))
-        )
+        if getattr(module, name, None) is self:
+            return name
+        return Kernel, (self.function, self.unsafe_indices, self.options)
 
     def __repr__(self) -> str:
         return f"<ka.Kernel {self.function.__name__}>"
@@ -83,19 +81,15 @@ class Launch:
     static_workgroup_size: bool
 
 
+@dataclass(slots=True, eq=False)
 class BoundKernel:
     """A `kernel` with its `backend` and its static sizes."""
 
-    __slots__ = ("_last", "backend", "kernel", "ndrange", "workgroup_size")
-
-    def __init__(
-        self, kernel: Kernel, backend: Backend, workgroup_size: Sizes | None, ndrange: Sizes | None
-    ) -> None:
-        self.kernel = kernel
-        self.backend = backend
-        self.workgroup_size = workgroup_size
-        self.ndrange = ndrange
-        self._last: tuple[object, object, object, Any] = (NOTHING, None, None, None)
+    kernel: Kernel
+    backend: Backend
+    workgroup_size: Sizes | None
+    ndrange: Sizes | None
+    _last: tuple[object, object, object, Any] = (NOTHING, None, None, None)
 
     def launch(
         self, *arguments: Any, ndrange: Size | None = None, workgroup_size: Size | None = None

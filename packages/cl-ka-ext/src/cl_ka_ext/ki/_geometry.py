@@ -47,20 +47,14 @@ class Request(NamedTuple):
         """The number of axes, or None if nothing was given. Raises for what is wrong on any device."""
         if self.ndrange is not None and self.num_groups is not None:
             raise ValueError("give ndrange or num_groups, not both")
-        if self.max_work_group_size is not None and (
-            len(self.max_work_group_size) != 1 or 0 in self.max_work_group_size
-        ):
-            raise ValueError(
-                f"max_work_group_size must be one positive integer, not {self.max_work_group_size}"
-            )
-        given = [
-            (name, sizes) for name, sizes in zip(self._fields, self[:3], strict=False) if sizes is not None
-        ]
+        cap = self.max_work_group_size
+        if cap is not None and (len(cap) != 1 or 0 in cap):
+            raise ValueError(f"max_work_group_size must be one positive integer, not {cap}")
+        fields = zip(self._fields, self[:3], strict=False)
+        given = [(name, sizes) for name, sizes in fields if sizes is not None]
         for name, sizes in given:
-            if len(sizes) > MOST_AXES:
-                raise ValueError(
-                    f"{name} {sizes} has {len(sizes)} axes, and a launch has at most {MOST_AXES}"
-                )
+            if (axes := len(sizes)) > MOST_AXES:
+                raise ValueError(f"{name} {sizes} has {axes} axes, and a launch has at most {MOST_AXES}")
         if not given:
             return None
         name, rank = given[0][0], max(len(given[0][1]), 1)

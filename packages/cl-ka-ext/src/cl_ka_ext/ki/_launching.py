@@ -71,13 +71,9 @@ class LaunchCache:
                 None if max_work_group_size is None else as_sizes(max_work_group_size, "max_work_group_size"),
             )
             plan = self._plans.get(key) or self._plan(backend, arguments, Request(*key))
-            if {
-                type(ndrange),
-                type(num_groups),
-                type(workgroup_size),
-                type(max_work_group_size),
-            } <= UNCHANGING:
-                self._last = ndrange, num_groups, workgroup_size, max_work_group_size, key, plan
+            given = ndrange, num_groups, workgroup_size, max_work_group_size
+            if UNCHANGING.issuperset(map(type, given)):
+                self._last = *given, key, plan
         program, geometry = plan
         if geometry is None:
             return
