@@ -1,0 +1,57 @@
+"""Make the planner choose at random, so that tiny arrays meet the plans of large ones."""
+
+import collections
+import contextlib
+import math
+import random
+from unittest import mock
+
+from cl_array._jit.back import estimates
+from cl_array._jit.back.program import flattened
+from cl_array._jit.back.steps import Form, Host, Launch
+from cl_array._jit.ir.statements import Loop, Product, While
+
+
+@contextlib.contextmanager
+def at_random(seed):
+    """While this lasts, each loop seems to have some length that the seed decides, and CPython seems slow."""
+    rng = random.Random(f"plans {seed}")
+    lengths = rng.choice([(2,), (40,), (3000,), (2, 40, 3000), (2, 200, 10**6), (40, 10**6)])
+    chosen = collections.defaultdict(lambda: rng.choice(lengths))
+    launch = rng.choice([1, 300, 8000, 8000])
+    machines = {
+        name: getattr(estimates, name)._replace(launch=launch, wait=3 * launch) for name in ("CPU", "GPU")
+    }
+    with (
+        mock.patch.object(estimates.Sizes, "extent", lambda sizes, value: chosen[value]),
+        mock.patch.multiple(estimates, uncompiled=lambda *arguments: math.inf, **machines),
+    ):
+        yield
+
+
+class Observer:
+    """Notes which kinds of plan a function's regions ran with, and why any statement ran in CPython."""
+
+    def __init__(self):
+        self.kinds, self.refusals = set(), set()
+
+    def observe(self, function, place, variant, plan):
+        if variant.problem is not None:
+            self.refusals.add(variant.problem.reason)
+        elif plan.steps is None:
+            self.refusals.add("there is no plan")
+        else:
+            self.kinds.update(kind for step in flattened(plan.steps) for kind in _kinds(step))
+
+
+def _kinds(step):
+    if isinstance(step, Host):
+        if isinstance(step.statement, Loop | While | Product):
+            yield "a library's product" if isinstance(step.statement, Product) else "a loop on the host"
+        return
+    if isinstance(step, Launch):
+        yield step.form.value
+    elif step.statement.effects.buffers:
+        yield (Form.GROUP if step.width > 1 else Form.SERIAL).value
+    if step.vectors:
+        yield "vectors"
