@@ -21,16 +21,15 @@ def _reduced(text, disagrees):
     """A module without the statements that its disagreement does not need."""
     tree = ast.parse(text)
     blocks = [getattr(node, name, None) for node in ast.walk(tree.body[-1]) for name in ("body", "orelse")]
-    for block in [*(each for each in blocks if isinstance(each, list)), tree.body]:
+    for block in (each for each in blocks if isinstance(each, list)):
         for place in reversed(range(len(block))):
             before = block[:]
-            if ast.unparse(block[place]) in ("i += 1", "j += 1", "h += 1"):  # It ends a `while`.
-                continue
-            block[place : place + 1] = [ast.Pass()] * (len(block) == 1)
-            if block is tree.body and (place == len(block) or f"{before[place].name}(" in ast.unparse(tree)):
-                block[:] = before
-            elif block is not tree.body and not disagrees(ast.unparse(tree)):
-                block[:] = before
+            if ast.unparse(block[place]) not in ("i += 1", "j += 1", "h += 1"):  # Those end a `while`.
+                block[place : place + 1] = [ast.Pass()] * (len(block) == 1)
+                if not disagrees(ast.unparse(tree)):
+                    block[:] = before
+    used = ast.unparse(tree.body[-1])
+    tree.body[:-1] = [helper for helper in tree.body[:-1] if f"{helper.name}(" in used]
     return ast.unparse(tree) + "\n"
 
 

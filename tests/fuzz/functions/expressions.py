@@ -147,7 +147,8 @@ class Expressions:
         )
 
     def mask(self, extent):
-        return f"{self.line(extent)} {self.pick('>', '<', '!=')} {self.pick('0', '1', 'x', lambda: self.line(extent))}"
+        level = self.pick("0", "1", "x", lambda: self.line(extent))
+        return f"{self.line(extent)} {self.pick('>', '<', '!=')} {level}"
 
     def scalar(self, depth=2):
         if depth <= 0:

@@ -6,7 +6,7 @@ import math
 import random
 from unittest import mock
 
-from cl_array._jit.back import estimates
+from cl_array._jit.back import estimates, planning
 from cl_array._jit.back.program import flattened
 from cl_array._jit.back.steps import Form, Host, Launch
 from cl_array._jit.ir.statements import Loop, Product, While
@@ -22,7 +22,10 @@ def at_random(seed):
     machines = {
         name: getattr(estimates, name)._replace(launch=launch, wait=3 * launch) for name in ("CPU", "GPU")
     }
+    # Small groups and few chunks make each work-item take several iterations, and cost the simulator little.
+    widths, chunks = rng.choice([(2,), (4,), (4, 8), (32,)]), rng.choice([2, 3, 16])
     with (
+        mock.patch.multiple(planning, _WIDTHS=widths, _GPU_CHUNKS=chunks),
         mock.patch.object(estimates.Sizes, "extent", lambda sizes, value: chosen[value]),
         mock.patch.multiple(estimates, uncompiled=lambda *arguments: math.inf, **machines),
     ):
@@ -38,7 +41,7 @@ class Observer:
     def observe(self, function, place, variant, plan):
         if variant.problem is not None:
             self.refusals.add(variant.problem.reason)
-        elif plan.steps is None:
+        elif plan.program is None:
             self.refusals.add("there is no plan")
         else:
             self.kinds.update(kind for step in flattened(plan.steps) for kind in _kinds(step))

@@ -64,7 +64,7 @@ class _Statements(Expressions):
                 f"{self.pick(*VECTORS)}[idx[{self.part(rows)}]] {self.update()} {self.vector(rows, depth)}"
             ),
             lambda: (
-                f"{self.pick(*MATRICES)}[{self.matrix(WHOLE, WHOLE, 0)} > 1] {self.update()} {self.constant()}"
+                f"{self.pick(*MATRICES)}[{self.block(WHOLE, WHOLE)} > 1] {self.update()} {self.constant()}"
             ),
             lambda: f"np.add({self.vector(rows, depth)}, {self.line(rows)}, out={self.line(rows)})",
             lambda: f"bump({self.line(rows)}, {self.scalar(0)})",

@@ -55,11 +55,8 @@ def _values_differ(found, expected):
 
 def _difference(found, expected, on_device):
     if _values_differ(found, expected):
-        pools = np.flatnonzero(_host(found[0]) != expected[0])
-        return (
-            "value",
-            f"pool at {pools}: {_host(found[0])[pools]}, {found[1:]}\nexpected {expected[0][pools]}, {expected[1:]}",
-        )
+        places = np.flatnonzero((pool := _host(found[0])) != expected[0])
+        return "value", f"at {places}: {pool[places]}, {found[1:]}\nnot {expected[0][places]}, {expected[1:]}"
     arrays = [place for place, each in enumerate(expected) if isinstance(each, np.ndarray)]
     for one, other in zip(found, expected, strict=True):
         # A variable that is a Python number on some paths has the NumPy type on all.
@@ -100,7 +97,7 @@ def _compare(function, compiled, call):
             )
         if type(found) is type(expected):
             return "calls that raise", None
-        # Of several failures any one may be raised, but it must be one of Python's, about a line of the user's.
+        # Of several failures any one may be raised, but it must be Python's, for a line of the user's.
         is_pythons = type(found) in _FAILURES and "in compiled code" in str(getattr(found, "__notes__", ""))
         is_pythons |= traceback.extract_tb(found.__traceback__)[-1].filename == function.__code__.co_filename
         return "calls that raise another failure", None if is_pythons else (

@@ -10,7 +10,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from cl_compiler._errors import Refusal
-from cl_compiler._source import matching, texts
+from cl_compiler._source import mangling, matching, texts
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +40,12 @@ def definition(function: FunctionType) -> Definition:
 
 def generated(node: ast.FunctionDef, namespace: dict[str, Any]) -> FunctionType:
     """The function that some generated syntax defines, with the given globals. A kernel can be made of it."""
+    # The simulator tells local arrays, barriers and loops apart by their positions.
+    for line, statement in enumerate((each for each in ast.walk(node) if isinstance(each, ast.stmt)), 1):
+        statement.lineno = statement.end_lineno = line
+        for part in ast.iter_child_nodes(statement):
+            for each in () if isinstance(part, ast.stmt) else ast.walk(part):
+                ast.copy_location(each, statement)
     defined: dict[str, Any] = {}
     exec(compile(ast.Module([node], []), "<generated>", "exec"), namespace, defined)
     function: FunctionType = defined[node.name]
@@ -60,7 +66,7 @@ def find(function: FunctionType) -> Definition:
         raise Refusal(f"a kernel cannot use the async function {code.co_name}", "Define it with a plain def.")
     for lines in texts.candidates(function):
         if node := matching.find(function, lines):
-            return Definition(node, code.co_filename, lines)
+            return Definition(mangling.mangled(node, code), code.co_filename, lines)
     from cl_compiler._source import bytecode  # Few programs need it, so the others do not load it.
 
     return Definition(bytecode.rebuild(code), code.co_filename)

@@ -182,21 +182,23 @@ def _cannot_broadcast(*extents: int) -> None:
     )
 
 
-def _common_extent(t: Tracer, one: Expr, other: Expr, is_target: bool) -> tuple[Expr, bool]:
+def _common_extent(t: Tracer, one: Expr, other: Expr, is_target: bool, failure: Any) -> tuple[Expr, bool]:
     """The extent that two broadcast to, and whether only the run decides if one of them is stretched."""
     if other is ONE or t.facts.equal(one, other):
         return (other if type(other) is Const and other is not ONE else one), False
     if one is ONE and not is_target:
         return other, False
     is_one = [compare(operator.eq, each, 1) for each in (one, other)]
-    t.require([either(compare(operator.eq, one, other), *is_one[is_target:])], _cannot_broadcast, one, other)
+    t.require([either(compare(operator.eq, one, other), *is_one[is_target:])], failure, one, other)
     if not is_target:
         one = t.pin(call(select, INT, is_one[0], other, one))
         t.facts = t.facts.given(compare(operator.ge, one, 0))
     return one, True
 
 
-def broadcast(t: Tracer, views: Sequence[View], target: Shape | None = None) -> tuple[Shape, list[View]]:
+def broadcast(
+    t: Tracer, views: Sequence[View], target: Shape | None = None, failure: Any = _cannot_broadcast
+) -> tuple[Shape, list[View]]:
     """The shape that arrays broadcast to, or else `target`, and each of them stretched to it."""
     ndim = max(view.ndim for view in views) if target is None else len(target)
     shape = [ONE] * ndim if target is None else list(target)
@@ -204,7 +206,7 @@ def broadcast(t: Tracer, views: Sequence[View], target: Shape | None = None) -> 
     for view in views:
         for axis, extent in enumerate(view.shape, ndim - view.ndim):
             wanted = shape[axis] if axis >= 0 else ONE
-            common, is_unsure = _common_extent(t, wanted, extent, target is not None)
+            common, is_unsure = _common_extent(t, wanted, extent, target is not None, failure)
             if axis >= 0 and target is None:
                 shape[axis] = common
             if is_unsure:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from cl_array._jit.front import arrays, numbers
 from cl_array._jit.front.tracer import Tracer
-from cl_array._jit.front.values import Inexact, Items, Masked, Unsupported, Value
+from cl_array._jit.front.values import Items, Masked, Unsupported, Value
 from cl_array._jit.ir.arrays import AXES, View
 from cl_array._jit.ir.expressions import (
     ONE,
@@ -23,10 +23,12 @@ from cl_array._jit.ir.expressions import (
     call,
     checked,
     compare,
+    const,
     is_fixed,
     load,
     quotient,
     retag,
+    select,
     wrap,
 )
 from cl_array._jit.ir.kinds import INT
@@ -39,6 +41,10 @@ def _out_of_bounds(axis: int) -> Callable[..., object]:
         raise IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
 
     return failure
+
+
+def _unmatched(*extents: int) -> None:
+    raise IndexError("shape mismatch: indexing arrays could not be broadcast together")
 
 
 def position_of(t: Tracer, index: Expr, extent: Expr, axis: int) -> Expr:
@@ -56,33 +62,35 @@ def position_of(t: Tracer, index: Expr, extent: Expr, axis: int) -> Expr:
     return place
 
 
-def direction(t: Tracer, step: Expr) -> bool:
-    """Whether a step is positive. Its sign must be known."""
+def direction(t: Tracer, step: Expr) -> bool | None:
+    """Whether a step is positive, or None if only the run decides that. A step of zero fails."""
     if is_fixed(step) and type(step) is not Const and t.facts.assume(compare(operator.ne, step, 0)):
         return bool(t.facts.assume(compare(operator.gt, step, 0)))
-    if (ascending := t.facts.holds(step - 1)) or t.facts.holds(-step - 1):
-        return ascending
     t.require([compare(operator.ne, step, 0)], functools.partial(range, 0, 1), step)
-    t.require([compare(operator.gt, step, 0)], _unknown_direction)
-    return True
+    if t.facts.holds(step):
+        t.facts = t.facts.given(compare(operator.gt, step, 0))
+        return True
+    return False if t.facts.holds(-step - 1) else None
 
 
-def _unknown_direction() -> None:
-    raise Inexact("a step that is computed at run time must be positive in compiled code")
+def _by_direction(step: Expr, ascending: bool | None, forwards: Expr, backwards: Expr) -> Expr:
+    is_positive = compare(operator.gt, step, 0) if ascending is None else const(ascending)
+    return call(select, INT, is_positive, forwards, backwards)
 
 
-def length(t: Tracer, span: Expr, step: Expr) -> Expr:
-    """How many positive steps begin within a span."""
-    span = t.facts.greatest(span, ZERO)
-    return span if step is ONE else quotient(span + step - 1, step)
+def length(t: Tracer, start: Expr, stop: Expr, step: Expr, ascending: bool | None) -> Expr:
+    """`len(range(start, stop, step))`."""
+    span = t.facts.greatest(_by_direction(step, ascending, stop - start, start - stop), ZERO)
+    size = call(max, INT, call(abs, INT, step), ONE) if ascending is None else step if ascending else -step
+    return span if size is ONE else quotient(span + size - 1, size)
 
 
 def _slice(t: Tracer, part: slice, extent: Expr) -> tuple[Expr, Expr, Expr]:
     """The start, step and length of a slice."""
-    facts = t.facts
     step = ONE if part.step is None else numbers.as_integer(t, part.step)
     ascending = direction(t, step)
-    low, high = (ZERO, extent) if ascending else (ZERO - 1, extent - 1)
+    facts, low = t.facts, _by_direction(step, ascending, ZERO, ZERO - 1)
+    high = extent + low
 
     def clipped(value: Value, default: Expr) -> Expr:
         if value is None:
@@ -94,11 +102,9 @@ def _slice(t: Tracer, part: slice, extent: Expr) -> tuple[Expr, Expr, Expr]:
             return facts.greatest(bound + extent, low)
         return call(min, INT, call(max, INT, call(_from_end, INT, bound, extent), low), high)
 
-    if ascending:
-        start = clipped(part.start, low)
-        return start, step, length(t, clipped(part.stop, high) - start, step)
-    start = clipped(part.start, high)
-    return start, step, length(t, start - clipped(part.stop, low), -step)
+    start = clipped(part.start, _by_direction(step, ascending, low, high))
+    stop = clipped(part.stop, _by_direction(step, ascending, high, low))
+    return start, step, length(t, start, stop, step, ascending)
 
 
 def _from_end(bound: int, extent: int) -> int:
@@ -115,6 +121,8 @@ class _Key:
     adjacent: bool
     """Whether the index arrays and integers stand side by side, so that their axes stay in place."""
     is_element: bool
+    sources: dict[int, int]
+    """For each axis with an index array, its number in the array that was subscripted."""
 
 
 def _parts(t: Tracer, key: Value) -> list[Value]:
@@ -142,6 +150,7 @@ def _apply(t: Tracer, view: View, key: Value) -> _Key:
     shape: list[Expr] = []
     position: list[Expr] = []
     found: dict[int, View] = {}
+    sources: dict[int, int] = {}
 
     def keep(count: int) -> None:
         for extent in view.shape[len(position) : len(position) + count]:
@@ -154,7 +163,7 @@ def _apply(t: Tracer, view: View, key: Value) -> _Key:
         elif part is ...:
             keep(view.ndim - sum(width))
         elif isinstance(part, View):
-            found[len(shape)] = part
+            found[len(shape)], sources[len(shape)] = part, len(position)
             keep(count)
         elif isinstance(part, slice):
             start, step, extent = _slice(t, part, view.shape[len(position)])
@@ -165,7 +174,7 @@ def _apply(t: Tracer, view: View, key: Value) -> _Key:
             position.append(position_of(t, numbers.as_integer(t, part), view.shape[axis], axis))
     keep(view.ndim)
     adjacent = not advanced or advanced[-1] - advanced[0] == len(advanced) - 1
-    return _Key(view.remapped(shape, position), found, adjacent, not shape and not dots)
+    return _Key(view.remapped(shape, position), found, adjacent, not shape and not dots, sources)
 
 
 def _axis(number: int) -> Expr:
@@ -191,7 +200,7 @@ def _mask_of(t: Tracer, key: _Key) -> View | None:
 def _gathered(t: Tracer, key: _Key) -> tuple[arrays.Shape, Callable[[Sequence[Expr]], tuple[Expr, ...]]]:
     """The shape that index arrays select, and the buffer's indices at each position of it."""
     view = key.view
-    common, stretched = arrays.broadcast(t, list(key.arrays.values()))
+    common, stretched = arrays.broadcast(t, list(key.arrays.values()), failure=_unmatched)
     plain = [axis for axis in range(view.ndim) if axis not in key.arrays]
     first = min(key.arrays) if key.adjacent else 0
     extents = [view.shape[axis] for axis in plain]
@@ -203,7 +212,7 @@ def _gathered(t: Tracer, key: _Key) -> tuple[arrays.Shape, Callable[[Sequence[Ex
             inner[axis] = call(wrap, INT, index, extent)
             if t.options.boundscheck:
                 inside = both(compare(operator.ge, index, -extent), compare(operator.lt, index, extent))
-                inner[axis] = checked(inner[axis], inside, _out_of_bounds(axis), index, extent)
+                inner[axis] = checked(inner[axis], inside, _out_of_bounds(key.sources[axis]), index, extent)
         return view.place([inner[axis] for axis in range(view.ndim)])
 
     return (*extents[:first], *common, *extents[first:]), place
@@ -242,7 +251,7 @@ def write(t: Tracer, view: View, key: Value, value: Value) -> None:
         arrays.assign(t, applied.view, value, mask)
         return
     copies = {axis: arrays.copy(t, indices) for axis, indices in applied.arrays.items()}
-    shape, place = _gathered(t, _Key(applied.view, copies, applied.adjacent, False))
+    shape, place = _gathered(t, replace(applied, arrays=copies))
     source = arrays.source_for(t, value, shape, view.dtype)
     position = arrays.positions(shape)
     counters: Any = tuple(each for each in position if each is not ZERO)

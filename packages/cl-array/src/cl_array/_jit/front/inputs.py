@@ -7,8 +7,10 @@ whatever the user wrote is passed as an object.
 from __future__ import annotations
 
 import enum
+import functools
 import inspect
 import sys
+import sysconfig
 import types
 from typing import Any
 
@@ -24,9 +26,17 @@ from cl_core import extend
 
 LONGEST_SEQUENCE = 64
 _SHORT_ROW = 4
-_SETTLED_PACKAGES = (
-    frozenset({"numpy", "cl_array", "cl_compiler", "scipy", "numba"}) | sys.stdlib_module_names
-)
+_LIBRARIES = frozenset({"numpy", "cl_array", "cl_compiler", "scipy", "numba"})
+_STANDARD = sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"), sys.base_exec_prefix
+
+
+@functools.cache
+def _is_settled_package(name: str) -> bool:
+    """A user's own `wave.py` or `signal.py` is not the standard library's."""
+    file = getattr(sys.modules.get(name), "__file__", None)
+    return name in _LIBRARIES or (
+        name in sys.stdlib_module_names and (not file or file.startswith(_STANDARD))
+    )
 
 
 def package_of(value: Any) -> str:
@@ -50,8 +60,13 @@ def is_settled(value: Any) -> bool:
         return isinstance(value.__self__, np.ufunc)
     package = package_of(value)
     if isinstance(value, types.ModuleType | types.FunctionType | types.BuiltinFunctionType | type):
-        return package in _SETTLED_PACKAGES
-    return callable(value) and package in ("numpy", "cl_array") and not hasattr(value, "explain")
+        return _is_settled_package(package)
+    return callable(value) and package in ("numpy", "cl_array") and not _has_state(value)
+
+
+def _has_state(function: Any) -> bool:
+    """Whether a library's callable is one that users make: a `jit` function, a polynomial, and so on."""
+    return hasattr(function, "explain") or not isinstance(getattr(function, "__name__", None), str)
 
 
 def contents(cell: types.CellType) -> Any:
@@ -253,6 +268,10 @@ class Inputs:
             view = view.transposed(range(found.ndim)[::-1])
         self.objects[id(view)] = outside
         return view
+
+    def is_host(self, buffer: Buffer) -> bool:
+        """Whether a buffer is one of NumPy's own arrays."""
+        return buffer in self.arrays and type(self.arrays[buffer].object) is np.ndarray
 
     def forget(self) -> None:
         """Let go of the objects of the call that was compiled."""

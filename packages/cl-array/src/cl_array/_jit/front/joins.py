@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._jit.front.tracer import Tracer
+from cl_array._jit.front.tracer import Tracer, is_natural
 from cl_array._jit.front.values import (
     UNBOUND,
     Instance,
@@ -34,6 +34,7 @@ from cl_array._jit.ir.expressions import (
     magnitude,
     next_serial,
 )
+from cl_array._jit.ir.facts import Facts
 from cl_array._jit.ir.kinds import BOOL, INT, INT64, Kind
 from cl_array._jit.ir.statements import Assign, Bind, Body
 
@@ -88,8 +89,10 @@ def _bound(value: Value) -> tuple[Expr, Value]:
 class Join:
     """Makes the variables and handles that take a value from each edge."""
 
-    def __init__(self, t: Tracer, in_loop: bool) -> None:
+    def __init__(self, t: Tracer, in_loop: bool, hopeful: bool = True) -> None:
         self.t = t
+        self.hopeful = hopeful
+        """Whether to guess that an integer which has not been negative never will be."""
         self.in_loop = in_loop
         self.made: dict[Var | Buffer, None] = {}
         self.edges = 0
@@ -115,7 +118,8 @@ class Join:
             size = max(map(magnitude, values)) if kind.family == "i" else 0
             if self.in_loop:
                 size = _ORDINARY if size <= _ORDINARY + _SMALL_STEP else WIDE
-            return self._variable(kind, name, min(size, WIDE))
+            natural = self.hopeful and all(is_natural(each, self.t.facts) for each in values)
+            return self._variable(kind, name, min(size, WIDE), natural)
         if all(isinstance(each, View) for each in values):
             return self._handle(values, name)
         parts = [part for each in values if (part := _parts(each)) is not None]
@@ -144,6 +148,8 @@ class Join:
         first = views[0]
         if any(each.dtype != first.dtype or each.ndim != first.ndim for each in views):
             raise Mismatch(f"`{name}` may be {' or '.join(dict.fromkeys(map(describe, views)))}")
+        if any(each.writable != first.writable for each in views):
+            raise Mismatch(f"`{name}` is a read-only array on only some paths")
         if any(each.buffer in self.t.stand_ins for each in views):
             raise Mismatch(f"`{name}` keeps a reshaped or real view across a branch or loop")
         shape = []
@@ -158,15 +164,17 @@ class Join:
         handle = Buffer(first.dtype, tuple(shape), name, all(each.start is not None for each in views))
         handle.sources, handle.join = {}, self
         self.made[handle] = None
-        return whole(handle, all(each.writable for each in views))
+        return whole(handle, first.writable)
 
-    def fits(self, joined: Value, value: Value) -> bool:
+    def fits(self, joined: Value, value: Value, facts: Facts) -> bool:
         """Whether a value can come along an edge to where a variable has a merged value."""
         if same(joined, value):
             return True
         if isinstance(joined, MaybeBound) and joined.is_bound in self.made:
-            return value is UNBOUND or self.fits(joined.value, _bound(value)[1])
+            return value is UNBOUND or self.fits(joined.value, _bound(value)[1], facts)
         if isinstance(joined, Var) and joined in self.made and isinstance(value, Expr):
+            if joined.is_extent and not is_natural(value, facts):
+                return False
             try:
                 kind = common_kind([joined, value])
             except Mismatch:
@@ -179,7 +187,7 @@ class Join:
                 (joined.dtype, joined.ndim) == (value.dtype, value.ndim)
                 and value.buffer not in self.t.stand_ins
                 and (value.start is not None or not joined.buffer.dense)
-                and (value.writable or not joined.writable)
+                and value.writable == joined.writable
                 and all(
                     magnitude(other) <= 2 * magnitude(one)
                     if one in self.made
@@ -188,7 +196,9 @@ class Join:
                 )
             )
         mine, theirs = _parts(joined), _parts(value)
-        return bool(mine and theirs and mine[0] == theirs[0] and all(map(self.fits, mine[1], theirs[1])))
+        if mine is None or theirs is None or mine[0] != theirs[0] or isinstance(joined, Items):
+            return False
+        return all(self.fits(one, other, facts) for one, other in zip(mine[1], theirs[1], strict=True))
 
     def transfer(self, pairs: Sequence[tuple[Value, Value]]) -> Body:
         """The statements of one edge, which give merged values their contents all at once."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import operator
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -71,7 +70,7 @@ _WIDEST_CONSTANT = 4096
 def on_host(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     """Call a pure function now. If it fails, CPython will fail in the same way when it runs the line."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with np.errstate(all="ignore"):
             return function(*arguments, **keywords)
     except Exception as error:
         raise Unsupported(f"it raises {type(error).__name__}: {error}") from None
@@ -269,14 +268,15 @@ def _plain_integer(t: Tracer, function: Any, operands: Sequence[Expr]) -> Expr |
 
 
 def _integer_power(t: Tracer, base: Expr, exponent: Expr) -> Expr:
-    if type(exponent) is Const and exponent.head < 0:
+    if not t.facts.holds(exponent):
+        if not t.facts.holds(-exponent):
+            raise Unsupported("a power of integers is an int or a float, by the sign of its exponent")
         return _python_float(t, operator.pow, [call(cast, FLOAT, base), exponent])
     if type(exponent) is Const and exponent.head <= 4:
         return functools.reduce(
             lambda x, y: _python_integer(t, operator.mul, [x, y]), [base] * exponent.head, ONE
         )
     size = call(operator.pow, FLOAT, call(abs, FLOAT, call(cast, FLOAT, base)), call(cast, FLOAT, exponent))
-    t.require([compare(operator.ge, exponent, 0)], inexact)
     t.require(
         [either(compare(operator.le, exponent, 64), compare(operator.le, call(abs, INT, base), 1))], inexact
     )
@@ -305,6 +305,8 @@ def _python_integer(t: Tracer, function: Any, operands: Sequence[Expr]) -> Expr:
         if function is operator.lshift:
             t.require([compare(operator.lt, last, 63)], inexact)
             return _python_integer(t, operator.mul, [first, t.pin(call(function, INT, ONE, last))])
+    if (function is abs or function is operator.floordiv) and magnitude(first) >= WIDE:
+        t.require([compare(operator.gt, first, -WIDE)], inexact)
     return first if function is operator.pos else call(function, INT, *operands)
 
 
@@ -365,6 +367,8 @@ def operate(t: Tracer, function: Any, *operands: Expr) -> Expr:
         return number(lift(t, on_host(function, *values)))
     if any(each.kind.also is not None for each in operands):
         return _mixed_operation(t, function, operands)
+    if operands[0].kind == COMPLEX and operands[-1].kind == Kind(FLOAT.dtype):
+        operands = operands[0], call(cast, FLOAT, operands[-1])  # To Python's complex, a float64 is a float.
     if all(each.kind.weak for each in operands):
         return _python_operation(t, function, operands)
     return ufunc_of(t, UFUNCS[function], operands)

@@ -63,6 +63,7 @@ class Region:
     results: dict[str, Value]
     """The value of each variable that the statements assign. It is None if it is never read again."""
     names_device: bool
+    """Whether it uses a CLArray or a function of cl_array, so that the arrays it makes are CLArrays."""
     writes_inputs: bool
 
 
@@ -135,12 +136,7 @@ def trace(
     t.cells, t.active = inputs.reach("cells", around.cells, ""), []
     function = inputs.reach("function", around.function, around.function.__name__)
     code, changed = around.function.__code__, assigned(flat)
-    names = {
-        *code.co_varnames,
-        *code.co_cellvars,
-        *around.names,
-        *(name for name in changed if name[0] == "<"),
-    }
+    names = {*around.names, *(name for name in changed if name[0] == "<")}
     places = {name: place for place, name in enumerate(around.names)}
     liveness = Liveness(flat, live, around.always_live)
     t.scope = t.region = Scope(
@@ -161,7 +157,8 @@ def trace(
     except Unsupported as problem:
         problem.place = len(body) - 1 if problem.place is None else problem.place
         raise
-    return Region(t.body, results, t.names_device, any(buffer.is_input for buffer in written))
+    on_device = t.names_device or not all(map(inputs.is_host, inputs.arrays))
+    return Region(t.body, results, on_device, any(buffer.is_input for buffer in written))
 
 
 def _check_results(t: Interpreter, results: dict[str, Value], body: Sequence[ast.stmt]) -> None:

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from cl_array._jit.front.inputs import Inputs
-from cl_array._jit.front.values import Inexact, PathEnded, Unsupported, Value, describe
+from cl_array._jit.front.values import Inexact, PathEnded, TooLarge, Unsupported, Value, describe
 from cl_array._jit.ir.arrays import View, may_alias
 from cl_array._jit.ir.expressions import (
+    EXACT,
     FALSE,
     TRUE,
     Buffer,
@@ -56,6 +57,16 @@ def inexact(*values: object) -> None:
     )
 
 
+_KEEP_NATURAL = (EXACT[operator.add], EXACT[operator.mul], operator.pow, operator.lshift)
+
+
+def is_natural(value: Expr, facts: Facts) -> bool:
+    """Whether a number is a Python int that is never negative."""
+    if value.kind != INT:
+        return False
+    return all(map(facts.always, value.operands if value.head in _KEEP_NATURAL else [value]))
+
+
 class Tracer(abc.ABC):
     """What the code that gives meaning to numbers, arrays and library functions works with."""
 
@@ -87,7 +98,7 @@ class Tracer(abc.ABC):
         """Count a step towards the limit."""
         self.steps += 1
         if self.steps > MOST_STEPS:
-            raise Unsupported(f"it has over {MOST_STEPS:,} operations once its helpers are inlined")
+            raise TooLarge(f"it has over {MOST_STEPS:,} operations once its helpers are inlined")
 
     def limited(self, dtype: Any) -> DType:
         """The dtype that the device uses where NumPy would choose one."""
@@ -121,7 +132,8 @@ class Tracer(abc.ABC):
         if value in self.available:
             found: Expr = self.available[value][0]
             return found
-        variable = Var(value.kind, name, magnitude(value) if value.kind.family == "i" else 0)
+        limit = magnitude(value) if value.kind.family == "i" else 0
+        variable = Var(value.kind, name, limit, is_natural(value, self.facts))
         self.emit(Assign(self.origin, variable, value))
         if self.stand_ins.keys().isdisjoint(value.buffers):
             self.available[value] = variable, value.buffers

@@ -34,6 +34,10 @@ class Mismatch(Unsupported):
     """A variable has values of different types where paths join."""
 
 
+class TooLarge(Unsupported):
+    """The code is past a limit, so no other way to compile it is worth trying."""
+
+
 class PathEnded(Exception):
     """The path that is being traced has jumped or raised."""
 
@@ -96,7 +100,8 @@ class Range:
     start: Expr
     stop: Expr
     step: Expr
-    ascending: bool
+    ascending: bool | None
+    """None if only the run decides the sign of the step."""
     claimed: bool = False
 
 

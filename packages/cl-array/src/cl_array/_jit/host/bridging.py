@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,14 @@ from cl_array._jit.front.inputs import package_of
 from cl_array._jit.ir.kinds import NUMBER_DTYPES, single
 
 
-def mapped(change: Callable[[Any], Any], value: Any) -> Any:
-    """Change a value, or the items of tuples and lists."""
+def mapped(change: Callable[[Any], Any], value: Any, kept: Set[int] = frozenset()) -> Any:
+    """Change a value, or the items of tuples and lists, but not the objects whose ids are `kept`."""
+    if id(value) in kept:
+        return value
     if not isinstance(value, tuple) and type(value) is not list:
         return change(value)
-    items = [mapped(change, each) for each in value]
+    kept = kept | {id(value)}  # A list may hold itself.
+    items = [mapped(change, each, kept) for each in value]
     if all(new is old for new, old in zip(items, value, strict=True)):
         return value
     return value._make(items) if hasattr(value, "_make") else type(value)(items)

@@ -12,12 +12,14 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
+
 import cl_core as cl
 from cl_array._base.language import clc
 from cl_array._jit.front.inputs import is_settled, package_of
 from cl_array._jit.front.syntax import exits
 from cl_array._jit.front.tracer import Options
-from cl_array._jit.front.values import UNBOUND, Unsupported
+from cl_array._jit.front.values import UNBOUND, TooLarge, Unsupported
 from cl_array._jit.host import bridging
 from cl_array._jit.host.rewriting import ENTER, Place, Rewritten, rewrite
 from cl_array._jit.host.sites import Site, Variant
@@ -112,6 +114,7 @@ class Frame:
         "_done",
         "_end",
         "_function",
+        "_gave_up",
         "_host",
         "_returned",
         "_session",
@@ -130,6 +133,8 @@ class Frame:
         self._start = self._end = 0
         self._done = False
         """Whether a region has run the places between those two, or else has left them all to CPython."""
+        self._gave_up = False
+        """Whether the statement is past a limit. Its parts and its helpers then seek no regions either."""
         self._returned: tuple[Any, ...] = ()
 
     def is_due(self, number: int) -> bool:
@@ -147,14 +152,18 @@ class Frame:
             values = region.run(plan.program(), entered)
         if current.observer is not None:
             current.observer(self._host.rewritten, place, variant, plan)
+        self._gave_up = isinstance(variant.problem, TooLarge)
         self._start, self._end, self._done = (
             number,
-            place.ends[variant.count - 1] if region else 0,
+            place.ends[variant.count - 1] if region else place.ends[0] * self._gave_up,
             values is not None,
         )
-        if values is None:
+        if region is None or values is None:
             return True
         current.runs += 1
+        for name in self._host.rewritten.downloaded & values.keys() if region.on_device else ():
+            if isinstance(values[name], np.generic):
+                values[name] = bridging.uploaded(values[name], current.device, scalars=True)
         self._returned = (values[exits.RESULT],) if values.get(exits.RETURNED) else ()
         for name, cell in zip(self._host.rewritten.names, self._cells, strict=True):
             if name in values:
@@ -204,7 +213,7 @@ class Frame:
             return bridging.bridged(function, current.device) if current.on_device else function
         code = function.__code__
         is_foreign = code.co_filename.startswith(_INSTALLED) and package_of(function) != current.package
-        if is_foreign or function is self._function or current.is_idle(code):
+        if is_foreign or self._gave_up or function is self._function or current.is_idle(code):
             return function
         host = host_of(function)
         return host.function_for(function) if isinstance(host, Host) else function

@@ -106,9 +106,7 @@ class JitFunction:
         finally:
             frames.session.reset(token)
         given = set(map(id, (*arguments, *keywords.values())))
-        return bridging.mapped(
-            lambda each: each if id(each) in given else bridging.uploaded(each, device, True), result
-        )
+        return bridging.mapped(lambda each: bridging.uploaded(each, device, True), result, given)
 
     def explain(self, /, *arguments: Any, **keywords: Any) -> str:
         """Run the function on copies of the arguments, and give its lines beside how each ran."""

@@ -18,8 +18,10 @@ from cl_array._jit.front.library import table
 from cl_array._jit.front.syntax import calls, exits
 from cl_array._jit.front.syntax.liveness import Liveness, assigned, mentioned
 from cl_array._jit.front.syntax.statements import is_quiet
+from cl_array._jit.front.values import Unsupported
 
 ENTER, _FRAME, _PLAIN = "<enter>", "<frame>", "<plain>"
+MOST_STATEMENTS = 2_000
 _INSPECTING = frozenset({"locals", "vars", "eval", "exec", "dir"})
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 
@@ -46,6 +48,8 @@ class Rewritten:
     """Its variables, in the order of their cells."""
     places: list[Place]
     liveness: Liveness
+    downloaded: frozenset[str]
+    """The variables whose `get` it calls, which a CLArray has and a NumPy scalar has not."""
 
 
 def _load(name: str) -> ast.expr:
@@ -98,7 +102,8 @@ class _Splitter:
         value = getattr(node, name)
         if any(isinstance(each, ast.NamedExpr) for each in ast.walk(value)):
             return
-        # An augmented assignment reads its target first, which a library's function leaves alone.
+        if isinstance(node, ast.AugAssign) and not self._may_overtake(node):
+            return
         value = self._library_calls(value, isinstance(node, ast.Assign | ast.Expr))
         targets = [each for target in getattr(node, "targets", ()) for each in ast.walk(target)]
         sets_attribute = any(
@@ -113,6 +118,13 @@ class _Splitter:
             else value,
         )
 
+    def _may_overtake(self, node: ast.AugAssign) -> bool:
+        """Whether the value may be computed before the target is read, which libraries leave alone."""
+        callees = [each.func for each in ast.walk(node.value) if isinstance(each, ast.Call)]
+        return not any(isinstance(each, ast.Call) for each in ast.walk(node.target)) and (
+            isinstance(node.target, ast.Name) or all(table.is_library(self._global(each)) for each in callees)
+        )
+
     def _named(self, value: ast.expr) -> ast.expr:
         if isinstance(value, ast.Name | ast.Constant):
             return value
@@ -122,15 +134,20 @@ class _Splitter:
 
     def _is_library(self, callee: ast.expr) -> bool:
         """Whether a name such as `np.fft.fft` is now a library's function that no region can contain."""
+        found = self._global(callee)
+        return callable(found) and table.is_library(found) and not table.is_known(found)
+
+    def _global(self, callee: ast.expr) -> Any:
+        """What a global name, or an attribute of a module, now stands for."""
         path: list[str] = []
         while isinstance(callee, ast.Attribute):
             path, callee = [callee.attr, *path], callee.value
         if not isinstance(callee, ast.Name) or callee.id in self._local:
-            return False
+            return None
         found = self._namespace.get(callee.id)
         for part in path:
             found = getattr(found, part, None) if isinstance(found, types.ModuleType) else None
-        return callable(found) and table.is_library(found) and not table.is_known(found)
+        return found
 
     def _has_library_call(self, node: ast.AST) -> bool:
         if isinstance(node, ast.Call) and self._is_library(node.func):
@@ -164,7 +181,7 @@ class _Splitter:
         )
         for number, (owner, key) in enumerate(slots):
             owner[key] = self._library_calls(owner[key])
-            is_method = key == "func" and not self._has_library_call(owner[key])
+            is_method = key == "func" and not any(isinstance(e, ast.Call) for e in ast.walk(owner[key]))
             if (is_library or number < final) and not is_method:
                 owner[key] = self._named(owner[key])
         return self._named(node) if is_library and not is_whole else node
@@ -254,6 +271,12 @@ def _without_declarations(body: list[ast.stmt]) -> list[ast.stmt]:
 def rewrite(function: types.FunctionType) -> Rewritten:
     """Rewrite a function whose syntax can be found."""
     code, source = function.__code__, calls.definition(function)
+    everything = list(ast.walk(source.node))
+    if sum(isinstance(each, ast.stmt) for each in everything) > MOST_STATEMENTS:
+        raise Unsupported(f"it has over {MOST_STATEMENTS:,} statements")
+    bare = [each.func for each in everything if isinstance(each, ast.Call) and not each.args]
+    if any(getattr(each, "id", "") in _INSPECTING for each in bare):
+        raise Unsupported("it lists its own variables")
     body = copy.deepcopy(calls.statements_of(source.node))
     declarations = _without_declarations(body)
     local = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
@@ -292,4 +315,8 @@ def rewrite(function: types.FunctionType) -> Rewritten:
     for _ in range(2):
         made = next(each for each in made.co_consts if isinstance(each, types.CodeType))
     made = made.replace(co_name=code.co_name, co_qualname=code.co_qualname)
-    return Rewritten(made, source, tuple(names), instrumenter.places, Liveness(body, always=always))
+    owners = [each.value for each in everything if isinstance(each, ast.Attribute) and each.attr == "get"]
+    downloaded = frozenset(each.id for each in owners if isinstance(each, ast.Name))
+    return Rewritten(
+        made, source, tuple(names), instrumenter.places, Liveness(body, always=always), downloaded
+    )

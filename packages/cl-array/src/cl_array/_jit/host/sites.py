@@ -11,7 +11,7 @@ import cl_core as cl
 from cl_array._jit.front.inputs import Inputs
 from cl_array._jit.front.region import Surroundings, trace
 from cl_array._jit.front.tracer import Options
-from cl_array._jit.front.values import Unsupported
+from cl_array._jit.front.values import TooLarge, Unsupported
 from cl_array._jit.host.entry import Entry, entry_function
 from cl_array._jit.host.regions import CompiledRegion, compiling
 from cl_array._jit.host.rewriting import Place, Rewritten
@@ -20,6 +20,7 @@ from cl_array._jit.ir.statements import Origin
 
 _MOST_WITH_PRECONDITIONS = 12
 _MOST_VARIANTS = 48
+_LONGEST_REGION = 256
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,15 @@ class Variant:
     """The statements that the region has, or 0 if CPython must run the first."""
     region: CompiledRegion | None = None
     problem: Unsupported | None = None
+
+
+def _as_refusal(error: Exception) -> Unsupported:
+    """Whatever stops a compilation, nothing has run yet, so CPython can still give the answer."""
+    if isinstance(error, Unsupported):
+        return error
+    if isinstance(error, RecursionError):
+        return TooLarge("it is nested too deeply")
+    return Unsupported(f"the compiler failed with {type(error).__name__}: {error}")
 
 
 class Site:
@@ -66,7 +76,7 @@ class Site:
 
     def _compile(self, function: types.FunctionType, cells: tuple[types.CellType, ...]) -> Variant:
         """The longest run of statements from this place that can be one region."""
-        rewritten, statements = self._function, self._place.statements
+        rewritten, statements = self._function, self._place.statements[:_LONGEST_REGION]
         liveness = rewritten.liveness
         around = Surroundings(function, rewritten.source, rewritten.names, cells, liveness.always)
         jumps = [place for place, node in enumerate(statements) if isinstance(node, ast.Return)]
@@ -85,8 +95,8 @@ class Site:
                 )
                 compiled = CompiledRegion(region, inputs, self._options, preconditions, self._on_device)
                 return Variant(compiled.enter, count, compiled)
-            except (Unsupported, RecursionError) as error:
-                problem = error if isinstance(error, Unsupported) else Unsupported("it is nested too deeply")
+            except Exception as error:
+                problem = _as_refusal(error)
                 count = min(count // 2 if problem.place is None else problem.place, count - 1)
                 if not count:
                     return self._refusal(problem, inputs, *preconditions.assumed, *preconditions.unchanged())

@@ -175,7 +175,7 @@ _serial = operator.attrgetter("serial")
 
 
 def _node(cls: type[_Node], head: Any, kind: Kind, operands: tuple[Expr, ...]) -> _Node:
-    key = cls, repr(head) if cls is Const else head, kind, operands
+    key = cls, repr(head) if cls is Const and kind != INT else head, kind, operands  # 0.0 is not -0.0.
     found: _Node | None = _nodes.get(key)
     if found is None:
         found = _nodes[key] = cls(head, kind, operands)
@@ -294,7 +294,7 @@ def call(function: Any, kind: Kind, *operands: Expr) -> Expr:
     if function is select and (type(first) is Const or operands[1] is operands[2]):
         return operands[2 if type(first) is Const and not first.head else 1]
     if function is cast or function is retag:
-        if type(first) is Call and first.head is retag and kind.family == "i":
+        if type(first) is Call and first.head is retag and kind.family in ("i", first.kind.family):
             return call(function, kind, first.operands[0])
         if first.kind == kind:
             return first
@@ -382,7 +382,7 @@ def magnitude(value: Expr) -> int:
         return sum(abs(coefficient) * math.prod(map(magnitude, monomial)) for monomial, coefficient in parts)
     widest = max(map(abs, integer_range(value.kind.dtype)))
     if type(value) is Var:
-        return min(value.limit, widest)
+        return min(value.limit, widest) if value.kind.family == "i" else widest
     function, operands = value.head, value.operands
     if type(value) is Checked or (function in (cast, retag) and operands[0].kind.family in "ib"):
         is_kept = function is not cast or magnitude(operands[0]) < widest / 2 or value.kind.weak

@@ -216,7 +216,8 @@ class Facts:
         if is_fixed(value) and self.preconditions.enabled:
             if (found := sampled(value)) is not None and found >= 0:
                 return [value]
-            self.preconditions.denied[compare(operator.ge, value, 0)] = None
+            if found is not None:
+                self.preconditions.denied[compare(operator.ge, value, 0)] = None
         factor, rest = split(value, atom)
         for lower in (True, False):
             if (needed := self._prove(factor if lower else -factor)) is None:

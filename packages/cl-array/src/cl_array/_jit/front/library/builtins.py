@@ -25,12 +25,25 @@ from cl_array._jit.front.values import (
     describe,
 )
 from cl_array._jit.ir.arrays import View
-from cl_array._jit.ir.expressions import ZERO, Const, Expr, call, cast, const, converted, retag, select
+from cl_array._jit.ir.expressions import (
+    ZERO,
+    Const,
+    Expr,
+    call,
+    cast,
+    compare,
+    const,
+    converted,
+    retag,
+    select,
+)
 from cl_array._jit.ir.kinds import BOOL, COMPLEX, FLOAT, INT, Kind
 
 
 def operate(t: Tracer, function: Any, *operands: Value) -> Value:
     """An operator on numbers and arrays."""
+    if len(operands) != numbers.UFUNCS[function].nin:
+        raise Unsupported(f"it raises TypeError: {function.__name__}() is given {len(operands)} arguments")
     if all(isinstance(each, Expr) for each in operands):
         return numbers.operate(t, function, *operands)
     if not any(isinstance(each, View | Masked) for each in operands):
@@ -66,7 +79,19 @@ def _complex(t: Tracer, real: Value = ZERO, imag: Value = None) -> Expr:
     return call(complex, COMPLEX, _float(t, real), _float(t, imag))
 
 
+def _extreme_element(t: Tracer, line: View, function: Any) -> Expr:
+    """Python's `min` or `max` of a 1-d array. It keeps a NaN that comes first, and passes over the others."""
+    t.require([compare(operator.gt, line.shape[0], 0)], functools.partial(function, ()))
+    first, reducer = t.pin(line.at([ZERO])), np.min if function is min else np.max
+    if line.dtype.kind == "f":
+        line = t.call(np.where, t.call(np.isnan, line), first, line)
+    return numbers.number(t.call(reducer, line))
+
+
 def _extreme(t: Tracer, *arguments: Value, function: Any) -> Expr:
+    line = arguments[0] if len(arguments) == 1 else None
+    if isinstance(line, View) and line.ndim == 1 and line.dtype.kind != "c":
+        return _extreme_element(t, line, function)
     values = [
         numbers.number(each)
         for each in (iteration.unpacked(t, arguments[0]) if len(arguments) == 1 else arguments)
@@ -87,8 +112,9 @@ def _extreme(t: Tracer, *arguments: Value, function: Any) -> Expr:
 
 
 def _sum(t: Tracer, values: Value, /, start: Value = ZERO) -> Value:
-    if isinstance(values, View) and values.ndim and (values.dtype.kind in "fcb" or values.dtype == np.int64):
-        return operate(t, operator.add, start, t.call(np.sum, values, ZERO))
+    if isinstance(values, View) and values.ndim and isinstance(start, Expr):
+        dtype = numbers.loop_types(t, np.add, [start.kind, Kind(values.dtype)])[-1]
+        return operate(t, operator.add, start, t.call(np.sum, values, ZERO, dtype))
     return functools.reduce(functools.partial(operate, t, operator.add), iteration.unpacked(t, values), start)
 
 

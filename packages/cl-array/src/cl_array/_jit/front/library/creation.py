@@ -90,6 +90,8 @@ def _new(t: Tracer, shape: Value, dtype: Value = None, order: Value = "C", *, va
 
 def _full(t: Tracer, shape: Value, fill_value: Value, dtype: Value = None, order: Value = "C") -> View:
     given = arrays.operand(t, fill_value)
+    if dtype is None and arrays.kind_of_operand(given).also is not None:
+        raise Unsupported("the result's type depends on which of two types a variable has")
     return _new(t, shape, dtype_of(t, dtype, arrays.kind_of_operand(given).dtype), order, value=given)
 
 
@@ -117,8 +119,7 @@ def _arange(t: Tracer, start: Value, stop: Value = None, step: Value = ONE, dtyp
     ends = [numbers.number(each) for each in ((ZERO, start, step) if stop is None else (start, stop, step))]
     if all(each.kind.family == "i" and each.kind.dtype != np.uint64 for each in ends):
         span = t.call(range, *ends)
-        sign = 1 if span.ascending else -1
-        shape = shape_of(t, indexing.length(t, (span.stop - span.start) * sign, span.step * sign))
+        shape = shape_of(t, indexing.length(t, span.start, span.stop, span.step, span.ascending))
         wanted = dtype_of(t, dtype, int)
         if wanted.kind in "bu" or wanted.itemsize < 4:
             raise Unsupported(f"it makes a range of {wanted}", library=True)

@@ -50,9 +50,14 @@ def as_stream(t: Tracer, value: Value, is_new: bool = False) -> Stream:
     if isinstance(value, Stream):
         return value
     if isinstance(value, Range):
-        sign = 1 if value.ascending else -1
-        count = indexing.length(t, (value.stop - value.start) * sign, value.step * sign)
-        return Stream(count, lambda place: value.start + value.step * place)
+        count = indexing.length(t, value.start, value.stop, value.step, value.ascending)
+        limit = max(magnitude(value.start), magnitude(value.stop))
+
+        def number(place: Expr) -> Expr:
+            found = value.start + value.step * place
+            return found if magnitude(found) <= _FARTHEST else call(within, INT, found, const(limit))
+
+        return Stream(count, number)
     if isinstance(value, View) and value.ndim:
         if (
             is_new

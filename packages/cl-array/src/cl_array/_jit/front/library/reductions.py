@@ -230,7 +230,7 @@ def _position(t: Tracer, a: Value, axis: Value = None, *, keepdims: Value = FALS
         tests = [call(operator.eq, Kind(BOOL.dtype), value, extreme(at))]
         tests += [call(operator.ne, Kind(BOOL.dtype), value, value)] * (view.dtype.kind == "f")
         is_it = either(*map(numbers.truth, tests))
-        return call(select, INT64, is_it, call(retag, INT64, place), neutral(np.minimum, INT64))
+        return call(select, INT64, is_it, call(retag, INT64, place), call(retag, INT64, source.count() - 1))
 
     found = source.fold(np.minimum, INT64.dtype, INT64.dtype, candidate)
     return _bounded(t, found, source.count()) if isinstance(found, Expr) else found

@@ -22,6 +22,7 @@ from cl_array._jit.front.library import (
 )
 from cl_array._jit.front.tracer import Tracer
 from cl_array._jit.front.values import Unsupported, Value, describe
+from cl_array._jit.ir.arrays import View, roots
 from cl_array._jit.ir.kinds import NUMBER_DTYPES
 from cl_array._jit.markers import prange
 
@@ -100,4 +101,7 @@ def call(t: Tracer, function: Any, arguments: tuple[Value, ...], keywords: dict[
         name = getattr(function, "__name__", type(function).__name__)
         raise Unsupported(f"it calls {name}()", library=is_library(function))
     t.names_device |= twin is not function
-    return invoke(t, meaning, arguments, keywords)
+    found = invoke(t, meaning, arguments, keywords)
+    if twin is not function and isinstance(found, View) and any(map(t.inputs.is_host, roots(found.buffer))):
+        raise Unsupported("it copies one of NumPy's arrays to the device", library=True)
+    return found

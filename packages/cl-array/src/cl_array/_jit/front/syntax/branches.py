@@ -11,7 +11,7 @@ import numpy as np
 from cl_array._jit.front import joins, numbers
 from cl_array._jit.front.syntax.scopes import Edge, Interpreter
 from cl_array._jit.front.tracer import Tracer
-from cl_array._jit.front.values import Outside, PathEnded, Unsupported, Value, describe
+from cl_array._jit.front.values import Outside, PathEnded, TooLarge, Unsupported, Value, describe
 from cl_array._jit.ir.arrays import View
 from cl_array._jit.ir.expressions import (
     COMPARISONS,
@@ -84,6 +84,8 @@ def branch(
     before = t.scope.variables, t.facts, len(t.body), [len(edges) for edges in t.scope.loops]
     try:
         return _both(t, condition, (then, otherwise), live)
+    except TooLarge:
+        raise
     except Unsupported:
         # Only one side may be beyond us, as with `if verbose: print(...)`.
         if not is_fixed(condition) or (taken := t.facts.assume(condition)) is None:

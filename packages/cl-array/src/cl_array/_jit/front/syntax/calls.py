@@ -22,6 +22,7 @@ from cl_array._jit.front.values import (
     Method,
     Outside,
     Record,
+    Stream,
     Unsupported,
     Value,
     describe,
@@ -109,6 +110,8 @@ def _inline(
         _bodies[node] = body, Liveness(body, frozenset({exits.RESULT}))
     body, liveness = _bodies[node]
     variables = _bind(node, arguments, keywords)
+    if isinstance(function, Outside) and any(isinstance(each, Stream) for each in variables.values()):
+        raise Unsupported(f"{name}() is given an iterator")
     for missing in [each for each in parameters(node) if each not in variables]:
         if isinstance(function, Outside):
             variables[missing] = _default(t, function, node, missing)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import builtins
 import dataclasses
 import enum
 import inspect
@@ -14,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from cl_array._jit.front import arrays, numbers
+from cl_array._jit.front.inputs import LONGEST_SEQUENCE
 from cl_array._jit.front.library.iteration import unpacked
-from cl_array._jit.front.syntax import objects
+from cl_array._jit.front.syntax import consumers, objects
 from cl_array._jit.front.syntax.branches import branch, truth
 from cl_array._jit.front.syntax.liveness import assigned
 from cl_array._jit.front.syntax.scopes import Closure, Interpreter
@@ -51,6 +51,10 @@ OPERATORS: dict[type, Any] = {
 _CONSTANTS = (str, type, np.dtype, enum.Enum, type(None))
 
 
+def _is_short(count: Value) -> bool:
+    return type(count) is Const and count.kind.family in "bi" and count.head < LONGEST_SEQUENCE
+
+
 def operate(t: Interpreter, function: Any, *operands: Value) -> Value:
     """One of Python's operators."""
     first, last = operands[0], operands[-1]
@@ -67,7 +71,7 @@ def operate(t: Interpreter, function: Any, *operands: Value) -> Value:
         return arrays.operate(t, function, operands)
     if function is operator.add and type(first) is type(last) and type(first) in (tuple, Items):
         return type(first)((*first, *last))
-    if function is operator.mul and type(first) in (tuple, Items) and type(last) is Const and last.head < 64:
+    if function is operator.mul and type(first) in (tuple, Items) and _is_short(last):
         return type(first)(numbers.on_host(operator.mul, tuple(first), last.head))
     if function is operator.eq or function is operator.ne:
         if type(first) is type(last) is tuple:
@@ -188,36 +192,14 @@ def _comprehension(t: Interpreter, node: ast.ListComp | ast.GeneratorExp) -> Ite
     return Items(found)
 
 
-def _summation(t: Interpreter, node: ast.GeneratorExp | ast.ListComp) -> Value:
-    """`sum` of a comprehension, as a function with a loop."""
-    if (made := getattr(node, "summation", None)) is None:
-        total = "<total>"
-        body: list[ast.stmt] = [
-            ast.Assign(
-                [ast.Name(total, ast.Store())], ast.BinOp(ast.Name(total, ast.Load()), ast.Add(), node.elt)
-            )
-        ]
-        for clause in reversed(node.generators):
-            for test in reversed(clause.ifs):
-                body = [ast.If(test, body, [])]
-            source = ast.Name("<items>", ast.Load()) if clause is node.generators[0] else clause.iter
-            body = [ast.For(clause.target, source, body, [])]
-        listed = ast.arguments([ast.arg(total), ast.arg("<items>")], [], None, [], [], None, [])
-        made = ast.FunctionDef("<genexpr>", listed, [*body, ast.Return(ast.Name(total, ast.Load()))], [])
-        vars(node)["summation"] = ast.fix_missing_locations(ast.copy_location(made, node))
-    return t.call(Closure(made, t.scope, {}), const(0), t.evaluate(node.generators[0].iter))
-
-
 def _call(t: Interpreter, node: ast.Call) -> Value:
     function = t.evaluate(node.func)
-    if (
-        len(node.args) == 1
-        and not node.keywords
-        and isinstance(first := node.args[0], ast.GeneratorExp | ast.ListComp)
-    ):
-        if function is builtins.sum and not any(isinstance(each, ast.NamedExpr) for each in ast.walk(first)):
-            return _summation(t, first)
-        if any(function is each for each in (min, max, tuple, list)):
+    if node.args and not node.keywords and isinstance(first := node.args[0], ast.GeneratorExp | ast.ListComp):
+        if (loop := consumers.as_function(function, first, len(node.args))) is not None:
+            source = t.evaluate(first.generators[0].iter)
+            start = _items(t, node.args[1:]) or (const(0),)
+            return t.call(Closure(loop, t.scope, {}), source, *start)
+        if len(node.args) == 1 and (function is tuple or function is list):
             return t.call(function, _comprehension(t, first))
     arguments = _items(t, node.args)
     if any(keyword.arg is None for keyword in node.keywords):

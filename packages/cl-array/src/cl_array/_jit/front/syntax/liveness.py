@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 Names = frozenset[str]
 _BINDERS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_CONSUMERS = ("sum", "min", "max", "any", "all")
 
 
 def mentioned(*trees: ast.AST) -> Names:
@@ -42,7 +43,7 @@ def captured(body: Iterable[ast.stmt]) -> Names:
     summed = {
         id(node.args[0])
         for node in nodes
-        if isinstance(node, ast.Call) and node.args and getattr(node.func, "id", "") in ("sum", "min", "max")
+        if isinstance(node, ast.Call) and node.args and getattr(node.func, "id", "") in _CONSUMERS
     }
     scopes = (*_BINDERS, ast.Lambda, ast.GeneratorExp)
     return mentioned(*[node for node in nodes if isinstance(node, scopes) and id(node) not in summed])

@@ -12,12 +12,22 @@ from cl_array._jit.front.syntax import exits, liveness
 from cl_array._jit.front.syntax.branches import branch
 from cl_array._jit.front.syntax.expressions import condition
 from cl_array._jit.front.syntax.scopes import Edge, Interpreter
-from cl_array._jit.front.values import UNBOUND, MaybeBound, Mismatch, PathEnded, Range, Unsupported, Value
+from cl_array._jit.front.values import (
+    UNBOUND,
+    MaybeBound,
+    Mismatch,
+    PathEnded,
+    Range,
+    TooLarge,
+    Unsupported,
+    Value,
+)
 from cl_array._jit.ir.expressions import ONE, ZERO, Const, Expr, Var, const, magnitude
 from cl_array._jit.ir.kinds import INT
 from cl_array._jit.ir.statements import Body, Break, Continue, Loop, While
 
-_ATTEMPTS = 6
+_ATTEMPTS = 8
+_HOPEFUL_ATTEMPTS = 3
 _UNROLLED = 16
 
 
@@ -44,8 +54,8 @@ def _settle(
     names = [name for name in changed if name in live]
     needed = names, [name for name in names if name in scope.liveness.after[node]]
     seen = {name: [t.held(scope, before, name)] for name in names}
-    for _ in range(_ATTEMPTS):
-        join = joins.Join(t, in_loop=True)
+    for attempt in range(_ATTEMPTS):
+        join = joins.Join(t, in_loop=True, hopeful=attempt < _HOPEFUL_ATTEMPTS)
         top = {name: join.merge(values, name) for name, values in seen.items()}
         if may_peel and any(_is_newly_mixed(top[name], seen[name][0]) for name in names) and runs_once():
             raise Mismatch("a variable starts as a Python int, and becomes one of NumPy's narrow integers")
@@ -66,8 +76,12 @@ def _settle(
             scope.loops.pop()
             t.loop_depth -= 1
         t.origin = origin
-        unfit = [(name, each.variables[name]) for each in edges for name in needed[each.leaves]]
-        unfit = [(name, value) for name, value in unfit if not join.fits(top[name], value)]
+        unfit = [
+            (name, edge.variables[name])
+            for edge in edges
+            for name in needed[edge.leaves]
+            if not join.fits(top[name], edge.variables[name], edge.facts)
+        ]
         if not unfit:
             break
         for name, value in unfit:
@@ -109,7 +123,7 @@ def run_for(t: Interpreter, node: ast.For) -> None:
     """Trace a `for` statement: as a loop, or else with its first iteration or all of them written out."""
     source = t.evaluate(node.iter)
     item: Callable[[Expr], Value]
-    if isinstance(source, Range):
+    if isinstance(source, Range) and source.ascending is not None:
         span, item, unrolled = source, lambda value: value, False
     else:
         stream = as_stream(t, source, is_new=isinstance(node.iter, ast.Call))
@@ -129,6 +143,8 @@ def run_for(t: Interpreter, node: ast.For) -> None:
         try:
             _counted(t, node, span, item, is_straight)
             return
+        except TooLarge:
+            raise
         except Unsupported as problem:
             t.scope.variables, t.facts, size, t.origin = before
             del t.body[size:]
@@ -154,24 +170,14 @@ def _counted(
     t: Interpreter, node: ast.For, span: Range, item: Callable[[Expr], Value], is_straight: bool
 ) -> None:
     limit = max(magnitude(span.start), magnitude(span.stop))
-    origin, counters = t.origin, []
+    origin, counters, ascending = t.origin, [], bool(span.ascending)
 
     def enter() -> None:
         counters.append(Var(INT, getattr(node.target, "id", ""), limit))
-        t.facts = t.facts.inside(counters[-1], span.start, span.stop, span.step, span.ascending)
+        t.facts = t.facts.inside(counters[-1], span.start, span.stop, span.step, ascending)
         t.bind(node.target, item(counters[-1]))
 
     body, carried = _settle(t, node, enter, lambda: _runs_once(t, span), is_straight)
     t.emit(
-        Loop(
-            origin,
-            counters[-1],
-            span.start,
-            span.stop,
-            span.step,
-            body,
-            span.ascending,
-            carried,
-            span.claimed,
-        )
+        Loop(origin, counters[-1], span.start, span.stop, span.step, body, ascending, carried, span.claimed)
     )

@@ -10,7 +10,8 @@ import types
 import numpy as np
 
 from cl_array._jit.front import arrays, indexing, joins, numbers
-from cl_array._jit.front.library import members
+from cl_array._jit.front.inputs import is_settled
+from cl_array._jit.front.library import members, table
 from cl_array._jit.front.tracer import Tracer
 from cl_array._jit.front.values import (
     Instance,
@@ -25,8 +26,10 @@ from cl_array._jit.front.values import (
 )
 from cl_array._jit.ir.arrays import View
 from cl_array._jit.ir.expressions import Const, Expr, call, compare, const, converted, select
+from cl_array._jit.ir.kinds import kind_of
 
 _MISSING = object()
+_UNCHANGING = (str, type, np.dtype, type(None))
 _PLAIN_LOOKUPS = [vars(cls)["__getattribute__"] for cls in (object, types.ModuleType, types.SimpleNamespace)]
 
 
@@ -85,7 +88,11 @@ def attribute(t: Tracer, owner: Value, name: str) -> Value:
     if isinstance(owner, type) and owner.__module__ not in ("builtins", "numpy"):
         return t.inputs.take(numbers.on_host(t.inputs.attribute, class_of(t, owner), name))
     if isinstance(owner, types.ModuleType | np.dtype | np.finfo | np.iinfo | np.ufunc) or callable(owner):
-        return numbers.lift(t, numbers.on_host(getattr, owner, name))
+        found = numbers.on_host(getattr, owner, name)
+        if kind_of(found) is not None or isinstance(found, _UNCHANGING) or is_settled(found):
+            return numbers.lift(t, found)
+        holder = t.inputs.reach(t.inputs.constant(owner), owner, getattr(owner, "__name__", ""))
+        return t.inputs.take(t.inputs.attribute(holder, name))  # Such as `sys.stdout`, which may be replaced.
     raise Unsupported(f"it uses `{name}` of {describe(owner)}")
 
 
@@ -100,7 +107,8 @@ def item(t: Tracer, owner: Value, key: Value) -> Value:
     if isinstance(owner, Outside) and type(owner.object) is dict and isinstance(key, str):
         return t.inputs.take(numbers.on_host(t.inputs.item, owner, key))
     if (items := arrays.sequence(t, owner)) is None:
-        raise Unsupported(f"it takes an item of {describe(owner)}", library=not isinstance(owner, Outside))
+        is_library = not isinstance(owner, Outside) or table.is_library(owner.object)
+        raise Unsupported(f"it takes an item of {describe(owner)}", library=is_library)
     is_list = isinstance(owner, Outside | Items)
     if isinstance(key, slice):
         part = items[slice(*t.constant((key.start, key.stop, key.step), "a slice of a tuple or list"))]

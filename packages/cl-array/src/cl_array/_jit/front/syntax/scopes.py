@@ -13,6 +13,7 @@ from typing import Any
 from cl_array._jit.front.syntax.liveness import Liveness
 from cl_array._jit.front.tracer import Tracer
 from cl_array._jit.front.values import UNBOUND, MaybeBound, Outside, Unsupported, Value
+from cl_array._jit.ir.expressions import FALSE
 from cl_array._jit.ir.facts import Facts
 from cl_array._jit.ir.statements import Body, Origin
 
@@ -89,16 +90,16 @@ class Interpreter(Tracer):
         while scope is not None and name not in scope.names:
             scope = scope.parent
         value = self._outer(name) if scope is None else self.held(scope, scope.variables, name)
-        if value is UNBOUND:
-            raise Unsupported(f"`{name}` has no value here")
-        if isinstance(value, MaybeBound):
+        if value is UNBOUND and scope is None:
+            raise Unsupported(f"it raises NameError: `{name}` is not defined")
+        if value is UNBOUND or isinstance(value, MaybeBound):
 
             def failure() -> None:
                 raise UnboundLocalError(
                     f"cannot access local variable {name!r} where it is not associated with a value"
                 )
 
-            self.require([value.is_bound], failure)
+            self.require([FALSE if value is UNBOUND else value.is_bound], failure)
             return value.value
         return value
 

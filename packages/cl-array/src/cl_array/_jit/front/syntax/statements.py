@@ -82,15 +82,19 @@ def _updated(t: Interpreter, function: Any, current: Value, operand: Value) -> V
         raise Unsupported(f"it changes {describe(current)} in place")
     value = expressions.operate(t, function, current, operand)
     if isinstance(current, View | Masked):
-        data = current.data if isinstance(current, Masked) else current
-        arrays.require_same_kind(value, data.dtype)
-        if (
-            value.data if isinstance(value, Masked) else data if isinstance(value, Expr) else value
-        ).ndim > data.ndim:
-            raise Unsupported("it raises ValueError: the operand has more axes than the array")
+        data = _require_in_place(current, value)
         arrays.assign(t, data, value, current.mask if isinstance(current, Masked) else None)
         return current
     return value
+
+
+def _require_in_place(current: View | Masked, value: Value) -> View:
+    """Refuse a result that cannot replace an array's elements, and give those."""
+    data, new = (each.data if isinstance(each, Masked) else each for each in (current, value))
+    arrays.require_same_kind(value, data.dtype)
+    if isinstance(new, View) and new.ndim > data.ndim:
+        raise Unsupported("it raises ValueError: the operand has more axes than the array")
+    return data
 
 
 def _augmented(t: Interpreter, node: ast.AugAssign) -> None:
@@ -118,7 +122,7 @@ def _augmented(t: Interpreter, node: ast.AugAssign) -> None:
             indexing.write(t, owner, key, value)
     else:
         value = expressions.operate(t, function, current, operand)
-        arrays.require_same_kind(value, owner.dtype)
+        _require_in_place(current, value)
         indexing.write(t, owner, key, value)
 
 
