@@ -90,16 +90,14 @@ class DevicePlugin(distributed.WorkerPlugin):
         default = cl.set_device(None)
         if default not in cl.devices():
             return [default]
-        return [
-            each for each in cl.devices() if (each.platform, each.type) == (default.platform, default.type)
-        ]
+        kind = default.platform, default.type
+        return [each for each in cl.devices() if (each.platform, each.type) == kind]
 
     def _claim(self, folder: Path) -> int:
         """The lowest place that no living worker of this machine holds. A file lock dies with its process."""
         for place in itertools.count():
-            lock = locket.lock_file(
-                str(folder / f"cl-array-{socket.gethostname()}-{self._token}-{place}"), timeout=0
-            )
+            path = folder / f"cl-array-{socket.gethostname()}-{self._token}-{place}"
+            lock = locket.lock_file(str(path), timeout=0)
             try:
                 lock.acquire()
             except locket.LockError:

@@ -114,3 +114,9 @@ def too_many_indices(ndim: int, count: int, ellipses: int) -> IndexError:
     if ellipses > 1:
         return IndexError("an index can only have a single ellipsis ('...')")
     return IndexError(f"too many indices for array: array is {ndim}-dimensional, but {count} were indexed")
+
+
+def invalid_index(kind: object) -> IndexError:
+    """The error for an index of the wrong type."""
+    valid = "integers, slices (`:`), ellipsis (`...`), newaxis (`None`) and integer or boolean arrays"
+    return IndexError(f"only {valid} are valid indices, not {kind}")

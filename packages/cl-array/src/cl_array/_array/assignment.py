@@ -97,10 +97,9 @@ def copyto(dst: CLArray, src: ArrayLike, casting: Any = "same_kind", where: Arra
     if spare > 0 and value.shape[:spare] == (1,) * spare:
         value = value.reshape(value.shape[spare:])
     checked_output(dst, value.shape, value.dtype, casting)
-    assign(
-        dst,
-        value if where is True else upcalls.choosing.where(where, value.astype(dst.dtype, copy=False), dst),
-    )
+    if where is not True:
+        value = upcalls.choosing.where(where, value.astype(dst.dtype, copy=False), dst)
+    assign(dst, value)
 
 
 def checked_output(out: Any, shape: Shape, dtype: DType, casting: Any = "same_kind") -> CLArray:

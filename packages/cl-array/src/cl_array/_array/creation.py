@@ -236,9 +236,8 @@ def empty(
     """An uninitialised array."""
     place, extents = cl.device(device), as_shape(shape)
     is_fortran = order != "C" and order_letter(order, "C", "CF") == "F"
-    return allocate(
-        extents, checked_dtype(dtype, place), place, fortran(len(extents)) if is_fortran else None
-    )
+    layout = fortran(len(extents)) if is_fortran else None
+    return allocate(extents, checked_dtype(dtype, place), place, layout)
 
 
 def _filled(result: CLArray, value: Any) -> CLArray:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cl_array._array import upcalls
-from cl_array._array.arguments import MAX_RANK, check_rank, out_of_bounds, too_many_indices
+from cl_array._array.arguments import MAX_RANK, check_rank, invalid_index, out_of_bounds, too_many_indices
 from cl_array._array.assignment import assign
 from cl_array._array.clarray import CLArray, derive
 from cl_array._base.layout import dense_strides, restrided
@@ -34,9 +34,8 @@ def _fields(array: CLArray, key: str | list[str]) -> CLArray:
         raise ValueError(f"no field of name {key}")
     shape = view.shape + dtype.shape
     strides = view.strides + dense_strides(dtype.shape, dtype.base.itemsize)
-    return array._viewed(
-        View(view.allocation, view.offset + offset, shape, strides, dtype.base, view.writable)
-    )
+    field = View(view.allocation, view.offset + offset, shape, strides, dtype.base, view.writable)
+    return array._viewed(field)
 
 
 def _is_integer_scalar(entry: Any) -> bool:
@@ -93,10 +92,7 @@ def _position(entry: Any, axis: int, extent: int) -> int:
     try:
         index = operator.index(entry)
     except TypeError:
-        raise IndexError(
-            "only integers, slices (`:`), ellipsis (`...`), newaxis (`None`) and integer or boolean arrays "
-            f"are valid indices, not {type(entry).__name__}"
-        ) from None
+        raise invalid_index(type(entry).__name__) from None
     if not -extent <= index < extent:
         raise out_of_bounds(index, axis, extent)
     return index % extent
@@ -110,11 +106,7 @@ def read(array: CLArray, key: Any) -> CLArray:
     selected = _select(array, entries)
     if selected is None:
         return upcalls.advanced.read_indexed(array, entries)
-    if (
-        selected._node.shape
-        or selected.dtype.names is not None
-        or any(entry is Ellipsis for entry in entries)
-    ):
+    if selected._node.shape or selected.dtype.names is not None or any(each is ... for each in entries):
         return selected
     # One number is a snapshot, as NumPy's scalar is. It is copied only if the array changes while it lives.
     return derive(selected, conversion(selected.dtype, selected.dtype))

@@ -165,10 +165,8 @@ class FloatInfo(NamedTuple):
 def finfo(type: Any, /) -> FloatInfo:
     """The limits of a floating dtype or array."""
     info = np.finfo(_without_arrays(type))
-    limits = {name: getattr(info, name) for name in FloatInfo._fields}
-    return FloatInfo._make(
-        value.item() if isinstance(value, np.generic) else value for value in limits.values()
-    )
+    limits = [getattr(info, name) for name in FloatInfo._fields]
+    return FloatInfo._make(value.item() if isinstance(value, np.generic) else value for value in limits)
 
 
 def iinfo(type: Any, /) -> np.iinfo[Any]:

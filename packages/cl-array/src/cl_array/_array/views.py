@@ -37,9 +37,8 @@ def _strided(x: CLArray, shape: Sequence[int], strides: Sequence[int], writable:
 
 def _with_axes(x: CLArray, axes: Sequence[int]) -> CLArray:
     view = x.__cl_view__()
-    return as_result_if(
-        x, _strided(x, [view.shape[axis] for axis in axes], [view.strides[axis] for axis in axes])
-    )
+    shape, strides = [view.shape[axis] for axis in axes], [view.strides[axis] for axis in axes]
+    return as_result_if(x, _strided(x, shape, strides))
 
 
 def _complete(shape: ShapeLike, size: int) -> Shape:

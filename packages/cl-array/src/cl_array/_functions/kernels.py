@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -39,33 +40,22 @@ def element(source: FusedInput, *index: Any) -> Any:
     return source.read(source.arguments, index)[0]
 
 
+@dataclass(slots=True)
 class _PendingInput:
     """A `FusedInput` that is traced at each launch, since a write in between may materialise its nodes."""
 
-    __slots__ = ("arrays", "groups", "roots")
-
-    def __init__(self, arrays: Sequence[CLArray], roots: Sequence[Node], groups: _Groups) -> None:
-        self.arrays = arrays  # Keeps the owners alive: a write materialises only nodes that have one.
-        self.roots = roots
-        self.groups = groups
+    arrays: Sequence[CLArray]  # Keeps the owners alive: a write materialises only nodes that have one.
+    roots: Sequence[Node]
+    groups: _Groups
 
 
-def _materialise_reused(roots: Sequence[Node]) -> None:
+def materialise_reused(roots: Sequence[Node]) -> None:
+    """Before a kernel reads some nodes, materialise their reused parts, and any that do not fit in it."""
     first = roots[0]
     if first.size and (chosen := worth_materialising(roots, first.size, kept=False)):
         schedule.materialise_all(chosen, release=False)
     if not first.size or (len(roots) > 1 and weigh(gather(roots, {})) > schedule.MAX_WEIGHT):
         schedule.materialise_all(roots)
-
-
-def trace_for_reading(node: Node) -> tuple[Outline, list[Any]]:
-    """Materialise reused parts, then trace. Hold `schedule.lock` until the kernel is enqueued."""
-    marks: list[Any] = []
-    operands: list[Any] = []
-    if node.view is None:
-        _materialise_reused((node,))
-    trace((node,), marks, operands, {})
-    return tuple(marks), operands
 
 
 @functools.lru_cache(4096)
@@ -80,10 +70,8 @@ def _plan(
 
 
 def _source(roots: Sequence[Node], groups: _Groups) -> FusedInput:
-    marks: list[Any] = []
-    operands: list[Any] = []
-    trace(roots, marks, operands, {})
-    read, arrangement = _plan(tuple(marks), roots[0].shape, groups)
+    outline, operands = trace(roots)
+    read, arrangement = _plan(outline, roots[0].shape, groups)
     return FusedInput(read, bind(operands, arrangement))
 
 
@@ -97,7 +85,7 @@ def fused(arrays: CLArray | Sequence[CLArray], *groups: Sequence[int]) -> FusedI
     if all(root.view is not None for root in roots):
         return _source(roots, axes)
     with schedule.lock:
-        _materialise_reused(roots)
+        materialise_reused(roots)
     return cast(FusedInput, _PendingInput(arrays, roots, axes))
 
 

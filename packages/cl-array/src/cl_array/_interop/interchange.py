@@ -27,9 +27,8 @@ _DLPACK_OPENCL = 4
 def _counterpart(module: str, name: str) -> Callable[..., Any]:
     """The function of cl_array that has the name of one of NumPy's; a TypeError if there is none."""
     package, _, section = module.partition(".")
-    namespace = (
-        getattr(upcalls.namespace, section, None) if section in ("linalg", "fft") else upcalls.namespace
-    )
+    namespace: Any = upcalls.namespace
+    namespace = getattr(namespace, section) if section in ("linalg", "fft") else namespace
     known = package == "numpy" and "scimath" not in section and name in getattr(namespace, "__all__", ())
     if not known:
         raise TypeError(f"{module}.{name} is not implemented for CLArray; call it on the array's get()")

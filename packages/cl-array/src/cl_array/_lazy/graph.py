@@ -49,10 +49,8 @@ class Node:
 
 def stored(view: View) -> Node:
     """A stored node for a view."""
-    shape = view.shape
-    return Node(
-        shape, math.prod(shape), view.dtype, view.allocation.device, view, None, (), 4 + 2 * len(shape)
-    )
+    shape, device = view.shape, view.allocation.device
+    return Node(shape, math.prod(shape), view.dtype, device, view, None, (), 4 + 2 * len(shape))
 
 
 def converted(node: Node, dtype: np.dtype[Any]) -> Node:

@@ -44,12 +44,8 @@ def fill(target: Node, value: Any) -> None:
     view, dtype = target.view, target.dtype
     assert view is not None
     # Intel's CPU runtime and NVIDIA's driver fill a buffer six to nine times slower than a kernel does.
-    if (
-        target.size >= (CPU_FILL_KERNEL_FROM if is_cpu(target.device) else GPU_FILL_KERNEL_FROM)
-        and HAS_COMPILER
-        and dtype.names is None
-        and view.allocation.access != "r"
-    ):
+    is_large = target.size >= (CPU_FILL_KERNEL_FROM if is_cpu(target.device) else GPU_FILL_KERNEL_FROM)
+    if is_large and HAS_COMPILER and dtype.names is None and view.allocation.access != "r":
         element = np.zeros((), dtype)
         element[()] = value
         compute((Node((), 1, dtype, target.device, None, _constant(dtype), (element[()],)),), (target,))
@@ -59,9 +55,7 @@ def fill(target: Node, value: Any) -> None:
 
 def compute(roots: Sequence[Node], targets: Sequence[Node]) -> None:
     """Write each root into a stored target of its dtype. The targets share one shape, which is not empty."""
-    marks: list[Any] = []
-    operands: list[Any] = []
-    trace(roots, marks, operands, {})
+    outline, operands = trace(roots)
     if len(operands) == len(roots) == 1 and (source := copied(roots[0])) and _copy(source, targets[0]):
         return
     layouts: Any = ()
@@ -69,7 +63,7 @@ def compute(roots: Sequence[Node], targets: Sequence[Node]) -> None:
         view: Any = target.view
         operands.append(target)
         layouts += ((view.shape, view.strides),)
-    launch, arrangement, extents, _ = plan_elementwise(tuple(marks), layouts, target.device)
+    launch, arrangement, extents, _ = plan_elementwise(outline, layouts, target.device)
     launch(bind(operands, arrangement, *extents))
 
 
@@ -86,11 +80,9 @@ def compute_anew(roots: Sequence[Node]) -> list[Node]:
         if first.size:
             compute(roots, targets)
         return targets
-    marks: list[Any] = []
-    operands: list[Any] = []
-    trace(roots, marks, operands, {})
+    outline, operands = trace(roots)
     # The cached plan knows the memory order, so the graph is walked only once.
-    launch, arrangement, extents, strides = plan_elementwise(tuple(marks), (), first.device)
+    launch, arrangement, extents, strides = plan_elementwise(outline, (), first.device)
     targets = list(map(_new_target, roots, strides))
     launch(bind(operands + targets, arrangement, *extents))
     return targets

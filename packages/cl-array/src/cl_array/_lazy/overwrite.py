@@ -24,9 +24,8 @@ def overwrite(target: Node, value: Node) -> None:
             if is_new and sum([getattr(each, "weight", 4) for each in value.operands]) >= schedule.MAX_WEIGHT:
                 schedule.split_to_fit(value)
             if not (is_new and value.size == target.size and is_simple(value, value.size)):
-                schedule.materialise_all(
-                    worth_materialising((value,), target.size, kept=False), release=False
-                )
+                reused = worth_materialising((value,), target.size, kept=False)
+                schedule.materialise_all(reused, release=False)
         parts = gather((value,), {})
 
         exported = allocation.exported

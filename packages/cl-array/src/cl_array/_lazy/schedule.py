@@ -133,11 +133,8 @@ def split_to_fit(node: Node) -> None:
         if node.weight <= MAX_WEIGHT or not direct:
             return
         # Splitting at the user's variables, rather than inside a statement, makes a loop reuse its kernels.
-        named = [
-            part
-            for part in parts
-            if part.view is None and part.owner() is not None and part is not node and part not in direct
-        ]
+        inner = [part for part in parts if part.view is None and part is not node and part not in direct]
+        named = [part for part in inner if part.owner() is not None]
         materialise_all(named or [max(direct, key=lambda operand: operand.weight)])
 
 

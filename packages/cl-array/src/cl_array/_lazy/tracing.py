@@ -12,11 +12,19 @@ from cl_array._base.layout import Ints, dense_strides
 from cl_array._lazy.graph import Node
 from cl_array._planning.arrangement import Arrangement
 from cl_array._planning.elementwise import result_layouts
+from cl_array._planning.expression import Outline
 from cl_core.extend import View
 
 
-def trace(values: Sequence[Any], marks: list[Any], operands: list[Any], seen: dict[Node, int]) -> None:
-    """Append the outline of some values to `marks`, and their stored nodes and numbers to `operands`."""
+def trace(roots: Sequence[Node]) -> tuple[Outline, list[Any]]:
+    """The outline of some nodes, and the stored nodes and numbers that they read."""
+    marks: list[Any] = []
+    operands: list[Any] = []
+    _walk(roots, marks, operands, {})
+    return tuple(marks), operands
+
+
+def _walk(values: Sequence[Any], marks: list[Any], operands: list[Any], seen: dict[Node, int]) -> None:
     for value in values:
         if type(value) is not Node:
             marks.append(None)
@@ -28,7 +36,7 @@ def trace(values: Sequence[Any], marks: list[Any], operands: list[Any], seen: di
             view = value.view
             if view is None:
                 marks.append(value.operation)
-                trace(value.operands, marks, operands, seen)
+                _walk(value.operands, marks, operands, seen)
             else:
                 marks.append((view.shape, view.strides))
                 operands.append(value)
@@ -38,9 +46,7 @@ def pending_strides(node: Node) -> Ints:
     """The strides that a pending node will have once it is materialised: those of NumPy's result."""
     if len(node.shape) < 2:
         return dense_strides(node.shape, node.dtype.itemsize)
-    marks: list[Any] = []
-    trace((node,), marks, [], {})
-    return result_layouts(tuple(marks))[0][1]
+    return result_layouts(trace((node,))[0])[0][1]
 
 
 def bind(operands: Sequence[Any], arrangement: Arrangement, *first: Any) -> tuple[Any, ...]:

@@ -50,9 +50,8 @@ def _has_long_rows(sizes: Ints, device: cl.Device) -> bool:
 
 def _choose(expression: FusedExpression, sizes: Ints, device: cl.Device, crosses: Sequence[bool]) -> _Choice:
     """The kernel for a launch. `crosses` is empty, or is `_crosses` of the last two axes."""
-    is_tuned = (
-        math.prod(sizes) >= tuning.GPU_TUNED_FROM and not is_cpu(device) and group_size(device) == GROUP
-    )
+    is_large = math.prod(sizes) >= tuning.GPU_TUNED_FROM
+    is_tuned = is_large and not is_cpu(device) and group_size(device) == GROUP
     if crosses and is_tuned and len(expression.results) == 1 and all(crosses[:-1]):
         slabs, rows, columns = sizes
         group = (1, kernels.TILE_ROWS, kernels.TILE)
@@ -62,12 +61,8 @@ def _choose(expression: FusedExpression, sizes: Ints, device: cl.Device, crosses
         tile = tuning.CPU_TILE if is_cpu(device) else tuning.GPU_TILE
         fits = math.prod(tile) <= device.max_work_group_size
         return kernels.plain_kernel(expression), (), sizes, tile if fits else None
-    if (
-        len(sizes) > 1
-        and sizes[-1] < tuning.VECTOR
-        and vectorises_items(device)
-        and calls_functions(expression.steps)
-    ):
+    has_short_rows = len(sizes) > 1 and sizes[-1] < tuning.VECTOR
+    if has_short_rows and vectorises_items(device) and calls_functions(expression.steps):
         return kernels.row_kernel(expression), sizes[-1:], sizes[:-1], None
     if len(sizes) > 1 and is_cpu(device) and not vectorises_items(device) and _has_long_rows(sizes, device):
         return kernels.row_kernel(expression), sizes[-1:], sizes[:-1], (1,) * (len(sizes) - 1)
@@ -125,8 +120,7 @@ def plan_elementwise(outline: Outline, targets: tuple[Layout, ...], device: cl.D
         groups = [[axis] for axis in axes] or [[]]
     arrangement = arrange(layouts, groups)
     expression = FusedExpression(steps, results, arrangement.patterns, arrangement.ranks)
-    kernel, extents, global_size, local_size = _choose(
-        expression, tuple(map(volume, groups)), device, crosses
-    )
+    sizes = tuple(map(volume, groups))
+    kernel, extents, global_size, local_size = _choose(expression, sizes, device, crosses)
     launch = compiler.launch_site(kernel, global_size, local_size)
     return ElementwisePlan(launch, arrangement, extents, tuple(strides for _, strides in targets))

@@ -49,16 +49,8 @@ Outline = tuple[Any, ...]
 a stored node, or None for a number. A repeated node is marked by the position of its first mark."""
 
 
-class ParsedOutline(NamedTuple):
-    """The `steps` and `results` of a `FusedExpression`, and the layouts of its inputs."""
-
-    steps: tuple[Any, ...]
-    results: tuple[int, ...]
-    layouts: OperandLayouts
-
-
-def parse_outline(outline: Outline) -> ParsedOutline:
-    """The steps that an outline encodes. The inputs come in the order in which they were traced."""
+def parse_outline(outline: Outline) -> tuple[tuple[Any, ...], Ints, OperandLayouts]:
+    """The `steps` and `results` of a `FusedExpression`, and the layouts of its inputs in traced order."""
     steps: list[Any] = []
     layouts: list[Any] = []
     step_of: dict[int, int] = {}
@@ -77,7 +69,7 @@ def parse_outline(outline: Outline) -> ParsedOutline:
         return len(steps) - 1
 
     results = tuple([take(position, mark) for position, mark in remaining])
-    return ParsedOutline(tuple(steps), results, tuple(layouts))
+    return tuple(steps), results, tuple(layouts)
 
 
 class FusedExpression(NamedTuple):

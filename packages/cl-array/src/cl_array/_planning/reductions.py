@@ -65,11 +65,14 @@ class PassWork(NamedTuple):
         expression = FusedExpression(self.steps, self.results, arrangement.patterns, arrangement.ranks)
         batch = 0
         if self.size >= tuning.REDUCTION_BATCH_FROM and not self.reducer.ordered:
-            is_light = cost_of(self.steps) <= tuning.BATCH_COST and not (
-                is_cpu(self.device) and calls_functions(self.steps)
-            )
+            is_slow = is_cpu(self.device) and calls_functions(self.steps)
+            is_light = cost_of(self.steps) <= tuning.BATCH_COST and not is_slow
             batch = min(BATCH, volume(self.reduced)) if is_light else 1
         return ReductionStage(expression, self.reducer, self.is_first, is_last, batch)
+
+    def gpu_chunk(self, length: int, items: int) -> int:
+        """The chunk length that fills a GPU, if each chunk of a line takes `items` work-items."""
+        return pieces(length, pieces(tuning.GPU_ITEMS_PER_UNIT * self.device.compute_units, items))
 
     def cpu_chunks(self, independent: int) -> int:
         """Into how many chunks to cut each of some independent tasks, so that every core has work."""
@@ -94,23 +97,19 @@ def _by_columns(work: PassWork) -> ReductionPass:
         chunks = pieces(length, chunk)
         kernel = column_strip_kernel(work.stage(arrangement, chunks == 1))
         sizes = (chunks, count, pieces(width, strip))
-        return ReductionPass(
-            kernel, arrangement, (length, chunk, width, strip), sizes, (1, 1, 1), (1, chunks, outputs)
-        )
+        extents = (length, chunk, width, strip)
+        return ReductionPass(kernel, arrangement, extents, sizes, (1, 1, 1), (1, chunks, outputs))
 
     if length <= SHORT_LINE or (is_cpu(device) and work.size <= tuning.CPU_SHARE):
         chunk = length
     elif is_cpu(device):
         chunk = max(tuning.CPU_ROWS, tuning.CPU_CACHE_BYTES // max(work.reduced[-1].pitch, 8))
     else:
-        chunk = max(
-            SHORT_LINE, pieces(length, pieces(tuning.GPU_ITEMS_PER_UNIT * device.compute_units, outputs))
-        )
+        chunk = max(SHORT_LINE, work.gpu_chunk(length, outputs))
     chunks = pieces(length, chunk)
     kernel = column_kernel(work.stage(arrangement, chunks == 1))
-    return ReductionPass(
-        kernel, arrangement, (length, chunk), (chunks, count, width), None, (1, chunks, outputs)
-    )
+    sizes = (chunks, count, width)
+    return ReductionPass(kernel, arrangement, (length, chunk), sizes, None, (1, chunks, outputs))
 
 
 def _power_of_two(limit: int) -> int:
@@ -135,10 +134,7 @@ def _by_lines(
         wanted = GROUP if length >= 8192 or (count < 1024 and length > 256) else 32 if length > 256 else 8
         lanes = width * _power_of_two(min(wanted, length // BATCH) // width)
         lines = GROUP // lanes
-        chunk = max(
-            pieces(length, pieces(tuning.GPU_ITEMS_PER_UNIT * device.compute_units, count * lanes)),
-            SHORT_LINE * lanes,
-        )
+        chunk = max(work.gpu_chunk(length, count * lanes), SHORT_LINE * lanes)
     chunk = pieces(chunk, BATCH * lanes) * BATCH * lanes
     chunks = pieces(length, chunk)
     written = (volume(kept), volume(others) * chunks, width)
@@ -201,15 +197,12 @@ def plan_reduction(
         states = tuple((written, dense_strides(written, part.itemsize)) for part in reducer.start)
         outer, middle, inner = axes_of(states, written)
         kept = collapse([outer, inner])
-        passes.append(
-            next_pass(PassWork((None,) * len(parts), parts, states, kept, [middle], reducer, False, device))
-        )
+        work = PassWork((None,) * len(parts), parts, states, kept, [middle], reducer, False, device)
+        passes.append(next_pass(work))
 
     itemsize = reducer.dtype.itemsize
     strides = dict(zip(order, dense_strides(tuple(shape[number] for number in order), itemsize), strict=True))
-    launches = [
-        (compiler.launch_site(each.kernel, each.global_size, each.local_size), each) for each in passes
-    ]
+    sites = [(compiler.launch_site(each.kernel, each.global_size, each.local_size), each) for each in passes]
     shown = [number for number in range(len(shape)) if keepdims or number not in over]
     shown_strides = tuple(strides.get(number, itemsize) for number in shown)
-    return launches, reduced_shape(shape, over, keepdims), shown_strides
+    return sites, reduced_shape(shape, over, keepdims), shown_strides

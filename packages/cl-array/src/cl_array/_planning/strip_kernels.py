@@ -67,16 +67,11 @@ def column_strip_kernel(stage: ReductionStage) -> Any:
             first += rounds * batch
         for row in range(first, stop):
             for place in range(width):
-                keep(
-                    tables, place, absorb(get(tables, place), take(arguments, (slab, row, left + place), row))
-                )
+                state = get(tables, place)
+                keep(tables, place, absorb(state, take(arguments, (slab, row, left + place), row)))
         for place in range(width):
-            put(
-                outputs,
-                (number * clc.global_size(1) + slab) * columns + left + place,
-                get(tables, place),
-                extras,
-            )
+            index = (number * clc.global_size(1) + slab) * columns + left + place
+            put(outputs, index, get(tables, place), extras)
 
     return build_kernel(reduction)
 

@@ -162,9 +162,8 @@ def _tally_integers(values: CLArray, edges: Any, weights: CLArray | None) -> CLA
         return zeros(bins, INT64 if weights is None else weights.dtype, device=values.device)
     arguments = (fused(values), asarray(starts, device=values.device), last)
     counts = _tally(_integer_bin, arguments, values, weights, starts.size)
-    return (
-        counts if starts.size == bins else joining.append(counts, np.zeros(bins - starts.size, counts.dtype))
-    )
+    unreached = np.zeros(bins - starts.size, counts.dtype)
+    return joining.append(counts, unreached) if unreached.size else counts
 
 
 def _even_edges(values: CLArray, bins: int, limits: Any) -> Any:

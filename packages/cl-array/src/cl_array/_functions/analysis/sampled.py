@@ -120,9 +120,8 @@ def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: Any = 1.0, axis: int
         dx = diff(points[0]).reshape((-1,) + (1,) * (heights.ndim - 1 - summed))
     elif points:
         dx = diff(points[0], axis=axis)
-    return folds.sum(
-        dx * (_part(heights, summed, 1, None) + _part(heights, summed, None, -1)) / 2.0, axis=axis
-    )
+    later, earlier = _part(heights, summed, 1, None), _part(heights, summed, None, -1)
+    return folds.sum(dx * (later + earlier) / 2.0, axis=axis)
 
 
 def _interpolate(index: Any, points: FusedInput, knots: Any, heights: Any, left: Any, right: Any) -> Any:

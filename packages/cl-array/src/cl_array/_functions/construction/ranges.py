@@ -18,7 +18,7 @@ from cl_array._array.inspection import ndim, result_type
 from cl_array._array.transfer import downloaded
 from cl_array._array.views import broadcast_to, diagonal, diagonal_view, moveaxis, reshape
 from cl_array._base import tuning
-from cl_array._base.dtypes import BOOL, FLOAT16, FLOAT64, INT64, checked_dtype, fitted, lacks_double
+from cl_array._base.dtypes import BOOL, FLOAT16, INT64, checked_dtype, fitted, lacks_double
 from cl_array._base.language import HAS_COMPILER
 from cl_array._base.layout import pieces
 from cl_array._functions.construction import joining
@@ -86,9 +86,7 @@ def linspace(
     if on_device and wanted is not None and wanted.kind in "iu" and lacks_double(place):
         start, stop = downloaded(start), downloaded(stop)
         on_device = False
-    if not on_device and not (
-        HAS_COMPILER and num >= tuning.RANGE_KERNEL_FROM and fitted(FLOAT64, place) == FLOAT64
-    ):
+    if not on_device and (not HAS_COMPILER or num < tuning.RANGE_KERNEL_FROM or lacks_double(place)):
         host, step = np.linspace(start, stop, num, endpoint, retstep=True, dtype=wanted, axis=axis)
         result = upload(host, checked_dtype(fitted(host.dtype, place), place), place)
         return (result, step) if retstep else result

@@ -202,9 +202,8 @@ def build(
         if loop[1].kind == "i" and _has_negatives(operands[1]):
             raise ValueError("Integers to negative integer powers are not allowed.")
         if arrays[1] is None and exponent in _CONSTANT_EXPONENTS:
-            return combine(
-                _constant_power(operation.casts[0], operation.dtype, exponent.real.item()), [base], device
-            )
+            power = _constant_power(operation.casts[0], operation.dtype, exponent.real.item())
+            return combine(power, [base], device)
     return combine(operation, values, device)
 
 

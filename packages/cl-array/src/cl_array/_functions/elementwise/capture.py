@@ -9,6 +9,7 @@ from __future__ import annotations
 import dis
 import functools
 import types
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -27,19 +28,12 @@ class _Changeable(Exception):
     """A function captures something that cannot be frozen, such as an object."""
 
 
+@dataclass(slots=True, unsafe_hash=True)
 class _Frozen:
     """A value with a key that, unlike ==, tells 1 from 1.0 and 0.0 from -0.0."""
 
-    __slots__ = ("key", "value")
-
-    def __init__(self, value: Any, key: Any) -> None:
-        self.value, self.key = value, key
-
-    def __hash__(self) -> int:
-        return hash(self.key)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Frozen) and self.key == other.key
+    value: Any = field(compare=False)
+    key: Any
 
 
 @functools.lru_cache(1024)
@@ -57,9 +51,8 @@ def _is_library(value: Any) -> bool:
     module = getattr(value, "__module__", None) or ""
     if isinstance(value, types.FunctionType):  # `functools.wraps` copies `__module__`.
         module = value.__globals__.get("__name__") or ""
-    return (
-        callable(value) and hasattr(value, "__name__") and module.lstrip("_").partition(".")[0] in _LIBRARIES
-    )
+    package = module.lstrip("_").partition(".")[0]
+    return callable(value) and hasattr(value, "__name__") and package in _LIBRARIES
 
 
 def _freeze(value: Any, depth: int, arrays: list[Any]) -> _Frozen:

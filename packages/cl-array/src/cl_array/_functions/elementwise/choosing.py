@@ -58,9 +58,8 @@ def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], defau
     if len(condlist) != len(choicelist) or not len(condlist):
         raise ValueError("select needs as many choices as conditions, and at least one")
     # The dtype is that of all choices together: two Python floats must not make a float64 between them.
-    _, kinds, device = classify(
-        (*choicelist, default, *(each for each in condlist if isinstance(each, CLArray)))
-    )
+    arrays = [each for each in condlist if isinstance(each, CLArray)]
+    _, kinds, device = classify((*choicelist, default, *arrays))
     dtype = _common_dtype(kinds[: len(choicelist) + 1], device)
     result: CLArray = dtype.type(default) if np.isscalar(default) else asarray(default, dtype, device=device)
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):

@@ -53,18 +53,10 @@ def _unary(function: Callable[..., Any], dtype: DType, cost: float) -> Operation
     return Operation(function, (None,), dtype, cost)
 
 
-def _real_part(z: Any) -> Any:
-    return z.real
-
-
-def _imaginary_part(z: Any) -> Any:
-    return z.imag
-
-
 def _parts(z: CLArray) -> tuple[CLArray, CLArray]:
     """The real and imaginary parts as pending expressions. Views of them would materialise `z`."""
     dtype = real_dtype(z.dtype)
-    return derive(z, _unary(_real_part, dtype, 0)), derive(z, _unary(_imaginary_part, dtype, 0))
+    return derive(z, _unary(np.real, dtype, 0)), derive(z, _unary(np.imag, dtype, 0))
 
 
 @functools.cache

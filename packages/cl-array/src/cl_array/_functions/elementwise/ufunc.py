@@ -69,9 +69,8 @@ class Ufunc:
             if target is not None:
                 results[number] = _write_where(target, results[number], where, casting)
             elif where is not True:
-                results[number] = as_result(
-                    choosing.where(where, results[number], results[number].dtype.type(0))
-                )
+                zero = results[number].dtype.type(0)
+                results[number] = as_result(choosing.where(where, results[number], zero))
         return results[0] if self.nout == 1 else tuple(results)
 
     def reduce(

@@ -104,9 +104,8 @@ def _transformed(kind: TransformKind, length: int, norm: str | None, x: CLArray,
     else:
         outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
         target = new_lines(outer, inner, kept, dtype, device)
-        transform(
-            _lines(x, outer, given, inner), target, length, precision, kind.inverse, scale, kind.gives_real
-        )
+        source = _lines(x, outer, given, inner)
+        transform(source, target, length, precision, kind.inverse, scale, kind.gives_real)
         result = CLArray(restrided(target, shape, dense_strides(shape, dtype.itemsize)))
     return result
 

@@ -130,10 +130,8 @@ def _butterflies(design: Any, place: Any, stage: Any) -> Any:
     span = compiler.constant_call(math.prod, design.radices) // design.radices[stage]
     numbers = [place + first for first in range(0, span, design.items)]
     if span % design.items:
-        return (
-            *[(number, True) for number in numbers[:-1]],
-            (min(numbers[-1], span - 1), numbers[-1] < span),
-        )
+        last = min(numbers[-1], span - 1), numbers[-1] < span
+        return (*[(number, True) for number in numbers[:-1]], last)
     return (*[(number, True) for number in numbers],)
 
 
@@ -247,10 +245,8 @@ def transform_lines(
         values = ()
         for (number, _), inputs in zip(_butterflies(design, role[1], stage), traded):  # noqa: B905
             factors = [_pair(within[number % size + (k * size - 1)]) for k in range(1, radix)]
-            values = (
-                *values,
-                butterfly([inputs[0], *[times(inputs[k], factors[k - 1]) for k in range(1, radix)]]),
-            )
+            turned = [times(inputs[k], factors[k - 1]) for k in range(1, radix)]
+            values = (*values, butterfly([inputs[0], *turned]))
 
     row, part, exists = _locate(design, role[0], target, parts)
     start = part // done * done * length + part % done

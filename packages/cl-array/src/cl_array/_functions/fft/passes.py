@@ -60,9 +60,8 @@ def _design(
     device: cl.Device, dtype: DType, length: int, loads: bool, stores: bool, *flags: bool
 ) -> FftDesign:
     # With a work-item to a line, neighbours would be far apart in memory.
-    radices = _split(
-        length, 4 if 8 <= length <= 16 and length % 4 == 0 and not (loads and stores) else RADICES[-1]
-    )
+    is_short = 8 <= length <= 16 and length % 4 == 0 and not (loads and stores)
+    radices = _split(length, 4 if is_short else RADICES[-1])
     group = group_size(device)
     wanted = FFT_RUN_BYTES // dtype.itemsize if loads or stores else 1
     items = max(min(length // radices[0], group // wanted), 1)
@@ -126,11 +125,8 @@ def _plan(
         groups = pieces(outer * inner * (length // size), design.lines)
         sign = real(-1 if first.conjugates else 1)
         scale = real(last.scale), real(-last.scale if last.conjugates else last.scale)
-        passes.append(
-            _FftPass(
-                design, size, finished, sign, scale, {"global_size": groups * group, "local_size": group}
-            )
-        )
+        sizes = {"global_size": groups * group, "local_size": group}
+        passes.append(_FftPass(design, size, finished, sign, scale, sizes))
         finished *= size
     return tuple(passes)
 

@@ -12,7 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import cl_core as cl
-from cl_array._array.arguments import check_rank, common_device, out_of_bounds, too_many_indices
+from cl_array._array.arguments import (
+    check_rank,
+    common_device,
+    invalid_index,
+    out_of_bounds,
+    too_many_indices,
+)
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import asarray, zeros
 from cl_array._array.views import broadcast_to
@@ -161,10 +167,7 @@ def as_entry(entry: Any) -> Any:
         if not entry.size:
             entry = entry.astype(INT64)
     if entry.dtype.kind not in "biu":
-        raise IndexError(
-            "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays are valid "
-            f"indices, not {entry.dtype}"
-        )
+        raise invalid_index(entry.dtype)
     return entry
 
 

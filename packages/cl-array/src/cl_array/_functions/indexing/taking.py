@@ -135,12 +135,8 @@ def ix_(*args: ArrayLike) -> tuple[CLArray, ...]:
     lines = as_arrays(*(line if np.size(line) else np.empty(0, INT64) for line in args))
     if any(line.ndim != 1 for line in lines):
         raise ValueError("cross index must be 1 dimensional")
-    return tuple(
-        (flatnonzero(line) if line.dtype == BOOL else line)[
-            (*[None] * axis, ..., *[None] * (len(lines) - 1 - axis))
-        ]
-        for axis, line in enumerate(lines)
-    )
+    ranges = [flatnonzero(line) if line.dtype == BOOL else line for line in lines]
+    return tuple(x[(*[None] * axis, ..., *[None] * (len(lines) - 1 - axis))] for axis, x in enumerate(ranges))
 
 
 def put(a: CLArray, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
@@ -213,9 +209,8 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
     places = np.where(places < 0, places + extent, places)
     places[np.argsort(places, kind="stable")] += np.arange(places.size)
     front, back = array.shape[:axis], array.shape[axis + 1 :]
-    result = allocate(
-        (*front, extent + places.size, *back), array.dtype, array.device, order_like(array, "A")
-    )
+    shape = (*front, extent + places.size, *back)
+    result = allocate(shape, array.dtype, array.device, order_like(array, "A"))
     old = ones(result.shape[axis], dtype=BOOL, device=array.device)
     old[places] = False
     update(slices_at(result, asarray(places, device=array.device), axis, distinct=True), new)

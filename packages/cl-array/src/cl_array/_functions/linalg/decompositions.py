@@ -83,16 +83,14 @@ def pinv(x: ArrayLike, /, rcond: Any = None, hermitian: bool = False, *, rtol: A
     """
     if rcond is not None and rtol is not None:
         raise ValueError("`rtol` and `rcond` can't be both set.")
-    return lapack_result(
-        np.linalg.pinv, *inexact(x), hermitian=hermitian, rtol=downloaded(rtol if rcond is None else rcond)
-    )
+    cutoff = downloaded(rtol if rcond is None else rcond)
+    return lapack_result(np.linalg.pinv, *inexact(x), hermitian=hermitian, rtol=cutoff)
 
 
 def matrix_rank(x: ArrayLike, /, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> CLArray:
     """How many singular values of each matrix exceed `tol`, or `rtol` times the largest."""
-    return lapack_result(
-        np.linalg.matrix_rank, *inexact(x), tol=downloaded(tol), hermitian=hermitian, rtol=downloaded(rtol)
-    )
+    tol, rtol = downloaded(tol), downloaded(rtol)
+    return lapack_result(np.linalg.matrix_rank, *inexact(x), tol=tol, hermitian=hermitian, rtol=rtol)
 
 
 def cond(x: ArrayLike, p: Any = None) -> CLArray:

@@ -21,7 +21,6 @@ from cl_array._array.views import broadcast_to, transpose
 from cl_array._base.dtypes import checked_dtype, working_dtype
 from cl_array._base.layout import restrided
 from cl_array._functions.linalg.products import matmul
-from cl_array._functions.reductions import folds
 
 # The axes under an ellipsis get labels of their own, counted from the last.
 _UNNAMED = [chr(0x100 + number) for number in range(64)]
@@ -91,11 +90,7 @@ def _diagonal(array: CLArray, labels: str) -> _Term:
 def _sum(array: CLArray, axes: tuple[int, ...]) -> CLArray:
     if not axes:
         return array
-    return (
-        folds.any(array, axis=axes)
-        if array.dtype.kind == "b"
-        else folds.sum(array, axis=axes, dtype=array.dtype)
-    )
+    return array.any(axes) if array.dtype.kind == "b" else array.sum(axes, array.dtype)
 
 
 def _keep(term: _Term, wanted: str) -> _Term:
@@ -109,9 +104,8 @@ def _arrange(term: _Term, labels: str) -> CLArray:
     if term.labels == labels:
         return term.array
     order = [term.labels.index(label) for label in labels if label in term.labels]
-    return transpose(term.array, order)[
-        tuple(slice(None) if each in term.labels else None for each in labels)
-    ]
+    key = tuple(slice(None) if each in term.labels else None for each in labels)
+    return transpose(term.array, order)[key]
 
 
 def _contract(first: _Term, second: _Term, wanted: str, extents: dict[str, int]) -> _Term:

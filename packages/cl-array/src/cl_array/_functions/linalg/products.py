@@ -64,10 +64,8 @@ def _split_product(left: CLArray, right: CLArray) -> CLArray:
     """The products of stacks of matrices. A long sum for few tiles is cut up, to keep the device busy."""
     batches, rows, length = left.shape
     columns = right.shape[2]
-    parts = min(
-        2 * left.device.compute_units // SMALL_TILES.groups(batches, rows, columns),
-        length // tuning.PRODUCT_SPLIT_LENGTH,
-    )
+    wanted = 2 * left.device.compute_units // SMALL_TILES.groups(batches, rows, columns)
+    parts = min(wanted, length // tuning.PRODUCT_SPLIT_LENGTH)
     if parts < 2 or batches > 1:
         return tiled_product(left, right)
     each = length // parts
@@ -126,9 +124,8 @@ def matmul(
         return deliver(sum_of_products(left, right, None), out)
     batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     shape = batch + left.shape[-2:-1] + (right.shape[-1:] if right.ndim > 1 else ())
-    result = _product_of_stacks(
-        left if left.ndim > 1 else left[None], right if right.ndim > 1 else right[:, None], batch
-    )
+    left, right = left if left.ndim > 1 else left[None], right if right.ndim > 1 else right[:, None]
+    result = _product_of_stacks(left, right, batch)
     return deliver(result if result.shape == shape else result.reshape(shape), out)
 
 

@@ -51,9 +51,8 @@ def _solve_stack(a: CLArray, b: CLArray | None) -> CLArray:
         result, failed = allocate(shape, a.dtype, a.device), _flag(a)
         small.solve_each(a, b, result, failed, n, global_size=count * width)
     else:
-        columns, _ = blocked.eliminate(
-            a, ranges.eye(n, dtype=a.dtype, device=a.device)[None] if b is None else b
-        )
+        sides = ranges.eye(n, dtype=a.dtype, device=a.device)[None] if b is None else b
+        columns, _ = blocked.eliminate(a, sides)
         result = blocked.back_substitute(columns)
         failed = folds.any(views.diagonal(columns, 0, 1, 2) == 0)
     if failed.get():
@@ -146,9 +145,8 @@ def slogdet(x: ArrayLike, /) -> SlogdetResult:
     """The sign of each determinant, and the logarithm of its size, which does not overflow."""
     (a,) = inexact(x)
     check_square(a)
-    return SlogdetResult(
-        *(with_lapack(np.linalg.slogdet, a) if uses_numpy(a.device) else _determinants(a)[1:])
-    )
+    parts = with_lapack(np.linalg.slogdet, a) if uses_numpy(a.device) else _determinants(a)[1:]
+    return SlogdetResult(*parts)
 
 
 def cholesky(x: ArrayLike, /, *, upper: bool = False) -> CLArray:

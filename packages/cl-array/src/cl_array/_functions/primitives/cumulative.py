@@ -48,9 +48,8 @@ def _running(
 ) -> CLArray:
     array, axis = with_axis(as_array(a), axis)
     array = array.astype(_working_dtype(ufunc, array, dtype, out), copy=False)
-    return deliver(
-        keeping_order(functools.partial(_scan, ufunc, include_initial), array, axis), out, "unsafe"
-    )
+    result = keeping_order(functools.partial(_scan, ufunc, include_initial), array, axis)
+    return deliver(result, out, "unsafe")
 
 
 def _scan(ufunc: np.ufunc, include_initial: bool, array: CLArray, axis: int) -> CLArray:

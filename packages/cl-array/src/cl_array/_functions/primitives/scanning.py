@@ -131,11 +131,8 @@ def scan_into(op: Combine, a: CLArray, axis: int, out: CLArray) -> None:
             _scan_strips(op, source, out, strips, global_size=outer * strips, local_size=1)
             return
         cores = device.compute_units
-        chunk = (
-            length
-            if cores < tuning.CORES_TO_SHARE_A_SCAN * lines
-            else max(pieces(length, cores), 2 * tuning.CPU_SHARE)
-        )
+        is_shared = cores >= tuning.CORES_TO_SHARE_A_SCAN * lines
+        chunk = max(pieces(length, cores), 2 * tuning.CPU_SHARE) if is_shared else length
         group = 1 if length > SHORT_LINE else None
     elif length <= SHORT_LINE or (inner >= tuning.VECTOR and a.size > tuning.GPU_CACHE_ELEMENTS):
         chunk = max(SHORT_LINE, pieces(length * lines, tuning.GPU_ITEMS_PER_UNIT // 2 * device.compute_units))

@@ -69,9 +69,8 @@ def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLi
     if not table.size:
         return as_result(zeros(values.shape, dtype=INT64, device=table.device))
     values = values.astype(result_type(table, values), copy=False)
-    return as_result(
-        generate(_search, values.shape, INT64, table.device, table, fused(values), side == "right")
-    )
+    places = generate(_search, values.shape, INT64, table.device, table, fused(values), side == "right")
+    return as_result(places)
 
 
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> CLArray:

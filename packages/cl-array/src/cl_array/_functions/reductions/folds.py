@@ -25,10 +25,10 @@ from cl_array._functions.elementwise.application import build
 from cl_array._functions.elementwise.choosing import masked
 from cl_array._functions.elementwise.ufunc import numpy_ufunc
 from cl_array._functions.elementwise.vectorize import accumulator_dtype, vectorize
-from cl_array._functions.kernels import trace_for_reading
+from cl_array._functions.kernels import materialise_reused
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, stored
-from cl_array._lazy.tracing import bind
+from cl_array._lazy.tracing import bind, trace
 from cl_array._planning import reducers
 from cl_array._planning.reducers import Reducer
 from cl_array._planning.reductions import plan_reduction
@@ -44,7 +44,9 @@ def run_reduction(
 ) -> CLArray:
     """Reduce a non-empty node over some axes. `extras` are passed to the reducer's functions."""
     with schedule.lock:
-        (outline, operands), device = trace_for_reading(node), node.device
+        if node.view is None:
+            materialise_reused((node,))
+        (outline, operands), device = trace((node,)), node.device
         passes, shape, strides = plan_reduction(outline, node.shape, over, keepdims, reducer, device)
         for launch, (_, arrangement, extents, _, _, (outer, left, inner)) in passes:
             if left > 1:

@@ -117,9 +117,8 @@ def _spread(name: str, summary: str) -> Callable[..., CLArray]:
         del deviation
         result = _quotient(squares, axes, real_dtype(working), keepdims, where, lost)
         if skips and lost:
-            result = as_result(
-                choosing.where(fold(np.add, where, axes, keepdims=keepdims) > lost, result, np.nan)
-            )
+            counts = fold(np.add, where, axes, keepdims=keepdims)
+            result = as_result(choosing.where(counts > lost, result, np.nan))
         if name.endswith("std"):
             result = ufuncs.sqrt(result)
         final = real_dtype(wanted) if dtype is None else wanted
