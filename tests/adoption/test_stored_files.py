@@ -8,6 +8,7 @@ import pytest
 
 import cl_array as xp
 from cl_array._array.pickling import PICKLE_FORMAT
+from cl_array.random import _PICKLE_FORMAT as GENERATOR_FORMAT
 
 STORED = Path(__file__).with_name("stored")
 ARRAYS = {
@@ -26,3 +27,10 @@ def test_pickled_arrays_of_every_format_open(device, version):
     for name, array in arrays.items():
         assert (type(array), array.device) == (xp.CLArray, device)
         np.testing.assert_array_equal(array.get(), ARRAYS[name], strict=True)
+
+
+@pytest.mark.parametrize("version", range(1, GENERATOR_FORMAT + 1))
+def test_a_pickled_generator_of_every_format_goes_on_as_it_would_have(device, version):
+    rng = pickle.loads((STORED / f"generator-format-{version}.pickle").read_bytes())
+    assert rng.integers(0, 1000, 4).tolist() == [282, 894, 981, 63]
+    assert rng.spawn(1)[0].integers(0, 1000, 4).tolist() == [290, 909, 831, 318]
