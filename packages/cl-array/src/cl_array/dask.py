@@ -78,9 +78,7 @@ class DevicePlugin(distributed.WorkerPlugin):
         if self._selectors == []:
             raise ValueError("devices is empty; give at least one selector, or None for the default")
         if not all(isinstance(selector, str | int) for selector in self._selectors or ()):
-            raise TypeError(
-                'devices must be names or indices, such as "gpu" or 0, which any process can look up'
-            )
+            raise TypeError('devices must be names or indices, such as "gpu" or 0, for workers to look up')
         self._token = uuid.uuid4().hex
         self._lock: Any = None
 

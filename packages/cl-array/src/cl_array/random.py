@@ -117,9 +117,7 @@ class Generator:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["format"] > _PICKLE_FORMAT:
-            raise ValueError(
-                f"this generator's pickle has the later format {state['format']}; upgrade cl-array"
-            )
+            raise ValueError(f"the generator has the newer pickle format {state['format']}; upgrade cl-array")
         Generator.__init__(self, np.random.SeedSequence(**state["seeds"]))
         self._draws = state["draws"]
 

@@ -11,17 +11,7 @@ from numpy.typing import DTypeLike
 import cl_core as cl
 from cl_array._array.arguments import MAX_RANK, ArrayLike, Axes, as_axes
 from cl_array._array.clarray import CLArray
-from cl_array._base.dtypes import (
-    COMPLEX128,
-    FLOAT16,
-    FLOAT64,
-    INT64,
-    NUMBER_DTYPES,
-    DType,
-    check_computable,
-    fitted,
-    sum_dtype,
-)
+from cl_array._base.dtypes import FLOAT16, INT64, NUMBER_DTYPES, DType, check_computable, fitted, sum_dtype
 from cl_array._base.layout import Shape
 from cl_core.extend import Selector, overlap, view_of
 
@@ -45,8 +35,8 @@ class NamespaceInfo:
         """The dtype that each kind of Python number gets on a device."""
         place = cl.device(device)
         return {
-            "real floating": fitted(FLOAT64, place),
-            "complex floating": fitted(COMPLEX128, place),
+            "real floating": fitted(np.dtype(float), place),
+            "complex floating": fitted(np.dtype(complex), place),
             "integral": INT64,
             "indexing": INT64,
         }

@@ -124,4 +124,4 @@ class Operators:
         return NotImplemented if is_foreign(other) else upcalls.products.matmul(other, self)
 
     def __imatmul__(self: Any, other: Any) -> CLArray:
-        return NotImplemented if is_foreign(other) else upcalls.assignment.deliver(self @ other, self)
+        return NotImplemented if is_foreign(other) else upcalls.products.matmul(self, other, out=self)

@@ -10,16 +10,8 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cl_array._array.arguments import (
-    ArrayLike,
-    Axes,
-    ShapeLike,
-    as_axes,
-    as_axis,
-    as_integers,
-    as_shape,
-    check_rank,
-)
+from cl_array._array import arguments
+from cl_array._array.arguments import ArrayLike, Axes, ShapeLike, as_axes, as_axis, as_integers, as_shape
 from cl_array._array.clarray import CLArray, as_result, as_result_if
 from cl_array._array.creation import as_array, as_arrays, asarray, zeros
 from cl_array._base.dtypes import bits_dtype, checked_dtype, real_dtype
@@ -30,7 +22,7 @@ from cl_core.extend import View
 
 def _strided(x: CLArray, shape: Sequence[int], strides: Sequence[int], writable: bool = True) -> CLArray:
     view = x.__cl_view__()
-    check_rank(len(shape))
+    arguments.check_rank(len(shape))
     writable = writable and view.writable
     return x._viewed(View(view.allocation, view.offset, tuple(shape), tuple(strides), view.dtype, writable))
 
@@ -309,9 +301,7 @@ def reinterpret(x: CLArray, dtype: DTypeLike | None) -> CLArray:
     shape, strides = view.shape, view.strides
     if new.itemsize != x.itemsize:
         if not shape:
-            raise ValueError(
-                "Changing the dtype of a 0d array is only supported if the itemsize is unchanged"
-            )
+            raise ValueError("Changing the dtype of a 0d array needs a dtype of the same itemsize")
         if x.size and shape[-1] != 1 and strides[-1] != x.itemsize:
             raise ValueError("To change to a dtype of a different size, the last axis must be contiguous")
         count, left = divmod(shape[-1] * x.itemsize, new.itemsize)

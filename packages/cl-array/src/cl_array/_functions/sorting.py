@@ -9,16 +9,7 @@ import numpy as np
 
 from cl_array._array.arguments import ArrayLike, as_axis, as_integers, check_numbers
 from cl_array._array.clarray import CLArray, as_result
-from cl_array._array.creation import (
-    allocate,
-    as_array,
-    as_arrays,
-    as_numbers,
-    asarray,
-    empty_like,
-    in_order,
-    zeros,
-)
+from cl_array._array.creation import allocate, as_arrays, as_numbers, asarray, empty_like, in_order, zeros
 from cl_array._array.views import as_bits, moveaxis
 from cl_array._base import tuning
 from cl_array._base.dtypes import INT64, UINT64
@@ -150,7 +141,7 @@ def argsort(
     stable: bool | None = True,
 ) -> CLArray:
     """The indices that `sort` would put an array in."""
-    array = as_array(a)
+    array = as_numbers(a, "argsort")
     array, axis = _along("argsort", array if array.ndim else array.reshape(1), axis)
     stable = _is_stable(kind, order, stable)
     if not array.size or array.shape[axis] == 1:

@@ -11,18 +11,8 @@ import weakref
 from collections.abc import Sequence
 
 from cl_array._base.tuning import LARGE
-from cl_array._lazy import dropped
-from cl_array._lazy.graph import (
-    Node,
-    copied,
-    gather,
-    nearest_owned,
-    nobody,
-    number_weight,
-    remember,
-    still_pending,
-    weigh,
-)
+from cl_array._lazy import dropped, graph
+from cl_array._lazy.graph import Node, gather, number_weight, remember, still_pending, weigh
 from cl_array._lazy.launch import compute_anew
 from cl_array._lazy.reuse import is_simple, worth_materialising
 from cl_core.extend import Allocation, View, track
@@ -50,7 +40,7 @@ class Watch:
     def evaluate(self) -> None:
         with lock:
             if not self.spent:
-                if readers := nearest_owned(self.consumers):
+                if readers := graph.nearest_owned(self.consumers):
                     materialise_all(readers)
                 self.spent = True
 
@@ -105,7 +95,7 @@ def postpone(node: Node) -> None:
                     if operand.view is not None:
                         if operand.watch is None or operand.watch.spent:
                             unwatched = True
-                        if operand.view.allocation.access == "w" and copied(node) is None:
+                        if operand.view.allocation.access == "w" and graph.copied(node) is None:
                             raise ValueError("an array that was made with access='w' cannot be computed on")
                 else:
                     weight += number_weight(operand)
@@ -120,7 +110,7 @@ def postpone(node: Node) -> None:
                     if type(operand) is Node and operand.view is not None:
                         watch(operand)
         except BaseException:  # The traceback keeps the array alive, but it must never be computed.
-            node.owner = nobody
+            node.owner = graph.nobody
             raise
 
 

@@ -12,13 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import cl_core as cl
-from cl_array._array.arguments import (
-    check_rank,
-    common_device,
-    invalid_index,
-    out_of_bounds,
-    too_many_indices,
-)
+from cl_array._array import arguments
+from cl_array._array.arguments import common_device, invalid_index, out_of_bounds, too_many_indices
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import asarray, zeros
 from cl_array._array.views import broadcast_to
@@ -252,7 +247,7 @@ def select(a: CLArray, entries: Sequence[Any]) -> Selection:
 
     indices = [index for index, _ in found]
     picks = _broadcast_picks(indices)
-    check_rank(len(kept) + len(picks))
+    arguments.check_rank(len(kept) + len(picks))
     distinct = not unchecked or math.prod(picks) == 1
     for number, axis in unchecked.items():
         if math.prod(picks) or not indices[number].ndim:

@@ -8,17 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._array import creation
-from cl_array._array.arguments import (
-    ArrayLike,
-    ShapeLike,
-    as_axis,
-    as_shape,
-    check_target,
-    common_device,
-    out_of_bounds,
-    with_axis,
-)
+from cl_array._array import arguments, creation
+from cl_array._array.arguments import ArrayLike, ShapeLike, as_axis, as_shape, common_device, with_axis
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray, as_result
 from cl_array._array.creation import allocate, as_array, as_arrays, asarray, in_order, ones, zeros
@@ -141,7 +132,7 @@ def ix_(*args: ArrayLike) -> tuple[CLArray, ...]:
 
 def put(a: CLArray, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     """Set the elements at some flat indices to values, which are repeated if they are too few."""
-    check_target("put", a)
+    arguments.check_target("put", a)
     device = common_device((a, ind))
     flat = _in_mode(_as_integers("indices", ind), a.size, mode).reshape(-1)
     indices, values = checked_indices(flat, 0, a.size, device), as_values(v, a).reshape(-1)
@@ -156,7 +147,7 @@ def put(a: CLArray, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
 
 def put_along_axis(arr: CLArray, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
     """In each line along an axis, set the elements at the matching line of `indices`."""
-    check_target("put_along_axis", arr)
+    arguments.check_target("put_along_axis", arr)
     if axis is None:
         put(arr, indices, broadcast_to(as_values(values, arr), np.shape(indices)))
     else:
@@ -201,7 +192,7 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
         raise ValueError("index array argument obj to insert must be one dimensional or an integer")
     places = np.flatnonzero(places) if places.dtype == BOOL else _as_integers("indices", places.tolist())
     for stray in places[(places < -extent) | (places > extent)][:1]:
-        raise out_of_bounds(stray, axis, extent)
+        raise arguments.out_of_bounds(stray, axis, extent)
     if places.size == 1:
         new = creation.array(new, copy=None, ndmin=array.ndim)
         new = new if places.ndim else moveaxis(new, 0, axis)

@@ -162,9 +162,7 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> CLArray:
     summed = as_axes(first, left.ndim), as_axes(second, right.ndim)
     lengths = [[x.shape[axis] for axis in each] for x, each in zip((left, right), summed, strict=True)]
     if lengths[0] != lengths[1]:
-        raise ValueError(
-            f"shape-mismatch for sum: {left.shape} over {summed[0]}, {right.shape} over {summed[1]}"
-        )
+        raise ValueError(f"shape-mismatch for sum: summed axes of lengths {lengths[0]} and {lengths[1]}")
     left = moveaxis(left, summed[0], range(left.ndim - len(summed[0]), left.ndim))
     right = moveaxis(right, summed[1], range(len(summed[1])))
     rows, columns = left.shape[: left.ndim - len(summed[0])], right.shape[len(summed[1]) :]
