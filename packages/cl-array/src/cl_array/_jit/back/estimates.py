@@ -56,9 +56,11 @@ class Machine(NamedTuple):
 CPU = Machine(
     launch=7_000, wait=15_000, operation=0.3, access=0.15, flops=25, eager=30_000, eager_element=0.3
 )
-GPU = Machine(launch=8_000, wait=25_000, operation=4, access=25, flops=100, eager=30_000, eager_element=0.01)
+GPU = Machine(launch=14_000, wait=35_000, operation=4, access=25, flops=100, eager=30_000, eager_element=0.01)
 _BARRIER = 40
-_GROUP_REDUCTION = 400
+_GROUP_REDUCTION = 600
+_LATENCY = 250
+"""What a round of a shared loop takes at least, since its stores wait for its loads."""
 _RESIDENT_ITEMS = 512
 """The work-items that each compute unit of a GPU runs in the time of one."""
 
@@ -197,7 +199,10 @@ class Estimator:
             loops, body = nest_of(statement)
             if not any(isinstance(each, Allocate) and not is_private(each.buffer) for each in walk(body)):
                 rounds = math.ceil(math.prod(self.sizes.extent(each.count) for each in loops) / width)
-                time = rounds * (self.serial(body).time * self.coalescing(body) + 20 * (len(loops) - 1))
+                each = self.serial(body).time * self.coalescing(body) + 20 * (len(loops) - 1)
+                time = rounds * (
+                    _LATENCY * bool(statement.effects.writes) + each * max(width / _RESIDENT_ITEMS, 1)
+                )
                 time += _BARRIER + _GROUP_REDUCTION * len(statement.reductions)
                 options.append(Estimate(time, frozenset({(statement, len(loops))})))
         return min(options, key=operator.itemgetter(0))

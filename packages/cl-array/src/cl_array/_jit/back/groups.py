@@ -17,7 +17,7 @@ from cl_array._jit.back.runtime import Slots
 from cl_array._jit.back.syntax import applied, assign, item, name
 from cl_array._jit.ir.arrays import may_alias
 from cl_array._jit.ir.combiners import combined, neutral
-from cl_array._jit.ir.expressions import Buffer, Var, const
+from cl_array._jit.ir.expressions import Buffer, Var
 from cl_array._jit.ir.statements import (
     Allocate,
     Assign,
@@ -46,10 +46,9 @@ class GroupWriter(KernelWriter):
         slots: Slots,
         on_device: Collection[Var],
         shared: Iterable[tuple[Loop, int]],
-        width: int,
     ) -> None:
         super().__init__(body, slots, on_device, ())
-        self.shared, self.width = dict(shared), const(width)
+        self.shared, self.width = dict(shared), self.geometry(clc.local_size)
         self.lane = self.geometry(clc.local_id)
         self.kept: set[Var] = set()
         """The variables that outlive the kernel."""

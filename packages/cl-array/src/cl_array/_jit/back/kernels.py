@@ -22,17 +22,16 @@ from cl_array._jit.back.syntax import UNCHECKED, Writer, applied, assign, item, 
 from cl_array._jit.ir.expressions import (
     FALSE,
     ONE,
-    ZERO,
     Buffer,
     Const,
     Expr,
     Var,
-    call,
     const,
     negated,
     product,
     quotient,
 )
+from cl_array._jit.ir.facts import at_least_zero
 from cl_array._jit.ir.kinds import INT
 from cl_array._jit.ir.statements import (
     Allocate,
@@ -255,15 +254,17 @@ class KernelWriter(Writer):
 
     def deal(self, loops: Sequence[Loop], first: Expr, step: Expr, write: Callable[[], object]) -> None:
         """Write a loop over every so many of a nest's iterations."""
-        self.own.update((turn := Var(INT), place := Var(INT)))
-        rounds = call(operator.floordiv, INT, iterations(loops) - first + step - 1, step)
+        self.own.update((following := Var(INT), place := Var(INT)))
+        self.lines.append(assign(self.name_of(following), self.value(first)))
+        test = applied(operator.lt, self.value(following), self.keep(self.value(iterations(loops))))
 
         def one() -> None:
-            self.lines.append(assign(self.name_of(place), self.value(first + turn * step)))
+            self.lines.append(assign(self.name_of(place), self.value(following)))
+            self.lines.append(assign(self.name_of(following), self.value(following + step)))
             self.position(loops, place)
             write()
 
-        self.loop(turn, self.call(range, self.value(rounds)), one)
+        self.lines.append(ast.While(test, self.block(one), []))
 
     def block_of(self, loops: Sequence[Loop], block: Expr, blocks: Expr, write: Callable[[], object]) -> None:
         """Write a loop over one of so many equal runs of a nest's iterations."""
@@ -278,9 +279,12 @@ class KernelWriter(Writer):
             )
             return
         self.own.add(place := Var(INT))
-        self.loop(
-            place, self.call(range, *self.values(first, last)), lambda: (self.position(loops, place), write())
-        )
+
+        def one() -> None:
+            self.position(loops, place)
+            write()
+
+        self.loop(place, self.call(range, *self.values(first, last)), one)
 
     def function(self) -> ast.FunctionDef:
         """The kernel's definition."""
@@ -289,4 +293,4 @@ class KernelWriter(Writer):
 
 def iterations(loops: Sequence[Loop]) -> Expr:
     """The number of iterations of a nest."""
-    return product(call(max, INT, each.count, ZERO) for each in loops)
+    return product(at_least_zero(each.count) for each in loops)

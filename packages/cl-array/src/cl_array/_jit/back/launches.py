@@ -15,7 +15,7 @@ from cl_array._jit.back.runtime import Slots
 from cl_array._jit.back.scratch import is_private, scratch_sizes
 from cl_array._jit.back.steps import Form, Inline, Launch
 from cl_array._jit.back.syntax import assign, name
-from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, Expr, Var, const
+from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, Expr, Var
 from cl_array._jit.ir.kinds import INT
 from cl_array._jit.ir.statements import Body
 from cl_array._jit.passes.reshaping import fastest_last, nest_of
@@ -29,6 +29,7 @@ class Written:
 
     writer: KernelWriter
     global_size: tuple[Expr, ...]
+    """Of work-items, or with a `local_size`, of groups."""
     local_size: int | None
     scratch: dict[Buffer, Expr]
     """The elements of each scratch array for one worker: an item or group that takes iterations in turn."""
@@ -52,7 +53,7 @@ def write_inline(
     width = max(step.width for step in steps)
     if width > 1:
         writer: KernelWriter = GroupWriter(
-            body, slots, on_device, [each for step in steps for each in step.shared], width
+            body, slots, on_device, [each for step in steps for each in step.shared]
         )
     else:
         writer = KernelWriter(body, slots, on_device, {loop for step in steps for loop in step.vectors})
@@ -74,7 +75,7 @@ def write_inline(
     else:
         writer.body(body)
         save()
-    return Written(writer, (const(width),), width if width > 1 else None, scratch)
+    return Written(writer, (ONE,), width, scratch)
 
 
 def write_launch(step: Launch, slots: Slots, on_device: Collection[Var], on_cpu: bool) -> Written:
@@ -85,7 +86,7 @@ def write_launch(step: Launch, slots: Slots, on_device: Collection[Var], on_cpu:
         step.form is Form.GROUPS,
     )
     if is_group:
-        writer: KernelWriter = GroupWriter([step.loop], slots, on_device, step.shared, step.width)
+        writer: KernelWriter = GroupWriter([step.loop], slots, on_device, step.shared)
     else:
         writer = KernelWriter([step.loop], slots, on_device, step.vectors)
     scratch = _scratch(writer, [step.loop])
@@ -110,7 +111,7 @@ def write_launch(step: Launch, slots: Slots, on_device: Collection[Var], on_cpu:
         writer.block_of(loops, worker, workers, iteration)
     else:
         writer.deal(loops, worker, workers, iteration)
-    return Written(writer, (workers * step.width,), local_size, scratch, workers, iterations(loops))
+    return Written(writer, (workers,), local_size, scratch, workers, iterations(loops))
 
 
 class _Key:

@@ -46,7 +46,7 @@ _HOST_STATEMENT = 100
 _ALLOCATION = 3_000
 _CHUNKS_PER_CORE = 8
 _GPU_CHUNKS = 1024
-_WIDTHS = (32, 64, 128, 256)
+_WIDTHS = (32, 128, 256, 512, 1024)
 _LARGEST_KERNEL = 4_000
 _SHORT = 4
 _LANES = 16
@@ -175,9 +175,9 @@ class Planner:
             options = [(serial.time, Inline(each, vectors=serial.loops))]
             for width in () if self.on_cpu or not has_loops([each]) else self._widths:
                 together = self.estimator.group([each], width)
-                options += [(together.time + width / 8, Inline(each, together.loops, width=width))] * bool(
-                    together.loops
-                )
+                options += [
+                    (together.time * (1 + width / 8192), Inline(each, together.loops, width=width))
+                ] * bool(together.loops)
             best = min(options, key=operator.itemgetter(0))
             time += best[0]
             steps.append(best[1])

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +28,7 @@ from cl_array._jit.ir.statements import (
     Allocate,
     Assign,
     Bind,
+    Body,
     Break,
     Check,
     Continue,
@@ -95,6 +96,18 @@ def _device_variables(steps: Sequence[Step]) -> set[Var]:
     return found
 
 
+def _temporaries(steps: Sequence[Step]) -> set[Buffer]:
+    """The buffers that a host loop allocates, and that no handle takes into a later iteration."""
+    hosts = [step for step in steps if isinstance(step, Host)]
+    loops = [step for step in hosts if isinstance(step.statement, Loop | While)]
+    bound = {
+        view.buffer for step in hosts if isinstance(step.statement, Bind) for view in step.statement.views
+    }
+    return {
+        buffer for loop in loops for step in flattened(loop.bodies[0]) for buffer in _own(step).defines
+    } - bound
+
+
 def _result_effects(results: Sequence[Expr | View]) -> set[Any]:
     views = [each for each in results if isinstance(each, View)]
     values = [each for each in results if isinstance(each, Expr)]
@@ -114,6 +127,7 @@ class _ProgramWriter(Writer):
         self.on_device = _device_variables(every)
         self.mentions = Counter(each for step in every for each in self._mentioned(step))
         self.mentions.update(_result_effects(results))
+        self.temporaries = {buffer: place for place, buffer in enumerate(_temporaries(every))}
         self.pending: list[Inline] = []
         self.fetched: set[Any] = set()
         """The arrays of slots of which the host has a current copy."""
@@ -203,6 +217,10 @@ class _ProgramWriter(Writer):
                 self.flush()
         self.pending.append(step)
 
+    def scalars(self, body: Body) -> None:
+        for statement in body:
+            self.scalar(statement)
+
     def scalar(self, statement: Statement) -> None:
         self.origin = statement.origin
         if isinstance(statement, Assign):
@@ -210,9 +228,7 @@ class _ProgramWriter(Writer):
         elif isinstance(statement, If):
             then, otherwise = statement.then, statement.otherwise
             self.when(
-                self.value(statement.condition),
-                lambda: [*map(self.scalar, then)],
-                lambda: [*map(self.scalar, otherwise)],
+                self.value(statement.condition), lambda: self.scalars(then), lambda: self.scalars(otherwise)
             )
         else:
             assert isinstance(statement, Check)
@@ -254,9 +270,14 @@ class _ProgramWriter(Writer):
             return ast.Constant(first) if thing is Failed else self.value(thing)
 
         keywords = [ast.keyword("global_size", pack(self.values(*written.global_size)))]
-        keywords += [ast.keyword("local_size", ast.Constant(written.local_size))] * bool(written.local_size)
-        kernel = self.outside(launches.kernel_of(writer, **self.options))
-        self.lines.append(ast.Expr(ast.Call(kernel, list(map(argument, writer.parameters)), keywords)))
+        kernel = launches.kernel_of(writer, across_items=written.local_size is None, **self.options)
+        if written.local_size == 1:
+            keywords.append(ast.keyword("local_size", ast.Constant(1)))
+        elif written.local_size is not None:
+            kernel = runtime.GroupLaunch(kernel, written.local_size)
+        self.lines.append(
+            ast.Expr(ast.Call(self.outside(kernel), list(map(argument, writer.parameters)), keywords))
+        )
         if writer.failures:
             self.lines.append(assign(ast.Attribute(name(_RUN), "unsettled"), self._slots(STATUS)))
         if isinstance(steps[0], Inline):
@@ -285,7 +306,10 @@ class _ProgramWriter(Writer):
         self.lines.append(assign(self.name_of(written.workers), method(_RUN, "workers", tasks, size)))
 
     def _allocation(self, size: Expr, buffer: Buffer) -> ast.expr:
-        return method(_RUN, "allocate", self.value(size), self.outside(self.slots.limited(buffer.dtype)))
+        arguments = self.value(size), self.outside(self.slots.limited(buffer.dtype))
+        if buffer not in self.temporaries:
+            return method(_RUN, "allocate", *arguments)
+        return method(_RUN, "reuse", ast.Constant(self.temporaries[buffer]), *arguments)
 
     def view(self, view: View, dense: bool = False) -> ast.expr:
         """The run-time view of some memory: with its own axes, or as one if it is dense."""
@@ -307,6 +331,15 @@ class _ProgramWriter(Writer):
         return self.call(
             runtime.select, base, pack(self.values(*starts)), pack(rows), pack(self.values(*shape))
         )
+
+    def result(self, value: Expr | View, stays: bool) -> ast.expr:
+        """What the program gives for a value."""
+        if isinstance(value, View):
+            return self.view(value)
+        if not stays or not isinstance(value, Var) or value not in self.on_device:
+            return self.value(value)
+        dtype, place = self.slots.place(value)
+        return self.call(runtime.scalar, self._slots(dtype), ast.Constant(place))
 
     def host(self, step: Host) -> None:
         statement = step.statement
@@ -362,10 +395,14 @@ def write_program(
     steps: Sequence[Step],
     inputs: Sequence[Var | Buffer],
     results: Sequence[Expr | View],
+    staying: Collection[Expr],
     device: cl.Device,
     **options: Any,
 ) -> Program:
-    """The host program of a plan. The options are those of its kernels."""
+    """The host program of a plan. The options are those of its kernels.
+
+    Of the results, the variables in `staying` are given as 0-d views if they are on the device.
+    """
     writer = _ProgramWriter(steps, results, device, options)
     parameters = [_RUN, *map(writer.name_of, inputs)]
     for each in inputs:
@@ -374,11 +411,11 @@ def write_program(
                 assign(writer.name_of(each), writer.call(runtime.flat, name(writer.name_of(each))))
             )
     writer.steps(steps)
-    given = [writer.view(each) if isinstance(each, View) else writer.value(each) for each in results]
+    given = [writer.result(each, each in staying) for each in results]
     body = [*writer.lines, ast.Return(pack(given))]
-    for each in list(writer.names):
-        if isinstance(each, Buffer) and each.sources is not None:  # It may be passed on before it is bound.
-            body.insert(0, assign(writer.name_of(each), ast.Constant(None)))
+    for thing in list(writer.names):
+        if isinstance(thing, Buffer) and thing.sources is not None:  # It may be passed on before it is bound.
+            body.insert(0, assign(writer.name_of(thing), ast.Constant(None)))
     for dtype, count in writer.slots.counts.items():
         body.insert(
             0,

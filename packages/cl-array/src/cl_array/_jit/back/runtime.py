@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 import cl_core as cl
-from cl_array._array.clarray import CLArray
+from cl_array._array.clarray import CLArray, as_result
 from cl_array._functions.linalg.products import matmul
 from cl_array._jit.ir.expressions import WIDE, Var
 from cl_array._jit.ir.kinds import DType, single
@@ -20,6 +20,7 @@ from cl_core.extend import Allocation, View
 STATUS = np.dtype(np.int64)
 """Every kernel that can fail writes the first slot of this dtype, so reading that waits for them all."""
 _SCRATCH_BYTES = 1 << 28
+_SPARE_BYTES = 1 << 22
 
 
 class Failed(Exception):
@@ -65,6 +66,11 @@ def select(
     return View(base.allocation, offset, shape, strides, base.dtype, base.writable)
 
 
+def scalar(slots: View, place: int) -> CLArray:
+    """A variable on the device, as the array that stands for a NumPy scalar."""
+    return as_result(CLArray(select(slots, (place,), (), ())))
+
+
 def flat(view: View) -> View:
     """A dense array as one axis."""
     return View(
@@ -77,19 +83,52 @@ def flat(view: View) -> View:
     )
 
 
+class GroupLaunch:
+    """Launches a kernel in groups as wide as wanted, or as its registers allow."""
+
+    def __init__(self, kernel: Any, width: int) -> None:
+        self.kernel, self.width = kernel, width
+        self._is_tried = False
+
+    def __call__(self, *arguments: Any, global_size: tuple[int]) -> None:
+        """Launch that many groups."""
+        while True:
+            try:
+                self.kernel(*arguments, global_size=global_size[0] * self.width, local_size=self.width)
+            except ValueError:
+                if self._is_tried or self.width == 1:
+                    raise
+                self.width //= 2
+            else:
+                self._is_tried = self._is_tried or global_size[0] > 0
+                return
+
+
 class Run:
     """One run of a region."""
 
-    __slots__ = ("device", "unsettled")
+    __slots__ = ("_spares", "device", "unsettled")
 
     def __init__(self, device: cl.Device) -> None:
         self.device = device
+        self._spares: dict[int, View] = {}
         self.unsettled: View | None = None
         """The status slots, while a kernel that can fail has not been waited for."""
 
     def allocate(self, count: int, dtype: DType) -> View:
         """New memory."""
         return View(Allocation(self.device, count * dtype.itemsize), 0, (count,), (dtype.itemsize,), dtype)
+
+    def reuse(self, place: int, count: int, dtype: DType) -> View:
+        """Memory for a temporary array in a loop. If it is small, it serves the next iteration too."""
+        view = self._spares.get(place)
+        if view is None or view.shape[0] < count:
+            view = self.allocate(
+                2 * count if view and count * dtype.itemsize < _SPARE_BYTES else count, dtype
+            )
+            if view.allocation.nbytes <= 2 * _SPARE_BYTES:
+                self._spares[place] = view
+        return view
 
     def workers(self, wanted: int, nbytes: int) -> int:
         """How many work-items or groups may each have so much scratch memory."""

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from cl_array._jit.ir.bounds import Bounds
 from cl_array._jit.ir.expressions import (
-    ZERO,
     Buffer,
     Const,
     Expr,
-    call,
     product,
 )
-from cl_array._jit.ir.kinds import INT
+from cl_array._jit.ir.facts import at_least_zero
 from cl_array._jit.ir.statements import Allocate, Body, walk
 
 PRIVATE_ELEMENTS = 32
@@ -31,5 +29,5 @@ def scratch_sizes(body: Body) -> dict[Buffer, Expr] | None:
         extents = [bound for extent in buffer.shape if (bound := bounds.bound(extent, True)) is not None]
         if len(extents) < len(buffer.shape):
             return None
-        sizes[buffer] = product(call(max, INT, each, ZERO) for each in extents)
+        sizes[buffer] = product(map(at_least_zero, extents))
     return sizes

@@ -6,7 +6,7 @@ import functools
 import math
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,13 +18,15 @@ from cl_array._jit.back.program import Program, write_program
 from cl_array._jit.back.steps import Step
 from cl_array._jit.front.inputs import Inputs
 from cl_array._jit.front.region import Region, leaves
+from cl_array._jit.front.syntax import exits
 from cl_array._jit.front.tracer import Options, inexact
 from cl_array._jit.front.values import Inexact
 from cl_array._jit.host.entry import entry_function
 from cl_array._jit.host.exchange import Detour, Exchange, maker
 from cl_array._jit.ir.arrays import View, roots
+from cl_array._jit.ir.expressions import Buffer, Expr, Var, is_fixed
 from cl_array._jit.ir.facts import Facts, Preconditions
-from cl_array._jit.ir.statements import Loop, Origin, While, effects, walk
+from cl_array._jit.ir.statements import Assign, Loop, Origin, While, effects, walk
 from cl_array._jit.passes.pipeline import optimise
 
 compiling = threading.RLock()
@@ -55,14 +57,30 @@ def helper_of(device: cl.Device) -> cl.Device | None:
     return next((each for each in devices if each.type == "cpu"), None)
 
 
+def _with_named_scalars(region: Region) -> tuple[Region, list[Var]]:
+    """Give each NumPy scalar that a region returns a variable, which can stay on the device."""
+    result = region.results.get(exits.RESULT)
+    items = result if type(result) is tuple else (result,)
+    scalars = [each for each in items if isinstance(each, Expr) and not each.kind.weak and not is_fixed(each)]
+    if not region.body or not scalars:
+        return region, []
+    names = {each: Var(each.kind) for each in scalars}
+    body = [*region.body, *(Assign(region.body[-1].origin, names[each], each) for each in names)]
+    renamed = tuple(names.get(each, each) if isinstance(each, Expr) else each for each in items)
+    results = region.results | {exits.RESULT: renamed if items is result else renamed[0]}
+    return replace(region, body=body, results=results), list(names.values())
+
+
 class CompiledRegion:
     """Traced statements, for one set of input types."""
 
     def __init__(
         self, region: Region, inputs: Inputs, options: Options, preconditions: Preconditions, on_device: bool
     ) -> None:
-        self.region, self.inputs, self.options, self.device = region, inputs, options, inputs.device
+        self.inputs, self.options, self.device = inputs, options, inputs.device
         self.on_device = on_device or region.names_device
+        region, self._staying = _with_named_scalars(region) if self.on_device else (region, [])
+        self.region = region
         kept = [value for value in region.results.values() if id(value) not in inputs.objects]
         self._leaves = list(dict.fromkeys(leaf for value in kept for leaf in leaves(value)))
         facts, fastmath = Facts(preconditions), options.fastmath
@@ -144,9 +162,9 @@ class CompiledRegion:
     def _write(self, steps: tuple[Step, ...], device: cl.Device) -> Program:
         options = {name: getattr(self.options, name) for name in ("fma", "fastmath", "default_float")}
         with compiling:
-            return write_program(
-                steps, [*self.inputs.numbers, *self._buffers], self._leaves, device, **options
-            )
+            inputs: list[Var | Buffer] = [*self.inputs.numbers, *self._buffers]
+            staying = self._staying if device is self.device else []
+            return write_program(steps, inputs, self._leaves, staying, device, **options)
 
     def run(self, program: Program, entered: tuple[Any, ...]) -> dict[str, Any] | None:
         """The new value of each variable, or None if CPython must run the statements after all."""

@@ -78,6 +78,11 @@ def _never_negative(value: Expr) -> bool:
     )
 
 
+def at_least_zero(value: Expr) -> Expr:
+    """`max(value, 0)`."""
+    return value if _never_negative(value) else call(max, INT, value, ZERO)
+
+
 class Facts:
     """What is known at one place in a region. Immutable, apart from the preconditions that all share."""
 

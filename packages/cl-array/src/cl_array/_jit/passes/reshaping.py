@@ -22,7 +22,7 @@ from cl_array._jit.ir.expressions import (
     magnitude,
     quotient,
 )
-from cl_array._jit.ir.facts import Facts
+from cl_array._jit.ir.facts import Facts, at_least_zero
 from cl_array._jit.ir.kinds import INT
 from cl_array._jit.ir.statements import (
     Allocate,
@@ -136,13 +136,13 @@ def flattened(loop: Loop) -> Loop:
     body = substituted(merging.redirected(body, dense), {inner.counter: inner.start + place - row * width})
     if outer.counter in effects(body).uses:
         return loop
-    count = call(max, INT, outer.count, ZERO) * call(max, INT, width, ZERO)
+    count = at_least_zero(outer.count) * at_least_zero(width)
     return flattened(dataclasses.replace(outer, counter=place, start=ZERO, stop=count, body=body))
 
 
 def in_chunks(loop: Loop, most: int) -> Body:
     """A loop with reductions as one without: each chunk keeps its own totals, which are then combined."""
-    origin, count = loop.origin, call(max, INT, loop.count, ZERO)
+    origin, count = loop.origin, at_least_zero(loop.count)
     chunks, chunk = call(min, INT, count, const(most)), counter(limit=most)
     own = {variable: Var(variable.kind, variable.head, variable.limit) for variable, _ in loop.reductions}
     parts = {variable: Buffer(variable.kind.dtype, (const(most),)) for variable in own}
