@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from cl_array._jit.back.scratch import is_private
 from cl_array._jit.ir.costs import FUNCTION, cost, cost_of
-from cl_array._jit.ir.expressions import ONE, Const, Expr, Load, Reduce, evaluate, nodes
+from cl_array._jit.ir.expressions import ONE, Const, Expr, Load, Reduce, evaluate, nodes, split
 from cl_array._jit.ir.statements import (
     Allocate,
     Assign,
@@ -57,6 +57,8 @@ CPU = Machine(
     launch=7_000, wait=15_000, operation=0.3, access=0.15, flops=25, eager=30_000, eager_element=0.3
 )
 GPU = Machine(launch=14_000, wait=35_000, operation=4, access=25, flops=100, eager=30_000, eager_element=0.01)
+_CACHE_LINE = 64
+_CACHE = 1 << 20
 _BARRIER = 40
 _GROUP_REDUCTION = 600
 _LATENCY = 250
@@ -168,10 +170,19 @@ class Estimator:
         count, each = self.sizes.extent(statement.count), self.serial(statement.body, vectors)
         if vectors and self._vectorises(statement):
             return Estimate(own.time + 3, frozenset({statement})).plus(each, count / 3)
-        is_scattered = (
-            not has_loops(statement.body) and adjacency(body_values(statement.body), statement.counter) < 0
-        )
-        return own.plus(each, count * (2 if is_scattered and self.on_cpu else 1))
+        if self.on_cpu and not has_loops(statement.body):
+            own = own.plus(Estimate(self._misses(statement, count)), count)
+        return own.plus(each, count)
+
+    def _misses(self, loop: Loop, count: float) -> float:
+        """What an iteration loses on a CPU to accesses that jump from row to row."""
+        time = 0.0
+        for node in nodes(body_values(loop.body)):
+            if type(node) is Load and node.head.dense and loop.counter in node.variables:
+                stride = self.sizes.of(split(node.head.flat(node.operands), loop.counter)[0])
+                nbytes = abs(stride or 0) * node.head.dtype.itemsize
+                time += 0 if nbytes < _CACHE_LINE else 0.5 if nbytes * count < _CACHE else 4
+        return time
 
     def group(self, body: Body, width: int) -> Estimate:
         """For a work-group. The choices are the nests whose iterations its items share."""

@@ -38,7 +38,7 @@ from cl_array._jit.ir.statements import (
     walk,
     with_bodies,
 )
-from cl_array._jit.passes import edges, pooling, promotion, reshaping
+from cl_array._jit.passes import edges, jamming, pooling, promotion, reshaping
 from cl_array._jit.passes.context import inside, with_facts
 from cl_array._jit.passes.lowering import adjacency
 
@@ -149,7 +149,7 @@ class Planner:
         return bool(self._derived[key])
 
     def _tuned(self, body: Body, facts: Facts) -> Body:
-        return promotion.promote(edges.split_edges(body) if self.on_cpu else body, facts)
+        return promotion.promote(_for_vectors(body) if self.on_cpu else body, facts)
 
     def _pooled(self, statement: Statement, facts: Facts) -> pooling.Pooled | None:
         """A statement as a kernel has it."""
@@ -277,7 +277,7 @@ class Planner:
             if items >= _LANES * cores:
                 time = estimator.serial(body, vectors=False).time + 1
                 yield time * items / cores / self._lanes(loops, body), Launch(loop, len(loops), Form.ITEMS)
-        split = self._learnt([self._derive(_with_split_edges, loop)])[0]
+        split = self._learnt([self._derive(_with_vector_loops, loop)])[0]
         for loops, body, items in self._nests(cast(Loop, split)):
             each = estimator.serial([split] if len(loops) == 1 else body)
             time = each.time if len(loops) == 1 else (each.time + 3 * len(loops)) * items
@@ -293,12 +293,16 @@ class Planner:
         return max(gain * count / (count + _SHORT), 0.8)
 
 
+def _for_vectors(body: Body) -> Body:
+    return jamming.jam(edges.split_edges(body))
+
+
 def _split(loop: Loop) -> Body:
     return edges.split_edges([loop])
 
 
-def _with_split_edges(loop: Loop) -> Statement:
-    return with_bodies(loop, edges.split_edges)
+def _with_vector_loops(loop: Loop) -> Statement:
+    return with_bodies(loop, _for_vectors)
 
 
 def _on_host(statement: Statement) -> Host:

@@ -81,10 +81,19 @@ def _is_scalar(step: Step) -> bool:
     return isinstance(step, Inline) and not step.statement.effects.buffers and not has_loops([step.statement])
 
 
+def _statement(step: Step) -> Statement:
+    return step.loop if isinstance(step, Launch) else step.statement
+
+
+def _variables_set(body: Body) -> set[Var]:
+    """The variables that statements assign. Counters are not among them, as none outlives its loop."""
+    return {each.variable for each in walk(body) if isinstance(each, Assign)}
+
+
 def _device_variables(steps: Sequence[Step]) -> set[Var]:
-    found = {
-        v for step in steps if not isinstance(step, Host) and not _is_scalar(step) for v in _own(step).assigns
-    }
+    found = _variables_set(
+        [_statement(step) for step in steps if not isinstance(step, Host) and not _is_scalar(step)]
+    )
     scalars = [_own(step) for step in steps if _is_scalar(step)]
     while (
         more := {
@@ -246,14 +255,14 @@ class _ProgramWriter(Writer):
         if self.pending:
             steps, self.pending = self.pending, []
             inside = Counter(each for step in steps for each in self._mentioned(step))
-            assigned = effects(step.statement for step in steps).assigns
+            assigned = _variables_set([step.statement for step in steps])
             kept = sorted((each for each in assigned if inside[each] < self.mentions[each]), key=_serial)
             self.launch(launches.write_inline(steps, self.slots, self.on_device, kept), *steps)
 
     def launch(self, written: launches.Written, *steps: Step) -> None:
         writer, first = written.writer, len(self.failures)
         self.failures += writer.failures
-        statements = [step.loop if isinstance(step, Launch) else step.statement for step in steps]
+        statements = list(map(_statement, steps))
         if self._trusts_data(statements):
             self.lines.append(ast.Expr(method(_RUN, "settle")))
         scratch = {}
