@@ -188,6 +188,7 @@ def _common_extent(t: Tracer, one: Expr, other: Expr, is_target: bool, failure: 
         return (other if type(other) is Const and other is not ONE else one), False
     if one is ONE and not is_target:
         return other, False
+    t.doubts.append((one, other))
     is_one = [compare(operator.eq, each, 1) for each in (one, other)]
     t.require([either(compare(operator.eq, one, other), *is_one[is_target:])], failure, one, other)
     if not is_target:

@@ -24,14 +24,13 @@ from cl_array._jit.ir.expressions import (
     checked,
     compare,
     const,
-    is_fixed,
     load,
     quotient,
     retag,
     select,
     wrap,
 )
-from cl_array._jit.ir.kinds import INT
+from cl_array._jit.ir.kinds import INT, DType
 from cl_array._jit.ir.statements import Map, Store
 
 
@@ -64,7 +63,7 @@ def position_of(t: Tracer, index: Expr, extent: Expr, axis: int) -> Expr:
 
 def direction(t: Tracer, step: Expr) -> bool | None:
     """Whether a step is positive, or None if only the run decides that. A step of zero fails."""
-    if is_fixed(step) and type(step) is not Const and t.facts.assume(compare(operator.ne, step, 0)):
+    if type(step) is not Const and t.facts.assume(compare(operator.ne, step, 0)):
         return bool(t.facts.assume(compare(operator.gt, step, 0)))
     t.require([compare(operator.ne, step, 0)], functools.partial(range, 0, 1), step)
     if t.facts.holds(step):
@@ -250,11 +249,24 @@ def write(t: Tracer, view: View, key: Value, value: Value) -> None:
     if (mask := _mask_of(t, applied)) is not None or not applied.arrays:
         arrays.assign(t, applied.view, value, mask)
         return
-    copies = {axis: arrays.copy(t, indices) for axis, indices in applied.arrays.items()}
-    shape, place = _gathered(t, replace(applied, arrays=copies))
-    source = arrays.source_for(t, value, shape, view.dtype)
-    position = arrays.positions(shape)
+    _scatter(t, applied, value, view.dtype, lambda old, new: new)
+
+
+def update(t: Tracer, view: View, key: Value, value: View, combine: Callable[[Expr, Expr], Expr]) -> None:
+    """Combine values into the elements that index arrays select, one after another."""
+    applied = _apply(t, view, key)
+    if not applied.arrays or any(each.dtype.kind == "b" for each in applied.arrays.values()):
+        raise Unsupported("it updates elements that no index array selects", library=True)
+    _scatter(t, applied, value, value.dtype, combine)
+
+
+def _scatter(t: Tracer, key: _Key, value: Value, dtype: DType, combine: Callable[[Expr, Expr], Expr]) -> None:
+    copies = {axis: arrays.copy(t, indices) for axis, indices in key.arrays.items()}
+    shape, place = _gathered(t, replace(key, arrays=copies))
+    source, position = arrays.source_for(t, value, shape, dtype), arrays.positions(shape)
     counters: Any = tuple(each for each in position if each is not ZERO)
     extents = tuple(each for each in shape if each is not ONE)
-    t.emit(Map(t.origin, view.buffer, place(position), source(position), counters, extents, ordered=True))
-    t.note_write(view)
+    buffer, indices = key.view.buffer, place(position)
+    element = combine(load(buffer, indices), source(position))
+    t.emit(Map(t.origin, buffer, indices, element, counters, extents, ordered=True))
+    t.note_write(key.view)

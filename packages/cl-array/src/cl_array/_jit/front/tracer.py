@@ -85,6 +85,8 @@ class Tracer(abc.ABC):
         """Copies that stand for what NumPy gives as a view, and their sources."""
         self.stale: set[Buffer] = set()
         """The stand-ins whose source has been written."""
+        self.doubts: list[tuple[Expr, Expr]] = []
+        """The pairs of extents that were broadcast together without proof that they are equal."""
         self.loop_depth = 0
         self.names_device = False
         """Whether a function of cl_array is called, so that the results are CLArrays."""

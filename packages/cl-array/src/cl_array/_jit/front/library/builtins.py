@@ -143,6 +143,11 @@ def _math(t: Tracer, *arguments: Value, function: Any) -> Expr:
     return numbers.math_function(t, function, [_scalar(t, each) for each in arguments])
 
 
+def _log(t: Tracer, value: Value, base: Value = None, /) -> Expr:
+    found = _math(t, value, function=math.log)
+    return found if base is None else numbers.operate(t, operator.truediv, found, _log(t, base))
+
+
 def _complex_math(t: Tracer, value: Value, /, *, function: Any) -> Expr:
     operand = t.pin(_complex(t, value))
     result = numbers.device_call(t, function, FLOAT if function is cmath.phase else COMPLEX, operand)
@@ -191,7 +196,7 @@ MEANINGS: dict[Any, Any] = {
     math.floor: functools.partial(_rounded, ufunc=np.floor),
     math.ceil: functools.partial(_rounded, ufunc=np.ceil),
     math.trunc: functools.partial(_rounded, ufunc=np.trunc),
-    math.log: lambda t, value, /: _math(t, value, function=math.log),
+    math.log: _log,
     isinstance: _isinstance,
     slice: lambda t, *ends: numbers.on_host(slice, *ends),
     tuple: lambda t, items=(), /: tuple(iteration.unpacked(t, items)),

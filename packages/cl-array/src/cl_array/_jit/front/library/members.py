@@ -16,7 +16,7 @@ from cl_array._jit.ir.kinds import Kind
 
 _AS_FUNCTIONS = frozenset(
     """all any argmax argmin astype clip cumprod cumsum diagonal dot max mean min prod ravel repeat round
-    squeeze std sum swapaxes take trace var""".split()  # noqa: SIM905
+    searchsorted squeeze std sum swapaxes take trace var""".split()  # noqa: SIM905
 )
 
 

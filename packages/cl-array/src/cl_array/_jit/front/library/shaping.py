@@ -65,6 +65,14 @@ def _swapaxes(t: Tracer, a: Value, axis1: Value, axis2: Value) -> View:
     return view.transposed(order)
 
 
+def _moveaxis(t: Tracer, a: Value, source: Value, destination: Value) -> View:
+    view = arrays.as_array(t, a)
+    model = np.empty(range(view.ndim))  # Each extent is the number of its axis.
+    return view.transposed(
+        numbers.on_host(np.moveaxis, model, *t.constant((source, destination), "an axis")).shape
+    )
+
+
 def _flip(t: Tracer, m: Value, axis: Value = None) -> View:
     view = arrays.as_array(t, m)
     axes = axes_of(t, axis, view.ndim)
@@ -343,6 +351,7 @@ MEANINGS: dict[Any, Any] = {
     np.size: lambda t, a: arrays.as_array(t, a).size,
     np.transpose: transpose,
     np.swapaxes: _swapaxes,
+    np.moveaxis: _moveaxis,
     np.flip: _flip,
     np.flipud: lambda t, m: _flip(t, m, ZERO),
     np.fliplr: lambda t, m: _flip(t, m, ONE),

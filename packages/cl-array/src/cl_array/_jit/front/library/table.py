@@ -15,6 +15,7 @@ from cl_array._jit.front.library import (
     builtins,
     creation,
     elementwise,
+    inlined,
     iteration,
     products,
     reductions,
@@ -28,12 +29,16 @@ from cl_array._jit.markers import prange
 
 LIBRARIES = ("numpy", "scipy", "cl_array", "numba")
 
-_MODULES = builtins, creation, elementwise, iteration, products, reductions, shaping
+_MODULES = builtins, creation, elementwise, inlined, iteration, products, reductions, shaping
 _MEANINGS: dict[Any, Any] = {
     function: meaning for module in _MODULES for function, meaning in module.MEANINGS.items()
 }
 _MEANINGS |= {dtype.type: functools.partial(builtins.scalar_type, cls=dtype.type) for dtype in NUMBER_DTYPES}
-_UFUNC_METHODS: dict[str, Any] = {"outer": elementwise.ufunc_outer, "reduce": reductions.ufunc_reduce}
+_UFUNC_METHODS: dict[str, Any] = {
+    "outer": elementwise.ufunc_outer,
+    "reduce": reductions.ufunc_reduce,
+    "at": inlined.ufunc_at,
+}
 _PURE = (np.finfo, np.iinfo, np.dtype, np.issubdtype, np.promote_types)
 """What is called while tracing, on constants."""
 
@@ -72,8 +77,10 @@ def is_library(function: Any) -> bool:
 
 
 def is_known(function: Any) -> bool:
-    """Whether a region can contain a call of a library's function, given suitable arguments."""
+    """Whether a region can contain a call of a library's function outside loops, given suitable arguments."""
     twin = numpy_twin(function)
+    if any(twin is each for each in inlined.MEANINGS):
+        return False
     return meaning_of(twin) is not None or any(twin is each for each in (*_PURE, np.errstate))
 
 

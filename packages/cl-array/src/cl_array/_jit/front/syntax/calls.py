@@ -12,7 +12,7 @@ from typing import Any
 
 from cl_array._base.language import clc, compiler
 from cl_array._jit.front.inputs import package_of
-from cl_array._jit.front.library import table
+from cl_array._jit.front.library import recipes, table
 from cl_array._jit.front.syntax import exits, objects
 from cl_array._jit.front.syntax.liveness import Liveness, assigned
 from cl_array._jit.front.syntax.scopes import Closure, Interpreter, Scope
@@ -194,6 +194,8 @@ def call(t: Interpreter, function: Value, arguments: tuple[Value, ...], keywords
         return call(t, function.function, (function.owner, *arguments), keywords)
     if isinstance(function, Closure):
         return _inline(t, function, arguments, keywords)
+    if getattr(function, "__globals__", None) is vars(recipes):
+        function = t.inputs.reach(t.inputs.constant(function), function, function.__name__)
     if isinstance(function, Outside):
         return _call_outside(t, function, arguments, keywords)
     if isinstance(function, Instance):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import inspect
 import operator
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from cl_array._jit.front.library.iteration import unpacked
 from cl_array._jit.front.syntax import expressions, loops, objects
 from cl_array._jit.front.syntax.branches import branch
 from cl_array._jit.front.syntax.scopes import Interpreter
+from cl_array._jit.front.syntax.versions import versioned
 from cl_array._jit.front.values import (
     UNBOUND,
     Instance,
@@ -126,6 +128,13 @@ def _augmented(t: Interpreter, node: ast.AugAssign) -> None:
         indexing.write(t, owner, key, value)
 
 
+def _statement(rule: Callable[[Interpreter, Any], None], t: Interpreter, node: Any) -> None:
+    if t.loop_depth and all(isinstance(each, ast.Subscript) for each in getattr(node, "targets", ())):
+        versioned(t, lambda: rule(t, node))
+    else:
+        rule(t, node)
+
+
 def _if(t: Interpreter, node: ast.If) -> None:
     test = expressions.condition(t, node.test)
     branch(t, test, lambda: t.run(node.body), lambda: t.run(node.orelse), t.scope.liveness.after[node])
@@ -214,9 +223,9 @@ def _delete(t: Interpreter, node: ast.Delete) -> None:
 RULES: dict[type, Callable[[Interpreter, Any], object]] = {
     ast.Expr: lambda t, node: t.evaluate(node.value),
     ast.Pass: lambda t, node: None,
-    ast.Assign: _assign,
+    ast.Assign: functools.partial(_statement, _assign),
     ast.AnnAssign: _annotated,
-    ast.AugAssign: _augmented,
+    ast.AugAssign: functools.partial(_statement, _augmented),
     ast.If: _if,
     ast.For: loops.run_for,
     ast.While: loops.run_while,

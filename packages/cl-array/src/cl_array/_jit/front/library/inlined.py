@@ -1,0 +1,141 @@
+"""Functions that a library does best by themselves, but that must not keep a loop around them in CPython."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cl_array._jit.front import arrays, indexing, numbers
+from cl_array._jit.front.library import recipes
+from cl_array._jit.front.tracer import Tracer
+from cl_array._jit.front.values import Masked, Unsupported, Value
+from cl_array._jit.ir.arrays import View
+from cl_array._jit.ir.expressions import ZERO, Expr, const
+from cl_array._jit.ir.kinds import DType
+
+_LARGEST_MATRIX = 12
+_RTOL, _ATOL = const(1e-5), const(1e-8)
+
+
+def _require(t: Tracer, name: str, is_suitable: bool) -> None:
+    if not t.loop_depth or not is_suitable:
+        raise Unsupported(f"it calls {name}()", library=True)
+
+
+def _bincount(t: Tracer, x: Value, /, weights: Value = None, minlength: Value = ZERO) -> Value:
+    bins, dtype = arrays.as_array(t, x), t.limited(int if weights is None else float)
+    weights = None if weights is None else arrays.as_array(t, weights, dtype)
+    is_plain = bins.ndim == 1 == getattr(weights, "ndim", 1) and bins.dtype.kind == "i"
+    _require(t, "bincount", is_plain and t.facts.holds(bins.size - 1))
+    return t.call(recipes.bincount, bins, weights, numbers.as_integer(t, minlength), dtype)
+
+
+def _each_key(t: Tracer, function: Any, table: View, keys: View, detail: Value, dtype: DType) -> Value:
+    if keys.ndim:
+        return t.call(recipes.for_each, function, table, keys, detail, dtype)
+    return t.call(function, table, indexing.read(t, keys, ()), detail)
+
+
+def _searchsorted(t: Tracer, a: Value, v: Value, side: Value = "left") -> Value:
+    table, keys = arrays.as_array(t, a), arrays.as_array(t, v)
+    dtype = t.limited(np.result_type(table.dtype, keys.dtype))
+    _require(t, "searchsorted", table.ndim == 1 and dtype.kind != "c" and side in ("left", "right"))
+    keys = arrays.as_array(t, keys, dtype)  # Comparing with them converts the table's elements.
+    return _each_key(t, recipes.search, table, keys, const(side == "right"), np.dtype(np.int64))
+
+
+def _interp(t: Tracer, x: Value, xp: Value, fp: Value) -> Value:
+    dtype = t.limited(float)
+    points, table, values = (arrays.as_array(t, each, dtype) for each in (x, xp, fp))
+    _require(t, "interp", table.ndim == values.ndim == 1)
+    return _each_key(t, recipes.interpolate, table, points, values, dtype)
+
+
+def _square(t: Tracer, name: str, a: Value, *others: View) -> View:
+    """A small real matrix, in float64 as NumPy computes."""
+    matrix = arrays.as_array(t, a)
+    is_real = all(each.dtype.kind in "iu" or each.dtype.char in "fd" for each in (matrix, *others))
+    is_square = matrix.ndim == 2 and t.facts.equal(*matrix.shape)
+    _require(t, name, is_real and is_square and t.facts.holds(_LARGEST_MATRIX - matrix.shape[0]))
+    return arrays.as_array(t, matrix, t.limited(float))
+
+
+def _narrowed(t: Tracer, value: Value, *given: View) -> Value:
+    if not all(each.dtype == np.float32 for each in given):
+        return value
+    dtype = given[0].dtype
+    return numbers.as_type(value, dtype) if isinstance(value, Expr) else arrays.as_array(t, value, dtype)
+
+
+def _of_matrix(name: str, recipe: Any) -> Callable[..., Value]:
+    def meaning(t: Tracer, a: Value) -> Value:
+        given = arrays.as_array(t, a)
+        return _narrowed(t, t.call(recipe, _square(t, name, given)), given)
+
+    return meaning
+
+
+def _solve(t: Tracer, a: Value, b: Value) -> Value:
+    given, right = arrays.as_array(t, a), arrays.as_array(t, b)
+    matrix = _square(t, "solve", given, right)
+    _require(
+        t, "solve", right.ndim == 1 or (right.ndim == 2 and t.facts.holds(_LARGEST_MATRIX - right.shape[1]))
+    )
+    columns = right if right.ndim == 2 else indexing.read(t, right, (..., None))
+    found = t.call(recipes.solve, matrix, arrays.as_array(t, columns, matrix.dtype))
+    return _narrowed(t, found if right.ndim == 2 else indexing.read(t, found, (..., ZERO)), given, right)
+
+
+def _inverse(t: Tracer, a: Value) -> Value:
+    given = arrays.as_array(t, a)
+    matrix = _square(t, "inv", given)
+    return _narrowed(t, t.call(recipes.solve, matrix, t.call(np.eye, matrix.shape[0])), given)
+
+
+def _is_close(t: Tracer, a: Value, b: Value, rtol: Value = _RTOL, atol: Value = _ATOL) -> Value:
+    one, other = arrays.operand(t, a), arrays.operand(t, b)
+    _require(t, "isclose", not isinstance(one, Masked) and not isinstance(other, Masked))
+    if isinstance(other, Expr) and other.kind.weak and other.kind.family in "bif":
+        other = t.call(float, other)
+    elif arrays.kind_of_operand(other).family in "bi":
+        other = t.call(np.astype, other, t.limited(float))
+    return t.call(recipes.is_close, one, other, rtol, atol)
+
+
+def _all_close(t: Tracer, a: Value, b: Value, rtol: Value = _RTOL, atol: Value = _ATOL) -> Value:
+    return numbers.truth(t.call(np.all, _is_close(t, a, b, rtol, atol)))
+
+
+def _array_equal(t: Tracer, a1: Value, a2: Value) -> Value:
+    one, other = arrays.as_array(t, a1), arrays.as_array(t, a2)
+    _require(t, "array_equal", one.ndim == other.ndim and all(map(t.facts.equal, one.shape, other.shape)))
+    return numbers.truth(t.call(np.all, t.call(np.equal, one, other)))
+
+
+def ufunc_at(t: Tracer, a: Value, indices: Value, b: Value, /, *, ufunc: np.ufunc) -> None:
+    """`ufunc.at`, which applies a function once for each time that an index occurs."""
+    _require(t, f"{ufunc.__name__}.at", isinstance(a, View) and ufunc.nin == 2 and ufunc is not np.power)
+    operand = arrays.as_array(t, b)
+    *types, dtype = numbers.loop_types(t, ufunc, [arrays.kind_of_operand(each) for each in (a, operand)])
+    _require(t, f"{ufunc.__name__}.at", np.can_cast(dtype, a.dtype, "same_kind"))
+
+    def combine(old: Expr, new: Expr) -> Expr:
+        return numbers.as_type(numbers.apply(t, ufunc, dtype, [numbers.as_type(old, types[0]), new]), a.dtype)
+
+    indexing.update(t, a, indices, arrays.as_array(t, operand, types[1]), combine)
+
+
+MEANINGS: dict[Any, Any] = {
+    np.bincount: _bincount,
+    np.searchsorted: _searchsorted,
+    np.interp: _interp,
+    np.isclose: _is_close,
+    np.allclose: _all_close,
+    np.array_equal: _array_equal,
+    np.linalg.solve: _solve,
+    np.linalg.inv: _inverse,
+    np.linalg.det: _of_matrix("det", recipes.determinant),
+    np.linalg.cholesky: _of_matrix("cholesky", recipes.cholesky),
+}

@@ -1,0 +1,125 @@
+"""NumPy's functions written as plain Python, for the tracer to inline. `inlined` says when each applies."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+
+def bincount(x: Any, weights: Any, minlength: Any, dtype: Any) -> Any:
+    """For integers on one axis."""
+    if minlength < 0 or (weights is not None and len(weights) != len(x)):
+        raise ValueError("minlength is negative, or the weights and the list do not have the same length")
+    length = int(minlength)
+    for each in x:
+        if each < 0:
+            raise ValueError("'list' argument must have no negative elements")
+        length = max(length, int(each) + 1)
+    counts = np.zeros(length, dtype)
+    for place in range(len(x)):
+        counts[x[place]] += 1 if weights is None else weights[place]
+    return counts
+
+
+def _precedes(one: Any, other: Any) -> Any:
+    return one < other or (other != other and one == one)  # NaN sorts last.
+
+
+def search(a: Any, key: Any, is_right: bool) -> Any:
+    """`np.searchsorted` for one key, of the array's dtype."""
+    low, high = 0, len(a)
+    while low < high:
+        middle = (low + high) // 2
+        if not _precedes(key, a[middle]) if is_right else _precedes(a[middle], key):
+            low = middle + 1
+        else:
+            high = middle
+    return np.int64(low)
+
+
+def interpolate(xp: Any, x: Any, fp: Any) -> Any:
+    """`np.interp` at one point. All three have one dtype."""
+    if len(xp) == 0 or len(xp) != len(fp):
+        raise ValueError("the array of sample points is empty, or fp and xp are not of the same length")
+    if x != x and len(xp) > 1:
+        return x
+    left = max(int(search(xp, x, True)) - 1, 0)
+    if left >= len(xp) - 1 or x <= xp[left]:
+        return fp[left]
+    slope = (fp[left + 1] - fp[left]) / (xp[left + 1] - xp[left])
+    found = slope * (x - xp[left]) + fp[left]
+    if found != found:  # An infinite value at one end may leave the other usable.
+        found = slope * (x - xp[left + 1]) + fp[left + 1]
+    return fp[left] if found != found and fp[left] == fp[left + 1] else found
+
+
+def for_each(function: Any, table: Any, keys: Any, detail: Any, dtype: Any) -> Any:
+    """`function(table, key, detail)` for each element of an array of keys."""
+    flat = keys.flatten()
+    found = np.empty(len(flat), dtype)
+    for place in range(len(flat)):
+        found[place] = function(table, flat[place], detail)
+    return found.reshape(keys.shape)
+
+
+def _eliminate(work: Any) -> Any:
+    """Make the leading square upper triangular, with partial pivoting. Gives the sign of the permutation."""
+    sign, count = 1, len(work)
+    for step in range(count):
+        pivot = step
+        for row in range(step + 1, count):
+            if abs(work[row, step]) > abs(work[pivot, step]):
+                pivot = row
+        if pivot != step:
+            sign = -sign
+            for column in range(work.shape[1]):
+                work[step, column], work[pivot, column] = work[pivot, column], work[step, column]
+        if work[step, step] != 0:
+            for row in range(step + 1, count):
+                factor = work[row, step] / work[step, step]
+                for column in range(step + 1, work.shape[1]):
+                    work[row, column] -= factor * work[step, column]
+    return sign
+
+
+def determinant(a: Any) -> Any:
+    """`np.linalg.det`."""
+    work = a.copy()
+    found = a.dtype.type(_eliminate(work))
+    for step in range(len(a)):
+        found *= work[step, step]
+    return found
+
+
+def solve(a: Any, b: Any) -> Any:
+    """`np.linalg.solve` for two matrices of one dtype."""
+    work, count = np.concatenate((a, b), axis=1), len(a)
+    _eliminate(work)
+    for row in range(count - 1, -1, -1):
+        if work[row, row] == 0:
+            raise np.linalg.LinAlgError("Singular matrix")
+        for column in range(count, work.shape[1]):
+            for later in range(row + 1, count):
+                work[row, column] -= work[row, later] * work[later, column]
+            work[row, column] /= work[row, row]
+    return work[:, count:].copy()
+
+
+def cholesky(a: Any) -> Any:
+    """`np.linalg.cholesky`."""
+    lower = np.zeros(a.shape, a.dtype)
+    for row in range(len(a)):
+        for column in range(row + 1):
+            rest = a[row, column]
+            for earlier in range(column):
+                rest -= lower[row, earlier] * lower[column, earlier]
+            if row == column and rest <= 0:
+                raise np.linalg.LinAlgError("Matrix is not positive definite")
+            lower[row, column] = np.sqrt(rest) if row == column else rest / lower[column, column]
+    return lower
+
+
+def is_close(a: Any, b: Any, rtol: Any, atol: Any) -> Any:
+    """`np.isclose`, where `b` holds floats."""
+    return (np.abs(a - b) <= atol + rtol * np.abs(b)) & np.isfinite(b) | (a == b)

@@ -1,0 +1,138 @@
+"""Arrays in `jit` functions have NumPy's aliasing, flags and failures."""
+
+import numpy as np
+import pytest
+from jit_checks import agrees, assert_same, compiled, floats
+
+import cl_array as xp
+import cl_compiler as clc
+
+
+def frozen(array):
+    array.flags.writeable = False
+    return array
+
+
+def test_an_array_that_replaces_a_read_only_one_is_writable():
+    def grow(a, steps):
+        for _ in range(steps):
+            a = a + 1
+        return a
+
+    for steps in (2, 0):
+        with compiled():
+            assert xp.jit(grow)(frozen(floats(5)), steps).flags.writeable == bool(steps)
+
+
+def test_a_read_only_array_is_not_written():
+    def clear(a):
+        a[:] = 0
+
+    agrees(clear, lambda: (floats(5),), lambda: (frozen(floats(5)),), strict=False)
+
+
+@pytest.mark.parametrize("other", ["i1", "f4"])
+def test_a_field_of_packed_records_is_an_array(other):
+    def double(a):
+        a *= 2
+        return a.sum()
+
+    def make():
+        records = np.zeros(6, [("other", other), ("value", "f8")])
+        records["value"] = floats(6)
+        return (records["value"],)
+
+    with compiled():
+        assert xp.jit(double)(*make()) == double(*make())
+    given = make()
+    xp.jit(double, strict=True)(*given)
+    assert_same(given[0], floats(6) * 2)
+
+
+def test_an_update_through_an_index_array_cannot_add_an_axis():
+    def add(a, index, b):
+        a[index] += b
+
+    agrees(add, lambda: (floats(5), np.arange(3), floats(1, 3)), strict=False)
+
+
+def test_index_arrays_that_do_not_match_are_an_index_error():
+    def gather(m, rows, columns):
+        return m[rows, columns]
+
+    agrees(gather, *[lambda n=n: (floats(5, 5), np.arange(3), np.arange(n)) for n in (3, 1, 2)])
+
+
+def test_a_bad_index_names_the_arrays_own_axis():
+    def gather(m, columns):
+        return m[0, columns]
+
+    with pytest.raises(IndexError, match="index 9 is out of bounds for axis 1 with size 5"), compiled():
+        xp.jit(gather)(floats(5, 5), np.array([0, 9]))
+
+
+@pytest.mark.parametrize(
+    "use", [lambda t, k: t[:2].sum(), lambda t, k: t[k], lambda t, k: t.sum() if k else 0.0]
+)
+def test_a_bad_index_fails_though_its_element_is_never_read(use):
+    def gather(a, index, k):
+        return use(a[index], k)
+
+    agrees(gather, lambda: (floats(5), np.array([0, 1, 2, 3, 4, 9]), 0))
+
+
+def knapsack(best, weights, values):
+    for i in range(len(weights)):
+        best[weights[i] :] = np.maximum(best[weights[i] :], best[: -weights[i]] + values[i])
+
+
+def test_slices_of_unproven_extent_broadcast_or_fail_as_in_numpy():
+    weights = [2, 3, 9], [2, -1], [2, 0]
+    agrees(knapsack, *[lambda w=w: (floats(7), np.array(w), floats(len(w))) for w in weights])
+
+    def fill(a, ends):
+        for end in ends:
+            a[2:] += a[:end]
+
+    agrees(fill, lambda: (floats(7), np.array([5, 1, -2])), lambda: (floats(7), np.array([5, 2])))
+
+
+def test_an_axis_can_be_moved():
+    def move(a):
+        return np.moveaxis(a, 0, -1) + 1, np.moveaxis(a, (0, 1), (2, 0)) + 1
+
+    agrees(move, lambda: (floats(2, 3, 5),))
+
+
+def test_an_upload_is_a_copy_on_the_device():
+    def upload(a):
+        b = xp.asarray(a)
+        b += 1
+        c = b * 2
+        total = c.sum()
+        return c.get(), total.get()
+
+    agrees(upload, lambda: (floats(5),), strict=False)
+
+
+def test_a_list_argument_comes_back_as_itself(device):
+    def log(a, history):
+        history.append(len(a))
+        return a + 1, history
+
+    history = [np.ones(2)]
+    history.append(history)
+    assert xp.jit(log)(xp.ones(3, np.float32), history)[1] is history
+
+
+def test_numpys_arrays_and_the_devices_mix(device):
+    def step(a, b):
+        a += b
+        b += a
+        return a * b
+
+    a, b = floats(5, dtype=np.float32), xp.ones(5, np.float32)
+    plain = a.copy(), b.get()
+    with clc.simulate(library=True):
+        found = xp.jit(step)(a, b)
+    assert_same([found.get(), a, b.get()], [step(*plain), *plain])

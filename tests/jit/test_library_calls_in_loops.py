@@ -1,0 +1,66 @@
+"""NumPy's searches, counts and small solvers do not keep a loop in CPython, and give NumPy's answers."""
+
+import numpy as np
+import pytest
+from jit_checks import assert_same, compiled, floats
+
+import cl_array as xp
+
+TABLE = np.array([-2.0, 0.0, 0.0, 1.5, 4.0])
+KEYS = np.array([[-3.0, -2.0, 0.0], [1.0, 4.0, np.nan]])
+BINS = np.array([3, 0, 3, 1, 3])
+MATRIX = floats(3, 3) + np.eye(3)
+DEFINITE = MATRIX @ MATRIX.T
+
+
+def scattered(bins, weights):
+    totals = np.zeros((4, 2))
+    np.add.at(totals, (bins, 0), weights)
+    np.maximum.at(totals[:, 1], bins, weights)
+    np.subtract.at(totals, bins, 1)
+    return totals
+
+
+CASES = {
+    "add.at": (scattered, BINS, TABLE),
+    "add.at out of bounds": (scattered, BINS + 1, TABLE),
+    "bincount": (lambda x, w: np.bincount(x, w, 4) + np.bincount(x, minlength=2), BINS, TABLE),
+    "bincount of a negative": (np.bincount, BINS - 1),
+    "searchsorted": (lambda a, v: 10 * np.searchsorted(a, v) + a.searchsorted(v, side="right"), TABLE, KEYS),
+    "searchsorted of one key": (np.searchsorted, np.float32([0.1, 0.2, 0.3]), 0.2),
+    "interp": (np.interp, KEYS, TABLE, floats(5)),
+    "interp at one point": (np.interp, 0.5, TABLE, BINS),
+    "isclose": (lambda a, b: 1.0 * np.isclose(a, b, rtol=0.6), KEYS, np.array([-2, np.inf, 0])),
+    "allclose": (lambda a: np.allclose(a, a + 1e-9) + 2 * np.allclose(a, 0), TABLE),
+    "array_equal": (lambda a: np.array_equal(a, a) + 2 * np.array_equal(a, a[::-1]), TABLE),
+    "solve": (np.linalg.solve, MATRIX, TABLE[:3]),
+    "solve in float32": (np.linalg.solve, np.float32(MATRIX), np.float32(DEFINITE)),
+    "solve a singular system": (np.linalg.solve, np.ones((3, 3)), TABLE[:3]),
+    "inv": (np.linalg.inv, MATRIX),
+    "det": (np.linalg.det, MATRIX),
+    "cholesky": (np.linalg.cholesky, DEFINITE),
+    "cholesky of an indefinite matrix": (np.linalg.cholesky, -DEFINITE),
+}
+
+
+def repeat(function, arguments, count):
+    for _ in range(count):
+        found = function(*arguments)
+    return found
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_call_compiles_with_its_loop(case):
+    function, *arguments = CASES[case]
+    jitted = xp.jit(repeat)
+    try:
+        expected = function(*arguments)
+    except (ValueError, IndexError) as error:
+        with pytest.raises(type(error)) as raised, compiled():
+            jitted(function, tuple(arguments), 2)
+        assert "compiled code" in raised.value.__notes__[0]
+        return
+    with compiled():
+        assert_same(jitted(function, tuple(arguments), 2), expected)
+        explanation = jitted.explain(function, tuple(arguments), 2)
+    assert "library call" not in explanation and "in Python" not in explanation
