@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from jit_checks import agrees, assert_same, compiled, floats
 
 import cl_array as xp
 import cl_compiler as clc
+from jit_checks import agrees, assert_same, compiled, floats
 
 
 def frozen(array):

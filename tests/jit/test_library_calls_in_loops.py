@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from jit_checks import assert_same, compiled, floats
 
 import cl_array as xp
+from jit_checks import assert_same, compiled, floats
 
 TABLE = np.array([-2.0, 0.0, 0.0, 1.5, 4.0])
 KEYS = np.array([[-3.0, -2.0, 0.0], [1.0, 4.0, np.nan]])

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+
 from jit_checks import agrees, floats
 
 

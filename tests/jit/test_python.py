@@ -12,12 +12,12 @@ import types
 
 import numpy as np
 import pytest
-from fuzz.functions.trial import load
-from jit_checks import agrees, assert_same, compiled, floats
 
 import cl_array as xp
 import cl_compiler as clc
 from cl_array._jit.front.inputs import is_settled
+from fuzz.functions.trial import load
+from jit_checks import agrees, assert_same, compiled, floats
 
 SCALE = 2.0
 CALLS = 0

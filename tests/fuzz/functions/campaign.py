@@ -7,29 +7,33 @@ import time
 
 import cl_core as cl
 from fuzz import workers
-from fuzz.functions import arguments
-from fuzz.functions.statements import generate
+from fuzz.functions import arguments, library, statements
 from fuzz.functions.trial import trial
 
 
 def text_of(seed):
     """The module that a seed gives."""
-    return generate(seed, arguments.dtype_of(seed, True).startswith("float"))
+    if seed % 5 == 4:
+        return library.generate(seed)
+    return statements.generate(seed, arguments.dtype_of(seed, True).startswith("float"))
 
 
 def _reduced(text, disagrees):
     """A module without the statements that its disagreement does not need."""
     tree = ast.parse(text)
     blocks = [getattr(node, name, None) for node in ast.walk(tree.body[-1]) for name in ("body", "orelse")]
+    blocks.append(getattr(tree.body[-1].body[-1].value, "elts", None))
     for block in (each for each in blocks if isinstance(each, list)):
         for place in reversed(range(len(block))):
             before = block[:]
             if ast.unparse(block[place]) not in ("i += 1", "j += 1", "h += 1"):  # Those end a `while`.
-                block[place : place + 1] = [ast.Pass()] * (len(block) == 1)
+                block[place : place + 1] = [ast.Pass()] * (
+                    len(block) == 1 and isinstance(before[0], ast.stmt)
+                )
                 if not disagrees(ast.unparse(tree)):
                     block[:] = before
     used = ast.unparse(tree.body[-1])
-    tree.body[:-1] = [helper for helper in tree.body[:-1] if f"{helper.name}(" in used]
+    tree.body[:-1] = [helper for helper in tree.body[:-1] if f"{getattr(helper, 'name', '')}(" in used]
     return ast.unparse(tree) + "\n"
 
 

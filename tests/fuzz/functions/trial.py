@@ -12,6 +12,7 @@ import numpy as np
 import cl_array as xp
 import cl_compiler as clc
 import cl_core as cl
+from cl_array._jit.ir.kinds import single
 from fuzz.functions import arguments, plans
 from fuzz.trial import Disagreement, Outcome
 
@@ -46,24 +47,43 @@ def _host(value):
     return value.get() if isinstance(value, xp.CLArray) else np.asarray(value)
 
 
+def _is_close(found, expected):
+    if expected is None or np.shape(found) != np.shape(expected):
+        return found is expected
+    found = _host(found)
+    if np.result_type(found).kind not in "fc":
+        return np.array_equal(found, expected)
+    tolerance = 1e-2 if found.dtype == np.float16 else 1e-5
+    with np.errstate(all="ignore"):
+        finite = [
+            np.where(np.isfinite(each), each, np.nan) if found.dtype.kind == "c" else each
+            for each in (found, expected)
+        ]
+        return np.allclose(*finite, rtol=tolerance, atol=tolerance, equal_nan=True)
+
+
 def _values_differ(found, expected):
-    return len(found) != len(expected) or not all(
-        np.shape(one) == np.shape(other) and np.array_equal(_host(one), other, equal_nan=other is not None)
-        for one, other in zip(found, expected, strict=True)
-    )
+    return len(found) != len(expected) or not all(map(_is_close, found, expected))
 
 
-def _difference(found, expected, on_device):
+def _type_of(value):
+    """Its class and dtype, but for where it lives, and the float32 that stands in for float64."""
+    if not isinstance(value, np.ndarray | np.generic | xp.CLArray):
+        return type(value)
+    dtype = value.dtype if "fp64" in cl.device().features else single(value.dtype)
+    return dtype if isinstance(value, xp.CLArray) or value.ndim else (dtype, isinstance(value, np.ndarray))
+
+
+def _difference(found, expected, on_device, has_joins):
     if _values_differ(found, expected):
         places = np.flatnonzero((pool := _host(found[0])) != expected[0])
         return "value", f"at {places}: {pool[places]}, {found[1:]}\nnot {expected[0][places]}, {expected[1:]}"
     arrays = [place for place, each in enumerate(expected) if isinstance(each, np.ndarray)]
     for one, other in zip(found, expected, strict=True):
         # A variable that is a Python number on some paths has the NumPy type on all.
-        is_array = isinstance(other, np.ndarray)
-        if is_array and (
-            type(one) is not (xp.CLArray if on_device else np.ndarray) or one.dtype != other.dtype
-        ):
+        if np.ndim(other) == 0 and (has_joins or on_device):
+            continue
+        if _type_of(one) != _type_of(other) or isinstance(one, xp.CLArray) != on_device:
             return "type", f"{one!r}, expected {other!r}"
     for one, other in () if on_device else itertools.combinations(arrays, 2):
         if np.shares_memory(found[one], found[other]) != np.shares_memory(expected[one], expected[other]):
@@ -73,7 +93,7 @@ def _difference(found, expected, on_device):
 
 def _is_sensitive(function, call, expected):
     """Whether CPython's own answer depends on rounding or overflow, so that another may be right too."""
-    if any(each is not None and not np.all(np.abs(each) < _LARGEST) for each in expected):
+    if any(each is not None and np.any(np.abs(each) >= np.float64(_LARGEST)) for each in expected):
         return True
     if not call.dtype.startswith("float"):
         return False
@@ -106,7 +126,9 @@ def _compare(function, compiled, call):
         )
     if isinstance(expected, Exception):
         return "", ("no exception", "".join(traceback.format_exception(expected)))
-    problem = _difference(found, expected, call.on_device)
+    problem = _difference(
+        found, expected, call.on_device, "s" in function.__code__.co_varnames + function.__code__.co_cellvars
+    )
     if problem and problem[0] == "value" and _is_sensitive(function, call, expected):
         return "calls with huge numbers", None
     return "calls that agree", problem

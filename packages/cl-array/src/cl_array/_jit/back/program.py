@@ -23,7 +23,8 @@ from cl_array._jit.back.scratch import scratch_sizes
 from cl_array._jit.back.steps import Form, Host, Inline, Launch, Step
 from cl_array._jit.back.syntax import UNCHECKED, Writer, applied, assign, item, method, name, pack
 from cl_array._jit.ir.arrays import AXES, View
-from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, Expr, Var, negated, product, split, total
+from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, Const, Expr, Var, negated, product, split, total
+from cl_array._jit.ir.kinds import INT
 from cl_array._jit.ir.statements import (
     Allocate,
     Assign,
@@ -158,6 +159,13 @@ class _ProgramWriter(Writer):
         return self.call(variable.kind.type, item(name(copy), ast.Constant(place)))
 
     def operation(self, node: Expr, operands: list[ast.expr]) -> ast.expr:
+        if (
+            node.head in (operator.floordiv, operator.mod)
+            and node.kind == INT
+            and type(node.operands[1]) is not Const
+        ):
+            # The size of a launch or of scratch memory is computed ahead of the test of its divisor.
+            operands[1] = ast.BoolOp(ast.Or(), [operands[1], ast.Constant(1)])
         if node.head not in UNCHECKED:
             return super().operation(node, operands)
         self.failures.append((None, self.origin))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from cl_array._jit.front import numbers
-from cl_array._jit.front.tracer import Tracer
+from cl_array._jit.front.tracer import COSTLY, Tracer
 from cl_array._jit.front.values import Masked, Outside, Unsupported, Value, describe
 from cl_array._jit.ir.arrays import AXES, View, whole
 from cl_array._jit.ir.expressions import (
@@ -67,6 +67,7 @@ def emit_map(
     t: Tracer, target: View, value: Element, condition: Element | None = None, **options: Any
 ) -> Map:
     """Write every element of a view."""
+    t.spend(COSTLY)
     position = positions(target.shape)
     moving = [axis for axis in target.order if position[axis] is not ZERO]
     counters: Any = tuple(position[axis] for axis in moving)

@@ -269,6 +269,10 @@ class Inputs:
         self.objects[id(view)] = outside
         return view
 
+    def signature(self) -> object:
+        """What is equal for two traces that met the same types and constants."""
+        return *self.lines, *map(id, self.namespace.values())
+
     def is_host(self, buffer: Buffer) -> bool:
         """Whether a buffer is one of NumPy's own arrays."""
         return buffer in self.arrays and type(self.arrays[buffer].object) is np.ndarray

@@ -36,6 +36,8 @@ from cl_array._jit.ir.statements import Assign, Body, Check, Origin, Statement, 
 
 MOST_STEPS = 30_000
 """The statements and expressions of a region, with helpers inlined and loops traced until types settle."""
+COSTLY = 8
+"""The steps that a call or an operation on whole arrays counts as."""
 
 
 @dataclass(frozen=True)
@@ -96,9 +98,9 @@ class Tracer(abc.ABC):
     def call(self, function: Value, /, *arguments: Value, **keywords: Value) -> Value:
         """Trace a call of any callable value."""
 
-    def spend(self) -> None:
-        """Count a step towards the limit."""
-        self.steps += 1
+    def spend(self, steps: int = 1) -> None:
+        """Count towards the limit."""
+        self.steps += steps
         if self.steps > MOST_STEPS:
             raise TooLarge(f"it has over {MOST_STEPS:,} operations once its helpers are inlined")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import types
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +20,7 @@ from cl_array._jit.ir.facts import Preconditions
 from cl_array._jit.ir.statements import Origin
 
 _MOST_WITH_PRECONDITIONS = 12
-_MOST_VARIANTS = 48
+_MOST_VARIANTS = 64
 _LONGEST_REGION = 256
 
 
@@ -52,6 +53,8 @@ class Site:
         self._function, self._place = function, place
         self._device, self._options, self._on_device = device, options, on_device
         self._variants: list[Variant] = []
+        self._alike: Counter[object] = Counter()
+        """For each set of input types, the variants that differ only in their preconditions."""
 
     def find(self, function: types.FunctionType, cells: tuple[types.CellType, ...]) -> tuple[Variant, Any]:
         """The variant for a call, and its inputs."""
@@ -60,7 +63,10 @@ class Site:
                 return variant, entered
         if len(self._variants) < _MOST_VARIANTS:
             with compiling:
-                variant = self._compile(function, cells)
+                variant, types_met = self._compile(function, cells, True)
+                self._alike[types_met] += 1
+                if self._alike[types_met] > _MOST_WITH_PRECONDITIONS:
+                    variant, _ = self._compile(function, cells, False)
                 self._variants = [*self._variants, variant]
             if (entered := variant.enter(function, cells)) is not None or variant.region is None:
                 return variant, entered
@@ -74,8 +80,10 @@ class Site:
         problem.__traceback__ = problem.__context__ = None
         return Variant(entry_function(inputs, conditions) if inputs else lambda *call: (), 0, None, problem)
 
-    def _compile(self, function: types.FunctionType, cells: tuple[types.CellType, ...]) -> Variant:
-        """The longest run of statements from this place that can be one region."""
+    def _compile(
+        self, function: types.FunctionType, cells: tuple[types.CellType, ...], assuming: bool
+    ) -> tuple[Variant, object]:
+        """The longest run of statements from this place that can be one region, and its inputs' signature."""
         rewritten, statements = self._function, self._place.statements[:_LONGEST_REGION]
         liveness = rewritten.liveness
         around = Surroundings(function, rewritten.source, rewritten.names, cells, liveness.always)
@@ -83,7 +91,7 @@ class Site:
         count = jumps[0] + 1 if jumps else len(statements)
         while True:
             inputs = Inputs(self._device)
-            preconditions = Preconditions(len(self._variants) < _MOST_WITH_PRECONDITIONS)
+            preconditions = Preconditions(assuming)
             try:
                 live = (
                     frozenset()
@@ -94,11 +102,12 @@ class Site:
                     statements[:count], live | liveness.always, around, inputs, self._options, preconditions
                 )
                 compiled = CompiledRegion(region, inputs, self._options, preconditions, self._on_device)
-                return Variant(compiled.enter, count, compiled)
+                return Variant(compiled.enter, count, compiled), inputs.signature()
             except Exception as error:
                 problem = _as_refusal(error)
                 count = min(count // 2 if problem.place is None else problem.place, count - 1)
                 if not count:
-                    return self._refusal(problem, inputs, *preconditions.assumed, *preconditions.unchanged())
+                    conditions = *preconditions.assumed, *preconditions.unchanged()
+                    return self._refusal(problem, inputs, *conditions), inputs.signature()
             finally:
                 inputs.forget()

@@ -7,7 +7,19 @@ from dataclasses import dataclass, field
 
 from cl_array._jit.ir.arrays import may_alias
 from cl_array._jit.ir.costs import FUNCTION, cost, cost_of
-from cl_array._jit.ir.expressions import ZERO, Buffer, Expr, Load, Reduce, Var, nodes, rewrite, substitute
+from cl_array._jit.ir.expressions import (
+    ONE,
+    TRUE,
+    ZERO,
+    Buffer,
+    Expr,
+    Load,
+    Reduce,
+    Var,
+    nodes,
+    rewrite,
+    substitute,
+)
 from cl_array._jit.ir.facts import Facts
 from cl_array._jit.ir.statements import (
     Assign,
@@ -22,6 +34,7 @@ from cl_array._jit.ir.statements import (
     While,
     bodies,
     expressions,
+    jumps,
     walk,
     with_bodies,
     with_expressions,
@@ -65,6 +78,11 @@ class Fusion:
         reads = [read for place in users for read in _reads(later[place][0], buffer, frozenset())]
         if any(len(node.operands) != len(buffer.shape) for node, _ in reads) or not _pays(producer, reads):
             return False
+        if can_fail(producer) and not any(
+            _reads_all(*later[place], buffer) and not jumps(each for each, _ in later[:place])
+            for place in users
+        ):
+            return False  # An element that is never read must still fail.
         inputs = producer.value.buffers
 
         def overwrites(statement: Statement) -> bool:
@@ -112,14 +130,31 @@ def _reads(
         yield from _reads(inner, buffer, around)
 
 
+def _reads_all(statement: Statement, facts: Facts, buffer: Buffer) -> bool:
+    """Whether a statement certainly reads every element of a buffer."""
+    if isinstance(statement, Map) and statement.condition is not TRUE:
+        return False
+    parts = list(nodes(expressions(statement)))
+    loops = [(node.head[1], node.operands[1:]) for node in parts if type(node) is Reduce]
+    loops += [(statement.counters, statement.extents)] if isinstance(statement, Map) else []
+    extents: dict[Expr, Expr] = {ZERO: ONE}
+    for counters, counts in loops:
+        extents.update(zip(counters, counts, strict=True))
+    return any(
+        len({*node.operands} - {ZERO}) == len(node.operands) - node.operands.count(ZERO)
+        and all(
+            at in extents and facts.equal(extents[at], n)
+            for at, n in zip(node.operands, buffer.shape, strict=True)
+        )
+        for node in parts
+        if type(node) is Load and node.head is buffer
+    )
+
+
 def _pays(producer: Map, reads: list[tuple[Expr, bool]]) -> bool:
     value = producer.value
     parts = list(nodes([value]))
     is_repeated = any(repeats for _, repeats in reads)
-    if can_fail(producer) and not all(
-        type(i) is Var or i is ZERO for node, _ in reads for i in node.operands
-    ):
-        return False  # An element that is never read must still fail.
     if any(type(node) is Reduce for node in parts):
         return len(reads) == 1 and not is_repeated
     price = cost([value])

@@ -16,6 +16,7 @@ from cl_array._jit.front.library import recipes, table
 from cl_array._jit.front.syntax import exits, objects
 from cl_array._jit.front.syntax.liveness import Liveness, assigned
 from cl_array._jit.front.syntax.scopes import Closure, Interpreter, Scope
+from cl_array._jit.front.tracer import COSTLY
 from cl_array._jit.front.values import (
     Instance,
     MaybeBound,
@@ -31,7 +32,8 @@ from cl_array._jit.front.values import (
 _DEEPEST_CALL = 40
 _NOT_PLAIN = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _Node = ast.FunctionDef | ast.Lambda
-_bodies: weakref.WeakKeyDictionary[_Node, tuple[list[ast.stmt], Liveness]] = weakref.WeakKeyDictionary()
+_Prepared = tuple[list[ast.stmt], Liveness, list[str]]
+_bodies: weakref.WeakKeyDictionary[_Node, _Prepared] = weakref.WeakKeyDictionary()
 
 
 def definition(function: types.FunctionType) -> Any:
@@ -107,8 +109,9 @@ def _inline(
     if node not in _bodies:
         body = statements_of(node)
         body = exits.flatten([*body, ast.copy_location(ast.Return(None), body[-1])])
-        _bodies[node] = body, Liveness(body, frozenset({exits.RESULT}))
-    body, liveness = _bodies[node]
+        _bodies[node] = body, Liveness(body, frozenset({exits.RESULT})), assigned(body)
+    body, liveness, local = _bodies[node]
+    t.spend(COSTLY)
     variables = _bind(node, arguments, keywords)
     if isinstance(function, Outside) and any(isinstance(each, Stream) for each in variables.values()):
         raise Unsupported(f"{name}() is given an iterator")
@@ -120,7 +123,7 @@ def _inline(
         else:
             raise Unsupported(f"it raises TypeError: the argument `{missing}` is missing")
     outer = t.scope, t.origin
-    names = frozenset([*variables, *assigned(body)])
+    names = frozenset([*variables, *local])
     t.scope = scope = Scope(name, source, owner, names, liveness, t.origin, parent, variables)
     t.active.append(node)
     try:
