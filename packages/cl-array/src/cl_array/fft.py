@@ -47,101 +47,101 @@ _Norm: TypeAlias = str | None
 
 
 def fft(
-    x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: Any = None
+    a: ArrayLike, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: Any = None
 ) -> CLArray:
     """The discrete Fourier transform along an axis, cut or padded with zeros to length `n`."""
-    return along_axis(FFT, x, n, axis, norm, out)
+    return along_axis(FFT, a, n, axis, norm, out)
 
 
 def ifft(
-    x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: Any = None
+    a: ArrayLike, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: Any = None
 ) -> CLArray:
     """The inverse of `fft`."""
-    return along_axis(IFFT, x, n, axis, norm, out)
+    return along_axis(IFFT, a, n, axis, norm, out)
 
 
 def rfft(
-    x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: Any = None
+    a: ArrayLike, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: Any = None
 ) -> CLArray:
     """The first `n // 2 + 1` values of the transform of real input."""
-    return along_axis(RFFT, x, n, axis, norm, out)
+    return along_axis(RFFT, a, n, axis, norm, out)
 
 
 def irfft(
-    x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: Any = None
+    a: ArrayLike, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: Any = None
 ) -> CLArray:
     """The inverse of `rfft`. Give `n` if the real length is odd."""
-    return along_axis(IRFFT, x, n, axis, norm, out)
+    return along_axis(IRFFT, a, n, axis, norm, out)
 
 
 def hfft(
-    x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: Any = None
+    a: ArrayLike, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: Any = None
 ) -> CLArray:
     """The real transform of a Hermitian signal, given its first half."""
-    return along_axis(HFFT, x, n, axis, norm, out)
+    return along_axis(HFFT, a, n, axis, norm, out)
 
 
 def ihfft(
-    x: ArrayLike, /, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: Any = None
+    a: ArrayLike, n: int | None = None, axis: int = -1, norm: _Norm = "backward", out: Any = None
 ) -> CLArray:
     """The inverse of `hfft`."""
-    return along_axis(IHFFT, x, n, axis, norm, out)
+    return along_axis(IHFFT, a, n, axis, norm, out)
 
 
 def fftn(
-    x: ArrayLike, /, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward", out: Any = None
+    a: ArrayLike, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward", out: Any = None
 ) -> CLArray:
     """The discrete Fourier transform over some axes, cut or padded to lengths `s`."""
-    return over_axes(FFT, x, s, axes, norm, out)
+    return over_axes(FFT, a, s, axes, norm, out)
 
 
 def ifftn(
-    x: ArrayLike, /, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward", out: Any = None
+    a: ArrayLike, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward", out: Any = None
 ) -> CLArray:
     """The inverse of `fftn`."""
-    return over_axes(IFFT, x, s, axes, norm, out)
+    return over_axes(IFFT, a, s, axes, norm, out)
 
 
 def rfftn(
-    x: ArrayLike, /, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward", out: Any = None
+    a: ArrayLike, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward", out: Any = None
 ) -> CLArray:
     """The transform of real input over some axes, with half of the last."""
-    return over_axes(RFFT, x, s, axes, norm, out)
+    return over_axes(RFFT, a, s, axes, norm, out)
 
 
 def irfftn(
-    x: ArrayLike, /, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward", out: Any = None
+    a: ArrayLike, s: _Ints = None, axes: _Ints = None, norm: _Norm = "backward", out: Any = None
 ) -> CLArray:
     """The inverse of `rfftn`. Give `s` if the last real length is odd."""
-    return over_axes(IRFFT, x, s, axes, norm, out)
+    return over_axes(IRFFT, a, s, axes, norm, out)
 
 
 def fft2(
-    x: ArrayLike, /, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = "backward", out: Any = None
+    a: ArrayLike, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = "backward", out: Any = None
 ) -> CLArray:
     """The discrete Fourier transform over two axes, cut or padded to lengths `s`."""
-    return over_axes(FFT, x, s, axes, norm, out)
+    return over_axes(FFT, a, s, axes, norm, out)
 
 
 def ifft2(
-    x: ArrayLike, /, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = "backward", out: Any = None
+    a: ArrayLike, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = "backward", out: Any = None
 ) -> CLArray:
     """The inverse of `fft2`."""
-    return over_axes(IFFT, x, s, axes, norm, out)
+    return over_axes(IFFT, a, s, axes, norm, out)
 
 
 def rfft2(
-    x: ArrayLike, /, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = "backward", out: Any = None
+    a: ArrayLike, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = "backward", out: Any = None
 ) -> CLArray:
     """The transform of real input over two axes, with half of the last."""
-    return over_axes(RFFT, x, s, axes, norm, out)
+    return over_axes(RFFT, a, s, axes, norm, out)
 
 
 def irfft2(
-    x: ArrayLike, /, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = "backward", out: Any = None
+    a: ArrayLike, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = "backward", out: Any = None
 ) -> CLArray:
     """The inverse of `rfft2`. Give `s` if the last real length is odd."""
-    return over_axes(IRFFT, x, s, axes, norm, out)
+    return over_axes(IRFFT, a, s, axes, norm, out)
 
 
 def _frequencies(n: int, d: float, dtype: DTypeLike | None, device: Selector | None, half: bool) -> CLArray:

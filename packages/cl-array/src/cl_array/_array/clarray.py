@@ -54,7 +54,8 @@ def _method(name: str) -> Callable[..., CLArray]:
 class CLArray(Operators):
     """An n-dimensional array on an OpenCL device, which behaves as NumPy's does.
 
-    Make one with `asarray`, `zeros` and the like. `CLArray(view)` wraps a `cl_core.extend.View`.
+    Make one with `asarray`, `zeros` and the like. Like NumPy's `ndarray`, the class itself takes a shape and
+    gives an uninitialised array. Given a `cl_core.extend.View` instead, it wraps that.
     """
 
     __module__ = "cl_array"
@@ -67,9 +68,8 @@ class CLArray(Operators):
     # Whether NumPy would have given a scalar. Then `+=` makes a new array, and no view can write to this one.
     _is_scalar: bool
 
-    def __init__(self, view: View) -> None:
-        if not isinstance(view, View):
-            raise TypeError(f"CLArray() takes a View, not {type(view).__name__}; use cl_array.asarray()")
+    def __init__(self, shape: Any, dtype: DTypeLike | None = None, *, order: str = "C") -> None:
+        view = shape if isinstance(shape, View) else upcalls.creation.empty(shape, dtype, order).__cl_view__()
         self._node = node = stored(view)
         node.owner = weakref.ref(self)
         self._base = None
@@ -82,6 +82,24 @@ class CLArray(Operators):
     def shape(self) -> tuple[int, ...]:
         """The extent of each axis."""
         return self._node.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        if self._is_scalar:
+            raise AttributeError("the shape of a scalar cannot be assigned")
+        reshaped = self.reshape(shape)
+        if reshaped.__cl_view__().allocation is not self.__cl_view__().allocation:
+            raise AttributeError("this shape needs a copy, so it cannot be assigned; use reshape()")
+        self._node = reshaped._node
+
+    @property
+    def flat(self) -> upcalls.flat.flatiter:
+        """The elements in C order, to iterate over, index or assign."""
+        return upcalls.flat.flatiter(self)
+
+    @flat.setter
+    def flat(self, value: Any) -> None:
+        self.flat[:] = value
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -189,6 +207,10 @@ class CLArray(Operators):
         """The bytes of the elements."""
         is_fortran = order_letter(order, "C") != "K" and order_like(self, order_letter(order, "C"))
         return self.get().tobytes("F" if is_fortran else "C")
+
+    def tofile(self, file: Any, /, sep: str = "", format: str = "%s") -> None:
+        """Download the elements, and write them as NumPy's `tofile` does."""
+        self.get().tofile(file, sep, format)
 
     def to_device(self, device: Selector, /, *, stream: None = None) -> CLArray:
         """A copy on another device, or this array if it is there already."""

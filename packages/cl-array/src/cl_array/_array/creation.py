@@ -42,8 +42,7 @@ def allocate(
 
 
 def asarray(
-    obj: ArrayLike,
-    /,
+    a: ArrayLike,
     dtype: DTypeLike | None = None,
     order: str | None = None,
     *,
@@ -56,15 +55,15 @@ def asarray(
     Host data is copied, unless `copy=False`, which shares its memory or raises ValueError. A pyopencl array
     or a `cl_core.Buffer` shares its memory. `access` ("r", "w" or "rw") says what kernels may do with it.
     """
-    if not isinstance(obj, CLArray):
-        view = extend.view_of(obj)
+    if not isinstance(a, CLArray):
+        view = extend.view_of(a)
         if view is None:
-            return _from_host(obj, dtype, order, device, copy, access or "rw")
+            return _from_host(a, dtype, order, device, copy, access or "rw")
         checked_dtype(view.dtype, view.allocation.device)
         if not view.dtype.isnative:
             raise TypeError(f"device memory of byte-swapped dtype {view.dtype} cannot be used")
-        obj = CLArray(view)
-    array: CLArray = obj
+        a = CLArray(view)
+    array: CLArray = a
     place = array.device if device is None else cl.device(device)
     if dtype is None and place is array.device:
         wanted = array.dtype
@@ -179,17 +178,17 @@ def _converted(array: CLArray, dtype: DType) -> CLArray:
 
 
 def array(
-    obj: ArrayLike,
-    /,
+    object: ArrayLike,
     dtype: DTypeLike | None = None,
     *,
     copy: bool | None = True,
     order: str | None = None,
+    subok: bool = False,
     ndmin: int = 0,
     device: Selector | None = None,
 ) -> CLArray:
     """Like `asarray`, but a copy by default, and with at least `ndmin` axes."""
-    result = asarray(obj, dtype, order, device=device, copy=copy)
+    result = asarray(object, dtype, order, device=device, copy=copy)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
@@ -215,7 +214,7 @@ def astype(
     return as_result_if(array, asarray(array, dtype, order, device=device, copy=True if copy else None))
 
 
-def copy(a: ArrayLike, order: str = "K") -> CLArray:
+def copy(a: ArrayLike, order: str = "K", subok: bool = False) -> CLArray:
     """A copy of an array."""
     return asarray(a, order=order, copy=True)
 
@@ -284,8 +283,9 @@ def empty_like(
     /,
     dtype: DTypeLike | None = None,
     order: str = "K",
-    *,
+    subok: bool = True,
     shape: ShapeLike | None = None,
+    *,
     device: Selector | None = None,
 ) -> CLArray:
     """An uninitialised array with the shape, dtype and device of another."""
@@ -298,43 +298,43 @@ def empty_like(
 
 
 def zeros_like(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     dtype: DTypeLike | None = None,
     order: str = "K",
-    *,
+    subok: bool = True,
     shape: ShapeLike | None = None,
+    *,
     device: Selector | None = None,
 ) -> CLArray:
     """Zeros with the shape, dtype and device of another array."""
-    return _filled(empty_like(x, dtype, order, shape=shape, device=device), 0)
+    return _filled(empty_like(a, dtype, order, shape=shape, device=device), 0)
 
 
 def ones_like(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     dtype: DTypeLike | None = None,
     order: str = "K",
-    *,
+    subok: bool = True,
     shape: ShapeLike | None = None,
+    *,
     device: Selector | None = None,
 ) -> CLArray:
     """Ones with the shape, dtype and device of another array."""
-    return _filled(empty_like(x, dtype, order, shape=shape, device=device), 1)
+    return _filled(empty_like(a, dtype, order, shape=shape, device=device), 1)
 
 
 def full_like(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     fill_value: ArrayLike,
     dtype: DTypeLike | None = None,
     order: str = "K",
-    *,
+    subok: bool = True,
     shape: ShapeLike | None = None,
+    *,
     device: Selector | None = None,
 ) -> CLArray:
     """One value with the shape, dtype and device of another array."""
-    result = empty_like(x, dtype, order, shape=shape, device=device)
+    result = empty_like(a, dtype, order, shape=shape, device=device)
     result[...] = fill_value
     return result
 

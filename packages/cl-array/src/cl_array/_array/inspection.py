@@ -58,28 +58,28 @@ def __array_namespace_info__() -> NamespaceInfo:
     return NamespaceInfo()
 
 
-def shape(a: ArrayLike, /) -> Shape:
+def shape(a: ArrayLike) -> Shape:
     """The shape of an array or of other data."""
     return a.shape if isinstance(a, CLArray) else np.shape(a)
 
 
-def ndim(a: ArrayLike, /) -> int:
+def ndim(a: ArrayLike) -> int:
     """The number of axes of an array or of other data."""
     return len(shape(a))
 
 
-def size(a: ArrayLike, /, axis: Axes = None) -> int:
+def size(a: ArrayLike, axis: Axes = None) -> int:
     """The number of elements in all, or along some axes."""
     extents = shape(a)
     return math.prod(extents[each] for each in as_axes(axis, len(extents)))
 
 
-def iscomplexobj(x: ArrayLike, /) -> bool:
+def iscomplexobj(x: ArrayLike) -> bool:
     """Whether the dtype is complex."""
     return x.dtype.kind == "c" if isinstance(x, CLArray) else np.iscomplexobj(x)
 
 
-def isrealobj(x: ArrayLike, /) -> bool:
+def isrealobj(x: ArrayLike) -> bool:
     """Whether the dtype is not complex."""
     return not iscomplexobj(x)
 
@@ -152,13 +152,13 @@ class FloatInfo(NamedTuple):
     maxexp: int
 
 
-def finfo(type: Any, /) -> FloatInfo:
+def finfo(dtype: Any) -> FloatInfo:
     """The limits of a floating dtype or array."""
-    info = np.finfo(_without_arrays(type))
+    info = np.finfo(_without_arrays(dtype))
     limits = [getattr(info, name) for name in FloatInfo._fields]
     return FloatInfo._make(value.item() if isinstance(value, np.generic) else value for value in limits)
 
 
-def iinfo(type: Any, /) -> np.iinfo[Any]:
+def iinfo(int_type: Any) -> np.iinfo[Any]:
     """The limits of an integer dtype or array."""
-    return np.iinfo(_without_arrays(type))
+    return np.iinfo(_without_arrays(int_type))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from cl_array._array import clarray, creation, indexing, pickling, printing, transfer, views
     from cl_array._functions.construction import joining
     from cl_array._functions.elementwise import application, choosing
-    from cl_array._functions.indexing import advanced
+    from cl_array._functions.indexing import advanced, flat, segments
     from cl_array._functions.linalg import products
     from cl_array._functions.primitives import cumulative
     from cl_array._functions.reductions import folds

@@ -82,9 +82,9 @@ def transpose(a: ArrayLike, axes: Axes = None) -> CLArray:
     return _with_axes(a, as_axes(axes, a.ndim))
 
 
-def permute_dims(x: ArrayLike, /, axes: Axes = None) -> CLArray:
+def permute_dims(a: ArrayLike, axes: Axes = None) -> CLArray:
     """A view with the axes in a given order."""
-    return transpose(x, axes)
+    return transpose(a, axes)
 
 
 def matrix_transpose(x: ArrayLike, /) -> CLArray:
@@ -102,41 +102,41 @@ def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> CLArray:
     return _with_axes(a, [{first: second, second: first}.get(axis, axis) for axis in range(a.ndim)])
 
 
-def moveaxis(x: ArrayLike, /, source: int | Sequence[int], destination: int | Sequence[int]) -> CLArray:
+def moveaxis(a: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int]) -> CLArray:
     """A view with some axes moved to new positions."""
-    x = as_array(x)
-    origins, places = as_axes(source, x.ndim), as_axes(destination, x.ndim)
+    a = as_array(a)
+    origins, places = as_axes(source, a.ndim), as_axes(destination, a.ndim)
     if len(origins) != len(places):
         raise ValueError("`source` and `destination` arguments must have the same number of elements")
     moved = dict(zip(places, origins, strict=True))
-    others = (axis for axis in range(x.ndim) if axis not in origins)
-    return _with_axes(x, [moved[place] if place in moved else next(others) for place in range(x.ndim)])
+    others = (axis for axis in range(a.ndim) if axis not in origins)
+    return _with_axes(a, [moved[place] if place in moved else next(others) for place in range(a.ndim)])
 
 
-def expand_dims(x: ArrayLike, /, axis: int | Sequence[int] = 0) -> CLArray:
+def expand_dims(a: ArrayLike, axis: int | Sequence[int] = 0) -> CLArray:
     """A view with new axes of extent 1, at positions in the result."""
-    x = as_array(x)
-    rank = x.ndim + len(as_integers(axis))
+    a = as_array(a)
+    rank = a.ndim + len(as_integers(axis))
     added = as_axes(axis, rank)
     key = (*(None if place in added else slice(None) for place in range(rank)), ...)
-    return cast(CLArray, x[key])
+    return cast(CLArray, a[key])
 
 
-def squeeze(x: ArrayLike, /, axis: Axes = None) -> CLArray:
+def squeeze(a: ArrayLike, axis: Axes = None) -> CLArray:
     """A view without some axes of extent 1, or without all of them."""
-    x = as_array(x)
-    named = as_axes(axis, x.ndim)
-    if axis is not None and any(x.shape[each] != 1 for each in named):
+    a = as_array(a)
+    named = as_axes(axis, a.ndim)
+    if axis is not None and any(a.shape[each] != 1 for each in named):
         raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
-    return _with_axes(x, [each for each in range(x.ndim) if each not in named or x.shape[each] != 1])
+    return _with_axes(a, [each for each in range(a.ndim) if each not in named or a.shape[each] != 1])
 
 
-def flip(x: ArrayLike, /, axis: Axes = None) -> CLArray:
+def flip(m: ArrayLike, axis: Axes = None) -> CLArray:
     """A view with the order along some axes reversed, or along all."""
-    x = as_array(x)
-    axes = as_axes(axis, x.ndim)
-    key = tuple(slice(None, None, -1 if each in axes else 1) for each in range(x.ndim))
-    return cast(CLArray, x[key])
+    m = as_array(m)
+    axes = as_axes(axis, m.ndim)
+    key = tuple(slice(None, None, -1 if each in axes else 1) for each in range(m.ndim))
+    return cast(CLArray, m[key])
 
 
 def flipud(m: ArrayLike) -> CLArray:
@@ -171,15 +171,15 @@ def broadcast_shapes(*shapes: ShapeLike) -> Shape:
     return result
 
 
-def broadcast_to(x: ArrayLike, /, shape: ShapeLike) -> CLArray:
+def broadcast_to(array: ArrayLike, shape: ShapeLike, subok: bool = False) -> CLArray:
     """A read-only view that repeats an array to fill a shape."""
-    x, extents = as_array(x), as_shape(shape)
-    if broadcast(x.shape, extents) != extents:
-        raise ValueError(f"cannot broadcast an array of shape {x.shape} to shape {extents}")
-    return _strided(x, extents, broadcast_strides(x.__cl_view__(), extents), writable=False)
+    array, extents = as_array(array), as_shape(shape)
+    if broadcast(array.shape, extents) != extents:
+        raise ValueError(f"cannot broadcast an array of shape {array.shape} to shape {extents}")
+    return _strided(array, extents, broadcast_strides(array.__cl_view__(), extents), writable=False)
 
 
-def broadcast_arrays(*arrays: ArrayLike) -> tuple[CLArray, ...]:
+def broadcast_arrays(*arrays: ArrayLike, subok: bool = False) -> tuple[CLArray, ...]:
     """Views of some arrays in their common shape. Those that had to be stretched are read-only."""
     ours = [asarray(array) for array in as_arrays(*arrays)]
     shape = broadcast_shapes(*(array.shape for array in ours))
@@ -318,19 +318,19 @@ def _part(x: CLArray, number: int) -> CLArray:
     return as_result_if(x, x._viewed(part))
 
 
-def real(x: ArrayLike, /) -> CLArray:
+def real(val: ArrayLike) -> CLArray:
     """A view of the real parts; the array itself if it is not complex."""
-    x = as_array(x)
-    return _part(x, 0) if x.dtype.kind == "c" else x
+    val = as_array(val)
+    return _part(val, 0) if val.dtype.kind == "c" else val
 
 
-def imag(x: ArrayLike, /) -> CLArray:
+def imag(val: ArrayLike) -> CLArray:
     """A view of the imaginary parts; read-only zeros if the array is not complex."""
-    x = as_array(x)
-    if x.dtype.kind == "c":
-        return _part(x, 1)
-    zero = zeros((), x.dtype, device=x.device)
-    return as_result(zero) if x._is_scalar else broadcast_to(zero, x.shape)
+    val = as_array(val)
+    if val.dtype.kind == "c":
+        return _part(val, 1)
+    zero = zeros((), val.dtype, device=val.device)
+    return as_result(zero) if val._is_scalar else broadcast_to(zero, val.shape)
 
 
 def as_bits(a: CLArray) -> CLArray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import cl_core as cl
+from cl_array._array.arguments import common_device
 from cl_array._array.clarray import CLArray, as_result
 from cl_array._array.creation import upload
 from cl_array._array.transfer import downloaded, host_data
@@ -70,3 +72,42 @@ def on_host(label: str, *inputs: CLArray, outputs: Sequence[CLArray] = ()) -> It
     reads, writes = ([array.__cl_view__() for array in arrays] for arrays in (inputs, outputs))
     with host_work(label, reads, writes) as arrays, np.errstate(all="ignore"):
         yield arrays
+
+
+def host_form(value: Any) -> Any:
+    """A value with its CLArrays downloaded, even those inside lists, tuples and slices."""
+    if isinstance(value, CLArray):
+        return value.get()[()] if value._is_scalar else value.get()
+    if isinstance(value, slice):
+        return slice(*map(host_form, (value.start, value.stop, value.step)))
+    return type(value)(map(host_form, value)) if type(value) in (list, tuple) else value
+
+
+def call_on_host(function: Callable[..., Any], arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+    """What a function returns for the `host_form` of its arguments."""
+    return function(*map(host_form, arguments), **{name: host_form(each) for name, each in options.items()})
+
+
+def looped(
+    function: Callable[..., Any], otypes: Any, excluded: Any, cache: bool, signature: str | None
+) -> Any:
+    """NumPy's own `vectorize` of a function. The slices that it takes and the results are CLArrays."""
+    fixed = set(excluded or ())
+
+    @functools.wraps(function)
+    def loop(*arguments: Any, **options: Any) -> Any:
+        given = dict(enumerate(arguments)) | options
+        device = common_device(given.values())
+        varying = [key for key in given if key not in fixed]
+
+        def step(*parts: Any) -> Any:
+            values = given | {
+                key: uploaded(part, device) if np.ndim(part) else part
+                for key, part in zip(varying, parts, strict=True)
+            }
+            return host_form(function(*[values.pop(place) for place in range(len(arguments))], **values))  # type: ignore[arg-type]
+
+        each = np.vectorize(step, otypes, cache=cache, signature=signature)
+        return uploaded(each(*[host_form(given[key]) for key in varying]), device)
+
+    return loop

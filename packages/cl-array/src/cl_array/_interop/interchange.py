@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -50,25 +48,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: d
 
 def call_function(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """Do on the device what a NumPy function was asked to do."""
-    ours = _counterpart(function.__module__, function.__name__)
-    # CLArray has no subclasses to keep.
-    options = {name: value for name, value in options.items() if name != "subok"}
-    # The standard has other names for the leading parameters, so they are passed by position.
-    for name in _positional_only(function, ours)[len(arguments) :]:
-        if name not in options:
-            break
-        arguments = (*arguments, options.pop(name))
-    return ours(*arguments, **options)
-
-
-@functools.cache
-def _positional_only(theirs: Callable[..., Any], ours: Callable[..., Any]) -> list[str]:
-    """NumPy's names for the parameters that our function takes only by position."""
-    count = sum(each.kind is each.POSITIONAL_ONLY for each in inspect.signature(ours).parameters.values())
-    try:
-        return list(inspect.signature(theirs).parameters)[:count]
-    except ValueError:
-        return []
+    return _counterpart(function.__module__, function.__name__)(*arguments, **options)
 
 
 def dlpack_device(array: CLArray) -> tuple[int, int]:

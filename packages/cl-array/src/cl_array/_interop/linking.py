@@ -10,14 +10,14 @@ from cl_array._array import clarray, creation, indexing, pickling, printing, tra
 from cl_array._base.language import HAS_COMPILER, compiler
 from cl_array._functions.construction import joining
 from cl_array._functions.elementwise import application, choosing
-from cl_array._functions.indexing import advanced
+from cl_array._functions.indexing import advanced, flat, segments
 from cl_array._functions.linalg import products
 from cl_array._functions.primitives import cumulative
 from cl_array._functions.reductions import folds
 from cl_array._interop import interchange
 
 _ARRAY = (clarray, creation, indexing, pickling, printing, transfer, views)
-_ABOVE = (advanced, application, choosing, cumulative, folds, interchange, joining, products)
+_ABOVE = (advanced, application, choosing, cumulative, flat, folds, interchange, joining, products, segments)
 
 
 def link(namespace: ModuleType) -> None:

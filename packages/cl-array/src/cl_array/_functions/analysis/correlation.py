@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from cl_array._array.arguments import ArrayLike, check_numbers
 from cl_array._array.clarray import CLArray
-from cl_array._array.creation import as_arrays, ascontiguousarray
+from cl_array._array.creation import as_arrays, asarray, ascontiguousarray, ones
 from cl_array._array.views import diagonal, real, sliding_window_view, squeeze
 from cl_array._base import tuning
 from cl_array._base.dtypes import FLOAT16, FLOAT32, FLOAT64, checked_dtype, fitted
@@ -77,12 +77,25 @@ def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> CLArray:
     return _correlate(conjugated(second), first, mode)[::-1]
 
 
+def _observation_weights(name: str, given: ArrayLike | None, data: CLArray) -> CLArray:
+    if given is None:
+        return ones(data.shape[1], float, device=data.device)
+    weights = asarray(given, float, device=data.device)
+    if weights.shape != data.shape[1:]:
+        raise RuntimeError(f"{name} of shape {weights.shape} do not match {data.shape[1]} observations")
+    if (weights < 0).any():
+        raise ValueError(f"{name} cannot be negative")
+    return weights
+
+
 def cov(
     m: ArrayLike,
     y: ArrayLike | None = None,
     rowvar: bool = True,
     bias: bool = False,
     ddof: int | None = None,
+    fweights: ArrayLike | None = None,
+    aweights: ArrayLike | None = None,
     *,
     dtype: DTypeLike | None = None,
 ) -> CLArray:
@@ -96,9 +109,21 @@ def cov(
         dtype = fitted(np.result_type(*(array.dtype for array in arrays), FLOAT64), device)
     rows = [array.reshape(1, -1) if array.ndim < 2 else array if rowvar else array.T for array in arrays]
     data = (rows[0] if y is None else concatenate(rows)).astype(checked_dtype(dtype, device), copy=False)
-    centred = data - means.mean(data, axis=1, keepdims=True)
-    freedom = max(data.shape[1] - (int(not bias) if ddof is None else ddof), 0)
-    return squeeze(matmul(centred, conjugated(centred).T) / freedom)
+    lost = int(not bias) if ddof is None else ddof
+    if fweights is None and aweights is None:
+        centred = data - means.mean(data, axis=1, keepdims=True)
+        return squeeze(matmul(centred, conjugated(centred).T) / max(data.shape[1] - lost, 0))
+    counts, trust = (
+        _observation_weights("fweights", fweights, data),
+        _observation_weights("aweights", aweights, data),
+    )
+    if (counts != ufuncs.rint(counts)).any():
+        raise TypeError("fweights must be integer")
+    weights = counts * trust
+    total = weights.sum()
+    centred = data - (data * weights).sum(axis=1, keepdims=True) / total
+    freedom = ufuncs.maximum(total - lost * (weights * trust).sum() / total, 0)
+    return squeeze((matmul(centred, conjugated(centred * weights).T) / freedom).astype(data.dtype))
 
 
 def corrcoef(

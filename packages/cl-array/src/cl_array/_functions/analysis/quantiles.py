@@ -19,6 +19,7 @@ from cl_array._base.layout import Shape, reduced_shape
 from cl_array._functions import sorting
 from cl_array._functions.elementwise import ufuncs
 from cl_array._functions.elementwise.choosing import where
+from cl_array._functions.host import with_numpy
 from cl_array._functions.indexing import taking
 from cl_array._functions.reductions import folds
 
@@ -109,9 +110,14 @@ def _quantile(
     out: CLArray | None,
     method: str,
     keepdims: bool,
+    weights: ArrayLike | None,
     skip_nan: bool,
 ) -> CLArray:
     array = as_array(a)
+    if weights is not None:
+        function = getattr(np, "nan" * skip_nan + ("quantile" if whole == 1 else "percentile"))
+        options = {"axis": axis, "method": method, "keepdims": keepdims, "weights": downloaded(weights)}
+        return deliver(with_numpy(function, array.device, array, q, **options), out)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"quantiles are of real numbers, not {array.dtype}")
     wanted = np.asarray(downloaded(q))
@@ -167,9 +173,11 @@ def quantile(
     overwrite_input: bool = False,
     method: str = "linear",
     keepdims: bool = False,
+    *,
+    weights: ArrayLike | None = None,
 ) -> CLArray:
     """The values below which the fractions `q` of the data lie. The axes of `q` come first."""
-    return _quantile(a, q, 1, axis, out, method, keepdims, False)
+    return _quantile(a, q, 1, axis, out, method, keepdims, weights, False)
 
 
 def percentile(
@@ -180,9 +188,11 @@ def percentile(
     overwrite_input: bool = False,
     method: str = "linear",
     keepdims: bool = False,
+    *,
+    weights: ArrayLike | None = None,
 ) -> CLArray:
     """`quantile`, with `q` from 0 to 100."""
-    return _quantile(a, q, 100, axis, out, method, keepdims, False)
+    return _quantile(a, q, 100, axis, out, method, keepdims, weights, False)
 
 
 def nanquantile(
@@ -193,9 +203,11 @@ def nanquantile(
     overwrite_input: bool = False,
     method: str = "linear",
     keepdims: bool = False,
+    *,
+    weights: ArrayLike | None = None,
 ) -> CLArray:
     """`quantile` of the values that are not NaN."""
-    return _quantile(a, q, 1, axis, out, method, keepdims, True)
+    return _quantile(a, q, 1, axis, out, method, keepdims, weights, True)
 
 
 def nanpercentile(
@@ -206,6 +218,8 @@ def nanpercentile(
     overwrite_input: bool = False,
     method: str = "linear",
     keepdims: bool = False,
+    *,
+    weights: ArrayLike | None = None,
 ) -> CLArray:
     """`percentile` of the values that are not NaN."""
-    return _quantile(a, q, 100, axis, out, method, keepdims, True)
+    return _quantile(a, q, 100, axis, out, method, keepdims, weights, True)

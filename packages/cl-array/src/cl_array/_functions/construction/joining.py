@@ -137,20 +137,20 @@ def tile(A: ArrayLike, reps: ShapeLike) -> CLArray:
     return result
 
 
-def roll(x: ArrayLike, /, shift: Any, axis: Axes = None) -> CLArray:
+def roll(a: ArrayLike, shift: Any, axis: Axes = None) -> CLArray:
     """The elements shifted along some axes, or along the flattened array, and wrapped around."""
-    x = as_array(x)
+    a = as_array(a)
     if axis is None:
-        return reshape(roll(reshape(x, -1), shift, 0), x.shape)
-    totals = [0] * x.ndim
+        return reshape(roll(reshape(a, -1), shift, 0), a.shape)
+    totals = [0] * a.ndim
     for amount, each in np.broadcast(as_integers(shift), as_integers(axis)):
-        totals[as_axis(each, x.ndim)] += operator.index(amount)
+        totals[as_axis(each, a.ndim)] += operator.index(amount)
     moves = []
-    for total, extent in zip(totals, x.shape, strict=True):
+    for total, extent in zip(totals, a.shape, strict=True):
         cut = total % max(extent, 1)
         wrapped = [(slice(cut), slice(extent - cut, None))] if cut else []
         moves.append([(slice(cut, None), slice(extent - cut)), *wrapped])
-    result = empty_like(x)
+    result = empty_like(a)
     for block in itertools.product(*moves):
-        result[(*(to for to, _ in block), ...)] = x[(*(origin for _, origin in block), ...)]
+        result[(*(to for to, _ in block), ...)] = a[(*(origin for _, origin in block), ...)]
     return result

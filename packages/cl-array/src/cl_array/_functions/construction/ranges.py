@@ -243,11 +243,11 @@ def _triangle(x: CLArray, k: int, lower: bool) -> CLArray:
     return result
 
 
-def tril(x: ArrayLike, /, k: int = 0) -> CLArray:
+def tril(m: ArrayLike, k: int = 0) -> CLArray:
     """Matrices with zeros above the `k`-th diagonal."""
-    return _triangle(as_array(x), k, lower=True)
+    return _triangle(as_array(m), k, lower=True)
 
 
-def triu(x: ArrayLike, /, k: int = 0) -> CLArray:
+def triu(m: ArrayLike, k: int = 0) -> CLArray:
     """Matrices with zeros below the `k`-th diagonal."""
-    return _triangle(as_array(x), k - 1, lower=False)
+    return _triangle(as_array(m), k - 1, lower=False)

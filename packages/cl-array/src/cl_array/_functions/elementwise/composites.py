@@ -25,26 +25,25 @@ from cl_array._planning.expression import Operation
 
 
 def clip(
-    x: ArrayLike,
-    /,
-    min: ArrayLike | None = None,
-    max: ArrayLike | None = None,
-    out: Any = None,
-    *,
+    a: ArrayLike,
     a_min: ArrayLike | None = None,
     a_max: ArrayLike | None = None,
+    out: Any = None,
+    *,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
 ) -> CLArray:
     """The values, brought within some bounds. Either bound may be None."""
-    result = x = as_array(x)
+    result = a = as_array(a)
     if (min is not None and a_min is not None) or (max is not None and a_max is not None):
         raise ValueError("give each bound once: as `min` and `max`, or as `a_min` and `a_max`")
     low, high = a_min if min is None else min, a_max if max is None else max
-    is_integer = x.dtype.kind in "iu"
-    if low is not None and not (is_integer and type(low) is int and low <= np.iinfo(x.dtype).min):
+    is_integer = a.dtype.kind in "iu"
+    if low is not None and not (is_integer and type(low) is int and low <= np.iinfo(a.dtype).min):
         result = ufuncs.maximum(result, low)
-    if high is not None and not (is_integer and type(high) is int and high >= np.iinfo(x.dtype).max):
+    if high is not None and not (is_integer and type(high) is int and high >= np.iinfo(a.dtype).max):
         result = ufuncs.minimum(result, high)
-    return deliver(as_result(x.copy("K")) if result is x else result, out)
+    return deliver(as_result(a.copy("K")) if result is a else result, out)
 
 
 @functools.cache
@@ -70,21 +69,21 @@ def _by_parts(function: Callable[[CLArray], CLArray], z: CLArray) -> CLArray:
     return pending_array(combine(_joining(z.dtype), [real._node, imaginary._node], z.device))
 
 
-def round(x: ArrayLike, /, decimals: int = 0, out: Any = None) -> CLArray:
+def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> CLArray:
     """The values rounded to some decimal places, with ties to even."""
-    x, decimals = as_array(x), operator.index(decimals)
-    if x.dtype.kind in "iu" and decimals >= 0:
-        result = as_result(x.copy("K"))
-    elif would_round_integers(x.device, x, among_floats=True):
-        result = with_numpy(np.round, x.device, x, decimals)
+    a, decimals = as_array(a), operator.index(decimals)
+    if a.dtype.kind in "iu" and decimals >= 0:
+        result = as_result(a.copy("K"))
+    elif would_round_integers(a.device, a, among_floats=True):
+        result = with_numpy(np.round, a.device, a, decimals)
     elif not decimals:
-        result = ufuncs.rint(x)
-    elif x.dtype.kind == "c":
-        result = _by_parts(lambda part: round(part, decimals), x)
+        result = ufuncs.rint(a)
+    elif a.dtype.kind == "c":
+        result = _by_parts(lambda part: round(part, decimals), a)
     else:
         scale = 10.0 ** abs(decimals) if abs(decimals) < 309 else np.inf
-        result = ufuncs.rint(x * scale) / scale if decimals > 0 else ufuncs.rint(x / scale) * scale
-        result = result.astype(x.dtype, copy=False)
+        result = ufuncs.rint(a * scale) / scale if decimals > 0 else ufuncs.rint(a / scale) * scale
+        result = result.astype(a.dtype, copy=False)
     return deliver(result, out)
 
 

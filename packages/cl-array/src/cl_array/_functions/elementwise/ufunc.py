@@ -92,6 +92,17 @@ class Ufunc:
         """The running results along an axis."""
         return upcalls.cumulative.ufunc_accumulate(self._original, array, axis, dtype, out)
 
+    def reduceat(
+        self,
+        array: ArrayLike,
+        indices: ArrayLike,
+        axis: int = 0,
+        dtype: DTypeLike | None = None,
+        out: Any = None,
+    ) -> CLArray:
+        """Combine the elements from each index up to the next, along an axis."""
+        return upcalls.segments.ufunc_reduceat(self._original, array, indices, axis, dtype, out)
+
     def outer(self, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Any:
         """The result for every pair of an element of `a` and one of `b`."""
         a, b = as_arrays(a, b)

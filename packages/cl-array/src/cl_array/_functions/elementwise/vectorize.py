@@ -20,6 +20,7 @@ from cl_array._base.language import compiler, require_compiler
 from cl_array._base.tuning import FUNCTION_COST, MOST_FROZEN_COPIES
 from cl_array._functions.elementwise.application import OperandType, array_kinds, classify, combine
 from cl_array._functions.elementwise.capture import frozen_copy
+from cl_array._functions.host import looped
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node
 from cl_array._lazy.launch import compute_anew
@@ -141,19 +142,30 @@ class Vectorized:
 
 
 def vectorize(
-    function: Callable[..., Any], /, otypes: Sequence[DTypeLike] | None = None
+    pyfunc: Callable[..., Any] | None = None,
+    otypes: Sequence[DTypeLike] | None = None,
+    doc: str | None = None,
+    excluded: Any = None,
+    cache: bool = False,
+    signature: str | None = None,
 ) -> Callable[..., Any]:
     """Turn a function of numbers, in the kernel language, into one of arrays, which broadcast.
 
     It fuses with the operations around it. If it can fail or has other effects, captures arrays or objects,
     or gives a tuple, it runs at the call, and only its operands fuse into it. `otypes` lists the dtypes of
     the results; by default each is the one that holds every value that the function can return.
+    With `excluded` or `signature`, nothing is compiled: NumPy calls the function in a loop on the host.
     """
-    if not callable(function):
-        raise TypeError(f"vectorize() takes a function, not {type(function).__name__}")
-    if isinstance(function, Vectorized):
-        return function if otypes is None else Vectorized(function.__wrapped__, otypes)
-    return Vectorized(function, otypes)
+    if pyfunc is None:
+        return lambda function: vectorize(function, otypes, doc, excluded, cache, signature)
+    if not callable(pyfunc):
+        raise TypeError(f"vectorize() takes a function, not {type(pyfunc).__name__}")
+    if isinstance(pyfunc, Vectorized):
+        pyfunc, otypes = pyfunc.__wrapped__, pyfunc._otypes if otypes is None else otypes
+    is_looped = excluded or signature is not None
+    result = looped(pyfunc, otypes, excluded, cache, signature) if is_looped else Vectorized(pyfunc, otypes)
+    result.__doc__ = doc or result.__doc__
+    return result
 
 
 def accumulator_dtype(op: Callable[[Any, Any], Any], dtype: DType, device: cl.Device) -> DType:

@@ -18,9 +18,9 @@ from cl_array._functions.linalg.products import dot, matmul
 from cl_array._functions.linalg.solving import inv
 
 
-def matrix_power(x: ArrayLike, n: int, /) -> CLArray:
+def matrix_power(a: ArrayLike, n: int) -> CLArray:
     """Each matrix to an integer power, by repeated squaring. A negative power is one of the inverse."""
-    base, exponent = as_array(x), operator.index(n)
+    base, exponent = as_array(a), operator.index(n)
     check_square(base)
     if not exponent:
         identity = ranges.eye(base.shape[-1], dtype=base.dtype, device=base.device)

@@ -38,10 +38,10 @@ def _complex(a: CLArray) -> CLArray:
     return a.astype(np.result_type(a.dtype, np.complex64), copy=False)
 
 
-def svd(x: ArrayLike, /, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
+def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
     """The singular value decomposition of each matrix; without `compute_uv`, only the values."""
     options = {"full_matrices": full_matrices, "compute_uv": compute_uv, "hermitian": hermitian}
-    result = with_lapack(np.linalg.svd, *inexact(x), **options)
+    result = with_lapack(np.linalg.svd, *inexact(a), **options)
     return SVDResult(*result) if compute_uv else result
 
 
@@ -50,33 +50,33 @@ def svdvals(x: ArrayLike, /) -> CLArray:
     return lapack_result(np.linalg.svdvals, *inexact(x))
 
 
-def qr(x: ArrayLike, /, mode: str = "reduced") -> Any:
+def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     """The QR decomposition of each matrix. `mode` is "reduced", "complete", "r" or "raw"."""
-    result = with_lapack(np.linalg.qr, *inexact(x), mode=mode)
+    result = with_lapack(np.linalg.qr, *inexact(a), mode=mode)
     return QRResult(*result) if mode in ("reduced", "complete") else result
 
 
-def eigh(x: ArrayLike, /, UPLO: str = "L") -> EigResult:
+def eigh(a: ArrayLike, UPLO: str = "L") -> EigResult:
     """The eigenvalues, in rising order, and eigenvectors of each Hermitian matrix."""
-    return EigResult(*with_lapack(np.linalg.eigh, *inexact(x), UPLO=UPLO))
+    return EigResult(*with_lapack(np.linalg.eigh, *inexact(a), UPLO=UPLO))
 
 
-def eigvalsh(x: ArrayLike, /, UPLO: str = "L") -> CLArray:
+def eigvalsh(a: ArrayLike, UPLO: str = "L") -> CLArray:
     """The eigenvalues of each Hermitian matrix, in rising order."""
-    return lapack_result(np.linalg.eigvalsh, *inexact(x), UPLO=UPLO)
+    return lapack_result(np.linalg.eigvalsh, *inexact(a), UPLO=UPLO)
 
 
-def eig(x: ArrayLike, /) -> EigResult:
+def eig(a: ArrayLike) -> EigResult:
     """The eigenvalues and eigenvectors of each matrix. They are complex whatever their values."""
-    return EigResult(*map(_complex, with_lapack(np.linalg.eig, *inexact(x))))
+    return EigResult(*map(_complex, with_lapack(np.linalg.eig, *inexact(a))))
 
 
-def eigvals(x: ArrayLike, /) -> CLArray:
+def eigvals(a: ArrayLike) -> CLArray:
     """The eigenvalues of each matrix. They are complex whatever their values."""
-    return _complex(lapack_result(np.linalg.eigvals, *inexact(x)))
+    return _complex(lapack_result(np.linalg.eigvals, *inexact(a)))
 
 
-def pinv(x: ArrayLike, /, rcond: Any = None, hermitian: bool = False, *, rtol: Any = None) -> CLArray:
+def pinv(a: ArrayLike, rcond: Any = None, hermitian: bool = False, *, rtol: Any = None) -> CLArray:
     """The pseudo-inverse of each matrix, without the singular values up to `rtol` times the largest.
 
     `rtol`, or `rcond`, defaults to the longer side times the dtype's epsilon.
@@ -84,13 +84,13 @@ def pinv(x: ArrayLike, /, rcond: Any = None, hermitian: bool = False, *, rtol: A
     if rcond is not None and rtol is not None:
         raise ValueError("`rtol` and `rcond` can't be both set.")
     cutoff = downloaded(rtol if rcond is None else rcond)
-    return lapack_result(np.linalg.pinv, *inexact(x), hermitian=hermitian, rtol=cutoff)
+    return lapack_result(np.linalg.pinv, *inexact(a), hermitian=hermitian, rtol=cutoff)
 
 
-def matrix_rank(x: ArrayLike, /, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> CLArray:
+def matrix_rank(A: ArrayLike, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> CLArray:
     """How many singular values of each matrix exceed `tol`, or `rtol` times the largest."""
     tol, rtol = downloaded(tol), downloaded(rtol)
-    return lapack_result(np.linalg.matrix_rank, *inexact(x), tol=tol, hermitian=hermitian, rtol=rtol)
+    return lapack_result(np.linalg.matrix_rank, *inexact(A), tol=tol, hermitian=hermitian, rtol=rtol)
 
 
 def cond(x: ArrayLike, p: Any = None) -> CLArray:

@@ -81,9 +81,9 @@ def solve(a: ArrayLike, b: ArrayLike) -> CLArray:
     return _solve_stack(_stack(a, batch), _stack(sides, batch)).reshape(shape)
 
 
-def inv(x: ArrayLike, /) -> CLArray:
+def inv(a: ArrayLike) -> CLArray:
     """The inverse of each matrix."""
-    (a,) = inexact(x)
+    (a,) = inexact(a)
     check_square(a)
     if uses_numpy(a.device):
         return lapack_result(np.linalg.inv, a)
@@ -134,16 +134,16 @@ def _determinants(a: CLArray) -> list[CLArray]:
     return [as_result(each.reshape(a.shape[:-2])) for each in results]
 
 
-def det(x: ArrayLike, /) -> CLArray:
+def det(a: ArrayLike) -> CLArray:
     """The determinant of each matrix."""
-    (a,) = inexact(x)
+    (a,) = inexact(a)
     check_square(a)
     return lapack_result(np.linalg.det, a) if uses_numpy(a.device) else _determinants(a)[0]
 
 
-def slogdet(x: ArrayLike, /) -> SlogdetResult:
+def slogdet(a: ArrayLike) -> SlogdetResult:
     """The sign of each determinant, and the logarithm of its size, which does not overflow."""
-    (a,) = inexact(x)
+    (a,) = inexact(a)
     check_square(a)
     parts = with_lapack(np.linalg.slogdet, a) if uses_numpy(a.device) else _determinants(a)[1:]
     return SlogdetResult(*parts)

@@ -21,13 +21,14 @@ from cl_array._functions.elementwise.ufunc import numpy_ufunc
 from cl_array._functions.elementwise.vectorize import accumulator_dtype
 from cl_array._functions.primitives.scanning import as_slabs, scan_into, scanned
 
-_ASSOCIATIVE = frozenset(
+ASSOCIATIVE = frozenset(
     {np.add, np.multiply, np.maximum, np.minimum, np.fmax, np.fmin, np.logaddexp, np.logaddexp2}
     | {np.logical_and, np.logical_or, np.logical_xor, np.bitwise_and, np.bitwise_or, np.bitwise_xor}
 )
 
 
-def _working_dtype(ufunc: np.ufunc, a: CLArray, dtype: DTypeLike | None, out: CLArray | None) -> DType:
+def carrying_dtype(ufunc: np.ufunc, a: CLArray, dtype: DTypeLike | None, out: CLArray | None) -> DType:
+    """The dtype in which NumPy's `accumulate` and `reduceat` combine the elements."""
     check_numbers(f"{ufunc.__name__}.accumulate", a)
     if dtype is not None:
         return checked_dtype(dtype, a.device)
@@ -47,7 +48,7 @@ def _running(
     include_initial: bool = False,
 ) -> CLArray:
     array, axis = with_axis(as_array(a), axis)
-    array = array.astype(_working_dtype(ufunc, array, dtype, out), copy=False)
+    array = array.astype(carrying_dtype(ufunc, array, dtype, out), copy=False)
     result = keeping_order(functools.partial(_scan, ufunc, include_initial), array, axis)
     return deliver(result, out, "unsafe")
 
@@ -128,7 +129,7 @@ def ufunc_accumulate(
     ufunc: np.ufunc, a: ArrayLike, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None
 ) -> CLArray:
     """What `ufunc.accumulate` does, for an associative ufunc."""
-    if ufunc not in _ASSOCIATIVE:
+    if ufunc not in ASSOCIATIVE:
         raise TypeError(f"a scan on a device needs an associative function, and {ufunc.__name__} is not one")
     array = as_array(a)
     if not array.ndim:

@@ -138,8 +138,7 @@ def _as_initial(initial: Any, dtype: DType) -> Any:
 
 
 def sum(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: Axes = None,
     dtype: DTypeLike | None = None,
     out: Any = None,
@@ -148,12 +147,11 @@ def sum(
     where: ArrayLike = True,
 ) -> CLArray:
     """The sum over some axes. Floats are compensated, so the error does not grow with their number."""
-    return fold(np.add, x, axis, dtype, out, keepdims, initial, where)
+    return fold(np.add, a, axis, dtype, out, keepdims, initial, where)
 
 
 def prod(
-    x: ArrayLike,
-    /,
+    a: ArrayLike,
     axis: Axes = None,
     dtype: DTypeLike | None = None,
     out: Any = None,
@@ -162,20 +160,19 @@ def prod(
     where: ArrayLike = True,
 ) -> CLArray:
     """The product over some axes."""
-    return fold(np.multiply, x, axis, dtype, out, keepdims, initial, where)
+    return fold(np.multiply, a, axis, dtype, out, keepdims, initial, where)
 
 
 def _extreme(name: str, ufunc: np.ufunc, summary: str) -> Callable[..., CLArray]:
     def extreme(
-        x: ArrayLike,
-        /,
+        a: ArrayLike,
         axis: Axes = None,
         out: Any = None,
         keepdims: bool = False,
         initial: Any = None,
         where: ArrayLike = True,
     ) -> CLArray:
-        return fold(ufunc, x, axis, None, out, keepdims, initial, where)
+        return fold(ufunc, a, axis, None, out, keepdims, initial, where)
 
     return named(extreme, name, summary)
 
@@ -198,49 +195,47 @@ nanmin = _extreme("nanmin", np.fmin, "The smallest element over some axes that i
 
 
 def any(
-    x: ArrayLike, /, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: ArrayLike = True
+    a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: ArrayLike = True
 ) -> CLArray:
     """Whether any element over some axes is true."""
-    return fold(np.logical_or, x, axis, None, out, keepdims, None, where)
+    return fold(np.logical_or, a, axis, None, out, keepdims, None, where)
 
 
 def all(
-    x: ArrayLike, /, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: ArrayLike = True
+    a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: ArrayLike = True
 ) -> CLArray:
     """Whether every element over some axes is true."""
-    return fold(np.logical_and, x, axis, None, out, keepdims, None, where)
+    return fold(np.logical_and, a, axis, None, out, keepdims, None, where)
 
 
-def count_nonzero(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> CLArray:
+def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> CLArray:
     """The number of true elements over some axes."""
-    return fold(np.add, as_numbers(x, "count_nonzero").astype(BOOL, copy=False), axis, keepdims=keepdims)
+    return fold(np.add, as_numbers(a, "count_nonzero").astype(BOOL, copy=False), axis, keepdims=keepdims)
 
 
-def ptp(x: ArrayLike, /, axis: Axes = None, out: Any = None, keepdims: bool = False) -> CLArray:
+def ptp(a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False) -> CLArray:
     """The largest element over some axes minus the smallest."""
-    x = as_array(x)
-    highest, lowest = max(x, axis, keepdims=keepdims), min(x, axis, keepdims=keepdims)
-    if (carried := carried_dtype(np.maximum, x, out)) is not None:
+    a = as_array(a)
+    highest, lowest = max(a, axis, keepdims=keepdims), min(a, axis, keepdims=keepdims)
+    if (carried := carried_dtype(np.maximum, a, out)) is not None:
         highest = highest.astype(carried, copy=False)
     return deliver(highest - lowest, out)
 
 
 def _locator(name: str, beats: np.ufunc, summary: str) -> Callable[..., CLArray]:
-    def locate(
-        x: ArrayLike, /, axis: int | None = None, out: Any = None, *, keepdims: bool = False
-    ) -> CLArray:
-        x = as_numbers(x, name)
-        axes = reduced_axes(None if axis is None else operator.index(axis), x.ndim)
-        if _is_over_nothing(x, axes):
+    def locate(a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> CLArray:
+        a = as_numbers(a, name)
+        axes = reduced_axes(None if axis is None else operator.index(axis), a.ndim)
+        if _is_over_nothing(a, axes):
             raise ValueError(f"attempt to get {name} of an empty sequence")
-        if not x.size:
-            return deliver(_constant(x, axes, keepdims, 0, INT64), out)
-        if name.startswith("nan") and x.dtype.kind in "fc":
-            gaps = ufuncs.isnan(x)
+        if not a.size:
+            return deliver(_constant(a, axes, keepdims, 0, INT64), out)
+        if name.startswith("nan") and a.dtype.kind in "fc":
+            gaps = ufuncs.isnan(a)
             if any(all(gaps, axes)):
                 raise ValueError("All-NaN slice encountered")
-            x = choosing.where(gaps, -np.inf if beats is np.greater else np.inf, x)
-        return deliver(run_reduction(x._node, axes, reducers.locating(beats, x.dtype), keepdims), out)
+            a = choosing.where(gaps, -np.inf if beats is np.greater else np.inf, a)
+        return deliver(run_reduction(a._node, axes, reducers.locating(beats, a.dtype), keepdims), out)
 
     return named(locate, name, summary)
 

@@ -64,8 +64,7 @@ def _without_nans(x: CLArray, where: ArrayLike) -> ArrayLike:
 
 def _averager(name: str, summary: str) -> Callable[..., CLArray]:
     def mean(
-        x: ArrayLike,
-        /,
+        a: ArrayLike,
         axis: Axes = None,
         dtype: DTypeLike | None = None,
         out: Any = None,
@@ -73,11 +72,11 @@ def _averager(name: str, summary: str) -> Callable[..., CLArray]:
         *,
         where: ArrayLike = True,
     ) -> CLArray:
-        x = as_numbers(x, name)
-        where = _without_nans(x, where) if name.startswith("nan") else where
-        if dtype is None and isinstance(out, CLArray) and x.dtype.kind in "iu" and out.dtype.kind in "iu":
-            dtype = sum_dtype(x.dtype)
-        result = _quotient(x, reduced_axes(axis, x.ndim), _mean_dtype(x, dtype, out), keepdims, where)
+        a = as_numbers(a, name)
+        where = _without_nans(a, where) if name.startswith("nan") else where
+        if dtype is None and isinstance(out, CLArray) and a.dtype.kind in "iu" and out.dtype.kind in "iu":
+            dtype = sum_dtype(a.dtype)
+        result = _quotient(a, reduced_axes(axis, a.ndim), _mean_dtype(a, dtype, out), keepdims, where)
         return deliver(result, out, "unsafe")
 
     return named(mean, name, summary)
@@ -90,8 +89,7 @@ nanmean = _averager("nanmean", "The mean over some axes of the elements that are
 
 def _spread(name: str, summary: str) -> Callable[..., CLArray]:
     def spread(
-        x: ArrayLike,
-        /,
+        a: ArrayLike,
         axis: Axes = None,
         dtype: DTypeLike | None = None,
         out: Any = None,
@@ -105,14 +103,14 @@ def _spread(name: str, summary: str) -> Callable[..., CLArray]:
         if correction is not None and ddof:
             raise ValueError("ddof and correction can't be provided simultaneously.")
         lost = float(ddof if correction is None else correction)
-        x = as_numbers(x, name)
-        axes, wanted = reduced_axes(axis, x.ndim), _mean_dtype(x, dtype, out)
-        skips = name.startswith("nan") and x.dtype.kind in "fc"
-        where = _without_nans(x, where) if skips else where
-        working = result_type(x, wanted, np.float32) if x.dtype.kind in "fc" else _mean_dtype(x, None)
-        working = wanted if x.dtype.kind in "iu" and wanted.kind in "iu" else working
+        a = as_numbers(a, name)
+        axes, wanted = reduced_axes(axis, a.ndim), _mean_dtype(a, dtype, out)
+        skips = name.startswith("nan") and a.dtype.kind in "fc"
+        where = _without_nans(a, where) if skips else where
+        working = result_type(a, wanted, np.float32) if a.dtype.kind in "fc" else _mean_dtype(a, None)
+        working = wanted if a.dtype.kind in "iu" and wanted.kind in "iu" else working
         # Two passes, since `mean(x**2) - mean(x)**2` can lose all precision.
-        deviation = x - (_quotient(x, axes, working, True, where) if mean is None else mean)
+        deviation = a - (_quotient(a, axes, working, True, where) if mean is None else mean)
         squares = ufuncs.square(deviation) if deviation.dtype.kind != "c" else vectorize(_norm)(deviation)
         del deviation
         result = _quotient(squares, axes, real_dtype(working), keepdims, where, lost)
@@ -142,8 +140,7 @@ nanstd = _spread("nanstd", "`std` of the elements that are not NaN.")
 
 def _skipping(name: str, ufunc: np.ufunc, summary: str) -> Callable[..., CLArray]:
     def skipping(
-        x: ArrayLike,
-        /,
+        a: ArrayLike,
         axis: Axes = None,
         dtype: DTypeLike | None = None,
         out: Any = None,
@@ -151,8 +148,8 @@ def _skipping(name: str, ufunc: np.ufunc, summary: str) -> Callable[..., CLArray
         initial: Any = None,
         where: ArrayLike = True,
     ) -> CLArray:
-        x = replace_nan(as_numbers(x, name), ufunc.identity)
-        return fold(ufunc, x, axis, dtype, out, keepdims, initial, where)
+        a = replace_nan(as_numbers(a, name), ufunc.identity)
+        return fold(ufunc, a, axis, dtype, out, keepdims, initial, where)
 
     return named(skipping, name, summary)
 
