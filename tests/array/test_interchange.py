@@ -50,7 +50,7 @@ def test_numpys_functions_stay_on_the_device(source):
         same(evaluated(source)(np, xp.asarray(host), host), evaluated(source)(np, host, host), rtol=1e-6)
 
 
-@pytest.mark.parametrize()
+@pytest.mark.parametrize("source", ["np.isnat(a)", "np.emath.sqrt(a)", "b.__iadd__(a)"])
 def test_what_we_lack_is_a_type_error(source):
     with pytest.raises(TypeError, match=r"CLArray"):
         evaluated(source)(np, xp.ones(3, dtype=xp.float32), np.ones(3, "f4"))
