@@ -38,6 +38,7 @@ nav:
       - coming-from.md
       - limits.md
   - Arrays:
+      - jit.md
       - arrays.md
       - algorithms.md
       - linalg-fft.md

@@ -7,6 +7,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 NAMES = ("kernels", "arrays", "algorithms", "linalg_fft", "ensemble", "core", "compiler", "interfaces")
+ON_REQUEST = ("jit",)  # Its peers take longer to compile than all the others take to run.
 
 
 def run(name, arguments, folder):
@@ -20,11 +21,13 @@ def run(name, arguments, folder):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, usage=f"%(prog)s [{' | '.join(NAMES)}] [options]")
+    parser = argparse.ArgumentParser(
+        description=__doc__, usage=f"%(prog)s [{' | '.join(NAMES + ON_REQUEST)}] [options]"
+    )
     parser.add_argument("--results", type=Path, metavar="FOLDER", help="write each benchmark's JSON here")
     words = sys.argv[1:]
     chosen = [words.pop(0)] if words and not words[0].startswith("-") else NAMES
-    if chosen[0] not in NAMES:
+    if chosen[0] not in (*NAMES, *ON_REQUEST):
         parser.error(f"there is no benchmark {chosen[0]!r}")
     options, rest = parser.parse_known_args(words)
     if failed := [name for name in chosen if not run(name, rest, options.results)]:

@@ -1,5 +1,6 @@
-"""Show the devices, check both vector adds, and render the Mandelbrot set. The argument names the PNG."""
+"""Show the devices, check `jit` and both vector adds, and render the Mandelbrot set to the PNG in the argument."""
 
+import heat
 import mandelbrot
 import vector_add
 from opencl_c import vector_add as vector_add_in_c
@@ -9,6 +10,7 @@ import cl_core as cl
 if __name__ == "__main__":
     cl.versioninfo()
     print()
+    heat.main()
     vector_add_in_c.main()
     vector_add.main()
     mandelbrot.main()

@@ -44,7 +44,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_demo_checks_itself_and_draws(tmp_path):
-    assert run(ROOT / "examples" / "demo.py", tmp_path).count("equal") == 3
+    assert run(ROOT / "examples" / "demo.py", tmp_path).count("equal") == 4
     picture = matplotlib.image.imread(tmp_path / "mandelbrot.png")
     assert picture.shape == (1024, 1024, 3)
     assert picture[512, 700].sum() == 0 < picture[0, 0].sum()

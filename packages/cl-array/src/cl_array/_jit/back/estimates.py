@@ -28,8 +28,8 @@ from cl_array._jit.ir.statements import (
     walk,
 )
 from cl_array._jit.passes.accumulation import can_share
+from cl_array._jit.passes.forms.reshaping import nest_of
 from cl_array._jit.passes.lowering import adjacency
-from cl_array._jit.passes.reshaping import nest_of
 
 UNKNOWN_COUNT = 24
 """The iterations of a loop whose length only the data tell."""

@@ -34,7 +34,7 @@ from cl_array._jit.ir.statements import (
     renamed,
     walk,
 )
-from cl_array._jit.passes.reshaping import fastest_last, nest_of
+from cl_array._jit.passes.forms.reshaping import fastest_last, nest_of
 
 
 class GroupWriter(KernelWriter):

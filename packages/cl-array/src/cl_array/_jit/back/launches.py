@@ -18,7 +18,7 @@ from cl_array._jit.back.syntax import assign, name
 from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, Expr, Var
 from cl_array._jit.ir.kinds import INT
 from cl_array._jit.ir.statements import Body
-from cl_array._jit.passes.reshaping import fastest_last, nest_of
+from cl_array._jit.passes.forms.reshaping import fastest_last, nest_of
 
 _AXES = 3
 

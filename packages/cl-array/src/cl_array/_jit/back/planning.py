@@ -38,8 +38,8 @@ from cl_array._jit.ir.statements import (
     walk,
     with_bodies,
 )
-from cl_array._jit.passes import edges, jamming, pooling, promotion, reshaping
 from cl_array._jit.passes.context import inside, with_facts
+from cl_array._jit.passes.forms import edges, jamming, pooling, promotion, reshaping
 from cl_array._jit.passes.lowering import adjacency
 
 _HOST_STATEMENT = 100

@@ -10,7 +10,7 @@ from cl_array._jit.host.regions import Plan
 from cl_array._jit.host.rewriting import Place, Rewritten
 from cl_array._jit.host.sites import Variant
 from cl_array._jit.ir.statements import Loop, Origin, Product, Statement, Store, While, walk
-from cl_array._jit.passes.reshaping import nest_of
+from cl_array._jit.passes.forms.reshaping import nest_of
 
 
 class Explanation:

@@ -12,7 +12,8 @@ from cl_array._jit.ir.arrays import View
 from cl_array._jit.ir.expressions import Expr
 from cl_array._jit.ir.facts import Facts
 from cl_array._jit.ir.statements import Body, Origin
-from cl_array._jit.passes import fusion, lowering, merging, pruning, reshaping
+from cl_array._jit.passes import fusion, lowering, merging, pruning
+from cl_array._jit.passes.forms import reshaping
 from cl_array._jit.passes.parallelising import Parallelising
 
 

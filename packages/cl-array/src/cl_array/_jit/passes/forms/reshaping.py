@@ -41,8 +41,8 @@ from cl_array._jit.ir.statements import (
 )
 from cl_array._jit.passes import dependence, merging
 from cl_array._jit.passes.context import descend, inside, with_facts
+from cl_array._jit.passes.forms.wavefronts import by_diagonals
 from cl_array._jit.passes.lowering import adjacency
-from cl_array._jit.passes.wavefronts import by_diagonals
 
 _NARROWEST_STRIP = 32
 
