@@ -1,4 +1,4 @@
-"""Show the devices, check `jit` and both vector adds, and render the Mandelbrot set to the PNG in the argument."""
+"""Show the devices, check `jit` and both vector adds, and draw the Mandelbrot set into a PNG."""
 
 import heat
 import mandelbrot
