@@ -52,6 +52,7 @@ nav:
       - differences.md
       - cooperation.md
       - checks.md
+      - vectors.md
       - debugging.md
       - opencl-c.md
   - Portable interfaces:

@@ -29,19 +29,22 @@ from cl_compiler._ir.types import Type, Value
 from cl_compiler._ir.verify import InvalidIR
 from cl_compiler._launch.preconditions import sample
 from cl_compiler._passes import table
+from cl_compiler.extend import independent
 from cl_core._drivers.quirks import identify
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"
 
 
-def _device(kind, platform="", version="", extensions=()):
+def _device(kind, platform="", version="", extensions=(), vector_bits=0):
     quirks = identify(platform, version)
-    return SimpleNamespace(type=kind, extensions=extensions, features=(), spirv_version=None, _quirks=quirks)
+    limits = {"vector_bits": vector_bits, "max_parameter_size": 1024, "spirv_version": None}
+    return SimpleNamespace(type=kind, extensions=extensions, features=(), _quirks=quirks, **limits)
 
 
 GPU = _device("gpu")
 INTEL = _device("cpu", "Intel(R) OpenCL", extensions=("cl_intel_vec_len_hint",))
 POCL = _device("cpu", "Portable Computing Language", "PoCL 7.1")
+WITH_VECTORS = _device("cpu", "Portable Computing Language", "PoCL 7.1", vector_bits=128)
 
 
 def gather(x, k):
@@ -108,6 +111,13 @@ def private_loop(x, k):
     x[1] = copy[3]
 
 
+def free_sum(x, k):
+    total = x[0]
+    for j in independent(range(len(x))):
+        total += np.sqrt(x[j])
+    x[0] = total
+
+
 CASES = {
     "simplify": (early_return, GPU),
     "split-groups": (two_barriers, GPU),
@@ -116,6 +126,7 @@ CASES = {
     "deferred-failures": (indirect_sum, GPU),
     "lanes": (sine, INTEL),
     "reports": (checked, INTEL),
+    "vectorise": (free_sum, WITH_VECTORS),
     "convergence": (early_return, GPU),
     "epilogue": (checked, INTEL),
     "clean-up": (early_return, GPU),

@@ -9,9 +9,12 @@ from fuzz import stored, workers
 from fuzz.programs import generate
 from fuzz.reduction import reduce
 from fuzz.trial import targets_of, trial
+from fuzz.vectors import force_vectors
 
 
 def _work(pipe, options):
+    if options.vectors:
+        force_vectors(setattr, options.vectors)
     every = [options.target] if options.target else targets_of(cl.device())
     while (seed := pipe.recv()) is not None:
         program = generate(seed, "fp64" in cl.device().features)
@@ -28,6 +31,7 @@ def main():
     parser = argparse.ArgumentParser("python -m fuzz", description=__doc__)
     workers.add_arguments(parser)
     parser.add_argument("--target", choices=["spirv", "opencl-c"], help="default: each that the device takes")
+    parser.add_argument("--vectors", type=int, help="vectorise all that can be, for registers of these bits")
     modes = parser.add_mutually_exclusive_group()
     modes.add_argument(
         "--once", action="store_true", help="build and launch each kernel once, for more kernels"

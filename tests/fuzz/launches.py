@@ -9,6 +9,8 @@ from fuzz.general import BINS
 from fuzz.structures import COLUMNS
 
 GUARD = 64
+WIDE = False
+"""Whether the last axis of each launch and group is long enough for vectors, with a tail."""
 
 
 class Guarded(NamedTuple):
@@ -104,6 +106,9 @@ def launches(program, seed):
             int(random.integers(most // 2 if style == "roomy" else 1, most + 1)) for _ in range(program.rank)
         ]
         local = [int(random.choice([1, 4, 8, 16] if program.rank == 1 else [1, 2, 4])) for _ in size]
+        if WIDE and not program.cooperative:
+            size = [*(min(each, 3) for each in size[:-1]), int(random.integers(17, 56))]
+            local[-1] = int(random.choice([16, 19, 32, 64]))
         if program.cooperative:
             size = [-(-size[0] // local[0]) * local[0]]
         reach = {"roomy": 3 * max(size) + 20, "tight": max(size) + 1, "tiny": 4}[style]

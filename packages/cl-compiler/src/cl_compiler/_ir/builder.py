@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from cl_compiler._ir import nodes
-from cl_compiler._ir.operations import Builtin, Op, QueryOp
+from cl_compiler._ir.operations import COMPARISONS, Builtin, Op, QueryOp
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Position, Type, Value, Variable
 
 TRUE = Constant(Type.BOOL, True)
 FALSE = Constant(Type.BOOL, False)
 
-_COMPARISONS = frozenset({Op.EQ, Op.NE, Op.LT, Op.LE})
 _INTEGER_FOLDS: dict[Op | Builtin, Callable[..., int]] = {
     Op.ADD: operator.add,
     Op.SUB: operator.sub,
@@ -64,12 +63,12 @@ def fold(op: Op | Builtin, operands: tuple[Operand, ...], type: Type) -> Operand
             return None
         values = (known.value,) if len(operands) == 1 else (other.value, known.value)
         number = type.wrap(_INTEGER_FOLDS[op](*map(int, values)))
-        return Constant(type, bool(number) if type is Type.BOOL else number)
+        return Constant(type, bool(number) if type.element is Type.BOOL else number)
     if _NEUTRAL.get(op) == known.value:
         return other
     if (op is Op.MUL or op is Op.AND) and not known.value:
         return known
-    if type is Type.BOOL and (op is Op.AND or op is Op.OR):
+    if type.element is Type.BOOL and (op is Op.AND or op is Op.OR):
         return other if op is Op.AND else known
     return None
 
@@ -89,7 +88,8 @@ class Builder:
     ) -> Operand:
         """Apply an operation. `type` is needed only where the operands do not tell the result's."""
         if type is None:
-            type = Type.BOOL if op in _COMPARISONS else operands[1 if op is Op.SELECT else 0].type
+            type = operands[1 if op is Op.SELECT else 0].type
+            type = Type.BOOL.times(type.lanes) if op in COMPARISONS else type
         folded = fold(op, operands, type)
         if folded is not None:
             return folded

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from cl_compiler._ir.operations import AtomicOp, Builtin, Op, QueryOp, SubGroupOp
+from cl_compiler._ir.operations import AtomicOp, Builtin, LaunchSize, Op, QueryOp, SubGroupOp
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Parameter, Position, Type, Value, Variable
 
 
@@ -32,6 +32,12 @@ class Compute(Statement):
     operands: tuple[Operand, ...]
     exact: bool = False
     """A promise that this integer arithmetic does not overflow, as with the address of a checked element."""
+
+    @property
+    def chosen_lanes(self) -> list[int]:
+        """The lanes that a LANE or SHUFFLE takes."""
+        places = self.operands[-self.result.type.lanes :]
+        return [int(place.value) for place in places if isinstance(place, Constant)]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -64,7 +70,8 @@ class Load(Statement):
     """Read the address `memory + index`, where the index is I64.
 
     The result's type may differ from the memory's element; the address is aligned for it. Several results
-    (2, 4, 8 or 16, of one type) are consecutive, and come in one vector access.
+    (2, 4, 8 or 16, of one type) are consecutive, and come in one vector access. So are the lanes of a
+    result that is a vector, whose address is aligned for one lane.
     """
 
     results: tuple[Value, ...]
@@ -281,6 +288,10 @@ class KernelIR:
     """Whether a CPU may run neighbouring work-items as one vector."""
     lanes: int | None = None
     """For Intel's CPU runtime, how many items to run in one vector."""
+    whole_groups: bool = False
+    """Whether each group is launched as one work-item, which loops over the group's items."""
+    measures: dict[Parameter, LaunchSize | Memory] = field(default_factory=dict)
+    """The parameters that the vectoriser adds: the size of a group on an axis, or of a buffer in bytes."""
 
     @property
     def bodies(self) -> list[Body]:

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 
 class Op(enum.Enum):
-    """A pure operation. Operands have one type, which is the result's too, unless stated."""
+    """A pure operation. Operands have one type, which is the result's too, unless stated.
+
+    On vectors it works lane by lane, and all its operands have as many lanes as its result.
+    """
 
     __hash__ = object.__hash__
 
@@ -43,16 +46,26 @@ class Op(enum.Enum):
     # (BOOL condition, if true, if false), of any type.
     SELECT = "select"
     # To any type but BOOL. Between integers it wraps; to a float it rounds to nearest even; from a float to
-    # an integer it truncates and saturates, and NaN gives 0.
+    # an integer it truncates and saturates, and NaN gives 0. For vectors, the float must be in range.
     CONVERT = "convert"
     # Between types of one width.
     BITCAST = "bitcast"
     # F32 or F64 to the U16 bits of the nearest float16, and such bits to F32.
     PACK_HALF = "pack_half"
     UNPACK_HALF = "unpack_half"
+    # A vector of one scalar for each lane, or of one for all.
+    PACK = "pack"
+    # (vector, I32 constant) to the scalar in that lane.
+    LANE = "lane"
+    # (vector, vector, an I32 constant for each lane of the result), which numbers the lanes of both.
+    SHUFFLE = "shuffle"
+    # A vector of BOOL to BOOL.
+    ANY = "any"
 
 
 FITS = {Op.ADD: Op.ADD_FITS, Op.SUB: Op.SUB_FITS, Op.MUL: Op.MUL_FITS}
+COMPARISONS = frozenset({Op.EQ, Op.NE, Op.LT, Op.LE})
+ACROSS_LANES = frozenset({Op.PACK, Op.LANE, Op.SHUFFLE, Op.ANY})
 HIGH_LEVEL = frozenset({Op.FLOOR_DIV, Op.FLOOR_MOD, *FITS.values()})
 """The operations that the passes lower, so that no writer sees them."""
 

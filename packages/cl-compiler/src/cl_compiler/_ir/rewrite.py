@@ -86,4 +86,4 @@ def harmless_operands(builder: Builder, op: Op | Builtin, operands: _Operands) -
 
 
 def unsigned(kind: Type) -> Type:
-    return Type[f"U{kind.bits}"]
+    return Type[f"U{kind.bits}"].times(kind.lanes)

@@ -20,6 +20,7 @@ def render(kernel: nodes.KernelIR) -> str:
         printer.function(f"function {function.name}({arguments}) -> ({results})", function.body)
     parameters = ", ".join(map(printer.declared, walk.signature(kernel)))
     flags = " contract" * kernel.contract + " fast_math" * kernel.fast_math
+    flags += " whole_groups" * kernel.whole_groups
     flags += f" lanes {kernel.lanes}" if kernel.lanes else ""
     printer.function(f"kernel {kernel.name}({parameters}) rank {kernel.rank}{flags}", kernel.body)
     return "\n".join(printer.lines)

@@ -1,4 +1,4 @@
-"""The IR's scalar types, and what statements refer to: values, variables, memories and labels."""
+"""The IR's types, and what statements refer to: values, variables, memories and labels."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ MAX_EXTENT = 1 << 48
 
 
 class Type(enum.Enum):
-    """A scalar type. The front end splits complex numbers, tuples and records into these."""
+    """A scalar type. The front end splits complex numbers, tuples and records into these.
+
+    Only the vectoriser makes vector types, with `times`. Their other attributes describe one lane.
+    """
 
     BOOL = "b", 1
     I8 = "i", 8
@@ -37,6 +40,17 @@ class Type(enum.Enum):
         self.is_float = kind == "f"
         self.lowest = -(1 << bits - 1) if kind == "i" else 0
         self.highest = self.lowest + (1 << bits) - 1
+        self.lanes = 1
+        self.element: Type = self
+        self._vectors: dict[int, Type] = {1: self}
+
+    def times(self, lanes: int) -> Type:
+        """The type with this element and so many lanes. Like a flag's combinations, it is not a member."""
+        if lanes not in self._vectors:
+            vector = object.__new__(Type)
+            vars(vector).update(vars(self), lanes=lanes, _name_=f"{self.element.name}x{lanes}")
+            self._vectors.setdefault(lanes, vector)
+        return self._vectors[lanes]
 
     def wrap(self, number: int) -> int:
         """Reduce a number to this integer type's range, as two's complement hardware does."""
@@ -85,14 +99,14 @@ class Parameter(Value):
 
 @dataclass(frozen=True, slots=True)
 class Constant:
-    """A literal, already wrapped or rounded to its type. Beware that 0.0 == -0.0 here too."""
+    """A literal, already wrapped or rounded to its type, in every lane. Beware that 0.0 == -0.0 here too."""
 
     type: Type
     value: bool | int | float
 
 
 def zero(type: Type) -> Constant:
-    return Constant(type, False if type is Type.BOOL else 0.0 if type.is_float else 0)
+    return Constant(type, False if type.element is Type.BOOL else 0.0 if type.is_float else 0)
 
 
 Operand: TypeAlias = Value | Constant

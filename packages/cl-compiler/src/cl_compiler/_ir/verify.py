@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from cl_compiler._ir import nodes, walk
-from cl_compiler._ir.operations import FITS, HIGH_LEVEL, AtomicOp, Builtin, Op, SubGroupOp
+from cl_compiler._ir.operations import ACROSS_LANES, FITS, HIGH_LEVEL, AtomicOp, Builtin, Op, SubGroupOp
 from cl_compiler._ir.positions import describe
 from cl_compiler._ir.text import render_statement
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Parameter, Space, Type, Value
@@ -81,6 +81,24 @@ def _fail(statement: nodes.Statement, problem: str) -> InvalidIR:
     return InvalidIR(describe(f"`{render_statement(statement)}` {problem}", statement.position, remedy))
 
 
+def _moves_lanes(step: nodes.Compute) -> bool:
+    """Whether an operation that does not work lane by lane is well-formed."""
+    result, given = step.result.type, _types(step.operands)
+    if step.op is Op.PACK:
+        return result.lanes > 1 and set(given) == {result.element} and len(given) in (1, result.lanes)
+    if given[0].lanes == 1 or given[0].element is not result.element:
+        return False
+    if step.op is Op.ANY:
+        return result is _BOOL and len(given) == 1
+    sources = 1 if step.op is Op.LANE else 2
+    places = range(sources * given[0].lanes)
+    return (
+        given == (given[0],) * sources + (Type.I32,) * result.lanes
+        and (result.lanes == 1) == (step.op is Op.LANE)
+        and all(type(place) is Constant and place.value in places for place in step.operands[sources:])
+    )
+
+
 class _Verifier:
     """Checks one function. Each method named after a statement says whether its types and names are right."""
 
@@ -130,6 +148,12 @@ class _Verifier:
         if self.lowered and step.op in HIGH_LEVEL:
             raise _fail(step, "was not lowered")
         operands = step.operands
+        if step.op in ACROSS_LANES:
+            return _moves_lanes(step)
+        if (lanes := step.result.type.lanes) > 1:
+            types = step.result.type, *_types(operands)
+            elements = tuple(type.element for type in types)
+            return all(type.lanes == lanes for type in types) and elements in _SIGNATURES[step.op]
         if len(operands) == 2:
             return (step.result.type, operands[0].type, operands[1].type) in _SIGNATURES[step.op]
         return (step.result.type, *_types(operands)) in _SIGNATURES[step.op]
@@ -142,8 +166,8 @@ class _Verifier:
         return (
             step.index.type is Type.I64
             and len(moved) in _VECTOR_LENGTHS
-            and _BOOL not in (memory.element, moved[0].type)
-            and (len(moved) == 1 or len(set(_types(moved))) == 1)
+            and _BOOL not in (memory.element, moved[0].type.element)
+            and (len(moved) == 1 or set(_types(moved)) == {moved[0].type.element})
         )
 
     def atomic(self, step: nodes.Atomic) -> bool:

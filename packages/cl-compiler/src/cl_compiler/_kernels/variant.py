@@ -30,6 +30,7 @@ class Variant:
             translation.cooperative,
             self.largest_group,
             self.launcher.program,
+            kernel.whole_groups,
         )
         self.launch: LaunchFunction = generate(
             translation, kernel, lowered.preconditions, count, self.launcher, planner

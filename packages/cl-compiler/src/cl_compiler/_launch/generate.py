@@ -17,7 +17,7 @@ from cl_compiler._collective.seeds import next_launch_seed
 from cl_compiler._front.entry import Translation
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.operations import LaunchSize, QueryOp
-from cl_compiler._ir.types import Parameter, Type
+from cl_compiler._ir.types import Memory, Parameter, Type
 from cl_compiler._launch.planner import Planner
 from cl_compiler._launch.preconditions import misses
 from cl_compiler._typing import formulas
@@ -165,6 +165,10 @@ class _Writer:
         if isinstance(leaf, LaunchSize):
             size = f"group[{leaf.axis}]"
             return size if leaf.op is QueryOp.LOCAL_SIZE else f"padded[{leaf.axis}] // {size}"
+        if isinstance(measured := self.kernel.measures.get(leaf), LaunchSize):
+            return self.leaf(measured)
+        if measured is not None:
+            return f"{self.allocation(measured)}.nbytes"
         match source := self.inputs.sources[leaf]:
             case Word(array, place):
                 return f"{self.digests[array]}[{place}]"
@@ -173,6 +177,9 @@ class _Writer:
             case Seed():
                 return "next_launch_seed()"
         return self.reach(source)
+
+    def allocation(self, buffer: Memory) -> str:
+        return next(f"{name}[1]" for entry, name in self.digests.items() if entry.array.memory is buffer)
 
     def evaluate(self, given: Iterable[Formula], finish: Callable[..., Any]) -> str:
         """The expression that applies `finish` to the values of formulas."""
@@ -194,8 +201,11 @@ class _Writer:
             self.miss_if(f"overlap({self.reach(one)}, {self.reach(other)})")
 
     def enqueue(self, misses: list[str]) -> None:
-        by_memory = {entry.array.memory: name for entry, name in self.digests.items()}
-        allocations = "".join(f"{by_memory[memory]}[1], " for memory in self.kernel.buffers)
+        allocations = "".join(f"{self.allocation(memory)}, " for memory in self.kernel.buffers)
+        sizes = "padded, group"
+        if self.kernel.whole_groups:
+            counts = (self.leaf(LaunchSize(QueryOp.NUM_GROUPS, axis)) for axis in range(self.kernel.rank))
+            sizes = f"({', '.join(counts)},), {(1,) * self.kernel.rank}"
         local_bytes = ""
         for memory in self.kernel.local_pointers:
             extents, itemsize = self.inputs.local_bytes[memory]
@@ -207,7 +217,7 @@ class _Writer:
             *(f"if {condition}: return {OTHER}" for condition in misses),
             f"if wait_for is PROBE: return {FITS}",
             f"scalars = ({''.join(self.leaf(parameter) + ', ' for parameter in self.kernel.parameters)})",
-            f"try: event = launcher(({allocations}), ({local_bytes}), scalars, padded, group, wait_for)",
+            f"try: event = launcher(({allocations}), ({local_bytes}), scalars, {sizes}, wait_for)",
             "except PackError: refuse_integer(scalars)",
         ]
 

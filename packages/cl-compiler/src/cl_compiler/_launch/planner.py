@@ -63,10 +63,12 @@ class Planner:
         cooperative: bool,
         largest_group: int,
         program: Program | None = None,
+        whole_groups: bool = False,
     ) -> None:
         self._name = name
         self._device = device
         self._program = program
+        self._whole_groups = whole_groups
         self._rank = rank
         self._cooperative = cooperative
         self._largest_group = largest_group
@@ -100,7 +102,11 @@ class Planner:
         padded = tuple(map(_round_up, items, group))
         if math.prod(padded) // math.prod(group) > _MOST_GROUPS:
             raise ValueError(f"global_size {items} in groups of {group} makes over {_MOST_GROUPS:,} groups")
-        if self._program is not None:
+        if self._program is not None and self._whole_groups:
+            prepare_launch(
+                self._program, tuple(map(operator.floordiv, padded, group))[::-1], (1,) * len(group)
+            )
+        elif self._program is not None:
             prepare_launch(self._program, padded[::-1], group[::-1])
         return items, padded[::-1], group[::-1]
 

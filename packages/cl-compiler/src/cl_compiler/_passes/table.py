@@ -24,6 +24,8 @@ from cl_compiler._passes.drivers.sum_order import keep_order
 from cl_compiler._passes.drivers.unwritten_locals import clear_unwritten
 from cl_compiler._passes.simplify.simplifier import simplify
 from cl_compiler._passes.tuning import choose_lanes, tuning_for
+from cl_compiler._passes.vectorise.items import vectorise_items
+from cl_compiler._passes.vectorise.loops import has_room, vectorise_loops
 from cl_core import Device
 from cl_core.extend import quirks
 
@@ -88,6 +90,16 @@ def _reports(job: Job) -> None:
     job.kernel.body = [nodes.Block(None, job.reports.end, job.reports.expand(job.kernel.body))]
 
 
+def _vectorise(job: Job) -> None:
+    kernel, tuning = job.kernel, job.tuning
+    if job.has_barriers or not has_room(kernel, job.device):
+        return
+    if vectorise_loops(kernel, job.reports, tuning.vector_bits) or (
+        tuning.vectorises_items and vectorise_items(kernel, job.reports, tuning.vector_bits)
+    ):
+        kernel.lanes = 1 if tuning.sets_lanes else None
+
+
 def _converge(job: Job) -> None:
     (body,) = walk.bodies(job.kernel.body[0])
     body[:] = converge(body, job.reports.end, job.reports.notes, job.device)
@@ -121,6 +133,7 @@ PASSES = (
     Pass("deferred-failures", lambda job: defer_failures(job.kernel.body), "tuning.defers_failures"),
     Pass("lanes", _lanes, "tuning.sets_lanes"),
     Pass("reports", _reports),
+    Pass("vectorise", _vectorise, "tuning.vector_bits"),
     Pass("convergence", _converge, "has_barriers"),
     Pass("epilogue", _epilogue),
     Pass("clean-up", lambda job: _simplify(job, may_return=False), "has_barriers"),

@@ -36,6 +36,21 @@ class Tuning:
     """Whether to keep the elements of short private arrays in 32 bits."""
     defers_failures: bool
     """Whether loops over data run faster with no exit for a failure, and so with no branch in a check."""
+    vector_bits: int
+    """The size of a vector register, or 0 where we write no vector code."""
+    vectorises_items: bool
+    """Whether we run neighbouring work-items as one vector, rather than leave that to the driver."""
+
+
+def vector_bits(device: Device) -> int:
+    """Only the drivers on which our vector code is fuzzed get any."""
+    driver = quirks(device)
+    is_fuzzed = driver.driver == "intel-cpu" or (driver.driver == "pocl" and driver.version >= (7,))
+    return device.vector_bits if is_fuzzed and device.type == "cpu" else 0
+
+
+def vectorises_items(device: Device) -> bool:
+    return False
 
 
 def tuning_for(device: Device, kernel: nodes.KernelIR) -> Tuning:
@@ -48,6 +63,8 @@ def tuning_for(device: Device, kernel: nodes.KernelIR) -> Tuning:
         narrows=not on_cpu,
         widens_private=not on_cpu,
         defers_failures=not on_cpu,
+        vector_bits=vector_bits(device),
+        vectorises_items=vectorises_items(device),
     )
 
 
@@ -57,13 +74,11 @@ def choose_lanes(body: nodes.Body) -> int | None:
     kinds = set(map(type, statements))
     if not kinds.isdisjoint((nodes.Barrier, nodes.SubGroup, nodes.Call)):
         return None
-    if any(type(step) is nodes.For and step.label.independent for step in statements):
-        return 1  # The driver vectorises a loop only if it runs the items one at a time.
     if nodes.For in kinds and (loaded := _loaded_counters(statements)):
         # A wider vector would only wait longer for the longest of its items' loops.
         return 1 if nodes.Loop not in kinds and _mostly_loads(statements, loaded) else None
     # Two vectors at a time hide the latency of long chains of arithmetic, unless they run out of registers.
-    chained = nodes.Loop in kinds or any(map(_is_slow, statements))
+    chained = nodes.Loop in kinds or any(map(is_slow, statements))
     plain = all(
         type(step) is not nodes.Atomic and step.memory.space is Space.GLOBAL
         for step in statements
@@ -74,7 +89,7 @@ def choose_lanes(body: nodes.Body) -> int | None:
     return 16 if chained and plain and roomy else None
 
 
-def _is_slow(step: nodes.Statement) -> bool:
+def is_slow(step: nodes.Statement) -> bool:
     if type(step) is not nodes.Compute or not step.result.type.is_float:
         return False
     return step.op is Op.DIV or (type(step.op) is Builtin and step.op.value not in _SINGLE_INSTRUCTIONS)
@@ -109,7 +124,7 @@ def _mostly_loads(statements: nodes.Body, loaded: set[Value]) -> bool:
             continue
         loads = sum(type(step) is nodes.Load for step in inside)
         work = sum(
-            _SLOW_OPERATION if _is_slow(step) else 1
+            _SLOW_OPERATION if is_slow(step) else 1
             for step in inside
             if type(step) is nodes.Compute and step.result.type.is_float
         )

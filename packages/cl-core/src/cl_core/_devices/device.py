@@ -110,6 +110,7 @@ class Device:
         self.max_parameter_size = capabilities.max_parameter_size
         self.compute_units = capabilities.compute_units
         self.sub_group_size = capabilities.sub_group_size
+        self.vector_bits = capabilities.vector_bits
 
         self._capabilities = capabilities
         self._quirks = identify(platform.name, platform.version, self.driver_version)

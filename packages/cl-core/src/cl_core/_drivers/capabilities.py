@@ -52,6 +52,7 @@ class Capabilities:
     max_parameter_size: int
     compute_units: int
     sub_group_size: int | None
+    vector_bits: int
 
 
 def versions(text: str, prefix: str) -> list[tuple[int, int]]:
@@ -113,6 +114,7 @@ def query(raw: pyopencl.Device, quirks: Quirks) -> Capabilities:
         max_parameter_size=raw.max_parameter_size,
         compute_units=raw.max_compute_units,
         sub_group_size=32 if nvidia else None,
+        vector_bits=32 * raw.native_vector_width_float,
     )
 
 

@@ -137,4 +137,4 @@ def _kernel(key: _Key, **options: Any) -> Any:
 
 def kernel_of(writer: KernelWriter, **options: Any) -> Any:
     """The kernel that a writer has written. Equal syntax gives one kernel, and so one compilation."""
-    return _kernel(_Key(writer), target="opencl-c" if writer.vectors else None, **options)
+    return _kernel(_Key(writer), **options)

@@ -27,12 +27,19 @@ TYPE_NAMES = {
     Type.F32: "float",
     Type.F64: "double",
 }
+# A lane of a vector of BOOL is a char, with all its bits set if it is true.
+TYPE_NAMES |= {
+    type.times(lanes): f"{'char' if type is Type.BOOL else name}{lanes}"
+    for type, name in TYPE_NAMES.items()
+    for lanes in (2, 4, 8, 16)
+}
+LANE_NAMES = "0123456789abcdef"
 _SUFFIXES = {Type.I32: "", Type.I64: "L", Type.U32: "u", Type.U64: "UL"}
 
 # How tightly an expression binds. The operators that readers confuse share LOOSE, and so get brackets.
 LOOSE, SUM, PRODUCT, UNARY, ATOM = range(5)
 
-_ARITHMETIC: dict[Op | Builtin, tuple[str, int]] = {
+ARITHMETIC: dict[Op | Builtin, tuple[str, int]] = {
     Op.ADD: ("+", SUM),
     Op.SUB: ("-", SUM),
     Op.MUL: ("*", PRODUCT),
@@ -44,7 +51,7 @@ _ARITHMETIC: dict[Op | Builtin, tuple[str, int]] = {
     Op.SHL: ("<<", LOOSE),
     Op.SHR: (">>", LOOSE),
 }
-_COMPARISONS: dict[Op | Builtin, str] = {Op.EQ: "==", Op.NE: "!=", Op.LT: "<", Op.LE: "<="}
+RELATIONS: dict[Op | Builtin, str] = {Op.EQ: "==", Op.NE: "!=", Op.LT: "<", Op.LE: "<="}
 _OPPOSITES: dict[Op | Builtin, str] = {Op.EQ: "!=", Op.NE: "==", Op.LT: ">=", Op.LE: ">"}
 _OVERFLOWING = frozenset({Op.ADD, Op.SUB, Op.MUL})
 
@@ -73,6 +80,9 @@ class Expression:
 def literal(constant: Constant) -> Expression:
     """The exact spelling of a constant."""
     type, value = constant.type, constant.value
+    if type.lanes > 1:
+        lane = Constant(Type.I8, -int(value)) if type.element is Type.BOOL else Constant(type.element, value)
+        return Expression(f"({TYPE_NAMES[type]})({literal(lane).text})", UNARY)
     if type is Type.BOOL:
         return Expression("true" if value else "false")
     if type.is_float:
@@ -110,7 +120,7 @@ def call(function: str, *operands: Expression) -> Expression:
     return Expression(f"{function}({', '.join([operand.text for operand in operands])})")
 
 
-def _infix(left: Expression, symbol: str, binding: int, right: Expression) -> Expression:
+def infix(left: Expression, symbol: str, binding: int, right: Expression) -> Expression:
     if binding == LOOSE:
         return Expression(f"{left.within(UNARY)} {symbol} {right.within(UNARY)}", LOOSE)
     return Expression(f"{left.within(binding)} {symbol} {right.within(binding + 1)}", binding)
@@ -134,27 +144,27 @@ def _promoted(expression: Expression, type: Type) -> Expression:
 
 def _arithmetic(step: nodes.Compute, left: Expression, right: Expression) -> Expression:
     op, type = step.op, step.result.type
-    symbol, binding = _ARITHMETIC[op]
+    symbol, binding = ARITHMETIC[op]
     if type.is_float:
-        return _infix(left, symbol, binding, right)
+        return infix(left, symbol, binding, right)
     if type.bits < 32:
         may_overflow = op is Op.SHL or (op is Op.MUL and type is Type.U16)
     else:
         may_overflow = type.is_signed and (op is Op.SHL or (op in _OVERFLOWING and not step.exact))
     if may_overflow:
-        return _wrapped(_infix(_as_unsigned(left, type), symbol, binding, right.unsigned or right), type)
-    return _promoted(_infix(left, symbol, binding, right), type)
+        return _wrapped(infix(_as_unsigned(left, type), symbol, binding, right.unsigned or right), type)
+    return _promoted(infix(left, symbol, binding, right), type)
 
 
 def compute(step: nodes.Compute, operands: list[Expression]) -> Expression:
     """A pure operation on the expressions of its operands."""
     op, type, first = step.op, step.result.type, operands[0]
-    if op in _ARITHMETIC:
+    if op in ARITHMETIC:
         return _arithmetic(step, first, operands[1])
     source = step.operands[0].type
-    if op in _COMPARISONS:
+    if op in RELATIONS:
         left, right = first.within(SUM), operands[1].within(SUM)
-        result = Expression(f"{left} {_COMPARISONS[op]} {right}", LOOSE)
+        result = Expression(f"{left} {RELATIONS[op]} {right}", LOOSE)
         if not source.is_float or op is Op.EQ or op is Op.NE:
             result.opposite = Expression(f"{left} {_OPPOSITES[op]} {right}", LOOSE)
         return result

@@ -166,8 +166,6 @@ class Flow(Steps):
         up, down = f"{counter} < {stop}", f"{counter} > {stop}"
         test = up if loop.direction > 0 else down if loop.direction < 0 else f"{step} > 0 ? {up} : {down}"
         advance = f"{counter}++" if step in ("1", "1L") else f"{counter} += {step}"
-        if loop.label.independent:
-            self.line("#pragma clang loop vectorize(assume_safety)")
         self.line(f"for ({TYPE_NAMES[loop.counter.type]} {counter} = {start}; {test}; {advance}) {{")
         self.loop_body(loop)
 

@@ -86,7 +86,7 @@ class _Function(Flow):
                     # PoCL assumes that a barrier leaves an array unchanged, unless its address is stored.
                     self.line(f"__local void *volatile {self.names.new('', 'kept')} = {self.places[memory]};")
         for variable in used.variables:
-            self.doubles |= variable.type is Type.F64
+            self.doubles |= variable.type.element is Type.F64
             name = self.places[variable] = self.names.new(variable.name, "v")
             self.line(f"{TYPE_NAMES[variable.type]} {name} = {literal(Constant(variable.type, 0)).text};")
         self.survey(body)

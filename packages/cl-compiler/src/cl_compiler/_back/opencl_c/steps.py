@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from cl_compiler._back.opencl_c import expressions
-from cl_compiler._back.opencl_c.expressions import PRODUCT, TYPE_NAMES, UNARY, Expression
+from cl_compiler._back.opencl_c import expressions, vectors
+from cl_compiler._back.opencl_c.expressions import LANE_NAMES, PRODUCT, TYPE_NAMES, UNARY, Expression
 from cl_compiler._back.opencl_c.names import Names, comment
 from cl_compiler._back.opencl_c.support import FENCES, Support
 from cl_compiler._ir import nodes, walk
@@ -23,7 +23,6 @@ MEMORY = object()
 
 _LONGEST_FOLD = 80  # characters, which bounds the depth of brackets too
 _DEEPEST_INDENT = 24
-_LANES = "0123456789abcdef"
 
 Callees = dict[nodes.Function, tuple[str, list[Memory | Parameter]]]
 """Each function's name and hidden arguments."""
@@ -68,6 +67,8 @@ class Steps:
             if kind is nodes.Compute:
                 if statement.op is Op.SELECT:  # Work inside the arms of `?:` would become a branch.
                     self.unfoldable.update(arm for arm in operands[1:] if isinstance(arm, Value))
+                elif statement.op in vectors.REPEATING and operands[0].type.lanes > 1:
+                    self.unfoldable.update(each for each in operands if isinstance(each, Value))
             elif kind is nodes.Assign:
                 assigned[statement.variable] = None
             elif kind in walk.BODIES:
@@ -100,14 +101,14 @@ class Steps:
     def take(self, operand: Operand) -> Expression:
         """The expression for one use of an operand."""
         if isinstance(operand, Constant):
-            self.doubles |= operand.type is Type.F64
+            self.doubles |= operand.type.element is Type.F64
             return expressions.literal(operand)
         self.remaining[operand] -= 1
         return self.known[operand]
 
     def name(self, value: Value) -> str:
         """Give a value a name of its own."""
-        self.doubles |= value.type is Type.F64
+        self.doubles |= value.type.element is Type.F64
         name = self.names.new(value.name)
         self.known[value] = Expression(name)
         return name
@@ -126,7 +127,7 @@ class Steps:
 
     def defer(self, value: Value, expression: Expression) -> None:
         """Defer a value until its uses, or until what it reads changes."""
-        self.doubles |= value.type is Type.F64
+        self.doubles |= value.type.element is Type.F64
         self.known[value] = expression
         for source in expression.reads:
             self.waiting.setdefault(source, []).append(value)
@@ -148,11 +149,14 @@ class Steps:
 
     def compute(self, step: nodes.Compute) -> None:
         operands = [self.take(operand) for operand in step.operands]
-        expression = self.support.wrapped(step, expressions.compute(step, operands))
+        if step.result.type.lanes > 1 or step.operands[0].type.lanes > 1:
+            expression = vectors.compute(step, operands)
+        else:
+            expression = self.support.wrapped(step, expressions.compute(step, operands))
+            if len(operands) == 1:
+                self.support.conversion(step.op, step.operands[0].type, step.result.type)
         for operand in operands:
             expression.reads += operand.reads
-        if len(operands) == 1:
-            self.support.conversion(step.op, step.operands[0].type, step.result.type)
         # C contracts only within an expression, so a product gets more room to reach its sum.
         self.define(step.result, expression, _LONGEST_FOLD * (3 if expression.binding == PRODUCT else 1))
 
@@ -181,7 +185,10 @@ class Steps:
         reads = (MEMORY, *index.reads)
         if count == 1 and type is memory.element:
             return Expression(f"{self.places[memory]}[{index.text}]", reads=reads)
-        pointee = self.support.aliasing(f"{TYPE_NAMES[type]}{count if count > 1 else ''}")
+        if type.lanes > 1:
+            pointee = self.support.unaligned(type)
+        else:
+            pointee = self.support.aliasing(TYPE_NAMES[type.times(count)])
         return Expression(f"*{self.address(memory, index, pointee)}", UNARY, reads)
 
     def load(self, step: nodes.Load) -> None:
@@ -196,7 +203,7 @@ class Steps:
             text = f"vload{count}(0, {self.pointer(step.memory, index, type)})"
         vector = self.names.new("", "v")
         self.line(f"{scalar}{count} {vector} = {text};")
-        for lane, result in zip(_LANES, step.results, strict=False):
+        for lane, result in zip(LANE_NAMES, step.results, strict=False):
             self.defer(result, Expression(f"{vector}.s{lane}"))
 
     def store(self, step: nodes.Store) -> None:

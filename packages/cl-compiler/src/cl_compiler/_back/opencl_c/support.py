@@ -110,6 +110,12 @@ class Support:
         self.definitions[f"typedef {type_name} __attribute__((may_alias)) any_{type_name};"] = None
         return f"any_{type_name}"
 
+    def unaligned(self, type: Type) -> str:
+        """The same for a vector that is aligned for one lane only."""
+        name, attributes = TYPE_NAMES[type], f"may_alias, aligned({type.size})"
+        self.definitions[f"typedef {name} __attribute__(({attributes})) any_unaligned_{name};"] = None
+        return f"any_unaligned_{name}"
+
     def element(self, memory: Memory) -> str:
         """The type that a memory is declared with."""
         name = TYPE_NAMES[memory.element]

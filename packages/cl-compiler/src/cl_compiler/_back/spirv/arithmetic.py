@@ -6,7 +6,7 @@ from cl_compiler._back.spirv import spec
 from cl_compiler._back.spirv.module import Module, Words
 from cl_compiler._back.spirv.spec import OPENCL_STD, Capability, Decoration, Opcode, Storage
 from cl_compiler._ir import nodes
-from cl_compiler._ir.operations import Builtin, Op
+from cl_compiler._ir.operations import ACROSS_LANES, Builtin, Op
 from cl_compiler._ir.types import Constant, Operand, Type, Value
 from cl_core import Device
 from cl_core.extend import quirks
@@ -90,6 +90,9 @@ class Arithmetic:
 
     def compute(self, step: nodes.Compute) -> None:
         type, source = step.result.type, step.operands[0].type
+        if step.op in ACROSS_LANES:
+            self.ids[step.result] = self.across_lanes(step)
+            return
         operands = [self.id(operand) for operand in step.operands]
         opcode = _OPCODES.get((step.op, source.kind))
         if opcode is None:
@@ -101,6 +104,30 @@ class Arithmetic:
             if step.exact and type.is_signed and opcode in _MAY_PROMISE_NO_WRAP:
                 self.no_wrap(result)
         self.ids[step.result] = result
+
+    def across_lanes(self, step: nodes.Compute) -> int:
+        type, first = step.result.type, step.operands[0]
+        if step.op is Op.ANY:
+            return self.any_lane(self.id(first), first.type.lanes)
+        if step.op is not Op.PACK:
+            opcode = Opcode.COMPOSITE_EXTRACT if step.op is Op.LANE else Opcode.VECTOR_SHUFFLE
+            sources = map(self.id, step.operands[: -type.lanes])
+            return self.make(opcode, self.types[type], *sources, *step.chosen_lanes)
+        lanes = tuple(map(self.id, step.operands)) * (type.lanes // len(step.operands))
+        if all(isinstance(each, Constant) for each in step.operands):
+            return self.module.composite(type, lanes)
+        return self.make(Opcode.COMPOSITE_CONSTRUCT, self.types[type], *lanes)
+
+    def any_lane(self, mask: int, lanes: int) -> int:
+        """Test a mask's bytes as whole words. Drivers make one instruction of that, and many of `any`."""
+        types, constant = self.types, self.module.constant
+        small, word = Type.U8.times(lanes), Type[f"U{min(8 * lanes, 64)}"]
+        flags = self.make(Opcode.SELECT, types[small], mask, constant(small, 255), constant(small, 0))
+        bits = self.make(Opcode.BITCAST, types[word.times(8 * lanes // word.bits)], flags)
+        if lanes == 16:
+            halves = [self.make(Opcode.COMPOSITE_EXTRACT, types[word], bits, half) for half in range(2)]
+            bits = self.make(Opcode.BITWISE_OR, types[word], *halves)
+        return self.make(Opcode.I_NOT_EQUAL, types[Type.BOOL], bits, constant(word, 0))
 
     def float_arithmetic(self, opcode: int, type: int, operands: list[int]) -> int:
         """Write float arithmetic, and contract it, since PoCL fuses nothing in SPIR-V, not even `mad`."""
@@ -138,7 +165,7 @@ class Arithmetic:
             return self.half_conversion(operands[0], type)
         if op is Op.MIN or op is Op.MAX:
             # Intel's CPU runtime treats the library's min and max as varying, which turns loads into gathers.
-            less = self.make(_OPCODES[Op.LT, type.kind], self.types[Type.BOOL], *operands)
+            less = self.make(_OPCODES[Op.LT, type.kind], self.types[Type.BOOL.times(type.lanes)], *operands)
             return self.make(Opcode.SELECT, result_type, less, *operands[:: 1 if op is Op.MIN else -1])
         prefix = ("s_" if type.is_signed else "u_") if op is Builtin.MUL_HI else ""
         return self.library(prefix + op.value, result_type, *operands)
@@ -175,11 +202,14 @@ class Arithmetic:
     def convert(self, operand: int, source: Type, type: Type) -> int:
         """Convert between types that differ in SPIR-V."""
         result_type = self.types[type]
-        if source is Type.BOOL:
+        if source.element is Type.BOOL:
             one, zero = self.module.constant(type, 1), self.module.constant(type, 0)
             return self.make(Opcode.SELECT, result_type, operand, one, zero)
         if source.is_float and type.is_integer:
-            return self.saturate(operand, source, type)
+            if type.lanes == 1:
+                return self.saturate(operand, source, type)
+            opcode = Opcode.CONVERT_F_TO_S if type.is_signed else Opcode.CONVERT_F_TO_U
+            return self.make(opcode, result_type, operand)
         if source.is_float:
             return self.make(Opcode.F_CONVERT, result_type, operand)
         if type.is_float:

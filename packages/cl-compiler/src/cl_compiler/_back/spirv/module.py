@@ -31,8 +31,8 @@ def string(text: str) -> tuple[int, ...]:
     return struct.unpack(f"<{len(data) // 4}I", data)
 
 
-class _ScalarTypes(dict[Type, int]):
-    """The id of each scalar type, declared on first use. OpenCL's integer types have no sign."""
+class _Types(dict[Type, int]):
+    """The id of each type of the IR, declared on first use. OpenCL's integer types have no sign."""
 
     def __init__(self, module: Module) -> None:
         self.module = module
@@ -41,7 +41,9 @@ class _ScalarTypes(dict[Type, int]):
         signless = _SIGNLESS.get(type, type)
         if signless in _WIDTH_CAPABILITIES:
             self.module.capabilities.add(_WIDTH_CAPABILITIES[signless])
-        if type is Type.BOOL:
+        if type.lanes > 1:
+            self[type] = self.module.vector(type.element, type.lanes)
+        elif type is Type.BOOL:
             self[type] = self.module.type(Opcode.TYPE_BOOL)
         elif type.is_float:
             self[type] = self.module.type(Opcode.TYPE_FLOAT, type.bits)
@@ -63,10 +65,10 @@ class Module:
         self.decorations: Words = []
         self.declarations: Words = []
         self.code: Words = []
-        self.scalars = _ScalarTypes(self)
+        self.scalars = _Types(self)
         self.inputs: dict[int, int] = {}
         self._types: dict[tuple[int, ...], int] = {}
-        self._constants: dict[tuple[int, int], int] = {}
+        self._constants: dict[tuple[int, ...], int] = {}
 
     def type(self, opcode: int, *operands: int) -> int:
         """The id of a type, which is declared only once."""
@@ -87,6 +89,8 @@ class Module:
         return self.scalars[type] if count == 1 else self.type(Opcode.TYPE_VECTOR, self.scalars[type], count)
 
     def constant(self, type: Type, value: float) -> int:
+        if type.lanes > 1:
+            return self.composite(type, (self.constant(type.element, value),) * type.lanes)
         if type.is_float:
             bits = int.from_bytes(struct.pack("<f" if type is Type.F32 else "<d", value), "little")
         else:
@@ -102,6 +106,14 @@ class Module:
                 words = (bits & 0xFFFFFFFF, bits >> 32) if type.bits == 64 else (bits,)
                 self.declarations += instruction(Opcode.CONSTANT, key[0], found, *words)
         return found
+
+    def composite(self, type: Type, lanes: tuple[int, ...]) -> int:
+        """The constant vector of some constants."""
+        key = (self.scalars[type], *lanes)
+        if key not in self._constants:
+            self._constants[key] = self.new_id()
+            self.declarations += instruction(Opcode.CONSTANT_COMPOSITE, key[0], self._constants[key], *lanes)
+        return self._constants[key]
 
     def variable(self, section: Words, storage: int, pointee: int) -> int:
         """Declare a variable in the module's declarations, or at the head of a function."""

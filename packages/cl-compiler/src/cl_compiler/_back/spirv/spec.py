@@ -27,6 +27,7 @@ class Opcode:
     CONSTANT_TRUE: Final = 41
     CONSTANT_FALSE: Final = 42
     CONSTANT: Final = 43
+    CONSTANT_COMPOSITE: Final = 44
     FUNCTION: Final = 54
     FUNCTION_PARAMETER: Final = 55
     FUNCTION_END: Final = 56
@@ -37,6 +38,7 @@ class Opcode:
     IN_BOUNDS_ACCESS_CHAIN: Final = 66
     IN_BOUNDS_PTR_ACCESS_CHAIN: Final = 70
     DECORATE: Final = 71
+    VECTOR_SHUFFLE: Final = 79
     COMPOSITE_CONSTRUCT: Final = 80
     COMPOSITE_EXTRACT: Final = 81
     CONVERT_F_TO_U: Final = 109

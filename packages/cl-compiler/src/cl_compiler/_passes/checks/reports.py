@@ -33,6 +33,8 @@ class ReportLowering(Builder):
     def __init__(self, log: nodes.Log, rank: int) -> None:
         super().__init__()
         self.end = Label("done")
+        self.ids: list[Variable] = []
+        """The global ids of the item that failed, where they are not those of the work-item that reports."""
         self._log = log
         self._rank = rank
         self._site = Variable(Type.U32, "failure")  # One more than the site, so that zero means none.
@@ -173,7 +175,8 @@ class ReportLowering(Builder):
         self.position = None
         serial = self._log.serial
         with self.when(self.compute(Op.NE, self._atomic(AtomicOp.EXCHANGE, LogLayout.CLAIM, serial), serial)):
-            values: list[Operand] = [self.query(QueryOp.GLOBAL_ID, axis) for axis in range(self._rank)]
+            values: list[Operand] = [*map(self.read, self.ids)]
+            values += (self.query(QueryOp.GLOBAL_ID, axis) for axis in range(len(values), self._rank))
             values += map(self.read, self._slots)
             site = self.compute(Op.SUB, self.read(self._site), _word(1))
             region = LogLayout.FAILURE_CURSOR, LogLayout.FAILURE_START, LogLayout.FAILURE_WORDS

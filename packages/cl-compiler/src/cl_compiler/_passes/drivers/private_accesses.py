@@ -23,7 +23,7 @@ from cl_compiler._ir.types import Constant, Memory, Operand, Space, Type, Value
 def protect_accesses(kernel: nodes.KernelIR) -> None:
     fixed: set[Operand] = set()  # The values that follow from constants and from counters between constants.
     in_memory: set[Memory] = set()
-    scalar = False
+    scalar = kernel.lanes == 1
     for step in walk.walk([step for body in kernel.bodies for step in body]):
         if isinstance(step, nodes.For | nodes.Compute):
             if all(type(operand) is Constant or operand in fixed for operand in walk.operands(step)):

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from cl_compiler._ir import nodes
 from cl_compiler._ir.rewrite import EXCHANGES
-from cl_compiler._ir.types import Constant, Space
+from cl_compiler._ir.types import Constant, Space, Variable
 from cl_compiler._ir.walk import BODIES, OPERANDS, RESULTS
 
 
-def prune(body: nodes.Body) -> None:
-    """Drop dead statements, in place."""
+def prune(body: nodes.Body, kept: Iterable[Variable] = ()) -> None:
+    """Drop dead statements, in place. The `kept` variables are read after the body."""
     # A value, variable, private memory or label needs the statements that write it or jump to it.
     sources: defaultdict[object, list[nodes.Statement]] = defaultdict(list)
     parents: dict[nodes.Statement, nodes.Statement] = {}
@@ -48,6 +49,8 @@ def prune(body: nodes.Body) -> None:
 
     live: set[nodes.Statement] = set()
     take = sources.pop
+    for variable in kept:
+        pending += take(variable, ())
     while pending:
         statement = pending.pop()
         if statement in live:

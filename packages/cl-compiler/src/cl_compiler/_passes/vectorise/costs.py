@@ -1,0 +1,99 @@
+"""Choose the widths of a loop's vectors, or none where scalar code is about as fast."""
+
+from __future__ import annotations
+
+from cl_compiler._analysis.lanes import Lanes
+from cl_compiler._ir import nodes, walk
+from cl_compiler._ir.operations import Builtin, Op
+from cl_compiler._ir.types import Constant
+from cl_compiler._passes.tuning import is_slow
+from cl_compiler._passes.vectorise.accesses import spacing
+from cl_compiler._passes.vectorise.arithmetic import LANE_BY_LANE
+
+_WIDEST = 16
+_LONGEST = 3_000
+"""A second copy of a longer body would cost the driver many seconds."""
+_LONGEST_DOUBLED = 300
+"""Two registers for each value hide the latency of long chains of arithmetic, until the registers run out."""
+_LONGEST_STAGED = 60
+_INNER_ITERATIONS = 8
+_LEAST_GAIN = 1.2
+# Costs, in simple instructions.
+_FUNCTION, _DIVISION, _ATOMIC = 20, 6, 20
+
+
+def widths(lanes: Lanes, register: int, has_totals: bool, are_items: bool) -> list[int]:
+    """The lanes of each vector loop to write, widest first. A narrower one takes what a wider one leaves."""
+    steps = walk.walk(lanes.loop.body)
+    data = [
+        each.type.bits
+        for step in steps
+        for each in (step.values if type(step) is nodes.Store else walk.results(step))
+        if type(step) is nodes.Store
+        or (each in lanes.varying and (each.type.is_float or type(step) is nodes.Load))
+    ]
+    narrow = min(max(register // max(data, default=32), 4), _WIDEST)
+    if len(steps) > _LONGEST or not pays(lanes, narrow, register):
+        return []
+    has_loops = any(type(step) in (nodes.For, nodes.Loop) for step in steps)
+    if are_items or has_loops:
+        return [min(2 * narrow, _WIDEST) if len(steps) <= _LONGEST_DOUBLED else narrow]
+    if has_totals and len(steps) <= _LONGEST_STAGED and narrow < _WIDEST and not any(map(is_slow, steps)):
+        return [_WIDEST, narrow]
+    return [narrow]
+
+
+def pays(lanes: Lanes, width: int, register: int) -> bool:
+    scalar, vector = _costs(lanes, lanes.loop.body, width, register)
+    return (scalar + 1) * width >= _LEAST_GAIN * (vector + 1)
+
+
+def _costs(lanes: Lanes, body: nodes.Body, width: int, register: int) -> tuple[float, float]:
+    """The cost of a body for one lane in scalar code, and for all lanes in vector code."""
+    scalar = vector = 0.0
+    for step in body:
+        if type(step) not in walk.BODIES:
+            one, every = _cost(lanes, step, width, register)
+        elif step in lanes.retried:
+            one, every = 1, 2
+        else:
+            inner = [_costs(lanes, arm, width, register) for arm in walk.bodies(step)]
+            one, every = (1 + sum(each) for each in zip(*inner, strict=True))
+            if type(step) is nodes.If and step.condition in lanes.varying:
+                one, every = 0.6 * one + 2, every + 2  # Scalar code takes one side, but may mispredict.
+            elif isinstance(step, nodes.For | nodes.Loop):
+                waits = 1.5 if step.label in lanes.shrinking else 1
+                one, every = _INNER_ITERATIONS * one, _INNER_ITERATIONS * waits * every
+        scalar, vector = scalar + one, vector + every
+    return scalar, vector
+
+
+def _cost(lanes: Lanes, step: nodes.Statement, width: int, register: int) -> tuple[float, float]:
+    involved = (*walk.results(step), *walk.operands(step))
+    if type(step) is nodes.Atomic:
+        return _ATOMIC, (_ATOMIC + 2) * width
+    if isinstance(step, nodes.Load | nodes.Store):
+        moved = step.results if isinstance(step, nodes.Load) else step.values
+        if step.index not in lanes.varying:
+            return 1, 1
+        if step.memory not in lanes.own and spacing(lanes, step) is not None:
+            return 1, len(moved) * (3 * width if type(step) is nodes.Store and step in lanes.masked else 1)
+        is_regular = step.index in lanes.strides and step not in lanes.masked
+        return 1, len(moved) * width * (2 if is_regular else 3)
+    if type(step) is not nodes.Compute:
+        return 0, 0
+    if step.result not in lanes.varying or step.result in lanes.strides:
+        return 0.25, 0.25  # Mostly hoisted out of the loop, or folded into an address.
+    registers = max(1, max(each.type.bits for each in involved) * width / register)
+    kind, source = step.result.type, step.operands[-1].type
+    if step.op in (Op.DIV, Op.REM) and kind.is_integer:
+        is_multiplied = type(step.operands[1]) is Constant and kind.bits < 64
+        return _DIVISION, _DIVISION * registers if is_multiplied else (_DIVISION + 2) * width
+    converts_long = step.op is Op.CONVERT and kind.is_float and source.is_integer and source.bits == 64
+    if step.op in LANE_BY_LANE or converts_long or (step.op is Builtin.MUL_HI and kind.bits == 64):
+        cost = _FUNCTION if is_slow(step) else 1
+        return cost, (cost + 1.5) * width
+    if is_slow(step):
+        cost = _DIVISION if step.op in (Op.DIV, Builtin.SQRT) else _FUNCTION
+        return cost, cost * registers
+    return 1, registers * (4 if step.op is Op.MUL and kind.is_integer and kind.bits == 64 else 1)
