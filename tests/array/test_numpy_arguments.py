@@ -1,7 +1,5 @@
 """Arguments mean what they do in NumPy, or are refused."""
 
-import inspect
-
 import numpy as np
 import pytest
 
@@ -91,23 +89,6 @@ def test_a_call_that_numpy_refuses(source):
 
 def test_a_negative_exponent_that_where_selects_is_still_an_error():
     both_refuse(evaluated("np.power(a, a, out=a.copy(), where=a < 0)"), np.int32([-1, 2]))
-
-
-def test_parameters_after_the_first_have_numpys_names_and_places():
-    def names(function):
-        parameters = inspect.signature(function).parameters.values()
-        return [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
-
-    compared = 0
-    for name in set(xp.__all__) - {"clip"}:  # The standard calls its bounds `min` and `max`.
-        function, original = getattr(xp, name), getattr(np, name, None)
-        if inspect.isfunction(function) and inspect.isfunction(getattr(original, "__wrapped__", original)):
-            ours, theirs = names(function), names(original)
-            shared = [each for each in theirs if each in ours]
-            assert ours[: len(shared)] == shared, name
-            assert not shared or theirs[theirs.index(shared[0]) :][: len(shared)] == shared, name
-            compared += 1
-    assert compared > 100
 
 
 def test_the_bytes_of_an_array_are_its_memory():

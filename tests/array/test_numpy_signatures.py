@@ -23,7 +23,7 @@ LEFT_OUT = {
 def pairs():
     for ours, theirs in ((xp, np), (xp.linalg, np.linalg), (xp.fft, np.fft), (xp.random, np.random)):
         for name in ours.__all__:
-            if name != "Generator":
+            if name not in ("Generator", "ufunc"):  # Users do not call these classes.
                 yield name, getattr(ours, name), getattr(theirs, name, None)
     for name in dir(np.random.Generator):
         if not name.startswith("_") and hasattr(xp.random.Generator, name):

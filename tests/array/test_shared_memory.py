@@ -1,6 +1,7 @@
 """Every function is done with memory that NumPy also holds when it returns, however busy the queue is."""
 
 import inspect
+import io
 import threading
 
 import numpy as np
@@ -63,13 +64,42 @@ ARGUMENTS = {
     "a[0], a[1], 3": "linspace logspace",
     "a[1], a[2]": "arange",
     "max, a": "reduce scan",
+    "b, a[::-1]": "array_equiv histogram2d polyadd polydiv polymul polysub",
+    "[b, a]": "block histogramdd row_stack",
+    "m, t[:2]": "matvec",
+    "t[:2], m": "vecmat",
+    "m.T": "diag_indices_from tril_indices_from triu_indices_from",
+    "a, 3": "resize",
+    "m.T, 1": "rollaxis",
+    "m[None], 2": "dsplit",
+    "xp.sum, 0, m": "apply_along_axis",
+    "xp.sum, m, 0": "apply_over_axes",
+    "i, [a, b, a, b]": "choose",
+    "a, k, b": "place putmask",
+    "a, [k], [xp.negative, 1]": "piecewise",
+    "k": "packbits",
+    "i.view(np.uint8)": "unpackbits",
+    "a, b, 1": "polyfit",
+    "a[1], a[2], 3": "geomspace",
+    "a, np.float32": "fromiter",
+    "i[1]": """bartlett base_repr binary_repr blackman diag_indices format_float_positional
+        format_float_scientific hamming hanning tril_indices triu_indices""",
+    "i[1], a[0]": "kaiser",
+    "3, xp.triu, i[0]": "mask_indices",
 }
 TAKE_NO_ARRAY = """__array_namespace_info__ broadcast_shapes can_cast empty eye finfo fromfunction identity
     iinfo indices isdtype issubdtype ones strict_transfers synchronize tri vectorize zeros fft.fftfreq
-    fft.rfftfreq jit prange"""
+    fft.rfftfreq jit prange frombuffer fromfile fromstring genfromtxt load loadtxt show_config
+    get_printoptions mintypecode printoptions set_printoptions typename"""
 OTHERS = {
     "vectorize": "xp.vectorize(checked)(a)",
     "empty_like": "xp.empty_like(a).shape",
+    "broadcast": "list(xp.broadcast(a, b))",
+    "ndenumerate": "[value for _, value in xp.ndenumerate(a)]",
+    **{name: f"saved(xp.{name}, a)" for name in ("save", "savetxt", "savez", "savez_compressed")},
+    "r_": "xp.r_[a, 0, b]",
+    "c_": "xp.c_[a, b]",
+    "mgrid": "xp.mgrid[: i[1], : i[2]]",
     "read by indices": "a[i]",
     "read by a mask": "a[k]",
     "read one element": "a[1]",
@@ -111,6 +141,13 @@ def through_a_buffer(a):
     buffer = cl.Buffer(a.shape, a.dtype)
     buffer.copy_from(a)
     return xp.asarray(buffer)
+
+
+def saved(save, a):
+    save(file := io.BytesIO(), a)
+    file.seek(0)
+    stored = np.loadtxt(file) if save is xp.savetxt else np.load(file)
+    return stored if isinstance(stored, np.ndarray) else stored["arr_0"]
 
 
 def calls():

@@ -269,6 +269,7 @@ class CLArray(Operators):
     argpartition = _method("argpartition")
     argsort = _method("argsort")
     astype = _method("astype")
+    choose = _method("choose")
     clip = _method("clip")
     conj = _method("conj")
     conjugate = _method("conjugate")

@@ -75,9 +75,11 @@ def on_host(label: str, *inputs: CLArray, outputs: Sequence[CLArray] = ()) -> It
 
 
 def host_form(value: Any) -> Any:
-    """A value with its CLArrays downloaded, even those inside lists, tuples and slices."""
+    """A value with its CLArrays downloaded, even those inside lists, tuples, dicts and slices."""
     if isinstance(value, CLArray):
         return value.get()[()] if value._is_scalar else value.get()
+    if type(value) is dict:
+        return {key: host_form(each) for key, each in value.items()}
     if isinstance(value, slice):
         return slice(*map(host_form, (value.start, value.stop, value.step)))
     return type(value)(map(host_form, value)) if type(value) in (list, tuple) else value
@@ -85,7 +87,7 @@ def host_form(value: Any) -> Any:
 
 def call_on_host(function: Callable[..., Any], arguments: Sequence[Any], options: dict[str, Any]) -> Any:
     """What a function returns for the `host_form` of its arguments."""
-    return function(*map(host_form, arguments), **{name: host_form(each) for name, each in options.items()})
+    return function(*map(host_form, arguments), **host_form(options))
 
 
 def looped(
