@@ -5,8 +5,11 @@ import os
 import pytest
 
 import cl_core as cl
+from cl_array._base import exact, tuning
 
 pytest_plugins = ["from_bytecode", "ir_verification", "spirv_validation"]
+
+DIRECT_UP_TO = tuning.DIRECT_UP_TO
 
 
 def pytest_addoption(parser):
@@ -21,7 +24,14 @@ def pytest_addoption(parser):
         action="store_true",
         help="fail, rather than skip, a test whose driver or tool is missing",
     )
+    parser.addoption("--direct", action="store_true", help="let NumPy do small operations in every test")
     parser.addoption("--update-snapshots", action="store_true", help="rewrite tests/compiler/snapshots")
+
+
+def pytest_configure(config):
+    # Most tests use tiny arrays, and must run the kernels all the same.
+    if not config.getoption("--direct"):
+        tuning.DIRECT_UP_TO = 0
 
 
 def _resolve(selector):
@@ -52,6 +62,20 @@ def device(request):
     with cl.use_device(chosen):
         yield chosen
         cl.synchronize()
+
+
+@pytest.fixture
+def direct(monkeypatch):
+    """Lets NumPy do small operations on a CPU, as it does for users."""
+    monkeypatch.setattr(tuning, "DIRECT_UP_TO", DIRECT_UP_TO)
+
+
+@pytest.fixture(params=[0, DIRECT_UP_TO], ids="direct-up-to-{}".format)
+def either_path(request, device, monkeypatch):
+    """Runs a test with and without `direct`, on the devices where that makes a difference."""
+    if request.param and not exact.matches_numpy(device):
+        pytest.skip("this device has no direct path")
+    monkeypatch.setattr(tuning, "DIRECT_UP_TO", request.param)
 
 
 @pytest.fixture

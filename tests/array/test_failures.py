@@ -11,6 +11,8 @@ import cl_array as xp
 import cl_compiler as clc
 import cl_core as cl
 
+pytestmark = pytest.mark.usefixtures("either_path")
+
 
 @clc.kernel
 def look_up(table, at, out):

@@ -8,6 +8,7 @@ import pytest
 import cl_array as xp
 import cl_compiler as clc
 from array_checks import same, sample
+from cl_array._base import exact, tuning
 
 SIDE = 4
 # Every variable is a square of integers, so any two combine and every result is exact.
@@ -100,4 +101,20 @@ def run_beside_numpy(seed, count):
     "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 40))]
 )
 def test_random_program_agrees_with_numpy(device, seed):
+    run_beside_numpy(seed, 40)
+
+
+# Rows, halves and whole squares fall on either side of these sizes.
+@pytest.mark.parametrize(
+    ("limit", "seed"),
+    [
+        (SIDE, 0),
+        *((SIDE * SIDE, seed) for seed in range(20)),
+        *(pytest.param(limit, seed, marks=pytest.mark.slow) for limit in (1, 4, 12) for seed in range(1, 20)),
+    ],
+)
+def test_random_program_agrees_with_numpy_where_numpy_does_the_small_work(device, monkeypatch, limit, seed):
+    if not exact.matches_numpy(device):
+        pytest.skip("this device has no direct path")
+    monkeypatch.setattr(tuning, "DIRECT_UP_TO", limit)
     run_beside_numpy(seed, 40)

@@ -11,7 +11,7 @@ import pytest
 import cl_array as xp
 from array_checks import agree, evaluated, executed, sample
 
-pytestmark = pytest.mark.usefixtures("device")
+pytestmark = pytest.mark.usefixtures("either_path")
 
 OPERANDS = {
     "scalar": lambda np: np.asarray([2], "f4")[0],

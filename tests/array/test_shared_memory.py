@@ -213,7 +213,7 @@ def outcome(call, share, busy):
 
 
 @pytest.mark.parametrize("call", calls())
-def test_a_function_is_done_with_shared_memory_when_it_returns(shared, call):
+def test_a_function_is_done_with_shared_memory_when_it_returns(shared, either_path, call):
     for share in (imported, exported):
         expected = outcome(call, share, busy=False)
         for found, wanted in zip(outcome(call, share, busy=True), expected, strict=True):

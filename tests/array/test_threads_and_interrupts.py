@@ -15,6 +15,12 @@ START = np.arange(1, 9, dtype=np.int32)
 # For each pair of statements and each order, the places at which the other thread runs.
 SWITCHES = 25
 
+# Kernels do everything; NumPy does elements and short slices beside pending results; NumPy does all it can.
+pytestmark = [
+    pytest.mark.usefixtures("either_path"),
+    pytest.mark.parametrize("either_path", [0, len(START) // 2, len(START)], indirect=True),
+]
+
 
 def run_with_hook(action, place, hook):
     """Run an action, with a hook at one of its calls and returns. Gives how many of those it made."""
@@ -85,6 +91,8 @@ OPERATIONS = [
     "a[1:] = a[:-1]",
     "a[[1, 2]] = 0",
     "a += 1",
+    "a[1] = b[2]",
+    "a[:2] += 1",
     "b += a",
     "b[...] = 0",
     "put(a, 1, 7)",
@@ -118,7 +126,7 @@ def test_after_an_interrupt_at_any_call_or_return_later_work_is_right(device, op
             interrupts += 1
         exec(later, names)
         assert values(names, "abcde") in allowed, f"after an interrupt at event {place}"
-    assert interrupts > 10
+    assert interrupts > 5
 
 
 # Neither side of a pair writes what the other uses, so NumPy would have no race.
@@ -126,6 +134,8 @@ READERS = ["b.sum()", "b.tolist()", "int(e)", "np.cumsum(b)", "b[b > 9]", "np.se
 PAIRS = [
     *((f"d = {reader}", "a[...] = 0") for reader in READERS),
     ("d = b.sum()", "a[...] = b"),
+    ("d = b.sum()", "a[1] = 0"),
+    ("d = b[:4]; d[0] = 0", "b[5] = 1"),
     ("d = c.sum()", "b[...] = 0"),
     ("d = b.tolist()", "put(a, 1, 7)"),
     ("d = a.sum()", "put(b, 1, 7)"),

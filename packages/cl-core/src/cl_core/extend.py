@@ -5,6 +5,7 @@ from ._devices.selection import Selector, activate
 from ._drivers.capabilities import FEATURES
 from ._kernels.launcher import Launcher
 from ._kernels.program import prepare_launch
+from ._memory.claims import HOST, Usage, claim, finish, host_twin, is_nearly_idle, view_of_twin
 from ._memory.host import export_host, host_access, host_work, share
 from ._memory.interop import export_raw, view_of
 from ._memory.overlap import overlap
@@ -19,6 +20,7 @@ from ._runtime.reports import LogLayout, Reporter
 
 __all__ = [
     "FEATURES",
+    "HOST",
     "NO_VECTORISER",
     "Allocation",
     "Launcher",
@@ -27,15 +29,20 @@ __all__ = [
     "Reporter",
     "Selector",
     "Staging",
+    "Usage",
     "View",
     "activate",
+    "claim",
     "copy",
     "export_host",
     "export_raw",
     "fill",
+    "finish",
     "group_limit",
     "host_access",
+    "host_twin",
     "host_work",
+    "is_nearly_idle",
     "overlap",
     "prepare_launch",
     "quirks",
@@ -45,5 +52,6 @@ __all__ = [
     "track",
     "untrack",
     "view_of",
+    "view_of_twin",
     "write",
 ]

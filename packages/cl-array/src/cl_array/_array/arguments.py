@@ -22,12 +22,19 @@ Axes: TypeAlias = int | Sequence[int] | None
 
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
+_NUMBERS = (float, int, complex, np.number, np.bool_)
+
 MAX_RANK = 64
 
 
 def two_devices(first: cl.Device, second: cl.Device) -> ValueError:
     """The error for an operation on arrays of different devices."""
     return ValueError(f"the arrays are on two devices, {first} and {second}; move one with to_device()")
+
+
+def are_numbers(*values: Any) -> bool:
+    """Whether some arguments are all Python's or NumPy's numbers. A function of those stays on the host."""
+    return all(isinstance(value, _NUMBERS) for value in values)
 
 
 def common_device(values: Iterable[Any]) -> cl.Device:

@@ -13,18 +13,22 @@ from numpy.typing import DTypeLike, NDArray
 
 import cl_core as cl
 from cl_array._array import upcalls
-from cl_array._array.operators import Operators, is_foreign
+from cl_array._array.operators import UNSEEN, VALUE, Operators, is_foreign
+from cl_array._base import tuning
+from cl_array._base.exact import NUMBERS
 from cl_array._base.layout import is_dense
 from cl_array._base.order import order_letter, order_like
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, stored
 from cl_array._lazy.tracing import pending_strides
-from cl_core.extend import Selector, View
+from cl_core.extend import HOST, Selector, Usage, View
 
 if TYPE_CHECKING:
     import pyopencl.array
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+_new = object.__new__
 
 
 class Flags(NamedTuple):
@@ -59,29 +63,38 @@ class CLArray(Operators):
     """
 
     __module__ = "cl_array"
-    __slots__ = ("__weakref__", "_base", "_is_scalar", "_node")
+    __slots__ = ("__weakref__", "_base", "_device", "_host", "_is_scalar", "_made", "_usage")
     __array_priority__ = 100.0
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
-    _node: Node
+    # An array has a node, or NumPy's form of its elements, or both. `direct` describes the states.
+    _made: Node | None
+    _host: Any
+    _usage: Usage
+    _device: cl.Device
     _base: CLArray | None
     # Whether NumPy would have given a scalar. Then `+=` makes a new array, and no view can write to this one.
     _is_scalar: bool
 
     def __init__(self, shape: Any, dtype: DTypeLike | None = None, *, order: str = "C") -> None:
         view = shape if isinstance(shape, View) else upcalls.creation.empty(shape, dtype, order).__cl_view__()
-        self._node = node = stored(view)
+        self._made = node = stored(view)
         node.owner = weakref.ref(self)
-        self._base = None
-        self._is_scalar = False
+        self._base = self._host = None
+        self._usage, self._device, self._is_scalar = UNSEEN, node.device, False
+
+    @property
+    def _node(self) -> Node:
+        return self._made or upcalls.direct.node_of(self)
 
     def __cl_view__(self) -> View:
-        return self._node.view or schedule.view_of(self._node)
+        node = self._made or self._node
+        return node.view or schedule.view_of(node)
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The extent of each axis."""
-        return self._node.shape
+        return (self._made or self._host).shape
 
     @shape.setter
     def shape(self, shape: Any) -> None:
@@ -90,7 +103,7 @@ class CLArray(Operators):
         reshaped = self.reshape(shape)
         if reshaped.__cl_view__().allocation is not self.__cl_view__().allocation:
             raise AttributeError("this shape needs a copy, so it cannot be assigned; use reshape()")
-        self._node = reshaped._node
+        self._made, self._host, self._usage = reshaped._node, None, UNSEEN
 
     @property
     def flat(self) -> upcalls.flat.flatiter:
@@ -104,27 +117,27 @@ class CLArray(Operators):
     @property
     def dtype(self) -> np.dtype[Any]:
         """The type of the elements."""
-        return self._node.dtype
+        return (self._made or self._host).dtype
 
     @property
     def device(self) -> cl.Device:
         """The device that holds the elements."""
-        return self._node.device
+        return self._device
 
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return len(self._node.shape)
+        return len((self._made or self._host).shape)
 
     @property
     def size(self) -> int:
         """The number of elements."""
-        return self._node.size
+        return (self._made or self._host).size
 
     @property
     def itemsize(self) -> int:
         """The size of one element in bytes."""
-        return self._node.dtype.itemsize
+        return self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
@@ -134,7 +147,7 @@ class CLArray(Operators):
     @property
     def strides(self) -> tuple[int, ...]:
         """The step in bytes along each axis."""
-        if (view := self._node.view) is not None:
+        if (view := self._host if self._made is None else self._made.view) is not None:
             return view.strides
         with schedule.lock:
             node = self._node
@@ -159,6 +172,8 @@ class CLArray(Operators):
     @property
     def T(self) -> CLArray:
         """A view with the axes reversed."""
+        if self._host is not None and self._usage is not VALUE and not self._is_scalar:
+            return upcalls.direct.view_array(self, self._host.T)
         return upcalls.views.transpose(self)
 
     @property
@@ -248,6 +263,8 @@ class CLArray(Operators):
 
     def copy(self, order: str = "C") -> CLArray:
         """A copy of the array."""
+        if order == "C" and (values := upcalls.direct.readable(self)) is not None:
+            return as_result_if(self, upcalls.direct.value_array(np.array(values, order="C"), self._device))
         return as_result_if(self, upcalls.creation.copy(self, order_letter(order, "C")))
 
     def sort(self, axis: int = -1, *arguments: Any, **options: Any) -> None:
@@ -296,9 +313,57 @@ class CLArray(Operators):
     var = _method("var")
 
     def __getitem__(self, key: Any) -> CLArray:
+        # Loops index so often that the usual cases of `direct.read` are written out.
+        host, usage = self._host, self._usage
+        if host is not None and not self._is_scalar:
+            for entry in key if type(key) is tuple else (key,):
+                if type(entry) is not int and type(entry) is not slice:
+                    break
+            else:
+                is_readable = usage.queue is HOST
+                try:
+                    part = host[key]
+                except (IndexError, TypeError, ValueError):
+                    return upcalls.indexing.read(self, key)
+                is_scalar = type(part) is not np.ndarray
+                if is_readable if is_scalar else usage is not VALUE:
+                    array = _new(CLArray)
+                    array._host, array._device, array._is_scalar = part, self._device, is_scalar
+                    array._made = None
+                    if is_scalar:
+                        array._usage, array._base = VALUE, None
+                    else:
+                        array._usage, array._base = usage, self if self._base is None else self._base
+                    return array
         return upcalls.indexing.read(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        # The usual cases of `direct.write`: a number, or a value of the same dtype, goes to claimed memory.
+        host, usage = self._host, self._usage
+        if not usage.readers and usage.queue is HOST:
+            if type(value) is not CLArray:
+                values = value if type(value) in NUMBERS else None
+            elif value._usage is VALUE and value._device is self._device:
+                values = value._host if value._host.dtype is host.dtype else None
+            else:
+                values = None
+            for entry in key if type(key) is tuple else (key,):
+                if values is None or (type(entry) is not int and type(entry) is not slice):
+                    break
+            else:
+                try:
+                    if type(values) is np.ndarray:
+                        part = host[key]
+                        if type(part) is np.ndarray and part.size <= tuning.DIRECT_UP_TO:
+                            part[...] = values
+                            return
+                    elif values is not None and (
+                        host.size <= tuning.DIRECT_UP_TO or host[key].size <= tuning.DIRECT_UP_TO
+                    ):
+                        host[key] = values
+                        return
+                except (IndexError, OverflowError, TypeError, ValueError):
+                    pass
         upcalls.indexing.write(self._as_target() if self._is_scalar else self, key, value)
 
     def __len__(self) -> int:
@@ -315,12 +380,16 @@ class CLArray(Operators):
         return bool(upcalls.folds.any(self == value))
 
     def __bool__(self) -> bool:
+        if self._is_scalar and self._usage is VALUE:
+            return bool(self._host)
         if self.size != 1:
             which = "with more than one element" if self.size else "that is empty"
             raise ValueError(f"The truth value of an array {which} is ambiguous. Use a.any() or a.all()")
         return bool(self.get())
 
     def _number(self) -> Any:
+        if self._is_scalar and self._usage is VALUE:
+            return self._host.item()
         if self.shape:
             raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
         return self.get().item()
@@ -419,17 +488,22 @@ class CLArray(Operators):
 
     def _aliased(self, view: View) -> Self:
         array = object.__new__(type(self))
-        array._node = node = stored(view)
-        node.root = root = self._node.root or self._node
-        node.owner, node.consumers, node.watch = root.owner, root.consumers, root.watch
-        array._base = self if self._base is None else self._base
-        array._is_scalar = False
+        array._base = base = self if self._base is None else self._base
+        array._made = base._alias_node(view)
+        array._host, array._usage, array._device, array._is_scalar = None, UNSEEN, self._device, False
         return array
+
+    def _alias_node(self, view: View) -> Node:
+        """The node for a view of this array's memory."""
+        node, own = stored(view), self._made or self._node
+        node.root = root = own.root or own
+        node.owner, node.consumers, node.watch = root.owner, root.consumers, root.watch
+        return node
 
 
 def as_result(array: CLArray) -> CLArray:
     """Mark a new 0-d array as a scalar, for a function whose NumPy counterpart returns one."""
-    array._is_scalar = not array._node.shape and array._node.dtype.names is None
+    array._is_scalar = not array.shape and array.dtype.names is None
     return array
 
 
@@ -441,8 +515,8 @@ def as_result_if(source: CLArray, array: CLArray) -> CLArray:
 def pending_array(node: Node) -> CLArray:
     """A new array for a pending node, which this adds to the graph."""
     array = object.__new__(CLArray)
-    array._node = node
-    array._base = None
+    array._made, array._usage, array._device = node, UNSEEN, node.device
+    array._base = array._host = None
     array._is_scalar = not node.shape
     node.owner = weakref.ref(array)
     schedule.postpone(node)

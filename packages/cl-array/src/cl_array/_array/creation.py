@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 import cl_core as cl
-from cl_array._array import upcalls
+from cl_array._array import direct, upcalls
 from cl_array._array.arguments import ArrayLike, ShapeLike, as_shape, check_cast, check_numbers, common_device
 from cl_array._array.clarray import CLArray, as_result_if, derive
 from cl_array._array.transfer import host_data
+from cl_array._base import exact, tuning
 from cl_array._base.dtypes import DType, checked_dtype, fitted
 from cl_array._base.language import require_compiler
 from cl_array._base.layout import Shape, new_view, restrided
@@ -134,7 +135,8 @@ def upload(
 
 
 def _duplicate(array: CLArray, device: cl.Device, order: Order, access: str) -> CLArray:
-    if array._node.view is None and device is array.device and access == "rw" and order == order_like(array):
+    is_plain = device is array.device and access == "rw" and order == order_like(array)
+    if is_plain and (direct.readable(array) is not None or array._node.view is None):
         return _converted(array, array.dtype)
     result = allocate(array.shape, array.dtype, device, order, access)
     is_computable = device is array.device and fitted(array.dtype, device) == array.dtype
@@ -168,11 +170,14 @@ def _converted(array: CLArray, dtype: DType) -> CLArray:
     """A cast or copy that keeps the memory order and is not marked as a scalar."""
     if dtype != array.dtype:
         if array.dtype.names is not None or dtype.names is not None:
-            result = allocate(array.shape, dtype, array.device, order_like(array))
-            result[...] = array
-            return result
+            records = allocate(array.shape, dtype, array.device, order_like(array))
+            records[...] = array
+            return records
         check_conversion(array.dtype, dtype)
-    result = derive(array, conversion(array.dtype, dtype))
+    values = direct.readable(array) if dtype in exact.DTYPES else None
+    result = None if values is None else direct.attempt(exact.cast, array.device, values, dtype)
+    if result is None:
+        result = derive(array, conversion(array.dtype, dtype))
     result._is_scalar = False
     return result
 
@@ -240,7 +245,8 @@ def empty(
 
 
 def _filled(result: CLArray, value: Any) -> CLArray:
-    fill(result._node, value)
+    if result.size > tuning.DIRECT_UP_TO or not direct.write(result, ..., value):
+        fill(result._node, value)
     return result
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._array import upcalls
+from cl_array._array import direct, upcalls
 from cl_array._array.arguments import MAX_RANK, check_rank, invalid_index, out_of_bounds, too_many_indices
 from cl_array._array.assignment import assign
 from cl_array._array.clarray import CLArray, derive
@@ -45,7 +45,7 @@ def _is_integer_scalar(entry: Any) -> bool:
 
 def _select(array: CLArray, key: tuple[Any, ...]) -> CLArray | None:
     """The view that a key selects, or None if there is an array in it."""
-    unnamed = len(array._node.shape)
+    unnamed = array.ndim
     ellipses = 0
     for entry in key:
         if type(entry) is slice:
@@ -100,6 +100,8 @@ def _position(entry: Any, axis: int, extent: int) -> int:
 
 def read(array: CLArray, key: Any) -> CLArray:
     """`array[key]`."""
+    if direct.serves(array._device) and (result := direct.read(array, key)) is not None:
+        return result
     if type(key) is not tuple and _names_fields(array, key):
         return _fields(array, key)
     entries = key if isinstance(key, tuple) else (key,)
@@ -114,6 +116,8 @@ def read(array: CLArray, key: Any) -> CLArray:
 
 def write(array: CLArray, key: Any, value: Any) -> None:
     """`array[key] = value`."""
+    if direct.write(array, key, value):
+        return
     if key is Ellipsis:
         assign(array, value)
         return

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cl_array._array import upcalls
+from cl_array._base import exact, tuning
+from cl_array._base.exact import NUMBERS, matches_numpy, quiet
+from cl_array._base.layout import broadcast
+from cl_core.extend import HOST
 
 if TYPE_CHECKING:
     from cl_array._array.clarray import CLArray
@@ -15,6 +22,23 @@ if TYPE_CHECKING:
 _Binary = Callable[[Any, Any], "CLArray"]
 
 _OWN_PRODUCT = (list, tuple, np.matrix)
+
+_IN_PLACE = {
+    np.add: operator.iadd, np.subtract: operator.isub, np.multiply: operator.imul,
+    np.bitwise_and: operator.iand, np.bitwise_or: operator.ior, np.bitwise_xor: operator.ixor,
+}  # fmt: skip
+
+_new = object.__new__
+
+
+@dataclass(slots=True)
+class _FixedUsage:
+    queue: Any
+    readers: Any
+
+
+# The `_usage` of arrays that have no twin; see `direct`. A value can always be read, and never written.
+UNSEEN, VALUE = _FixedUsage(None, None), _FixedUsage(HOST, True)
 
 
 def is_foreign(other: object) -> bool:
@@ -24,34 +48,86 @@ def is_foreign(other: object) -> bool:
     return not hasattr(other, "__cl_view__") and not type(other).__module__.startswith("pyopencl")
 
 
-def _forward(ufunc: np.ufunc) -> _Binary:
-    def forward(self: Any, other: Any) -> Any:
+def _stay_small(x: Any, y: Any) -> bool:
+    shape = broadcast(x.shape, y.shape)
+    return shape is not None and math.prod(shape) <= tuning.DIRECT_UP_TO
+
+
+def _directly(ufunc: np.ufunc, otherwise: _Binary, is_reflected: bool = False) -> _Binary:
+    """An operator that starts with the usual case of `direct.apply` written out: operands that are ready."""
+    function = exact.UFUNCS[ufunc]
+
+    def directly(self: Any, other: Any) -> Any:
+        x = self._host
+        if self._usage.queue is not HOST or not (self._is_scalar or x.size <= tuning.DIRECT_UP_TO):
+            return otherwise(self, other)
+        kind = type(self)
+        if type(other) is kind:
+            y = other._host
+            if other._usage.queue is not HOST or other._device is not self._device:
+                return otherwise(self, other)
+            if not (other._is_scalar or x.shape == y.shape or _stay_small(x, y)):
+                return otherwise(self, other)
+        elif type(other) in NUMBERS:
+            y = other
+        else:
+            return otherwise(self, other)
+        try:
+            values = quiet().run(function, y, x) if is_reflected else quiet().run(function, x, y)
+        except (ArithmeticError, TypeError, ValueError):
+            values = None
+        if values is None:
+            return otherwise(self, other)
+        result = _new(kind)
+        result._host, result._usage, result._device = values, VALUE, self._device
+        result._made = result._base = None
+        result._is_scalar = type(values) is not np.ndarray
+        return result
+
+    return directly
+
+
+def _computed(ufunc: np.ufunc, array: CLArray, left: Any, right: Any) -> CLArray:
+    may_be_direct = (array._made or array._host).size <= tuning.DIRECT_UP_TO and matches_numpy(array._device)
+    if may_be_direct and (result := upcalls.direct.apply(exact.UFUNCS[ufunc], left, right)) is not None:
+        return result
+    return upcalls.clarray.pending_array(upcalls.application.build_binary(ufunc, left, right))
+
+
+def _general(ufunc: np.ufunc) -> _Binary:
+    def general(self: Any, other: Any) -> Any:
         if type(other) is not type(self) and is_foreign(other):
             return NotImplemented
-        return upcalls.clarray.pending_array(upcalls.application.build_binary(ufunc, self, other))
+        return _computed(ufunc, self, self, other)
 
-    return forward
+    return general
+
+
+def _forward(ufunc: np.ufunc) -> _Binary:
+    return _directly(ufunc, _general(ufunc))
 
 
 def _equality(ufunc: np.ufunc) -> _Binary:
-    forward = _forward(ufunc)
+    general = _general(ufunc)
 
     def equality(self: Any, other: Any) -> Any:
         # Python's fallback would compare identities, and give one bool for the whole array.
         if other is None or isinstance(other, str | bytes):
             return upcalls.creation.full(self.shape, ufunc is np.not_equal, device=self.device)
-        return forward(self, other)
+        return general(self, other)
 
-    return equality
+    return _directly(ufunc, equality)
+
+
+def _swapped(ufunc: np.ufunc) -> _Binary:
+    def swapped(self: Any, other: Any) -> Any:
+        return NotImplemented if is_foreign(other) else _computed(ufunc, self, other, self)
+
+    return swapped
 
 
 def _reflected(ufunc: np.ufunc) -> _Binary:
-    def reflected(self: Any, other: Any) -> Any:
-        if is_foreign(other):
-            return NotImplemented
-        return upcalls.clarray.pending_array(upcalls.application.build_binary(ufunc, other, self))
-
-    return reflected
+    return _directly(ufunc, _swapped(ufunc), is_reflected=True)
 
 
 def _product(elementwise: _Binary) -> _Binary:
@@ -65,20 +141,46 @@ def _product(elementwise: _Binary) -> _Binary:
                 return NotImplemented  # Python then repeats the sequence.
         return elementwise(self, other)
 
-    return product
+    return _directly(np.multiply, product)
 
 
 def _in_place(ufunc: np.ufunc) -> _Binary:
+    function = _IN_PLACE.get(ufunc)
+
     def in_place(self: Any, other: Any) -> Any:
-        if self._is_scalar or is_foreign(other):
+        if self._is_scalar:
             return NotImplemented
+        x, usage = self._host, self._usage
+        if function and not usage.readers and usage.queue is HOST and x.size <= tuning.DIRECT_UP_TO:
+            y = other if type(other) in NUMBERS else None
+            if type(other) is type(self) and other._device is self._device:
+                y = other._host if other._usage.queue is HOST else None
+            if y is not None:
+                try:
+                    quiet().run(function, x, y)
+                    return self
+                except (ArithmeticError, TypeError, ValueError):
+                    pass
+        if is_foreign(other):
+            return NotImplemented
+        if self.size <= tuning.DIRECT_UP_TO and upcalls.direct.update(exact.UFUNCS[ufunc], self, other):
+            return self
         return upcalls.application.put_result(self, upcalls.application.build_binary(ufunc, self, other))
 
     return in_place
 
 
 def _unary(ufunc: np.ufunc) -> Callable[[Any], CLArray]:
-    return lambda self: upcalls.clarray.pending_array(upcalls.application.build_unary(ufunc, self))
+    function = exact.UFUNCS[ufunc]
+
+    def unary(self: Any) -> CLArray:
+        values = upcalls.direct.readable(self)
+        result = None if values is None else upcalls.direct.attempt(function, self._device, values)
+        if result is not None:
+            return result
+        return upcalls.clarray.pending_array(upcalls.application.build_unary(ufunc, self))
+
+    return unary
 
 
 class Operators:
@@ -89,7 +191,7 @@ class Operators:
 
     __add__, __radd__, __iadd__ = _forward(np.add), _reflected(np.add), _in_place(np.add)
     __sub__, __rsub__, __isub__ = _forward(np.subtract), _reflected(np.subtract), _in_place(np.subtract)
-    __mul__, __rmul__ = _product(_forward(np.multiply)), _product(_reflected(np.multiply))
+    __mul__, __rmul__ = _product(_general(np.multiply)), _product(_swapped(np.multiply))
     __imul__ = _in_place(np.multiply)
     __truediv__, __rtruediv__, __itruediv__ = _forward(np.divide), _reflected(np.divide), _in_place(np.divide)
     __floordiv__, __rfloordiv__ = _forward(np.floor_divide), _reflected(np.floor_divide)

@@ -14,7 +14,7 @@ import cl_core as cl
 from cl_array._array.clarray import CLArray
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import copied
-from cl_core.extend import export_host, read
+from cl_core.extend import HOST, export_host, read
 
 _strict = ContextVar("strict_transfers", default=False)
 
@@ -53,6 +53,9 @@ def host_data(data: Any, dtype: DTypeLike | None = None, copy: bool | None = Non
 
 def download(array: CLArray) -> NDArray[Any]:
     """An array's values as a new NumPy array."""
+    host, usage = array._host, array._usage
+    if usage.queue is HOST:
+        return np.array(host, order="C")
     node = array._node
     while node.view is None:
         # A pending copy, such as `a[0]`, is read straight from its original.
@@ -86,10 +89,7 @@ def evaluate(*arrays: CLArray) -> None:
     for array in arrays:
         if not isinstance(array, CLArray):
             raise TypeError(f"evaluate() takes CLArrays, not {type(array).__name__}")
-    if len(arrays) != 1:
-        schedule.materialise_all([array._node for array in arrays])
-    elif array._node.view is None:
-        schedule.materialise((array._node,))
+    schedule.materialise_all([node for array in arrays if (node := array._made) and node.view is None])
 
 
 def synchronize() -> None:

@@ -29,6 +29,9 @@ LAUNCH_COST = 1 << 18
 LARGE = 1 << 18  # An allocation of this many bytes is not kept alive just for a smaller pending result.
 MOST_FROZEN_COPIES = 4  # For this many sets of captured values, a vectorized function gets its own kernel.
 
+# On a CPU, NumPy computes a result of up to this size in less time than it takes to describe it to a kernel.
+DIRECT_UP_TO = 1 << 13
+
 # Element-wise kernels.
 COPY_KERNEL_FROM = 1 << 15
 CPU_FILL_KERNEL_FROM, GPU_FILL_KERNEL_FROM = 1 << 17, 1 << 22

@@ -60,6 +60,8 @@ class Block:
     owner: Any = None
     token: object = field(default_factory=object)
     used: Any = None
+    address: int = 0
+    """Where `locate` found the bytes."""
 
     def locate(self, device: Device) -> NDArray[np.uint8]:
         """The block's bytes, on a device that shares host memory, where a buffer never moves."""
@@ -68,7 +70,8 @@ class Block:
             mapped: Any = pyopencl.enqueue_map_buffer(
                 side, self.memory, pyopencl.map_flags.READ, 0, (self.size,), np.dtype(np.uint8)
             )[0]
-            self.host = bytes_at(mapped.ctypes.data, self.size, self.memory)
+            self.address = mapped.ctypes.data
+            self.host = bytes_at(self.address, self.size, self.memory)
             mapped.base.release(side).wait()
         return self.host
 

@@ -48,9 +48,7 @@ def _ancestry(causes: Iterable[Cause]) -> list[Cause]:
     return found
 
 
-def deliver(causes: Iterable[Cause]) -> None:
-    """Raise the failures among the causes of finished commands."""
-    ancestry = _ancestry(causes)
+def _failures(ancestry: Sequence[Cause]) -> list[Failure]:
     launches: defaultdict[Log, list[tuple[int, int]]] = defaultdict(list)
     for cause in ancestry:
         if (log := cause.log) is not None:
@@ -60,7 +58,18 @@ def deliver(causes: Iterable[Cause]) -> None:
         log.collect(max(last for _, last in spans))
         if log.failures:
             failures += log.failures_among(spans)
-    reports.raise_first(failures)
+    return failures
+
+
+def failures_of(causes: Iterable[Cause]) -> list[Failure]:
+    """The failures among the causes of finished commands, which stay to be raised."""
+    return _failures(_ancestry(causes))
+
+
+def deliver(causes: Iterable[Cause]) -> None:
+    """Raise the failures among the causes of finished commands."""
+    ancestry = _ancestry(causes)
+    reports.raise_first(_failures(ancestry))
     for cause in ancestry:
         cause.is_open, cause.parents, cause.log = False, (), None
 

@@ -81,7 +81,7 @@ class Storage:
         self.written: Event | None = None
         self.cause: Cause | None = None
         self.used: Event | None = block.used
-        # The queue that may use this memory with no ordering, check or wait, if any.
+        # The queue that may use this memory with no ordering, check or wait, if any; or `claims.HOST`.
         self.queue: Queue | None = None if self.used is None else self.used.queue
         self.block = block
 

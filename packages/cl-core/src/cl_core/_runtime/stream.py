@@ -92,6 +92,14 @@ class Stream:
         """Whether every command is known to be complete."""
         return not self.exposed and (self.last is None or waiting.status(self.last) == 0)
 
+    def is_nearly_idle(self) -> bool:
+        """Whether the unfinished work is tiny, and waits for nothing else."""
+        if self.work >= _TINY_WORK:
+            with self.device._state.lock:
+                if self.is_idle():
+                    self.work = 0
+        return self.work < _TINY_WORK and not self.exposed
+
     def wait(self, event: pyopencl.Event | None) -> None:
         """Wait for one of this queue's commands, by spinning or sleeping as the amount of work suggests."""
         if fork.inherited:

@@ -222,7 +222,7 @@ def _shortcut(
 
 def build_unary(ufunc: np.ufunc, array: CLArray) -> Node:
     """The fast path of `build` for one input and one output."""
-    node = array._node
+    node = array._made or array._node
     operation, _, largest = _shortcut(ufunc, node.dtype, None, node.device)
     if node.size > largest:
         return build(ufunc, (array,))
@@ -235,9 +235,9 @@ def build_binary(ufunc: np.ufunc, first: Any, second: Any) -> Node:
     right: Any = type(second)
     try:
         if left is CLArray:
-            node = first._node
+            node = first._made or first._node
             if right is CLArray:
-                other = second._node
+                other = second._made or second._node
                 operation, _, largest = _shortcut(ufunc, node.dtype, other.dtype, node.device)
                 operands = (node, other)
                 if other.device is not node.device:
@@ -250,7 +250,7 @@ def build_binary(ufunc: np.ufunc, first: Any, second: Any) -> Node:
             else:
                 return build(ufunc, (first, second))
         elif right is CLArray and left in _WEAK:
-            node = second._node
+            node = second._made or second._node
             operation, number, largest = _shortcut(ufunc, left, node.dtype, node.device)
             operands = (number(first), node)
         else:
@@ -277,7 +277,7 @@ def put_result(out: Any, node: Node, casting: Any = "same_kind") -> CLArray:
             # A pending array has no memory that others could see, so just replace its node.
             node.owner = weakref.ref(target)
             schedule.postpone(node)
-            old.owner, target._node = nobody, node
+            old.owner, target._made = nobody, node
         else:
             assign_node(target, node)
     return target

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 import cl_core as cl
+from cl_array._array import direct
 from cl_array._array.arguments import ArrayLike
 from cl_array._array.clarray import CLArray, pending_array
 from cl_array._array.creation import as_array, asarray
 from cl_array._array.views import broadcast_shapes
+from cl_array._base import exact
 from cl_array._base.dtypes import BOOL, NUMBER_DTYPES, DType, check_computable, fitted
 from cl_array._base.language import require_compiler
 from cl_array._functions.elementwise.application import OperandType, array_kinds, casts, classify, combine
@@ -42,6 +44,8 @@ def where(condition: ArrayLike, x1: ArrayLike | None = None, x2: ArrayLike | Non
         if x1 is not x2:
             raise ValueError("either both or neither of x and y should be given")
         return as_array(condition).nonzero()
+    if (chosen := direct.apply(exact.where, condition, x1, x2)) is not None:
+        return chosen
     values, kinds, device = classify((condition, x1, x2))
     arrays = array_kinds(values)
     operation = _selection(kinds, arrays, device)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._array.arguments import ArrayLike, common_device
+from cl_array._array.arguments import ArrayLike, are_numbers, common_device
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray, as_result, derive, pending_array
 from cl_array._array.creation import as_array, as_arrays, asarray, zeros_like
@@ -32,12 +32,14 @@ def clip(
     *,
     min: ArrayLike | None = None,
     max: ArrayLike | None = None,
-) -> CLArray:
+) -> Any:
     """The values, brought within some bounds. Either bound may be None."""
-    result = a = as_array(a)
     if (min is not None and a_min is not None) or (max is not None and a_max is not None):
         raise ValueError("give each bound once: as `min` and `max`, or as `a_min` and `a_max`")
     low, high = a_min if min is None else min, a_max if max is None else max
+    if out is None and are_numbers(a, *[bound for bound in (low, high) if bound is not None]):
+        return np.clip(a, low, high)
+    result = a = as_array(a)
     is_integer = a.dtype.kind in "iu"
     if low is not None and not (is_integer and type(low) is int and low <= np.iinfo(a.dtype).min):
         result = ufuncs.maximum(result, low)
@@ -69,8 +71,10 @@ def _by_parts(function: Callable[[CLArray], CLArray], z: CLArray) -> CLArray:
     return pending_array(combine(_joining(z.dtype), [real._node, imaginary._node], z.device))
 
 
-def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> CLArray:
+def round(a: ArrayLike, decimals: int = 0, out: Any = None) -> Any:
     """The values rounded to some decimal places, with ties to even."""
+    if out is None and are_numbers(a):
+        return np.round(a, decimals)
     a, decimals = as_array(a), operator.index(decimals)
     if a.dtype.kind in "iu" and decimals >= 0:
         result = as_result(a.copy("K"))

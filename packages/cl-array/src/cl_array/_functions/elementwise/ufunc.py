@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cl_array._array import upcalls
-from cl_array._array.arguments import ArrayLike, Axes, common_device
+from cl_array._array import direct, upcalls
+from cl_array._array.arguments import ArrayLike, Axes, are_numbers, common_device
 from cl_array._array.assignment import checked_output
 from cl_array._array.clarray import CLArray, as_result, pending_array
 from cl_array._array.creation import as_arrays, asarray
+from cl_array._base import exact
 from cl_array._functions.elementwise import choosing
 from cl_array._functions.elementwise.application import build, build_binary, build_unary, put_result
 from cl_array._functions.elementwise.choosing import masked
@@ -25,6 +26,7 @@ class Ufunc:
 
     def __init__(self, name: str) -> None:
         self._original: np.ufunc = getattr(np, name)
+        self._exact = exact.UFUNCS.get(self._original)
         self.__name__ = self.__qualname__ = name
         self.__doc__ = f"`numpy.{name}` on the device. It takes `out`, `where`, `dtype` and `casting`."
         self.nin, self.nout, self.identity = self._original.nin, self._original.nout, self._original.identity
@@ -48,8 +50,15 @@ class Ufunc:
             if out is not None or not self.nin < len(operands) <= self.nin + self.nout:
                 raise TypeError(f"{self.__name__}() takes {self.nin} operands, but was given {len(operands)}")
             operands, out = operands[: self.nin], (*operands[self.nin :], None)[: self.nout]
+        if out is None and where is True and type(operands[0]) is not CLArray and are_numbers(*operands):
+            return self._original(*operands, dtype=dtype, casting=casting)
+        is_plain = where is True and dtype is None and casting == "same_kind"
+        if is_plain and self._exact and (result := direct.apply(self._exact, *operands)) is not None:
+            if out is None:
+                return result
+            return _write_where(out, result, True, casting)
         if out is None and self.nout == 1 and where is True:
-            if dtype is None and casting == "same_kind":
+            if is_plain:
                 if self.nin == 2:
                     return pending_array(build_binary(self._original, *operands))
                 if type(operands[0]) is CLArray:

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from cl_array._array import direct
 from cl_array._array.arguments import ArrayLike, as_axes, as_axis, as_integers, check_numbers
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray, as_result
 from cl_array._array.creation import allocate, as_array, as_arrays, zeros
 from cl_array._array.inspection import result_type
 from cl_array._array.views import broadcast_to, diagonal, moveaxis
-from cl_array._base import tuning
+from cl_array._base import exact, tuning
 from cl_array._base.dtypes import FLOAT16, FLOAT32
 from cl_array._base.language import clc
 from cl_array._base.layout import padded
@@ -109,12 +110,24 @@ def _product_of_stacks(left: CLArray, right: CLArray, batch: tuple[int, ...]) ->
     return product(left, right).reshape(shape).astype(dtype, copy=False)
 
 
+def _small_product(left: Any, right: Any) -> CLArray | None:
+    """The product of small vectors or matrices of one dtype, if the direct path takes it."""
+    if type(left) is not CLArray or type(right) is not CLArray or left._device is not right._device:
+        return None
+    if right.size > tuning.DIRECT_UP_TO or (x := direct.readable(left)) is None:
+        return None
+    y = direct.readable(right)
+    return None if y is None else direct.attempt(exact.product, left._device, x, y)
+
+
 def matmul(
     x1: ArrayLike, x2: ArrayLike, /, out: CLArray | None = None, *, dtype: DTypeLike | None = None
 ) -> CLArray:
     """The matrix product over the last two axes, broadcast over the others. A vector counts as one line."""
     if dtype is not None:
         x1, x2 = (x.astype(dtype, casting="same_kind", copy=False) for x in as_arrays(x1, x2))
+    if (small := _small_product(x1, x2)) is not None:
+        return deliver(small, out)
     left, right = promoted("matmul", x1, x2)
     if not (left.ndim and right.ndim):
         raise ValueError("matmul: an operand is a scalar; use * to scale an array")
@@ -173,6 +186,8 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> CLArray:
 
 def dot(a: ArrayLike, b: ArrayLike, out: CLArray | None = None) -> CLArray:
     """The sums of products over the last axis of `a` and the last but one (or only) axis of `b`."""
+    if (small := _small_product(a, b)) is not None:
+        return deliver(small, out)
     left, right = promoted("dot", a, b)
     if not (left.ndim and right.ndim):
         return deliver(left * right, out)

@@ -12,14 +12,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import cl_core as cl
-from cl_array._array import inspection
+from cl_array._array import direct, inspection
 from cl_array._array.arguments import ArrayLike, Axes, as_axes
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray, as_result, pending_array
 from cl_array._array.creation import as_array, as_numbers, full
 from cl_array._array.inspection import carried_dtype, result_type
+from cl_array._base import exact, tuning
 from cl_array._base.dtypes import BOOL, INT64, NUMBER_DTYPES, DType, check_computable, checked_dtype, fitted
 from cl_array._base.layout import Ints, reduced_shape
+from cl_array._base.order import strides_descend
 from cl_array._functions.elementwise import choosing, ufuncs
 from cl_array._functions.elementwise.application import build
 from cl_array._functions.elementwise.choosing import masked
@@ -32,7 +34,7 @@ from cl_array._lazy.tracing import bind, trace
 from cl_array._planning import reducers
 from cl_array._planning.reducers import Reducer
 from cl_array._planning.reductions import plan_reduction
-from cl_core.extend import Allocation, View
+from cl_core.extend import Allocation, View, finish
 
 
 def _flat(size: int, dtype: DType, device: cl.Device) -> View:
@@ -47,6 +49,7 @@ def run_reduction(
         if node.view is None:
             materialise_reused((node,))
         (outline, operands), device = trace((node,)), node.device
+        is_brief = node.size <= tuning.DIRECT_UP_TO and direct.would_start_at_once(operands, device)
         passes, shape, strides = plan_reduction(outline, node.shape, over, keepdims, reducer, device)
         for launch, (_, arrangement, extents, _, _, (outer, left, inner)) in passes:
             if left > 1:
@@ -57,10 +60,24 @@ def run_reduction(
                 flat = _flat(outer * inner, reducer.dtype, device)
                 launch(bind(operands, arrangement, *extents, (flat,), extras))
 
+    if is_brief:
+        # cl-core cannot tell that a kernel with a loop is short, so it would refuse a claim on the result.
+        finish(flat.allocation)
     result = CLArray(View(flat.allocation, 0, shape, strides, reducer.dtype))
     result._node.arranged = flat
     result._is_scalar = not shape
     return result
+
+
+def reduce_directly(
+    function: exact.Exact, x: CLArray, axes: Ints, keepdims: bool, *options: Any
+) -> CLArray | None:
+    """A reduction of `exact` over some axes of an array that is not empty, if the direct path takes it."""
+    if not axes or (values := direct.readable(x)) is None:
+        return None
+    if len(axes) < values.ndim and not strides_descend(values.shape, values.strides):
+        return None  # NumPy might lay out the result in another order.
+    return direct.attempt(function, x._device, *options, values, axes, keepdims)
 
 
 def reduced_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
@@ -103,15 +120,17 @@ def fold(
 ) -> CLArray:
     """What `ufunc.reduce` does."""
     x = as_numbers(x, ufunc.__name__)
-    node = x._node
-    axes = reduced_axes(axis, len(node.shape))
+    axes = reduced_axes(axis, x.ndim)
     if dtype is not None:
-        wanted: DType | None = checked_dtype(dtype, node.device)
+        wanted: DType | None = checked_dtype(dtype, x.device)
     else:
         wanted = None if out is None else carried_dtype(ufunc, x, out)
-    reducer = _reducer(ufunc, node.dtype, wanted, node.device)
-    if node.size and wanted is None and out is None and initial is None and where is True:
-        return run_reduction(node, axes, reducer, keepdims)
+    reducer = _reducer(ufunc, x.dtype, wanted, x.device)
+    if x.size and out is None and initial is None and where is True:
+        if (found := reduce_directly(exact.reduction, x, axes, keepdims, ufunc, reducer.dtype)) is not None:
+            return found
+        if wanted is None:
+            return run_reduction(x._node, axes, reducer, keepdims)
     dtype = reducer.dtype
     if dtype != x.dtype and (wanted is not None or where is not True):
         x = x.astype(dtype)
@@ -235,7 +254,10 @@ def _locator(name: str, beats: np.ufunc, summary: str) -> Callable[..., CLArray]
             if any(all(gaps, axes)):
                 raise ValueError("All-NaN slice encountered")
             a = choosing.where(gaps, -np.inf if beats is np.greater else np.inf, a)
-        return deliver(run_reduction(a._node, axes, reducers.locating(beats, a.dtype), keepdims), out)
+        result = reduce_directly(exact.position, a, axes, keepdims, beats)
+        if result is None:
+            result = run_reduction(a._node, axes, reducers.locating(beats, a.dtype), keepdims)
+        return deliver(result, out)
 
     return named(locate, name, summary)
 

@@ -15,6 +15,7 @@ from cl_array._array.clarray import CLArray, as_result
 from cl_array._array.creation import as_arrays, as_numbers, astype, full_like
 from cl_array._array.inspection import carried_dtype, result_type
 from cl_array._array.views import broadcast_to, moveaxis
+from cl_array._base import exact
 from cl_array._base.dtypes import DType, checked_dtype, default_float, real_dtype, sum_dtype, working_dtype
 from cl_array._functions.elementwise import choosing, ufuncs
 from cl_array._functions.elementwise.choosing import masked
@@ -22,7 +23,7 @@ from cl_array._functions.elementwise.composites import replace_nan
 from cl_array._functions.elementwise.vectorize import vectorize
 from cl_array._functions.host import with_numpy, would_round_integers
 from cl_array._functions.reductions import folds
-from cl_array._functions.reductions.folds import fold, named, reduced_axes, run_reduction
+from cl_array._functions.reductions.folds import fold, named, reduce_directly, reduced_axes, run_reduction
 from cl_array._planning import reducers
 
 
@@ -42,6 +43,8 @@ def _quotient(
     working = working_dtype(dtype)
     count: Any = max(math.prod([x.shape[axis] for axis in axes]) - lost, 0)
     if where is True and x.size and dtype.kind in "fc" and (x.dtype.kind != "c" or dtype.kind == "c"):
+        if (total := reduce_directly(exact.reduction, x, axes, keepdims, np.add, dtype)) is not None:
+            return total / float(count)
         reducer = reducers.summing(dtype, x.device, True)
         return run_reduction(x._node, axes, reducer, keepdims, (type(reducer.start[0].real)(count),))
     total = fold(np.add, x, axes, working, keepdims=keepdims, where=where)

@@ -1,0 +1,275 @@
+"""The direct path: NumPy works on small arrays of a CPU device, where a launch would cost far more.
+
+An array's `_host` is NumPy's form of it, and `_usage` says whether that may be used now. It is one of:
+
+- unseen: `_host` is None.
+- a value: the result of a direct operation, in NumPy's own memory, with no node. It never changes and has no
+  views. Before a write, a view or a kernel, `_settle` moves it to the device's memory.
+- a twin: NumPy's view of the device's memory, which may be used under a claim. A slice of a twin gets its
+  node only when something asks for that.
+
+Every function here returns None or False if the device must do the work, and then has changed no element.
+That includes all mistakes, so that their exceptions do not depend on the path.
+"""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import cl_core as cl
+from cl_array._array.arguments import MAX_RANK
+from cl_array._array.clarray import CLArray
+from cl_array._array.operators import UNSEEN, VALUE
+from cl_array._base import exact, tuning
+from cl_array._base.dtypes import UINT64
+from cl_array._base.exact import DTYPES, NUMBERS, matches_numpy, quiet
+from cl_array._base.layout import broadcast
+from cl_array._base.order import order_of_copy, strides_in
+from cl_array._lazy import schedule
+from cl_array._lazy.graph import Node, stored
+from cl_core import extend
+from cl_core.extend import HOST, Allocation, View, claim, host_twin
+
+MISTAKES = (ArithmeticError, IndexError, TypeError, ValueError)
+
+_BASIC = frozenset({int, slice, np.int64, np.int32, type(None), type(...)})
+
+_new = object.__new__
+
+
+def serves(device: cl.Device) -> bool:
+    """Whether a device has the direct path."""
+    return tuning.DIRECT_UP_TO > 0 and matches_numpy(device)
+
+
+def value_array(values: Any, device: cl.Device) -> CLArray:
+    """An array for a new NumPy array that nothing else refers to, or a scalar for NumPy's."""
+    array = _new(CLArray)
+    array._host, array._usage, array._device = values, VALUE, device
+    array._made = array._base = None
+    array._is_scalar = type(values) is not np.ndarray
+    return array
+
+
+def _settle(array: CLArray) -> None:
+    """Move a value to the device's memory."""
+    with schedule.lock:
+        if array._usage is not VALUE:
+            return
+        values = array._host
+        shape, dtype = values.shape, values.dtype
+        order = order_of_copy(shape, values.strides, dtype.itemsize) if len(shape) > 1 else None
+        strides = strides_in(order, shape, dtype.itemsize)
+        view = View(Allocation(array._device, values.nbytes), 0, shape, strides, dtype)
+        node = stored(view)
+        node.owner = weakref.ref(array)
+        host, usage = host_twin(view) or (None, UNSEEN)
+        if host is not None and claim(usage, True):
+            host[...] = values
+        else:
+            extend.write(view, values)
+        # No call comes between these stores, so no thread or interrupt sees only some of them.
+        array._made, array._host, array._usage = node, host, usage
+
+
+def node_of(array: CLArray) -> Node:
+    """Give a value or a slice of a twin its node."""
+    with schedule.lock:
+        if array._usage is VALUE:
+            _settle(array)
+        elif array._made is None:
+            base: Any = array._base
+            array._made = base._alias_node(extend.view_of_twin(base._made.view.allocation, array._host))
+    assert array._made is not None
+    return array._made
+
+
+def _twin(array: CLArray) -> Any:
+    """NumPy's view of an array's device memory, if it can have one. A pending array is materialised."""
+    if array._usage is VALUE:
+        _settle(array)
+    if array._host is None:
+        node = array._node
+        if serves(node.device) and node.dtype in DTYPES and (found := host_twin(schedule.view_of(node))):
+            array._host, array._usage = found
+    return array._host
+
+
+def _is_worth_computing(node: Node) -> bool:
+    """Whether to launch a small pending operand now. Its first use may as well join its kernel."""
+    return (bool(node.consumers) or not node.shape) and extend.is_nearly_idle(node.device)
+
+
+def readable(array: CLArray) -> Any:
+    """NumPy's form of a small array, if its elements can be read now."""
+    host, usage = array._host, array._usage
+    if host is None:
+        node: Any = array._made
+        if node.size > tuning.DIRECT_UP_TO or not serves(node.device) or node.dtype not in DTYPES:
+            return None
+        if (node.view is None and not _is_worth_computing(node)) or _twin(array) is None:
+            return None
+        host, usage = array._host, array._usage
+    return host if host.size <= tuning.DIRECT_UP_TO and (usage.queue is HOST or claim(usage, False)) else None
+
+
+def would_start_at_once(operands: Sequence[Any], device: cl.Device) -> bool:
+    """Whether a kernel on some stored nodes and numbers has nothing to wait for."""
+    if not (serves(device) and extend.is_nearly_idle(device)):
+        return False
+    twins = [host_twin(each.view) for each in operands if type(each) is Node and each.view is not None]
+    return all(twin is not None and claim(twin[1], False) and twin[1].queue is HOST for twin in twins)
+
+
+def _operands(operands: Sequence[Any]) -> tuple[list[Any], cl.Device] | None:
+    """NumPy's forms of some operands that broadcast to a small shape, and the device of their arrays."""
+    device = None
+    shape: Any = ()
+    for operand in operands:
+        kind = type(operand)
+        if kind is CLArray:
+            if device is not operand._device and (device or not serves(operand._device)):
+                return None
+            device, own = operand._device, (operand._made or operand._host).shape
+        elif kind is np.ndarray and operand.dtype in DTYPES:
+            own = operand.shape
+        elif kind in NUMBERS:
+            continue
+        else:
+            return None
+        if own != shape and (shape := broadcast(shape, own) if shape else own) is None:
+            return None
+    if device is None or math.prod(shape) > tuning.DIRECT_UP_TO:
+        return None
+    found = []
+    for operand in operands:
+        if type(operand) is CLArray and (operand := readable(operand)) is None:
+            return None
+        found.append(operand)
+    return found, device
+
+
+def attempt(function: Callable[..., Any], device: cl.Device, *arguments: Any) -> CLArray | None:
+    """The array for what a function returns, unless that is None."""
+    try:
+        result = quiet().run(function, *arguments)
+    except MISTAKES:
+        return None
+    return None if result is None else value_array(result, device)
+
+
+def apply(function: Callable[..., Any], *operands: Any) -> CLArray | None:
+    """The result of an element-wise function of `exact`."""
+    found = _operands(operands)
+    return None if found is None else attempt(function, found[1], *found[0])
+
+
+def update(function: Callable[..., Any], target: CLArray, other: Any) -> bool:
+    """An in-place operator, given as a function of `exact`."""
+    result = apply(function, target, other)
+    if result is None or (values := result._host).shape != target.shape:
+        return False
+    is_allowed = values.dtype == target.dtype or np.can_cast(values.dtype, target.dtype, "same_kind")
+    return is_allowed and write(target, ..., result)
+
+
+def view_array(array: CLArray, part: Any) -> CLArray:
+    """The array for a NumPy view of an array's twin."""
+    view = _new(CLArray)
+    view._host, view._usage, view._device = part, array._usage, array._device
+    view._base = array if array._base is None else array._base
+    view._made, view._is_scalar = None, False
+    return view
+
+
+def _plain_key(key: Any) -> tuple[tuple[Any, ...], bool] | None:
+    """A key with NumPy's forms of its entries, and whether it selects a view or one element."""
+    entries, is_basic = [], True
+    for entry in key if type(key) is tuple else (key,):
+        kind = type(entry)
+        if kind is CLArray:
+            is_number = entry._is_scalar and entry.dtype.kind in "iu"
+            if (entry := readable(entry)) is None or not (is_number or entry.ndim):
+                return None
+            # A copy, since an index may overlap the target of a write.
+            entry = int(entry) if is_number else entry.copy()
+            is_basic &= is_number
+        elif kind is np.ndarray or (kind is list and all(type(each) is int for each in entry)):
+            is_basic = False
+            if not 0 < np.size(entry) <= tuning.DIRECT_UP_TO:
+                return None
+        elif kind not in _BASIC:
+            return None
+        if type(entry) is np.ndarray and entry.dtype == UINT64:
+            return None  # NumPy would take a huge index for a negative one.
+        entries.append(entry)
+    return tuple(entries), is_basic
+
+
+def _is_foreign(array: CLArray, key: Any) -> bool:
+    """Whether indexing is not for the direct path, whatever the state of the arrays."""
+    if array._is_scalar or array.dtype not in DTYPES:
+        return True
+    entries = key if type(key) is tuple else (key,)
+    return any(type(entry) is CLArray and entry._device is not array._device for entry in entries)
+
+
+def _gathered(values: Any, entries: tuple[Any, ...]) -> Any:
+    result = values[entries]
+    return result if result.ndim < 2 else np.ascontiguousarray(result) if result.ndim <= MAX_RANK else None
+
+
+def read(array: CLArray, key: Any) -> CLArray | None:
+    """`array[key]`."""
+    if _is_foreign(array, key) or (plain := _plain_key(key)) is None:
+        return None
+    entries, is_basic = plain
+    if not is_basic:
+        values = readable(array)
+        return None if values is None else attempt(_gathered, array._device, values, entries)
+    if (host := _twin(array)) is None:
+        return None
+    try:
+        part = host[entries]
+    except MISTAKES:
+        return None
+    if type(part) is np.ndarray:
+        return view_array(array, part) if part.ndim <= MAX_RANK else None
+    return value_array(host[entries], array._device) if claim(array._usage, False) else None
+
+
+def write(array: CLArray, key: Any, value: Any) -> bool:
+    """`array[key] = value`."""
+    if not serves(array._device) or _is_foreign(array, key) or (plain := _plain_key(key)) is None:
+        return False
+    entries, is_basic = plain
+    is_array = type(value) is CLArray
+    if not (value._device is array._device if is_array else type(value) in NUMBERS):
+        return False
+    if (not is_basic and array.size > tuning.DIRECT_UP_TO) or (host := _twin(array)) is None:
+        return False
+    try:
+        if is_basic:
+            host, entries = host[entries if ... in entries else (*entries, ...)], (...,)
+        if host.size > tuning.DIRECT_UP_TO:
+            return False
+    except MISTAKES:
+        return False
+    values = readable(value) if is_array else value
+    if values is None or not claim(array._usage, True):
+        return False
+    if is_array and values.dtype != host.dtype:
+        if (values := quiet().run(exact.cast, values, host.dtype)) is None:
+            return False
+    elif is_array and value._usage is array._usage:
+        values = values.copy()  # NumPy's own test for overlap misses vectors with different strides.
+    try:
+        host[entries] = values
+    except MISTAKES:
+        return False
+    return True

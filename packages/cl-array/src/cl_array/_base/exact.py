@@ -1,0 +1,183 @@
+"""The operations for which NumPy gives the very bits that a CPU's kernels give.
+
+Each function takes NumPy arrays and numbers of `DTYPES`, and returns None where the two might differ. Only
+the sign and payload of a NaN are left open, as they are between two kernels.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import cl_core as cl
+from cl_array._base import tuning
+from cl_array._base.dtypes import FLOAT32, FLOAT64, DType
+from cl_array._base.language import HAS_COMPILER
+
+Exact = Callable[..., Any]
+
+# NumPy multiplies complex numbers with fused multiply-adds on some processors.
+DTYPES = frozenset(map(np.dtype, ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")))
+NUMBERS = frozenset({bool, int, float, *(dtype.type for dtype in DTYPES)})
+
+# `quiet().run(function, ...)` ignores floating-point errors, as kernels do, for a tenth of `errstate`'s cost.
+_IGNORING = contextvars.Context()
+_IGNORING.run(np.seterr, all="ignore")
+quiet = _IGNORING.copy
+
+_HAS_DENORMALS = 1  # A bit of OpenCL's `single_fp_config`.
+_LONGEST_LIST_SUM = 96
+
+
+@functools.cache
+def matches_numpy(device: cl.Device) -> bool:
+    """Whether a device is the host's processor, shares its memory, and has all of IEEE 754's numbers."""
+    is_host = device.type == "cpu" and {"shared_memory", "fp64"} <= device.features
+    return HAS_COMPILER and is_host and bool(device.raw.single_fp_config & _HAS_DENORMALS)
+
+
+def _giving(function: Exact, dtypes: frozenset[DType]) -> Exact:
+    def checked(*operands: Any) -> Any:
+        result = function(*operands)
+        return result if result.dtype in dtypes else None
+
+    return checked
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    """The constant powers that a kernel computes by multiplying."""
+    if type(exponent) not in (int, float) or type(base) in (bool, int, float) or base.dtype.kind == "b":
+        return None
+    if exponent not in (2, 3, 4) or (type(exponent) is float and base.dtype.kind != "f"):
+        return None
+    square = base * base
+    return square if exponent == 2 else square * (base if exponent == 3 else square)
+
+
+def _second_zero_wins(extreme: np.ufunc) -> bool:
+    """Whether NumPy, like a kernel, gives the second of two zeros. That depends on the processor."""
+    zeros = [np.zeros(length, dtype) for length in (1, 67) for dtype in (FLOAT32, FLOAT64)]
+    return all(np.signbit(extreme(z, -z)).all() and not np.signbit(extreme(-z, z)).any() for z in zeros)
+
+
+_INTEGERS = frozenset(dtype for dtype in DTYPES if dtype.kind != "f")
+
+OPERATORS: dict[np.ufunc, Exact] = {
+    np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul,
+    np.bitwise_and: operator.and_, np.bitwise_or: operator.or_, np.bitwise_xor: operator.xor,
+    np.left_shift: operator.lshift, np.right_shift: operator.rshift,
+    np.equal: operator.eq, np.not_equal: operator.ne, np.less: operator.lt, np.less_equal: operator.le,
+    np.greater: operator.gt, np.greater_equal: operator.ge,
+    np.negative: operator.neg, np.absolute: operator.abs, np.invert: operator.invert,
+}  # fmt: skip
+"""The ufuncs that are always exact, as operators, which on scalars are ten times faster."""
+
+_PLAIN = (
+    np.positive, np.fabs, np.square, np.sign, np.signbit, np.copysign, np.floor, np.ceil, np.trunc, np.rint,
+    np.isnan, np.isinf, np.isfinite, np.logical_and, np.logical_or, np.logical_xor, np.logical_not,
+    np.conjugate,
+)  # fmt: skip
+
+UFUNCS: dict[np.ufunc, Exact] = {
+    **OPERATORS,
+    **{ufunc: _giving(ufunc, DTYPES) for ufunc in _PLAIN},
+    **{f: _giving(f, DTYPES if _second_zero_wins(f) else _INTEGERS) for f in (np.maximum, np.minimum)},
+    # OpenCL need not round a quotient or a root correctly in float32.
+    np.divide: _giving(operator.truediv, DTYPES - {FLOAT32}),
+    np.floor_divide: _giving(operator.floordiv, DTYPES - {FLOAT32}),
+    np.remainder: _giving(operator.mod, DTYPES - {FLOAT32}),
+    np.sqrt: _giving(np.sqrt, DTYPES - {FLOAT32}),
+    np.power: _power,
+}
+
+
+def where(condition: Any, first: Any, second: Any) -> Any:
+    """`np.where`, but a Python int that does not fit raises, where NumPy would wrap it."""
+    dtype = np.result_type(first, second)
+    if dtype not in DTYPES:
+        return None
+    first, second = (dtype.type(x) if type(x) in (int, float) else x for x in (first, second))
+    return np.where(condition, first, second)
+
+
+def cast(values: Any, dtype: DType) -> Any:
+    """A copy in another dtype. Kernels saturate a float that does not fit an integer, and NumPy does not."""
+    if dtype not in DTYPES:
+        return None
+    if values.dtype.kind == "f" and dtype.kind in "iu" and values.size:
+        lowest = 0 if dtype.kind == "u" else -(1 << 8 * dtype.itemsize - 1)
+        if not (lowest <= float(values.min()) and float(values.max()) < lowest + (1 << 8 * dtype.itemsize)):
+            return None
+    return np.asarray(values).astype(dtype)
+
+
+def _rounded_sum(values: Any) -> Any:
+    """The correctly rounded sum of some float64, if a compensated sum in any order is sure to give it."""
+    flat, count = values.ravel("K"), values.size
+    numbers = flat.tolist() if count <= _LONGEST_LIST_SUM else None
+    # At least the sum of the magnitudes.
+    bound = math.sqrt(count) * (math.sqrt(flat.dot(flat)) if numbers is None else math.hypot(*numbers))
+    if not 1e-120 < bound < 1e120:
+        return None if flat.any() else np.float64(0)
+    if numbers is None:
+        # Adding and subtracting a large power of two splits off high parts, whose sum has no rounding error.
+        large = math.ldexp(2, math.frexp(bound)[1])
+        highs = (flat + large) - large
+        high, low = float(np.add.reduce(highs)), float(np.add.reduce(flat - highs))
+    else:
+        high = math.fsum(numbers)
+        low = math.fsum([*numbers, -high])
+    # The errors of `low` and of a kernel's sum of rounding errors are together below this.
+    doubt = count * count * bound * 2.0**-99
+    if high + (low + doubt) != high + (low - doubt):
+        # At a tie both must be exact, as they are if no element has digits far below those of the sum.
+        magnitudes = map(abs, numbers or flat.tolist())
+        if min(filter(None, magnitudes)) < count * bound * 2.0**-48:
+            return None
+    return np.float64(high + low + 0.0)
+
+
+def reduction(ufunc: np.ufunc, dtype: DType, values: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
+    """`ufunc.reduce` in a dtype, of values that are not empty."""
+    if dtype.kind != "f":
+        if dtype not in DTYPES or (values.dtype.kind == "f" and dtype.kind != "b"):
+            return None
+        return ufunc.reduce(values, axes, dtype, None, keepdims) if ufunc in UFUNCS else None
+    if ufunc is np.add:
+        if dtype != FLOAT64 or len(axes) < values.ndim:
+            return None
+        total = _rounded_sum(values if values.dtype == dtype else values.astype(dtype))
+        return np.reshape(total, (1,) * values.ndim) if keepdims and total is not None else total
+    if (ufunc is np.maximum or ufunc is np.minimum) and dtype == values.dtype:
+        result = ufunc.reduce(values, axes, None, None, keepdims)
+        # Which of two zeros wins depends on the order.
+        has_no_zero = result.all() if result.ndim else result
+        return result if has_no_zero or not np.signbit(values[values == 0]).any() else None
+    return None
+
+
+def position(beats: np.ufunc, values: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
+    """`argmax` or `argmin` over one axis or all."""
+    locate = values.argmax if beats is np.greater else values.argmin
+    return locate(axes[0] if len(axes) == 1 else None, keepdims=keepdims)
+
+
+def product(left: Any, right: Any) -> Any:
+    """`left @ right` for vectors and matrices. On a CPU the other path also leaves matrices to NumPy."""
+    if left.dtype != right.dtype or not (0 < left.ndim < 3 and 0 < right.ndim < 3):
+        return None
+    if left.ndim == right.ndim == 1:
+        if left.dtype.kind != "f":
+            return left @ right
+        return _rounded_sum(left * right) if left.dtype == FLOAT64 and left.size == right.size else None
+    rows, columns = left if left.ndim > 1 else left[None], right if right.ndim > 1 else right[:, None]
+    if len(rows) * columns.shape[1] < 2 or len(rows) * columns.shape[1] > tuning.DIRECT_UP_TO:
+        return None
+    result = rows @ columns
+    return result if left.ndim == right.ndim else result.ravel()

@@ -1,0 +1,254 @@
+"""NumPy does small operations on a CPU device, and no result tells which path ran."""
+
+import itertools
+import operator
+import warnings
+
+import numpy as np
+import pytest
+
+import cl_array as xp
+import cl_compiler as clc
+import cl_core as cl
+from array_checks import agree, both_refuse, commands, evaluated, executed, same, sample
+from cl_array._base import exact, tuning
+
+
+@pytest.fixture
+def cpu(device, direct):
+    if not exact.matches_numpy(device):
+        pytest.skip("this device has no direct path")
+    return device
+
+
+def ran_directly(array):
+    return array._made is None
+
+
+def by_kernels(program, *hosts):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tuning, "DIRECT_UP_TO", 0)
+        results = program(*map(xp.asarray, hosts))
+        xp.evaluate(*results)
+        return [result.get() for result in results]
+
+
+def bits(values):
+    values = np.asarray(values)
+    canonical = np.where(np.isnan(values), np.nan, values) if values.dtype.kind == "f" else values
+    return values.dtype, values.shape, canonical.tobytes()
+
+
+def edges(dtype):
+    if dtype == "?":
+        return np.array([False, True])
+    if np.dtype(dtype).kind in "iu":
+        top, low = np.iinfo(dtype).max, np.iinfo(dtype).min
+        return np.array([0, 1, 2, 7, 64, top // 3, top - 1, top, low, low + 1, low // 5, max(low, -1)], dtype)
+    info = np.finfo(dtype)
+    sizes = [0, info.smallest_subnormal, info.tiny, 0.1, 0.5, 1, 2.5, 3, np.pi, 1e10 / 3, info.max, np.inf]
+    return np.array([*sizes, *(-np.array(sizes)), np.nan], dtype)
+
+
+PAIRS = [("f8", "f8"), ("f4", "f4"), ("i8", "i8"), ("u1", "i1")]
+KINDS = ["?", "i1", "u2", "i4", "i8", "u8", "f4", "f8"]
+OTHER_PAIRS = [pair for pair in itertools.product(KINDS, KINDS) if pair not in PAIRS]
+
+
+@pytest.mark.parametrize(
+    "dtypes", [*PAIRS, *(pytest.param(pair, marks=pytest.mark.slow) for pair in OTHER_PAIRS)], ids="-".join
+)
+def test_every_exact_ufunc_gives_the_bits_of_its_kernel(cpu, dtypes):
+    x, y = (each.ravel() for each in np.meshgrid(*map(edges, dtypes)))
+    calls = [lambda a, b, power=power: a**power for power in (2, 3, 4, 2.0)]
+    for ufunc in [getattr(xp, each.__name__) for each in exact.UFUNCS if each is not np.power]:
+        calls.append(lambda a, b, f=ufunc: f(*(a, b)[: f.nin]))
+    calls += [lambda a, b: xp.where(b, a, 1), lambda a, b: a.astype(b.dtype), lambda a, b: 3 - a * 0.1]
+    a, b = xp.asarray(x), xp.asarray(y)
+    taken = {}
+    for call in calls:
+        try:
+            if ran_directly(result := call(a, b)):
+                taken[call] = result.get()
+        except TypeError:
+            continue
+    assert len(taken) > 25
+    # A step in common puts many results into one kernel.
+    expected = by_kernels(lambda a, b: [call(c, b) for c in [a.astype(a.dtype)] for call in taken], x, y)
+    for (call, values), wanted in zip(taken.items(), expected, strict=True):
+        assert bits(values) == bits(wanted), call.__defaults__
+        for index in range(0, len(x), 7):
+            if ran_directly(scalar := call(a[index], b[index])):
+                assert bits(scalar.get()) == bits(wanted[index]), (call.__defaults__, x[index], y[index])
+
+
+@pytest.mark.parametrize("length", [2, 3, 96, 97, 3000])
+def test_sums_have_the_bits_of_the_compensated_kernel(cpu, length):
+    rng, taken = np.random.default_rng(length), 0
+
+    def program(a):
+        return [a.sum(), a.mean(), a @ a]
+
+    for spread in [0, 0, 1, 10, 30, 300] * 8:
+        x = rng.normal(size=length) * 2.0 ** rng.integers(-spread, spread + 1, length)
+        if rng.random() < 0.3:
+            x[-1] = -x[:-1].sum()
+        results = program(xp.asarray(x))
+        taken += sum(map(ran_directly, results))
+        assert [bits(each.get()) for each in results] == list(map(bits, by_kernels(program, x)))
+    assert taken > 72
+
+
+@pytest.mark.parametrize(
+    "x",
+    [[1e16, 1, -1e16], [-0.0] * 3, [1e308, 1e308, -1e308], [np.inf, 1, 2], [np.nan, 0, 1], [0.0, -0.0, 0.0]],
+)
+def test_reductions_of_awkward_numbers_do_not_depend_on_the_path(cpu, x):
+    def program(a):
+        return [a.sum(), a.max(), a.min(), a.argmax(), a.all()]
+
+    assert [bits(each.get()) for each in program(xp.asarray(x))] == list(map(bits, by_kernels(program, x)))
+
+
+def test_a_loop_over_small_slices_and_elements_launches_nothing(cpu):
+    def program(np, a):
+        for k in range(1, len(a)):
+            a[k, k] += np.dot(a[k, :k], a[0, :k]) / 4 - abs(a[k]).max()
+            a[1:-1, k] = 0.5 * (a[2:, k] + a[:-2, k])
+            a[[0, k]] = np.where(a[[k, 0]] > 0, a[[k, 0]], np.roll(a[1], 1))
+        return a[a > 0]
+
+    with commands() as names:
+        agree(program, sample((5, 5), "f8") + 0.125)
+    assert not {"elementwise", "reduction"} & set(names)
+
+
+def test_the_path_changes_at_the_threshold_which_counts_the_result(cpu):
+    line = xp.ones(tuning.DIRECT_UP_TO + 1)
+    xp.synchronize()
+    assert ran_directly(line[1:] + 1) and ran_directly(line[7] * line[8])
+    for result in (line + 1, line[3] * line, line[:200, None] * line[:200], xp.add(line[:2, None], line[1:])):
+        assert not ran_directly(result)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "a[1] = a[:, 2].copy(); a[1:] += a[:-1]",
+        "c = a + 1; d = c[1]; c[1, 1] = 9; d += 1; a[...] = c",
+        "c = a.T * 2; assert c.strides == a.T.strides; c[0] = 1; assert c.strides == a.T.strides",
+        "e = a[0, 0]; a[0, 0] = 5; a[1, 1] = e; f = e; f += 1; a[2, 2] = e",
+        "a[a[:, 0] > 0] = 2; a[[1, 1], [0, 0]] = a[0, :2]; a[a.argmax() % 4, -1] = True",
+        "a /= 2; a **= 2; a //= 0.25; a[::-1, None][2:, 0, ...] = a[:2].copy()",
+        "v = a[1:, ::-2]; assert v.base is a and v[0].base is a; a[0, :2] = np.cumsum(v[0])",
+    ],
+)
+def test_views_snapshots_and_writes_behave_as_numpys(cpu, source):
+    agree(executed(source), sample((4, 4), "f8"))
+
+
+def test_an_assignment_reads_its_whole_value_first(cpu):
+    a, expected = xp.arange(16).reshape(4, 4), np.arange(16).reshape(4, 4)
+    a[1], expected[1] = a[:, 0], expected[:, 0].copy()
+    same(a, expected)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        *("a[4]", "a[0, 0, 0]", "a[::0]", "a[:1.5]", "a + a[:3]", "a + 300", "a[0, 0] + 300", "a @ a[:3]"),
+        *("a[0, 0] = 300", "a[0] = a[:2] + 1", "a += 0.5", "a /= 2", "a[0] += a", "a ** -1", "a[:0].max()"),
+        "np.broadcast_to(a, (2, 4, 4))[0][0] = 1",
+    ],
+)
+def test_mistakes_raise_numpys_exceptions_and_change_nothing(cpu, source):
+    both_refuse(executed(f"a[0, 0]; {source}"), sample((4, 4), "i1"))
+
+
+def test_a_huge_unsigned_index_is_not_taken_for_a_negative_one(cpu):
+    with pytest.raises(IndexError):
+        xp.zeros(3)[xp.asarray([2**64 - 1], dtype="u8")]
+
+
+def test_nothing_warns_or_reads_errstate_and_floats_saturate(cpu):
+    a, small = xp.asarray([0.0, 1e308]), xp.zeros(2, "i1")
+    with np.errstate(all="raise"), warnings.catch_warnings(action="error"):
+        results = [1 / a, a[1] * 10, xp.sqrt(-a), a.astype("f4"), (a * 9).sum()]
+        a *= 10
+        small[:] = a
+        with pytest.raises(FloatingPointError):
+            np.float64(1) / 0
+    assert not any(np.isfinite(result.get()).all() for result in results)
+    assert small.tolist() == [0, 127]
+
+
+def test_a_direct_write_comes_after_the_pending_work_that_reads_it(cpu):
+    a = xp.zeros(tuning.DIRECT_UP_TO + 1, "i4")
+    for write in (lambda: operator.setitem(a, 0, a[0] + 1), lambda: operator.iadd(a[:2], 1)):
+        before, doubled = int(a[0]), a * 2
+        write()
+        assert (int(doubled[0]), int(a[0])) == (2 * before, before + 1)
+
+
+@clc.kernel
+def store(a, at, value):
+    a[at] = value
+
+
+def test_busy_memory_is_neither_touched_nor_waited_for(cpu):
+    a = xp.zeros(4, "i4")
+    view, gate = a[1:], cl.UserEvent()
+    store(a, 1, 7, global_size=1, wait_for=gate)
+    try:
+        results = [a[1], view + 1, a.sum(), a.copy()]
+        a[1] = 2
+        view += 1
+    finally:
+        gate.complete()
+    assert [each.tolist() for each in (*results, a)] == [7, [8, 1, 1], 7, [0, 7, 0, 0], [0, 3, 1, 1]]
+
+
+def test_a_failure_reaches_the_read_and_not_the_operation(cpu):
+    a = xp.zeros(4, "i4")
+    a[0] = 1
+    store(a, 9, 7, global_size=1).raw.wait()
+    result = a[0] + 1
+    with pytest.raises(IndexError):
+        int(result)
+
+
+def test_a_claim_ends_when_memory_is_exported_or_freed(cpu):
+    a = xp.zeros(4, "i4")
+    view = a[1:]
+    shared = np.from_dlpack(a)
+    shared[1] = 3
+    result = view + 1
+    shared[1] = 5
+    assert (result.tolist(), int(view[0])) == ([4, 1, 1], 5)
+    b = xp.zeros(4, "i4")
+    view = b[1:]
+    b.__cl_view__().allocation.free()
+    for use in (lambda: int(view[0]), view.tolist, lambda: operator.setitem(view, 0, 1)):
+        with pytest.raises(ValueError, match="freed"):
+            use()
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "np.sqrt(2.0)",
+        "np.sin(np.float32(1))",
+        "np.maximum(1, True)",
+        "np.clip(7, 0, 2.5)",
+        "np.round(2.567, 1)",
+    ],
+)
+def test_functions_of_plain_numbers_give_numpys_scalars(device, source):
+    ours, expected = evaluated(source)(xp), evaluated(source)(np)
+    assert type(ours) is type(expected) and ours == expected
+
+
+def test_a_function_of_a_plain_number_combines_with_host_arrays(device):
+    host = np.ones(2)
+    host -= 0.5 * xp.sqrt(4.0)
+    assert host.tolist() == [0, 0]
