@@ -23,7 +23,7 @@ _Binary = Callable[[Any, Any], "CLArray"]
 
 _OWN_PRODUCT = (list, tuple, np.matrix)
 
-_IN_PLACE = {
+_IN_PLACE: dict[np.ufunc, _Binary] = {
     np.add: operator.iadd, np.subtract: operator.isub, np.multiply: operator.imul,
     np.bitwise_and: operator.iand, np.bitwise_or: operator.ior, np.bitwise_xor: operator.ixor,
 }  # fmt: skip

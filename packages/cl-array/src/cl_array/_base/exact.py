@@ -143,7 +143,7 @@ def _rounded_sum(values: Any) -> Any:
     return np.float64(high + low + 0.0)
 
 
-def reduction(ufunc: np.ufunc, dtype: DType, values: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
+def reduction(ufunc: Any, dtype: DType, values: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
     """`ufunc.reduce` in a dtype, of values that are not empty."""
     if dtype.kind != "f":
         if dtype not in DTYPES or (values.dtype.kind == "f" and dtype.kind != "b"):
