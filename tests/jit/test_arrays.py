@@ -97,6 +97,13 @@ def test_slices_of_unproven_extent_broadcast_or_fail_as_in_numpy():
     agrees(fill, lambda: (floats(7), np.array([5, 1, -2])), lambda: (floats(7), np.array([5, 2])))
 
 
+def test_where_wraps_an_int_that_does_not_fit():
+    def choose(a, k):
+        return np.where(a > 1, a, k)
+
+    agrees(choose, lambda: (np.arange(5, dtype=np.uint8), -3))
+
+
 def test_an_axis_can_be_moved():
     def move(a):
         return np.moveaxis(a, 0, -1) + 1, np.moveaxis(a, (0, 1), (2, 0)) + 1

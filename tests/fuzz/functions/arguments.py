@@ -58,7 +58,7 @@ class Call(NamedTuple):
 
 def dtype_of(seed, has_doubles):
     """The dtype of a seed's arrays."""
-    return ("float64" if has_doubles else "float32", "int64", "float32", "int64")[seed % 4]
+    return ("float64" if has_doubles else "float32", "int64", "float32", "int32")[seed % 4]
 
 
 def calls(seed, dtype, count):

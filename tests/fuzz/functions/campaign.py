@@ -12,9 +12,9 @@ from fuzz.functions.trial import trial
 
 
 def text_of(seed):
-    """The module that a seed gives."""
+    """The module that a seed gives on the current device."""
     if seed % 5 == 4:
-        return library.generate(seed)
+        return library.generate(seed, "fp64" in cl.device().features)
     return statements.generate(seed, arguments.dtype_of(seed, True).startswith("float"))
 
 

@@ -95,10 +95,11 @@ def _is_valid(expression):
     return True
 
 
-def generate(seed):
+def generate(seed, has_doubles):
     """The text of a module whose function `f` is to be tried. Now and then NumPy refuses an expression."""
     rng, chosen = random.Random(f"library {seed}"), []
     while len(chosen) < 3:
         if _is_valid(expression := _expression(rng)) or rng.random() < 0.1:
             chosen.append(f"*{expression}" if expression.startswith(("divmod", "np.mesh")) else expression)
-    return _HEADER.format(",\n        ".join(chosen))
+    text = _HEADER.format(",\n        ".join(chosen))
+    return text if has_doubles else text.replace("float64", "float32")

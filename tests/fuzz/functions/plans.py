@@ -6,10 +6,12 @@ import math
 import random
 from unittest import mock
 
+import cl_core as cl
 from cl_array._jit.back import estimates, planning
 from cl_array._jit.back.program import flattened
 from cl_array._jit.back.steps import Form, Host, Launch
-from cl_array._jit.ir.statements import Loop, Product, While
+from cl_array._jit.host import regions
+from cl_array._jit.ir.statements import Loop, Product, While, walk
 
 
 @contextlib.contextmanager
@@ -24,7 +26,9 @@ def at_random(seed):
     }
     # Small groups and few chunks make each work-item take several iterations, and cost the simulator little.
     widths, chunks = rng.choice([(2,), (4,), (4, 8), (32,)]), rng.choice([2, 3, 16])
+    cpu = next((each for each in cl.devices() if each.type == "cpu"), None) if rng.random() < 0.2 else None
     with (
+        mock.patch.object(regions, "helper_of", lambda device: None if device.type == "cpu" else cpu),
         mock.patch.multiple(planning, _WIDTHS=widths, _GPU_CHUNKS=chunks),
         mock.patch.object(estimates.Sizes, "extent", lambda sizes, value: chosen[value]),
         mock.patch.multiple(estimates, uncompiled=lambda *arguments: math.inf, **machines),
@@ -44,10 +48,16 @@ class Observer:
         elif plan.program is None:
             self.refusals.add("there is no plan")
         else:
+            self.kinds.update(["a detour to the CPU"] * (plan.device is not variant.region.device))
             self.kinds.update(kind for step in flattened(plan.steps) for kind in _kinds(step))
 
 
 def _kinds(step):
+    statements = list(walk([step.loop if isinstance(step, Launch) else step.statement]))
+    if any(getattr(each, "atomic", False) for each in statements):
+        yield "atomics"
+    if any(isinstance(each, Loop) and each.counter.head == "the diagonals" for each in statements):
+        yield "diagonals"
     if isinstance(step, Host):
         if isinstance(step.statement, Loop | While | Product):
             yield "a library's product" if isinstance(step.statement, Product) else "a loop on the host"

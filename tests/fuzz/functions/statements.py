@@ -117,6 +117,46 @@ class _Statements(Expressions):
             self.leaked.append(name)
         return [*head, *body, *(["else:", "    p += 1"] if self.rarely() else [])]
 
+    def near(self, name):
+        """A subscript close to a loop variable."""
+        shifted = f"{name} {self.pick('+ 1', '- k', '+ k', '- 2')}"
+        clamped = f"({shifted}) % N", f"min({name} + 1, N - 1)", f"max({name} - k, 0)"
+        return self.pick(name, name, name, f"{name} - 1", f"{name} - 1", f"{name} + 1", self.pick(*clamped))
+
+    def nest(self):
+        """Plain loops, as in stencils, sweeps and histograms, which the passes reshape most."""
+        names = ["e", "d", "q"][: self.pick(1, 2, 2, 2, 2, 3)]
+        spans = ["1, N - 1"] * 5 + ["N - 2, 0, -1", "N - 1", "2, N - 1, 2"]
+        matrix, vector = self.pick(*MATRICES), self.pick(*VECTORS)
+
+        def element(plain=False):
+            row, column = (
+                self.rng.sample(names, 2) if self.rarely(0.15) and names[1:] else (names[0], names[-1])
+            )
+            row, column = (name if plain else self.near(name) for name in (row, column))
+            if names[1:] and self.rarely(0.8):
+                return f"{self.pick(matrix, matrix, *MATRICES[:2])}[{row}, {column}]"
+            return f"{self.pick(vector, *VECTORS[:3])}[{self.pick(row, column)}]"
+
+        def value():
+            return self.combined(element(), self.pick(element, element, self.constant, *names))
+
+        def line():
+            return self.pick(
+                *[lambda: f"{element(True)} {self.update()} {value()}"] * 6,
+                lambda: f"{vector}[idx[{names[-1]}]] {self.pick('+=', '-=')} {value()}",
+                lambda: f"{self.pick('s +=', 't =', 's -=')} {value()}",
+                lambda: f"t = {self.pick('max', 'min')}(t, {value()})",
+                lambda: f"if {element()} > 0: p {self.pick('+=', '=')} {names[-1]}",
+                lambda: f"if {names[-1]} {self.pick('<', '!=')} {names[0]}: {element(True)} = {value()}",
+            )
+
+        lines = [line() for _ in range(self.pick(1, 1, 1, 2))]
+        for place, name in reversed(list(enumerate(names))):
+            triangles = [names[0], f"{names[0]}, N - 1"] * bool(place)
+            lines = [f"for {name} in range({self.pick(*spans, *triangles)}):", *_indented(lines)]
+        return lines
+
     def independent(self):
         """A `prange` whose claim is true, whatever the arguments overlap."""
         self.counters.append("g")
@@ -137,6 +177,7 @@ class _Statements(Expressions):
             self.on_elements: (1, 5, 8, 8)[nesting],
             self.on_arrays: (4, 4, 1, 0.3)[nesting],
             self.rebinding: (1, 1.2, 0.3, 0.1)[nesting],
+            self.nest: (5, 1, 0, 0)[nesting],
             self.branch: 0.8,
             self.leaving: (0.1, 0.7, 0.7, 0.7)[nesting],
             self.independent: 0.3 * (nesting < 2),

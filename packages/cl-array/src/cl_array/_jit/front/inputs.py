@@ -117,6 +117,10 @@ class Inputs:
         """The buffers of arrays in Fortran order, whose axes are reversed."""
         self.objects: dict[Any, Outside] = {}
         """For the array or tuple that stands for an outside object, by its id, that object."""
+        self.generators: dict[Outside, Outside] = {}
+        """For each random generator, the copy of its state that the entry function makes."""
+        self.hidden: set[Buffer] = set()
+        """The arrays of those copies."""
         self._paths: dict[str, str] = {}
         self._reached: list[Outside] = []
         self._taken: dict[str, Value] = {}
@@ -139,7 +143,7 @@ class Inputs:
 
     def paths(self) -> list[str]:
         """The variables that hold the objects that the region's results may contain."""
-        found = (*self._taken.values(), *self.objects.values())
+        found = (*self._taken.values(), *self.objects.values(), *self.generators.values())
         return list(dict.fromkeys(each.path for each in found if isinstance(each, Outside)))
 
     def attribute(self, owner: Outside, name: str) -> Outside:

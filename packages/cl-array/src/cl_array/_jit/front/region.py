@@ -79,7 +79,9 @@ class _Syntax(Interpreter):
             origin = Origin(
                 scope.source.file, scope.name, node.lineno, scope.source.line(node.lineno), scope.caller
             )
-            self.origin = origin
+            self.origin = origin = (
+                scope.caller if scope.caller and calls.is_recipe(scope.function.object) else origin
+            )
             try:
                 self.spend()
                 (statements.RULES.get(type(node)) or _refuse)(self, node)
@@ -158,7 +160,7 @@ def trace(
         problem.place = len(body) - 1 if problem.place is None else problem.place
         raise
     on_device = t.names_device or not all(map(inputs.is_host, inputs.arrays))
-    return Region(t.body, results, on_device, any(buffer.is_input for buffer in written))
+    return Region(t.body, results, on_device, any(buffer.is_input for buffer in written - inputs.hidden))
 
 
 def _check_results(t: Interpreter, results: dict[str, Value], body: Sequence[ast.stmt]) -> None:

@@ -114,6 +114,7 @@ class CompiledRegion:
         self._places = [place for place, each in enumerate(inputs.arrays) if each in reached]
         self._written = [each in written for each in self._buffers]
         self._integers = [place for place, each in enumerate(inputs.numbers) if each.kind.family == "i"]
+        self._states = [paths.index(each.path) for each in inputs.generators.values()]
         self._make = maker(region.results, self._leaves, paths, inputs.objects)
         self._plans: dict[tuple[int, ...], Plan] = {}
         self._by_steps: dict[tuple[Step, ...], Plan] = {}
@@ -188,6 +189,7 @@ class CompiledRegion:
         except runtime.Failed as failed:
             number, *values = failed.args
         else:
+            self._save_states(objects)
             return self._make(exchange, computed, objects)
         failure, origin = program.failures[number]
         try:
@@ -197,4 +199,13 @@ class CompiledRegion:
                 return None
             raised = OverflowError(*error.args)
             raised.__notes__ = error.__notes__
+        except BaseException:
+            self._save_states(objects)
+            raise
+        self._save_states(objects)
         raise raised
+
+    def _save_states(self, objects: Sequence[Any]) -> None:
+        """Move the random generators past the numbers that a run has drawn."""
+        for place in self._states:
+            objects[place].save()

@@ -57,7 +57,8 @@ def _where(t: Tracer, condition: Value, x: Value, y: Value, /) -> Value:
             select, Kind(dtype), numbers.truth(flag), *[numbers.as_type(e, dtype) for e in (chosen, other)]
         )
 
-    sides = [numbers.coerced(t, each, dtype) if isinstance(each, Expr) else each for each in sides]
+    # A Python int that the dtype cannot hold wraps here, where a ufunc would raise.
+    sides = [numbers.to_int(t, each) if getattr(each, "kind", None) == INT else each for each in sides]
     found = arrays.elementwise(t, [test, *sides], dtype, function)
     return arrays.as_array(t, found) if isinstance(found, Expr) else found
 

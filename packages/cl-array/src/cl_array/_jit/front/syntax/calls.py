@@ -13,6 +13,8 @@ from typing import Any
 from cl_array._base.language import clc, compiler
 from cl_array._jit.front.inputs import package_of
 from cl_array._jit.front.library import recipes, table
+from cl_array._jit.front.library.random import draws
+from cl_array._jit.front.library.random import recipes as random_recipes
 from cl_array._jit.front.syntax import exits, objects
 from cl_array._jit.front.syntax.liveness import Liveness, assigned
 from cl_array._jit.front.syntax.scopes import Closure, Interpreter, Scope
@@ -44,6 +46,11 @@ def definition(function: types.FunctionType) -> Any:
         return compiler.definition(function)
     except clc.CompileError as error:
         raise Unsupported(str(error).partition("\n")[0]) from None
+
+
+def is_recipe(function: Any) -> bool:
+    """Whether a function is one of ours that stands for a library's. Its lines count as its caller's."""
+    return any(getattr(function, "__globals__", None) is vars(each) for each in (recipes, random_recipes))
 
 
 def statements_of(node: _Node) -> list[ast.stmt]:
@@ -173,6 +180,8 @@ def _call_outside(t: Interpreter, function: Outside, arguments: tuple[Value, ...
 
     if isinstance(found, types.FunctionType):
         return _inline(t, function, arguments, keywords)
+    if draws.is_generator(getattr(found, "__self__", None)):
+        return call(t, draws.method(t, part("__self__"), part("__name__")), arguments, keywords)
     if isinstance(found, types.MethodType):
         return call(t, part("__func__"), (part("__self__"), *arguments), keywords)
     if isinstance(found, functools.partial):
@@ -197,7 +206,7 @@ def call(t: Interpreter, function: Value, arguments: tuple[Value, ...], keywords
         return call(t, function.function, (function.owner, *arguments), keywords)
     if isinstance(function, Closure):
         return _inline(t, function, arguments, keywords)
-    if getattr(function, "__globals__", None) is vars(recipes):
+    if is_recipe(function):
         function = t.inputs.reach(t.inputs.constant(function), function, function.__name__)
     if isinstance(function, Outside):
         return _call_outside(t, function, arguments, keywords)

@@ -12,6 +12,7 @@ import numpy as np
 from cl_array._jit.front import arrays, indexing, joins, numbers
 from cl_array._jit.front.inputs import is_settled
 from cl_array._jit.front.library import members, table
+from cl_array._jit.front.library.random import draws
 from cl_array._jit.front.tracer import Tracer
 from cl_array._jit.front.values import (
     Instance,
@@ -77,6 +78,8 @@ def attribute(t: Tracer, owner: Value, name: str) -> Value:
     """`owner.name`."""
     if isinstance(owner, View | Expr | Masked):
         return members.member(t, owner, name)
+    if isinstance(owner, Outside) and draws.is_generator(owner.object):
+        return draws.method(t, owner, name)
     if isinstance(owner, Outside):
         return _of_outside(t, owner, name)
     if isinstance(owner, Record) and name in owner.owner._fields:

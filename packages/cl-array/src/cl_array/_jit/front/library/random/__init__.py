@@ -1,0 +1,1 @@
+"""Random numbers in loops, from the very streams that NumPy's and Python's generators would give."""
