@@ -63,6 +63,21 @@ def test_a_variable_may_be_read_before_the_line_that_sets_it():
     agrees(differences, lambda: (floats(5), 1), lambda: (floats(5), 0))
 
 
+def test_a_helper_may_end_only_by_returning_from_an_endless_loop():
+    def halvings(x):
+        count = 0
+        while True:
+            if abs(x) < 1:
+                return count
+            x, count = x / 2, count + 1
+
+    def count_all(a):
+        for i in range(len(a)):
+            a[i] = halvings(a[i] * 9)
+
+    agrees(count_all, one)
+
+
 def test_a_deleted_variable_is_gone():
     def forget(a, early):
         b = a + 1

@@ -33,6 +33,8 @@ from cl_array._jit.ir.expressions import (
 from cl_array._jit.ir.kinds import INT, DType
 from cl_array._jit.ir.statements import Map, Store
 
+_FEW = 256
+
 
 @functools.cache
 def _out_of_bounds(axis: int) -> Callable[..., object]:
@@ -257,6 +259,8 @@ def update(t: Tracer, view: View, key: Value, value: View, combine: Callable[[Ex
     applied = _apply(t, view, key)
     if not applied.arrays or any(each.dtype.kind == "b" for each in applied.arrays.values()):
         raise Unsupported("it updates elements that no index array selects", library=True)
+    if t.device.type != "cpu" and not t.facts.holds(*[_FEW - each.size for each in applied.arrays.values()]):
+        raise Unsupported("it updates many elements in turn, which a GPU's library does faster", library=True)
     _scatter(t, applied, value, value.dtype, combine)
 
 

@@ -129,6 +129,15 @@ class Tracer(abc.ABC):
             kept = {key: entry for key, entry in outer[2].items() if self.available.get(key) is entry}
             self.body, self.facts, self.available = outer[0], outer[1], kept
 
+    @contextmanager
+    def repeatedly(self) -> Iterator[None]:
+        """Trace the body of a loop."""
+        self.loop_depth += 1
+        try:
+            yield
+        finally:
+            self.loop_depth -= 1
+
     def pin(self, value: Expr, name: str = "") -> Expr:
         """Compute a value here, so that later writes do not affect it."""
         if type(value) is Const or type(value) is Var:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from cl_array._jit.markers import prange
+
 
 def bincount(x: Any, weights: Any, minlength: Any, dtype: Any) -> Any:
     """For integers on one axis."""
@@ -17,7 +19,7 @@ def bincount(x: Any, weights: Any, minlength: Any, dtype: Any) -> Any:
             raise ValueError("'list' argument must have no negative elements")
         length = max(length, int(each) + 1)
     counts = np.zeros(length, dtype)
-    for place in range(len(x)):
+    for place in prange(len(x)):  # So that a GPU may add the weights in any order.
         counts[x[place]] += 1 if weights is None else weights[place]
     return counts
 

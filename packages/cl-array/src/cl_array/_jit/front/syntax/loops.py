@@ -63,9 +63,8 @@ def _settle(
         edges: list[Edge] = []
         scope.variables = {**before, **top}
         scope.loops.append(edges)
-        t.loop_depth += 1
         try:
-            with t.into(body, t.facts):
+            with t.into(body, t.facts), t.repeatedly():
                 t.available = {key: entry for key, entry in t.available.items() if not entry[1]}
                 enter()
                 t.run(node.body)
@@ -74,7 +73,6 @@ def _settle(
             pass
         finally:
             scope.loops.pop()
-            t.loop_depth -= 1
         t.origin = origin
         unfit = [
             (name, edge.variables[name])
@@ -102,6 +100,13 @@ def _settle(
         )
         if isinstance(value, MaybeBound) and is_set and runs_once():
             scope.variables[name] = value.value
+        finals = [edge.variables[name] for edge in ends]
+        if (
+            isinstance(node, ast.While)
+            and finals
+            and all(e is finals[0] and type(e) is Const for e in finals)
+        ):
+            scope.variables[name] = finals[0]  # As when only a `return` ends a `while True`.
     return body, tuple(join.made)
 
 
@@ -149,7 +154,8 @@ def run_for(t: Interpreter, node: ast.For) -> None:
             t.scope.variables, t.facts, size, t.origin = before
             del t.body[size:]
             if is_straight and isinstance(problem, Mismatch) and _runs_once(t, span):
-                once(span.start)
+                with t.repeatedly():
+                    once(span.start)
                 t.origin = before[3]
                 rest = Range(span.start + span.step, span.stop, span.step, span.ascending, span.claimed)
                 _counted(t, node, rest, item, False)

@@ -42,7 +42,7 @@ def _array(t: Tracer, generator: Outside, name: str) -> Value:
             f"{inputs.constant(cls)}({generator.path})", found, ""
         )
     part = inputs.attribute(state, name)
-    part.label = "the random generator's state"
+    part.label = "random state"
     view = inputs.take(part)
     inputs.hidden.add(view.buffer)
     return view
