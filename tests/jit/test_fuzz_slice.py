@@ -23,14 +23,14 @@ def run(seeds, **options):
 
 
 def test_random_functions_agree_with_cpython_and_compile(device):
-    counts = run(range(10), count=2)
-    assert counts["functions that run in part in CPython"] <= 1 and counts["calls that agree"] >= 15
+    counts = run(range(16), count=2)
+    assert counts["functions that run in part in CPython"] <= 1 and counts["calls that agree"] >= 24
     for plan in CPU_PLANS if device.type == "cpu" else GPU_PLANS:
         assert counts[f"functions with {plan}"], plan
 
 
 def test_their_kernels_have_no_race(device):
-    assert run(range(10, 14), count=1, simulate=True)["calls that agree"] >= 3
+    assert run(range(16, 20), count=1, simulate=True)["calls that agree"] >= 3
 
 
 @pytest.mark.slow

@@ -99,8 +99,9 @@ class Interpreter(Tracer):
                     f"cannot access local variable {name!r} where it is not associated with a value"
                 )
 
-            self.require([FALSE if value is UNBOUND else value.is_bound], failure)
-            return value.value
+            maybe = value if isinstance(value, MaybeBound) else MaybeBound(FALSE, None)
+            self.require([maybe.is_bound], failure)
+            return maybe.value
         return value
 
     def _outer(self, name: str) -> Value:
