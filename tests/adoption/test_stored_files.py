@@ -8,7 +8,7 @@ import pytest
 
 import cl_array as xp
 from cl_array._array.pickling import PICKLE_FORMAT
-from cl_array.random import _PICKLE_FORMAT as GENERATOR_FORMAT
+from cl_array._random.basic import PICKLE_FORMAT as GENERATOR_FORMAT
 
 STORED = Path(__file__).with_name("stored")
 ARRAYS = {

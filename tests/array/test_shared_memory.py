@@ -120,6 +120,10 @@ OTHERS = {
     "choice": "xp.random.default_rng(0).choice(a, 3)",
     "shuffle": "xp.random.default_rng(0).shuffle(a)",
     "normal": "xp.random.default_rng(0).normal(a, b)",
+    "gamma": "xp.random.default_rng(0).gamma(a, b)",
+    "poisson": "xp.random.default_rng(0).poisson(a)",
+    "laplace": "xp.random.default_rng(0).laplace(a, b)",
+    "RandomState": "xp.random.RandomState(0).shuffle(a)",
     "kernel": "twice(a, b, global_size=4) and None",
     "buffer": "through_a_buffer(a)",
 }

@@ -67,7 +67,7 @@ def _lower_launch_seed(context: Context) -> Scalar:
     return Scalar(_UINT64, (context.importer.parameter(Seed(), Type.U64, "launch_seed"),))
 
 
-def _dtype(dtype: Any, kinds: str) -> DType:
+def drawn_dtype(dtype: Any, kinds: str) -> DType:
     """The dtype to draw, which must be of some kinds. None is that of Python's numbers."""
     chosen: DType = np.dtype((float if kinds == "f" else int) if dtype is None else dtype)
     if chosen.kind not in kinds:
@@ -79,7 +79,7 @@ def _unsuitable(dtype: DType, kinds: str) -> str:
     return f"this function draws {'floats' if kinds == 'f' else 'integers'}, not {dtype}"
 
 
-@meanings.lowers(_dtype)
+@meanings.lowers(drawn_dtype)
 def _lower_dtype(context: Context, dtype: PyValue, kinds: str) -> DType:
     chosen = _numbers.as_dtype(context, (float if kinds == "f" else int) if dtype is None else dtype)
     if chosen.kind not in kinds:
@@ -112,7 +112,7 @@ def _next_half_block() -> tuple[Any, Any]:
 
 def uniform(low: Any = 0.0, high: Any = 1.0, dtype: DTypeLike | None = None) -> Any:
     """`low + (high - low) * u`, for the next u in [0, 1): a Python float unless a dtype is given."""
-    drawn = _dtype(dtype, "f")
+    drawn = drawn_dtype(dtype, "f")
     fraction = uniform_from_bits(_next_half_block(), drawn)
     if dtype is None:
         return low + (high - low) * float(fraction)
@@ -121,7 +121,7 @@ def uniform(low: Any = 0.0, high: Any = 1.0, dtype: DTypeLike | None = None) -> 
 
 def normal(loc: Any = 0.0, scale: Any = 1.0, dtype: DTypeLike | None = None) -> Any:
     """`loc + scale * z`, for the next standard normal z: a Python float unless a dtype is given."""
-    drawn = _dtype(dtype, "f")
+    drawn = drawn_dtype(dtype, "f")
     deviation = normals_from_bits(_next_block(), drawn)[0]
     if dtype is None:
         return loc + scale * float(deviation)
@@ -132,7 +132,7 @@ def integers(low: Any, high: Any = None, dtype: DTypeLike | None = None) -> Any:
     """The next integer in [low, high), or in [0, low) alone: a Python int unless a dtype is given."""
     if high is None:
         low, high = 0, low
-    drawn = _dtype(dtype, "iu")
+    drawn = drawn_dtype(dtype, "iu")
     start, span = _as_bits(low), np.subtract(_as_bits(high), _as_bits(low))
     if low >= high:
         raise ValueError(f"low >= high: there is no integer from {low} to below {high}")

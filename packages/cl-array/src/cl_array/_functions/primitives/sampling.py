@@ -13,7 +13,7 @@ from cl_array._array.clarray import CLArray, as_result
 from cl_array._array.creation import asarray
 from cl_array._array.views import broadcast_to
 from cl_array._base.dtypes import UINT64, DType
-from cl_array._base.language import clc, compiler
+from cl_array._base.language import clc, compiler, require_compiler
 from cl_array._base.layout import Shape, dense_strides, new_view, pieces, restrided
 from cl_array._functions.kernels import FusedInput, elements, fused, generate, kernel
 
@@ -103,3 +103,22 @@ def _keys(words: Any, dtype: Any) -> Any:
 def keys(draw: Draw, count: int, device: cl.Device) -> CLArray:
     """Integers of 64 random bits."""
     return _filled(_keys, 2, draw, (count,), UINT64, device)
+
+
+def _variate(index: Any, sample: Any, seed: Any, parameters: FusedInput, *options: Any) -> Any:
+    clc.random.seed(seed)
+    return sample(*elements(parameters, index), *options)
+
+
+def seeds_of(draw: Draw) -> np.random.SeedSequence:
+    """The seeds of a draw that takes its bits from another generator."""
+    return np.random.SeedSequence([int(word) for word in draw.key], spawn_key=(draw.number,))
+
+
+def variates(name: str, draw: Draw, shape: Shape, dtype: DType, *parameters: CLArray) -> CLArray:
+    """One variate of a function of `cl_compiler.random` for each element, from its work-item's stream."""
+    require_compiler()
+    (seed,) = seeds_of(draw).generate_state(1, np.uint64)
+    source = fused([broadcast_to(parameter, shape) for parameter in parameters])
+    sample, options = getattr(clc.random, name), (dtype.type,) if dtype.kind == "f" else ()
+    return as_result(generate(_variate, shape, dtype, parameters[0].device, sample, seed, source, *options))
