@@ -134,7 +134,7 @@ CASES = [
     ("for x in range(a[0]):\n    pass", "integer"),
     ("pairs = zip(a, a)", "cannot keep an iterator"),
     ("x = [v for v in m[0] if v > 0]", "depends on run-time values"),
-    ("x = a + 1", "known at compile time"),
+    ("x = (a + 1).copy()", "known at compile time"),
     ("x = np.zeros(i)", "known at compile time"),
     ("x = np.zeros(3) + np.zeros(2)", "could not broadcast"),
     ("x = np.zeros(3, object)", "no dtype object"),

@@ -17,7 +17,7 @@ from cl_compiler._front.translator import Translator
 from cl_compiler._ir import nodes
 from cl_compiler._ir.operations import Op, QueryOp
 from cl_compiler._ir.types import Position
-from cl_compiler._typing import aliasing
+from cl_compiler._typing import aliasing, staleness
 from cl_compiler._typing.draft import KernelDraft, Options, Site
 from cl_compiler._typing.importer import OtherDevice
 from cl_compiler._typing.inputs import Inputs
@@ -100,6 +100,7 @@ def _translate(
     with contextlib.suppress(PathEnded):
         calls.run_function(context, frame, node, last=True)
     aliasing.check(draft.events, importer.may_overlap)
+    staleness.check(draft.events, importer.may_overlap)
     body, context.body = context.body, []
     bodies = [body, *(helper.body for helper in context.outliner.functions)]
     needless_checks.drop(bodies, draft.overflow_checks)

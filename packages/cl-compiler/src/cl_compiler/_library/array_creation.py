@@ -11,7 +11,7 @@ import numpy as np
 
 from cl_compiler import _numbers
 from cl_compiler._errors import Refusal
-from cl_compiler._front.arrays import elements, small_arrays
+from cl_compiler._front.arrays import elements, lazy_arrays, small_arrays
 from cl_compiler._front.arrays.small_arrays import as_array
 from cl_compiler._front.objects import iteration
 from cl_compiler._ir.types import Operand
@@ -21,7 +21,17 @@ from cl_compiler._typing.context import Context
 from cl_compiler._typing.inputs import is_supported
 from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.structure import describe, is_known
-from cl_compiler._typing.values import Array, DType, PyValue, Range, Slice, as_tuple, is_number
+from cl_compiler._typing.values import (
+    AnyArray,
+    Array,
+    DType,
+    LazyArray,
+    PyValue,
+    Range,
+    Slice,
+    as_tuple,
+    is_number,
+)
 
 meanings = Meanings()
 
@@ -44,7 +54,7 @@ def _result_type(context: Context, *parts: PyValue) -> DType:
     kinds = [
         _numbers.kind_of(context, part)
         if is_number(part)
-        else (part.dtype if isinstance(part, Array) else as_dtype(context, part), False)
+        else (part.dtype if isinstance(part, AnyArray) else as_dtype(context, part), False)
         for part in parts
     ]
     return _numbers.join(context, kinds)[0]
@@ -64,8 +74,8 @@ def _array(context: Context, object: PyValue, dtype: PyValue = None) -> Array:
 
 
 @meanings.lowers(np.asarray, np.asanyarray)
-def _asarray(context: Context, a: PyValue, dtype: PyValue = None) -> Array:
-    if isinstance(a, Array) and (dtype is None or as_dtype(context, dtype) == a.dtype):
+def _asarray(context: Context, a: PyValue, dtype: PyValue = None) -> AnyArray:
+    if isinstance(a, AnyArray) and (dtype is None or as_dtype(context, dtype) == a.dtype):
         return a
     return _array(context, a, dtype)
 
@@ -78,16 +88,19 @@ def _copy(context: Context, a: PyValue) -> Array:
 @meanings.lowers(np.ndarray.astype, np.astype)
 def _astype(context: Context, array: PyValue, dtype: PyValue) -> PyValue:
     target = as_dtype(context, dtype)
-    if not isinstance(array, Array):
+    if not isinstance(array, AnyArray):
         return context.call(target.type, array)
-    shape = small_arrays.fixed_shape(context, array.shape)
-    return small_arrays.build(
-        context, shape, lambda at: context.call(target.type, small_arrays.item(context, array, at))
-    )
+
+    def element(at: small_arrays.Indices) -> PyValue:
+        return context.call(target.type, small_arrays.item(context, array, at))
+
+    return lazy_arrays.make(context, array.shape, element, [array], pointwise=True)
 
 
 @meanings.lowers(np.ndarray.fill)
-def _fill(context: Context, array: Array, value: PyValue) -> None:
+def _fill(context: Context, array: AnyArray, value: PyValue) -> None:
+    if isinstance(array, LazyArray):
+        raise lazy_arrays.unchangeable()
     small_arrays.assign(context, array, value)
 
 

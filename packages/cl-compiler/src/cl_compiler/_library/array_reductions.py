@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from cl_compiler._errors import Refusal
-from cl_compiler._front.arrays import elements, small_arrays
+from cl_compiler._front.arrays import elements, lazy_arrays, small_arrays
 from cl_compiler._front.arrays.array_attributes import size_of
 from cl_compiler._front.arrays.elements import ZERO
+from cl_compiler._front.arrays.lazy_arrays import as_any_array
 from cl_compiler._front.arrays.small_arrays import Indices, as_array, item
 from cl_compiler._front.control import merging
 from cl_compiler._front.objects import operators
@@ -23,7 +24,7 @@ from cl_compiler._library import array_creation, array_views
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.structure import describe, is_known
-from cl_compiler._typing.values import Array, DType, PyValue, Slice, is_number
+from cl_compiler._typing.values import AnyArray, DType, PyValue, Slice, is_number
 
 meanings = Meanings()
 
@@ -44,16 +45,16 @@ def _fold(
     return merging.read(context, slot)
 
 
-def _specialised(context: Context, a: PyValue) -> Array:
+def _specialised(context: Context, a: PyValue) -> AnyArray:
     """The array, with constants for the extents that the kernel is already specialised on."""
-    array = as_array(context, a)
+    array = as_any_array(context, a)
     fixed, find = context.kernel.inputs.required_extents, context.kernel.formulas.find
     return replace(
         array, shape=tuple(integer(fixed[f]) if (f := find(e)) in fixed else e for e in array.shape)
     )
 
 
-def _along(context: Context, a: PyValue, axis: PyValue, reduce: Callable[[Array], PyValue]) -> PyValue:
+def _along(context: Context, a: PyValue, axis: PyValue, reduce: Callable[[AnyArray], PyValue]) -> PyValue:
     array = _specialised(context, a)
     if axis is None:
         return reduce(array)
@@ -62,15 +63,16 @@ def _along(context: Context, a: PyValue, axis: PyValue, reduce: Callable[[Array]
     rows = array_views.transpose(context, array, order)
     if len(order) == 1:
         return reduce(rows)
-    shape = small_arrays.fixed_shape(context, rows.shape[:-1])
-    return small_arrays.build(context, shape, lambda at: reduce(elements.select(context, rows, at)))
+    return lazy_arrays.make(
+        context, rows.shape[:-1], lambda at: reduce(lazy_arrays.select(context, rows, at)), [rows]
+    )
 
 
 def _accumulator(dtype: DType) -> DType:
     return np.dtype(np.float32) if dtype == np.float16 else dtype
 
 
-def _total(context: Context, array: Array, function: PyValue, identity: int, dtype: DType) -> PyValue:
+def _total(context: Context, array: AnyArray, function: PyValue, identity: int, dtype: DType) -> PyValue:
     inner = _accumulator(dtype).type
 
     def step(total: PyValue, at: Indices) -> PyValue:
@@ -79,7 +81,7 @@ def _total(context: Context, array: Array, function: PyValue, identity: int, dty
     return context.call(dtype.type, _fold(context, array.shape, inner(identity), step))
 
 
-def _sum_dtype(context: Context, array: Array, dtype: PyValue) -> DType:
+def _sum_dtype(context: Context, array: AnyArray, dtype: PyValue) -> DType:
     return np.zeros(1, array.dtype).sum().dtype if dtype is None else array_creation.as_dtype(context, dtype)
 
 
@@ -113,7 +115,7 @@ def _float_dtype(context: Context, dtype: DType) -> DType:
 
 @meanings.lowers(np.mean)
 def _mean(context: Context, a: PyValue, axis: PyValue = None) -> PyValue:
-    def mean(row: Array) -> PyValue:
+    def mean(row: AnyArray) -> PyValue:
         dtype = _float_dtype(context, row.dtype)
         total = _total(context, row, np.add, 0, _accumulator(dtype))
         return context.call(dtype.type, context.call(np.divide, total, context.attribute(row, "size")))
@@ -121,7 +123,7 @@ def _mean(context: Context, a: PyValue, axis: PyValue = None) -> PyValue:
     return _along(context, a, axis, mean)
 
 
-def _squares(context: Context, row: Array, centre: PyValue = None) -> PyValue:
+def _squares(context: Context, row: AnyArray, centre: PyValue = None) -> PyValue:
     dtype = _float_dtype(context, row.dtype)
 
     def step(total: PyValue, at: Indices) -> PyValue:
@@ -139,7 +141,7 @@ def _square_modulus(value: Any) -> Any:
 
 @meanings.lowers(np.var)
 def _var(context: Context, a: PyValue, axis: PyValue = None, *, ddof: PyValue = 0) -> PyValue:
-    def variance(row: Array) -> PyValue:
+    def variance(row: AnyArray) -> PyValue:
         count = context.call(max, context.call(operator.sub, context.attribute(row, "size"), ddof), 0)
         return context.call(np.divide, _squares(context, row, _mean(context, row)), count)
 
@@ -151,13 +153,13 @@ def _std(context: Context, a: PyValue, axis: PyValue = None, *, ddof: PyValue = 
     return context.call(np.sqrt, _var(context, a, axis, ddof=ddof))
 
 
-def _require_elements(context: Context, array: Array, name: str) -> None:
+def _require_elements(context: Context, array: AnyArray, name: str) -> None:
     filled = context.compute(Op.LT, ZERO, size_of(context, array.shape))
     context.require(filled, ValueError, f"{name}() of an array with no elements")
 
 
 def _extreme(context: Context, a: PyValue, axis: PyValue, function: np.ufunc) -> PyValue:
-    def extreme(row: Array) -> PyValue:
+    def extreme(row: AnyArray) -> PyValue:
         _require_elements(context, row, function.__name__[:3])
         first = item(context, row, (ZERO,) * len(row.shape))
         return _fold(
@@ -186,7 +188,7 @@ def _place_of_best(row: Any, better: Callable[[Any, Any], Any]) -> Any:
 
 
 def _arg_extreme(context: Context, a: PyValue, axis: PyValue, name: str, better: PyValue) -> PyValue:
-    def search(row: Array) -> PyValue:
+    def search(row: AnyArray) -> PyValue:
         _require_elements(context, row, name)
         return context.call(
             _place_of_best, row if len(row.shape) == 1 else array_views.flatten(context, row), better
@@ -224,7 +226,7 @@ def _trace(context: Context, a: PyValue) -> PyValue:
 
 @meanings.lowers(np.linalg.norm)
 def _norm(context: Context, x: PyValue, ord: PyValue = None, axis: PyValue = None) -> PyValue:
-    def norm(row: Array) -> PyValue:
+    def norm(row: AnyArray) -> PyValue:
         if ord is None or (ord, len(row.shape)) in ((2, 1), ("fro", 2)):
             return context.call(np.sqrt, _squares(context, row))
         if len(row.shape) != 1 or not is_known(ord) or ord not in (1, np.inf):
@@ -232,13 +234,16 @@ def _norm(context: Context, x: PyValue, ord: PyValue = None, axis: PyValue = Non
                 "a kernel supports only the vector norms 1, 2 and inf, and the Frobenius norm",
                 "Write the formula out.",
             )
-        sizes = context.call(np.absolute, small_arrays.copy(context, row, _float_dtype(context, row.dtype)))
+        dtype = _float_dtype(context, row.dtype)
+        fixed = lazy_arrays.is_fixed(context, row.shape)
+        floats = small_arrays.copy(context, row, dtype) if fixed else context.call(np.astype, row, dtype)
+        sizes = context.call(np.absolute, floats)
         return _sum(context, sizes) if ord == 1 else _max(context, sizes)
 
     return _along(context, x, axis, norm)
 
 
-def _inner(context: Context, left: Array, right: Array, conjugate: bool = False) -> PyValue:
+def _inner(context: Context, left: AnyArray, right: AnyArray, conjugate: bool = False) -> PyValue:
     dtype = np.result_type(left.dtype, right.dtype)
     inner = _accumulator(dtype).type
 
@@ -265,23 +270,25 @@ def _matmul(context: Context, a: PyValue, b: PyValue, /) -> PyValue:
         raise Refusal(problem, "Use `*` for numbers, and a loop for batches.")
     _require_same_length(context, left.shape[-1], right.shape[0])
     columns = array_views.transpose(context, right)
-    shape, split = (
-        small_arrays.fixed_shape(context, (*left.shape[:-1], *right.shape[1:])),
-        len(left.shape) - 1,
-    )
+    shape, split = (*left.shape[:-1], *right.shape[1:]), len(left.shape) - 1
+    for side, other in ((left, right), (right, left)):
+        if len(other.shape) == 2:
+            lazy_arrays.refuse_repeating(side)
 
     def element(at: Indices) -> PyValue:
         return _inner(
-            context, elements.select(context, left, at[:split]), elements.select(context, columns, at[split:])
+            context,
+            lazy_arrays.select(context, left, at[:split]),
+            lazy_arrays.select(context, columns, at[split:]),
         )
 
-    return small_arrays.build(context, shape, element) if shape else element(())
+    return lazy_arrays.make(context, shape, element, [left, right]) if shape else element(())
 
 
 @meanings.lowers(np.dot)
 def _dot(context: Context, a: PyValue, b: PyValue) -> PyValue:
     if any(is_number(elements.unwrap(context, side)) for side in (a, b)):
-        return operators.apply(context, operator.mul, as_array(context, a), as_array(context, b))
+        return operators.apply(context, operator.mul, as_any_array(context, a), as_any_array(context, b))
     return _matmul(context, a, b)
 
 
@@ -303,8 +310,13 @@ def _vdot(context: Context, a: PyValue, b: PyValue, /) -> PyValue:
 
 @meanings.lowers(np.outer)
 def _outer(context: Context, a: PyValue, b: PyValue) -> PyValue:
-    left, right = (array_views.flatten(context, as_array(context, side)) for side in (a, b))
-    return context.call(np.multiply, elements.view(context, left, (_WHOLE, None)), right)
+    def vector(side: PyValue) -> AnyArray:
+        array = as_any_array(context, side)
+        is_long = len(array.shape) == 1 and not lazy_arrays.is_fixed(context, array.shape)
+        return array if is_long else array_views.flatten(context, array)
+
+    left, right = vector(a), vector(b)
+    return context.call(np.multiply, context.call(operator.getitem, left, (_WHOLE, None)), right)
 
 
 def _cross_product(a: Any, b: Any) -> Any:

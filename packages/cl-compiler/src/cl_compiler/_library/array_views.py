@@ -11,8 +11,9 @@ import numpy as np
 
 from cl_compiler import _intrinsics
 from cl_compiler._errors import Refusal
-from cl_compiler._front.arrays import elements, small_arrays
+from cl_compiler._front.arrays import elements, lazy_arrays, small_arrays
 from cl_compiler._front.arrays.elements import ZERO
+from cl_compiler._front.arrays.lazy_arrays import as_any_array
 from cl_compiler._front.arrays.small_arrays import as_array
 from cl_compiler._front.objects import iteration
 from cl_compiler._ir.builder import integer
@@ -21,7 +22,7 @@ from cl_compiler._ir.types import Constant
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.structure import describe, is_known
-from cl_compiler._typing.values import Array, PyValue, as_tuple, is_number
+from cl_compiler._typing.values import AnyArray, Array, PyValue, as_tuple, is_number
 
 meanings = Meanings()
 
@@ -35,7 +36,7 @@ def known_axis(context: Context, axis: PyValue, ndim: int) -> int:
 
 @meanings.lowers(np.shape)
 def _shape(context: Context, a: PyValue) -> PyValue:
-    return () if is_number(a) else context.attribute(as_array(context, a), "shape")
+    return () if is_number(a) else context.attribute(as_any_array(context, a), "shape")
 
 
 @meanings.lowers(np.ndim)
@@ -45,19 +46,22 @@ def _ndim(context: Context, a: PyValue) -> int:
 
 @meanings.lowers(np.size)
 def _size(context: Context, a: PyValue) -> PyValue:
-    return context.attribute(as_array(context, a), "size")
+    return context.attribute(as_any_array(context, a), "size")
 
 
-def _permute(array: Array, order: list[int]) -> Array:
-    return replace(
-        array, shape=tuple(array.shape[k] for k in order), strides=tuple(array.strides[k] for k in order)
-    )
+def _permute(context: Context, array: AnyArray, order: list[int]) -> AnyArray:
+    def view(each: Array) -> Array:
+        return replace(
+            each, shape=tuple(each.shape[k] for k in order), strides=tuple(each.strides[k] for k in order)
+        )
+
+    return lazy_arrays.viewed(context, array, view)
 
 
 @meanings.lowers(np.transpose)
-def transpose(context: Context, a: PyValue, axes: PyValue = None) -> Array:
+def transpose(context: Context, a: PyValue, axes: PyValue = None) -> AnyArray:
     """A view with its axes in another order, by default reversed."""
-    array = as_array(context, a)
+    array = as_any_array(context, a)
     ndim = len(array.shape)
     order = [
         known_axis(context, axis, ndim)
@@ -65,21 +69,21 @@ def transpose(context: Context, a: PyValue, axes: PyValue = None) -> Array:
     ]
     if sorted(order) != list(range(ndim)):
         raise Refusal(f"axes {tuple(order)} do not match {describe(array)}")
-    return _permute(array, order)
+    return _permute(context, array, order)
 
 
 @meanings.lowers(np.ndarray.transpose)
-def _transpose_method(context: Context, array: Array, *axes: PyValue) -> Array:
+def _transpose_method(context: Context, array: Array, *axes: PyValue) -> AnyArray:
     return transpose(context, array, axes[0] if len(axes) == 1 and not is_number(axes[0]) else axes or None)
 
 
 @meanings.lowers(np.swapaxes)
-def _swapaxes(context: Context, a: PyValue, axis1: PyValue, axis2: PyValue) -> Array:
-    array = as_array(context, a)
+def _swapaxes(context: Context, a: PyValue, axis1: PyValue, axis2: PyValue) -> AnyArray:
+    array = as_any_array(context, a)
     order = list(range(len(array.shape)))
     one, other = (known_axis(context, axis, len(order)) for axis in (axis1, axis2))
     order[one], order[other] = other, one
-    return _permute(array, order)
+    return _permute(context, array, order)
 
 
 @meanings.lowers(np.diagonal)
@@ -133,7 +137,7 @@ def _ravel(context: Context, a: PyValue) -> Array:
 
 
 @meanings.lowers(np.ndarray.flatten)
-def flatten(context: Context, array: Array) -> Array:
+def flatten(context: Context, array: AnyArray) -> Array:
     """A copy with one dimension."""
     return _reshape(context, small_arrays.copy(context, array), -1)
 
@@ -141,7 +145,7 @@ def flatten(context: Context, array: Array) -> Array:
 @meanings.lowers(np.ndarray.tolist)
 def _tolist(context: Context, array: PyValue) -> PyValue:
     array = elements.unwrap(context, array)
-    if isinstance(array, Array):
+    if isinstance(array, AnyArray):
         return context.call(list, tuple(_tolist(context, row) for row in iteration.unpack(context, array)))
     return context.call(context.attribute(array, "item"))
 

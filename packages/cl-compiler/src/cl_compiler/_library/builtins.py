@@ -25,6 +25,7 @@ from cl_compiler._typing.values import (
     Array,
     Host,
     Instance,
+    LazyArray,
     List,
     Partial,
     PyValue,
@@ -45,7 +46,7 @@ def _len(context: Context, value: PyValue, /) -> PyValue:
     if isinstance(value, List):
         return len(value.items)
     if (
-        isinstance(value, (Transient, Host))
+        (isinstance(value, (Transient, Host)) and not isinstance(value, LazyArray))
         or is_number(value)
         or (isinstance(value, Array) and not value.shape)
     ):

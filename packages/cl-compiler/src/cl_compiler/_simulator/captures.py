@@ -18,8 +18,8 @@ import numpy as np
 
 from cl_compiler._simulator import counting
 from cl_compiler._source.matching import family
+from cl_compiler._typing.foreign import is_wrapper
 from cl_compiler._typing.paths import Path, Step
-from cl_compiler._typing.values import Wrapper
 
 
 class Objects(dict[Path, Any]):
@@ -68,9 +68,9 @@ class StandIns:
         distinct = {id(found): found for found in (*objects.values(), *codes)}
         for key, found in distinct.items():
             self._links.setdefault(key, []).extend(self._implied_links(found, distinct))
-        # A kernel that another calls is just its function.
+        # A kernel or an `@njit` function that a kernel calls is just its function.
         ends = [id(objects[path]) for path in arrays] + [
-            key for key, found in distinct.items() if isinstance(found, Wrapper)
+            key for key, found in distinct.items() if is_wrapper(found)
         ]
         self._leading = self._leading_to([*ends, *map(id, codes)])
 
@@ -126,7 +126,7 @@ class StandIns:
             return original if link is None else self._stand_in(link.target, link.path)
 
         match found:
-            case Wrapper():
+            case _ if is_wrapper(found):
                 return part("__wrapped__", found.__wrapped__)
             case types.FunctionType():
                 namespace = found.__globals__ | counting.GLOBALS

@@ -42,7 +42,30 @@ class Repeat:
     events: list[Event]
 
 
-Event: TypeAlias = Access | Copies | Repeat
+@dataclass(frozen=True, slots=True, eq=False)
+class Deferral:
+    """The making of a lazy array, which is where NumPy would read its memories."""
+
+    memories: frozenset[Memory]
+    position: Position | None
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """The computing of an element of a lazy array."""
+
+    deferral: Deferral
+    position: Position | None
+
+
+@dataclass(frozen=True, slots=True)
+class Synchronisation:
+    """A barrier or an atomic, after which other work-items may write what this one has read."""
+
+    position: Position | None
+
+
+Event: TypeAlias = Access | Copies | Repeat | Deferral | Use | Synchronisation
 
 
 @dataclass(slots=True)

@@ -11,6 +11,7 @@ from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import TRUE, Builder
 from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._ir.types import Operand, Type, Value
+from cl_compiler._typing import aliasing
 from cl_compiler._typing.branching import Branching
 from cl_compiler._typing.draft import KernelDraft, Site
 from cl_compiler._typing.importer import Importer, OtherDevice
@@ -66,6 +67,8 @@ class Context(Builder, abc.ABC):
         if isinstance(statement, (nodes.Barrier, nodes.SubGroup, nodes.Everyone)):
             self.kernel.keep_inline()
             self.kernel.cooperative = True
+        if isinstance(statement, (nodes.Barrier, nodes.SubGroup, nodes.Atomic)):
+            self.kernel.events.append(aliasing.Synchronisation(self.position))
         self.body.append(statement)
 
     def compute(
@@ -75,6 +78,8 @@ class Context(Builder, abc.ABC):
         result = super().compute(op, *operands, type=type, exact=exact)
         if isinstance(result, Value) and result not in operands:
             self.kernel.formulas.note(result, op, operands)
+            if not operands[-1].type.is_float:
+                self.kernel.definitions[result] = op, operands
         return result
 
     def on_host(self, function: Callable[..., _T], /, *arguments: Any, **keywords: Any) -> _T:

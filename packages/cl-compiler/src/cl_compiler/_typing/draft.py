@@ -13,6 +13,7 @@ from cl_compiler._errors import Refusal
 from cl_compiler._ir import nodes
 from cl_compiler._ir.types import Memory, Operand, Position, Variable
 from cl_compiler._typing import aliasing, limits
+from cl_compiler._typing.definitions import Definitions
 from cl_compiler._typing.formulas import Formulas
 from cl_compiler._typing.inputs import Inputs
 from cl_compiler._typing.values import Array, DType, Host
@@ -76,6 +77,7 @@ class KernelDraft:
         self.arguments: list[Host] = []
         self.inputs = Inputs()
         self.formulas = Formulas()
+        self.definitions = Definitions()
         self.sites: list[Site] = []
         self.events: list[aliasing.Event] = []
         self.access: dict[Memory, str] = {}

@@ -19,6 +19,7 @@ from cl_compiler._typing.values import (
     Fields,
     Host,
     Instance,
+    LazyArray,
     List,
     Member,
     Mixed,
@@ -36,6 +37,7 @@ from cl_compiler._typing.values import (
 _WEAK_CLASSES = {"b": bool, "i": int, "f": float, "c": complex}
 _CLASSES: dict[type, type] = {
     Array: np.ndarray,
+    LazyArray: np.ndarray,
     Record: np.void,
     Fields: np.void,
     List: list,

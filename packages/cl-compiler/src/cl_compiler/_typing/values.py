@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
-from cl_compiler._ir.types import Constant, Memory, Operand, Type
+from cl_compiler._ir.types import Constant, Memory, Operand, Type, next_serial
 from cl_compiler._typing.meanings import Lowering
 from cl_compiler._typing.paths import Path
 
@@ -206,6 +206,31 @@ class Transient:
     def predates(self, serial: int) -> bool:
         """Whether the value refers only to IR that is older than a serial number, so can outlive a branch."""
         return False
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class LazyArray(Transient):
+    """An array expression whose shape only the run knows. Each element is computed where it is used."""
+
+    dtype: DType
+    shape: tuple[Operand, ...]
+    element: Callable[[tuple[Operand, ...]], PyValue]
+    """Writes the IR for the element at indices that are in range."""
+    pointwise: tuple[Array, ...]
+    """The views that an element reads only at its own place, after broadcasting."""
+    scattered: frozenset[Memory]
+    """The memories that an element may read anywhere."""
+    has_loop: bool
+    """Whether an element is itself a reduction or a product."""
+    serial: int = field(default_factory=next_serial)
+    noun = "an array expression of run-time length"
+
+    def predates(self, serial: int) -> bool:
+        """Whether the expression was made before a serial number."""
+        return self.serial < serial
+
+
+AnyArray: TypeAlias = Array | LazyArray
 
 
 @dataclass(frozen=True, slots=True, eq=False)

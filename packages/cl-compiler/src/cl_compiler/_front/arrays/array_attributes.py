@@ -15,7 +15,7 @@ from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Operand
 from cl_compiler._typing.context import Context
-from cl_compiler._typing.values import Array, Partial, PyValue, weak_integer
+from cl_compiler._typing.values import AnyArray, Array, LazyArray, Partial, PyValue, weak_integer
 
 _SAME_AS_FUNCTION = frozenset(
     "all any argmax argmin clip conj conjugate copy cumsum diagonal dot max mean "  # noqa: SIM905
@@ -28,16 +28,23 @@ def size_of(context: Context, shape: tuple[Operand, ...]) -> Operand:
     return functools.reduce(functools.partial(context.compute, Op.MUL), (ONE, *shape))
 
 
-def _part(context: Context, array: Array, imaginary: bool) -> PyValue:
+def _part(context: Context, array: AnyArray, imaginary: bool) -> PyValue:
     if array.dtype.kind != "c":
         return context.call(np.zeros_like, array) if imaginary else array
+    if isinstance(array, LazyArray):
+        name = "imag" if imaginary else "real"
+        return replace(
+            array,
+            dtype=np.finfo(array.dtype).dtype,
+            element=lambda at: context.attribute(array.element(at), name),
+        )
     dtype = np.finfo(array.dtype).dtype
     shift = integer(imaginary * dtype.itemsize // array.memory.element.size)
     offset = context.compute(Op.ADD, array.offset, shift, exact=True)
     return replace(array, dtype=dtype, offset=offset, alignment=min(array.alignment, dtype.itemsize))
 
 
-_ATTRIBUTES: dict[str, Callable[[Context, Array], PyValue]] = {
+_ATTRIBUTES: dict[str, Callable[[Context, AnyArray], PyValue]] = {
     "shape": lambda context, array: tuple(map(weak_integer, array.shape)),
     "ndim": lambda context, array: len(array.shape),
     "size": lambda context, array: weak_integer(size_of(context, array.shape)),
@@ -50,11 +57,11 @@ _ATTRIBUTES: dict[str, Callable[[Context, Array], PyValue]] = {
 }
 
 
-def attribute(context: Context, array: Array, name: str) -> PyValue:
+def attribute(context: Context, array: AnyArray, name: str) -> PyValue:
     """`array.name`."""
     if name in _ATTRIBUTES:
         return _ATTRIBUTES[name](context, array)
-    if name in (array.dtype.names or ()):
+    if isinstance(array, Array) and name in (array.dtype.names or ()):
         return elements.field(context, array, name)
     function = getattr(np if name in _SAME_AS_FUNCTION else np.ndarray, name, None)
     if not callable(function) or context.meanings.layer_of(function) is None:

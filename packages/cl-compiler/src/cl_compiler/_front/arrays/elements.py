@@ -206,6 +206,7 @@ def resolve_index(
         return index
     result = Value(Type.I64)
     context.emit(nodes.Index(context.position, result, index, extent, report))
+    context.kernel.definitions[result] = nodes.Index, (index, extent)
     return result
 
 
@@ -348,8 +349,12 @@ def locate(context: Context, array: PyValue, index: PyValue) -> Array:
     return place
 
 
+def has_ellipsis(index: PyValue) -> bool:
+    """Whether an index has `...`, with which even one element is an array."""
+    return index is Ellipsis or (isinstance(index, tuple) and any(item is Ellipsis for item in index))
+
+
 def subscript(context: Context, array: Array, index: PyValue) -> PyValue:
     """`array[index]`."""
     result = view(context, array, index)
-    keeps_array = index is Ellipsis or (isinstance(index, tuple) and any(item is Ellipsis for item in index))
-    return result if keeps_array else unwrap(context, result)
+    return result if has_ellipsis(index) else unwrap(context, result)

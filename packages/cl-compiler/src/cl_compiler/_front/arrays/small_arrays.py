@@ -12,7 +12,7 @@ import numpy as np
 
 from cl_compiler import _numbers
 from cl_compiler._errors import Refusal
-from cl_compiler._front.arrays import elements
+from cl_compiler._front.arrays import elements, lockstep
 from cl_compiler._front.arrays.elements import ONE, ZERO
 from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
@@ -23,9 +23,11 @@ from cl_compiler._typing.structure import describe
 from cl_compiler._typing.values import (
     INT64,
     STORAGE_TYPES,
+    AnyArray,
     Array,
     DType,
     Fields,
+    LazyArray,
     List,
     PyValue,
     Record,
@@ -34,6 +36,7 @@ from cl_compiler._typing.values import (
 )
 
 Indices: TypeAlias = tuple[Operand, ...]
+BROADCAST_FAILURE = "could not broadcast an axis of length {} to length {}"
 _UNROLLED_SIZE = 36
 """Loops over arrays up to this size are unrolled, so that the elements can live in registers."""
 
@@ -123,13 +126,13 @@ def broadcast(context: Context, array: Array, shape: Indices) -> Array:
         if (number := known_extent(context, extent)) is not None:
             extent = integer(number)
         single = context.compute(Op.EQ, extent, ONE)
-        message = "could not broadcast an axis of length {} to length {}".format
+        message = BROADCAST_FAILURE.format
         require_extent(context, context.compute(Op.SELECT, single, expected, extent), expected, message)
         strides.append(context.compute(Op.SELECT, single, ZERO, stride))
     return replace(array, shape=shape, strides=tuple(strides))
 
 
-def for_each(context: Context, shape: Indices, action: Callable[[Indices], None]) -> None:
+def for_each(context: Context, shape: Indices, action: Callable[[Indices], object]) -> None:
     """Compile an action for every index of a shape, in C order."""
     numbers = [int(extent.value) for extent in shape if isinstance(extent, Constant)]
     if len(numbers) == len(shape) and math.prod(numbers) <= _UNROLLED_SIZE:
@@ -140,8 +143,10 @@ def for_each(context: Context, shape: Indices, action: Callable[[Indices], None]
         for_each(context, shape[1:], lambda rest: action((index, *rest)))
 
 
-def item(context: Context, array: Array, indices: Indices) -> PyValue:
+def item(context: Context, array: AnyArray, indices: Indices) -> PyValue:
     """The element at indices that are known to be in range."""
+    if isinstance(array, LazyArray):
+        return array.element(indices)
     return elements.load(context, elements.select(context, array, indices))
 
 
@@ -167,17 +172,17 @@ def build(context: Context, shape: Sequence[int], element: Callable[[Indices], P
     return tuple(results) if several else results[0]
 
 
-def copy(context: Context, array: Array, dtype: DType | None = None) -> Array:
+def copy(context: Context, array: AnyArray, dtype: DType | None = None) -> Array:
     """A copy in private memory."""
     result = allocate(context, fixed_shape(context, array.shape), array.dtype if dtype is None else dtype)
     _copy_elements(context, result, replace(array, shape=result.shape))
     return result
 
 
-def _copy_elements(context: Context, target: Array, source: Array) -> None:
+def _copy_elements(context: Context, target: Array, source: AnyArray) -> None:
     if (target.dtype.names is None) != (source.dtype.names is None):
         raise Refusal(f"cannot assign {describe(source)} to {describe(target)}")
-    if target.dtype.names is None or source.dtype.names is None:
+    if isinstance(source, LazyArray) or target.dtype.names is None or source.dtype.names is None:
 
         def copy_one(indices: Indices) -> None:
             place = elements.select(context, target, indices)
@@ -193,16 +198,17 @@ def _copy_elements(context: Context, target: Array, source: Array) -> None:
 
 
 def can_stream(context: Context, target: Array, source: Array) -> bool:
-    """Whether a source has a run-time length and cannot overlap the target, so needs no copy first."""
-    if source.memory is target.memory:
-        return False
+    """Whether a source has a run-time length and needs no copy before the target is written."""
     if all(known_extent(context, extent) is not None for extent in source.shape):
         return False
+    if source.memory is target.memory:
+        return lockstep.same_or_apart(context, source, target)
     return not context.importer.may_overlap(source.memory, target.memory)
 
 
 def assign(context: Context, target: Array, value: PyValue) -> None:
     """`target[...] = value`."""
+    value = copy(context, value) if isinstance(value, LazyArray) else value
     value = value.place if isinstance(value, Record) else value
     value = tuple(value.fields.values()) if isinstance(value, Fields) else value
     names = target.dtype.names
@@ -227,8 +233,7 @@ def assign(context: Context, target: Array, value: PyValue) -> None:
     known = [known_extent(context, extent) for extent in target.shape]
     for axis in range(1, min(len(known), len(source.shape)) + 1):
         if known[-axis] is None and (extent := known_extent(context, source.shape[-axis])) not in (None, 1):
-            message = "could not broadcast an axis of length {} to length {}".format
-            require_extent(context, integer(extent or 0), target.shape[-axis], message)
+            require_extent(context, integer(extent or 0), target.shape[-axis], BROADCAST_FAILURE.format)
             known[-axis] = extent
     shape = tuple(e if n is None else integer(n) for e, n in zip(target.shape, known, strict=True))
     target = replace(target, shape=shape)
@@ -238,9 +243,14 @@ def assign(context: Context, target: Array, value: PyValue) -> None:
     if shared and (fixed or not can_stream(context, target, source)):
         # The two may overlap, and NumPy reads all before it writes any.
         source = copy(context, broadcast(context, source, shape) if fixed else source)
+    stream(context, target, broadcast(context, source, shape))
+
+
+def stream(context: Context, target: Array, source: AnyArray) -> None:
+    """Copy from an array of the target's shape. No write may change an element that is yet to be read."""
     start = len(context.kernel.events)
-    _copy_elements(context, target, broadcast(context, source, shape))
-    # Nothing written can change the source now, so all of it counts as read first, as in NumPy.
+    _copy_elements(context, target, source)
+    # All of the source counts as read first, as in NumPy.
     context.kernel.events[start:] = sorted(
         context.kernel.events[start:], key=lambda event: getattr(event, "write", False)
     )
@@ -255,7 +265,7 @@ def _survey(
         if len(shapes) > 1:
             raise Refusal("the rows of an array must all have one shape")
         return (len(parts), *(shapes.pop() if shapes else ()))
-    if isinstance(value, Array):
+    if isinstance(value, AnyArray):
         kinds.append((value.dtype, False))
         return fixed_shape(context, value.shape)
     if is_number(value):
@@ -278,7 +288,7 @@ def common_dtype(context: Context, kinds: Sequence[tuple[DType, bool]]) -> DType
 
 def from_nested(context: Context, value: PyValue, dtype: DType | None = None) -> Array:
     """`np.array(value, dtype)`, for a number, an array, or tuples and lists of those."""
-    if isinstance(value, (Array, Record)):
+    if isinstance(value, (Array, LazyArray, Record)):
         return copy(context, value.place if isinstance(value, Record) else value, dtype)
     kinds: list[tuple[DType, bool]] = []
     shape = _survey(context, value, kinds, dtype is not None and dtype.names is not None)
@@ -297,33 +307,6 @@ def from_nested(context: Context, value: PyValue, dtype: DType | None = None) ->
 
 def as_array(context: Context, value: PyValue) -> Array:
     """`np.asarray(value)`."""
+    if isinstance(value, LazyArray):
+        return replace(copy(context, value), read_only=True)  # A write would reach only this copy.
     return value if isinstance(value, Array) else from_nested(context, value)
-
-
-def broadcast_shape(context: Context, arrays: Sequence[Array]) -> tuple[int, ...]:
-    """The shape that arrays broadcast to, which must be known at compile time."""
-    shape = []
-    for axis in range(-max(len(array.shape) for array in arrays), 0):
-        extents = [array.shape[axis] for array in arrays if len(array.shape) >= -axis]
-        known = [number for extent in extents if (number := known_extent(context, extent)) not in (None, 1)]
-        shape.append(known[0] or 0 if known else max(fixed_shape(context, extents)))
-    return tuple(shape)
-
-
-def elementwise(context: Context, function: Callable[..., PyValue], operands: Sequence[PyValue]) -> PyValue:
-    """Apply a function of numbers to numbers and arrays, as a ufunc does."""
-    values = [
-        from_nested(context, value) if isinstance(value, (tuple, List)) else elements.unwrap(context, value)
-        for value in operands
-    ]
-    arrays = [value for value in values if isinstance(value, Array)]
-    if not arrays:
-        return function(*values)
-    shape = broadcast_shape(context, arrays)
-    extents = tuple(map(integer, shape))
-    values = [broadcast(context, value, extents) if isinstance(value, Array) else value for value in values]
-    return build(
-        context,
-        shape,
-        lambda at: function(*[item(context, v, at) if isinstance(v, Array) else v for v in values]),
-    )

@@ -22,6 +22,7 @@ from cl_compiler._typing.values import (
     Array,
     Host,
     Instance,
+    LazyArray,
     List,
     Member,
     PyValue,
@@ -137,6 +138,9 @@ def plan(context: Context, name: str, values: Sequence[Any], horizon: int) -> Sl
     subject = f"`{name}`" if name else "the result"
     if all(isinstance(value, Array) for value in values):
         return _plan_copy(context, name, subject, values)
+    if any(isinstance(value, LazyArray) for value in values):
+        problem = f"{subject} is {LazyArray.noun} that depends on a branch or a loop"
+        return Fixed(Unusable(problem, "Assign it to a row of a work array, or choose with `np.where`."))
     kinds = list(dict.fromkeys(map(structure.describe, values)))
     problem = " on one path and ".join(kinds[:2]) + " on another" if kinds[1:] else f"{kinds[0]} that differs"
     return Fixed(Unusable(f"{subject} is {problem}", "Give it one type on every path, or use two variables."))

@@ -63,7 +63,7 @@ class Outliner:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._made: dict[object, tuple[nodes.Function, PyValue]] = {}
-        self._writes: dict[nodes.Function, list[aliasing.Access]] = {}
+        self._writes: dict[nodes.Function, list[aliasing.Event]] = {}
         self._steps: dict[nodes.Function, int] = {}
         self._inline_only: set[object] = set()
         self._helper_calls = 0
@@ -126,10 +126,12 @@ class Outliner:
         return result
 
 
-def _shared_writes(events: list[aliasing.Event]) -> list[aliasing.Access]:
-    writes = {}
+def _shared_writes(events: list[aliasing.Event]) -> list[aliasing.Event]:
+    writes: dict[object, aliasing.Event] = {}
     for event in events:
         for one in _shared_writes(event.events) if isinstance(event, aliasing.Repeat) else [event]:
             if isinstance(one, aliasing.Access) and one.write and one.memory.space is not Space.PRIVATE:
                 writes[one.memory] = one
+            elif isinstance(one, aliasing.Synchronisation):
+                writes[None] = one
     return list(writes.values())

@@ -25,6 +25,7 @@ from cl_compiler._typing.values import (
     Fields,
     Host,
     Instance,
+    LazyArray,
     List,
     Member,
     Partial,
@@ -62,7 +63,7 @@ def _is_property(instance: object, name: str) -> bool:
 def get(context: Context, value: PyValue, name: str) -> PyValue:
     """`value.name`."""
     match value:
-        case Array():
+        case Array() | LazyArray():
             return array_attributes.attribute(context, value, name)
         case Host(target) if dataclasses.is_dataclass(target) and _is_property(target, name):
             return from_class(context, value, name)  # Compiled, since it may read what the kernel writes.

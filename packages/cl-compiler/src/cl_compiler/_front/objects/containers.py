@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cl_compiler._errors import Refusal
-from cl_compiler._front.arrays import elements, small_arrays
+from cl_compiler._front.arrays import elements, lazy_arrays, small_arrays
 from cl_compiler._front.objects import iteration, mutation
 from cl_compiler._front.objects.methods import special_method
 from cl_compiler._ir.builder import integer
@@ -24,6 +24,7 @@ from cl_compiler._typing.values import (
     Array,
     Fields,
     Host,
+    LazyArray,
     List,
     PyValue,
     Range,
@@ -140,6 +141,8 @@ def get_item(context: Context, container: PyValue, index: PyValue) -> PyValue:
         return _gather(context, container, index)
     if isinstance(container, Array):
         return elements.subscript(context, container, index)
+    if isinstance(container, LazyArray):
+        return lazy_arrays.subscript(context, container, index)
     if isinstance(container, Record):
         return elements.subscript(context, container.place, _field_name(container, index))
     if isinstance(container, Fields):
@@ -162,6 +165,8 @@ def _target(context: Context, container: PyValue, index: PyValue) -> Array:
         return elements.view(context, container, index)
     if isinstance(container, Record):
         return elements.field(context, container.place, _field_name(container, index))
+    if isinstance(container, LazyArray):
+        raise lazy_arrays.unchangeable()
     raise Refusal(
         f"a kernel cannot change {describe(container)}", "Use an array; `np.zeros(3)` makes a small one."
     )
@@ -179,7 +184,7 @@ def set_item(context: Context, container: PyValue, index: PyValue, value: PyValu
         context.on_host(operator.setitem, items, index, value)
         container.items = mutation.gathered(context, items)
     else:
-        small_arrays.assign(context, _target(context, container, index), value)
+        lazy_arrays.assign(context, _target(context, container, index), value)
 
 
 def update_item(
@@ -191,4 +196,4 @@ def update_item(
         return
     target = _target(context, container, index)
     if (new := update(elements.unwrap(context, target))) is not target:
-        small_arrays.assign(context, target, new)
+        lazy_arrays.assign(context, target, new)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from cl_compiler._errors import Refusal
-from cl_compiler._front.arrays import elements, small_arrays
+from cl_compiler._front.arrays import elements, lazy_arrays, small_arrays
 from cl_compiler._front.objects import mutation
 from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
@@ -20,6 +20,7 @@ from cl_compiler._typing.values import (
     Array,
     Fields,
     Host,
+    LazyArray,
     List,
     PyValue,
     Range,
@@ -90,6 +91,14 @@ def sequence_of(context: Context, value: PyValue) -> Sequence:
                 lambda: extent,
                 lambda: small_arrays.fixed_extent(context, extent),
                 lambda place: elements.unwrap(context, elements.select(context, array, (place,))),
+            )
+        case LazyArray(shape=(extent, *others)) as lazy:
+            return Sequence(
+                lambda: extent,
+                lambda: small_arrays.fixed_extent(context, extent),
+                lambda place: (
+                    lazy_arrays.select(context, lazy, (place,)) if others else lazy.element((place,))
+                ),
             )
         case Record(place):
             return _fixed(tuple(elements.subscript(context, place, name) for name in place.dtype.names or ()))

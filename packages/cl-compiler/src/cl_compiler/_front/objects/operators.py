@@ -13,7 +13,7 @@ import numpy as np
 
 from cl_compiler import _numbers
 from cl_compiler._errors import Refusal
-from cl_compiler._front.arrays import elements, small_arrays
+from cl_compiler._front.arrays import elements, lazy_arrays, small_arrays
 from cl_compiler._front.objects import attributes, containers, iteration, mutation
 from cl_compiler._front.objects.methods import special_method
 from cl_compiler._ir.builder import FALSE, TRUE
@@ -23,9 +23,11 @@ from cl_compiler._typing import structure
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.structure import as_member, class_of, describe, is_known
 from cl_compiler._typing.values import (
+    AnyArray,
     Array,
     Host,
     Instance,
+    LazyArray,
     List,
     Member,
     PyValue,
@@ -63,10 +65,12 @@ def apply(context: Context, function: Callable[..., Any], *operands: PyValue) ->
         return context.call(np.matmul, *operands)
     operands = tuple(numeric(context, operand) for operand in operands)
     arrays = any(
-        isinstance(one, Array) or (is_number(one) and not _is_weak(context, one)) for one in operands
+        isinstance(one, AnyArray) or (is_number(one) and not _is_weak(context, one)) for one in operands
     )
-    if all(is_number(one) or (arrays and isinstance(one, (Array, tuple, List))) for one in operands):
-        return small_arrays.elementwise(context, functools.partial(apply, context, function), operands)
+    if all(
+        is_number(one) or (arrays and isinstance(one, (Array, LazyArray, tuple, List))) for one in operands
+    ):
+        return lazy_arrays.elementwise(context, functools.partial(apply, context, function), operands)
     if name in ("eq", "ne"):
         verdict = _equal(context, *operands)
         return weak_boolean(verdict if name == "eq" else context.compute(Op.NOT, verdict))
@@ -93,7 +97,7 @@ def _is_weak(context: Context, number: PyValue) -> bool:
 def apply_in_place(context: Context, function: Callable[..., Any], left: PyValue, right: PyValue) -> PyValue:
     """The new value of `left` after an augmented assignment. An array is updated, and stays itself."""
     if isinstance(left, List):
-        if function is not operator.add or isinstance(right, Array):
+        if function is not operator.add or isinstance(right, AnyArray):
             raise Refusal("a kernel can only add a sequence to a list in place", "Use a small NumPy array.")
         mutation.extend(context, left, iteration.unpack(context, right))
         return left
@@ -101,11 +105,13 @@ def apply_in_place(context: Context, function: Callable[..., Any], left: PyValue
         name = f"__i{function.__name__.strip('_')}__"
         if method := special_method(context, left, name):
             return context.call(method, right)
+    if isinstance(left, LazyArray):
+        raise lazy_arrays.unchangeable()
     if not isinstance(left, Array):
         return apply(context, function, left, right)
 
     def checked(result: PyValue) -> PyValue:
-        dtype = result.dtype if isinstance(result, Array) else _numbers.kind_of(context, result)[0]
+        dtype = result.dtype if isinstance(result, AnyArray) else _numbers.kind_of(context, result)[0]
         if not np.can_cast(dtype, left.dtype, "same_kind"):
             problem = f"cannot store the {dtype} result of an in-place operation in an array of {left.dtype}"
             raise Refusal(problem, "Assign the result to a new name, or convert it with `astype`.")
@@ -119,7 +125,7 @@ def apply_in_place(context: Context, function: Callable[..., Any], left: PyValue
     ):
         right = small_arrays.broadcast(context, right, left.shape)
     elif not is_number(right):
-        small_arrays.assign(context, left, checked(apply(context, function, left, right)))
+        lazy_arrays.assign(context, left, checked(apply(context, function, left, right)))
         return left
 
     # No element depends on another that changes, so the view may have any length.
@@ -184,7 +190,7 @@ def contains(context: Context, container: PyValue, value: PyValue) -> Operand:
         return TRUE if context.on_host(operator.contains, container, value) else FALSE
     if isinstance(container, List):
         container = container.items
-    if isinstance(container, Array):
+    if isinstance(container, AnyArray):
         if len(container.shape) != 1:
             raise Refusal("`in` needs an array of one dimension", "Use `(array == value).any()`.")
         return truth(context, context.call(_search, container, value))
@@ -211,7 +217,7 @@ def truth(context: Context, value: PyValue) -> Operand:
     value = numeric(context, elements.unwrap(context, value))
     if is_number(value):
         return _numbers.truth(context, value)
-    if isinstance(value, Array):
+    if isinstance(value, AnyArray):
         if any(small_arrays.known_extent(context, extent) != 1 for extent in value.shape):
             raise Refusal("the truth value of an array is ambiguous", "Use `.any()` or `.all()`.")
         return truth(context, small_arrays.item(context, value, (elements.ZERO,) * len(value.shape)))

@@ -13,7 +13,7 @@ import numpy as np
 
 from cl_compiler import _numbers, _source
 from cl_compiler._errors import Refusal
-from cl_compiler._front.arrays import elements, small_arrays
+from cl_compiler._front.arrays import elements, lazy_arrays
 from cl_compiler._front.control import flow
 from cl_compiler._front.control.interpreter import Interpreter
 from cl_compiler._front.control.junctions import Junction
@@ -22,7 +22,7 @@ from cl_compiler._front.objects import iteration, operators
 from cl_compiler._front.objects.construction import construct
 from cl_compiler._front.objects.methods import special_method
 from cl_compiler._front.syntax import statements
-from cl_compiler._typing import limits
+from cl_compiler._typing import foreign, limits
 from cl_compiler._typing.libraries import is_library_function, module_of
 from cl_compiler._typing.meanings import Lowering
 from cl_compiler._typing.paths import Step, Test
@@ -33,7 +33,6 @@ from cl_compiler._typing.values import (
     Partial,
     PyValue,
     Unusable,
-    Wrapper,
     is_number,
     weak_boolean,
 )
@@ -87,6 +86,7 @@ def call(
             return _lower(context, meaning, f"{name_of(target)}()", arguments, keywords)
         entry = context.importer.root(layer).child(Step.ITEM, target, f"the overload of {name_of(target)}")
         return _inline(context, cast(Host, context.importer.take(Host(meaning, entry))), arguments, keywords)
+    foreign.refuse_host_random(target)
     if isinstance(function, Host) and _is_compilable(target):
         if function.path is not None and not is_library_function(target):
             for layer in context.meanings.layers:
@@ -100,8 +100,10 @@ def _call_object(
     context: Interpreter, function: PyValue, arguments: tuple[PyValue, ...], keywords: dict[str, PyValue]
 ) -> PyValue:
     target = function.object if isinstance(function, Host) else function
-    if isinstance(function, Host) and isinstance(target, Wrapper):
+    if isinstance(function, Host) and foreign.is_wrapper(target):
         return call(context, context.importer.attribute(function, "__wrapped__"), arguments, keywords)
+    if foreign.is_prange(target):
+        return call(context, range, arguments, keywords)
     if isinstance(target, type) and target not in _PURE:
         context.ending = False
         return construct(context, target, arguments, keywords)
@@ -140,7 +142,7 @@ def _lower(
         def one(*values: PyValue) -> PyValue:
             return function(context, *values[:count], **dict(zip(names, values[count:], strict=True)))
 
-        return small_arrays.elementwise(context, one, (*arguments, *keywords.values()))
+        return lazy_arrays.elementwise(context, one, (*arguments, *keywords.values()))
     except TypeError:
         try:
             inspect.signature(function).bind(context, *arguments, **keywords)

@@ -10,7 +10,7 @@ import numpy as np
 
 from cl_compiler._errors import Refusal
 from cl_compiler._typing.context import Context
-from cl_compiler._typing.values import BOOL, INT64, REGISTER_TYPES, Array, DType, Host, Scalar
+from cl_compiler._typing.values import BOOL, INT64, REGISTER_TYPES, AnyArray, DType, Host, Scalar
 
 Kind: TypeAlias = tuple[DType, bool]
 """A dtype, and whether the number is a weak one: Python's rather than NumPy's."""
@@ -40,7 +40,7 @@ def kind_of(context: Context, number: object) -> Kind:
         return context.weak_float, True
     if isinstance(number, complex):
         return context.weak_complex, True
-    if isinstance(number, Array):
+    if isinstance(number, AnyArray):
         raise Refusal("a number is needed here, not an array", "Index the array to get one element.")
     found = number.object if isinstance(number, Host) else number
     name = "None" if found is None else f"a {type(found).__name__.lower()}"
