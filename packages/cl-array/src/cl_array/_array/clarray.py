@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
+BASIC_ENTRIES = frozenset({int, slice, np.int64, np.int32, type(None), type(...)})
+"""The types in a key with which NumPy gives a view or one element."""
+
 _new = object.__new__
 
 
@@ -317,7 +320,7 @@ class CLArray(Operators):
         host, usage = self._host, self._usage
         if host is not None and not self._is_scalar:
             for entry in key if type(key) is tuple else (key,):
-                if type(entry) is not int and type(entry) is not slice:
+                if type(entry) not in BASIC_ENTRIES and not _is_known_index(entry):
                     break
             else:
                 is_readable = usage.queue is HOST
@@ -338,17 +341,17 @@ class CLArray(Operators):
         return upcalls.indexing.read(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        # The usual cases of `direct.write`: a number, or a value of the same dtype, goes to claimed memory.
+        # The usual cases of `direct.write`: a number, or other memory of the same dtype, is ready.
         host, usage = self._host, self._usage
         if not usage.readers and usage.queue is HOST:
             if type(value) is not CLArray:
                 values = value if type(value) in NUMBERS else None
-            elif value._usage is VALUE and value._device is self._device:
+            elif value._usage.queue is HOST and value._usage is not usage and value._device is self._device:
                 values = value._host if value._host.dtype is host.dtype else None
             else:
                 values = None
             for entry in key if type(key) is tuple else (key,):
-                if values is None or (type(entry) is not int and type(entry) is not slice):
+                if values is None or (type(entry) not in BASIC_ENTRIES and not _is_known_index(entry)):
                     break
             else:
                 try:
@@ -404,6 +407,8 @@ class CLArray(Operators):
         return complex(self._number())
 
     def __index__(self) -> int:
+        if type(self._host) is np.int64:
+            return int(self._host)
         if self.shape or self.dtype.kind not in "iu":
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
         return int(self._number())
@@ -499,6 +504,11 @@ class CLArray(Operators):
         node.root = root = own.root or own
         node.owner, node.consumers, node.watch = root.owner, root.consumers, root.watch
         return node
+
+
+def _is_known_index(entry: Any) -> bool:
+    """Whether an entry of a key is an integer scalar whose value is on the host."""
+    return type(entry) is CLArray and entry._is_scalar and type(entry._host) is np.int64
 
 
 def as_result(array: CLArray) -> CLArray:

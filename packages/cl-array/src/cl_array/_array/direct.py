@@ -3,8 +3,8 @@
 An array's `_host` is NumPy's form of it, and `_usage` says whether that may be used now. It is one of:
 
 - unseen: `_host` is None.
-- a value: the result of a direct operation, in NumPy's own memory, with no node. It never changes and has no
-  views. Before a write, a view or a kernel, `_settle` moves it to the device's memory.
+- a value: the result of a direct operation, in NumPy's own memory, with no node. It has no views, and its
+  bytes never change. Before a write, a view or a kernel, `_settle` moves it to the device's memory.
 - a twin: NumPy's view of the device's memory, which may be used under a claim. A slice of a twin gets its
   node only when something asks for that.
 
@@ -22,8 +22,7 @@ from typing import Any
 import numpy as np
 
 import cl_core as cl
-from cl_array._array.arguments import MAX_RANK
-from cl_array._array.clarray import CLArray
+from cl_array._array.clarray import BASIC_ENTRIES, CLArray
 from cl_array._array.operators import UNSEEN, VALUE
 from cl_array._base import exact, tuning
 from cl_array._base.dtypes import UINT64
@@ -36,8 +35,6 @@ from cl_core import extend
 from cl_core.extend import HOST, Allocation, View, claim, host_twin
 
 MISTAKES = (ArithmeticError, IndexError, TypeError, ValueError)
-
-_BASIC = frozenset({int, slice, np.int64, np.int32, type(None), type(...)})
 
 _new = object.__new__
 
@@ -165,8 +162,26 @@ def attempt(function: Callable[..., Any], device: cl.Device, *arguments: Any) ->
 
 def apply(function: Callable[..., Any], *operands: Any) -> CLArray | None:
     """The result of an element-wise function of `exact`."""
+    if len(operands) == 1 and type(array := operands[0]) is CLArray:
+        values = readable(array)
+        return None if values is None else attempt(function, array._device, values)
     found = _operands(operands)
     return None if found is None else attempt(function, found[1], *found[0])
+
+
+def rearrange(function: Callable[..., Any], arrays: Sequence[CLArray], *options: Any) -> CLArray | None:
+    """The result of a NumPy function that only copies the elements of some arrays of one dtype."""
+    first = arrays[0]
+    if not serves(first._device) or sum([array.size for array in arrays]) > tuning.DIRECT_UP_TO:
+        return None
+    found = []
+    for array in arrays:
+        if array._device is not first._device or array.dtype != first.dtype:
+            return None
+        if (values := readable(array)) is None:
+            return None
+        found.append(values)
+    return attempt(function, first._device, found, *options)
 
 
 def update(function: Callable[..., Any], target: CLArray, other: Any) -> bool:
@@ -174,6 +189,11 @@ def update(function: Callable[..., Any], target: CLArray, other: Any) -> bool:
     result = apply(function, target, other)
     if result is None or (values := result._host).shape != target.shape:
         return False
+    with schedule.lock:
+        old = target._host
+        if target._usage is VALUE and (old.dtype, old.strides) == (values.dtype, values.strides):
+            target._host = values  # Nothing else can see a value's memory.
+            return True
     is_allowed = values.dtype == target.dtype or np.can_cast(values.dtype, target.dtype, "same_kind")
     return is_allowed and write(target, ..., result)
 
@@ -203,7 +223,7 @@ def _plain_key(key: Any) -> tuple[tuple[Any, ...], bool] | None:
             is_basic = False
             if not 0 < np.size(entry) <= tuning.DIRECT_UP_TO:
                 return None
-        elif kind not in _BASIC:
+        elif kind not in BASIC_ENTRIES:
             return None
         if type(entry) is np.ndarray and entry.dtype == UINT64:
             return None  # NumPy would take a huge index for a negative one.
@@ -221,7 +241,7 @@ def _is_foreign(array: CLArray, key: Any) -> bool:
 
 def _gathered(values: Any, entries: tuple[Any, ...]) -> Any:
     result = values[entries]
-    return result if result.ndim < 2 else np.ascontiguousarray(result) if result.ndim <= MAX_RANK else None
+    return result if result.ndim < 2 else np.ascontiguousarray(result)
 
 
 def read(array: CLArray, key: Any) -> CLArray | None:
@@ -239,7 +259,7 @@ def read(array: CLArray, key: Any) -> CLArray | None:
     except MISTAKES:
         return None
     if type(part) is np.ndarray:
-        return view_array(array, part) if part.ndim <= MAX_RANK else None
+        return view_array(array, part)
     return value_array(host[entries], array._device) if claim(array._usage, False) else None
 
 

@@ -87,18 +87,18 @@ def _directly(ufunc: np.ufunc, otherwise: _Binary, is_reflected: bool = False) -
     return directly
 
 
-def _computed(ufunc: np.ufunc, array: CLArray, left: Any, right: Any) -> CLArray:
-    may_be_direct = (array._made or array._host).size <= tuning.DIRECT_UP_TO and matches_numpy(array._device)
-    if may_be_direct and (result := upcalls.direct.apply(exact.UFUNCS[ufunc], left, right)) is not None:
-        return result
-    return upcalls.clarray.pending_array(upcalls.application.build_binary(ufunc, left, right))
+def _general(ufunc: np.ufunc, is_reflected: bool = False) -> _Binary:
+    function = exact.UFUNCS[ufunc]
 
-
-def _general(ufunc: np.ufunc) -> _Binary:
     def general(self: Any, other: Any) -> Any:
-        if type(other) is not type(self) and is_foreign(other):
+        if type(other) is not type(self) and type(other) is not float and is_foreign(other):
             return NotImplemented
-        return _computed(ufunc, self, self, other)
+        left, right = (other, self) if is_reflected else (self, other)
+        if matches_numpy(self._device) and (self._made or self._host).size <= tuning.DIRECT_UP_TO:
+            result = upcalls.direct.apply(function, left, right)
+            if result is not None:
+                return result
+        return upcalls.clarray.pending_array(upcalls.application.build_binary(ufunc, left, right))
 
     return general
 
@@ -119,15 +119,8 @@ def _equality(ufunc: np.ufunc) -> _Binary:
     return _directly(ufunc, equality)
 
 
-def _swapped(ufunc: np.ufunc) -> _Binary:
-    def swapped(self: Any, other: Any) -> Any:
-        return NotImplemented if is_foreign(other) else _computed(ufunc, self, other, self)
-
-    return swapped
-
-
 def _reflected(ufunc: np.ufunc) -> _Binary:
-    return _directly(ufunc, _swapped(ufunc), is_reflected=True)
+    return _directly(ufunc, _general(ufunc, is_reflected=True), is_reflected=True)
 
 
 def _product(elementwise: _Binary) -> _Binary:
@@ -191,7 +184,7 @@ class Operators:
 
     __add__, __radd__, __iadd__ = _forward(np.add), _reflected(np.add), _in_place(np.add)
     __sub__, __rsub__, __isub__ = _forward(np.subtract), _reflected(np.subtract), _in_place(np.subtract)
-    __mul__, __rmul__ = _product(_general(np.multiply)), _product(_swapped(np.multiply))
+    __mul__, __rmul__ = _product(_general(np.multiply)), _product(_general(np.multiply, True))
     __imul__ = _in_place(np.multiply)
     __truediv__, __rtruediv__, __itruediv__ = _forward(np.divide), _reflected(np.divide), _in_place(np.divide)
     __floordiv__, __rfloordiv__ = _forward(np.floor_divide), _reflected(np.floor_divide)

@@ -45,6 +45,7 @@ class Node:
     root: Node | None = None  # For a view, the base array's node, whose consumers and watch it shares.
     arranged: View | None = None  # The view that a kernel last took. Passing the same object again is faster.
     recompute_cost: float = 0.0  # What `reuse` has charged for recomputing this value in other kernels.
+    uncharged: int = 0  # The uses whose cost `reuse` has not worked out yet.
 
 
 def stored(view: View) -> Node:

@@ -8,7 +8,7 @@ from cl_array._base.layout import same_elements
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, converted, gather, nobody, remember
 from cl_array._lazy.launch import compute
-from cl_array._lazy.reuse import is_simple, worth_materialising
+from cl_array._lazy.reuse import worth_materialising
 from cl_array._planning.expression import conversion
 from cl_core.extend import overlap
 
@@ -23,8 +23,7 @@ def overwrite(target: Node, value: Node) -> None:
             is_new = value.owner() is None
             if is_new and sum([getattr(each, "weight", 4) for each in value.operands]) >= schedule.MAX_WEIGHT:
                 schedule.split_to_fit(value)
-            if not (is_new and value.size == target.size and is_simple(value, value.size)):
-                reused = worth_materialising((value,), target.size, kept=False)
+            if reused := worth_materialising((value,), target.size, kept=False):
                 schedule.materialise_all(reused, release=False)
         parts = gather((value,), {})
 

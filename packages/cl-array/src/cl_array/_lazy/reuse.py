@@ -11,6 +11,8 @@ from collections.abc import Container, Sequence
 from cl_array._base import tuning
 from cl_array._lazy.graph import Node, gather
 
+_LEAST_COST = 0.125
+
 
 def _parts(node: Node, chosen: Container[Node], found: dict[Node, None]) -> dict[Node, None]:
     """The nodes that computing a node would involve once the `chosen` ones are materialised."""
@@ -27,7 +29,7 @@ def is_simple(node: Node, size: int) -> bool:
     for operand in node.operands:
         if type(operand) is Node and operand.view is None:
             is_temporary = operand.size == size and len(operand.consumers) <= 1 and operand.owner() is None
-            if not (is_temporary and is_simple(operand, size)):
+            if operand.recompute_cost or not (is_temporary and is_simple(operand, size)):
                 return False
     return True
 
@@ -37,6 +39,13 @@ def worth_materialising(roots: Sequence[Node], size: int, kept: bool) -> list[No
 
     `kept` says that the kernel writes the roots themselves to their own memory.
     """
+    root = roots[0]
+    is_first_use = not (kept or root.consumers or root.recompute_cost) and root.size == size
+    if is_first_use and len(roots) == 1 and root.view is None and is_simple(root, size):
+        # Most expressions are used once, so the cost of this use is left until there is another.
+        if root.owner() is not None:
+            root.recompute_cost, root.uncharged = _LEAST_COST, 1
+        return []
     nodes = gather(roots, {})
     chosen: dict[Node, None] = {}
     for node in nodes:
@@ -73,7 +82,10 @@ def worth_materialising(roots: Sequence[Node], size: int, kept: bool) -> list[No
             node.recompute_cost = 1.0
         elif wanted:
             itemsize = node.dtype.itemsize
-            recompute_cost = node.recompute_cost + max(arithmetic + traffic - itemsize, 0.125)
+            recompute_cost = node.recompute_cost + (1 + node.uncharged) * max(
+                arithmetic + traffic - itemsize, _LEAST_COST
+            )
+            node.uncharged = 0
             # A root always has an owner, but that may only be a temporary passed to the current call.
             if recompute_cost > 2 * itemsize and (shared or node.recompute_cost or node not in roots):
                 chosen[node] = None

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from cl_array._array import direct
 from cl_array._array.arguments import ArrayLike, Axes, ShapeLike, as_axis, as_integers, as_shape, check_cast
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray
@@ -65,6 +66,8 @@ def concatenate(
                 f"arrays that are joined along axis {axis} must match along all others, but the array "
                 f"at index 0 has shape {first.shape} and the array at index {number} has shape {part.shape}"
             )
+    if dtype is None and out is None and (small := direct.rearrange(np.concatenate, parts, axis)) is not None:
+        return small
     ends = list(itertools.accumulate(part.shape[axis] for part in parts))
     joined = (*before, ends[-1], *after)
     order = joined_order(np.concatenate, parts, axis)
@@ -88,6 +91,8 @@ def stack(
     if any(part.shape != shape for part in parts):
         raise ValueError("all input arrays must have the same shape")
     axis = as_axis(axis, len(shape) + 1)
+    if dtype is None and out is None and (small := direct.rearrange(np.stack, parts, axis)) is not None:
+        return small
     joined = as_shape((*shape[:axis], len(parts), *shape[axis:]))
     order = joined_order(np.stack, parts, axis)
     result = allocate(joined, _joined_dtype(parts, dtype, out, casting), parts[0].device, order)
@@ -150,7 +155,14 @@ def roll(a: ArrayLike, shift: Any, axis: Axes = None) -> CLArray:
         cut = total % max(extent, 1)
         wrapped = [(slice(cut), slice(extent - cut, None))] if cut else []
         moves.append([(slice(cut, None), slice(extent - cut)), *wrapped])
-    result = empty_like(a)
+    small = direct.rearrange(_moved, [a], moves, np.empty_like)
+    result: CLArray = _moved([a], moves, empty_like) if small is None else small
+    return result
+
+
+def _moved(sources: list[Any], moves: list[list[tuple[slice, slice]]], like: Callable[[Any], Any]) -> Any:
+    """A new array with the blocks of one source. Each axis has pairs of a new place and an old one."""
+    result: Any = like(sources[0])
     for block in itertools.product(*moves):
-        result[(*(to for to, _ in block), ...)] = a[(*(origin for _, origin in block), ...)]
+        result[(*[to for to, _ in block], ...)] = sources[0][(*[origin for _, origin in block], ...)]
     return result
