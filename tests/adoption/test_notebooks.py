@@ -49,5 +49,5 @@ def test_a_profile_is_a_table(device):
     with cl.profile() as profile:
         cl.Buffer.from_host(np.ones(1 << 16)).to_host()
     assert [" ".join(row).split() for row in cells_of(profile._repr_html_())] == [
-        line.split() for line in profile.table().splitlines()
+        line.split() for line in profile.table().splitlines() if line
     ]

@@ -216,9 +216,8 @@ def test_a_profile_lists_the_kernels_and_copies_of_its_block(kernels, tmp_path):
     ]
     assert ["increase", "kernel", "3"] in [line.split()[:3] for line in str(profile).splitlines()]
     profile.save_trace(tmp_path / "trace.json")
-    spans = [
-        each for each in json.loads((tmp_path / "trace.json").read_text())["traceEvents"] if each["ph"] == "X"
-    ]
+    traced = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    spans = [each for each in traced if each["ph"] == "X" and each["pid"] == 0]
     assert [(each["name"], each["dur"]) for each in spans] == [(r.name, r.duration * 1e6) for r in records]
 
 

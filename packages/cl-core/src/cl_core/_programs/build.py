@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from time import perf_counter_ns
 from typing import Any, Literal
 
 import pyopencl
@@ -15,6 +16,7 @@ from .._devices import selection
 from .._devices.device import Device, quirks
 from .._drivers.helper import Died, Unavailable
 from .._drivers.settings import build_variables
+from .._runtime import lines
 from .._runtime.waiting import error_name
 from . import cache, spirv
 from .options import NO_VECTORISER
@@ -156,10 +158,14 @@ def _can_build_anything(device: Device) -> bool:
 
 
 def _build(job: _Job, what: str) -> Built:
+    began = perf_counter_ns()
     try:
         return _attempt(job)
     except _Failure as failure:
         cause, log = failure.cause, failure.log
+    finally:
+        if lines.listeners:
+            lines.note_pause("build", began)
     report = job.sources.annotate(log) if job.sources else ""
     if cause == "INVALID_BUILD_OPTIONS":
         report = f"the options are not valid: {job.options.decode()}\n{log}"

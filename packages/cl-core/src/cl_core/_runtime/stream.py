@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import weakref
-from time import perf_counter
+from time import perf_counter, perf_counter_ns
 from typing import Any
 
 import pyopencl
@@ -12,7 +12,7 @@ from pyopencl import _cl
 
 from .._base import fork
 from .._devices.device import Device
-from . import waiting
+from . import lines, waiting
 from .reports import Log
 
 TIMED = pyopencl.command_queue_properties.PROFILING_ENABLE
@@ -106,6 +106,7 @@ class Stream:
             fork.refuse()
         if event is self.finished or event is None:
             return
+        began = perf_counter_ns() if lines.listeners and waiting.status(event) else 0
         self.flush()
         work = math.inf if self.exposed else self.work
         if not self.device._state.on_cpu:
@@ -124,3 +125,5 @@ class Stream:
         if self.last is event:
             self.work = 0
         self.finished = event
+        if began:
+            lines.note_pause("wait", began)
