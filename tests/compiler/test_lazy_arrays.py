@@ -24,7 +24,7 @@ def test_expressions_of_rows_reduce_and_assign(target):
         totals[i, 2] = (w * a[i]) @ b[0]
         totals[i, 3] = np.linalg.norm(a[i] - w) + np.linalg.norm(d, 1)
         totals[i, 4] = d[-1] + d[1::2].sum() + len(d) + sum(x for x in d if x > 0)
-        totals[i, 5] = np.where(d > 0, d, w).mean() + (d.astype(np.int32) // 2).sum()
+        totals[i, 5] = np.where(d > 0, d, w).mean() + int((d.astype(np.int32) // 2).sum())
         totals[i, 6:9] = d[:3] * 2 + (d * 1j).imag[2]
         out[i] = 2 * a[i] + b[i]
         out[i] = out[i] * out[i] - d

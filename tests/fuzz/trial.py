@@ -22,7 +22,7 @@ _INTRINSICS = ("global_id", "global_size", "local_id", "group_id", "local_size",
 _DOCUMENTED_REFUSALS = {
     "a constant that does not fit": r"the constant \S+ does not fit",
     "aliasing that could be observed": r"changed it under another name|may or may not be a view",
-    "a view whose length is not fixed": "whose length is known at compile time",
+    "a view whose length is not fixed": "(whose length|a length that) is known at compile|run-time length",
 }
 """What the language rules out, and the generator cannot foresee."""
 _serial = itertools.count()

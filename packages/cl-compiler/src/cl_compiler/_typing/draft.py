@@ -93,6 +93,8 @@ class KernelDraft:
         """Each result of Python int arithmetic that may overflow, with the statements that check it."""
         self.half_bits: dict[Operand, Operand] = {}
         """For each float32 that was unpacked from a float16, the original bits."""
+        self.on_trial = False
+        """Whether the code being written will be thrown away, once its result's type is known."""
         self.cooperative = False
         """Whether the items of a group work together, so that a launch cannot be padded."""
         self.inlined: dict[object, Cost] = {}

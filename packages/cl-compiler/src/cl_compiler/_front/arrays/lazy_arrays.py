@@ -23,6 +23,9 @@ from cl_compiler._typing.context import Context
 from cl_compiler._typing.structure import describe
 from cl_compiler._typing.values import INT64, AnyArray, Array, LazyArray, List, PyValue, Scalar, as_tuple
 
+_STEPS = 8
+"""What one operation on one element counts towards the limit, with its addressing."""
+
 
 def as_any_array(context: Context, value: PyValue) -> AnyArray:
     """`np.asarray(value)`, for callers that can take a lazy array."""
@@ -105,14 +108,16 @@ def make(
         return small_arrays.build(context, small_arrays.fixed_shape(context, shape), element)
     context.kernel.keep_inline()  # A helper that becomes a function loses its events.
     trial: nodes.Body = []
+    outer, context.kernel.on_trial = context.kernel.on_trial, True
     with context.inside(trial):
         sample = element(tuple(Value(Type.I64) for _ in shape))
+    context.kernel.on_trial = outer
     if any(isinstance(statement, nodes.Require) for statement in walk.walk(trial)):
         # NumPy raises here, even for an element that is never used.
         small_arrays.for_each(context, shape, element)
     deferral = aliasing.Deferral(frozenset().union(*map(_memories, sources)), context.position)
     context.kernel.events.append(deferral)
-    compute = _on_demand(context, element, deferral)
+    compute = _on_demand(context, element, sample, deferral)
     lazy = [source for source in sources if isinstance(source, LazyArray)]
     views: dict[Array, None] = {}
     scattered = deferral.memories
@@ -139,16 +144,18 @@ def make(
 
 
 def _on_demand(
-    context: Context, element: Callable[[Indices], PyValue], deferral: aliasing.Deferral
+    context: Context, element: Callable[[Indices], PyValue], sample: PyValue, deferral: aliasing.Deferral
 ) -> Callable[[Indices], PyValue]:
     """Record each use of an element, and reuse the last one, so that `d * d` computes `d` once."""
     last: tuple[nodes.Body, Indices, PyValue] | None = None
 
     def compute(at: Indices) -> PyValue:
         nonlocal last
-        context.kernel.spend(1)
         context.kernel.events.append(aliasing.Use(deferral, context.position))
+        if context.kernel.on_trial:
+            return sample  # Computing it again would make a chain of operations take quadratic time.
         if last is None or last[0] is not context.body or last[1] != at:
+            context.kernel.spend(_STEPS)
             outer, context.position = context.position, deferral.position
             last = context.body, at, element(at)
             context.position = outer

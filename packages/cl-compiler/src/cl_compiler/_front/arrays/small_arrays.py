@@ -75,7 +75,8 @@ def fixed_extent(context: Context, extent: Operand) -> int:
         raise Refusal(
             "this operation needs an array whose length is known at compile time",
             f"An argument's axis counts as known only if its length is at most {limits.SPECIALISED_EXTENT}. "
-            "Write a loop, or slice with constants or `Const` parameters, as in `a[i, :6]`.",
+            "Write a loop, use a row of a work array, or slice with constants or `Const` parameters, "
+            "as in `a[i, :6]`.",
         )
     return number
 
