@@ -181,6 +181,25 @@ def test_a_python_int_keeps_its_value_where_it_joins_a_narrow_type(target, limit
         agree(joins, i32(9, 7), np.uint8([200, 2, 3, 4]), limit, zeros(10, dtype=np.int64))
 
 
+def test_a_python_int_that_is_joined_with_an_int64_does_not_wrap(device):
+    statements = [
+        "out[0] = max(k, a[1]) + 2**62",
+        "out[0] = np.int8(a[0] or k)",
+        "out[0] = 7 // min(k, a[1])",
+    ]
+    pairs = [(0, 0), (0, 2**62), (1, 3), (0, 2**62 + 1)]
+    cases = [(np.int64(pair), k, zeros(1, dtype=np.int64)) for pair in pairs for k in (0, 5, 2**62)]
+    compare(statements, "a, k, out", cases)
+
+    def scale(a, k, out):
+        out[0] = (k if a[0] else a[1]) * 4
+
+    with np.errstate(over="ignore"):
+        agree(scale, np.int64([0, 2**62 + 1]), 2**62, zeros(1, dtype=np.int64))
+    with pytest.raises(OverflowError):
+        clc.kernel(scale)(np.int64([1, 0]), 2**62, zeros(1, dtype=np.int64), global_size=1)
+
+
 def test_a_sum_that_starts_from_a_python_int_is_numpys(device):
     def total(u8, start, out):
         for x in u8:

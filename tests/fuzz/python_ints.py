@@ -5,7 +5,7 @@ import numpy as np
 from fuzz.expressions import Source
 from fuzz.general import General, Program, Target
 
-_NARROW = (np.int8, np.uint8, np.int16, np.uint16, np.int32, np.int32, np.uint32)
+_NARROW = (np.int8, np.uint8, np.int16, np.uint16, np.int32, np.int32, np.uint32, np.int64)
 _CHOICES = ("min({0}, {1})", "max({0}, {1})", "({0} if {2} else {1})", "({0} or {1})")
 _ARITHMETIC = (
     *("({0} + {1})", "({0} - {1})", "({0} * {1})", "({0} & {1})", "({0} | {1})", "({0} % ({1} | 1))"),

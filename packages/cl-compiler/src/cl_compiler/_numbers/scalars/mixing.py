@@ -56,10 +56,10 @@ def meet(context: Context, numbers: Sequence[Any]) -> Scalar:
     """A placeholder Scalar whose type is the join of some numbers' types. Its operands mean nothing."""
     dtype, weak = join(context, [numpy_kind(context, number) for number in numbers])
     mixed = None
-    if dtype.kind in "iu" and dtype != INT64 and (context.checks_numbers or any(map(mixed_of, numbers))):
+    if dtype.kind in "iu" and not weak and (context.checks_numbers or any(map(mixed_of, numbers))):
         ints = [number for number in numbers if mixed_of(number) or _is_python_int(context, number)]
         # No type holds both a uint64 and a negative number, so there the Python int must fit.
-        if ints and (dtype == UINT64 or all(_fits(number, dtype) for number in ints)):
+        if ints and (dtype in (INT64, UINT64) or all(_fits(number, dtype) for number in ints)):
             constants = set(map(_constant, ints))
             mixed = Mixed(dtype, FALSE, constants.pop() if len(constants) == 1 else None)
         elif ints:
