@@ -178,3 +178,16 @@ def test_the_longest_unrolled_loop_builds_or_is_refused_within_a_minute(device):
     with contextlib.suppress(clc.CompileError):
         weighted_sum(4096)
     assert time.perf_counter() - start < 60
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.uint16])
+def test_a_narrow_extremum_can_be_tested_for_zero(target, dtype):
+    @clc.kernel
+    def either(a, out):
+        i = clc.global_id()
+        out[i, 0] = max(a[i], 0) or -1
+        out[i, 1] = min(a[i], 0) or -1
+
+    a, out = np.array([-128, -5, 0, 5, 127]).astype(dtype), np.zeros((5, 2), np.int64)
+    either(a, out, global_size=5)
+    assert out.tolist() == [[max(x, 0) or -1, min(x, 0) or -1] for x in a.tolist()]

@@ -97,7 +97,7 @@ def test_slices_of_unproven_extent_broadcast_or_fail_as_in_numpy():
     agrees(fill, lambda: (floats(7), np.array([5, 1, -2])), lambda: (floats(7), np.array([5, 2])))
 
 
-def test_where_wraps_an_int_that_does_not_fit():
+def test_where_treats_an_int_that_does_not_fit_as_numpy_does():
     def choose(a, k):
         return np.where(a > 1, a, k)
 

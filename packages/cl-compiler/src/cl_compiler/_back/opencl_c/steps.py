@@ -152,7 +152,8 @@ class Steps:
         if step.result.type.lanes > 1 or step.operands[0].type.lanes > 1:
             expression = vectors.compute(step, operands)
         else:
-            expression = self.support.wrapped(step, expressions.compute(step, operands))
+            expression = expressions.compute(step, self.support.widened(step, operands))
+            expression = self.support.wrapped(step, expression)
             if len(operands) == 1:
                 self.support.conversion(step.op, step.operands[0].type, step.result.type)
         for operand in operands:

@@ -140,11 +140,19 @@ class Support:
             )
             self.definitions[definition] = None
 
+    def widened(self, step: nodes.Compute, operands: list[Expression]) -> list[Expression]:
+        """The operands of a Compute. NVIDIA's driver can misjudge whether a 16-bit maximum is zero."""
+        if not (self.ptx and step.op in (Op.MIN, Op.MAX) and step.result.type.bits < 32):
+            return operands
+        self.definitions[_OPAQUE] = None
+        return [call("convert_opaque", cast("int", operand)) for operand in operands]
+
     def wrapped(self, step: nodes.Compute, expression: Expression) -> Expression:
         """The result of a Compute, in a form in which the driver cannot forget that 16 bits wrap."""
         type, source = step.result.type, step.operands[0].type
         narrows = step.op is Op.CONVERT and source.is_integer and source.bits > 16
-        if not (self.ptx and type.bits == 16 and (narrows or step.op in _MAY_NEGATE)):
+        may_negate = type.bits == 16 and (narrows or step.op in _MAY_NEGATE)
+        if not (self.ptx and (may_negate or (step.op in (Op.MIN, Op.MAX) and type.bits < 32))):
             return expression
         self.definitions[_OPAQUE] = None
         name = TYPE_NAMES[type]

@@ -15,6 +15,9 @@ from cl_array._jit.ir.arrays import View
 from cl_array._jit.ir.expressions import TRUE, ZERO, Expr, call, const, select
 from cl_array._jit.ir.kinds import FLOAT, INT, DType, Kind, integer_range
 
+_WHERE_WRAPS = np.lib.NumpyVersion(np.__version__) < "2.5.0"
+"""Whether `np.where` wraps a Python int that the result's dtype cannot hold, rather than raise."""
+
 
 def deliver(t: Tracer, value: Value, out: Value) -> Value:
     """A function's result, written into `out` if that is given."""
@@ -57,8 +60,9 @@ def _where(t: Tracer, condition: Value, x: Value, y: Value, /) -> Value:
             select, Kind(dtype), numbers.truth(flag), *[numbers.as_type(e, dtype) for e in (chosen, other)]
         )
 
-    # A Python int that the dtype cannot hold wraps here, where a ufunc would raise.
-    sides = [numbers.to_int(t, each) if getattr(each, "kind", None) == INT else each for each in sides]
+    for place, side in enumerate(sides):
+        if isinstance(side, Expr) and side.kind == INT:
+            sides[place] = numbers.to_int(t, side) if _WHERE_WRAPS else numbers.coerced(t, side, dtype)
     found = arrays.elementwise(t, [test, *sides], dtype, function)
     return arrays.as_array(t, found) if isinstance(found, Expr) else found
 
