@@ -41,8 +41,8 @@ def histogramdd(
     device, size = columns[0].device, columns[0].size
     bins, limits = host_form(bins), host_form(range)
     # NumPy's edges depend on the points only through their extremes. Each axis is asked for alone.
-    each_bins = bins if np.iterable(bins) else [bins] * len(columns)
-    each_limits = [None] * len(columns) if limits is None else limits
+    each_bins: Any = bins if np.iterable(bins) else [bins] * len(columns)
+    each_limits: Any = [None] * len(columns) if limits is None else limits
     if not len(each_bins) == len(each_limits) == len(columns):
         raise ValueError(f"`bins` and `range` need one entry for each of the {len(columns)} dimensions")
     edges = []
@@ -78,6 +78,6 @@ def histogram2d(
     if len(x) != len(y):
         raise ValueError("x and y must have the same length.")
     bins = host_form(bins)
-    is_shared = np.iterable(bins) and len(bins) > 2
+    is_shared = hasattr(bins, "__len__") and len(bins) > 2
     counts, (across, down) = histogramdd([x, y], [bins, bins] if is_shared else bins, range, density, weights)
     return counts, across, down

@@ -161,7 +161,7 @@ def vectorize(
     if not callable(pyfunc):
         raise TypeError(f"vectorize() takes a function, not {type(pyfunc).__name__}")
     if isinstance(pyfunc, Vectorized):
-        pyfunc, otypes = pyfunc.__wrapped__, pyfunc._otypes if otypes is None else otypes
+        otypes, pyfunc = pyfunc._otypes if otypes is None else otypes, pyfunc.__wrapped__
     is_looped = excluded or signature is not None
     result = looped(pyfunc, otypes, excluded, cache, signature) if is_looped else Vectorized(pyfunc, otypes)
     result.__doc__ = doc or result.__doc__
