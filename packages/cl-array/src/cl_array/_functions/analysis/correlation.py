@@ -135,6 +135,5 @@ def corrcoef(
         return covariance / covariance
     deviations = ufuncs.sqrt(real(diagonal(covariance)))
     ratios = covariance / deviations[:, None] / deviations
-    if ratios.dtype.kind == "c":
-        return composites.clip(ratios.real, -1, 1) + 1j * composites.clip(ratios.imag, -1, 1)
-    return composites.clip(ratios, -1, 1)
+    clipped: CLArray = composites.clip(ratios.real, -1, 1)
+    return clipped + 1j * composites.clip(ratios.imag, -1, 1) if ratios.dtype.kind == "c" else clipped
