@@ -140,6 +140,8 @@ def test_the_path_changes_at_the_threshold_which_counts_the_result(cpu):
         "c = a + 1; d = c; c *= 2; e = c.copy(); c -= a.T; e += 1; a[...] = d + e",
         "c = a.T + 1; c += a; assert c.strides == a.T.strides; k = a.argmin() % 4; a[k, 1] = c[k, k]",
         "a[:] = np.roll(a.T, (1, -1), (0, 1)) + np.stack([a[0]] * 4, 1) + np.concatenate([a[2:], a[:2]])",
+        "a[0] = np.array([a[1, 1], 2, a[2, 2] > 0, 0.5]); a[1, :2] = np.array((a[3, 3], a[3, 0]))",
+        "k = a[0].argmax(); a[[0, k]] = a[[k, 0]] + np.eye(4)[1] + np.bincount(a.argmin(0), minlength=4)",
         "e = a[0, 0]; a[0, 0] = 5; a[1, 1] = e; f = e; f += 1; a[2, 2] = e",
         "a[a[:, 0] > 0] = 2; a[[1, 1], [0, 0]] = a[0, :2]; a[a.argmax() % 4, -1] = True",
         "a /= 2; a **= 2; a //= 0.25; a[::-1, None][2:, 0, ...] = a[:2].copy()",
@@ -218,6 +220,30 @@ def test_a_failure_reaches_the_read_and_not_the_operation(cpu):
     result = a[0] + 1
     with pytest.raises(IndexError):
         int(result)
+
+
+@pytest.mark.parametrize("source", ["a[:b]", "a[:b] = 1", "a.copy()[:b] = 1", "a[None][[0], :b]"])
+def test_a_failure_behind_the_bound_of_a_slice_is_not_lost(cpu, source):
+    a, bounds = xp.zeros(4, "i4"), xp.zeros(4, "i4")
+    store(bounds, 9, 7, global_size=1)
+    with pytest.raises(IndexError):
+        executed(source)(xp, a, bounds[0])
+
+
+@pytest.mark.parametrize("key", [0, slice(2), ..., [0, 1], np.array([True, False])], ids=str)
+def test_a_number_that_does_not_fit_fares_alike_on_both_paths(cpu, key):
+    def outcome(dtype, number, limit):
+        with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="ignore"):
+            patch.setattr(tuning, "DIRECT_UP_TO", limit)
+            a = xp.zeros(2, dtype)
+            try:
+                a[key] = number
+            except (OverflowError, ValueError) as error:
+                return type(error), a.tolist()
+            return a.tolist()
+
+    for case in itertools.product(["i1", "u1"], [300, -1, 2.7, np.nan, np.int64(300), np.float64(300.5)]):
+        assert outcome(*case, 0) == outcome(*case, 2), case
 
 
 def test_a_claim_ends_when_memory_is_exported_or_freed(cpu):

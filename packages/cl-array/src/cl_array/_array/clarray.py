@@ -15,7 +15,7 @@ import cl_core as cl
 from cl_array._array import upcalls
 from cl_array._array.operators import UNSEEN, VALUE, Operators, is_foreign
 from cl_array._base import tuning
-from cl_array._base.exact import NUMBERS
+from cl_array._base.exact import MISTAKES, NUMBERS
 from cl_array._base.layout import is_dense
 from cl_array._base.order import order_letter, order_like
 from cl_array._lazy import schedule
@@ -326,10 +326,11 @@ class CLArray(Operators):
                 is_readable = usage.queue is HOST
                 try:
                     part = host[key]
-                except (IndexError, TypeError, ValueError):
-                    return upcalls.indexing.read(self, key)
+                except MISTAKES as error:
+                    _raise_if_from_key(error)
+                    part = None
                 is_scalar = type(part) is not np.ndarray
-                if is_readable if is_scalar else usage is not VALUE:
+                if (is_readable and part is not None) if is_scalar else usage is not VALUE:
                     array = _new(CLArray)
                     array._host, array._device, array._is_scalar = part, self._device, is_scalar
                     array._made = None
@@ -341,13 +342,15 @@ class CLArray(Operators):
         return upcalls.indexing.read(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        # The usual cases of `direct.write`: a number, or other memory of the same dtype, is ready.
+        # The usual cases of `direct.write`: a number, or an array of the same dtype, is ready.
         host, usage = self._host, self._usage
         if not usage.readers and usage.queue is HOST:
             if type(value) is not CLArray:
                 values = value if type(value) in NUMBERS else None
-            elif value._usage.queue is HOST and value._usage is not usage and value._device is self._device:
+            elif value._usage.queue is HOST and value._device is self._device:
                 values = value._host if value._host.dtype is host.dtype else None
+                if value._usage is usage and values is not None:
+                    values = values.copy() if values.size <= tuning.DIRECT_UP_TO else None
             else:
                 values = None
             for entry in key if type(key) is tuple else (key,):
@@ -365,8 +368,8 @@ class CLArray(Operators):
                     ):
                         host[key] = values
                         return
-                except (IndexError, OverflowError, TypeError, ValueError):
-                    pass
+                except MISTAKES as error:
+                    _raise_if_from_key(error)
         upcalls.indexing.write(self._as_target() if self._is_scalar else self, key, value)
 
     def __len__(self) -> int:
@@ -504,6 +507,12 @@ class CLArray(Operators):
         node.root = root = own.root or own
         node.owner, node.consumers, node.watch = root.owner, root.consumers, root.watch
         return node
+
+
+def _raise_if_from_key(error: Exception) -> None:
+    """Pass on an error that is not NumPy's: reading a slice's bound raises a kernel's failure only once."""
+    if error.__traceback__ is not None and error.__traceback__.tb_next is not None:
+        raise error
 
 
 def _is_known_index(entry: Any) -> bool:

@@ -95,6 +95,9 @@ def _from_host(
     copy: bool | None,
     access: str,
 ) -> CLArray:
+    is_plain = dtype is None and order is None and device is None and copy is not False and access == "rw"
+    if is_plain and type(data) in (list, tuple) and (vector := direct.from_scalars(data)) is not None:
+        return vector
     place = cl.device(device)
     wanted = None if dtype is None else checked_dtype(dtype, place)
     if type(data) is not np.ndarray and isinstance(data, np.ndarray) and hasattr(data, "mask"):

@@ -15,6 +15,7 @@ That includes all mistakes, so that their exceptions do not depend on the path.
 from __future__ import annotations
 
 import math
+import operator
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -26,15 +27,13 @@ from cl_array._array.clarray import BASIC_ENTRIES, CLArray
 from cl_array._array.operators import UNSEEN, VALUE
 from cl_array._base import exact, tuning
 from cl_array._base.dtypes import UINT64
-from cl_array._base.exact import DTYPES, NUMBERS, matches_numpy, quiet
+from cl_array._base.exact import DTYPES, MISTAKES, NUMBERS, matches_numpy, quiet
 from cl_array._base.layout import broadcast
 from cl_array._base.order import order_of_copy, strides_in
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, stored
 from cl_core import extend
 from cl_core.extend import HOST, Allocation, View, claim, host_twin
-
-MISTAKES = (ArithmeticError, IndexError, TypeError, ValueError)
 
 _new = object.__new__
 
@@ -97,19 +96,22 @@ def _twin(array: CLArray) -> Any:
     return array._host
 
 
-def _is_worth_computing(node: Node) -> bool:
+def _is_worth_computing(node: Node, is_needed: bool) -> bool:
     """Whether to launch a small pending operand now. Its first use may as well join its kernel."""
-    return (bool(node.consumers) or not node.shape) and extend.is_nearly_idle(node.device)
+    return (is_needed or bool(node.consumers) or not node.shape) and extend.is_nearly_idle(node.device)
 
 
-def readable(array: CLArray) -> Any:
-    """NumPy's form of a small array, if its elements can be read now."""
+def readable(array: CLArray, is_needed: bool = False) -> Any:
+    """NumPy's form of a small array, if its elements can be read now.
+
+    `is_needed` says that the kernels' path would materialise the array too.
+    """
     host, usage = array._host, array._usage
     if host is None:
         node: Any = array._made
         if node.size > tuning.DIRECT_UP_TO or not serves(node.device) or node.dtype not in DTYPES:
             return None
-        if (node.view is None and not _is_worth_computing(node)) or _twin(array) is None:
+        if (node.view is None and not _is_worth_computing(node, is_needed)) or _twin(array) is None:
             return None
         host, usage = array._host, array._usage
     return host if host.size <= tuning.DIRECT_UP_TO and (usage.queue is HOST or claim(usage, False)) else None
@@ -184,6 +186,21 @@ def rearrange(function: Callable[..., Any], arrays: Sequence[CLArray], *options:
     return attempt(function, first._device, found, *options)
 
 
+def from_scalars(data: Any) -> CLArray | None:
+    """The vector of a list of numbers and scalars, of which the first is a value."""
+    if not data or type(first := data[0]) is not CLArray or first._usage is not VALUE:
+        return None
+    numbers = []
+    for each in data:
+        if type(each) is CLArray and each._usage is VALUE and each._device is first._device:
+            each = each._host
+        if type(each) not in NUMBERS:
+            return None
+        numbers.append(each)
+    values = np.array(numbers)
+    return value_array(values, first._device) if values.dtype in DTYPES else None
+
+
 def update(function: Callable[..., Any], target: CLArray, other: Any) -> bool:
     """An in-place operator, given as a function of `exact`."""
     result = apply(function, target, other)
@@ -214,15 +231,26 @@ def _plain_key(key: Any) -> tuple[tuple[Any, ...], bool] | None:
         kind = type(entry)
         if kind is CLArray:
             is_number = entry._is_scalar and entry.dtype.kind in "iu"
-            if (entry := readable(entry)) is None or not (is_number or entry.ndim):
+            if (entry := readable(entry, is_needed=True)) is None or not (is_number or entry.ndim):
                 return None
             # A copy, since an index may overlap the target of a write.
             entry = int(entry) if is_number else entry.copy()
             is_basic &= is_number
-        elif kind is np.ndarray or (kind is list and all(type(each) is int for each in entry)):
+        elif kind is np.ndarray:
             is_basic = False
-            if not 0 < np.size(entry) <= tuning.DIRECT_UP_TO:
+            if not 0 < entry.size <= tuning.DIRECT_UP_TO:
                 return None
+        elif kind is list:
+            is_basic = False
+            if not 0 < len(entry) <= tuning.DIRECT_UP_TO:
+                return None
+            entry = [each._host if type(each) is CLArray else each for each in entry]
+            if not {int, np.int64}.issuperset(map(type, entry)):
+                return None
+        elif kind is slice:
+            # Reading a bound may raise a kernel's failure, which must not be taken for a mistake.
+            bounds = entry.start, entry.stop, entry.step
+            entry = slice(*[operator.index(each) if type(each) is CLArray else each for each in bounds])
         elif kind not in BASIC_ENTRIES:
             return None
         if type(entry) is np.ndarray and entry.dtype == UINT64:
@@ -250,7 +278,7 @@ def read(array: CLArray, key: Any) -> CLArray | None:
         return None
     entries, is_basic = plain
     if not is_basic:
-        values = readable(array)
+        values = readable(array, is_needed=True)
         return None if values is None else attempt(_gathered, array._device, values, entries)
     if (host := _twin(array)) is None:
         return None

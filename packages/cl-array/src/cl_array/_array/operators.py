@@ -12,7 +12,7 @@ import numpy as np
 
 from cl_array._array import upcalls
 from cl_array._base import exact, tuning
-from cl_array._base.exact import NUMBERS, matches_numpy, quiet
+from cl_array._base.exact import MISTAKES, NUMBERS, matches_numpy, quiet
 from cl_array._base.layout import broadcast
 from cl_core.extend import HOST
 
@@ -74,7 +74,7 @@ def _directly(ufunc: np.ufunc, otherwise: _Binary, is_reflected: bool = False) -
             return otherwise(self, other)
         try:
             values = quiet().run(function, y, x) if is_reflected else quiet().run(function, x, y)
-        except (ArithmeticError, TypeError, ValueError):
+        except MISTAKES:
             values = None
         if values is None:
             return otherwise(self, other)
@@ -152,7 +152,7 @@ def _in_place(ufunc: np.ufunc) -> _Binary:
                 try:
                     quiet().run(function, x, y)
                     return self
-                except (ArithmeticError, TypeError, ValueError):
+                except MISTAKES:
                     pass
         if is_foreign(other):
             return NotImplemented

@@ -26,6 +26,9 @@ Exact = Callable[..., Any]
 DTYPES = frozenset(map(np.dtype, ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")))
 NUMBERS = frozenset({bool, int, float, *(dtype.type for dtype in DTYPES)})
 
+MISTAKES = (ArithmeticError, IndexError, TypeError, ValueError)
+"""What NumPy raises for bad operands."""
+
 # `quiet().run(function, ...)` ignores floating-point errors, as kernels do, for a tenth of `errstate`'s cost.
 _IGNORING = contextvars.Context()
 _IGNORING.run(np.seterr, all="ignore")

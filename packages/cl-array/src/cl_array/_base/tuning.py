@@ -30,7 +30,7 @@ LARGE = 1 << 18  # An allocation of this many bytes is not kept alive just for a
 MOST_FROZEN_COPIES = 4  # For this many sets of captured values, a vectorized function gets its own kernel.
 
 # On a CPU, NumPy computes a result of up to this size in less time than it takes to describe it to a kernel.
-DIRECT_UP_TO = 1 << 13
+DIRECT_UP_TO = 1 << 15
 
 # Element-wise kernels.
 COPY_KERNEL_FROM = 1 << 15

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from cl_array._array import direct
 from cl_array._array.arguments import ArrayLike, check_numbers
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate, as_arrays, asarray, ones, zeros
 from cl_array._array.inspection import result_type
 from cl_array._array.transfer import host_data
+from cl_array._base import tuning
 from cl_array._base.dtypes import INT64, DType, default_float, fitted, has_atomics, lacks_double, sum_dtype
 from cl_array._base.language import clc
 from cl_array._base.layout import pieces
@@ -118,6 +120,9 @@ def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int =
         if int(low) < 0:
             raise ValueError("bincount takes no negative values")
         bins = max(bins, int(high) + 1)
+    is_small = not amounts and bins <= tuning.DIRECT_UP_TO
+    if is_small and (counts := direct.apply(lambda x: np.bincount(x, minlength=bins), values)) is not None:
+        return counts
     summed = amounts[0].astype(default_float(values.device), copy=False) if amounts else None
     return _tally(_own_bin, (fused(values), bins), values, summed, bins)
 

@@ -26,7 +26,6 @@ from cl_array._functions.elementwise import ufuncs
 from cl_array._functions.elementwise.choosing import where
 from cl_array._functions.host import with_numpy
 from cl_array._functions.kernels import generate
-from cl_core import extend
 from cl_core.extend import Selector
 
 
@@ -176,7 +175,7 @@ def eye(
 ) -> CLArray:
     """Ones on the `k`-th diagonal, and zeros elsewhere."""
     result = zeros((N, N if M is None else M), dtype, order, device=device)
-    extend.fill(diagonal_view(result, k, 0, 1, writable=True).__cl_view__(), 1)
+    diagonal_view(result, k, 0, 1, writable=True)[...] = 1
     return result
 
 
