@@ -8,6 +8,7 @@ import pytest
 
 import cl_compiler as clc
 import cl_core as cl
+from cl_compiler import _pipeline
 from cl_compiler._passes import tuning
 from cl_compiler.extend import independent, library_kernel
 from fuzz.vectors import force_vectors
@@ -187,3 +188,22 @@ def test_a_large_angle_leaves_the_other_lanes_right():
     launch(tangents, x, out)
     np.testing.assert_allclose(out, np.tan(x.astype(np.float64)), rtol=1e-6)
     assert vector_types(tangents, x, out)
+
+
+def test_work_items_get_vectors_once_a_launch_is_large(monkeypatch):
+    monkeypatch.setattr(tuning, "vectorises_items", lambda device: True)
+    built, build = [], _pipeline.build
+    monkeypatch.setattr(_pipeline, "build", lambda ir, code: built.append(ir.kernel) or build(ir, code))
+
+    @clc.kernel
+    def rises(u, out):
+        i, j = clc.global_id(0), clc.global_id(1)
+        if j > 0:
+            out[i, j] = u[i, j] - u[i, j - 1] + clc.local_id(1) + clc.local_size(1) * clc.group_id(1) - j
+
+    for rows in (2, 3, 200, 300):
+        u = RANDOM.integers(0, 99, (rows, 61))
+        out = np.zeros_like(u)
+        rises(u, out, global_size=u.shape, local_size=(2, 32))
+        np.testing.assert_array_equal(out, np.diff(u, prepend=u[:, :1]))
+    assert [kernel.whole_groups for kernel in built] == [False, True]

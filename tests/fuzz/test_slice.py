@@ -8,12 +8,14 @@ import pytest
 import cl_compiler as clc
 from cl_compiler import _pipeline
 from cl_compiler._front.entry import Argument
+from cl_compiler._passes import tuning
 from cl_compiler._typing.draft import Options
 from fuzz import reference, stored
 from fuzz.general import Program, Target
 from fuzz.launches import GUARD, launches
 from fuzz.programs import WRITERS, generate
 from fuzz.trial import compare, define, documented_refusal, trial
+from fuzz.vectors import force_vectors
 
 SEEDS = len(WRITERS)
 TRANSLATED = 100
@@ -26,6 +28,17 @@ def test_a_random_kernel_agrees_with_cpython(seed, device, target):
     seed += SEEDS * (target == "spirv")
     program = generate(seed, "fp64" in device.features)
     counts, problem = trial(program, seed, [target])
+    assert problem is None, f"{problem.kind}: {problem.detail}\n{program.text}"
+    assert counts["kernels agreed"], counts
+
+
+def test_a_random_kernel_agrees_with_cpython_as_vectors(device, target, monkeypatch):
+    seed, bits = (3, 256) if target == "spirv" else (4, 512)
+    if not tuning.vector_bits(device):
+        pytest.skip("the device gets no vector code")
+    force_vectors(monkeypatch.setattr, bits)
+    program = generate(seed, "fp64" in device.features)
+    counts, problem = trial(program, seed, [target], once=True)
     assert problem is None, f"{problem.kind}: {problem.detail}\n{program.text}"
     assert counts["kernels agreed"], counts
 

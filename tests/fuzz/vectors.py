@@ -11,4 +11,5 @@ def force_vectors(patch, bits):
     patch(tuning, "vector_bits", lambda device: usual(device) and bits)
     patch(tuning, "vectorises_items", lambda device: True)
     patch(launches, "WIDE", True)
+    patch(costs, "is_large", lambda *arguments: True)
     patch(costs, "pays", lambda *arguments: True)

@@ -43,7 +43,6 @@ CPU_TILE, GPU_TILE = (1, 256, 8), (1, 8, 32)  # The groups for operands whose me
 
 # Reductions and scans.
 REDUCTION_BATCH_FROM = 1 << 17
-CPU_LANES = 16
 CPU_ROWS = 8  # The rows that a core's prefetcher can follow at once, however far apart they are.
 CPU_SECOND_PASS_FROM = 1 << 19
 CORES_TO_SHARE_A_SCAN = 4  # Sharing takes two passes, which beat one only with this many cores for a line.
@@ -72,8 +71,11 @@ def is_cpu(device: cl.Device) -> bool:
 
 
 def vectorises_items(device: cl.Device) -> bool:
-    """Whether a CPU's driver runs neighbouring work-items as one vector even if they have loops."""
-    return is_cpu(device) and quirks(device).driver == "intel-cpu"
+    """Whether a CPU runs neighbouring work-items as one vector even if they have loops or padding."""
+    driver = quirks(device)
+    return is_cpu(device) and (
+        driver.driver == "intel-cpu" or (driver.driver == "pocl" and driver.version >= (7,))
+    )
 
 
 def group_size(device: cl.Device, wanted: int = GROUP) -> int:

@@ -44,7 +44,7 @@ def _crossing(axes: Sequence[Axis]) -> Axis | None:
 
 
 def _has_long_rows(sizes: Ints, device: cl.Device) -> bool:
-    """Whether every core gets rows that are worth a loop. PoCL does not vectorise a padded group."""
+    """Whether every core gets rows that are worth a loop. PoCL 3 does not vectorise a padded group."""
     return sizes[-1] >= 4 * tuning.VECTOR and math.prod(sizes[:-1]) >= 4 * device.compute_units
 
 

@@ -10,7 +10,7 @@ import cl_core as cl
 from cl_array._base import tuning
 from cl_array._base.language import compiler
 from cl_array._base.layout import Ints, dense_strides, pieces, reduced_shape
-from cl_array._base.tuning import BATCH, GROUP, SHORT_LINE, STRIP, THIN, group_size, is_cpu, vectorises_items
+from cl_array._base.tuning import BATCH, GROUP, SHORT_LINE, STRIP, THIN, group_size, is_cpu
 from cl_array._planning.arrangement import Arrangement, Axis, arrange, axes_of, collapse, volume
 from cl_array._planning.expression import (
     FusedExpression,
@@ -23,6 +23,7 @@ from cl_array._planning.expression import (
 from cl_array._planning.reducers import Reducer
 from cl_array._planning.reduction_kernels import ReductionStage, column_kernel, line_kernel
 from cl_array._planning.strip_kernels import column_strip_kernel, line_strip_kernel
+from cl_core.extend import quirks
 
 
 class ReductionPass(NamedTuple):
@@ -55,11 +56,6 @@ class PassWork(NamedTuple):
         """The number of elements."""
         return volume(self.kept) * volume(self.reduced)
 
-    @property
-    def takes_strips(self) -> bool:
-        """Whether to use the strip kernels. Intel's driver does not vectorise a loop that calls `exp`."""
-        return is_cpu(self.device) and not (vectorises_items(self.device) and calls_functions(self.steps))
-
     def stage(self, arrangement: Arrangement, is_last: bool) -> ReductionStage:
         """The cache key of the kernel. Batches unroll the expression, which pays only for large work."""
         expression = FusedExpression(self.steps, self.results, arrangement.patterns, arrangement.ranks)
@@ -89,8 +85,8 @@ def _by_columns(work: PassWork) -> ReductionPass:
     count, width = volume(slabs), volume(columns)
     is_across = width >= THIN and columns[0].pitch <= min([axis.pitch for axis in work.reduced], default=0)
     # Intel's driver vectorises an inner loop only if it spans at least four vectors.
-    is_across &= width >= SHORT_LINE or not vectorises_items(device)
-    if work.takes_strips and is_across and not work.reducer.ordered:
+    is_across &= width >= SHORT_LINE or quirks(device).driver != "intel-cpu"
+    if is_cpu(device) and is_across and not work.reducer.ordered:
         strips = max(pieces(width, STRIP), min(device.compute_units // count, width // 256))
         strip = pieces(width, strips * THIN) * THIN
         chunk = pieces(length, work.cpu_chunks(count * strips))
@@ -122,14 +118,10 @@ def _by_lines(
     """`others` are reduced axes that are left to the next pass."""
     length, count, device = volume(line), volume(kept) * volume(others), work.device
     arrangement = arrange(work.layouts, [kept + others, line])
-    if work.takes_strips:
+    if is_cpu(device):
         lanes = width * _power_of_two(max(32 // width, 8))
         lines = max(min(tuning.CPU_SHARE // length, count // device.compute_units), 1)
         chunk = pieces(length, work.cpu_chunks(count))
-    elif is_cpu(device):
-        lanes = tuning.CPU_LANES * width
-        lines = 1 if count == 1 or length > 1024 else 8
-        chunk = length if work.size <= tuning.CPU_SHARE else tuning.CPU_SHARE // 4
     else:
         wanted = GROUP if length >= 8192 or (count < 1024 and length > 256) else 32 if length > 256 else 8
         lanes = width * _power_of_two(min(wanted, length // BATCH) // width)
@@ -139,7 +131,7 @@ def _by_lines(
     chunks = pieces(length, chunk)
     written = (volume(kept), volume(others) * chunks, width)
     stage = work.stage(arrangement, written[1] == 1)
-    if work.takes_strips:
+    if is_cpu(device):
         extents = (length, chunk, count, lines, lanes)
         sizes: Ints = (chunks, pieces(count, lines))
         return ReductionPass(line_strip_kernel(stage, width), arrangement, extents, sizes, (1, 1), written)

@@ -1,4 +1,4 @@
-"""The kernels of a reduction for CPUs: one work-item to a core, with inner loops that a driver vectorises.
+"""The kernels of a reduction for CPUs: one work-item to a core, with inner loops that run as vectors.
 
 Each keeps a strip of states in private tables, and merges a run of neighbouring elements into them.
 """
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._base.language import build_kernel, clc
+from cl_array._base.language import build_kernel, clc, compiler
 from cl_array._base.tuning import STRIP
 from cl_array._planning.expression import calls_functions
 from cl_array._planning.reduction_kernels import ReductionStage, ends
@@ -35,6 +35,15 @@ def _table(start: tuple[Any, ...], size: int) -> tuple[Callable[..., Any], ...]:
     return make, get, keep
 
 
+def _independent(count: int) -> range:
+    return compiler.independent(range(count))
+
+
+def _across(stage: ReductionStage) -> Callable[[int], range]:
+    """The range of a loop over a strip. Drivers vectorise it themselves unless it calls `exp` or the like."""
+    return _independent if calls_functions(stage.expression.steps) else range
+
+
 @functools.lru_cache(2048)
 def column_strip_kernel(stage: ReductionStage) -> Any:
     """Each work-item walks down one chunk of a strip of columns.
@@ -45,6 +54,7 @@ def column_strip_kernel(stage: ReductionStage) -> Any:
     take, put = ends(stage)
     start, absorb, batch = stage.reducer.start, stage.absorb, stage.batch
     make, get, keep = _table(start, STRIP)
+    across = _across(stage)
 
     def reduction(
         length: int, chunk: int, columns: int, strip: int, outputs: Any, extras: Any, *arguments: Any
@@ -66,7 +76,7 @@ def column_strip_kernel(stage: ReductionStage) -> Any:
                     keep(tables, place, state)
             first += rounds * batch
         for row in range(first, stop):
-            for place in range(width):
+            for place in across(width):
                 state = get(tables, place)
                 keep(tables, place, absorb(state, take(arguments, (slab, row, left + place), row)))
         for place in range(width):
@@ -86,6 +96,7 @@ def line_strip_kernel(stage: ReductionStage, width: int) -> Any:
     take, put = ends(stage)
     start, merge, absorb, batch = stage.reducer.start, stage.reducer.merge, stage.absorb, stage.batch
     make, get, keep = _table(start, STRIP)
+    across = _across(stage)
 
     def reduction(
         length: int,
@@ -114,7 +125,7 @@ def line_strip_kernel(stage: ReductionStage, width: int) -> Any:
                         keep(tables, lane, state)
                     first += batch * lanes
             while first < stop:
-                for lane in range(min(lanes, stop - first)):
+                for lane in across(min(lanes, stop - first)):
                     at = first + lane
                     keep(tables, lane, absorb(get(tables, lane), take(arguments, (line, at), at // width)))
                 first += lanes
@@ -126,5 +137,4 @@ def line_strip_kernel(stage: ReductionStage, width: int) -> Any:
             for lane in range(width):
                 put(outputs, (line * clc.global_size(0) + number) * width + lane, get(tables, lane), extras)
 
-    # PoCL 7 vectorises a call such as `exp` in this loop only from OpenCL C. Intel gets another kernel.
-    return build_kernel(reduction, target="opencl-c" if calls_functions(stage.expression.steps) else None)
+    return build_kernel(reduction)

@@ -120,6 +120,8 @@ class Lanes:
             if (differs or step in self.blended) and step.variable not in self.notes:
                 self.variables.add(step.variable)
         elif isinstance(step, _ACCESSES):
+            if type(step) is nodes.Atomic and any(type(outer) is nodes.Loop for outer in self._nest):
+                raise Unsuitable  # One lane might wait for another.
             differs = differs or step.memory in self.own or type(step) is nodes.Atomic
             self._has_written |= self._writes(step)
         elif type(step) is not nodes.Query:

@@ -92,10 +92,11 @@ def _reports(job: Job) -> None:
 
 def _vectorise(job: Job) -> None:
     kernel, tuning = job.kernel, job.tuning
-    if job.has_barriers or not has_room(kernel, job.device):
+    if job.has_barriers or job.reports.prints or not has_room(kernel, job.device):
         return
     if vectorise_loops(kernel, job.reports, tuning.vector_bits) or (
-        tuning.vectorises_items and vectorise_items(kernel, job.reports, tuning.vector_bits)
+        tuning.vectorises_items
+        and vectorise_items(kernel, job.reports, tuning.vector_bits, job.preconditions)
     ):
         kernel.lanes = 1 if tuning.sets_lanes else None
 

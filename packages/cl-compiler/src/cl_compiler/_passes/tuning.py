@@ -50,7 +50,7 @@ def vector_bits(device: Device) -> int:
 
 
 def vectorises_items(device: Device) -> bool:
-    return False
+    return quirks(device).driver == "pocl"
 
 
 def tuning_for(device: Device, kernel: nodes.KernelIR) -> Tuning:

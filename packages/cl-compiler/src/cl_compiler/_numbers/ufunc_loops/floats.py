@@ -41,7 +41,7 @@ def _function(builtin: Builtin, context: Context, *operands: Operand) -> Operand
     ):
         if builtin in _SINES and not context.options.fastmath:  # Fast math would undo their rounding steps.
             return library(_SINES[builtin])(context, *operands)[0]
-        if builtin in _SLOW_ON_POCL:
+        if builtin in _SLOW_ON_POCL and quirks(device).version < (7,):  # Later ones get our vectors.
             wide = [context.compute(Op.CONVERT, operand, type=Type.F64) for operand in operands]
             return context.compute(Op.CONVERT, context.compute(builtin, *wide), type=Type.F32)
     return context.compute(builtin, *operands)

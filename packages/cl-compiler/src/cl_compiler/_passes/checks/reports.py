@@ -35,6 +35,7 @@ class ReportLowering(Builder):
         self.end = Label("done")
         self.ids: list[Variable] = []
         """The global ids of the item that failed, where they are not those of the work-item that reports."""
+        self.prints = False
         self._log = log
         self._rank = rank
         self._site = Variable(Type.U32, "failure")  # One more than the site, so that zero means none.
@@ -167,6 +168,7 @@ class ReportLowering(Builder):
         return self.compute(Op.CONVERT, value, type=Type.I64)
 
     def _print(self, report: nodes.Report) -> None:
+        self.prints = True
         values = [self._widen(value) for value in report.values]
         region = LogLayout.MESSAGE_CURSOR, LogLayout.MESSAGE_START, LogLayout.MESSAGE_WORDS
         self._append(*region, _word(report.site), values)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from cl_compiler._analysis.lanes import Lanes
+from cl_compiler._analysis import polynomials
+from cl_compiler._analysis.lanes import Lanes, Unsuitable
+from cl_compiler._analysis.polynomials import Polynomial
+from cl_compiler._analysis.preconditions import Preconditions
 from cl_compiler._ir import nodes, walk
-from cl_compiler._ir.operations import Builtin, Op
+from cl_compiler._ir.operations import Builtin, LaunchSize, Op, QueryOp
 from cl_compiler._ir.types import Constant
 from cl_compiler._passes.tuning import is_slow
 from cl_compiler._passes.vectorise.accesses import spacing
@@ -18,29 +21,61 @@ _LONGEST_DOUBLED = 300
 _LONGEST_STAGED = 60
 _INNER_ITERATIONS = 8
 _LEAST_GAIN = 1.2
+_FEWEST_ITEMS, _FEWEST_ITEMS_WITH_LOOPS = 8192, 256
+_SHORTEST_ROW = 16
 # Costs, in simple instructions.
 _FUNCTION, _DIVISION, _ATOMIC = 20, 6, 20
 
 
-def widths(lanes: Lanes, register: int, has_totals: bool, are_items: bool) -> list[int]:
+def loop_widths(lanes: Lanes, register: int, has_totals: bool) -> list[int]:
     """The lanes of each vector loop to write, widest first. A narrower one takes what a wider one leaves."""
     steps = walk.walk(lanes.loop.body)
-    data = [
-        each.type.bits
-        for step in steps
-        for each in (step.values if type(step) is nodes.Store else walk.results(step))
-        if type(step) is nodes.Store
-        or (each in lanes.varying and (each.type.is_float or type(step) is nodes.Load))
-    ]
-    narrow = min(max(register // max(data, default=32), 4), _WIDEST)
-    if len(steps) > _LONGEST or not pays(lanes, narrow, register):
-        return []
-    has_loops = any(type(step) in (nodes.For, nodes.Loop) for step in steps)
-    if are_items or has_loops:
-        return [min(2 * narrow, _WIDEST) if len(steps) <= _LONGEST_DOUBLED else narrow]
-    if has_totals and len(steps) <= _LONGEST_STAGED and narrow < _WIDEST and not any(map(is_slow, steps)):
-        return [_WIDEST, narrow]
-    return [narrow]
+    if has_loops(steps):
+        return [item_width(lanes, register)]
+    narrow = _narrowest(lanes, steps, register)
+    if len(steps) > _LONGEST_STAGED or narrow == _WIDEST:
+        return [narrow]
+    if any(map(is_slow, steps)):
+        return [2 * narrow, narrow]
+    return [_WIDEST, narrow] if has_totals else [narrow]
+
+
+def item_width(lanes: Lanes, register: int) -> int:
+    """The lanes for iterations that are many, or long."""
+    steps = walk.walk(lanes.loop.body)
+    narrow = _narrowest(lanes, steps, register)
+    return min(2 * narrow, _WIDEST) if len(steps) <= _LONGEST_DOUBLED else narrow
+
+
+def has_loops(steps: nodes.Body) -> bool:
+    return any(type(step) in (nodes.For, nodes.Loop) for step in steps)
+
+
+def _narrowest(lanes: Lanes, steps: nodes.Body, register: int) -> int:
+    """The lanes that fill a register with a loop's widest data. Raises Unsuitable if they do not pay."""
+    data = [value for step in steps if type(step) is nodes.Store for value in step.values]
+    for step in steps:
+        data += (each for each in walk.results(step) if each.type.is_float or type(step) is nodes.Load)
+    bits = max((each.type.bits for each in data if each in lanes.varying), default=32)
+    width = min(max(register // bits, 4), _WIDEST)
+    if len(steps) > _LONGEST or not pays(lanes, width, register):
+        raise Unsuitable
+    return width
+
+
+def is_large(preconditions: Preconditions, rank: int, with_loops: bool) -> bool:
+    """Whether a launch is worth the longer build of vector code. If not, a larger one will compile again."""
+    items = polynomials.constant(1)
+    for axis in range(rank):
+        for op in (QueryOp.LOCAL_SIZE, QueryOp.NUM_GROUPS):
+            items = polynomials.multiply(items, {(preconditions.atom(LaunchSize(op, axis)),): 1})
+    row: Polynomial = {(preconditions.atom(LaunchSize(QueryOp.LOCAL_SIZE, 0)),): 1}
+    fewest = _FEWEST_ITEMS_WITH_LOOPS if with_loops else _FEWEST_ITEMS
+    for size, least in ((items, fewest), (row, _SHORTEST_ROW)):
+        if preconditions.allows(is_less := polynomials.subtract(polynomials.constant(least), size, -1)):
+            preconditions.require([is_less])
+            return False
+    return True
 
 
 def pays(lanes: Lanes, width: int, register: int) -> bool:

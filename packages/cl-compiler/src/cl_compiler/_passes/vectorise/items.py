@@ -6,18 +6,22 @@ from collections.abc import Sequence
 
 from cl_compiler._analysis.lanes import Lanes, Unsuitable
 from cl_compiler._analysis.liveness import Liveness
+from cl_compiler._analysis.preconditions import Preconditions
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.builder import Builder, integer
 from cl_compiler._ir.operations import LaunchSize, Op, QueryOp
 from cl_compiler._ir.rewrite import substitute
 from cl_compiler._ir.types import Label, Memory, Operand, Parameter, Space, Type, Value, Variable, zero
 from cl_compiler._passes.checks.reports import ReportLowering
+from cl_compiler._passes.vectorise import costs
 from cl_compiler._passes.vectorise.loops import tidy, vector_loops
 
 _MOST_PRIVATE_BYTES = 2048
 
 
-def vectorise_items(kernel: nodes.KernelIR, reports: ReportLowering, register: int) -> bool:
+def vectorise_items(
+    kernel: nodes.KernelIR, reports: ReportLowering, register: int, preconditions: Preconditions
+) -> bool:
     """Vectorise a kernel that has no barriers if that pays, and say whether it did."""
     if not kernel.across_items:
         return False
@@ -27,9 +31,12 @@ def vectorise_items(kernel: nodes.KernelIR, reports: ReportLowering, register: i
         own = _private_arrays(body)
         loop = group.innermost(body)
         lanes = Lanes(loop, Liveness([loop]), (), own, {*reports.notes, *group.failed}, reports.end)
-        statements = vector_loops(kernel, lanes, {}, register, are_items=True)
+        width = costs.item_width(lanes, register)
     except Unsuitable:
         return False
+    if not costs.is_large(preconditions, kernel.rank, costs.has_loops(walk.walk(body))):
+        return False
+    statements = vector_loops(kernel, lanes, {}, [width])
     kernel.body = [nodes.Block(None, reports.end, group.around(statements))]
     kernel.whole_groups, reports.ids = True, group.failed
     kernel.parameters = [*kernel.parameters, *group.sizes]

@@ -41,7 +41,9 @@ def vectorise_loops(kernel: nodes.KernelIR, reports: ReportLowering, register: i
             totals = {each: combiner(loop, each) for each in assigned(loop.body) if each in carried}
             lanes = Lanes(loop, liveness, totals, (), reports.notes, reports.end)
             _check_stores(lanes)
-            written[loop] = vector_loops(kernel, lanes, totals, register, are_items=False)
+            written[loop] = vector_loops(
+                kernel, lanes, totals, costs.loop_widths(lanes, register, bool(totals))
+            )
         except Unsuitable:
             continue
     if written:
@@ -81,18 +83,9 @@ def tidy(kernel: nodes.KernelIR, notes: Collection[Variable]) -> None:
 
 
 def vector_loops(
-    kernel: nodes.KernelIR, lanes: Lanes, totals: dict[Variable, Combiner], register: int, are_items: bool
+    kernel: nodes.KernelIR, lanes: Lanes, totals: dict[Variable, Combiner], widths: list[int]
 ) -> nodes.Body:
-    """The statements that replace a loop. Raises Unsuitable if it should stay."""
-    for step in walk.walk(lanes.loop.body):
-        # Lanes cannot wait for each other, and messages would come out interleaved.
-        if type(step) is nodes.Loop and any(type(each) is nodes.Atomic for each in walk.walk(step.body)):
-            raise Unsuitable
-        if type(step) is nodes.Atomic and kernel.log and step.memory is kernel.log.memory:
-            raise Unsuitable
-    widths = costs.widths(lanes, register, bool(totals), are_items)
-    if not widths:
-        raise Unsuitable
+    """The statements that replace a loop."""
     writer = _Loops(kernel, lanes, totals)
     writer.write(widths)
     return writer.body
@@ -120,22 +113,26 @@ class _Loops(VectorBuilder):
         self.assign(self._next, loop.start)
         with self.when(self.compute(Op.LT, loop.start, loop.stop)):
             if not self._lanes.retried:
-                self._stage(widths, {variable: variable for variable in self._totals})
-                self.emit(dataclasses.replace(loop, start=self.read(self._next)))
+                self._round(widths)
                 return
             rounds = nodes.Loop(self.position, Label("rounds"), [])
             self.emit(rounds)
             with self.inside(rounds.body):
-                self._stage(widths, {variable: variable for variable in self._totals})
-                # After an abandoned vector, one iteration runs alone. Then vectors are tried again.
-                start = self.read(self._next)
-                stop = self.compute(
-                    Op.SELECT, self._has(widths[-1]), self.compute(Op.ADD, start, integer(1)), loop.stop
-                )
-                self.emit(dataclasses.replace(loop, start=start, stop=stop))
-                self.assign(self._next, stop)
-                with self.when(self.compute(Op.EQ, stop, loop.stop)):
+                self._round(widths)
+                with self.when(self.compute(Op.EQ, self.read(self._next), loop.stop)):
                     self.emit(nodes.Break(self.position, rounds.label))
+
+    def _round(self, widths: list[int]) -> None:
+        """Write the vector loops, then the scalar one: for the rest, or one iteration if they gave up."""
+        self._stage(widths, {variable: variable for variable in self._totals})
+        start = self.read(self._next)
+        # The mask changes nothing, but shows the driver that this loop is too short to vectorise.
+        count = self.compute(Op.AND, self.compute(Op.SUB, self._loop.stop, start), integer(widths[-1] - 1))
+        if self._lanes.retried:
+            count = self.compute(Op.SELECT, self._has(widths[-1]), integer(1), count)
+        stop = self.compute(Op.ADD, start, count, exact=True)
+        self.emit(dataclasses.replace(self._loop, start=start, stop=stop))
+        self.assign(self._next, stop)
 
     def _has(self, count: int) -> Operand:
         """Whether so many iterations are left."""
