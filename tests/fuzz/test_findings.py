@@ -198,3 +198,17 @@ def test_an_index_into_a_private_array_that_no_item_uses(target):
     wanted = rows.copy()
     chosen_item(rows, 2**40, global_size=64)
     assert rows.tolist() == wanted.tolist()
+
+
+def test_nested_loops_that_keep_only_their_last_value_end(target):
+    def last_difference(out, a, b, n, stride):
+        last = np.float32(1)
+        for i in range(1, n - 1):
+            for j in range(1, n - 1):
+                last = a[j * stride + min(i + 1, n - 1)] / np.float32(2) - b[n * i + j]
+        out[0] = last
+
+    a, found, wanted = np.arange(25, dtype=np.float32), np.zeros(1, np.float32), np.zeros(1, np.float32)
+    clc.kernel(boundscheck=False)(last_difference)(found, a, a.copy(), 5, 5, global_size=1, local_size=1)
+    last_difference(wanted, a, a, 5, 5)
+    assert found == wanted

@@ -87,6 +87,8 @@ _INTEL_2026_2 = (
     "-disable-x86-scalar-to-vector",
     # After a loop is copied for each outcome of a test, the vectoriser can crash, or mix up items' values.
     "-unswitch-threshold=0",
+    # With this, nested loops that write nothing and keep only their last value can run for ever.
+    "-indvars-predicate-loops=0",
 )
 _POCL = Quirks(
     "pocl",
