@@ -198,7 +198,7 @@ def build(lowered: Lowered, code: bytes | str) -> tuple[Launcher, int]:
         label=kernel.name,
     )
     largest = launcher.max_work_group_size
-    if device.raw.type & _CPU and lowered.private_bytes:
+    if device.raw.type & _CPU and lowered.private_bytes and not kernel.whole_groups:
         largest = min(largest, 1 << (_GROUP_STACK // lowered.private_bytes).bit_length() - 1)
     return launcher, largest
 

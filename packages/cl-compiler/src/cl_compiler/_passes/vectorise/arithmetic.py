@@ -87,6 +87,7 @@ class Arithmetic(VectorBuilder):
         self.active = Variable(self.everyone.type, "active")
         """The lanes that run the present statement. Only harmless code runs when there is none."""
         self.is_masked = False
+        self._spills: dict[Type, Memory] = {}
 
     def mask(self) -> Operand:
         return self.read(self.active) if self.is_masked else self.everyone
@@ -113,7 +114,8 @@ class Arithmetic(VectorBuilder):
         """A value in a lane that only the run knows."""
         if value.type.lanes == 1:
             return value
-        spilled = Memory(Space.PRIVATE, value.type.element, "lanes", self.width)
+        room = Memory(Space.PRIVATE, value.type.element, "lanes", self.width)
+        spilled = self._spills.setdefault(value.type, room)
         self.store(spilled, Constant(Type.I64, 0), value)
         return self.load(spilled, place)
 
