@@ -282,3 +282,10 @@ for source in ("a + 1", "a.sum()", "a.astype('f4')", "xp.vectorize(abs)(a)", "xp
 def test_container_works_without_the_compiler():
     done = subprocess.run([sys.executable, "-c", WITHOUT_COMPILER], capture_output=True, text=True)
     assert (done.stderr, done.stdout.splitlines()) == ("", ["[[2, 2], [2, 2], [4, 2]]", *["True"] * 5])
+
+
+def test_a_float_is_no_bound_of_a_slice_even_after_an_equal_int():
+    array = xp.asarray([1, 2, 3])
+    assert array[:2].tolist() == [1, 2]
+    with pytest.raises(TypeError):
+        array[:2.0]

@@ -59,10 +59,12 @@ def test_host_time_goes_to_the_innermost_line_and_a_long_loop_gets_advice(device
     a, tracer = xp.zeros(8, "i4"), sys.gettrace()
     with cl.profile(host=True) as profile:
         resting = rest()
+        assert a.flags.owndata  # This makes a named tuple, whose generated code is not the user's.
         for _ in range(200):
             slicing = next_line()
             a[1:]
     assert sys.gettrace() is tracer
+    assert {file for file, _ in profile._clock.runs} == {__file__}
     _, _, runs, amount, unit, *_ = row_of(profile, resting)
     assert runs == "1" and (unit == "s" or (unit == "ms" and float(amount) >= 20))
     assert row_of(profile, slicing)[1:3] == ["a[1:]", "200"]

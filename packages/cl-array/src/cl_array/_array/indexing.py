@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,12 @@ from cl_array._array import direct, upcalls
 from cl_array._array.arguments import MAX_RANK, check_rank, invalid_index, out_of_bounds, too_many_indices
 from cl_array._array.assignment import assign
 from cl_array._array.clarray import CLArray, derive
-from cl_array._base.layout import dense_strides, restrided
+from cl_array._base.layout import Ints, dense_strides
 from cl_array._planning.expression import conversion
 from cl_core.extend import View
 
 _ARRAY_INDICES = (CLArray, np.ndarray, list, tuple, range, bool, np.bool_)
+_PLAIN_BOUNDS = frozenset({int, type(None)})
 
 
 def _names_fields(array: CLArray, key: Any) -> bool:
@@ -43,49 +46,69 @@ def _is_integer_scalar(entry: Any) -> bool:
     return isinstance(entry, CLArray) and entry._is_scalar and entry.dtype.kind in "iu"
 
 
-def _select(array: CLArray, key: tuple[Any, ...]) -> CLArray | None:
-    """The view that a key selects, or None if there is an array in it."""
-    unnamed = array.ndim
+def _selected(extents: Ints, steps: Ints, key: Sequence[Any]) -> tuple[Ints, Ints, int]:
+    """The shape, strides and added offset that a key with no array selects from a shape and strides."""
+    unnamed = len(extents)
     ellipses = 0
     for entry in key:
         if type(entry) is slice:
             unnamed -= 1
         elif entry is Ellipsis:
             ellipses += 1
-        elif isinstance(entry, _ARRAY_INDICES) and not _is_integer_scalar(entry):
-            return None
         elif entry is not None:
             unnamed -= 1
     if ellipses > 1 or unnamed < 0:
-        raise too_many_indices(array.ndim, array.ndim - unnamed, ellipses)
+        raise too_many_indices(len(extents), len(extents) - unnamed, ellipses)
 
-    view = array.__cl_view__()
     shape: list[int] = []
     strides: list[int] = []
     shift = axis = 0
     for entry in key:
         if type(entry) is slice:
-            start, stop, step = entry.indices(view.shape[axis])
+            start, stop, step = entry.indices(extents[axis])
             count = len(range(start, stop, step))
             shape.append(count)
-            strides.append(view.strides[axis] * (step if count > 1 else 1))
-            shift += view.strides[axis] * start if count else 0
+            strides.append(steps[axis] * (step if count > 1 else 1))
+            shift += steps[axis] * start if count else 0
             axis += 1
         elif entry is None:
             shape.append(1)
             strides.append(0)
         elif entry is Ellipsis:
-            shape += view.shape[axis : axis + unnamed]
-            strides += view.strides[axis : axis + unnamed]
+            shape += extents[axis : axis + unnamed]
+            strides += steps[axis : axis + unnamed]
             axis += unnamed
         else:
-            shift += view.strides[axis] * _position(entry, axis, view.shape[axis])
+            shift += steps[axis] * _position(entry, axis, extents[axis])
             axis += 1
-    shape += view.shape[axis:]
-    strides += view.strides[axis:]
+    shape += extents[axis:]
+    strides += steps[axis:]
     if len(shape) > MAX_RANK:
         check_rank(len(shape))
-    return array._viewed(restrided(view, tuple(shape), tuple(strides), shift))
+    return tuple(shape), tuple(strides), shift
+
+
+@functools.lru_cache(1024)
+def _selected_before(extents: Ints, steps: Ints, *parts: Any) -> tuple[Ints, Ints, int]:
+    """`_selected` for a key of slices, given as their starts, stops and steps. Slices cannot be hashed."""
+    return _selected(extents, steps, [slice(*parts[at : at + 3]) for at in range(0, len(parts), 3)])
+
+
+def _select(array: CLArray, key: tuple[Any, ...]) -> CLArray | None:
+    """The view that a key selects, or None if there is an array in it."""
+    parts: tuple[Any, ...] = ()
+    for entry in key:
+        if type(entry) is slice:
+            parts += entry.start, entry.stop, entry.step
+        elif isinstance(entry, _ARRAY_INDICES) and not _is_integer_scalar(entry):
+            return None
+    view = array.__cl_view__()
+    if len(parts) == 3 * len(key) and _PLAIN_BOUNDS.issuperset(map(type, parts)):
+        shape, strides, shift = _selected_before(view.shape, view.strides, *parts)
+    else:
+        shape, strides, shift = _selected(view.shape, view.strides, key)
+    view = View(view.allocation, view.offset + shift, shape, strides, view.dtype, view.writable)
+    return array._viewed(view) if array._is_scalar else array._aliased(view)
 
 
 def _position(entry: Any, axis: int, extent: int) -> int:
@@ -102,13 +125,13 @@ def read(array: CLArray, key: Any) -> CLArray:
     """`array[key]`."""
     if direct.serves(array._device) and (result := direct.read(array, key)) is not None:
         return result
-    if type(key) is not tuple and _names_fields(array, key):
+    if type(key) is not tuple and type(key) is not slice and _names_fields(array, key):
         return _fields(array, key)
     entries = key if isinstance(key, tuple) else (key,)
     selected = _select(array, entries)
     if selected is None:
         return upcalls.advanced.read_indexed(array, entries)
-    if selected._node.shape or selected.dtype.names is not None or any(each is ... for each in entries):
+    if selected.shape or selected.dtype.names is not None or any(each is ... for each in entries):
         return selected
     # One number is a snapshot, as NumPy's scalar is. It is copied only if the array changes while it lives.
     return derive(selected, conversion(selected.dtype, selected.dtype))

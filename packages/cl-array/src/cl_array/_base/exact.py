@@ -69,6 +69,7 @@ def _second_zero_wins(extreme: np.ufunc) -> bool:
     return all(np.signbit(extreme(z, -z)).all() and not np.signbit(extreme(-z, z)).any() for z in zeros)
 
 
+_EXTREMES: tuple[Any, ...] = (np.maximum, np.minimum)
 _INTEGERS = frozenset(dtype for dtype in DTYPES if dtype.kind != "f")
 
 OPERATORS: dict[np.ufunc, Exact] = {
@@ -90,7 +91,7 @@ _PLAIN = (
 UFUNCS: dict[np.ufunc, Exact] = {
     **OPERATORS,
     **{ufunc: _giving(ufunc, DTYPES) for ufunc in _PLAIN},
-    **{f: _giving(f, DTYPES if _second_zero_wins(f) else _INTEGERS) for f in (np.maximum, np.minimum)},
+    **{f: _giving(f, DTYPES if _second_zero_wins(f) else _INTEGERS) for f in _EXTREMES},
     # OpenCL need not round a quotient or a root correctly in float32.
     np.divide: _giving(operator.truediv, DTYPES - {FLOAT32}),
     np.floor_divide: _giving(operator.floordiv, DTYPES - {FLOAT32}),
@@ -157,8 +158,8 @@ def reduction(ufunc: Any, dtype: DType, values: Any, axes: tuple[int, ...], keep
             return None
         total = _rounded_sum(values if values.dtype == dtype else values.astype(dtype))
         return np.reshape(total, (1,) * values.ndim) if keepdims and total is not None else total
-    if (ufunc is np.maximum or ufunc is np.minimum) and dtype == values.dtype:
-        result = ufunc.reduce(values, axes, None, None, keepdims)
+    if ufunc in _EXTREMES and dtype == values.dtype:
+        result = ufunc.reduce(values, axes, keepdims=keepdims)
         # Which of two zeros wins depends on the order.
         has_no_zero = result.all() if result.ndim else result
         return result if has_no_zero or not np.signbit(values[values == 0]).any() else None

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 Line = tuple[str, int]
 """A file's name and a line number."""
 
-_LIBRARIES = frozenset({"cl_core", "cl_compiler", "cl_array", "cl_ka_ext", "numpy", "pyopencl", ""})
-_NOT_USERS = _LIBRARIES | sys.stdlib_module_names
+_OURS = {"cl_core", "cl_compiler", "cl_array", "cl_ka_ext"}
+_DEPENDENCIES = {"greenlet", "numpy", "platformdirs", "pluggy", "pyopencl", "pytools"}
+_NOT_USERS = frozenset({"", *_OURS, *_DEPENDENCIES, *sys.stdlib_module_names})
 
 
 class Pause(NamedTuple):
@@ -29,8 +30,9 @@ listeners: list[list[Pause]] = []
 
 
 def _package(frame: FrameType) -> str:
-    # Generated launchers have no module.
-    return str(frame.f_globals.get("__name__", "")).partition(".")[0]
+    """The package of a frame's code, or "" for a generated launcher or a named tuple's constructor."""
+    name = str(frame.f_globals.get("__name__", ""))
+    return "" if name.startswith("namedtuple_") else name.partition(".")[0]
 
 
 def current_line() -> Line | None:
