@@ -88,7 +88,7 @@ _INTEL_2026_2 = (
     # After a loop is copied for each outcome of a test, the vectoriser can crash, or mix up items' values.
     "-unswitch-threshold=0",
     # With this, nested loops that write nothing and keep only their last value can run for ever.
-    "-indvars-predicate-loops=0",
+    "-replexitval=never",
 )
 _POCL = Quirks(
     "pocl",
