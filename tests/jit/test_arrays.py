@@ -104,6 +104,20 @@ def test_where_treats_an_int_that_does_not_fit_as_numpy_does():
     agrees(choose, lambda: (np.arange(5, dtype=np.uint8), -3))
 
 
+def test_pad_wraps_an_int_that_does_not_fit():
+    def widen(a, k):
+        return np.pad(a, 1, constant_values=k), np.pad(a, 1)
+
+    agrees(widen, lambda: (np.arange(5, dtype=np.uint64), -3))
+
+
+def test_a_slice_that_happens_to_have_one_element_is_stretched():
+    def add(a, b, k):
+        return a[k:] + b, b + a[k:], np.where(a[k:], a[k:], b)
+
+    agrees(add, *[lambda k=k: (floats(7), floats(5), k) for k in (-1, 6, 2, 3)])
+
+
 def test_an_axis_can_be_moved():
     def move(a):
         return np.moveaxis(a, 0, -1) + 1, np.moveaxis(a, (0, 1), (2, 0)) + 1

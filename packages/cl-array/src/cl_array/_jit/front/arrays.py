@@ -185,10 +185,10 @@ def _cannot_broadcast(*extents: int) -> None:
 
 def _common_extent(t: Tracer, one: Expr, other: Expr, is_target: bool, failure: Any) -> tuple[Expr, bool]:
     """The extent that two broadcast to, and whether only the run decides if one of them is stretched."""
+    if one is ONE and not is_target:  # First, since an extent that only equals 1 may yet be stretched.
+        return other, False
     if other is ONE or t.facts.equal(one, other):
         return (other if type(other) is Const and other is not ONE else one), False
-    if one is ONE and not is_target:
-        return other, False
     t.doubts.append((one, other))
     is_one = [compare(operator.eq, each, 1) for each in (one, other)]
     t.require([either(compare(operator.eq, one, other), *is_one[is_target:])], failure, one, other)

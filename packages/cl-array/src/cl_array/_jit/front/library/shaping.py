@@ -326,7 +326,8 @@ def _pad(
         or not t.facts.holds(*[e - 1 for e in view.shape])
     ):
         raise Unsupported(f"it pads in the mode {mode!r}", library=True)
-    fill = t.pin(numbers.coerced(t, numbers.number(constant_values), view.dtype))
+    given = numbers.number(constant_values)  # NumPy makes it one of its own scalars first.
+    fill = t.pin(numbers.stored(t, numbers.as_type(given, t.limited(given.kind.dtype)), view.dtype))
 
     def element(position: Sequence[Expr]) -> Expr:
         inner = [at - before for at, (before, _) in zip(position, widths, strict=True)]
