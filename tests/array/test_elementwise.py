@@ -12,7 +12,7 @@ from array_checks import agree, both_refuse, evaluated, executed, fitted, same, 
 
 pytestmark = pytest.mark.usefixtures("device")
 
-UFUNCS = sorted({u.__name__ for name in xp.__all__ if hasattr(u := getattr(xp, name), "accumulate")})
+UFUNCS = sorted({u.__name__ for name in xp.__all__ if isinstance(u := getattr(xp, name), xp.ufunc)})
 DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
 OPERATORS = "add sub mul truediv floordiv mod pow and_ or_ xor lshift rshift eq ne lt le gt ge"
 

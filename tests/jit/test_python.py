@@ -307,3 +307,19 @@ def test_a_huge_function_soon_gives_pythons_answer(limit):
 def test_strict_refuses_a_huge_function():
     with pytest.raises(clc.CompileError, match="over 2,000 statements"):
         xp.jit(load(PAST_THE_LIMITS["statements"]), strict=True)(floats(5))
+
+
+def test_a_strict_zip_fails_only_when_it_runs_out():
+    def pairs(a, b, stop):
+        total = 0.0
+        for x, y in zip(a, b, strict=True):
+            if x == stop:
+                break
+            total += x * y
+        return total
+
+    sizes = [(7, 7, -1), (7, 6, -1), (6, 7, -1), (7, 6, 5), (0, 6, -1)]
+    calls = [lambda m=m, n=n, stop=stop: (np.arange(m * 1.0), np.ones(n), stop) for m, n, stop in sizes]
+    agrees(pairs, *calls)
+    with compiled():
+        assert "library call" not in xp.jit(pairs, strict=True).explain(*calls[0]())

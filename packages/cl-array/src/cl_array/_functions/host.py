@@ -54,7 +54,8 @@ def uploaded(result: Any, device: cl.Device) -> Any:
     if isinstance(result, tuple):
         return tuple(uploaded(each, device) for each in result)
     host = np.asarray(result)
-    return as_result(upload(host, fitted(host.dtype, device), device))
+    array = upload(host, fitted(host.dtype, device), device)
+    return array if isinstance(result, np.ndarray) else as_result(array)
 
 
 def uses_numpy(device: cl.Device) -> bool:

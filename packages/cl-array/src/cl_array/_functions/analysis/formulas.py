@@ -65,7 +65,7 @@ def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> CLAr
 
 def real_if_close(a: ArrayLike, tol: float = 100) -> CLArray:
     """The real parts, if all imaginary ones are below `tol`. Above 1, that counts in epsilons. It waits."""
-    array = as_array(a)
+    array = asarray(a)
     if array.dtype.kind != "c":
         return array
     limit = tol * np.finfo(array.dtype).eps if tol > 1 else tol

@@ -101,4 +101,4 @@ def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Axes = None) -> CLArray:
             key[each] = slice(used[0] if "f" in ends else None, used[-1] + 1 if "b" in ends else None)
         else:
             key[each] = slice(0)
-    return array[tuple(key)]
+    return array[tuple(key)] if key else array

@@ -17,10 +17,12 @@ from cl_array._jit.ir.expressions import (
     ZERO,
     Const,
     Expr,
+    both,
     call,
     compare,
     const,
     magnitude,
+    select,
     substitute,
     within,
 )
@@ -90,7 +92,11 @@ def _enumerate(t: Tracer, iterable: Value, start: Value = ZERO) -> Stream:
     return Stream(stream.count, lambda place: (first + place, stream.item(place)), stream.unrolled)
 
 
-def _zip(t: Tracer, first: Value, /, *others: Value) -> Stream:
+def _uneven(*counts: int) -> object:
+    return list(zip(*[range(count - min(counts)) for count in counts], strict=True))
+
+
+def _zip(t: Tracer, first: Value, /, *others: Value, strict: Value = ZERO) -> Stream:
     streams = [as_stream(t, each) for each in (first, *others)]
     count = streams[0].count
     for stream in streams:
@@ -98,7 +104,21 @@ def _zip(t: Tracer, first: Value, /, *others: Value) -> Stream:
     unrolled = any(stream.unrolled for stream in streams)
     if unrolled:
         count = const(t.constant(count, "the length of a zip with a tuple"))
-    return Stream(count, lambda place: tuple(stream.item(place) for stream in streams), unrolled)
+    counts = [stream.count for stream in streams]
+    may_fail = t.constant(strict, "zip's `strict`") and not all(t.facts.equal(count, each) for each in counts)
+    if may_fail and unrolled:
+        raise Unsupported("the lengths in a strict zip with a tuple may differ")
+
+    def item(place: Expr) -> Value:
+        if may_fail:
+            t.require([compare(operator.lt, place, count)], _uneven, *counts)
+        return tuple(stream.item(place) for stream in streams)
+
+    if not may_fail:
+        return Stream(count, item, unrolled)
+    # Python finds that the lengths differ only when it asks for one item more than the shortest has.
+    even = both(*[compare(operator.eq, counts[0], each) for each in counts[1:]])
+    return Stream(count + call(select, INT, even, ZERO, ONE), item)
 
 
 def _reversed(t: Tracer, iterable: Value, /) -> Stream:
