@@ -12,6 +12,7 @@ import pytest
 
 import cl_compiler as clc
 import cl_core as cl
+from cl_compiler.extend import library_kernel
 from cl_core._programs import build
 from cl_core.extend import NO_VECTORISER, quirks
 
@@ -191,3 +192,20 @@ def test_a_narrow_extremum_can_be_tested_for_zero(target, dtype):
     a, out = np.array([-128, -5, 0, 5, 127]).astype(dtype), np.zeros((5, 2), np.int64)
     either(a, out, global_size=5)
     assert out.tolist() == [[max(x, 0) or -1, min(x, 0) or -1] for x in a.tolist()]
+
+
+def test_a_checked_counter_is_right_after_a_short_nest():
+    def count(out, seed):
+        i = clc.global_id(0)
+        total = i - i
+        for k in range(int(np.int64(seed * seed)) % 6):
+            n = (k - k) // 2 % 4
+            while n < 5:
+                n += 1
+                total += 1
+        out[i] = total + 2
+
+    kernel, out = library_kernel(across_items=False)(count), np.zeros(40)
+    for seed in range(4):
+        kernel(out, np.uint64(seed), global_size=40)
+        assert set(out) == {seed * seed % 6 * 5 + 2}
