@@ -1,6 +1,7 @@
 """What a library that generates kernels uses: syntax in and out, and promises about loops."""
 
 import ast
+import re
 
 import numpy as np
 import pytest
@@ -32,12 +33,13 @@ def test_an_ordered_library_kernel_sums_from_left_to_right(device):
     assert out[0] == np.cumsum(a)[-1]
 
 
-def test_an_independent_loop_is_marked_for_the_driver(device):
+def test_an_independent_loop_runs_in_vectors_where_the_device_has_them(device):
     a, out = np.arange(1001, dtype=np.float32), np.zeros(1, np.float32)
     kernel = made(extend.independent)
     kernel(a, out, global_size=1)
     assert out[0] == a.sum()
-    assert "vectorize" in kernel.compile(a, out).opencl_c
+    is_vectorised = re.search(r"float\d+", kernel.compile(a, out).opencl_c) is not None
+    assert is_vectorised == bool(device.vector_bits)
 
 
 def test_the_definition_of_a_function_has_its_syntax_and_lines():

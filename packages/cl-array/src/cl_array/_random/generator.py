@@ -43,7 +43,7 @@ class Generator(BasicGenerator):
         device = self._place(*arguments, *options.values())
         method = getattr(np.random.default_rng(sampling.seeds_of(self._next())), name)
         drawn = call_on_host(method, arguments, options)
-        return on_device(np.asarray(drawn) if isinstance(drawn, int | float) else drawn, device)
+        return on_device(np.array(drawn)[()] if isinstance(drawn, int | float) else drawn, device)
 
     def _variates(self, name: str, request: tuple[Any, ...], *parameters: Any) -> CLArray:
         shape, dtype, device = request
