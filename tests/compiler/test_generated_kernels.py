@@ -8,6 +8,7 @@ import pytest
 
 import cl_compiler as clc
 from cl_compiler import extend
+from cl_compiler._passes import tuning
 
 extend.register_library("generator")
 
@@ -39,7 +40,7 @@ def test_an_independent_loop_runs_in_vectors_where_the_device_has_them(device):
     kernel(a, out, global_size=1)
     assert out[0] == a.sum()
     is_vectorised = re.search(r"float\d+", kernel.compile(a, out).opencl_c) is not None
-    assert is_vectorised == bool(device.vector_bits)
+    assert is_vectorised == bool(tuning.vector_bits(device))
 
 
 def test_the_definition_of_a_function_has_its_syntax_and_lines():

@@ -9,15 +9,15 @@ from cl_compiler._ir.builder import TRUE, Builder, integer
 from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._ir.rewrite import unsigned
 from cl_compiler._ir.types import Constant, Operand, Type, Value, next_serial
-from cl_compiler._passes.checks.regions import Regions
+from cl_compiler._passes.checks.zones import Zones
 
 _TESTED_LIMIT = 1 << 61
 """The bound that a test before a loop puts on results, low enough that the test itself cannot overflow."""
 
 
-def lower_fits(regions: Regions, op: Op, left: Operand, right: Operand, innermost: bool) -> Operand:
+def lower_fits(zones: Zones, op: Op, left: Operand, right: Operand, innermost: bool) -> Operand:
     """Whether a sum, difference or product stays within 64 bits."""
-    code, ranges = regions.code, regions.code.ranges
+    code, ranges = zones.code, zones.code.ranges
     one, other = ranges.form(left), ranges.form(right)
     if op is Op.MUL:
         result = polynomials.multiply(one, other)
@@ -32,15 +32,15 @@ def lower_fits(regions: Regions, op: Op, left: Operand, right: Operand, innermos
     if ranges.prove(*within(Type.I64.lowest, Type.I64.highest)):
         return TRUE
     smaller, larger = _fits_if_less(code, op, left, right)
-    region = None
+    zone = None
     if innermost and polynomials.leading(result) >= DATA:
-        region = regions.find(*within(-_TESTED_LIMIT, _TESTED_LIMIT))
-    return regions.less(smaller, larger, region, True)
+        zone = zones.find(*within(-_TESTED_LIMIT, _TESTED_LIMIT))
+    return zones.less(smaller, larger, zone, True)
 
 
-def lower_division(regions: Regions, op: Op, dividend: Operand, divisor: Operand) -> Operand:
+def lower_division(zones: Zones, op: Op, dividend: Operand, divisor: Operand) -> Operand:
     """Write a FLOOR_DIV or FLOOR_MOD in the cheapest form that the ranges of its operands allow."""
-    code, ranges, kind = regions.code, regions.code.ranges, dividend.type
+    code, ranges, kind = zones.code, zones.code.ranges, dividend.type
     known = int(divisor.value) if isinstance(divisor, Constant) else 0
     if known > 0 and known.bit_count() == 1:
         if op is Op.FLOOR_MOD:
@@ -48,7 +48,7 @@ def lower_division(regions: Regions, op: Op, dividend: Operand, divisor: Operand
         return code.compute(Op.SHR, dividend, Constant(kind, known.bit_length() - 1))
     top, bottom = ranges.exact(dividend), ranges.exact(divisor)
     serial = next_serial()
-    result = _wrap_once(regions, dividend, divisor, top, bottom) if op is Op.FLOOR_MOD and not known else None
+    result = _wrap_once(zones, dividend, divisor, top, bottom) if op is Op.FLOOR_MOD and not known else None
     if result is None and ranges.prove(top, shift(bottom, -1)):
         # Dividing 64-bit integers is a long routine on GPUs, and has no vector form on CPUs.
         limit = constant(Type.U32.highest)
@@ -68,10 +68,10 @@ def lower_division(regions: Regions, op: Op, dividend: Operand, divisor: Operand
 
 
 def _wrap_once(
-    regions: Regions, dividend: Operand, divisor: Operand, top: Polynomial, bottom: Polynomial
+    zones: Zones, dividend: Operand, divisor: Operand, top: Polynomial, bottom: Polynomial
 ) -> Operand | None:
     """The remainder with no division, for a periodic index such as `(i + 1) % n` or `(i - 1 + n) % n`."""
-    code, ranges, kind = regions.code, regions.code.ranges, dividend.type
+    code, ranges, kind = zones.code, zones.code.ranges, dividend.type
     if len(top) < 2 or not kind.is_signed or polynomials.leading(top) < GROUP:
         return None
     reduced = subtract(top, bottom)
@@ -83,13 +83,13 @@ def _wrap_once(
         return None
     result = value = code.compute(Op.SUB, dividend, divisor) if added else dividend
     under, over = not ranges.prove(place), not ranges.prove(room)
-    region = regions.find(*[place] * under, *[room] * over) if under or over else None
+    zone = zones.find(*[place] * under, *[room] * over) if under or over else None
     zero = Constant(kind, 0)
     if under:
-        negative = regions.less(value, zero, region, False)
+        negative = zones.less(value, zero, zone, False)
         result = code.compute(Op.ADD, result, code.compute(Op.SELECT, negative, divisor, zero))
     if over:
-        inside = regions.less(value, divisor, region, True)
+        inside = zones.less(value, divisor, zone, True)
         result = code.compute(Op.SUB, result, code.compute(Op.SELECT, inside, zero, divisor))
     return result
 

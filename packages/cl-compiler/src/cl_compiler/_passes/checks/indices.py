@@ -10,15 +10,15 @@ from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import FALSE, TRUE, integer
 from cl_compiler._ir.operations import Op
 from cl_compiler._ir.types import Constant, Operand, Type, Variable
-from cl_compiler._passes.checks.regions import Region, Regions, is_plausible
+from cl_compiler._passes.checks.zones import Zone, Zones, is_plausible
 from cl_compiler._passes.simplify.tracking import RangeTracker
 
 
 def lower_index(
-    regions: Regions, index: Operand, extent: Operand, report: nodes.Report | None, branch_free: bool
+    zones: Zones, index: Operand, extent: Operand, report: nodes.Report | None, branch_free: bool
 ) -> Operand | None:
     """The wrapped index, or None if the check always fails."""
-    code, ranges = regions.code, regions.code.ranges
+    code, ranges = zones.code, zones.code.ranges
     place, size = ranges.form(index), ranges.exact(extent)
     room = subtract(size, place, -1)
     if polynomials.leading(place) < GROUP:  # Wrapping a uniform index is cheap, so allow either sign.
@@ -37,20 +37,20 @@ def lower_index(
     checked = report is not None and not ranges.adopt(inside)
     if checked and below is None:
         _record_unmet(ranges, room)
-    region = None
+    zone = None
     if (checked or (wraps and polynomials.leading(place) >= GROUP)) and not isinstance(index, Constant):
-        region = regions.find(*([place] if wraps else []), *([room] if checked or not fits else []))
+        zone = zones.find(*([place] if wraps else []), *([room] if checked or not fits else []))
 
     result = index
-    from_data = region is None and polynomials.leading(place) >= DATA
+    from_data = zone is None and polynomials.leading(place) >= DATA
     if wraps and checked and from_data and not branch_free:
-        result = _wrap_rarely(regions, index, extent, report)
+        result = _wrap_rarely(zones, index, extent, report)
     else:
         if wraps:
-            negative = regions.less(index, integer(0), region, False)
+            negative = zones.less(index, integer(0), zone, False)
             addend = code.compute(Op.SELECT, negative, extent, integer(0))
             result = code.compute(Op.ADD, index, addend, exact=True)
-        if checked and not _check(code, _inside(regions, result, extent, region), report):
+        if checked and not _check(code, _inside(zones, result, extent, zone), report):
             return None
     if checked and fits:
         ranges.learn(room)
@@ -58,10 +58,10 @@ def lower_index(
     return result
 
 
-def _inside(regions: Regions, index: Operand, extent: Operand, region: Region | None = None) -> Operand:
+def _inside(zones: Zones, index: Operand, extent: Operand, zone: Zone | None = None) -> Operand:
     """Whether `0 <= index < extent`, in one comparison."""
-    left, right = (regions.code.compute(Op.CONVERT, operand, type=Type.U64) for operand in (index, extent))
-    return regions.less(left, right, region, True)
+    left, right = (zones.code.compute(Op.CONVERT, operand, type=Type.U64) for operand in (index, extent))
+    return zones.less(left, right, zone, True)
 
 
 def _check(code: RangeTracker, condition: Operand, report: nodes.Report | None) -> bool:
@@ -70,14 +70,14 @@ def _check(code: RangeTracker, condition: Operand, report: nodes.Report | None) 
     return condition != FALSE
 
 
-def _wrap_rarely(regions: Regions, index: Operand, extent: Operand, report: nodes.Report | None) -> Operand:
+def _wrap_rarely(zones: Zones, index: Operand, extent: Operand, report: nodes.Report | None) -> Operand:
     """Wrap and check an index from memory. It is seldom negative, so the usual path is one comparison."""
-    code = regions.code
+    code = zones.code
     variable, mark = Variable(Type.I64, "index"), code.mark()
     code.assign(variable, index)
-    with code.when(code.compute(Op.NOT, _inside(regions, index, extent))):
+    with code.when(code.compute(Op.NOT, _inside(zones, index, extent))):
         wrapped = code.compute(Op.ADD, index, extent)
-        if _check(code, _inside(regions, wrapped, extent), report):
+        if _check(code, _inside(zones, wrapped, extent), report):
             code.assign(variable, wrapped)
     code.undo(mark)
     return code.read(variable)

@@ -1,7 +1,7 @@
 """Remove the checks that the range analysis can prove, and lower Index, floor division and overflow tests.
 
 A proof may rely on preconditions of the launch. Where those are not enough, it may rely on a test before a
-loop or at the start of a group. That region is then written twice, with and without the checks.
+loop or at the start of a group. That zone is then written twice, with and without the checks.
 """
 
 from __future__ import annotations
@@ -16,8 +16,8 @@ from cl_compiler._ir.operations import FITS, Builtin, Op, QueryOp
 from cl_compiler._ir.types import Constant, Operand, Type, Value
 from cl_compiler._passes.checks import arithmetic, narrowing
 from cl_compiler._passes.checks.indices import lower_index
-from cl_compiler._passes.checks.regions import Regions
 from cl_compiler._passes.checks.versions import write_versions
+from cl_compiler._passes.checks.zones import Zones
 from cl_compiler._passes.simplify.algebra import OPPOSITE
 from cl_compiler._passes.simplify.prune import prune
 from cl_compiler._passes.simplify.tracking import Guess, RangeTracker, Refuted
@@ -38,8 +38,8 @@ def prove(body: nodes.Body, rank: int, preconditions: Preconditions, tuning: Tun
         prover.run(prover.opened(body))
         if len(refuted) == count:
             break
-    regions = [region for region in prover.regions.all if region.settled]
-    body = write_versions(prover.body, bool(rank), regions, preconditions) if regions else prover.body
+    zones = [zone for zone in prover.zones.all if zone.settled]
+    body = write_versions(prover.body, bool(rank), zones, preconditions) if zones else prover.body
     prune(body)
     return body
 
@@ -62,7 +62,7 @@ class _Prover(RangeTracker):
     ) -> None:
         super().__init__(body, bool(rank), preconditions, tuning.narrows, refuted)
         by_group = bool(rank) and tuning.group_tests and not self.survey.has_barriers
-        self.regions = Regions(self, rank if by_group else 0)
+        self.zones = Zones(self, rank if by_group else 0)
         self._tuning = tuning
         self._innermost = False
         self._guards = dict(_guards(self.opened(body)) if by_group and tuning.masks_cost else ())
@@ -73,12 +73,12 @@ class _Prover(RangeTracker):
 
     def loop_body(self, old: nodes.Loop | nodes.For, copy: nodes.Loop | nodes.For, body: nodes.Body) -> None:
         outer, self._innermost = self._innermost, self.survey.heights[old] == 1
-        with self.regions.in_loop(old, copy):
+        with self.zones.in_loop(old, copy):
             super().loop_body(old, copy, body)
         self._innermost = outer
 
     def is_cheap(self, body: nodes.Body, also: tuple[type[nodes.Statement], ...]) -> bool:
-        settled = (type(step) is nodes.Compute and step.result in self.regions.settled for step in body)
+        settled = (type(step) is nodes.Compute and step.result in self.zones.settled for step in body)
         return super().is_cheap(body, also) and not any(settled)
 
     def _unmasked(self, condition: Operand, truth: bool) -> Operand:
@@ -96,16 +96,16 @@ class _Prover(RangeTracker):
         bound = ranges.exact(limit)
         if polynomials.leading(bound) >= GROUP:
             return condition
-        region = self.regions.find(subtract(bound, ranges.exact(index), -1))
-        if not region:
+        zone = self.zones.find(subtract(bound, ranges.exact(index), -1))
+        if not zone:
             return condition
         if truth:
-            return self.regions.less(index, limit, region, True)
-        return self.regions.less(limit, self.compute(Op.ADD, index, integer(1), exact=True), region, False)
+            return self.zones.less(index, limit, zone, True)
+        return self.zones.less(limit, self.compute(Op.ADD, index, integer(1), exact=True), zone, False)
 
     def branch(self, statement: nodes.If) -> bool:
         if statement in self._guards:
-            # Use a new value, since what a region settles holds only on this path.
+            # Use a new value, since what a zone settles holds only on this path.
             renamed = Value(Type.BOOL)
             self.bind(renamed, self._unmasked(self.value(statement.condition), self._guards[statement]))
             statement = nodes.If(statement.position, renamed, statement.then, statement.otherwise)
@@ -113,7 +113,7 @@ class _Prover(RangeTracker):
 
     def require(self, condition: Operand, report: nodes.Report | None) -> bool:
         is_mask = report is None and self.position is None
-        if report is None and not is_mask and self.regions.all and self._tuning.masks_cost:
+        if report is None and not is_mask and self.zones.all and self._tuning.masks_cost:
             condition = self._unmasked(condition, True)
         wanted = report is not None or (is_mask and self._tuning.masks_cost)
         goals = self.ranges.goals(condition) if wanted and type(condition) is Value else None
@@ -123,18 +123,18 @@ class _Prover(RangeTracker):
             return True
         if is_mask and goals and self.definitions[condition].op is Op.LT:
             left, right = self.definitions[condition].operands
-            condition = self.regions.less(left, right, self.regions.find(*goals), True)
+            condition = self.zones.less(left, right, self.zones.find(*goals), True)
         return super().require(condition, report)
 
     def locate(self, index: Operand, extent: Operand, report: nodes.Report | None) -> Operand | None:
-        return lower_index(self.regions, index, extent, report, branch_free=self._tuning.defers_failures)
+        return lower_index(self.zones, index, extent, report, branch_free=self._tuning.defers_failures)
 
     def operate(self, op: Op | Builtin, operands: tuple[Operand, ...], kind: Type, exact: bool) -> Operand:
         first, last = operands[0], operands[-1]
         if op is Op.FLOOR_DIV or op is Op.FLOOR_MOD:
-            return arithmetic.lower_division(self.regions, op, first, last)
+            return arithmetic.lower_division(self.zones, op, first, last)
         if op in _FITTING:
-            return arithmetic.lower_fits(self.regions, _FITTING[op], first, last, self._innermost)
+            return arithmetic.lower_fits(self.zones, _FITTING[op], first, last, self._innermost)
         if first.type is not Type.I64:
             pass
         elif (op is Op.ADD or op is Op.SUB) and not exact and type(last) is Constant:

@@ -1,4 +1,4 @@
-"""Write each region twice: a fast version for when its tests pass, and the checked version for the rest.
+"""Write each zone twice: a fast version for when its tests pass, and the checked version for the rest.
 
 Nothing inside the checked version is duplicated again, so code grows by a small factor at most.
 """
@@ -17,24 +17,24 @@ from cl_compiler._ir.builder import FALSE, TRUE, integer
 from cl_compiler._ir.operations import Op, QueryOp
 from cl_compiler._ir.types import Constant, Operand, Parameter, Type
 from cl_compiler._passes.checks import arithmetic
-from cl_compiler._passes.checks.regions import Region, comparison
+from cl_compiler._passes.checks.zones import Zone, comparison
 from cl_compiler._passes.simplify.simplifier import Simplifier
 
 
 def write_versions(
-    body: nodes.Body, is_kernel: bool, regions: list[Region], preconditions: Preconditions
+    body: nodes.Body, is_kernel: bool, zones: list[Zone], preconditions: Preconditions
 ) -> nodes.Body:
-    writer = _Versions(body, is_kernel, regions, preconditions)
+    writer = _Versions(body, is_kernel, zones, preconditions)
     writer.versions(None, partial(writer.run, writer.opened(body)))
     return writer.body
 
 
 class _Versions(Simplifier):
     def __init__(
-        self, body: nodes.Body, is_kernel: bool, regions: list[Region], preconditions: Preconditions
+        self, body: nodes.Body, is_kernel: bool, zones: list[Zone], preconditions: Preconditions
     ) -> None:
         super().__init__(body, is_kernel)
-        self._regions = {region.loop: region for region in regions}
+        self._zones = {zone.loop: zone for zone in zones}
         self._preconditions = preconditions
         self._settled: dict[Operand, Operand] = {}
         self._in_fallback = False
@@ -48,51 +48,51 @@ class _Versions(Simplifier):
         return self.versions(statement, partial(super().loop, statement))
 
     def versions(self, loop: nodes.Statement | None, write: Callable[[], bool]) -> bool:
-        """Write a region, or plain code if there is none for this loop."""
-        region = self._regions.get(loop)
-        if region is None or self._in_fallback:
+        """Write a zone, or plain code if there is none for this loop."""
+        zone = self._zones.get(loop)
+        if zone is None or self._in_fallback:
             return write()
         passes: Operand = TRUE
-        for test in region.tests:
+        for test in zone.tests:
             terms, upper, limit = comparison(test)
-            sides = self._evaluate(region, terms), integer(limit)
+            sides = self._evaluate(zone, terms), integer(limit)
             passes = self.compute(Op.AND, passes, self.compute(Op.LE, *(sides if upper else reversed(sides))))
         if isinstance(passes, Constant):
-            return self._version(region, bool(passes.value), write)
+            return self._version(zone, bool(passes.value), write)
         choice = nodes.If(self.position, passes, [], [])
         mark, arrivals = self.mark(), []
         for passed, body in ((True, choice.then), (False, choice.otherwise)):
             with self.inside(body):
-                if self._version(region, passed, write):
+                if self._version(zone, passed, write):
                     arrivals.append(self.arrival(mark))
             self.undo(mark)
         self.emit(choice)
         self.merge(arrivals)
         return bool(arrivals)
 
-    def _version(self, region: Region, passed: bool, write: Callable[[], bool]) -> bool:
+    def _version(self, zone: Zone, passed: bool, write: Callable[[], bool]) -> bool:
         self._in_fallback = not passed
         if passed:
-            self._settled.update({value: TRUE if truth else FALSE for value, truth in region.settled.items()})
+            self._settled.update({value: TRUE if truth else FALSE for value, truth in zone.settled.items()})
         goes_on = write()
-        for value in region.settled:
+        for value in zone.settled:
             self._settled.pop(value, None)
         self._in_fallback = False
         return goes_on
 
-    def _evaluate(self, region: Region, polynomial: Polynomial) -> Operand:
+    def _evaluate(self, zone: Zone, polynomial: Polynomial) -> Operand:
         total: Operand = integer(0)
         for monomial, coefficient in sorted(polynomial.items(), key=lambda term: term[1] < 0):
             term: Operand = integer(Type.I64.wrap(abs(coefficient)))
             for atom in monomial:
-                factor = self.compute(Op.CONVERT, self._atom(region, atom), type=Type.I64)
+                factor = self.compute(Op.CONVERT, self._atom(zone, atom), type=Type.I64)
                 term = self.compute(Op.MUL, factor, term)
             total = self.compute(Op.ADD if coefficient > 0 else Op.SUB, total, term)
         return total
 
-    def _atom(self, region: Region, atom: int) -> Operand:
+    def _atom(self, zone: Zone, atom: int) -> Operand:
         if atom >= DATA:
-            return self.value(region.values[atom])
+            return self.value(zone.values[atom])
         if atom in ID_QUERIES:
             return self.query(*ID_QUERIES[atom])
         if atom >= GROUP:
@@ -103,7 +103,7 @@ class _Versions(Simplifier):
             return symbol
         if not isinstance(symbol, Derived):
             return self.query(symbol.op, symbol.axis)
-        left, right = self._evaluate(region, symbol.left), self._evaluate(region, symbol.right)
+        left, right = self._evaluate(zone, symbol.left), self._evaluate(zone, symbol.right)
         if symbol.op is Op.MIN or symbol.op is Op.MAX:
             return self.compute(symbol.op, left, right)
         positive = isinstance(right, Constant) and right.value > 0

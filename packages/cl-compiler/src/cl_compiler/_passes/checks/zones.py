@@ -1,4 +1,4 @@
-"""Regions: a loop or a whole work-group, for which one test at its start can replace the checks inside."""
+"""Zones: a loop or a whole work-group, for which one test at its start can replace the checks inside."""
 
 from __future__ import annotations
 
@@ -24,62 +24,62 @@ _DEEPEST_NEST = 3
 
 
 @dataclass(eq=False, slots=True)
-class Region:
+class Zone:
     """A loop, or the whole kernel, that gets a second version for when its tests pass."""
 
     loop: nodes.Statement | None
     frontier: int
-    """The atoms below this are known where the region starts."""
+    """The atoms below this are known where the zone starts."""
     tests: list[Polynomial] = field(default_factory=list)
     """Each passes if it is `>= 0`. Without its constant term, it fits 64 bits wherever it is relied on."""
     settled: dict[Operand, bool] = field(default_factory=dict)
     values: dict[int, Value] = field(default_factory=dict)
 
 
-class Regions:
-    """The regions of the function that `code` is writing. A nonzero rank makes the whole kernel one."""
+class Zones:
+    """The zones of the function that `code` is writing. A nonzero rank makes the whole kernel one."""
 
     def __init__(self, code: RangeTracker, rank: int) -> None:
         self.code = code
-        self.all = [Region(None, ITEM)] if rank else []
+        self.all = [Zone(None, ITEM)] if rank else []
         self.settled: set[Operand] = set()
         self._rank = rank
         self._open = list(self.all)
 
     @contextmanager
     def in_loop(self, original: nodes.Loop | nodes.For, copy: nodes.Loop | nodes.For) -> Iterator[None]:
-        """Make a loop a region while its body is written."""
+        """Make a loop a zone while its body is written."""
         survey, depth = self.code.survey, len(self._open)
         # Work-items that took different versions of a loop would not meet at its barriers.
         if original not in survey.collective and survey.heights[original] <= _DEEPEST_NEST:
             start = copy.counter.serial if isinstance(copy, nodes.For) else next_serial()
-            self._open.append(Region(copy, DATA + start))
+            self._open.append(Zone(copy, DATA + start))
             self.all.append(self._open[-1])
         yield
         del self._open[depth:]
 
-    def find(self, *goals: Polynomial) -> Region | None:
-        """Add tests that imply the goals to the outermost region that can take them, and return it."""
+    def find(self, *goals: Polynomial) -> Zone | None:
+        """Add tests that imply the goals to the outermost zone that can take them, and return it."""
         ranges = self.code.ranges
-        for region in self._open:
+        for zone in self._open:
             mark = ranges.scope.mark()
-            if region.loop is None:
+            if zone.loop is None:
                 ranges.enter_group(self._rank)
-            found = _add_tests(region, ranges, list(goals))
+            found = _add_tests(zone, ranges, list(goals))
             ranges.scope.undo(mark)
             if found:
-                return region
+                return zone
         return None
 
-    def less(self, left: Operand, right: Operand, region: Region | None, truth: bool) -> Operand:
-        """`left < right`, which is `truth` wherever the region's tests pass.
+    def less(self, left: Operand, right: Operand, zone: Zone | None, truth: bool) -> Operand:
+        """`left < right`, which is `truth` wherever the zone's tests pass.
 
         That relies on the facts of this path, so the result is a new value that no earlier statement uses.
         """
-        if region is None:
+        if zone is None:
             return self.code.compute(Op.LT, left, right)
         result = self.code.write(Op.LT, (left, right), Type.BOOL, False)
-        region.settled[result] = truth
+        zone.settled[result] = truth
         self.settled.add(result)
         return result
 
@@ -98,8 +98,8 @@ def comparison(test: Polynomial) -> tuple[Polynomial, bool, int]:
     return terms, False, -number
 
 
-def _add_tests(region: Region, ranges: Ranges, goals: list[Polynomial]) -> bool:
-    """Make a region's tests imply that goals are `>= 0` on the present path, if they can."""
+def _add_tests(zone: Zone, ranges: Ranges, goals: list[Polynomial]) -> bool:
+    """Make a zone's tests imply that goals are `>= 0` on the present path, if they can."""
 
     def accept(goal: Polynomial) -> bool:
         refuted = polynomials.leading(goal) < GROUP and (ranges.preconditions.evaluate(goal) or 0) < 0
@@ -111,14 +111,14 @@ def _add_tests(region: Region, ranges: Ranges, goals: list[Polynomial]) -> bool:
     extra: list[Polynomial] = []
     tests: list[Polynomial] = []
     for goal in goals:
-        proof = ranges.search(goal, region.frontier, accept)
+        proof = ranges.search(goal, zone.frontier, accept)
         if proof is None:
             return False
         tests += proof
-    tests = polynomials.strongest(region.tests + tests + extra)
+    tests = polynomials.strongest(zone.tests + tests + extra)
     if len(tests) > _MOST_TESTS:
         return False
-    region.tests, region.values = tests, ranges.values
+    zone.tests, zone.values = tests, ranges.values
     return True
 
 
