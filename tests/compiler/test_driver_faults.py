@@ -18,13 +18,17 @@ from cl_core.extend import NO_VECTORISER, quirks
 
 TRUNCATE = """
 import numpy as np, cl_compiler as clc, cl_core as cl
+from cl_compiler._back import build_options
+
+build_options.NO_LOOP_VECTORISER = "-w"  # The crash is in the vectoriser of loops.
+plain = cl.device()._state.helper("nothing")
 
 @clc.kernel(boundscheck=False)
 def truncate(a):
     for k in range(len(a)):
         a[k] = int(a[k])
 
-print(truncate.compile(np.zeros(3, np.float32)).target, cl.device()._state.plain_helper._idle is not None)
+print(truncate.compile(np.zeros(3, np.float32)).target, plain._idle is not None)
 """
 
 
@@ -42,7 +46,7 @@ def test_a_kernel_that_asks_for_wide_vectors_builds_without_the_vectoriser(devic
     if "cl_intel_vec_len_hint" not in device.extensions:
         pytest.skip("the driver takes no such hint")
     ask = build._ask_helper
-    monkeypatch.setattr(build, "_ask_helper", lambda job, plainly: ask(job, plainly=True))
+    monkeypatch.setattr(build, "_ask_helper", lambda job, _: ask(job, "nothing"))
     monkeypatch.setenv("CL_CORE_CACHE_SIZE", "0")
 
     @clc.kernel
@@ -209,3 +213,19 @@ def test_a_checked_counter_is_right_after_a_short_nest():
     for seed in range(4):
         kernel(out, np.uint64(seed), global_size=40)
         assert set(out) == {seed * seed % 6 * 5 + 2}
+
+
+def test_the_last_value_of_an_inner_loop_is_right():
+    def last(out, weights, n):
+        value = np.float32(1)
+        for row in range(n - 1):
+            for column in range(n - 1):
+                value = weights[row * n + column + 1] * 2 - np.float32(np.int32(column))
+        out[0] = value
+
+    kernel = library_kernel(across_items=False, boundscheck=False)(last)
+    for n in range(2, 40):
+        weights, got, want = np.arange(n * n, dtype=np.float32) ** 2, np.zeros(1), np.zeros(1)
+        kernel(got, weights, n, global_size=1)
+        last(want, weights, n)
+        assert got == want

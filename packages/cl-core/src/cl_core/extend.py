@@ -13,7 +13,7 @@ from ._memory.staging import Staging, stage
 from ._memory.transfer import copy, fill, read, write
 from ._memory.view import View
 from ._programs.dispatch import group_limit
-from ._programs.options import NO_VECTORISER
+from ._programs.options import NO_LOOP_VECTORISER, NO_VECTORISER
 from ._runtime.allocation import Allocation
 from ._runtime.pending import Pending, track, untrack
 from ._runtime.reports import LogLayout, Reporter
@@ -21,6 +21,7 @@ from ._runtime.reports import LogLayout, Reporter
 __all__ = [
     "FEATURES",
     "HOST",
+    "NO_LOOP_VECTORISER",
     "NO_VECTORISER",
     "Allocation",
     "Launcher",

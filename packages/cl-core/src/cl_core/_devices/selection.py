@@ -17,6 +17,7 @@ import pyopencl
 from .._base import fork
 from .._base.errors import DeviceError, NoDeviceError
 from .._drivers import capabilities, settings
+from .._drivers.helper import has_interpreter
 from .._drivers.problems import (
     TOO_LATE,
     Problem,
@@ -92,8 +93,9 @@ def _open(platform: Platform, machine: Machine) -> Problem | None:
         cause = f"its devices cannot be listed ({error})"
     for each in platform.devices:
         if each._state.uses_helper and quirks(each).switches:
-            # This matters only for what pyopencl builds in this process. The first use reports any error.
-            with settings.temporarily(settings.switches(quirks(each))), suppress(DeviceError):
+            # This matters for what pyopencl builds, and for our kernels only where no helper can run.
+            switches = settings.switches(quirks(each), "everything" if has_interpreter() else "items")
+            with settings.temporarily(switches), suppress(DeviceError):  # The first use reports any error.
                 _ = each.context
     remedy = "Check that its hardware is present and that you may use it."
     return None if platform.devices else Problem(platform.name, cause, remedy)
@@ -187,7 +189,7 @@ def _resolve(selector: object, origin: str = "") -> Device:
         lines += [f"  {index}: {each}, {each.type}" for index, each in enumerate(available)]
         raise NoDeviceError("\n".join(lines + list_problems(found.problems)))
     if chosen._state.uses_helper:
-        chosen._state.helper.start()
+        chosen._state.helper("items").start()
     return chosen
 
 

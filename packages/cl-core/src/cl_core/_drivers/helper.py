@@ -18,7 +18,7 @@ from pyopencl import _cl
 
 from . import helper_main
 from .quirks import Quirks
-from .settings import build_variables
+from .settings import Vectorising, build_variables
 
 
 class Target(NamedTuple):
@@ -42,6 +42,11 @@ class Died(Exception):
         self.killed = -status in (9, signal.SIGTERM, signal.SIGINT)
 
 
+def has_interpreter() -> bool:
+    """Whether this program can start Python. A frozen one, or one that embeds Python, cannot."""
+    return not getattr(sys, "frozen", False) and "python" in os.path.basename(sys.executable or "").lower()
+
+
 def _stop(process: subprocess.Popen[bytes], output: IO[bytes], parent: int) -> None:
     if os.getpid() == parent:  # A fork leaves the helper to its parent.
         process.kill()
@@ -57,7 +62,7 @@ class _Process:
     """One helper. It is stopped when it is dropped, and at exit."""
 
     def __init__(self, target: Target, settings: Mapping[str, str]) -> None:
-        if getattr(sys, "frozen", False) or "python" not in os.path.basename(sys.executable or "").lower():
+        if not has_interpreter():
             raise Unavailable("this program has no Python interpreter to start")
         self.settings = settings
         self._ready = False
@@ -111,27 +116,31 @@ class _Process:
 class Helper:
     """Builds for one device, one at a time, in a process that restarts after a crash or new settings."""
 
-    def __init__(self, target: Target, quirks: Quirks) -> None:
-        self._target, self._quirks = target, quirks
+    def __init__(self, target: Target, quirks: Quirks, vectorising: Vectorising) -> None:
+        self._target, self._quirks, self._vectorising = target, quirks, vectorising
         self._lock = threading.RLock()
         self._idle: _Process | None = None
         self._started = False
+
+    def _settings(self) -> dict[str, str]:
+        return build_variables(self._quirks, self._vectorising)
 
     def start(self) -> None:
         """Let the driver load in the background, ahead of the first build."""
         if not self._started:
             self._started = True
             with self._lock, contextlib.suppress(Unavailable):  # The first build reports that.
-                self._idle = self._idle or _Process(self._target, build_variables(self._quirks))
+                self._idle = self._idle or _Process(self._target, self._settings())
 
     def stop(self) -> None:
         """End the process, so that the next build has a fresh one."""
         with self._lock:
             self._idle = None
 
-    def ask(self, request: dict[str, Any], settings: Mapping[str, str]) -> dict[str, Any]:
-        """Have a helper with these environment variables build. Raises `Died` or `Unavailable`."""
+    def ask(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Have the process build. Raises `Died` or `Unavailable`."""
         self._started = True
+        settings = self._settings()
         with self._lock:
             # The process is reused only after a whole exchange, so no interrupt leaves an old reply.
             helper, self._idle = self._idle, None

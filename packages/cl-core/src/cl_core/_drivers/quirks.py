@@ -28,6 +28,8 @@ class Quirks:
     """A file beside the library that holds such settings too."""
     switches: Settings = ()
     """Options to prepend to environment variables that the driver reads once, for its first context."""
+    without_loop_vectoriser: Settings = ()
+    """More `switches`, which leave loops scalar and still vectorise across work-items."""
     defaults: Settings = ()
     """Values for variables that the driver reads whenever it compiles. The user's own values win."""
     without_vectoriser: Settings = ()
@@ -82,13 +84,19 @@ _INTEL_CPU = Quirks(
     longest_vectorised=16_000,
 )
 # Only for release 2026.2, since a release that does not know a switch exits when it meets it.
-_INTEL_2026_2 = (
+_INTEL_2026_2_SWITCHES = (
     # With AVX-512, this moves scalar `min` and `max` to vector registers, and breaks a `~x` beside them.
     "-disable-x86-scalar-to-vector",
     # After a loop is copied for each outcome of a test, the vectoriser can crash, or mix up items' values.
     "-unswitch-threshold=0",
     # With this, nested loops that write nothing and keep only their last value can run for ever.
     "-replexitval=never",
+)
+_INTEL_2026_2 = replace(
+    _INTEL_CPU,
+    switches=(("CL_CONFIG_LLVM_OPTIONS", " ".join(_INTEL_2026_2_SWITCHES)),),
+    # After a loop that it has vectorised, a variable's last value can be wrong.
+    without_loop_vectoriser=(("CL_CONFIG_LLVM_OPTIONS", "-disable-auto-vec-dir-insert"),),
 )
 _POCL = Quirks(
     "pocl",
@@ -125,8 +133,7 @@ def identify(platform_name: str, platform_version: str, driver_version: str = ""
         )
     if platform_name == "Intel(R) OpenCL" or platform_name.startswith("Intel(R) CPU Runtime"):
         version = _version(driver_version)
-        switches = (("CL_CONFIG_LLVM_OPTIONS", " ".join(_INTEL_2026_2)),) if version == (2026, 22) else ()
-        return replace(_INTEL_CPU, version=version, switches=switches)
+        return replace(_INTEL_2026_2 if version == (2026, 22) else _INTEL_CPU, version=version)
     if "NVIDIA" in platform_name:
         return replace(_NVIDIA, version=_version(driver_version))
     return Quirks(version=_version(driver_version))

@@ -3,8 +3,19 @@
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
+from typing import Literal, TypeAlias
 
 from .quirks import Quirks
+
+Vectorising: TypeAlias = Literal["everything", "items", "nothing"]
+"""What a driver may vectorise. With "items", it leaves loops scalar."""
+
+
+def nearest(quirks: Quirks, wanted: Vectorising) -> Vectorising:
+    """The choice that a driver has a setting for."""
+    if wanted == "nothing" and quirks.without_vectoriser:
+        return wanted
+    return "items" if wanted != "everything" and quirks.without_loop_vectoriser else "everything"
 
 
 def apply_defaults(quirks: Quirks) -> None:
@@ -13,16 +24,22 @@ def apply_defaults(quirks: Quirks) -> None:
         os.environ.setdefault(name, value)
 
 
-def switches(quirks: Quirks) -> dict[str, str]:
+def switches(quirks: Quirks, vectorising: Vectorising) -> dict[str, str]:
     """The variables that turn a driver's faulty optimisations off, with the user's own values appended."""
-    return {name: f"{words} {os.environ.get(name, '')}".strip() for name, words in quirks.switches}
+    variables: dict[str, str] = {}
+    for name, words in (
+        *quirks.switches,
+        *(quirks.without_loop_vectoriser if vectorising == "items" else ()),
+    ):
+        variables[name] = f"{words} {variables.get(name, os.environ.get(name, ''))}".strip()
+    return variables | dict(quirks.without_vectoriser if vectorising == "nothing" else ())
 
 
-def build_variables(quirks: Quirks) -> dict[str, str]:
+def build_variables(quirks: Quirks, vectorising: Vectorising) -> dict[str, str]:
     """The driver's environment variables for a build: the user's, and our own."""
     apply_defaults(quirks)
     theirs = {name: os.environ[name] for name in os.environ if name.startswith(quirks.variables)}
-    return theirs | switches(quirks)
+    return theirs | switches(quirks, vectorising)
 
 
 @contextlib.contextmanager

@@ -15,11 +15,11 @@ from .._base.errors import BuildError
 from .._devices import selection
 from .._devices.device import Device, quirks
 from .._drivers.helper import Died, Unavailable
-from .._drivers.settings import build_variables
+from .._drivers.settings import Vectorising
 from .._runtime import lines
 from .._runtime.waiting import error_name
 from . import cache, spirv
-from .options import NO_VECTORISER
+from .options import NO_LOOP_VECTORISER, NO_VECTORISER
 from .signature import Parameter, from_description, from_driver
 from .sources import Sources
 
@@ -40,7 +40,9 @@ class _Job:
 
     @property
     def options(self) -> bytes:
-        return " ".join(flag for flag in self.flags if flag != NO_VECTORISER).encode()
+        return " ".join(
+            flag for flag in self.flags if flag not in (NO_VECTORISER, NO_LOOP_VECTORISER)
+        ).encode()
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ def _build_here(job: _Job) -> Built:
     return Built(raw, log_of(raw, device))
 
 
-def _ask_helper(job: _Job, *, plainly: bool) -> dict[str, Any]:
+def _ask_helper(job: _Job, vectorising: Vectorising) -> dict[str, Any]:
     driver, folder = quirks(job.device), ""
     with contextlib.suppress(FileNotFoundError):
         folder = os.getcwd()
@@ -100,15 +102,14 @@ def _ask_helper(job: _Job, *, plainly: bool) -> dict[str, Any]:
         options += f" -DCL_CORE_SETTINGS={cache.key(cache.fingerprint(job.device))}".encode()
     request: dict[str, Any] = {"kind": job.kind, "code": job.code, "options": options}
     request |= {"folder": folder, "variables": dict(job.variables)}
-    helper = job.device._state.plain_helper if plainly else job.device._state.helper
-    settings = build_variables(driver) | dict(driver.without_vectoriser if plainly else ())
+    helper = job.device._state.helper(vectorising)
     try:
         try:
-            reply = helper.ask(request, settings)
+            reply = helper.ask(request)
         except Died as death:
             if not death.killed:
                 raise
-            reply = helper.ask(request, settings)
+            reply = helper.ask(request)
     except Died as death:
         raise _Failure(str(death), str(death), crashed=True) from None
     if "error" in reply:
@@ -121,14 +122,14 @@ def _compile_in_helper(job: _Job) -> dict[str, Any]:
     can_retry = bool(quirks(job.device).without_vectoriser)
     if not (can_retry and NO_VECTORISER in job.flags):
         try:
-            return _ask_helper(job, plainly=False)
+            return _ask_helper(job, "items" if NO_LOOP_VECTORISER in job.flags else "everything")
         except _Failure as failure:
             in_source = job.sources is not None and job.sources.annotate(failure.log)
             if not (
                 can_retry and (failure.crashed or (failure.cause == _COMPILER_REFUSED and not in_source))
             ):
                 raise
-    return _ask_helper(job, plainly=True)
+    return _ask_helper(job, "nothing")
 
 
 def _attempt(job: _Job) -> Built:

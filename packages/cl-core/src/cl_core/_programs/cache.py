@@ -62,7 +62,8 @@ def _installation(device: Device) -> str:
 
 def fingerprint(device: Device) -> str:
     """All that decides the built code apart from the program and its options, as text for a cache key."""
-    settings = sorted(item for item in build_variables(quirks(device)).items() if item[0] not in _HARMLESS)
+    variables = build_variables(quirks(device), "items")  # A program's options say if it has fewer switches.
+    settings = sorted(item for item in variables.items() if item[0] not in _HARMLESS)
     return repr(
         [_installation(device._state.hardware), sorted(device.features), sorted(device.extensions), settings]
     )

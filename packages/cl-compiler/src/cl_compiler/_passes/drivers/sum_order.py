@@ -2,17 +2,15 @@
 
 Where Intel's CPU runtime runs items one at a time, it splits `s += x[k]` into eight partial sums, even with
 contraction off. It sees no such sum if the total passes through a call, such as `copysign(s, s)`.
-
-The same vectoriser can leave a wrong value in a counter whose overflow is checked, so that is hidden too.
 """
 
 from __future__ import annotations
 
 from cl_compiler._ir import nodes, walk
-from cl_compiler._ir.builder import Builder, integer
+from cl_compiler._ir.builder import Builder
 from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._ir.positions import user_position
-from cl_compiler._ir.types import Constant, Operand, Space, Type
+from cl_compiler._ir.types import Operand, Space
 
 _CHAINS = (frozenset({Op.ADD, Op.SUB, Op.SELECT}), frozenset({Op.MUL, Op.SELECT}))
 """The operations of a sum, and of a product. A driver reorders nothing that mixes the two."""
@@ -43,8 +41,6 @@ class _Totals(Builder):
         self._totals: dict[frozenset[Op], set[Operand]] = {chain: set() for chain in _CHAINS}
         self._moving: set[Operand] = {loop.counter} if type(loop) is nodes.For else set()
         """The values that change with the counter."""
-        self._counted: set[Operand] = set()
-        """The integers that are a constant step from another, and may have overflowed."""
 
     def guard(self, body: nodes.Body) -> None:
         for step in self.rewriting(body):
@@ -70,9 +66,6 @@ class _Totals(Builder):
     def _follow(self, step: nodes.Compute) -> None:
         if not self._moving.isdisjoint(step.operands):
             self._moving.add(step.result)
-        is_step = step.op in (Op.ADD, Op.SUB) and any(type(one) is Constant for one in step.operands)
-        if is_step and not step.exact and step.result.type is Type.I64:
-            self._counted.add(step.result)
         for chain, totals in self._totals.items():
             if step.op in chain and any(one in self._carried or one in totals for one in step.operands):
                 totals.add(step.result)
@@ -82,8 +75,6 @@ class _Totals(Builder):
         return access.memory.space is Space.PRIVATE or access.index not in self._moving
 
     def _hidden(self, value: Operand) -> Operand:
-        if value in self._counted and not self._is_free:
-            return self.compute(Op.XOR, value, self.compute(Builtin.CLZ, integer(-1)))
         if self._is_free or not any(value in totals for totals in self._totals.values()):
             return value
         position = user_position(self.position)
