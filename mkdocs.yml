@@ -42,6 +42,7 @@ nav:
       - arrays.md
       - algorithms.md
       - linalg-fft.md
+      - sparse.md
       - array-api.md
       - clients.md
       - scaling.md

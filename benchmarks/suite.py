@@ -6,7 +6,17 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).parent
-NAMES = ("kernels", "arrays", "algorithms", "linalg_fft", "ensemble", "core", "compiler", "interfaces")
+NAMES = (
+    "kernels",
+    "arrays",
+    "algorithms",
+    "linalg_fft",
+    "sparse",
+    "ensemble",
+    "core",
+    "compiler",
+    "interfaces",
+)
 ON_REQUEST = ("jit",)  # Its peers take longer to compile than all the others take to run.
 
 

@@ -73,6 +73,7 @@ from numpy import bool_ as bool
 
 from . import fft, linalg, random, testing
 from . import lib as lib
+from . import sparse as sparse
 from ._array.assignment import copyto
 from ._array.clarray import CLArray
 from ._array.clarray import CLArray as ndarray
@@ -324,6 +325,7 @@ from ._functions.reductions.means import average, mean, nanmean, nanprod, nanstd
 from ._functions.sorting import argpartition, argsort, lexsort, partition, sort
 from ._interop import absent as _absent
 from ._interop import linking as _linking
+from ._interop import special as special
 from ._interop.interchange import errstate, from_dlpack
 from ._jit.decorator import jit
 from ._jit.markers import PerformanceWarning, prange

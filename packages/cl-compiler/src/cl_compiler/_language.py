@@ -41,10 +41,10 @@ def overload(host_function: Callable[..., Any]) -> Callable[[_Function], _Functi
 
 def has_overload(host_function: Callable[..., Any]) -> bool:
     """Whether a function has a meaning in kernels other than its own code."""
-    return host_function in MEANINGS.entries
+    return host_function in MEANINGS.entries or _numbers.special_function(host_function) is not None
 
 
 def alias(host_function: Callable[..., Any], original: Callable[..., Any]) -> None:
     """Give a function the meaning that another now has in kernels, if that has one."""
-    if has_overload(original):
+    if original in MEANINGS.entries:
         MEANINGS.entries[host_function] = MEANINGS.entries[original]

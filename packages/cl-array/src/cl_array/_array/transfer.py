@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import sys
+import warnings
 from collections.abc import Iterator
 from contextvars import ContextVar, copy_context
+from types import FrameType
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 import cl_core as cl
+from cl_array._array import upcalls
 from cl_array._array.clarray import CLArray
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import copied
@@ -71,6 +75,20 @@ def download(array: CLArray) -> NDArray[Any]:
     return read(schedule.view_of(node))
 
 
+def _warn_of_sparse_product(caller: FrameType | None) -> None:
+    """SciPy's sparse `@` converts any other array with `asanyarray`, so only its frame gives it away."""
+    if caller is None or caller.f_code.co_name != "_matmul_dispatch":
+        return
+    level = 4
+    while caller is not None and caller.f_globals.get("__name__", "").startswith("scipy.sparse"):
+        caller, level = caller.f_back, level + 1
+    message = (
+        "SciPy downloads this CLArray to multiply it on the host; convert the matrix once with "
+        "cl_array.sparse.csr_array(), or pass the array's get()"
+    )
+    warnings.warn(message, upcalls.namespace.PerformanceWarning, level)
+
+
 def download_implicitly(array: CLArray, dtype: DTypeLike | None, copy: bool | None) -> NDArray[Any]:
     """What `np.asarray(array, dtype, copy=copy)` gives."""
     if _collecting.get():
@@ -80,6 +98,7 @@ def download_implicitly(array: CLArray, dtype: DTypeLike | None, copy: bool | No
             f"a CLArray of shape {array.shape} would be downloaded implicitly, which strict_transfers() "
             "forbids; call .get() where you mean to download"
         )
+    _warn_of_sparse_product(sys._getframe(1).f_back)
     host = export_host(array.__cl_view__()) if copy is False else download(array)
     return np.asarray(host, dtype, copy=False if copy is False else None)
 

@@ -12,6 +12,7 @@ from cl_array._array import upcalls
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import asarray
+from cl_array._interop import special
 from cl_core.extend import Selector, export_host, export_raw
 
 if TYPE_CHECKING:
@@ -37,7 +38,10 @@ def _counterpart(module: str, name: str) -> Callable[..., Any]:
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """Do on the device what a NumPy ufunc was asked to do."""
     name = ufunc.__name__
-    function = _counterpart("numpy" if getattr(np, name, None) is ufunc else "ufunc", name)
+    is_numpys = getattr(np, name, None) is ufunc
+    if not is_numpys and special.original(name) is ufunc:
+        return special.call(ufunc, method, inputs, options)
+    function = _counterpart("numpy" if is_numpys else "ufunc", name)
     if method == "__call__" and ufunc.signature is not None:
         out = options.pop("out", None)
         return deliver(function(*inputs, **options), out)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 
 class PerformanceWarning(UserWarning):
-    """An innermost loop of a `jit` function runs in CPython."""
+    """An innermost loop of a `jit` function runs in CPython, or SciPy downloads the operand of a product."""
 
     __module__ = "cl_array"
 

@@ -24,8 +24,8 @@ class Ufunc:
 
     __module__ = "cl_array"
 
-    def __init__(self, name: str) -> None:
-        self._original: np.ufunc = getattr(np, name)
+    def __init__(self, name: str, _original: np.ufunc | None = None) -> None:
+        self._original: np.ufunc = _original or getattr(np, name)
         self._exact = exact.UFUNCS.get(self._original)
         self.__name__ = self.__qualname__ = name
         self.__doc__ = f"`numpy.{name}` on the device. It takes `out`, `where`, `dtype` and `casting`."

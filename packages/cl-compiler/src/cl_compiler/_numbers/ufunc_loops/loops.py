@@ -46,11 +46,16 @@ def direct(op: Op | Builtin) -> Emitter:
     return lambda context, *operands: context.compute(op, *operands)
 
 
-def library(function: Callable[..., Any]) -> Callable[..., Parts]:
-    """The emitter that inlines a kernel-language function of parts, whose results have the first's type."""
+def library(function: Callable[..., Any], *constants: Any) -> Callable[..., Parts]:
+    """The emitter that inlines a kernel-language function of parts, whose results have the first's type.
+
+    The function gets the constants after the parts.
+    """
 
     def emit(context: Context, *operands: Operand) -> Parts:
-        results = context.call(function, *(Scalar(DTYPES[each.type], (each,)) for each in operands))
+        results = context.call(
+            function, *(Scalar(DTYPES[each.type], (each,)) for each in operands), *constants
+        )
         dtype = DTYPES[operands[0].type]
         numbers = results if isinstance(results, tuple) else (results,)
         return tuple(parts_as(context, number, dtype)[0] for number in numbers)

@@ -122,6 +122,19 @@ def cholesky(a: Any) -> Any:
     return lower
 
 
+def sparse_product(indptr: Any, indices: Any, data: Any, shape: Any, x: Any) -> Any:
+    """`A @ x` for compressed rows and a vector of the result's dtype."""
+    if len(x) != shape[1]:
+        raise ValueError("matmul: dimension mismatch between a sparse matrix and a vector")
+    y = np.empty(shape[0], x.dtype)
+    for row in range(shape[0]):
+        total = x.dtype.type(0)
+        for entry in range(indptr[row], indptr[row + 1]):
+            total += x.dtype.type(data[entry]) * x[indices[entry]]
+        y[row] = total
+    return y
+
+
 def is_close(a: Any, b: Any, rtol: Any, atol: Any) -> Any:
     """`np.isclose`, where `b` holds floats."""
     return (np.abs(a - b) <= atol + rtol * np.abs(b)) & np.isfinite(b) | (a == b)

@@ -14,6 +14,7 @@ import numpy as np
 
 from cl_array._jit.front import arrays, numbers
 from cl_array._jit.front.inputs import LONGEST_SEQUENCE
+from cl_array._jit.front.library import sparse
 from cl_array._jit.front.library.iteration import unpacked
 from cl_array._jit.front.syntax import consumers, objects
 from cl_array._jit.front.syntax.branches import branch, truth
@@ -61,6 +62,8 @@ def operate(t: Interpreter, function: Any, *operands: Value) -> Value:
     name = f"__{function.__name__.rstrip('_')}__"
     if isinstance(first, Instance | Record) and inspect.isfunction(getattr(first.owner, name, None)):
         return t.call(objects.attribute(t, first, name), *operands[1:])
+    if any(map(sparse.is_sparse, operands)):
+        return sparse.operate(t, function, operands)
     if function is operator.matmul:
         return t.call(np.matmul, *operands)
     if all(isinstance(each, Expr) for each in operands):
