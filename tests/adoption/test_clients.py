@@ -116,13 +116,15 @@ def test_matplotlib_draws_what_it_draws_for_numpy(load):
 
     def picture(a):
         canvas = FigureCanvasAgg(Figure((4, 3), dpi=40))
-        axes = canvas.figure.subplots(2, 3).ravel()
+        axes = canvas.figure.subplots(2, 4).ravel()
         axes[0].plot(a[0], a[1])
         axes[1].imshow(a)
         axes[2].scatter(a[0], a[1], c=a[2])
         axes[3].hist(a[0])
         axes[4].contourf(a)
         axes[5].pcolormesh(a)
+        axes[6].bar(a[0], a[1], width=a.min())
+        axes[7].hist2d(a[0], a[1])
         canvas.draw()
         return np.asarray(canvas.buffer_rgba())
 

@@ -40,6 +40,12 @@ def blur(block):
     return out
 
 
+def assigned(x, key, value):
+    x = x.copy()
+    x[key] = value
+    return x
+
+
 def slow(function):
     return pytest.param(function, marks=pytest.mark.slow)
 
@@ -51,6 +57,10 @@ CASES = {
     "rechunk": lambda da, x: x.rechunk((8, 4)).T,
     "map_blocks": lambda da, x: x.map_blocks(blur),
     "map_overlap": lambda da, x: x.map_overlap(blur, depth=(1, 0), boundary="reflect"),
+    "percentile": slow(lambda da, x: da.percentile(x[0], np.float32([25, 50]), "lower")),
+    "assignment": slow(lambda da, x: assigned(x, ([1, 5], slice(2, 9)), x[0, :7])),
+    "searchsorted": slow(lambda da, x: da.searchsorted(x[0].cumsum(0), x)),
+    "cov": slow(lambda da, x: da.cov(x + x[0], dtype="f4")),
     "std": slow(lambda da, x: x.std(1)),
     "max": slow(lambda da, x: x.max(1)),
     "argmax": slow(lambda da, x: x.argmax(0)),
@@ -92,6 +102,25 @@ def test_ways_in_and_out(da):
         xp.stack(results).get(), [np.tile(2 * np.arange(12), (8, 1)), 2 * HOST, 2 * HOST]
     )
     np.testing.assert_array_equal(x.to_backend("numpy").compute(), HOST, strict=True)
+
+
+def test_a_scalar_result_can_go_to_the_host(da):
+    total = da.from_array(HOST, chunks=4).to_backend("cl_array").sum()
+    assert type(total._meta) is xp.CLArray
+    assert isinstance(total.to_backend("numpy").compute(), np.ndarray | np.generic)
+
+
+def test_random_chunks(da):
+    import dask
+
+    def draw():
+        modern = da.random.default_rng(1).random((2, 500), dtype="f4", chunks=(1, 500))
+        return dask.compute(modern, da.random.RandomState(1).randint(9, size=6, chunks=3))
+
+    with xp.strict_transfers(), dask.config.set({"array.backend": "cl_array"}):
+        (uniform, legacy), (again, _) = draw(), draw()
+    assert uniform.tolist() == again.tolist() and legacy.tolist() == draw()[1].tolist()
+    assert abs(uniform.get().mean() - 0.5) < 0.04 and abs(np.corrcoef(uniform.get())[0, 1]) < 0.2
 
 
 def test_size_and_serialisation(da):

@@ -195,3 +195,17 @@ def test_a_random_state_gives_exactly_numpys_numbers(device):
         (arrays, numbers), (expected_arrays, expected_numbers) = history(xp), history(np)
     same(arrays, expected_arrays)
     assert numbers == expected_numbers
+
+
+def test_one_seed_also_serves_jit():
+    @xp.jit
+    def draw():
+        return np.random.random() + float(xp.random.random())
+
+    found = []
+    for seed in (7, 7, 2**40, 2**40):
+        xp.random.seed(seed)
+        found.append(draw())
+    assert found[0] == found[1] != found[2] == found[3]
+    xp.random.seed(7)
+    assert np.random.random() == np.random.RandomState(7).random()

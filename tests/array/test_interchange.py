@@ -1,6 +1,7 @@
 """Arrays among other libraries: NumPy's dispatch, DLPack, pyopencl and pickle."""
 
 import copy
+import ctypes
 import gc
 import pickle
 
@@ -130,3 +131,20 @@ def test_a_stored_pickle_opens_and_a_newer_one_says_why_not():
 def test_functions_pickle_by_name():
     for function in (xp.add, xp.max, xp.sum, xp.nanstd):
         assert pickle.loads(pickle.dumps(function)) is function
+
+
+def test_a_dlpack_export_says_whether_it_copied(device):
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    for wanted in (None, True):
+        capsule = xp.ones(3).__dlpack__(max_version=(1, 0), dl_device=(1, 0), copy=wanted)
+        flags = ctypes.c_uint64.from_address(pointer_of(capsule, b"dltensor_versioned") + 24).value
+        assert bool(flags & 2) == (wanted or "shared_memory" not in device.features)
+
+
+def test_numpy_takes_over_where_text_meets_an_array():
+    a = xp.asarray([1, -1])
+    assert np.where(a > 0, "red", "blue").tolist() == ["red", "blue"]
+    with xp.strict_transfers(), pytest.raises(TypeError, match="downloaded"):
+        np.where(a > 0, "red", "blue")

@@ -1,7 +1,11 @@
 """What NumPy gives as a scalar keeps its value, whatever is done to other names or to arrays made from it."""
 
+import collections
 import copy
+import fractions
 import itertools
+import math
+import numbers
 import pickle
 import warnings
 
@@ -153,3 +157,26 @@ def test_a_computed_integer_is_an_index_and_a_count():
     two = xp.ones(2, int).sum()
     assert (["x"] * two, two * (1,), bytes(two)) == (["x", "x"], (1, 1), bytes(np.int64(2)))
     assert sorted(xp.random.default_rng(0).permutation(two).tolist()) == [0, 1]
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i8", "f4", "c8"])
+def test_a_scalar_passes_for_a_number(device, dtype):
+    host = np.array([3, 0, 3]).astype(dtype)
+    array = xp.asarray(host)
+    for test in (
+        np.isscalar,
+        hash,
+        *(lambda x, cls=cls: isinstance(x, cls) for cls in (numbers.Integral, numbers.Real, numbers.Complex)),
+    ):
+        assert test(array[0]) == test(host[0])
+    assert not np.isscalar(array) and not np.isscalar(array[0, ...])
+    assert sorted(collections.Counter(array).values()) == [1, 2]
+    with pytest.raises(TypeError, match="unhashable"):
+        hash(array[0, ...])
+
+
+def test_a_scalar_rounds_to_pythons_numbers(device):
+    large, fraction = xp.asarray([2**60 + 1])[0], xp.asarray([-2.5])[0]
+    assert math.floor(large) == math.ceil(large) == fractions.Fraction(large) == 2**60 + 1
+    assert (math.floor(fraction), math.ceil(fraction), math.trunc(fraction)) == (-3, -2, -2)
+    assert large.is_integer() and not fraction.is_integer()

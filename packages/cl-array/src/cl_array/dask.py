@@ -15,14 +15,17 @@ try:
     import locket  # type: ignore[import-untyped]
     from dask import config
     from dask.array import dispatch
-    from dask.array.backends import ArrayBackendEntrypoint
+    from dask.array.backends import ArrayBackendEntrypoint, percentile
 except ModuleNotFoundError as error:
     raise ImportError('cl_array.dask needs Dask; install it with: pip install "cl-array[dask]"') from error
+
+import numpy as np
 
 import cl_core as cl
 from cl_array._array import creation
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import asarray
+from cl_array._random.legacy import RandomState
 
 __all__ = ["DevicePlugin"]
 
@@ -32,6 +35,12 @@ _served: set[str] = set()
 da.register_chunk_type(CLArray)  # type: ignore[no-untyped-call]
 
 dispatch.to_numpy_dispatch.register(CLArray, CLArray.get)  # type: ignore[no-untyped-call]
+dispatch.empty_lookup.register(CLArray, creation.empty)  # type: ignore[no-untyped-call]
+dispatch.percentile_lookup.register(CLArray, percentile)  # type: ignore[no-untyped-call]
+
+
+class _Bits(np.random.Philox):
+    """It seeds one chunk. Dask draws with the `random.default_rng` of the package that defines its class."""
 
 
 def _creating(name: str, keyword: str) -> Callable[..., Any]:
@@ -61,6 +70,7 @@ class _Backend(ArrayBackendEntrypoint):
 
     empty, zeros, ones, full = (_creating(name, "meta") for name in ("empty", "zeros", "ones", "full"))
     arange = _creating("arange", "like")
+    RandomState, default_bit_generator = RandomState, _Bits
 
 
 class DevicePlugin(distributed.WorkerPlugin):

@@ -134,9 +134,12 @@ random_sample = ranf = sample = random
 def seed(seed: Any = None) -> None:
     """Start the generator behind this module's functions again, as `default_rng(seed)` would.
 
-    This also seeds the random numbers of the kernels that are launched afterwards.
+    This also seeds the random numbers of the kernels that are launched afterwards, and `numpy.random`, from
+    which `jit` functions draw.
     """
     Generator.__init__(_shared, seed)
+    fits_numpy = isinstance(seed, int | np.integer) and seed < 1 << 32
+    np.random.seed(seed if fits_numpy else _shared._seeds.generate_state(8)[4:])
     if HAS_COMPILER:
         clc.random.seed(None if seed is None else int(_shared._seeds.generate_state(2, np.uint64)[1]))
 

@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 import cl_core as cl
 from cl_array._array import upcalls
 from cl_array._array.operators import UNSEEN, VALUE, Operators, is_foreign
+from cl_array._array.scalars import ScalarProtocols
 from cl_array._base import tuning
 from cl_array._base.exact import MISTAKES, NUMBERS
 from cl_array._base.layout import is_dense
@@ -58,7 +59,7 @@ def _method(name: str) -> Callable[..., CLArray]:
     return method
 
 
-class CLArray(Operators):
+class CLArray(ScalarProtocols, Operators):
     """An n-dimensional array on an OpenCL device, which behaves as NumPy's does.
 
     Make one with `asarray`, `zeros` and the like. Like NumPy's `ndarray`, the class itself takes a shape and

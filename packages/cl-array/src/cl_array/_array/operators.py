@@ -180,7 +180,6 @@ class Operators:
     """The base of CLArray that has its operators."""
 
     __slots__ = ()
-    __hash__ = None  # type: ignore[assignment]
 
     __add__, __radd__, __iadd__ = _forward(np.add), _reflected(np.add), _in_place(np.add)
     __sub__, __rsub__, __isub__ = _forward(np.subtract), _reflected(np.subtract), _in_place(np.subtract)

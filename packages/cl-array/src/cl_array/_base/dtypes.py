@@ -36,6 +36,10 @@ NUMBER_DTYPES: dict[DType, DType] = {
 _SINGLE = {FLOAT64: FLOAT32, COMPLEX128: COMPLEX64}
 
 
+class UnsupportedDType(TypeError):
+    """Data that no CLArray can hold, such as text."""
+
+
 def fitted(dtype: DType, device: cl.Device) -> DType:
     """The dtype itself, or its single-precision counterpart on a device without fp64."""
     return dtype if "fp64" in device.features else _SINGLE.get(dtype, dtype)
@@ -58,7 +62,9 @@ def checked_dtype(wanted: Any, device: cl.Device) -> DType:
             checked_dtype(dtype[name].base, device)
         return dtype
     if dtype not in NUMBER_DTYPES:
-        raise TypeError(f"a CLArray holds booleans, numbers up to complex128 or records of them, not {dtype}")
+        raise UnsupportedDType(
+            f"a CLArray holds booleans, numbers up to complex128 or records of them, not {dtype}"
+        )
     if fitted(dtype, device) != dtype:
         raise TypeError(
             f"{device.name} has no {dtype}, since it lacks fp64; ask for dtype={fitted(dtype, device)}"

@@ -12,6 +12,7 @@ from cl_array._array import upcalls
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import asarray
+from cl_array._base.dtypes import UnsupportedDType
 from cl_array._interop import special
 from cl_core.extend import Selector, export_host, export_raw
 
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 _DLPACK_HOST = (1, 0)
 
 _DLPACK_OPENCL = 4
+
+# Libraries such as matplotlib pass these text or objects beside arrays. NumPy then does the work.
+_OF_ANY_DTYPE = (np.broadcast_arrays, np.where, np.select, np.append, np.column_stack, np.hstack, np.vstack)
 
 
 def _counterpart(module: str, name: str) -> Callable[..., Any]:
@@ -52,7 +56,18 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: d
 
 def call_function(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """Do on the device what a NumPy function was asked to do."""
-    return _counterpart(function.__module__, function.__name__)(*arguments, **options)
+    try:
+        return _counterpart(function.__module__, function.__name__)(*arguments, **options)
+    except UnsupportedDType:
+        if function not in _OF_ANY_DTYPE or options.get("out") is not None:
+            raise
+    return function(*map(_as_numpy, arguments), **{name: _as_numpy(each) for name, each in options.items()})
+
+
+def _as_numpy(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_as_numpy(each) for each in value]
+    return np.asarray(value) if isinstance(value, CLArray) else value
 
 
 def dlpack_device(array: CLArray) -> tuple[int, int]:
@@ -74,8 +89,9 @@ def to_capsule(array: CLArray, stream: Any, max_version: Any, dl_device: Any, co
         )
     if copy is False and not shared:
         raise BufferError(f"{array.device} does not share memory with the host, so the array must be copied")
-    host = export_host(array.__cl_view__()) if shared and not copy else array.get()
-    return host.__dlpack__(max_version=max_version)
+    if shared and not copy:
+        return export_host(array.__cl_view__()).__dlpack__(max_version=max_version)
+    return array.get().__dlpack__(max_version=max_version, copy=True)  # NumPy flags only its own copy.
 
 
 def from_dlpack(x: Any, /, *, device: Selector | None = None, copy: bool | None = None) -> CLArray:
