@@ -7,6 +7,7 @@ import pytest
 
 import cl_compiler as clc
 import cl_core as cl
+from cl_compiler._passes.drivers import quotients
 from compiler.number_oracle import Case, check, define
 
 
@@ -184,6 +185,33 @@ def test_python_floats_are_float32_without_fp64():
     cases += [Case(f"{name}(float(x))", (np.float32,), domain="abs(x) < 1e18") for name in ("round", "int")]
     with cl.use_device("baseline"):
         check(cases)
+
+
+@pytest.mark.parametrize("without", [(), ("fma",)], ids=["as it is", "without fma"])
+def test_a_gpu_with_inexact_division_gives_the_nearest_quotient_and_root(device, without, monkeypatch):
+    def divide(out, a, b):
+        i = clc.global_id()
+        out[0, i], out[1, i], out[2, i] = a[i] / b[i], np.sqrt(a[i]), a[i] / 41
+
+    def mistakes():
+        out = np.zeros((3, len(a)), np.float32)
+        with cl.use_device(gpu):
+            clc.kernel(divide)(out, a, b, global_size=len(a))
+        same = (out.view(np.int32) == wanted.view(np.int32)) | (np.isnan(out) & np.isnan(wanted))
+        return np.count_nonzero(~same, axis=1)
+
+    gpu = device.restricted(type="gpu", without=["correctly_rounded_divide_sqrt", *without])
+    random, whole = np.random.default_rng(0), np.arange(1, 4000)
+    ends = [0.0, -0.0, 1.0, -3.0, math.inf, -math.inf, math.nan]
+    wide = random.normal(size=(2, 9000)) * 10.0 ** random.integers(-12, 12, (2, 9000))
+    parts = [whole, whole], [whole**2, whole], [whole * 41, whole], wide, np.meshgrid(ends, ends)
+    a, b = np.hstack([np.reshape(part, (2, -1)) for part in parts]).astype(np.float32)
+    with np.errstate(all="ignore"):
+        wanted = np.array([a / b, np.sqrt(a), a / 41])
+    assert not mistakes().any()
+    if device._state.on_cpu:  # It imitates the errors that the correction is for.
+        monkeypatch.setattr(quotients._Corrector, "residual", lambda *_: quotients._single(0.0))
+        assert mistakes().all()
 
 
 def test_comparisons_need_no_float64(target):

@@ -36,9 +36,9 @@ SNAPSHOTS = Path(__file__).parent / "snapshots"
 
 
 def _device(kind, platform="", version="", extensions=(), vector_bits=0):
-    quirks = identify(platform, version)
+    quirks, raw = identify(platform, version), SimpleNamespace(type=0)
     limits = {"vector_bits": vector_bits, "max_parameter_size": 1024, "spirv_version": None}
-    return SimpleNamespace(type=kind, extensions=extensions, features=(), _quirks=quirks, **limits)
+    return SimpleNamespace(type=kind, extensions=extensions, features=(), _quirks=quirks, raw=raw, **limits)
 
 
 GPU = _device("gpu")
@@ -118,6 +118,10 @@ def free_sum(x, k):
     x[0] = total
 
 
+def quotient(x, k):
+    x[0] /= x[1]
+
+
 CASES = {
     "simplify": (early_return, GPU),
     "split-groups": (two_barriers, GPU),
@@ -130,6 +134,7 @@ CASES = {
     "convergence": (early_return, GPU),
     "epilogue": (checked, INTEL),
     "clean-up": (early_return, GPU),
+    "quotients": (quotient, GPU),
     "sum-order": (plain_sum, INTEL),
     "id-comparisons": (one_item, INTEL),
     "private-widths": (private_table, GPU),

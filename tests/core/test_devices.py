@@ -73,7 +73,7 @@ def test_baseline_is_the_weakest_gpu():
     baseline = cl.device("baseline")
     assert (baseline.type, baseline.opencl_c_version, baseline.spirv_version) == ("gpu", (1, 2), None)
     assert (baseline.max_work_group_size, baseline.local_memory_size) == (256, 32768)
-    assert baseline.features <= {"correctly_rounded_divide_sqrt"}
+    assert not baseline.features
     size = np.zeros(1, np.int32)
     source = "kernel void group(global int *size) { *size = get_local_size(0); }"
     cl.Program(source, device=baseline).kernel("group")(size, global_size=1 << 16)

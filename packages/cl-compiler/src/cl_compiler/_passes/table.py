@@ -20,6 +20,7 @@ from cl_compiler._passes.drivers.id_comparisons import protect_guards
 from cl_compiler._passes.drivers.loop_fences import fence_loops
 from cl_compiler._passes.drivers.private_accesses import protect_accesses
 from cl_compiler._passes.drivers.private_widths import widen_private_arrays
+from cl_compiler._passes.drivers.quotients import correct_quotients, is_inexact
 from cl_compiler._passes.drivers.sum_order import keep_order
 from cl_compiler._passes.drivers.unwritten_locals import clear_unwritten
 from cl_compiler._passes.simplify.simplifier import simplify
@@ -47,6 +48,7 @@ class Job:
         self.add_site = add_site
         self.quirks = quirks(device)
         self.tuning = tuning_for(device, kernel)
+        self.divides_inexactly = is_inexact(device, kernel)
         self.reports = ReportLowering(self.log, kernel.rank)
         self.has_barriers = any(type(s) in (nodes.Barrier, nodes.Everyone) for s in walk.walk(kernel.body))
 
@@ -138,6 +140,7 @@ PASSES = (
     Pass("convergence", _converge, "has_barriers"),
     Pass("epilogue", _epilogue),
     Pass("clean-up", lambda job: _simplify(job, may_return=False), "has_barriers"),
+    Pass("quotients", lambda job: correct_quotients(job.kernel, job.device), "divides_inexactly"),
     # These hide things from a driver's optimiser, so no pass that simplifies may come after them.
     Pass("sum-order", lambda job: keep_order(job.kernel), "quirks.reorders_sums"),
     Pass("id-comparisons", lambda job: protect_guards(job.kernel), "quirks.bounds_loops_by_ids"),

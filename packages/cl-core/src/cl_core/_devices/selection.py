@@ -148,7 +148,7 @@ def _baseline(available: tuple[Device, ...]) -> Device:
     return hardware.restricted(
         name=f"baseline on {hardware.name}",
         type="gpu",
-        without={*capabilities.FEATURES} - {"correctly_rounded_divide_sqrt"},
+        without=capabilities.FEATURES,
         opencl_c_version=(1, 2),
         max_work_group_size=256,
         local_memory_size=32 << 10,

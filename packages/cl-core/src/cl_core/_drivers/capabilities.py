@@ -20,6 +20,7 @@ _EXTENSIONS = {
     "svm": "svm",
     "ptx": "^cl_nv_",
     "correctly_rounded_divide_sqrt": None,
+    "fma": None,
 }
 FEATURES = tuple(_EXTENSIONS)
 """The names that `Device.features` can hold."""
@@ -99,6 +100,7 @@ def query(raw: pyopencl.Device, quirks: Quirks) -> Capabilities:
         "correctly_rounded_divide_sqrt": bool(
             raw.single_fp_config & pyopencl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         ),
+        "fma": bool(raw.single_fp_config & pyopencl.device_fp_config.FMA),
     }
     return Capabilities(
         type=kind,
