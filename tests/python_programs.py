@@ -154,6 +154,8 @@ class Generator:
             leave = [f"    if v(0) or {self.test(1)}:", "        break"]
             parts = [leave, self.block(depth, True)]
             self.random.shuffle(parts)
+            if parts[0] is not leave and any("continue" in line for line in parts[0]):
+                parts[0].insert(0, "    v(0)")  # Only calls end a loop that never gets to its `break`.
             return ["while True:", *parts[0], *parts[1], *(["    v(0)"] if parts[0] is leave else [])]
         elif kind == "match":
             lines = [f"match {self.expression(2)}:"]

@@ -78,6 +78,8 @@ SHAPES = {
     "in-place targets": "a[b, 1:] += c\na.x *= 2\na[b:c] -= 1",
     "assert": "assert a < b, f'{a!r:>{c}} of {b}'\ng()",
     "comprehensions": "g([x * y for x in a if x for y in b], sum((x for x, _ in c)))",
+    "built-ins over generators": "g(all(x for x in a), tuple(x for x in b), list(x for x in c))",
+    "a return from two loops": "for x in a:\n    for y in x:\n        if y:\n            return g(y)\ng()",
     "calls": "g(a, *b, k=c)\na.f(b, k=1)",
     "definitions": "def h(x, y=a, *z, w=2):\n    return x + c\ng(h, lambda p=b: p or c)",
 }

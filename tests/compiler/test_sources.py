@@ -12,8 +12,10 @@ import zipimport
 import numpy as np
 import pytest
 
+import cl_array as xp
 import cl_compiler as clc
 from cl_compiler._source.bytecode import decoding
+from cl_ka_ext import ka
 
 MODULE = """\
 from __future__ import annotations
@@ -77,6 +79,45 @@ def test_a_kernel_from_exec_names_its_lines():
     assert launch(scale) == SCALED
     with pytest.raises(AssertionError, match='trop élevé\n  File "<string>", line 14, in scale'):
         launch(scale, 5)
+
+
+LATE_ANNOTATIONS = """\
+import dataclasses
+import cl_array as xp, cl_compiler as clc
+from cl_ka_ext import ka
+
+@dataclasses.dataclass
+class Gain:
+    factor: Undefined
+
+def times(x: Undefined) -> Undefined:
+    def inner(y: Undefined = 1) -> Undefined:
+        return x * y
+    return inner(Gain(3).factor)
+
+def scale(a: Undefined[int], count: clc.Const = 2):
+    for _ in clc.unroll(range(count)):
+        a[1:3] = times(a[1]), times(a[2])
+
+@ka.kernel
+def portable(a: Undefined, b: ka.ReadOnly[Undefined]):
+    a[0] = b[0]
+
+@xp.jit(strict=True)
+def whole(a: Undefined):
+    return times(a)
+"""
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")
+def test_annotations_may_name_what_only_a_type_checker_imports():
+    found = executed(LATE_ANNOTATIONS)
+    clc.kernel(found["scale"])(a := np.ones(4, np.int32), global_size=1)
+    assert a.tolist() == SCALED
+    assert found["whole"](a).tolist() == (3 * a).tolist()
+    backend = ka.get_backend(b := xp.asarray(a))
+    found["portable"](backend)(b, b[1:], ndrange=1)
+    assert b[0] == 9
 
 
 def test_a_notebook_cell_shows_its_text(monkeypatch):

@@ -21,6 +21,7 @@ from cl_compiler._kernels.inference import infer
 from cl_compiler._kernels.kernel import Kernel, launch_site, make_options
 from cl_compiler._language import alias, has_overload
 from cl_compiler._source import Definition, generated
+from cl_compiler._source.annotated import signature_of
 from cl_compiler._typing.libraries import is_library, register_library
 
 __all__ = [
@@ -41,6 +42,7 @@ __all__ = [
     "normals_from_bits",
     "read_only",
     "register_library",
+    "signature_of",
     "stop_unless",
     "uniform_from_bits",
 ]

@@ -11,6 +11,7 @@ from typing import Any
 
 from cl_compiler._front.entry import Argument
 from cl_compiler._intrinsics import Const
+from cl_compiler._source.annotated import annotations_of
 
 
 def _is_const(annotation: Any, namespace: dict[str, Any]) -> bool:
@@ -31,7 +32,7 @@ class Signature:
         count, named = code.co_argcount, code.co_argcount + code.co_kwonlyargcount
         self._positional, self._keyword_only = code.co_varnames[:count], code.co_varnames[count:named]
         self._rest = code.co_varnames[named] if code.co_flags & inspect.CO_VARARGS else None
-        annotations = function.__annotations__.items()
+        annotations = annotations_of(function).items()
         self._constant = {name for name, note in annotations if _is_const(note, function.__globals__)}
         most = sys.maxsize if self._rest else count + 1
         self.complete = range(0) if self._keyword_only else range(count, most)

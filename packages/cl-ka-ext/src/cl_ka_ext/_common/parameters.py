@@ -2,11 +2,15 @@
 
 import inspect
 import re
+import sys
 import types
 import typing
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias, TypeVar
+
+if sys.version_info >= (3, 14):
+    import annotationlib
 
 _T = TypeVar("_T")
 
@@ -42,7 +46,17 @@ def check_function(function: object) -> types.FunctionType:
     return function
 
 
+def _signature(function: types.FunctionType) -> inspect.Signature:
+    """From Python 3.14 this evaluates the annotations, which may use names that do not exist at run time."""
+    if sys.version_info >= (3, 14):
+        lenient = annotationlib.Format.FORWARDREF
+        return inspect.signature(function, follow_wrapped=False, annotation_format=lenient)
+    return inspect.signature(function, follow_wrapped=False)
+
+
 def _marks(annotation: Any, namespace: dict[str, Any]) -> Sequence[Any]:
+    if isinstance(annotation, typing.ForwardRef):
+        annotation = annotation.__forward_arg__
     if isinstance(annotation, str):
         try:
             return _marks(eval(annotation, namespace), namespace)
@@ -65,7 +79,8 @@ def parameters_of(function: types.FunctionType) -> tuple[Parameter, ...]:
     names = list(code.co_varnames[: code.co_argcount])
     if code.co_flags & inspect.CO_VARARGS:
         names.append(code.co_varnames[code.co_argcount + code.co_kwonlyargcount])
-    marks = [_marks(function.__annotations__.get(name), function.__globals__) for name in names]
+    declared = _signature(function).parameters
+    marks = [_marks(declared[name].annotation, function.__globals__) for name in names]
     return tuple(
         Parameter(name, "Const" in found, "ReadOnly" in found, place == code.co_argcount)
         for place, (name, found) in enumerate(zip(names, marks, strict=True))
@@ -75,7 +90,7 @@ def parameters_of(function: types.FunctionType) -> tuple[Parameter, ...]:
 def check_count(function: types.FunctionType, arguments: Sequence[Any]) -> None:
     """Refuse too many or too few arguments."""
     try:
-        inspect.signature(function, follow_wrapped=False).bind(*arguments)
+        _signature(function).bind(*arguments)
     except TypeError as mismatch:
         names = ", ".join("*" * one.variadic + one.name for one in parameters_of(function))
         raise TypeError(

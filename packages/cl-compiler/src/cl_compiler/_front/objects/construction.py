@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-import inspect
 import types
 from typing import Any
 
 from cl_compiler._errors import Refusal
 from cl_compiler._front.objects import attributes, text
 from cl_compiler._front.objects.methods import special_method
+from cl_compiler._source.annotated import signature_of
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.structure import is_known
 from cl_compiler._typing.values import Host, Instance, PyValue
@@ -46,7 +46,7 @@ def construct(
         context.call(attributes.get(context, instance, "__init__"), *arguments, **keywords)
         instance.birth = None
         return instance
-    signature = inspect.signature(cls)
+    signature = signature_of(cls)
     given = dict(context.on_host(signature.bind, *arguments, **keywords).arguments)
 
     def default(value: PyValue) -> PyValue:

@@ -22,6 +22,7 @@ from cl_compiler._front.objects import iteration, operators
 from cl_compiler._front.objects.construction import construct
 from cl_compiler._front.objects.methods import special_method
 from cl_compiler._front.syntax import statements
+from cl_compiler._source.annotated import signature_of
 from cl_compiler._typing import foreign, limits
 from cl_compiler._typing.libraries import is_library_function, module_of
 from cl_compiler._typing.meanings import Lowering
@@ -145,7 +146,7 @@ def _lower(
         return lazy_arrays.elementwise(context, one, (*arguments, *keywords.values()))
     except TypeError:
         try:
-            inspect.signature(function).bind(context, *arguments, **keywords)
+            signature_of(function).bind(context, *arguments, **keywords)
         except TypeError as mismatch:
             raise Refusal(f"a kernel cannot call {name} this way: {mismatch}") from None
         raise

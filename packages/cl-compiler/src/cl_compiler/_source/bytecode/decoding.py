@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import dis
 import sys
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any, NamedTuple
 
-VERSIONS = ((3, 11), (3, 12), (3, 13))
+VERSIONS = ((3, 11), (3, 12), (3, 13), (3, 14), (3, 15))
 
 
 class Unreadable(Exception):
@@ -57,9 +58,12 @@ _IGNORED = {
     "GET_ITER",
     "END_FOR",
     "TO_BOOL",
+    "NOT_TAKEN",
 }
 _RENAMED = {
-    **dict.fromkeys(("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_DEREF", "LOAD_CLOSURE"), "LOAD"),
+    **dict.fromkeys(
+        ("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_FAST_BORROW", "LOAD_DEREF", "LOAD_CLOSURE"), "LOAD"
+    ),
     **dict.fromkeys(("STORE_FAST", "STORE_DEREF", "STORE_GLOBAL"), "STORE"),
     **dict.fromkeys(("DELETE_FAST", "DELETE_DEREF", "DELETE_GLOBAL"), "DELETE"),
     **dict.fromkeys(("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"), "JUMP"),
@@ -67,7 +71,7 @@ _RENAMED = {
     **dict.fromkeys(("LIST_APPEND", "SET_ADD"), "APPEND"),
     **dict.fromkeys(("LIST_EXTEND", "SET_UPDATE"), "EXTEND"),
     **dict.fromkeys(("DICT_MERGE", "DICT_UPDATE"), "MERGE"),
-    "LOAD_CONST": "CONSTANT",
+    **dict.fromkeys(("LOAD_CONST", "LOAD_SMALL_INT"), "CONSTANT"),
     "POP_TOP": "POP",
     "FOR_ITER": "FOR",
     "RETURN_VALUE": "RETURN",
@@ -76,18 +80,23 @@ _RENAMED = {
 }
 _UNARY = {"UNARY_POSITIVE": "+", "UNARY_NEGATIVE": "-", "UNARY_INVERT": "~", "UNARY_NOT": "not"}
 _FOREIGN = {
-    "BEFORE_WITH": ("use `with`", "Enter the context on the host, around the launch."),
+    **dict.fromkeys(
+        ("BEFORE_WITH", "LOAD_SPECIAL"), ("use `with`", "Enter the context on the host, around the launch.")
+    ),
     "PUSH_EXC_INFO": ("catch exceptions", "Test for the condition with `if`."),
     "IMPORT_NAME": ("import", "Import at the top of the module."),
     "LOAD_BUILD_CLASS": ("define a class", "Define it outside the kernel."),
-    "GET_YIELD_FROM_ITER": ("yield", "Write the loop where the values are used."),
+    "SEND": ("yield", "Write the loop where the values are used."),
     **dict.fromkeys(
         ("MATCH_CLASS", "MATCH_MAPPING", "MATCH_SEQUENCE"),
         ("use this pattern: `match` takes only values, `|`, a name and `_`", "Use `if`."),
     ),
 }
+_BUILT_IN = object()
 _CONVERSIONS = (-1, ord("s"), ord("r"), ord("a"))
 _VERSION = sys.version_info[:2]
+ITERATOR_ENTRIES = 2 if _VERSION >= (3, 15) else 1
+"""How many entries of the stack a `for` loop holds."""
 
 
 def span_of(original: dis.Instruction, default: Span) -> Span:
@@ -96,9 +105,30 @@ def span_of(original: dis.Instruction, default: Span) -> Span:
     return Span(line, column or 0, end_line or line, end_column or 0) if line else default
 
 
+def _without_shortcuts(originals: list[dis.Instruction]) -> Iterator[dis.Instruction]:
+    """Drop the loop that 3.14 writes for a call such as `all(x for ...)`, in case `all` is the built-in."""
+    resume = 0
+    for index, original in enumerate(originals):
+        if original.offset < resume:
+            continue
+        names = [each.opname for each in originals[index : index + 3]] if original.opname == "COPY" else []
+        if names == ["COPY", "LOAD_COMMON_CONSTANT", "IS_OP"] and _common(originals[index + 1]) is _BUILT_IN:
+            resume = next(each.argval for each in originals[index:] if each.opname == "POP_JUMP_IF_FALSE")
+        else:
+            yield original
+
+
+def _common(original: dis.Instruction) -> object:
+    """The value of a LOAD_COMMON_CONSTANT, if it is a literal."""
+    try:
+        return ast.literal_eval(original.argrepr)
+    except (SyntaxError, ValueError):
+        return _BUILT_IN
+
+
 def decode(code: CodeType) -> list[Instruction]:
     """The instructions of `code` in order, linked to their successors. Jumps are still among them."""
-    originals = list(dis.get_instructions(code))
+    originals = list(_without_shortcuts(list(dis.get_instructions(code))))
     if all(original.positions is None or original.positions.col_offset is None for original in originals):
         raise Unreadable("code compiled with -X no_debug_ranges")
     result: list[Instruction] = []
@@ -121,7 +151,7 @@ def decode(code: CodeType) -> list[Instruction]:
         # From 3.13 the end of a loop takes two instructions.
         if not (_VERSION >= (3, 13) and previous == "END_FOR"):
             for count, (name, argument) in enumerate(_translate(original, code)):
-                borrowed = count > 0 and original.opname.endswith(("_FAST", "RETURN_CONST"))
+                borrowed = count > 0 and original.opname.endswith(("_FAST", "_BORROW", "RETURN_CONST"))
                 result.append(Instruction(name, argument, span, borrowed=borrowed))
         previous = original.opname
     _link(result, index_at)
@@ -140,6 +170,18 @@ def _translate(original: dis.Instruction, code: CodeType) -> Iterator[tuple[str,
         yield "UNARY", _UNARY[name]
     elif name in ("LOAD_FAST_LOAD_FAST", "STORE_FAST_LOAD_FAST", "STORE_FAST_STORE_FAST"):
         yield from zip(name.split("_")[::2], value, strict=True)
+    elif name == "LOAD_FAST_BORROW_LOAD_FAST_BORROW":
+        yield from (("LOAD", each) for each in value)
+    elif name == "LOAD_COMMON_CONSTANT":
+        if original.argrepr == "AssertionError":
+            yield "LOAD_ASSERTION_ERROR", None
+        else:
+            constant = _common(original)
+            yield ("GLOBAL", original.argrepr) if constant is _BUILT_IN else ("CONSTANT", constant)
+    elif name == "POP_ITER":
+        yield from [("POP", None)] * ITERATOR_ENTRIES
+    elif name == "CALL_FUNCTION_EX":
+        yield name, _VERSION >= (3, 14) or bool(number & 1)
     elif name.startswith("POP_JUMP"):
         if name.endswith("NONE"):
             yield "IS_NONE", None
@@ -157,6 +199,8 @@ def _translate(original: dis.Instruction, code: CodeType) -> Iterator[tuple[str,
             yield "PLACEHOLDER", None
     elif name == "RETURN_CONST":
         yield from (("CONSTANT", code.co_consts[number]), ("RETURN", None))
+    elif name == "BINARY_OP" and original.argrepr == "[]":
+        yield "BINARY_SUBSCR", None
     elif name == "BINARY_OP":
         symbol = original.argrepr
         yield ("AUGMENT", symbol[:-1]) if symbol.endswith("=") else ("BINARY", symbol)
@@ -187,6 +231,7 @@ def _link(instructions: list[Instruction], index_at: dict[int, int]) -> None:
     for index, instruction in enumerate(instructions[:-1]):
         if instruction.name not in ("RETURN", "RAISE", "RERAISE"):
             instruction.next = instructions[index + 1]
+    drops: set[Instruction] = set()
     for index, instruction in enumerate(instructions):
         if instruction.name == "FOR":
             instruction.other, instruction.argument = instructions[index_at[instruction.argument]], None
@@ -204,8 +249,15 @@ def _link(instructions: list[Instruction], index_at: dict[int, int]) -> None:
             if (before.name, before.argument, after.name) == ("COPY", 1, "POP"):
                 before.name, before.argument = "KEEP", truth
                 before.next, before.other = after.next, instruction.other
+                drops.add(after)
             if truth:
                 instruction.next, instruction.other = instruction.other, instruction.next
+    for instruction in instructions:
+        # In `(x and y) or z`, 3.14 keeps a false x only to drop it before z. That is a branch, as in 3.11.
+        if instruction.name == "KEEP" and instruction.other in drops:
+            ways = instruction.next, instruction.other.next
+            instruction.next, instruction.other = ways[::-1] if instruction.argument else ways
+            instruction.name, instruction.argument = "BRANCH", None
 
 
 def _mark_endless_loop(instructions: list[Instruction], jump: Instruction, target: int) -> None:

@@ -126,7 +126,7 @@ class _Folder:
         return self.absorb(block, [right], "GOTO", [after])
 
     def threaded_operand(self, block: Block) -> bool:
-        """In `(x and y) or z`, Python 3.11 takes a false x straight to z."""
+        """In `(x and y) or z`, Python 3.11 and 3.14 take a false x straight to z."""
         for side, right in enumerate(block.successors):
             outer = right.successors[0] if right.end == "GOTO" else right
             if outer.end != "KEEP" or (outer is not right and outer.code):

@@ -12,7 +12,7 @@ from typing import Any
 
 from cl_compiler._source import matching
 from cl_compiler._source.bytecode import expressions, graph, structure
-from cl_compiler._source.bytecode.decoding import Instruction, Span, Unreadable, span_of
+from cl_compiler._source.bytecode.decoding import ITERATOR_ENTRIES, Instruction, Span, Unreadable, span_of
 from cl_compiler._source.bytecode.graph import Block
 from cl_compiler._source.bytecode.machine import Machine, value_of
 from cl_compiler._source.bytecode.stack import Comprehension, Slot, located, negated
@@ -153,7 +153,9 @@ class _Rebuilder:
         for index, instruction in enumerate(code):
             breaks = instruction.name == "POP" and all(isinstance(entry, Block) for entry in stack)
             machine.step(instruction)
-            if breaks and not _returns_from(code, index):  # What follows lies outside the loop.
+            if (
+                breaks and len(stack) % ITERATOR_ENTRIES == 0 and not _returns_from(code, index)
+            ):  # What follows lies outside the loop.
                 span = code[min(index + 1, len(code) - 1)].span
                 rest = Block(span, code[index + 1 :], keeps=block.keeps)
                 rest.leave(block.end, block.successors)
@@ -164,7 +166,7 @@ class _Rebuilder:
         first, last = block.successors[0], block.successors[-1]
         if block.end == "FOR":
             item = Slot(lambda target: setattr(block.loop, "target", target))
-            return [(first, [*stack, item]), (last, stack[:-1])]
+            return [(first, [*stack, item]), (last, stack[:-ITERATOR_ENTRIES])]
         if block.end == "GOTO":
             if first.end == "FOR" and first.loop is None:
                 iterable = machine.pop()
@@ -172,7 +174,7 @@ class _Rebuilder:
                 block.code = [
                     Instruction("PUSH", iterable, block.span)
                 ]  # The edge into a loop is not a back edge.
-                stack.append(first)
+                stack += [first] * ITERATOR_ENTRIES
             machine.settle()
             return [(first, stack)]
         if block.end == "KEEP":

@@ -43,7 +43,9 @@ class Operations(Stack):
     # Operands and operators
 
     def do_constant(self, value: object) -> None:
-        if isinstance(value, CodeType):
+        if isinstance(value, CodeType) and value.co_name == "__annotate__":
+            self.do_build_tuple(0)  # Annotations are dropped, as in the versions that make a tuple of them.
+        elif isinstance(value, CodeType):
             self.stack.append(self.scope.nested(value))
         else:
             self.do_push(self.literal(value))
@@ -52,6 +54,9 @@ class Operations(Stack):
         """The display that CPython folded into a constant."""
         if isinstance(value, tuple):
             return self.at(ast.Tuple([self.literal(item) for item in value], ast.Load()))
+        if isinstance(value, slice):
+            parts = value.start, value.stop, value.step
+            return self.at(ast.Slice(*(None if part is None else self.literal(part) for part in parts)))
         if isinstance(value, frozenset):
             return self.at(ast.Set([self.literal(item) for item in value]))
         return self.at(ast.Constant(value))
@@ -240,9 +245,11 @@ class Operations(Stack):
                 ast.Call(self.expression(function), [*map(self.expression, first), *arguments], keywords)
             )
 
-    def do_call_function_ex(self, flags: int) -> None:
+    def do_call_function_ex(self, has_keywords: bool) -> None:
         keywords = []
-        if flags & 1:
+        if has_keywords and self.stack and self.stack[-1] is PLACEHOLDER:
+            self.stack.pop()
+        elif has_keywords:
             given = self.pop()
             entries = (
                 zip(given.keys, given.values, strict=True) if isinstance(given, ast.Dict) else [(None, given)]

@@ -150,7 +150,7 @@ def _construct(t: Interpreter, cls: Any, arguments: tuple[Value, ...], keywords:
     )
     if not is_generated or hasattr(cls, "__post_init__") or not (is_record or dataclasses.is_dataclass(cls)):
         raise Unsupported(f"it makes a {cls.__name__}")
-    signature = inspect.signature(cls)
+    signature = compiler.signature_of(cls)
     try:
         given = signature.bind(*arguments, **keywords).arguments
     except TypeError as error:

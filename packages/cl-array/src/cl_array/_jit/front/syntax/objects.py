@@ -31,7 +31,7 @@ from cl_array._jit.ir.kinds import kind_of
 
 _MISSING = object()
 _UNCHANGING = (str, type, np.dtype, type(None))
-_PLAIN_LOOKUPS = [vars(cls)["__getattribute__"] for cls in (object, types.ModuleType, types.SimpleNamespace)]
+_PLAIN_LOOKUPS = [cls.__getattribute__ for cls in (object, types.ModuleType, types.SimpleNamespace)]
 
 
 def _class_member(t: Tracer, owner: Value, cls: Outside, name: str) -> Value:
