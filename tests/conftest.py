@@ -6,6 +6,7 @@ import pytest
 
 import cl_core as cl
 from cl_array._base import exact, tuning
+from restrictions import resolve
 
 pytest_plugins = ["from_bytecode", "ir_verification", "spirv_validation"]
 
@@ -34,13 +35,6 @@ def pytest_configure(config):
         tuning.DIRECT_UP_TO = 0
 
 
-def _resolve(selector):
-    if selector == "default":
-        return cl.device()
-    with cl.use_device(selector):
-        return cl.device()
-
-
 def pytest_generate_tests(metafunc):
     selectors = metafunc.config.getoption("--device") or ["default", "baseline"]
     if "target" in metafunc.fixturenames:
@@ -48,7 +42,7 @@ def pytest_generate_tests(metafunc):
             (selector, target)
             for selector in selectors
             for target in ("spirv", "opencl-c")
-            if target == "opencl-c" or "spirv" in _resolve(selector).features
+            if target == "opencl-c" or "spirv" in resolve(selector).features
         ]
         metafunc.parametrize(("device", "target"), pairs, indirect=True)
     elif "device" in metafunc.fixturenames:
@@ -58,7 +52,7 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture
 def device(request):
     """Each device under test, current for the length of the test."""
-    chosen = _resolve(request.param)
+    chosen = resolve(request.param)
     with cl.use_device(chosen):
         yield chosen
         cl.synchronize()

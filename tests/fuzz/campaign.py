@@ -10,6 +10,7 @@ from fuzz.programs import generate
 from fuzz.reduction import reduce
 from fuzz.trial import targets_of, trial
 from fuzz.vectors import force_vectors
+from restrictions import resolve
 
 
 def _work(pipe, options):
@@ -39,7 +40,7 @@ def main():
     modes.add_argument("--reduce", action="store_true", help="shrink each program that disagrees")
     options = parser.parse_args()
     if options.device:
-        cl.set_device(options.device)
+        cl.set_device(resolve(options.device))
     device = cl.device()
     counts, failed, started = collections.Counter(), collections.defaultdict(list), time.monotonic()
     for seed, (found, problem), program in workers.outcomes(_work, options):

@@ -9,6 +9,7 @@ import cl_core as cl
 from fuzz import workers
 from fuzz.functions import arguments, library, statements
 from fuzz.functions.trial import trial
+from restrictions import resolve
 
 
 def text_of(seed):
@@ -62,7 +63,7 @@ def main():
     parser.add_argument("--reduce", action="store_true", help="shrink each function that disagrees")
     options = parser.parse_args()
     if options.device:
-        cl.set_device(options.device)
+        cl.set_device(resolve(options.device))
     counts, failed, started = collections.Counter(), collections.defaultdict(list), time.monotonic()
     for seed, (found, problem), text in workers.outcomes(_work, options):
         counts += found + collections.Counter(["seeds"])

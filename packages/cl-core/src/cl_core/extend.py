@@ -1,5 +1,6 @@
 """What a compiler, an array library or a plug-in builds on. See docs/extending-core.md."""
 
+from ._base.errors import GroupSizeError
 from ._devices.device import quirks
 from ._devices.selection import Selector, activate
 from ._drivers.capabilities import FEATURES
@@ -24,6 +25,7 @@ __all__ = [
     "NO_LOOP_VECTORISER",
     "NO_VECTORISER",
     "Allocation",
+    "GroupSizeError",
     "Launcher",
     "LogLayout",
     "Pending",

@@ -11,7 +11,8 @@ from cl_array._base.layout import pieces
 from cl_core.extend import quirks
 
 # Devices.
-GROUP = 256  # The work-items in a group of the GPU algorithms. Every supported GPU allows as many.
+GROUP = 256  # The work-items in a group of the GPU algorithms, unless a device or a kernel allows fewer.
+SMALLEST_GROUP = 32
 SMALL_GROUP = 64
 VECTOR = 8  # The lanes of a CPU's vector.
 THIN = 16  # A shorter axis does not fill a vector register, or a GPU's memory transaction.
@@ -39,6 +40,7 @@ GPU_TUNED_FROM = 1 << 20  # With less work, the choice of kernel makes no differ
 RANGE_KERNEL_FROM = 1 << 16  # A shorter range is faster to upload from NumPy, and compiles nothing.
 BATCH = 4  # The elements that a work-item loads before it uses any.
 BATCH_COST = 12  # A costlier element hides the latency of loads by itself, so it is not batched.
+TRANSPOSE_LOCAL_BYTES = 17 * 1024  # A padded tile of the widest dtype.
 CPU_TILE, GPU_TILE = (1, 256, 8), (1, 8, 32)  # The groups for operands whose memory orders differ.
 
 # Reductions and scans.
@@ -86,8 +88,8 @@ def vectorises_items(device: cl.Device) -> bool:
 
 
 def group_size(device: cl.Device, wanted: int = GROUP) -> int:
-    """The group size for a kernel that works with any: the wanted one, or else the device's largest."""
-    return min(wanted, device.max_work_group_size)
+    """The wanted power of two, or else the largest that a device allows on the first axis."""
+    return min(wanted, 1 << min(device.max_work_group_size, device.max_work_item_sizes[0]).bit_length() - 1)
 
 
 def cpu_chunk(total: int, device: cl.Device) -> int:

@@ -16,13 +16,15 @@ from cl_array._base.tuning import BATCH, GROUP, THIN, group_size, is_cpu, vector
 from cl_array._planning import elementwise_kernels as kernels
 from cl_array._planning.arrangement import Arrangement, Axis, arrange, axes_of, collapse, volume
 from cl_array._planning.expression import FusedExpression, Outline, calls_functions, cost_of, parse_outline
+from cl_core.extend import GroupSizeError
 
+_Launch = Callable[[tuple[Any, ...]], Any]
 _Choice = tuple[Any, Ints, Ints, Ints | None]
 """A kernel, its first arguments, and its global and local size."""
 
 
 class ElementwisePlan(NamedTuple):
-    launch: Callable[[tuple[Any, ...]], Any]
+    launch: _Launch
     arrangement: Arrangement
     extents: tuple[int, ...]
     """The kernel's first arguments."""
@@ -52,7 +54,8 @@ def _choose(expression: FusedExpression, sizes: Ints, device: cl.Device, crosses
     """The kernel for a launch. `crosses` is empty, or is `_crosses` of the last two axes."""
     is_large = math.prod(sizes) >= tuning.GPU_TUNED_FROM
     is_tuned = is_large and not is_cpu(device) and group_size(device) == GROUP
-    if crosses and is_tuned and len(expression.results) == 1 and all(crosses[:-1]):
+    has_room = device.local_memory_size >= tuning.TRANSPOSE_LOCAL_BYTES
+    if crosses and is_tuned and has_room and len(expression.results) == 1 and all(crosses[:-1]):
         slabs, rows, columns = sizes
         group = (1, kernels.TILE_ROWS, kernels.TILE)
         tiles = (slabs, pieces(rows, kernels.TILE) * group[1], pieces(columns, kernels.TILE) * group[2])
@@ -74,6 +77,18 @@ def _choose(expression: FusedExpression, sizes: Ints, device: cl.Device, crosses
         items = (*sizes[:along], pieces(sizes[along], BATCH * spacing) * spacing, *sizes[along + 1 :])
         return kernels.batch_kernel(expression, along, BATCH, spacing), (sizes[along],), items, None
     return kernels.plain_kernel(expression), (), sizes, None
+
+
+def _or_plainly(launch: _Launch, expression: FusedExpression, sizes: Ints, extents: int) -> _Launch:
+    """A launch in tiles, which gives way to the plain kernel if its driver allows it no such group."""
+
+    def either(arguments: tuple[Any, ...]) -> Any:
+        try:
+            return launch(arguments)
+        except GroupSizeError:
+            return kernels.plain_kernel(expression)(*arguments[extents:], global_size=sizes)
+
+    return either
 
 
 @functools.lru_cache(4096)
@@ -123,4 +138,6 @@ def plan_elementwise(outline: Outline, targets: tuple[Layout, ...], device: cl.D
     sizes = tuple(map(volume, groups))
     kernel, extents, global_size, local_size = _choose(expression, sizes, device, crosses)
     launch = compiler.launch_site(kernel, global_size, local_size)
+    if crosses and local_size is not None:
+        launch = _or_plainly(launch, expression, sizes, len(extents))
     return ElementwisePlan(launch, arrangement, extents, tuple(strides for _, strides in targets))

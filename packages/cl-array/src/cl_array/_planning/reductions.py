@@ -10,7 +10,7 @@ import cl_core as cl
 from cl_array._base import tuning
 from cl_array._base.language import compiler
 from cl_array._base.layout import Ints, dense_strides, pieces, reduced_shape
-from cl_array._base.tuning import BATCH, GROUP, SHORT_LINE, STRIP, THIN, group_size, is_cpu
+from cl_array._base.tuning import BATCH, SHORT_LINE, SMALLEST_GROUP, STRIP, THIN, is_cpu
 from cl_array._planning.arrangement import Arrangement, Axis, arrange, axes_of, collapse, volume
 from cl_array._planning.expression import (
     FusedExpression,
@@ -50,6 +50,8 @@ class PassWork(NamedTuple):
     reducer: Reducer
     is_first: bool
     device: cl.Device
+    group: int
+    """The most work-items in a group."""
 
     @property
     def size(self) -> int:
@@ -123,9 +125,11 @@ def _by_lines(
         lines = max(min(tuning.CPU_SHARE // length, count // device.compute_units), 1)
         chunk = pieces(length, work.cpu_chunks(count))
     else:
-        wanted = GROUP if length >= 8192 or (count < 1024 and length > 256) else 32 if length > 256 else 8
+        wanted = (
+            work.group if length >= 8192 or (count < 1024 and length > 256) else 32 if length > 256 else 8
+        )
         lanes = width * _power_of_two(min(wanted, length // BATCH) // width)
-        lines = GROUP // lanes
+        lines = work.group // lanes
         chunk = max(work.gpu_chunk(length, count * lanes), SHORT_LINE * lanes)
     chunk = pieces(chunk, BATCH * lanes) * BATCH * lanes
     chunks = pieces(length, chunk)
@@ -156,7 +160,7 @@ def next_pass(work: PassWork) -> ReductionPass:
     kept, reduced = work.kept, work.reduced
     # On a GPU, neighbouring work-items should not read more than a memory transaction apart.
     short = SHORT_LINE if is_cpu(work.device) or work.size < tuning.REDUCTION_BATCH_FROM else THIN - 1
-    if work.reducer.ordered or volume(reduced) <= short or group_size(work.device) < GROUP:
+    if work.reducer.ordered or volume(reduced) <= short or work.group < SMALLEST_GROUP:
         return _by_columns(work)
     if kept and kept[-1].pitch <= reduced[-1].pitch:
         if kept[-1].extent >= THIN:
@@ -172,7 +176,7 @@ def next_pass(work: PassWork) -> ReductionPass:
 
 @functools.lru_cache(4096)
 def plan_reduction(
-    outline: Outline, shape: Ints, over: Ints, keepdims: bool, reducer: Reducer, device: cl.Device
+    outline: Outline, shape: Ints, over: Ints, keepdims: bool, reducer: Reducer, device: cl.Device, group: int
 ) -> tuple[list[tuple[Callable[..., Any], ReductionPass]], Ints, Ints]:
     """The passes, and the shape and strides of the result, which keeps its input's memory order."""
     steps, results, layouts = parse_outline(outline)
@@ -182,14 +186,15 @@ def plan_reduction(
     if not (reducer.ordered or reducer.follow):
         reduced.sort(key=lambda axis: -axis.pitch)
     kept = collapse([axes[number] for number in order])
-    passes = [next_pass(PassWork(steps, results, layouts, kept, collapse(reduced), reducer, True, device))]
+    work = PassWork(steps, results, layouts, kept, collapse(reduced), reducer, True, device, group)
+    passes = [next_pass(work)]
 
     parts = tuple(range(len(reducer.start)))
     while (written := passes[-1].written)[1] > 1:
         states = tuple((written, dense_strides(written, part.itemsize)) for part in reducer.start)
         outer, middle, inner = axes_of(states, written)
         kept = collapse([outer, inner])
-        work = PassWork((None,) * len(parts), parts, states, kept, [middle], reducer, False, device)
+        work = PassWork((None,) * len(parts), parts, states, kept, [middle], reducer, False, device, group)
         passes.append(next_pass(work))
 
     itemsize = reducer.dtype.itemsize

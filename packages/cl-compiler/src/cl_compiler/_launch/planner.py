@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from cl_compiler._ir.types import MAX_EXTENT
 from cl_core import Device, Program
-from cl_core.extend import group_limit, prepare_launch
+from cl_core.extend import GroupSizeError, group_limit, prepare_launch
 
 Size: TypeAlias = int | Sequence[int]
 Sizes: TypeAlias = tuple[int, ...]
@@ -120,9 +120,11 @@ class Planner:
         limit = group_limit(self._device, self._largest_group)
         if min(group) < 1 or math.prod(group) > limit:
             room = f"1 to {limit} work-items for {self._name}() on {self._device.name}"
-            raise ValueError(f"local_size {group} must have {room}")
+            raise GroupSizeError(f"local_size {group} must have {room}")
         if any(map(operator.gt, group, self._limits)):
-            raise ValueError(f"local_size {group} exceeds {self._limits}, the limits of {self._device.name}")
+            raise GroupSizeError(
+                f"local_size {group} exceeds {self._limits}, the limits of {self._device.name}"
+            )
         if self._cooperative and any(map(operator.mod, items, group)):
             raise ValueError(f"{self._cooperation} so local_size {group} must divide global_size {items}")
 

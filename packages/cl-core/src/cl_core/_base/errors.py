@@ -19,6 +19,12 @@ class DeviceError(Error):
     __module__ = "cl_core"
 
 
+class GroupSizeError(ValueError):
+    """A launch has more work-items in a group, or more local memory, than its kernel can have."""
+
+    __module__ = "cl_core.extend"
+
+
 class BuildError(Error):
     """A program did not build. `log` is the driver's unedited output."""
 

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._base.errors import GroupSizeError
 from .._devices.device import Device
 from .._programs.dispatch import group_limit
 
@@ -91,9 +92,11 @@ class SizeChecker:
             raise ValueError(f"{name} requires a local_size of {self._required}, not {group}")
         limit = group_limit(device, self._largest_group)
         if not 0 < math.prod(group) <= limit:
-            raise ValueError(f"local_size {group} must have 1 to {limit} work-items for {name} on {device}")
+            raise GroupSizeError(
+                f"local_size {group} must have 1 to {limit} work-items for {name} on {device}"
+            )
         if any(map(operator.gt, group, device.max_work_item_sizes)):
-            raise ValueError(f"local_size {group} exceeds {device.max_work_item_sizes} on {device}")
+            raise GroupSizeError(f"local_size {group} exceeds {device.max_work_item_sizes} on {device}")
         if any(map(operator.mod, items, group)):
             raise ValueError(f"local_size {group} does not divide global_size {items}")
         if math.prod(items) // math.prod(group) > _MOST_GROUPS:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, NoReturn, Protocol
 import pyopencl
 from pyopencl import _cl
 
+from .._base.errors import GroupSizeError
 from .._devices.device import Device, quirks
 from .._runtime import queue
 from .._runtime.allocation import Allocation
@@ -213,7 +214,7 @@ def kernel_limits(kernel: pyopencl.Kernel, device: Device) -> KernelLimits:
 
 def _check_local(label: str, device: Device, fixed: int, sizes: Sequence[int]) -> None:
     if fixed + sum(sizes) > device.local_memory_size:
-        raise ValueError(
+        raise GroupSizeError(
             f"kernel {label!r} needs {fixed + sum(sizes):,} bytes of local memory, "
             f"and {device} has {device.local_memory_size:,}"
         )
@@ -222,7 +223,7 @@ def _check_local(label: str, device: Device, fixed: int, sizes: Sequence[int]) -
 def _check_group(label: str, device: Device, limit: int, error: pyopencl.Error, arguments: Any) -> None:
     size = math.prod(arguments[3] or ())
     if size > limit and error.code == pyopencl.status_code.OUT_OF_RESOURCES:
-        raise ValueError(
+        raise GroupSizeError(
             f"kernel {label!r} needs too many registers for groups of {size} work-items on {device}; "
             f"groups of {limit} will work"
         ) from None

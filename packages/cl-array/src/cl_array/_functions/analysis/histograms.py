@@ -17,6 +17,7 @@ from cl_array._array.inspection import result_type
 from cl_array._array.transfer import host_data
 from cl_array._base import tuning
 from cl_array._base.dtypes import INT64, DType, default_float, fitted, has_atomics, lacks_double, sum_dtype
+from cl_array._base.groups import launch_groups
 from cl_array._base.language import clc
 from cl_array._base.layout import pieces
 from cl_array._base.tuning import GROUP, HISTOGRAM_LOCAL_BYTES, cpu_chunk, is_cpu
@@ -57,15 +58,15 @@ def _tally_chunks(
 def _tally_groups(
     bin_of: _Bin, arguments: Any, weights: FusedInput | None, rows: Any, size: int, chunk: int
 ) -> None:
-    number, item, width = clc.group_id(0), clc.local_id(0), rows.shape[1]
+    number, item, items, width = clc.group_id(0), clc.local_id(0), clc.local_size(0), rows.shape[1]
     tally = clc.local_array(width, rows.dtype)
-    for place in range(item, width, GROUP):
+    for place in range(item, width, items):
         tally[place] = 0
     clc.barrier()
-    for position in range(number * chunk + item, min((number + 1) * chunk, size), GROUP):
+    for position in range(number * chunk + item, min((number + 1) * chunk, size), items):
         clc.atomic_add(tally, bin_of(position, *arguments), _weight(weights, position))
     clc.barrier()
-    for place in range(item, width, GROUP):
+    for place in range(item, width, items):
         rows[number, place] = tally[place]
 
 
@@ -78,9 +79,11 @@ def _tally(
     partial = _UINT32 if weights is None else dtype
     if not size:
         return zeros(bins, dtype=dtype, device=device)
+    # Drivers count a few bytes of their own against a kernel's local memory.
+    room = min(HISTOGRAM_LOCAL_BYTES, device.local_memory_size // 2)
     if is_cpu(device):
         launch, group, chunk = _tally_chunks, 1, max(cpu_chunk(size, device), 4 * width)
-    elif width * partial.itemsize <= HISTOGRAM_LOCAL_BYTES and has_atomics(partial, device):
+    elif width * partial.itemsize <= room and has_atomics(partial, device):
         chunk = pieces(max(pieces(size, 32 * device.compute_units), 4 * width), GROUP) * GROUP
         launch, group = _tally_groups, GROUP
     else:
@@ -93,7 +96,7 @@ def _tally(
     chunk = min(chunk, _LONGEST_CHUNK)
     rows = allocate((pieces(size, chunk), width), partial, device)
     source = None if weights is None else fused(weights)
-    launch(bin_of, arguments, source, rows, size, chunk, global_size=len(rows) * group, local_size=group)
+    launch_groups(launch, device, len(rows), group, bin_of, arguments, source, rows, size, chunk)
     return folds.sum(rows[:, :bins], axis=0, dtype=dtype)
 
 

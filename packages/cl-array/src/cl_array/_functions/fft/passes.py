@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 import cl_core as cl
 from cl_array._array.clarray import CLArray
 from cl_array._base.dtypes import DType, real_dtype
+from cl_array._base.groups import in_groups
 from cl_array._base.layout import Layout, Shape, pieces, restrided
-from cl_array._base.tuning import FFT_BYTES_PER_ITEM, FFT_RUN_BYTES, group_size
+from cl_array._base.tuning import FFT_BYTES_PER_ITEM, FFT_RUN_BYTES
 from cl_array._functions.fft.butterflies import RADICES
 from cl_array._functions.fft.kernel import FftDesign, local_words, pass_roots, stage_roots, transform_lines
 from cl_array._functions.fft.roots import roots, table
@@ -50,19 +51,18 @@ def _split(length: int, largest: int) -> tuple[int, ...]:
     return next(filter(None, (factors(length, count, largest) for count in range(1, 64))))
 
 
-def _capacity(device: cl.Device, dtype: DType) -> int:
+def _capacity(device: cl.Device, group: int, dtype: DType) -> int:
     """The values that a group can hold: in its registers, and one part of each, padded, in local memory."""
-    registers = group_size(device) * FFT_BYTES_PER_ITEM // dtype.itemsize
+    registers = group * FFT_BYTES_PER_ITEM // dtype.itemsize
     return max(min(registers, device.local_memory_size * 4 // 3 // dtype.itemsize), RADICES[-1])
 
 
 def _design(
-    device: cl.Device, dtype: DType, length: int, loads: bool, stores: bool, *flags: bool
+    device: cl.Device, group: int, dtype: DType, length: int, loads: bool, stores: bool, *flags: bool
 ) -> FftDesign:
     # With a work-item to a line, neighbours would be far apart in memory.
     is_short = 8 <= length <= 16 and length % 4 == 0 and not (loads and stores)
     radices = _split(length, 4 if is_short else RADICES[-1])
-    group = group_size(device)
     wanted = FFT_RUN_BYTES // dtype.itemsize if loads or stores else 1
     items = max(min(length // radices[0], group // wanted), 1)
     if len(radices) == 1:
@@ -100,6 +100,7 @@ class _FftPass(NamedTuple):
 @functools.lru_cache(1024)
 def _plan(
     device: cl.Device,
+    largest_group: int,
     dtype: DType,
     length: int,
     source: Layout,
@@ -108,7 +109,7 @@ def _plan(
     leaving: _Side,
 ) -> tuple[_FftPass, ...]:
     real, (outer, inner, given) = real_dtype(dtype).type, source[0]
-    capacity = _capacity(device, dtype)
+    capacity = _capacity(device, largest_group, dtype)
     strided = max(capacity * dtype.itemsize // FFT_RUN_BYTES, RADICES[-1])
     across = _lies_across(*source), _lies_across(*target)
     is_whole = length <= (strided if any(across) else capacity)
@@ -120,7 +121,8 @@ def _plan(
         loads, stores = across if is_whole else (True, finished * inner >= 4)
         pads = is_first and given < (length // 2 + 1 if entry.period == length else length)
         trims = is_last and target[0][2] < length
-        design = _design(device, dtype, size, loads, stores, is_whole, pads, first.period > 0, trims, is_wide)
+        flags = is_whole, pads, first.period > 0, trims, is_wide
+        design = _design(device, largest_group, dtype, size, loads, stores, *flags)
         group = design.lines * design.items
         groups = pieces(outer * inner * (length // size), design.lines)
         sign = real(-1 if first.conjugates else 1)
@@ -143,7 +145,26 @@ def _smooth(
 ) -> None:
     device = source.allocation.device
     layouts = (source.shape, source.strides), (target.shape, target.strides)
-    for design, size, finished, sign, scale, sizes in _plan(device, dtype, length, *layouts, entry, leaving):
+
+    def attempt(group: int) -> None:
+        passes = _plan(device, group, dtype, length, *layouts, entry, leaving)
+        _run(passes, source, target, length, dtype, entry.period, before, after)
+
+    in_groups(device, attempt)
+
+
+def _run(
+    passes: tuple[_FftPass, ...],
+    source: View,
+    target: View,
+    length: int,
+    dtype: DType,
+    period: int,
+    before: CLArray | None,
+    after: CLArray | None,
+) -> None:
+    device = source.allocation.device
+    for design, size, finished, sign, scale, sizes in passes:
         is_last = finished * size == length
         into = target if is_last else new_lines(source.shape[0], source.shape[1], length, dtype, device)
         transform_lines(
@@ -155,7 +176,7 @@ def _smooth(
             after if is_last else None,
             length // size,
             finished,
-            entry.period,
+            period,
             sign,
             scale,
             design,

@@ -12,9 +12,10 @@ import numpy as np
 
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate
+from cl_array._base.groups import launch_groups
 from cl_array._base.language import clc
 from cl_array._base.layout import pieces
-from cl_array._base.tuning import GROUP, group_size
+from cl_array._base.tuning import GROUP
 from cl_array._functions.construction import ranges
 from cl_array._functions.elementwise.composites import conjugated
 from cl_array._functions.kernels import kernel
@@ -122,12 +123,12 @@ def eliminate(a: CLArray, b: CLArray | None = None) -> tuple[CLArray, CLArray]:
     if b is not None:
         columns[:, n:] = b.mT
     swaps = allocate((count, n), np.dtype(np.int32), a.device)
-    group = group_size(a.device, _BLOCK if n <= 2 * _BLOCK else GROUP)
+    group = _BLOCK if n <= 2 * _BLOCK else GROUP
     for start in range(0, n, _BLOCK):
         stop = min(start + _BLOCK, n)
         width = stop - start
         panel, right, own = columns[:, start:stop, start:], columns[:, stop:, start:], swaps[:, start:stop]
-        _factor_panel(panel, own, global_size=count * group, local_size=group)
+        launch_groups(_factor_panel, a.device, count, group, panel, own)
         if right.size:
             _swap_rows(right, own, global_size=count * right.shape[1])
             solved = right[..., :width]
@@ -177,11 +178,10 @@ def cholesky(a: CLArray, failed: CLArray) -> CLArray:
     """The lower factors, from the lower triangles."""
     count, n, _ = a.shape
     columns = a.mT.copy()
-    group = group_size(a.device, _BLOCK)
     for start in range(0, n, _BLOCK):
         stop = min(start + _BLOCK, n)
         block, below = columns[:, start:stop, start:stop].mT, columns[:, start:stop, stop:]
-        _factor_block(block, failed, global_size=count * group, local_size=group)
+        launch_groups(_factor_block, a.device, count, _BLOCK, block, failed)
         if stop < n:
             _substitute(conjugated(block), below.mT)
             _subtract_product(columns[:, stop:, stop:], conjugated(below.mT), below)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate
 from cl_array._base import tuning
+from cl_array._base.groups import in_groups
 from cl_array._base.language import clc
 from cl_array._base.layout import pieces
 from cl_array._functions.kernels import divided, kernel
@@ -24,10 +25,25 @@ class Tiling(NamedTuple):
     run: int = 4
     """Neighbouring rows or columns that a work-item owns, and reads as one vector."""
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The rows and columns of a tile."""
+        return self.items[0] * self.runs[0] * self.run, self.items[1] * self.runs[1] * self.run
+
     def groups(self, batches: int, rows: int, columns: int) -> int:
         """The groups that a product takes."""
-        height, width = (items * runs * self.run for items, runs in zip(self.items, self.runs, strict=True))
+        height, width = self.shape
         return batches * pieces(rows, height) * pieces(columns, width)
+
+    def within(self, group: int, local_elements: int) -> Tiling:
+        """This tiling, with as few work-items as a limit on the group or on local memory asks for."""
+        tiling, (rows, columns) = self, self.items
+        while rows > 4 and (
+            rows * columns > group or 2 * self.depth * (sum(tiling.shape) + 2 * self.run) > local_elements
+        ):
+            rows, columns = (rows, columns // 2) if columns > rows else (rows // 2, columns)
+            tiling = self._replace(items=(rows, columns))
+        return tiling
 
 
 SMALL_TILES = Tiling((16, 16), (1, 1), 8)
@@ -156,9 +172,13 @@ def tiled_product(left: CLArray, right: CLArray) -> CLArray:
     """The products of two stacks of matrices of one dtype."""
     right = right.mT
     shape = (*left.shape[:2], right.shape[1])
-    tiling = _tiling_for(shape, left)
-    group = tiling.items[0] * tiling.items[1]
     result = allocate(shape, left.dtype, left.device)
-    plan = tiling, _along_depth(left), _along_depth(right)
-    _multiply(left, right, result, plan, global_size=tiling.groups(*shape) * group, local_size=group)
+
+    def multiply(largest: int) -> None:
+        tiling = _tiling_for(shape, left).within(largest, left.device.local_memory_size // left.itemsize)
+        group = tiling.items[0] * tiling.items[1]
+        plan = tiling, _along_depth(left), _along_depth(right)
+        _multiply(left, right, result, plan, global_size=tiling.groups(*shape) * group, local_size=group)
+
+    in_groups(left.device, multiply)
     return result

@@ -10,16 +10,15 @@ from cl_array._array.arguments import ArrayLike
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate, as_array, as_numbers
 from cl_array._base.dtypes import BOOL, INT64
+from cl_array._base.groups import in_groups
 from cl_array._base.language import clc
 from cl_array._base.layout import Shape, pieces
-from cl_array._base.tuning import GROUP, cpu_chunk, is_cpu
+from cl_array._base.tuning import cpu_chunk, is_cpu
 from cl_array._functions.construction import joining
 from cl_array._functions.kernels import FusedInput, element, fused, kernel
 from cl_array._functions.primitives.scanning import scanned
 
 _EACH = 8
-
-_TILE = GROUP * _EACH
 
 
 def _kept(values: FusedInput | None, position: Any) -> Any:
@@ -51,11 +50,12 @@ def _pack_chunks(
 
 
 @kernel
-def _count_tiles(mask: FusedInput, counts: Any, size: int) -> None:
-    first = clc.group_id(0) * _TILE + clc.local_id(0)
+def _count_tiles(mask: FusedInput, counts: Any, size: int, items: clc.Const) -> None:
+    group: Any = items
+    first = clc.group_id(0) * (group * _EACH) + clc.local_id(0)
     count = np.int32(0)
     for step in range(_EACH):
-        position = first + step * GROUP
+        position = first + step * group
         count += np.int32(element(mask, min(position, size - 1)) & (position < size))
     count = clc.group_reduce(np.add, count)
     if clc.local_id(0) == 0:
@@ -63,9 +63,12 @@ def _count_tiles(mask: FusedInput, counts: Any, size: int) -> None:
 
 
 @kernel
-def _pack_tiles(mask: FusedInput, values: FusedInput | None, ends: Any, out: Any, size: int) -> None:
+def _pack_tiles(
+    mask: FusedInput, values: FusedInput | None, ends: Any, out: Any, size: int, items: clc.Const
+) -> None:
+    group: Any = items
     tile, item = clc.group_id(0), clc.local_id(0)
-    start = tile * _TILE
+    start = tile * (group * _EACH)
     flags, count = np.int32(0), np.int32(0)
     for step in range(_EACH):
         position = start + item * _EACH + step
@@ -74,7 +77,7 @@ def _pack_tiles(mask: FusedInput, values: FusedInput | None, ends: Any, out: Any
         count += flag
 
     # The kept positions go through local memory, so that neighbouring work-items write neighbouring slots.
-    kept = clc.local_array(_TILE, np.int32)
+    kept = clc.local_array(group * _EACH, np.int32)
     slot = clc.group_scan(np.add, count) - count
     for step in range(_EACH):
         if (flags >> np.int32(step)) & 1:
@@ -82,7 +85,7 @@ def _pack_tiles(mask: FusedInput, values: FusedInput | None, ends: Any, out: Any
             slot += 1
     clc.barrier()
     base = int(ends[tile - 1]) if tile > 0 else 0
-    for place in range(item, int(ends[tile]) - base, GROUP):
+    for place in range(item, int(ends[tile]) - base, group):
         out[base + place] = _kept(values, start + int(kept[place]))
 
 
@@ -91,6 +94,10 @@ def pack(mask: CLArray, values: CLArray | None = None) -> CLArray:
 
     It waits for the count, which is the length of the result.
     """
+    return in_groups(mask.device, lambda group: _pack(mask, values, group))
+
+
+def _pack(mask: CLArray, values: CLArray | None, group: int) -> CLArray:
     device, size = mask.device, mask.size
     dtype = INT64 if values is None else values.dtype
     if not size:
@@ -99,8 +106,8 @@ def pack(mask: CLArray, values: CLArray | None = None) -> CLArray:
         chunk = cpu_chunk(size, device)
         count_kernel, pack_kernel, group, extents = _count_chunks, _pack_chunks, 1, [size, chunk]
     else:
-        chunk = _TILE
-        count_kernel, pack_kernel, group, extents = _count_tiles, _pack_tiles, GROUP, [size]
+        chunk = group * _EACH
+        count_kernel, pack_kernel, extents = _count_tiles, _pack_tiles, [size, group]
     counts = allocate((pieces(size, chunk),), INT64, device)
     sizes = {"global_size": counts.size * group, "local_size": group}
     flags = fused(mask)

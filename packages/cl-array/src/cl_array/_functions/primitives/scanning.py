@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate
 from cl_array._base import tuning
+from cl_array._base.groups import in_groups
 from cl_array._base.language import clc
 from cl_array._base.layout import pieces
-from cl_array._base.tuning import GROUP, SHORT_LINE, STRIP, is_cpu
+from cl_array._base.tuning import SHORT_LINE, STRIP, is_cpu
 from cl_array._functions.kernels import FusedInput, divided, element, fused, kernel
 
 Combine = Callable[[Any, Any], Any]
@@ -114,8 +115,11 @@ def _scan_strips(op: Combine, source: FusedInput, out: Any, strips: int) -> None
 
 def scan_into(op: Combine, a: CLArray, axis: int, out: CLArray) -> None:
     """Scan an array along an axis into new memory of its dtype, shaped (outer, length, inner)."""
-    if not a.size:
-        return
+    if a.size:
+        in_groups(a.device, lambda largest: _scan(op, a, axis, out, largest))
+
+
+def _scan(op: Combine, a: CLArray, axis: int, out: CLArray, largest_group: int) -> None:
     device = a.device
     outer, length, inner = out.shape
     source = fused(a, range(axis), (axis,), range(axis + 1, a.ndim))
@@ -139,7 +143,8 @@ def scan_into(op: Combine, a: CLArray, axis: int, out: CLArray) -> None:
     else:
         # An odd run length avoids bank conflicts in local memory.
         run = 64 // max(a.dtype.itemsize, 4) - 1
-        group = items = tuning.SMALL_GROUP if length <= 2 * tuning.SMALL_GROUP * run else GROUP
+        small = min(tuning.SMALL_GROUP, largest_group)
+        group = items = small if length <= 2 * small * run else largest_group
         function, extras, chunk = _scan_tiles, (run,), group * run
 
     def launch(carries: CLArray | None, target: CLArray | None, totals: CLArray | None, chunks: int) -> None:

@@ -20,6 +20,7 @@ from cl_array._array.creation import as_array, as_numbers, full
 from cl_array._array.inspection import carried_dtype, result_type
 from cl_array._base import exact, tuning
 from cl_array._base.dtypes import BOOL, INT64, NUMBER_DTYPES, DType, check_computable, checked_dtype, fitted
+from cl_array._base.groups import in_groups
 from cl_array._base.layout import Ints, reduced_shape
 from cl_array._base.order import strides_descend
 from cl_array._functions.elementwise import choosing, ufuncs
@@ -50,15 +51,23 @@ def run_reduction(
             materialise_reused((node,))
         (outline, operands), device = trace((node,)), node.device
         is_brief = node.size <= tuning.DIRECT_UP_TO and direct.would_start_at_once(operands, device)
-        passes, shape, strides = plan_reduction(outline, node.shape, over, keepdims, reducer, device)
-        for launch, (_, arrangement, extents, _, _, (outer, left, inner)) in passes:
-            if left > 1:
-                outputs = tuple([_flat(outer * left * inner, part.dtype, device) for part in reducer.start])
-                launch(bind(operands, arrangement, *extents, outputs, extras))
-                operands = [stored(output) for output in outputs]
-            else:
-                flat = _flat(outer * inner, reducer.dtype, device)
-                launch(bind(operands, arrangement, *extents, (flat,), extras))
+
+        def attempt(group: int) -> tuple[View, Ints, Ints]:
+            passes, shape, strides = plan_reduction(
+                outline, node.shape, over, keepdims, reducer, device, group
+            )
+            inputs = operands
+            for launch, (_, arrangement, extents, _, _, (outer, left, inner)) in passes:
+                if left > 1:
+                    outputs = tuple([_flat(outer * left * inner, one.dtype, device) for one in reducer.start])
+                    launch(bind(inputs, arrangement, *extents, outputs, extras))
+                    inputs = [stored(output) for output in outputs]
+                else:
+                    flat = _flat(outer * inner, reducer.dtype, device)
+                    launch(bind(inputs, arrangement, *extents, (flat,), extras))
+            return flat, shape, strides
+
+        flat, shape, strides = in_groups(device, attempt)
 
     if is_brief:
         # cl-core cannot tell that a kernel with a loop is short, so it would refuse a claim on the result.

@@ -15,7 +15,7 @@ from cl_array._jit.ir.expressions import WIDE, Var
 from cl_array._jit.ir.kinds import DType, single
 from cl_array._jit.ir.statements import Origin
 from cl_core import extend
-from cl_core.extend import Allocation, View
+from cl_core.extend import Allocation, GroupSizeError, View
 
 STATUS = np.dtype(np.int64)
 """Every kernel that can fail writes the first slot of this dtype, so reading that waits for them all."""
@@ -88,19 +88,17 @@ class GroupLaunch:
 
     def __init__(self, kernel: Any, width: int) -> None:
         self.kernel, self.width = kernel, width
-        self._is_tried = False
 
     def __call__(self, *arguments: Any, global_size: tuple[int]) -> None:
         """Launch that many groups."""
         while True:
             try:
                 self.kernel(*arguments, global_size=global_size[0] * self.width, local_size=self.width)
-            except ValueError:
-                if self._is_tried or self.width == 1:
+            except GroupSizeError:
+                if self.width == 1:
                     raise
                 self.width //= 2
             else:
-                self._is_tried = self._is_tried or global_size[0] > 0
                 return
 
 
