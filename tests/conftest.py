@@ -73,6 +73,19 @@ def either_path(request, device, monkeypatch):
 
 
 @pytest.fixture
+def builds(monkeypatch):
+    """A list with an entry for each program that is built or loaded."""
+    made, original = [], cl.Program.__init__
+
+    def counting(self, *arguments, **options):
+        made.append(None)
+        original(self, *arguments, **options)
+
+    monkeypatch.setattr(cl.Program, "__init__", counting)
+    return made
+
+
+@pytest.fixture
 def target(request, device, monkeypatch):
     """Each code target that each device takes, as the default of every kernel."""
     monkeypatch.setitem(os.environ, "CL_COMPILER_TARGET", request.param)

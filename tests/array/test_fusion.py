@@ -16,19 +16,6 @@ from array_checks import agree, commands, same, sample
 pytestmark = pytest.mark.usefixtures("device")
 
 
-@pytest.fixture
-def builds(monkeypatch):
-    """A list with an entry for each program that is built or loaded."""
-    made, original = [], cl.Program.__init__
-
-    def counting(self, *arguments, **options):
-        made.append(None)
-        original(self, *arguments, **options)
-
-    monkeypatch.setattr(cl.Program, "__init__", counting)
-    return made
-
-
 @pytest.mark.parametrize(
     ("source", "launches"),
     [

@@ -16,6 +16,33 @@ VIEWS = ["{}.T", "{}[::-1]", "{}[:, ::-1]", "{}[...]"]
 PARTS = ["[...]", "[1:]", "[:-1]", "[::2]", "[1::2]", "[1]", "[:, 2]", "[2, 1]"]
 MATCHES = [("[1:]", "[:-1]"), ("[:-1]", "[1:]"), ("[::2]", "[1::2]"), ("[1]", "[:, 2]"), ("[...]", "[2]")]
 MATCHES += [("[...]", "[...]")] * 3 + [("[2, 1]", "[0, 0]"), ("[1:]", "[1:]"), ("[...]", "[3, 0]")]
+# Each gives a square from the squares {0} and {1}. The shifts and widths are {2}.
+REARRANGED = [
+    "np.roll({0}, {2}, 1)",
+    "np.roll({0}, ({2}, -1), (0, 1))",
+    "np.pad({0}, {2}, 'wrap')[1:5, :4]",
+    "np.pad({0}, {2}, 'reflect')[::-1][:4, -4:]",
+    "np.pad({0}[1:], ((1, 0), (0, 4)), constant_values=3)[:, ::2]",
+    "np.concatenate([{0}[{2}:], {1}[:{2}]])",
+    "np.concatenate([{0}, {1}], 1)[:, {2}:][:, :4]",
+    "({0} + {1}).T",
+    "({0} * 3)[::-1]",
+    "({0} + ({1} + 1)[{2}, :, None])",
+]
+# The mask `m` outlives statements, and `s` is a selection by the mask that `m` was when `s` was made.
+MASKED = [
+    "m = {0} % 3 > 0",
+    "m[{2}] = ~m[0]",
+    "s = {0}[m]",
+    "s = {0}[m] - {1}[m]",
+    "s += 1",
+    "{0}[m] = {0}[m] * 3 + {1}[m]",
+    "{0}[m] += {1}[1, 1]",
+    "s = {0}[m] + {1}.T[m]; {0}[m] = s",
+    "{0}[m] = {1}[m][::-1]",
+    "{0} += s.sum().astype('i4')",
+    "check(s)",
+]
 
 
 @clc.kernel
@@ -30,8 +57,8 @@ def bump(a, amount):
         _bump(a, amount, global_size=a.shape)
 
 
-def statements(seed, count):
-    """Yield statements, and None wherever a variable is to be compared."""
+def statements(seed, count, rearranges):
+    """Yield statements. With `rearranges` they also roll, pad, join and mask."""
     rng = random.Random(seed)
     live = ["a", "b"]
 
@@ -40,14 +67,20 @@ def statements(seed, count):
         if not depth:
             return name
         left, right = expression(depth - 1), expression(rng.randrange(depth))
+        if rearranges and rng.random() < 0.6:
+            return rng.choice(REARRANGED).format(left, right, rng.randrange(1, SIDE))
         return rng.choice(
             [f"({left} + {right})"] * 3
             + [f"({left} * {rng.randrange(2, 9)})", f"({left} - {name}[0])", f"({left} ^ {name}[1, 2])"]
             + [f"np.where({left} > {right}, {name}, 1)", f"({left} - {right}.sum(0, dtype='i4'))"]
         )
 
+    if rearranges:
+        yield "m = a > -4; s = b[m]"
     for _ in range(count):
         old, new = rng.choice(live), rng.choice("abcdef")
+        while rearranges and rng.random() < 0.4:
+            yield rng.choice(MASKED).format(old, rng.choice(live), rng.randrange(SIDE))
         target, source = rng.choice(MATCHES)
         match rng.choice(
             ["compute"] * 4 + ["view", "assign", "assign", "update", "update", "other", "other"]
@@ -74,14 +107,14 @@ def statements(seed, count):
                 live = [name for name in live if choice != f"del {name}"]
                 continue
         live = sorted({*live, new})
-    yield from (f"check({name})" for name in live)
+    yield from (f"check({name})" for name in live + ["s"] * rearranges)
 
 
-def run_beside_numpy(seed, count):
+def run_beside_numpy(seed, count, rearranges=False):
     seen, done = [], []
     hosts = {"a": sample((SIDE, SIDE), "i4", seed), "b": sample((SIDE, SIDE), "i4", seed + 1)}
     ours = {name: xp.asarray(host) for name, host in hosts.items()}
-    for statement in statements(seed, count):
+    for statement in statements(seed, count, rearranges):
         done.append(statement)
         # NumPy's own `m[1] = m[:, 2]` reads an element that it has already overwritten, hence its copy.
         with np.errstate(over="ignore"):
@@ -118,3 +151,23 @@ def test_random_program_agrees_with_numpy_where_numpy_does_the_small_work(device
         pytest.skip("this device has no direct path")
     monkeypatch.setattr(tuning, "DIRECT_UP_TO", limit)
     run_beside_numpy(seed, 40)
+
+
+# Each threshold is moved so that the squares, their parts or their selections fall on its other side.
+THRESHOLDS = [
+    {},
+    {"DIRECT_UP_TO": 12},
+    {"DIRECT_UP_TO": SIDE * SIDE},
+    {"SPARSE_MASK": 1.5, "SLICED_WEIGHT": 18},
+    {"PACK_COST": 0.05, "MOST_UNPACKED_USES": 1, "FUSED_PARTS": 1},
+    {"FUSED_RANK": 1, "FREE_ARITHMETIC": 0.3},
+]
+
+
+@pytest.mark.parametrize(
+    "seed", [0, 2, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, *range(3, 48)))]
+)
+def test_random_program_with_rolls_pads_and_masks_agrees_with_numpy(device, monkeypatch, seed):
+    for name, value in THRESHOLDS[seed % len(THRESHOLDS)].items():
+        monkeypatch.setattr(tuning, name, value)
+    run_beside_numpy(seed, 25, rearranges=True)

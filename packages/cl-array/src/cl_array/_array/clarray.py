@@ -91,6 +91,11 @@ class CLArray(ScalarProtocols, Operators):
     def _node(self) -> Node:
         return self._made or upcalls.direct.node_of(self)
 
+    @property
+    def _operand(self) -> Node:
+        """`_node`, or for a view of a pending array maybe a node that only an expression can read."""
+        return self._made or upcalls.pending_views.operand_of(self)
+
     def __cl_view__(self) -> View:
         node = self._made or self._node
         return node.view or schedule.view_of(node)
@@ -151,10 +156,12 @@ class CLArray(ScalarProtocols, Operators):
     @property
     def strides(self) -> tuple[int, ...]:
         """The step in bytes along each axis."""
-        if (view := self._host if self._made is None else self._made.view) is not None:
+        view = self._made.view if self._made else None if self._usage is UNSEEN else self._host
+        if view is not None:
             return view.strides
         with schedule.lock:
-            node = self._node
+            if (node := self._made) is None:
+                return upcalls.pending_views.strides_of(self)
             return pending_strides(node) if node.view is None else node.view.strides
 
     @property
@@ -176,7 +183,7 @@ class CLArray(ScalarProtocols, Operators):
     @property
     def T(self) -> CLArray:
         """A view with the axes reversed."""
-        if self._host is not None and self._usage is not VALUE and not self._is_scalar:
+        if self._usage is not UNSEEN and self._usage is not VALUE and not self._is_scalar:
             return upcalls.direct.view_array(self, self._host.T)
         return upcalls.views.transpose(self)
 
@@ -319,7 +326,7 @@ class CLArray(ScalarProtocols, Operators):
     def __getitem__(self, key: Any) -> CLArray:
         # Loops index so often that the usual cases of `direct.read` are written out.
         host, usage = self._host, self._usage
-        if host is not None and not self._is_scalar:
+        if usage is not UNSEEN and not self._is_scalar:
             for entry in key if type(key) is tuple else (key,):
                 if type(entry) not in BASIC_ENTRIES and not _is_known_index(entry):
                     break
@@ -545,5 +552,5 @@ def pending_array(node: Node) -> CLArray:
 
 def derive(array: CLArray, operation: Any) -> CLArray:
     """The pending result of an operation on one array."""
-    node = array._node
+    node = array._operand
     return pending_array(Node(node.shape, node.size, operation.dtype, node.device, None, operation, (node,)))

@@ -2,7 +2,7 @@
 
 An array's `_host` is NumPy's form of it, and `_usage` says whether that may be used now. It is one of:
 
-- unseen: `_host` is None.
+- unseen: `_host` is None, or describes a view of a pending array; see `pending_views`.
 - a value: the result of a direct operation, in NumPy's own memory, with no node. It has no views, and its
   bytes never change. Before a write, a view or a kernel, `_settle` moves it to the device's memory.
 - a twin: NumPy's view of the device's memory, which may be used under a claim. A slice of a twin gets its
@@ -23,6 +23,7 @@ from typing import Any
 import numpy as np
 
 import cl_core as cl
+from cl_array._array import pending_views
 from cl_array._array.clarray import BASIC_ENTRIES, CLArray
 from cl_array._array.operators import UNSEEN, VALUE
 from cl_array._base import exact, tuning
@@ -74,10 +75,12 @@ def _settle(array: CLArray) -> None:
 
 
 def node_of(array: CLArray) -> Node:
-    """Give a value or a slice of a twin its node."""
+    """Give a value, a slice of a twin or a view of a pending array its node."""
     with schedule.lock:
         if array._usage is VALUE:
             _settle(array)
+        elif array._made is None and array._usage is UNSEEN:
+            pending_views.make_ordinary(array)
         elif array._made is None:
             base: Any = array._base
             array._made = base._alias_node(extend.view_of_twin(base._made.view.allocation, array._host))
@@ -89,7 +92,7 @@ def _twin(array: CLArray) -> Any:
     """NumPy's view of an array's device memory, if it can have one. A pending array is materialised."""
     if array._usage is VALUE:
         _settle(array)
-    if array._host is None:
+    if array._usage is UNSEEN:
         node = array._node
         if serves(node.device) and node.dtype in DTYPES and (found := host_twin(schedule.view_of(node))):
             array._host, array._usage = found
@@ -107,10 +110,11 @@ def readable(array: CLArray, is_needed: bool = False) -> Any:
     `is_needed` says that the kernels' path would materialise the array too.
     """
     host, usage = array._host, array._usage
-    if host is None:
-        node: Any = array._made
-        if node.size > tuning.DIRECT_UP_TO or not serves(node.device) or node.dtype not in DTYPES:
+    if usage is UNSEEN:
+        form = array._made or host
+        if form.size > tuning.DIRECT_UP_TO or not serves(array._device) or form.dtype not in DTYPES:
             return None
+        node = array._node
         if (node.view is None and not _is_worth_computing(node, is_needed)) or _twin(array) is None:
             return None
         host, usage = array._host, array._usage
@@ -118,10 +122,11 @@ def readable(array: CLArray, is_needed: bool = False) -> Any:
 
 
 def would_start_at_once(operands: Sequence[Any], device: cl.Device) -> bool:
-    """Whether a kernel on some stored nodes and numbers has nothing to wait for."""
+    """Whether a kernel on some traced operands has nothing to wait for."""
     if not (serves(device) and extend.is_nearly_idle(device)):
         return False
-    twins = [host_twin(each.view) for each in operands if type(each) is Node and each.view is not None]
+    views = [each.view if type(each) is Node else each for each in operands if type(each) in (Node, View)]
+    twins = [None if view is None else host_twin(view) for view in views]
     return all(twin is not None and claim(twin[1], False) and twin[1].queue is HOST for twin in twins)
 
 

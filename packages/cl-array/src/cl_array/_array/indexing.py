@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._array import direct, upcalls
+from cl_array._array import direct, pending_views, upcalls
 from cl_array._array.arguments import MAX_RANK, check_rank, invalid_index, out_of_bounds, too_many_indices
 from cl_array._array.assignment import assign
 from cl_array._array.clarray import CLArray, derive
 from cl_array._base.layout import Ints, dense_strides
+from cl_array._lazy.indexings import Window
 from cl_array._planning.expression import conversion
 from cl_core.extend import View
 
@@ -111,6 +112,29 @@ def _select(array: CLArray, key: tuple[Any, ...]) -> CLArray | None:
     return array._viewed(view) if array._is_scalar else array._aliased(view)
 
 
+@functools.lru_cache(1024)
+def _window(shape: Ints, *entries: Any) -> Window:
+    """The window of a key whose slices are given as tuples."""
+    key = [slice(*entry) if type(entry) is tuple else entry for entry in entries]
+    units = [tuple(int(axis == each) for each in range(len(shape))) for axis in range(len(shape))]
+    shapes, steps, starts = zip(*[_selected(shape, unit, key) for unit in units], strict=True)
+    return Window(shapes[0], steps, starts)
+
+
+def _pending_view(array: CLArray, key: Any) -> CLArray | None:
+    """The view that a key of Python's ints and slices selects of a pending array, if it can be pending."""
+    entries = []
+    for entry in key if type(key) is tuple else (key,):
+        if type(entry) is slice:
+            entry = entry.start, entry.stop, entry.step
+            if not _PLAIN_BOUNDS.issuperset(map(type, entry)):
+                return None
+        elif type(entry) not in _PLAIN_BOUNDS and entry is not ...:
+            return None
+        entries.append(entry)
+    return pending_views.postponed(array, _window(array.shape, *entries))
+
+
 def _position(entry: Any, axis: int, extent: int) -> int:
     try:
         index = operator.index(entry)
@@ -123,6 +147,8 @@ def _position(entry: Any, axis: int, extent: int) -> int:
 
 def read(array: CLArray, key: Any) -> CLArray:
     """`array[key]`."""
+    if pending_views.is_pending(array) and (result := _pending_view(array, key)) is not None:
+        return result
     if direct.serves(array._device) and (result := direct.read(array, key)) is not None:
         return result
     if type(key) is not tuple and type(key) is not slice and _names_fields(array, key):

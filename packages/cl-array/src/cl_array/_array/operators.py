@@ -158,6 +158,8 @@ def _in_place(ufunc: np.ufunc) -> _Binary:
             return NotImplemented
         if self.size <= tuning.DIRECT_UP_TO and upcalls.direct.update(exact.UFUNCS[ufunc], self, other):
             return self
+        if self._made is None:
+            upcalls.direct.node_of(self)  # A view of a pending array must be read from its memory.
         return upcalls.application.put_result(self, upcalls.application.build_binary(ufunc, self, other))
 
     return in_place

@@ -108,7 +108,8 @@ def evaluate(*arrays: CLArray) -> None:
     for array in arrays:
         if not isinstance(array, CLArray):
             raise TypeError(f"evaluate() takes CLArrays, not {type(array).__name__}")
-    schedule.materialise_all([node for array in arrays if (node := array._made) and node.view is None])
+    nodes = [(array if array._base is None else array._base)._made for array in arrays]
+    schedule.materialise_all([node for node in nodes if node and node.view is None])
 
 
 def synchronize() -> None:

@@ -11,7 +11,17 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from cl_array._array import clarray, creation, direct, indexing, pickling, printing, transfer, views
+    from cl_array._array import (
+        clarray,
+        creation,
+        direct,
+        indexing,
+        pending_views,
+        pickling,
+        printing,
+        transfer,
+        views,
+    )
     from cl_array._functions.construction import joining
     from cl_array._functions.elementwise import application, choosing
     from cl_array._functions.indexing import advanced, flat, segments

@@ -10,13 +10,14 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cl_array._array import arguments
+from cl_array._array import arguments, pending_views
 from cl_array._array.arguments import ArrayLike, Axes, ShapeLike, as_axes, as_axis, as_integers, as_shape
 from cl_array._array.clarray import CLArray, as_result, as_result_if
 from cl_array._array.creation import as_array, as_arrays, asarray, zeros
 from cl_array._base.dtypes import bits_dtype, checked_dtype, real_dtype
 from cl_array._base.layout import Shape, broadcast, broadcast_strides, reshaped_strides
 from cl_array._base.order import iteration_order, order_letter, order_like
+from cl_array._lazy.indexings import Window
 from cl_core.extend import View
 
 
@@ -28,6 +29,11 @@ def _strided(x: CLArray, shape: Sequence[int], strides: Sequence[int], writable:
 
 
 def _with_axes(x: CLArray, axes: Sequence[int]) -> CLArray:
+    if pending_views.is_pending(x):
+        steps = tuple(tuple(int(axis == each) for each in axes) for axis in range(x.ndim))
+        window = Window(tuple(x.shape[axis] for axis in axes), steps, (0,) * x.ndim)
+        if (pending := pending_views.postponed(x, window)) is not None:
+            return pending
     view = x.__cl_view__()
     shape, strides = [view.shape[axis] for axis in axes], [view.strides[axis] for axis in axes]
     return as_result_if(x, _strided(x, shape, strides))

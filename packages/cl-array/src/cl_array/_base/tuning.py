@@ -28,6 +28,12 @@ FUNCTION_COST = 6.0  # One element of an operation such as `exp`.
 FREE_ARITHMETIC = 3.5  # Up to this cost per element, arithmetic overlaps with the kernel's memory traffic.
 LAUNCH_COST = 1 << 18
 LARGE = 1 << 18  # An allocation of this many bytes is not kept alive just for a smaller pending result.
+SLICED_WEIGHT = 48  # A heavier pending array is materialised when an expression reads a view of it.
+FUSED_RANK = 4  # Rolls, pads and joins of more axes, or of more parts, are copied at once.
+FUSED_PARTS = 4
+PACK_COST = 8.0  # Packing a selection, or unpacking it, for each element of the mask.
+SPARSE_MASK = 16  # If a mask keeps less than one element in this many, its selection is packed at once.
+MOST_UNPACKED_USES = 3  # A selection that this many kernels have read in place is packed for the next.
 MOST_FROZEN_COPIES = 4  # For this many sets of captured values, a vectorized function gets its own kernel.
 
 # On a CPU, NumPy computes a result of up to this size in less time than it takes to describe it to a kernel.
@@ -41,6 +47,7 @@ RANGE_KERNEL_FROM = 1 << 16  # A shorter range is faster to upload from NumPy, a
 BATCH = 4  # The elements that a work-item loads before it uses any.
 BATCH_COST = 12  # A costlier element hides the latency of loads by itself, so it is not batched.
 TRANSPOSE_LOCAL_BYTES = 17 * 1024  # A padded tile of the widest dtype.
+CPU_RUN = 1 << 13  # The part of a row that one work-item loops over.
 CPU_TILE, GPU_TILE = (1, 256, 8), (1, 8, 32)  # The groups for operands whose memory orders differ.
 
 # Reductions and scans.

@@ -69,7 +69,8 @@ def _plan(
     return reader(FusedExpression(steps, results, arrangement.patterns, arrangement.ranks)), arrangement
 
 
-def _source(roots: Sequence[Node], groups: _Groups) -> FusedInput:
+def traced(roots: Sequence[Node], groups: _Groups = ()) -> FusedInput:
+    """Some nodes as a `@kernel`'s argument. Unless all are stored, hold the graph's lock to the launch."""
     outline, operands = trace(roots)
     read, arrangement = _plan(outline, roots[0].shape, groups)
     return FusedInput(read, bind(operands, arrangement))
@@ -83,7 +84,7 @@ def fused(arrays: CLArray | Sequence[CLArray], *groups: Sequence[int]) -> FusedI
     arrays = tuple(arrays) if isinstance(arrays, Sequence) else (arrays,)
     roots, axes = [array._node for array in arrays], tuple(map(tuple, groups))
     if all(root.view is not None for root in roots):
-        return _source(roots, axes)
+        return traced(roots, axes)
     with schedule.lock:
         materialise_reused(roots)
     return cast(FusedInput, _PendingInput(arrays, roots, axes))
@@ -107,7 +108,7 @@ def _materialise_arrays(arguments: tuple[Any, ...]) -> bool:
 def _resolved(argument: Any) -> Any:
     kind = type(argument)
     if kind is _PendingInput:
-        return _source(argument.roots, argument.groups)
+        return traced(argument.roots, argument.groups)
     if kind is not FusedInput and isinstance(argument, tuple):
         return tuple.__new__(kind, map(_resolved, argument))
     return argument

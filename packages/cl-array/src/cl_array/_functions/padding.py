@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
+from cl_array._array import direct
 from cl_array._array.arguments import ArrayLike, as_axis
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate, as_array
 from cl_array._array.transfer import downloaded
 from cl_array._array.views import moveaxis
+from cl_array._base import tuning
+from cl_array._base.layout import Shape
 from cl_array._base.order import order_like
 from cl_array._functions.analysis import quantiles
 from cl_array._functions.construction import ranges
+from cl_array._functions.construction.placing import by_order, can_place, placed
 from cl_array._functions.elementwise import composites
 from cl_array._functions.host import with_numpy, would_round_integers
 from cl_array._functions.reductions import folds, means
+from cl_array._planning import placements
 
 _STATISTICS: dict[str, Any] = {
     "maximum": folds.max,
@@ -85,6 +91,39 @@ def _extend(line: CLArray, length: int, mode: str, option: Any) -> None:
         _repeat(line, length, mode, option == "odd")
 
 
+def _numpy_pad(arrays: list[Any], widths: list[Any], mode: Any, constants: list[Any]) -> Any:
+    return np.pad(arrays[0], widths, mode, **({"constant_values": constants[0]} if constants else {}))
+
+
+def _copied(x: CLArray, shape: Shape, widths: list[Any], mode: str, settings: list[Any]) -> CLArray | None:
+    """The result as one operation, if it has only one constant, or copies that lie within one period."""
+    setting, constants = settings[0][0], []
+    # `repr` tells the two zeros apart.
+    if not x.size or x.dtype.names or any(repr(each) != repr(setting) for pair in settings for each in pair):
+        return None
+    if mode == "constant":
+        constants.append(np.asarray(setting or 0).astype(x.dtype)[()])
+    elif (
+        mode not in placements.EXTENSIONS
+        or setting == "odd"
+        or (
+            mode != "edge"
+            and any(max(pair) >= n for pair, n in zip(widths, x.shape, strict=True) if any(pair))
+        )
+    ):
+        return None
+    is_small = math.prod(shape) <= tuning.DIRECT_UP_TO
+    if is_small and (small := direct.rearrange(_numpy_pad, [x], widths, mode, constants)) is not None:
+        return small
+    if not can_place([x], shape, order := order_like(x, "A")):
+        return None
+    grown = by_order([any(pair) for pair in widths], order)
+    operation = (
+        placements.surrounded(grown, x.dtype) if constants else placements.extended(mode, grown, x.dtype)
+    )
+    return placed(operation, [x, *constants], shape, order, [-before for before, _ in widths])
+
+
 def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **options: Any) -> CLArray:
     """An array with more elements before and after each axis. The modes and their options are NumPy's."""
     x = as_array(array)
@@ -98,6 +137,8 @@ def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **options: Any
     settings = _pairs(next(iter(options.values()), None), x.ndim)
     inside = [slice(before, before + extent) for (before, _), extent in zip(widths, x.shape, strict=True)]
     shape = tuple(sum(pair) + extent for pair, extent in zip(widths, x.shape, strict=True))
+    if shape and (result := _copied(x, shape, widths, mode, settings)) is not None:
+        return result
     result = allocate(shape, x.dtype, x.device, order_like(x, "A"))
     result[(*inside, ...)] = x
     for axis, ((before, after), extent) in enumerate(zip(widths, x.shape, strict=True)):

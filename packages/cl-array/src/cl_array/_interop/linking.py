@@ -6,7 +6,18 @@ from types import ModuleType
 
 import numpy as np
 
-from cl_array._array import clarray, creation, direct, indexing, pickling, printing, transfer, upcalls, views
+from cl_array._array import (
+    clarray,
+    creation,
+    direct,
+    indexing,
+    pending_views,
+    pickling,
+    printing,
+    transfer,
+    upcalls,
+    views,
+)
 from cl_array._base.language import HAS_COMPILER, compiler
 from cl_array._functions.construction import joining
 from cl_array._functions.elementwise import application, choosing
@@ -16,7 +27,7 @@ from cl_array._functions.primitives import cumulative
 from cl_array._functions.reductions import folds
 from cl_array._interop import interchange
 
-_ARRAY = (clarray, creation, direct, indexing, pickling, printing, transfer, views)
+_ARRAY = (clarray, creation, direct, indexing, pending_views, pickling, printing, transfer, views)
 _ABOVE = (advanced, application, choosing, cumulative, flat, folds, interchange, joining, products, segments)
 
 

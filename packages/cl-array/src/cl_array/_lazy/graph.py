@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 import cl_core as cl
+from cl_array._base.layout import Ints
+from cl_array._lazy.indexings import Packing, Placement, Window
 from cl_array._planning.expression import Operation, conversion, identity
 from cl_core.extend import View
 
@@ -46,6 +48,9 @@ class Node:
     arranged: View | None = None  # The view that a kernel last took. Passing the same object again is faster.
     recompute_cost: float = 0.0  # What `reuse` has charged for recomputing this value in other kernels.
     uncharged: int = 0  # The uses whose cost `reuse` has not worked out yet.
+    indexing: Window | Placement | Packing | None = None  # None if the operation is element-wise.
+    strides: Ints = ()  # For a pending node with an indexing, those that NumPy would give it.
+    tally: Any = None  # For a stored mask, what `compaction` has counted.
 
 
 def stored(view: View) -> Node:
@@ -83,12 +88,19 @@ def number_weight(number: Any) -> int:
     return 4 if isinstance(number, complex) else 2
 
 
+POSITION_WEIGHT = 4
+
+
 def weigh(nodes: Iterable[Node]) -> int:
     """The total weight of some distinct nodes."""
     total = 0
     for node in nodes:
         if node.view is None:
             total += 1 + sum([number_weight(each) for each in node.operands if type(each) is not Node])
+            if type(node.indexing) is Window:  # Each window computes its operand anew.
+                total += node.operands[0].weight
+            elif type(node.indexing) is Placement:
+                total += POSITION_WEIGHT * len(node.shape)
         else:
             total += node.weight
     return total

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 
 from cl_array._base.layout import same_elements
 from cl_array._lazy import schedule
@@ -10,7 +11,7 @@ from cl_array._lazy.graph import Node, converted, gather, nobody, remember
 from cl_array._lazy.launch import compute
 from cl_array._lazy.reuse import worth_materialising
 from cl_array._planning.expression import conversion
-from cl_core.extend import overlap
+from cl_core.extend import View, overlap
 
 
 def overwrite(target: Node, value: Node) -> None:
@@ -30,6 +31,9 @@ def overwrite(target: Node, value: Node) -> None:
         exported = allocation.exported
         aliases = []
         for part in parts:
+            if part.indexing is not None and _reads(part, view):
+                _through_a_copy(target, value)
+                return
             if part.view is not None and (exported or part.view.allocation is allocation):
                 if not same_elements(view, part.view) and overlap(view, part.view):
                     _through_a_copy(target, value)
@@ -44,9 +48,19 @@ def overwrite(target: Node, value: Node) -> None:
             _release(aliases)
             compute((converted(value, target.dtype),), (target,))
         elif value.shape == target.shape and value.dtype == target.dtype:
-            _hand_over(target, value, aliases)
+
+            def write() -> None:
+                _release(aliases)
+                compute((value,), (target,))
+
+            hand_over(target, value, write, _become_copy)
         else:
             _through_a_copy(target, value)
+
+
+def _reads(node: Node, view: View) -> bool:
+    """Whether any memory that a node depends on overlaps a view."""
+    return any(part.view is not None and overlap(view, part.view) for part in gather((node,), {}))
 
 
 def _release(aliases: list[Node]) -> None:
@@ -65,20 +79,22 @@ def _through_a_copy(target: Node, value: Node) -> None:
     compute((converted(value, target.dtype),), (target,))
 
 
-def _hand_over(target: Node, value: Node, aliases: list[Node]) -> None:
+def hand_over(
+    target: Node, value: Node, write: Callable[[], None], become: Callable[[Node, Node], None]
+) -> None:
     """Write a value that reads the target and that an array still refers to: `t = a + 1; a[...] = t`.
 
-    The value then becomes a pending copy of the target, which costs nothing if its array is dropped unread.
+    `become(value, target)` then makes the value a pending read of the target, which costs nothing if its
+    array is dropped unread.
     """
     assert target.view is not None
     allocation, owner = target.view.allocation, value.owner
     before = allocation.last_write
     try:
         value.owner = nobody
-        _release(aliases)
-        compute((value,), (target,))
+        write()
         value.owner = owner
-        _become_copy(value, target)
+        become(value, target)
     except BaseException:
         value.owner = owner
         if allocation.last_write is before:
@@ -86,13 +102,13 @@ def _hand_over(target: Node, value: Node, aliases: list[Node]) -> None:
                 if part.view is not None:
                     schedule.watch(part)
         else:
-            _become_copy(value, target)
+            become(value, target)
         raise
 
 
 def _become_copy(value: Node, target: Node) -> None:
     if value.view is None:
         value.operation, value.operands = conversion(value.dtype, value.dtype), (target,)
-        value.weight = target.weight + 1
+        value.indexing, value.weight = None, target.weight + 1
         remember(target.consumers, weakref.ref(value))
         schedule.watch(target)

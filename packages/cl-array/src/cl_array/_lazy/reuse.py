@@ -10,6 +10,7 @@ from collections.abc import Container, Sequence
 
 from cl_array._base import tuning
 from cl_array._lazy.graph import Node, gather
+from cl_array._lazy.indexings import Window
 
 _LEAST_COST = 0.125
 
@@ -48,6 +49,7 @@ def worth_materialising(roots: Sequence[Node], size: int, kept: bool) -> list[No
         return []
     nodes = gather(roots, {})
     chosen: dict[Node, None] = {}
+    viewed = [node.operands[0] for node in nodes if type(node.indexing) is Window]
     for node in nodes:
         if node.view is not None or (kept and node in roots):
             continue
@@ -58,6 +60,10 @@ def worth_materialising(roots: Sequence[Node], size: int, kept: bool) -> list[No
                 break
         wanted = shared or node.owner() is not None
         if not wanted and node.size == size:
+            continue
+        # A view keeps its base alive, so the base of a root may have an owner only for the current call.
+        if wanted and node in viewed and (shared or node.recompute_cost or type(root.indexing) is not Window):
+            chosen[node] = None
             continue
 
         assert node.operation is not None

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from cl_array._base.tuning import LARGE
 from cl_array._lazy import dropped, graph
 from cl_array._lazy.graph import Node, gather, number_weight, remember, still_pending, weigh
+from cl_array._lazy.indexings import Packing, Window
 from cl_array._lazy.launch import compute_anew
 from cl_array._lazy.reuse import is_simple, worth_materialising
 from cl_core.extend import Allocation, View, track
@@ -75,12 +76,12 @@ def watch(node: Node) -> None:
 
 
 def postpone(node: Node) -> None:
-    """Add a new pending node to the graph. Its owner must be set already."""
+    """Add a new pending node to the graph. Its owner, and any weight of its indexing, must be set already."""
     global _unfinished
     reference = weakref.ref(node)
     with lock:
         try:
-            weight = 1
+            weight = 1 + node.weight
             unwatched = False
             for operand in node.operands:
                 if type(operand) is Node:
@@ -97,6 +98,8 @@ def postpone(node: Node) -> None:
                             unwatched = True
                         if operand.view.allocation.access == "w" and graph.copied(node) is None:
                             raise ValueError("an array that was made with access='w' cannot be computed on")
+                    elif type(operand.indexing) is Window:
+                        unwatched = True
                 else:
                     weight += number_weight(operand)
             node.weight = weight
@@ -107,8 +110,11 @@ def postpone(node: Node) -> None:
                 split_to_fit(node)
             if unwatched:
                 for operand in node.operands:
-                    if type(operand) is Node and operand.view is not None:
-                        watch(operand)
+                    if type(operand) is Node:
+                        # A window has no owner, so its operand's watch may have fired since it was made.
+                        read = operand.operands[0] if type(operand.indexing) is Window else operand
+                        if read.view is not None:
+                            watch(read)
         except BaseException:  # The traceback keeps the array alive, but it must never be computed.
             node.owner = graph.nobody
             raise
@@ -166,13 +172,17 @@ def materialise_all(nodes: Sequence[Node], release: bool = True) -> None:
             materialise(waiting.pop(), release)
 
 
+def _is_packed(node: Node) -> bool:
+    return type(node.indexing) is Packing
+
+
 def _with_reused(roots: Sequence[Node]) -> list[Node]:
     """Materialise the reused parts of other shapes, and return all nodes that the roots' kernel writes."""
     shape = roots[0].shape
     chosen = worth_materialising(roots, roots[0].size, kept=True)
     if chosen:
         room = (_MAX_KERNEL_WEIGHT - weigh(gather(roots, {}))) // (4 + 2 * len(shape)) - len(roots)
-        extra = [node for node in chosen if node.shape == shape][: max(room, 0)]
+        extra = [node for node in chosen if node.shape == shape and not _is_packed(node)][: max(room, 0)]
         materialise_all([node for node in chosen if node not in extra], release=False)
         roots = [*roots, *extra]
     return [node for node in roots if node.view is None]
@@ -184,14 +194,17 @@ def materialise(roots: Sequence[Node], release: bool = True) -> None:
         first = roots[0]
         if release and first.size * first.dtype.itemsize >= LARGE:
             release_dropped(roots)
+        for root in roots:
+            if type(root.indexing) is Packing:
+                root.indexing.pack(root)
         if len(roots) == 1 and first.size and first.view is None and is_simple(first, first.size):
-            _settle(first, *compute_anew(roots))
+            settle(first, *compute_anew(roots))
         elif nodes := _with_reused(roots) if first.size else [node for node in roots if node.view is None]:
             for node, target in zip(nodes, compute_anew(nodes), strict=True):
-                _settle(node, target)
+                settle(node, target)
 
 
-def _settle(node: Node, target: Node) -> None:
+def settle(node: Node, target: Node) -> None:
     """Turn a pending node into a stored one, whose value is in the memory of `target`."""
     if node.view is None:
         assert target.view is not None
@@ -201,7 +214,7 @@ def _settle(node: Node, target: Node) -> None:
         node.arranged = target.arranged
         node.weight = target.weight
         node.operands = ()
-        node.operation = None
+        node.operation = node.indexing = None
 
 
 def view_of(node: Node) -> View:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cl_array._base.layout import Ints, Layout, stretched
-from cl_array._planning.expression import OperandLayouts, Pattern
+from cl_array._planning.expression import Counter, OperandLayouts, Pattern
 
 
 class Axis(NamedTuple):
@@ -73,8 +73,13 @@ def arrange(layouts: OperandLayouts, groups: Sequence[Sequence[Axis]]) -> Arrang
             patterns.append(None)
             continue
         used = tuple(number for number, axis in enumerate(axes) if axis.strides[column])
-        arranged.append((tuple(axes[n].extent for n in used), tuple(axes[n].strides[column] for n in used)))
-        patterns.append(used)
+        if type(operand) is Counter:
+            arranged.append(None)
+            patterns.append(used[0] if used else None)
+        else:
+            strides = tuple(axes[n].strides[column] for n in used)
+            arranged.append((tuple(axes[n].extent for n in used), strides))
+            patterns.append(used)
         column += 1
     divisors: list[Any] = []
     for group in groups:

@@ -15,7 +15,14 @@ from cl_array._base.order import iteration_order, order_of_copy, strides_descend
 from cl_array._base.tuning import BATCH, GROUP, THIN, group_size, is_cpu, vectorises_items
 from cl_array._planning import elementwise_kernels as kernels
 from cl_array._planning.arrangement import Arrangement, Axis, arrange, axes_of, collapse, volume
-from cl_array._planning.expression import FusedExpression, Outline, calls_functions, cost_of, parse_outline
+from cl_array._planning.expression import (
+    FusedExpression,
+    Outline,
+    calls_functions,
+    cost_of,
+    needs_own_vectors,
+    parse_outline,
+)
 from cl_core.extend import GroupSizeError
 
 _Launch = Callable[[tuple[Any, ...]], Any]
@@ -64,6 +71,9 @@ def _choose(expression: FusedExpression, sizes: Ints, device: cl.Device, crosses
         tile = tuning.CPU_TILE if is_cpu(device) else tuning.GPU_TILE
         fits = math.prod(tile) <= device.max_work_group_size
         return kernels.plain_kernel(expression), (), sizes, tile if fits else None
+    if is_cpu(device) and needs_own_vectors(expression):
+        runs = (*sizes[:-1], pieces(sizes[-1], tuning.CPU_RUN))
+        return kernels.run_kernel(expression), (sizes[-1], tuning.CPU_RUN), runs, (1,) * len(sizes)
     has_short_rows = len(sizes) > 1 and sizes[-1] < tuning.VECTOR
     if has_short_rows and vectorises_items(device) and calls_functions(expression.steps):
         return kernels.row_kernel(expression), sizes[-1:], sizes[:-1], None
@@ -94,13 +104,15 @@ def _or_plainly(launch: _Launch, expression: FusedExpression, sizes: Ints, exten
 @functools.lru_cache(4096)
 def result_layouts(outline: Outline) -> tuple[Layout, ...]:
     """The shape and strides that NumPy would give each result, computing one step at a time."""
-    steps, results, inputs = parse_outline(outline)
+    declared: dict[int, Layout] = {}
+    steps, results, inputs = parse_outline(outline, declared)
     remaining = iter(inputs)
     layouts: list[Any] = []
     is_c_order: list[bool] = []
-    for step in steps:
-        if step is None:
-            layouts.append(layout := next(remaining))
+    for number, step in enumerate(steps):
+        if step is None or number in declared:
+            given = next(remaining) if step is None else None
+            layouts.append(layout := declared.get(number, given))
             is_c_order.append(layout is None or strides_descend(*layout))
             continue
         operation, operands = step

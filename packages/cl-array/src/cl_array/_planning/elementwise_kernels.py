@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from cl_array._base.language import build_kernel, clc
+from cl_array._base.language import build_kernel, clc, compiler
 from cl_array._planning.expression import FusedExpression, evaluator, locator
 
 TILE = 32
@@ -16,7 +16,7 @@ TILE_ROWS = 4
 
 def _writer(expression: FusedExpression) -> Callable[..., Any]:
     count = expression.steps.count(None)
-    patterns = enumerate(expression.patterns[count:])
+    patterns: Any = enumerate(expression.patterns[count:])
     targets = tuple((count + number, axes or ()) for number, axes in patterns)
 
     def write(arguments: Any, position: Any, values: Any) -> None:
@@ -47,6 +47,22 @@ def row_kernel(expression: FusedExpression) -> Any:
 
     def elementwise(length: int, *arguments: Any) -> None:
         for column in range(length):
+            position = locate(arguments, (*[clc.global_id(axis) for axis in axes], column))
+            write(arguments, position, evaluate(arguments, position))
+
+    return build_kernel(elementwise)
+
+
+@functools.lru_cache(1024)
+def run_kernel(expression: FusedExpression) -> Any:
+    """A run of elements of one row for each work-item, in a loop that the compiler itself vectorises."""
+    locate, evaluate, write = locator(expression), evaluator(expression), _writer(expression)
+    last = len(expression.ranks) - 1
+    axes = tuple(range(last))
+
+    def elementwise(length: int, run: int, *arguments: Any) -> None:
+        first = clc.global_id(last) * run
+        for column in compiler.independent(range(first, min(first + run, length))):
             position = locate(arguments, (*[clc.global_id(axis) for axis in axes], column))
             write(arguments, position, evaluate(arguments, position))
 

@@ -25,6 +25,8 @@ class Operation:
     """The time for one element, as the number of bytes that memory would move meanwhile."""
     converts: np.dtype[Any] | None = None
     """For a cast or a copy, the dtype of the operand."""
+    is_opaque: bool = False
+    """Whether it may fail, loop or have effects, so that it may run only for the elements asked for."""
 
 
 def identity(value: Any) -> Any:
@@ -38,19 +40,45 @@ def conversion(source: np.dtype[Any], target: np.dtype[Any]) -> Operation:
     return Operation(function, (None,), target, cost, source)
 
 
+@functools.cache
+def choice(dtype: np.dtype[Any]) -> Operation:
+    """`where`, for a boolean and two operands of one dtype."""
+    return Operation(np.where, (None, None, None), dtype, 0.25)
+
+
+class Counter(NamedTuple):
+    """The layout of an input whose elements are positions along the one axis that has a stride.
+
+    Its argument is the first position, or a tuple of that and the step.
+    """
+
+    shape: Ints
+    strides: Ints
+
+
 OperandLayouts = tuple[Layout | None, ...]
 """The layout of each operand of a kernel, or None for a number."""
 
-Pattern = Ints | None
-"""Which axes of the iteration index an argument, or None for a number."""
+Pattern = Ints | int | None
+"""The axes of the iteration that index an array, the axis of a counter, or None for any other argument."""
 
 Outline = tuple[Any, ...]
 """An expression in prefix order, with one mark for each value: the operation of a pending node, the layout of
-a stored node, or None for a number. A repeated node is marked by the position of its first mark."""
+a stored node, or None for a number. A repeated node is marked by the position of its first mark.
+
+The layout of a `Counter` has the tag `COUNTER` in front. One with the tag `DECLARED` precedes a value whose
+shape and memory order do not follow from its operands."""
+
+COUNTER, DECLARED = "counter", "declared"
 
 
-def parse_outline(outline: Outline) -> tuple[tuple[Any, ...], Ints, OperandLayouts]:
-    """The `steps` and `results` of a `FusedExpression`, and the layouts of its inputs in traced order."""
+def parse_outline(
+    outline: Outline, declared: dict[int, Layout] | None = None
+) -> tuple[tuple[Any, ...], Ints, OperandLayouts]:
+    """The `steps` and `results` of a `FusedExpression`, and the layouts of its inputs in traced order.
+
+    The declared layouts are added to `declared`, by step.
+    """
     steps: list[Any] = []
     layouts: list[Any] = []
     step_of: dict[int, int] = {}
@@ -62,9 +90,14 @@ def parse_outline(outline: Outline) -> tuple[tuple[Any, ...], Ints, OperandLayou
         if isinstance(mark, Operation):
             operands = tuple([take(*next(remaining)) for _ in mark.casts])
             steps.append((mark, operands))
+        elif mark and mark[0] == DECLARED:
+            step_of[position] = step = take(*next(remaining))
+            if declared is not None:
+                declared[step] = mark[1:]
+            return step
         else:
             steps.append(None)
-            layouts.append(mark)
+            layouts.append(Counter(*mark[1:]) if mark and mark[0] == COUNTER else mark)
         step_of[position] = len(steps) - 1
         return len(steps) - 1
 
@@ -94,6 +127,12 @@ def calls_functions(steps: Sequence[Any]) -> bool:
     return any(step[0].cost >= FUNCTION_COST for step in steps if step)
 
 
+def needs_own_vectors(expression: FusedExpression) -> bool:
+    """Whether a CPU should run it in an independent loop. Drivers would gather what it reads by counters."""
+    has_counters = any(type(pattern) is int for pattern in expression.patterns)
+    return has_counters and not any(step[0].is_opaque for step in expression.steps if step)
+
+
 def locator(expression: FusedExpression) -> Callable[..., Any]:
     """A device function that turns the kernel's indices into one index for each axis of the iteration."""
     first = len(expression.patterns)
@@ -118,6 +157,10 @@ def locator(expression: FusedExpression) -> Callable[..., Any]:
         return position
 
     return locate
+
+
+def _counted(start: Any, position: Any) -> Any:
+    return start[0] + start[1] * int(position) if isinstance(start, tuple) else start + int(position)
 
 
 def evaluator(expression: FusedExpression) -> Callable[..., Any]:
@@ -148,6 +191,8 @@ def evaluator(expression: FusedExpression) -> Callable[..., Any]:
         for slot, axes in loads:
             if axes is None:
                 values = (*values, arguments[slot])
+            elif isinstance(axes, int):
+                values = (*values, _counted(arguments[slot], position[axes]))
             else:
                 values = (*values, arguments[slot][(*[position[axis] for axis in axes],)])
         for function, operands in steps:

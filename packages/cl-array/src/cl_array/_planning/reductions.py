@@ -18,6 +18,7 @@ from cl_array._planning.expression import (
     Outline,
     calls_functions,
     cost_of,
+    needs_own_vectors,
     parse_outline,
 )
 from cl_array._planning.reducers import Reducer
@@ -63,7 +64,7 @@ class PassWork(NamedTuple):
         expression = FusedExpression(self.steps, self.results, arrangement.patterns, arrangement.ranks)
         batch = 0
         if self.size >= tuning.REDUCTION_BATCH_FROM and not self.reducer.ordered:
-            is_slow = is_cpu(self.device) and calls_functions(self.steps)
+            is_slow = is_cpu(self.device) and (calls_functions(self.steps) or needs_own_vectors(expression))
             is_light = cost_of(self.steps) <= tuning.BATCH_COST and not is_slow
             batch = min(BATCH, volume(self.reduced)) if is_light else 1
         return ReductionStage(expression, self.reducer, self.is_first, is_last, batch)

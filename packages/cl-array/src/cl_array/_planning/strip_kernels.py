@@ -13,7 +13,7 @@ import numpy as np
 
 from cl_array._base.language import build_kernel, clc, compiler
 from cl_array._base.tuning import STRIP
-from cl_array._planning.expression import calls_functions
+from cl_array._planning.expression import calls_functions, needs_own_vectors
 from cl_array._planning.reduction_kernels import ReductionStage, ends
 
 
@@ -41,7 +41,8 @@ def _independent(count: int) -> range:
 
 def _across(stage: ReductionStage) -> Callable[[int], range]:
     """The range of a loop over a strip. Drivers vectorise it themselves unless it calls `exp` or the like."""
-    return _independent if calls_functions(stage.expression.steps) else range
+    expression = stage.expression
+    return _independent if calls_functions(expression.steps) or needs_own_vectors(expression) else range
 
 
 @functools.lru_cache(2048)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cl_array._array import direct
+from cl_array._array import direct, pending_views
 from cl_array._array.arguments import ArrayLike, Axes, ShapeLike, as_axis, as_integers, as_shape, check_cast
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray
@@ -19,7 +19,9 @@ from cl_array._array.inspection import result_type
 from cl_array._array.views import along, atleast_1d, atleast_2d, atleast_3d, reshape
 from cl_array._base.dtypes import DType, checked_dtype
 from cl_array._base.layout import padded
-from cl_array._base.order import joined_order
+from cl_array._base.order import joined_order, order_like
+from cl_array._functions.construction.placing import by_order, can_place, placed
+from cl_array._planning import placements
 
 
 def _parts(arrays: Iterable[ArrayLike], verb: str) -> tuple[CLArray, ...]:
@@ -71,7 +73,13 @@ def concatenate(
     ends = list(itertools.accumulate(part.shape[axis] for part in parts))
     joined = (*before, ends[-1], *after)
     order = joined_order(np.concatenate, parts, axis)
-    result = allocate(joined, _joined_dtype(parts, dtype, out, casting), first.device, order)
+    wanted = _joined_dtype(parts, dtype, out, casting)
+    # A pending part is better computed straight into its place.
+    is_copy = wanted == first.dtype and not any(map(pending_views.is_pending, parts))
+    if is_copy and can_place(parts, joined, order):
+        operation = placements.joined(len(parts), order.index(axis) if order else axis, first.ndim, wanted)
+        return deliver(placed(operation, parts, joined, order, (0,) * first.ndim), out)
+    result = allocate(joined, wanted, first.device, order)
     for part, end in zip(parts, ends, strict=True):
         result[along(axis, slice(end - part.shape[axis], end))] = part
     return deliver(result, out)
@@ -145,18 +153,24 @@ def tile(A: ArrayLike, reps: ShapeLike) -> CLArray:
 def roll(a: ArrayLike, shift: Any, axis: Axes = None) -> CLArray:
     """The elements shifted along some axes, or along the flattened array, and wrapped around."""
     a = as_array(a)
+    shape = a.shape
     if axis is None:
-        return reshape(roll(reshape(a, -1), shift, 0), a.shape)
-    totals = [0] * a.ndim
-    for amount, each in np.broadcast(as_integers(shift), as_integers(axis)):
-        totals[as_axis(each, a.ndim)] += operator.index(amount)
+        return roll(a, shift, 0) if len(shape) == 1 else reshape(roll(reshape(a, -1), shift, 0), shape)
+    cuts = [0] * len(shape)
+    is_single = type(shift) is int and type(axis) is int
+    for amount, each in [(shift, axis)] if is_single else np.broadcast(as_integers(shift), as_integers(axis)):
+        each = as_axis(each, len(shape))
+        cuts[each] = (cuts[each] + operator.index(amount)) % max(shape[each], 1)
     moves = []
-    for total, extent in zip(totals, a.shape, strict=True):
-        cut = total % max(extent, 1)
+    for cut, extent in zip(cuts, shape, strict=True):
         wrapped = [(slice(cut), slice(extent - cut, None))] if cut else []
         moves.append([(slice(cut, None), slice(extent - cut)), *wrapped])
-    small = direct.rearrange(_moved, [a], moves, np.empty_like)
-    result: CLArray = _moved([a], moves, empty_like) if small is None else small
+    if (small := direct.rearrange(_moved, [a], moves, np.empty_like)) is not None:
+        return small
+    if can_place([a], shape, order := order_like(a)):
+        operation = placements.extended("roll", by_order([cut > 0 for cut in cuts], order), a.dtype)
+        return placed(operation, [a], shape, order, [-cut for cut in cuts])
+    result: CLArray = _moved([a], moves, empty_like)
     return result
 
 

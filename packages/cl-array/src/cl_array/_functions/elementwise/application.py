@@ -52,7 +52,7 @@ def classify(operands: Sequence[Any]) -> tuple[list[Any], tuple[OperandType, ...
     device = None
     for operand in operands:
         if isinstance(operand, CLArray):
-            operand = operand._node
+            operand = operand._operand
             kinds.append(operand.dtype)
             if device is None:
                 device = operand.device
@@ -131,7 +131,8 @@ def _operation(
 ) -> Operation:
     function = ufunc if ufunc.nout == 1 else _output(ufunc, number)
     cost = _COSTS.get(ufunc.__name__, FUNCTION_COST) * (4 if loop[0].kind == "c" else 1)
-    return Operation(function, casts, loop[ufunc.nin + number], cost)
+    can_fail = ufunc is np.power and loop[1].kind == "i"
+    return Operation(function, casts, loop[ufunc.nin + number], cost, is_opaque=can_fail)
 
 
 @functools.cache
@@ -222,7 +223,7 @@ def _shortcut(
 
 def build_unary(ufunc: np.ufunc, array: CLArray) -> Node:
     """The fast path of `build` for one input and one output."""
-    node = array._made or array._node
+    node = array._made or array._operand
     operation, _, largest = _shortcut(ufunc, node.dtype, None, node.device)
     if node.size > largest:
         return build(ufunc, (array,))
@@ -235,9 +236,9 @@ def build_binary(ufunc: np.ufunc, first: Any, second: Any) -> Node:
     right: Any = type(second)
     try:
         if left is CLArray:
-            node = first._made or first._node
+            node = first._made or first._operand
             if right is CLArray:
-                other = second._made or second._node
+                other = second._made or second._operand
                 operation, _, largest = _shortcut(ufunc, node.dtype, other.dtype, node.device)
                 operands = (node, other)
                 if other.device is not node.device:
@@ -250,7 +251,7 @@ def build_binary(ufunc: np.ufunc, first: Any, second: Any) -> Node:
             else:
                 return build(ufunc, (first, second))
         elif right is CLArray and left in _WEAK:
-            node = second._made or second._node
+            node = second._made or second._operand
             operation, number, largest = _shortcut(ufunc, left, node.dtype, node.device)
             operands = (number(first), node)
         else:

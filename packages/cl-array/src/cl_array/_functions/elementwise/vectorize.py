@@ -45,9 +45,11 @@ def _as(number: Any, result: Any) -> Any:
 def _calling(count: int, dtype: DType | None) -> Operation:
     """The operation that calls its first operand, so that each launch checks what that function captures."""
     if dtype is None:
-        return Operation(_call, (None,) * (count + 1), np.dtype(bool), FUNCTION_COST)
+        return Operation(_call, (None,) * (count + 1), np.dtype(bool), FUNCTION_COST, is_opaque=True)
     number = dtype.type
-    return Operation(lambda *all: _as(number, _call(*all)), (None,) * (count + 1), dtype, FUNCTION_COST)
+    return Operation(
+        lambda *all: _as(number, _call(*all)), (None,) * (count + 1), dtype, FUNCTION_COST, is_opaque=True
+    )
 
 
 @functools.cache

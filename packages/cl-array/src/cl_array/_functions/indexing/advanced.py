@@ -29,7 +29,8 @@ from cl_array._functions.indexing.selection import (
     select,
 )
 from cl_array._functions.kernels import kernel
-from cl_array._functions.primitives.compaction import pack
+from cl_array._functions.primitives.masks import selected, unpack
+from cl_array._lazy.selections import write_in_place
 from cl_core.extend import View, overlap
 
 
@@ -62,7 +63,7 @@ def read_indexed(a: CLArray, key: tuple[Any, ...]) -> CLArray:
     entries = [as_entry(entry) for entry in key]
     if _is_leading_mask(a, entries) and entries[0].ndim == a.ndim:
         _, mask = as_arrays(a, entries[0])
-        return pack(mask, as_bits(a)).view(a.dtype)
+        return selected(mask, a)
     return gather(select(a, entries))
 
 
@@ -117,8 +118,22 @@ def write_indexed(a: CLArray, key: tuple[Any, ...], value: ArrayLike) -> None:
         if mask.ndim < a.ndim:
             mask = mask.reshape(mask.shape + (1,) * (a.ndim - mask.ndim))
         assign(a, choosing.where(mask, values, a))
-    else:
+    elif not (_is_leading_mask(a, entries) and _write_masked(a, entries[0], values)):
         update(select(a, entries), values)
+
+
+def _write_masked(a: CLArray, mask: Any, values: CLArray) -> bool:
+    """Write a vector through a mask over all axes without finding the mask's positions, if that can be."""
+    view = a.__cl_view__()
+    is_plain = view.writable and view.allocation.access == "rw" and fitted(a.dtype, a.device) == a.dtype
+    if not (is_plain and isinstance(mask, CLArray) and mask.ndim == a.ndim and values.ndim == 1):
+        return False
+    common_device((a, mask))
+    if overlap(mask, view):
+        return False
+    if write_in_place(a._node, mask._node, values._node):
+        return True
+    return unpack(mask, _unaliased(values, view), a)
 
 
 def ufunc_at(ufunc: np.ufunc, a: CLArray, indices: Any, b: ArrayLike | None = None) -> None:

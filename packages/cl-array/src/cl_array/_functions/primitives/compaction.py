@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+import cl_core as cl
 from cl_array._array.arguments import ArrayLike
 from cl_array._array.clarray import CLArray
-from cl_array._array.creation import allocate, as_array, as_numbers
+from cl_array._array.creation import allocate, as_array, as_numbers, upload
 from cl_array._base.dtypes import BOOL, INT64
 from cl_array._base.groups import in_groups
 from cl_array._base.language import clc
@@ -17,6 +18,7 @@ from cl_array._base.tuning import cpu_chunk, is_cpu
 from cl_array._functions.construction import joining
 from cl_array._functions.kernels import FusedInput, element, fused, kernel
 from cl_array._functions.primitives.scanning import scanned
+from cl_core.extend import View
 
 _EACH = 8
 
@@ -89,33 +91,93 @@ def _pack_tiles(
         out[base + place] = _kept(values, start + int(kept[place]))
 
 
+class Tally:
+    """The true elements of a mask. A stored mask keeps its tally until its memory is written."""
+
+    __slots__ = ("__weakref__", "count", "ends", "group", "is_current")
+
+    count: int
+    ends: CLArray  # How many come up to the end of each chunk.
+    group: int  # The size of group that the chunks are for.
+
+    def __init__(self) -> None:
+        self.is_current = True
+
+    def evaluate(self) -> None:
+        self.is_current = False
+
+
+def _chunks(size: int, device: cl.Device, group: int) -> tuple[int, list[int], dict[str, int]]:
+    """The number of chunks of a mask, and the last arguments and the sizes of the kernels that walk them."""
+    if is_cpu(device):
+        chunk = cpu_chunk(size, device)
+        group, extents = 1, [size, chunk]
+    else:
+        chunk, extents = group * _EACH, [size, group]
+    count = pieces(size, chunk)
+    return count, extents, {"global_size": count * group, "local_size": group}
+
+
+def _counts(flags: FusedInput, size: int, device: cl.Device, group: int) -> CLArray:
+    chunks, extents, sizes = _chunks(size, device, group)
+    counts = allocate((chunks,), INT64, device)
+    (_count_chunks if is_cpu(device) else _count_tiles)(flags, counts, *extents, **sizes)
+    return counts
+
+
+def tally(mask: CLArray, flags: FusedInput | None = None) -> Tally:
+    """Count the true elements of a mask that is not empty. It waits, unless they are counted already.
+
+    `flags` is `fused(mask)`, if the caller has that.
+    """
+    node, device = mask._node, mask.device
+    found: Tally | None = node.tally
+    if found is not None and found.is_current:
+        return found
+    found, view, source = Tally(), node.view, flags or fused(mask)
+    if view is not None:
+        view.allocation.defer(found)
+    counts, found.group = in_groups(device, lambda group: (_counts(source, mask.size, device, group), group))
+    if is_cpu(device):  # The host sums a few numbers sooner than a kernel starts.
+        totals = counts.get().cumsum()
+        found.ends = counts if counts.size == 1 else upload(totals, INT64, device)
+    else:
+        found.ends = counts if counts.size == 1 else scanned(np.add, counts, 0)
+        totals = found.ends[-1:].get()
+    found.count = int(totals[-1])
+    if view is not None:
+        node.tally = found
+    return found
+
+
+def collect(
+    flags: FusedInput, values: FusedInput | None, ends: Any, group: int, size: int, out: View
+) -> None:
+    """Write what `pack` gives into a vector, given the `ends` and `group` of the tally. It does not wait."""
+    device = out.allocation.device
+
+    def attempt(fitting: int) -> None:
+        own = ends if fitting == group else scanned(np.add, _counts(flags, size, device, fitting), 0)
+        _, extents, sizes = _chunks(size, device, fitting)
+        (_pack_chunks if is_cpu(device) else _pack_tiles)(flags, values, own, out, *extents, **sizes)
+
+    in_groups(device, attempt, group)
+
+
 def pack(mask: CLArray, values: CLArray | None = None) -> CLArray:
     """The `values` where a mask of the same shape is true, or without values the flat positions there.
 
     It waits for the count, which is the length of the result.
     """
-    return in_groups(mask.device, lambda group: _pack(mask, values, group))
-
-
-def _pack(mask: CLArray, values: CLArray | None, group: int) -> CLArray:
-    device, size = mask.device, mask.size
     dtype = INT64 if values is None else values.dtype
-    if not size:
-        return allocate((0,), dtype, device)
-    if is_cpu(device):
-        chunk = cpu_chunk(size, device)
-        count_kernel, pack_kernel, group, extents = _count_chunks, _pack_chunks, 1, [size, chunk]
-    else:
-        chunk = group * _EACH
-        count_kernel, pack_kernel, extents = _count_tiles, _pack_tiles, [size, group]
-    counts = allocate((pieces(size, chunk),), INT64, device)
-    sizes = {"global_size": counts.size * group, "local_size": group}
+    if not mask.size:
+        return allocate((0,), dtype, mask.device)
     flags = fused(mask)
-    count_kernel(flags, counts, *extents, **sizes)
-    ends = counts if counts.size == 1 else scanned(np.add, counts, 0)
-    result = allocate((int(ends[-1:].get()[0]),), dtype, device)
+    counted = tally(mask, flags)
+    result = allocate((counted.count,), dtype, mask.device)
     if result.size:
-        pack_kernel(flags, None if values is None else fused(values), ends, result, *extents, **sizes)
+        source = None if values is None else fused(values)
+        collect(flags, source, counted.ends, counted.group, mask.size, result.__cl_view__())
     return result
 
 

@@ -31,11 +31,14 @@ from cl_array._functions.elementwise.vectorize import accumulator_dtype, vectori
 from cl_array._functions.kernels import materialise_reused
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, stored
+from cl_array._lazy.selections import among_neutrals
 from cl_array._lazy.tracing import bind, trace
 from cl_array._planning import reducers
 from cl_array._planning.reducers import Reducer
 from cl_array._planning.reductions import plan_reduction
 from cl_core.extend import Allocation, View, finish
+
+_ORDERLESS = (np.add, np.maximum, np.minimum, np.logical_and, np.logical_or)
 
 
 def _flat(size: int, dtype: DType, device: cl.Device) -> View:
@@ -43,11 +46,17 @@ def _flat(size: int, dtype: DType, device: cl.Device) -> View:
 
 
 def run_reduction(
-    node: Node, over: Ints, reducer: Reducer, keepdims: bool, extras: Sequence[Any] = ()
+    node: Node, over: Ints, reducer: Reducer, keepdims: bool, extras: Sequence[Any] = (), neutral: Any = None
 ) -> CLArray:
-    """Reduce a non-empty node over some axes. `extras` are passed to the reducer's functions."""
+    """Reduce a non-empty node over some axes. `extras` are passed to the reducer's functions.
+
+    If `neutral` is given, elements of that value do not change the result.
+    """
+    final = None
     with schedule.lock:
         if node.view is None:
+            if neutral is not None and over and (whole := among_neutrals(node, neutral)) is not None:
+                node, over, final = whole, tuple(range(len(whole.shape))), (1,) * keepdims
             materialise_reused((node,))
         (outline, operands), device = trace((node,)), node.device
         is_brief = node.size <= tuning.DIRECT_UP_TO and direct.would_start_at_once(operands, device)
@@ -72,6 +81,8 @@ def run_reduction(
     if is_brief:
         # cl-core cannot tell that a kernel with a loop is short, so it would refuse a claim on the result.
         finish(flat.allocation)
+    if final is not None:
+        shape, strides = final, flat.strides[: len(final)]
     result = CLArray(View(flat.allocation, 0, shape, strides, reducer.dtype))
     result._node.arranged = flat
     result._is_scalar = not shape
@@ -117,6 +128,13 @@ def _reducer(ufunc: np.ufunc, given: DType, wanted: DType | None, device: cl.Dev
     return reducer
 
 
+@functools.cache
+def ignored(ufunc: np.ufunc, dtype: DType) -> Any:
+    """A number that may be put among the elements of a reduction, or None if its rounding would show that."""
+    is_exact = ufunc in _ORDERLESS or (dtype.kind in "iub" and ufunc is np.multiply)
+    return reducers.neutral(ufunc, dtype) if is_exact else None
+
+
 def fold(
     ufunc: np.ufunc,
     x: ArrayLike,
@@ -139,7 +157,7 @@ def fold(
         if (found := reduce_directly(exact.reduction, x, axes, keepdims, ufunc, reducer.dtype)) is not None:
             return found
         if wanted is None:
-            return run_reduction(x._node, axes, reducer, keepdims)
+            return run_reduction(x._operand, axes, reducer, keepdims, (), ignored(ufunc, x.dtype))
     dtype = reducer.dtype
     if dtype != x.dtype and (wanted is not None or where is not True):
         x = x.astype(dtype)
@@ -151,7 +169,7 @@ def fold(
     if where is not True:
         x = masked(x, where, reducers.neutral(ufunc, dtype))
     if x.size:
-        result = run_reduction(x._node, axes, reducer, keepdims)
+        result = run_reduction(x._operand, axes, reducer, keepdims)
     else:
         result = _constant(x, axes, keepdims, reducers.neutral(ufunc, dtype), dtype)
     if initial is not None:
@@ -265,7 +283,7 @@ def _locator(name: str, beats: np.ufunc, summary: str) -> Callable[..., CLArray]
             a = choosing.where(gaps, -np.inf if beats is np.greater else np.inf, a)
         result = reduce_directly(exact.position, a, axes, keepdims, beats)
         if result is None:
-            result = run_reduction(a._node, axes, reducers.locating(beats, a.dtype), keepdims)
+            result = run_reduction(a._operand, axes, reducers.locating(beats, a.dtype), keepdims)
         return deliver(result, out)
 
     return named(locate, name, summary)
@@ -306,5 +324,5 @@ def reduce(
             raise ValueError("a reduction over no elements needs `initial`")
         return _constant(a, axes, keepdims, 0 if first is None else first, dtype)
     a = a.astype(dtype, copy=False)
-    result = run_reduction(a._node, axes, reducers.ordered(dtype), keepdims, (op,))
+    result = run_reduction(a._operand, axes, reducers.ordered(dtype), keepdims, (op,))
     return result if first is None else vectorize(op)(first, result).astype(dtype, copy=False)

@@ -46,7 +46,8 @@ def _quotient(
         if (total := reduce_directly(exact.reduction, x, axes, keepdims, np.add, dtype)) is not None:
             return total / float(count)
         reducer = reducers.summing(dtype, x.device, True)
-        return run_reduction(x._node, axes, reducer, keepdims, (type(reducer.start[0].real)(count),))
+        divisor = type(reducer.start[0].real)(count)
+        return run_reduction(x._operand, axes, reducer, keepdims, (divisor,), x.dtype.type(0))
     total = fold(np.add, x, axes, working, keepdims=keepdims, where=where)
     if where is not True:
         # `logical_or` broadcasts the mask to the shape of `x` without materialising anything.

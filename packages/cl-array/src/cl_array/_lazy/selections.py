@@ -1,0 +1,100 @@
+"""Computing on `x[mask]` where its elements lie in `x`, so that it is neither packed nor unpacked."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+from cl_array._base import tuning
+from cl_array._lazy import schedule
+from cl_array._lazy.graph import Node, gather, remember
+from cl_array._lazy.indexings import Packing
+from cl_array._lazy.overwrite import hand_over, overwrite
+from cl_array._planning.expression import choice
+
+
+def _spread(node: Node, found: dict[Node, Node], selections: list[Node]) -> Node | None:
+    """The same expression on the arrays that its selections come from. Watches do not cover it."""
+    if node.size == 1 or node in found:
+        return found.get(node, node)
+    if type(node.indexing) is Packing:
+        selections.append(node)
+        found[node] = node.operands[0]
+        return found[node] if node.operands[1] is selections[0].operands[1] else None
+    if node.operation is None or node.operation.is_opaque or node.indexing is not None:
+        return None
+    operands = []
+    for operand in node.operands:
+        if type(operand) is Node and (operand := _spread(operand, found, selections)) is None:
+            return None
+        operands.append(operand)
+    mask = selections[0].operands[1]
+    found[node] = Node(
+        mask.shape, mask.size, node.dtype, node.device, None, node.operation, tuple(operands), node.weight
+    )
+    return found[node]
+
+
+def _in_place(node: Node, others: Any, mask: Node | None = None) -> tuple[Node, Node] | None:
+    """A node with the elements of an expression of selections by one mask, and `others` in between.
+
+    It comes with one of the selections. Hold the graph's lock until it is computed.
+    """
+    found: dict[Node, Node] = {}
+    selections: list[Any] = []
+    if len(node.shape) != 1 or node.size < 2 or (spread := _spread(node, found, selections)) is None:
+        return None
+    own = selections[0].operands[1]
+    if (mask or own) is not own or any(
+        each.indexing.uses >= tuning.MOST_UNPACKED_USES for each in selections
+    ):
+        return None
+    arithmetic = sum(part.operation.cost for part in found if part.operation is not None)
+    packings = len(selections) + (mask is not None)
+    if arithmetic * (own.size - node.size) > tuning.PACK_COST * packings * own.size:
+        return None
+    for each in selections:
+        each.indexing.uses += 1
+    whole = Node(
+        own.shape, own.size, node.dtype, node.device, None, choice(node.dtype), (own, spread, others)
+    )
+    return whole, selections[0]
+
+
+def among_neutrals(node: Node, neutral: Any) -> Node | None:
+    """A node to reduce in place of an expression of selections. Hold the graph's lock until that is done."""
+    found = _in_place(node, neutral)
+    return None if found is None else found[0]
+
+
+def write_in_place(target: Node, mask: Node, value: Node) -> bool:
+    """Do `target[mask] = value` in one kernel, if the value is an expression of selections by that mask.
+
+    The target and the mask are stored, and have one shape. The value has the target's dtype.
+    """
+    assert target.view is not None and mask.view is not None
+    allocation = target.view.allocation
+    with schedule.lock:
+        if mask.view.allocation is allocation or (found := _in_place(value, target, mask)) is None:
+            return False
+        whole, selection = found
+        operation, (_, _, ends), indexing = selection.operation, selection.operands, selection.indexing
+        assert type(indexing) is Packing
+
+        def become_selection(value: Node, target: Node) -> None:
+            if value.view is None:
+                operands = (target, mask, ends)
+                weight = 1 + target.weight + mask.weight + ends.weight
+                packing, strides = Packing(indexing.pack), (value.dtype.itemsize,)
+                value.operation, value.operands, value.indexing = operation, operands, packing
+                value.weight, value.strides = weight, strides
+                for operand in operands:
+                    remember(operand.consumers, weakref.ref(value))
+                for operand in operands:
+                    schedule.watch(operand)
+
+        if any(part.view is not None and part.view.allocation is allocation for part in gather((value,), {})):
+            hand_over(target, value, lambda: overwrite(target, whole), become_selection)
+        else:
+            overwrite(target, whole)
+    return True
