@@ -110,6 +110,40 @@ def test_reductions_of_awkward_numbers_do_not_depend_on_the_path(cpu, x):
     assert [bits(each.get()) for each in program(xp.asarray(x))] == list(map(bits, by_kernels(program, x)))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_sums_along_short_axes_do_not_depend_on_the_path(cpu, dtype):
+    def program(a):
+        return [a.sum(-1), a.mean(1, keepdims=True), a.sum(0), a[:, :, 1:].sum(2)]
+
+    rng = np.random.default_rng(0)
+    for shape in [(2, 3, tuning.SHORT_SUM), (5, 70, tuning.SHORT_SUM + 1)]:
+        x = (rng.normal(size=shape) * 2.0 ** rng.integers(-9, 9, shape)).astype(dtype)
+        x[0, 0] = -0.0
+        results = program(xp.asarray(x))
+        assert ran_directly(results[0]) == (shape[-1] <= tuning.SHORT_SUM)
+        assert [bits(each.get()) for each in results] == list(map(bits, by_kernels(program, x)))
+        assert bits(results[3].get()) == bits(x[:, :, 1:].sum(2))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "np.sin(a[1]), np.exp(a[2] * 2), np.arctan2(1, a[1]), np.power(a[1], 2.5), np.log(a[0])",
+        "np.multiply(1j * a[1] + 2, b[0]), np.divide(b[0], b[1]), np.abs(b[1]), np.sqrt(-b[0]).imag",
+        "a * np.multiply(b[0], 2), np.array([[np.conj(b[0]), a[1]]]), b[0] == b[1]",
+    ],
+)
+def test_functions_of_scalars_are_numpys_on_either_path(cpu, either_path, source):
+    agree(evaluated(source), np.array([0, 0.7, 1.3]), np.array([0.3 - 1.1j, 2 / 3 + 1j]))
+
+
+def test_a_function_of_a_scalar_waits_for_it_and_launches_nothing(cpu):
+    a = xp.full(tuning.DIRECT_UP_TO + 1, 0.1)
+    with commands() as names:
+        result = xp.sin(a.max()) ** 1.5
+    assert "elementwise" not in names and float(result) == np.power(np.sin(0.1), 1.5)
+
+
 def test_a_loop_over_small_slices_and_elements_launches_nothing(cpu):
     def program(np, a):
         for k in range(1, len(a)):
@@ -145,6 +179,13 @@ def test_the_path_changes_at_the_threshold_which_counts_the_result(cpu):
         "e = a[0, 0]; a[0, 0] = 5; a[1, 1] = e; f = e; f += 1; a[2, 2] = e",
         "a[a[:, 0] > 0] = 2; a[[1, 1], [0, 0]] = a[0, :2]; a[a.argmax() % 4, -1] = True",
         "a /= 2; a **= 2; a //= 0.25; a[::-1, None][2:, 0, ...] = a[:2].copy()",
+        "c = a + 1; d = c[1:, ::-2]; e = d.T[1]; assert e.base is c; c[1, 1] = 9; a[0, :3] = e + d[0, 1]",
+        "c = a.T + 1; d = c[::-1]; e = c.T.reshape(2, 8); f = c[1]; d[0] += 2; f -= 1; a[:2] = e[:, 4:]",
+        "c = a * 2; d = c[2:]; e = c[:0]; c += 1; c.shape = -1; d *= np.cumsum(c[:4]); a[2:] = d + e.sum()",
+        "c = a + 1; d = c.ravel(); d[1:] = d[:-1]; e = c.flatten(); e[0] = 3; a[...] = c; a.ravel()[2] = 7",
+        "a[:2, :2] = np.array([[a[3, 3], 1], (-a[2, 2], a[2, 3])]) + np.array([[2, a[3, 0]]], 'f8')",
+        "e = np.eye(4, k=1); e[0, 0] = 3; k = np.arange(4, dtype='i4'); k[0] = 2; a[k[0]] = e[k[0], k[3]]",
+        "a[...] = np.pad(a[1:, :2], ((1, 0), (1, 1)), 'reflect') + np.pad(a[:2, :2], 1, constant_values=3)",
         "v = a[1:, ::-2]; assert v.base is a and v[0].base is a; a[0, :2] = np.cumsum(v[0])",
     ],
 )

@@ -63,6 +63,10 @@ def as_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
 
 def as_integers(values: Any) -> tuple[int, ...]:
     """One integer or several, as a tuple."""
+    if type(values) is int:
+        return (values,)
+    if type(values) is tuple:
+        return tuple(map(operator.index, values))
     if isinstance(values, CLArray | np.ndarray):
         values = values.tolist()
     if isinstance(values, Iterable):

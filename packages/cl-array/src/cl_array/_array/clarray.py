@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 import cl_core as cl
 from cl_array._array import upcalls
-from cl_array._array.operators import UNSEEN, VALUE, Operators, is_foreign
+from cl_array._array.operators import UNSEEN, VALUE, Lent, Operators, is_foreign
 from cl_array._array.scalars import ScalarProtocols
 from cl_array._base import tuning
 from cl_array._base.exact import MISTAKES, NUMBERS
@@ -31,6 +31,8 @@ _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 BASIC_ENTRIES = frozenset({int, slice, np.int64, np.int32, type(None), type(...)})
 """The types in a key with which NumPy gives a view or one element."""
+
+_INDICES = frozenset({np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32})
 
 _new = object.__new__
 
@@ -183,9 +185,8 @@ class CLArray(ScalarProtocols, Operators):
     @property
     def T(self) -> CLArray:
         """A view with the axes reversed."""
-        if self._usage is not UNSEEN and self._usage is not VALUE and not self._is_scalar:
-            return upcalls.direct.view_array(self, self._host.T)
-        return upcalls.views.transpose(self)
+        view = upcalls.direct.viewed(self, np.ndarray.transpose)
+        return upcalls.views.transpose(self) if view is None else view
 
     @property
     def mT(self) -> CLArray:
@@ -327,6 +328,8 @@ class CLArray(ScalarProtocols, Operators):
         # Loops index so often that the usual cases of `direct.read` are written out.
         host, usage = self._host, self._usage
         if usage is not UNSEEN and not self._is_scalar:
+            if type(key) is CLArray and type(key._host) in _INDICES and key._is_scalar:
+                key = int(key._host)
             for entry in key if type(key) is tuple else (key,):
                 if type(entry) not in BASIC_ENTRIES and not _is_known_index(entry):
                     break
@@ -338,6 +341,8 @@ class CLArray(ScalarProtocols, Operators):
                     _raise_if_from_key(error)
                     part = None
                 is_scalar = type(part) is not np.ndarray
+                if usage is VALUE and not is_scalar:
+                    usage = lend(self, host)
                 if (is_readable and part is not None) if is_scalar else usage is not VALUE:
                     array = _new(CLArray)
                     array._host, array._device, array._is_scalar = part, self._device, is_scalar
@@ -409,16 +414,20 @@ class CLArray(ScalarProtocols, Operators):
         return self.get().item()
 
     def __int__(self) -> int:
+        if type(self._host) in NUMBERS:
+            return int(self._host)
         return int(self._number())
 
     def __float__(self) -> float:
+        if type(self._host) in NUMBERS:
+            return float(self._host)
         return float(self._number())
 
     def __complex__(self) -> complex:
         return complex(self._number())
 
     def __index__(self) -> int:
-        if type(self._host) is np.int64:
+        if type(self._host) in _INDICES:
             return int(self._host)
         if self.shape or self.dtype.kind not in "iu":
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
@@ -517,6 +526,17 @@ class CLArray(ScalarProtocols, Operators):
         return node
 
 
+def lend(array: CLArray, values: Any) -> Usage:
+    """The usage for a view of a value's NumPy array, or `VALUE` if another thread has just changed it."""
+    lent = Lent()
+    lent.origin, lent.queue = values, HOST
+    # No call comes between the test and the store.
+    if array._usage is VALUE and array._host is values:
+        array._usage = lent
+        return lent
+    return VALUE
+
+
 def _raise_if_from_key(error: Exception) -> None:
     """Pass on an error that is not NumPy's: reading a slice's bound raises a kernel's failure only once."""
     if error.__traceback__ is not None and error.__traceback__.tb_next is not None:
@@ -525,7 +545,7 @@ def _raise_if_from_key(error: Exception) -> None:
 
 def _is_known_index(entry: Any) -> bool:
     """Whether an entry of a key is an integer scalar whose value is on the host."""
-    return type(entry) is CLArray and entry._is_scalar and type(entry._host) is np.int64
+    return type(entry) is CLArray and entry._is_scalar and type(entry._host) in _INDICES
 
 
 def as_result(array: CLArray) -> CLArray:

@@ -95,15 +95,19 @@ def _from_host(
     copy: bool | None,
     access: str,
 ) -> CLArray:
-    is_plain = dtype is None and order is None and device is None and copy is not False and access == "rw"
-    if is_plain and type(data) in (list, tuple) and (vector := direct.from_scalars(data)) is not None:
-        return vector
+    is_plain = order is None and device is None and copy is not False and access == "rw"
+    is_plain &= type(data) in (list, tuple)
+    starts_with_array = is_plain and len(data) > 0 and type(data[0]) is CLArray
+    if starts_with_array and (result := _from_scalars(data, dtype)) is not None:
+        return result
     place = cl.device(device)
     wanted = None if dtype is None else checked_dtype(dtype, place)
     if type(data) is not np.ndarray and isinstance(data, np.ndarray) and hasattr(data, "mask"):
         raise TypeError("a CLArray has no mask; upload the data and the mask of a masked array separately")
     host = host_data(data, wanted, False if copy is False else None)
     if host is None:
+        if is_plain and not starts_with_array and (result := _from_scalars(data, dtype)) is not None:
+            return result
         place = common_device(_leaves(data)) if device is None else place
         joined = upcalls.joining.stack([asarray(part, dtype, device=place) for part in data])
         return asarray(joined, order=order, access=access)
@@ -114,11 +118,26 @@ def _from_host(
         if wanted != host.dtype:
             raise ValueError(f"unable to avoid a copy, since {host.dtype} must become {wanted}")
         return asarray(CLArray(extend.share(place, host.view(wanted), access)), order=order, copy=False)
+    if is_plain and host.dtype == wanted and host.flags.c_contiguous:
+        return from_result(host, place)
     letter = order_letter(order, "K")
     # NumPy's iterator ignores broadcast axes, whose zero strides would distort the order.
     is_kept = letter == "K" and not host.flags.c_contiguous
     layout = iteration_order((host.shape, host.strides)) if is_kept else order_like(host, letter)
     return upload(host, wanted, place, layout, access)
+
+
+def _from_scalars(data: Any, dtype: DTypeLike | None) -> CLArray | None:
+    found = direct.from_scalars(data)
+    if found is None or found[0].dtype.kind == "O" or (dtype is not None and found[0].dtype != dtype):
+        return None
+    return from_result(*found)
+
+
+def from_result(host: NDArray[Any], device: cl.Device) -> CLArray:
+    """An array in C order for a result of NumPy's, whose dtype the device has."""
+    small = direct.adopted(host, device)
+    return upload(host, host.dtype, device) if small is None else small
 
 
 def _leaves(data: Any) -> list[Any]:

@@ -3,8 +3,9 @@
 An array's `_host` is NumPy's form of it, and `_usage` says whether that may be used now. It is one of:
 
 - unseen: `_host` is None, or describes a view of a pending array; see `pending_views`.
-- a value: the result of a direct operation, in NumPy's own memory, with no node. It has no views, and its
-  bytes never change. Before a write, a view or a kernel, `_settle` moves it to the device's memory.
+- a value: the result of a direct operation, in NumPy's own memory, with no node. Its bytes never change.
+  Before a write or a kernel, `_settle` moves it to the device's memory.
+- a view of a value, which can only be read. Once the value has moved, the view follows at its next use.
 - a twin: NumPy's view of the device's memory, which may be used under a claim. A slice of a twin gets its
   node only when something asks for that.
 
@@ -24,17 +25,19 @@ import numpy as np
 
 import cl_core as cl
 from cl_array._array import pending_views
-from cl_array._array.clarray import BASIC_ENTRIES, CLArray
-from cl_array._array.operators import UNSEEN, VALUE
+from cl_array._array.clarray import BASIC_ENTRIES, CLArray, lend
+from cl_array._array.operators import COMPLEX, UNSEEN, VALUE, Lent
 from cl_array._base import exact, tuning
 from cl_array._base.dtypes import UINT64
 from cl_array._base.exact import DTYPES, MISTAKES, NUMBERS, matches_numpy, quiet
-from cl_array._base.layout import broadcast
+from cl_array._base.layout import broadcast, restrided
 from cl_array._base.order import order_of_copy, strides_in
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, stored
 from cl_core import extend
 from cl_core.extend import HOST, Allocation, View, claim, host_twin
+
+_COMPLEX_NUMBERS = frozenset({complex, np.complex64, np.complex128})
 
 _new = object.__new__
 
@@ -53,10 +56,16 @@ def value_array(values: Any, device: cl.Device) -> CLArray:
     return array
 
 
+def adopted(values: Any, device: cl.Device) -> CLArray | None:
+    """A value with a copy of a small NumPy array in C order, if the direct path has a use for it."""
+    is_small = 0 < values.size <= tuning.DIRECT_UP_TO and values.dtype in DTYPES and matches_numpy(device)
+    return value_array(np.array(values, order="C"), device) if is_small else None
+
+
 def _settle(array: CLArray) -> None:
     """Move a value to the device's memory."""
     with schedule.lock:
-        if array._usage is not VALUE:
+        if array._made is not None:
             return
         values = array._host
         shape, dtype = values.shape, values.dtype
@@ -65,23 +74,39 @@ def _settle(array: CLArray) -> None:
         view = View(Allocation(array._device, values.nbytes), 0, shape, strides, dtype)
         node = stored(view)
         node.owner = weakref.ref(array)
-        host, usage = host_twin(view) or (None, UNSEEN)
+        host, usage = (host_twin(view) if dtype in DTYPES else None) or (None, UNSEEN)
         if host is not None and claim(usage, True):
             host[...] = values
         else:
             extend.write(view, values)
         # No call comes between these stores, so no thread or interrupt sees only some of them.
-        array._made, array._host, array._usage = node, host, usage
+        old, array._made, array._host, array._usage = array._usage, node, host, usage
+        if old is not VALUE and old is not COMPLEX:
+            old.queue = None
+
+
+def _follow(array: Any) -> None:
+    """Move a view of a value to the device's memory, after the value. Hold the graph's lock."""
+    base, part = array._base, array._host
+    _settle(base)
+    shift = part.ctypes.data - array._usage.origin.ctypes.data if part.size else 0
+    view = restrided((base._made.root or base._made).view, part.shape, part.strides, shift)
+    node, (host, usage) = base._alias_node(view), host_twin(view) or (None, UNSEEN)
+    array._made, array._host, array._usage = node, host, usage
 
 
 def node_of(array: CLArray) -> Node:
     """Give a value, a slice of a twin or a view of a pending array its node."""
     with schedule.lock:
-        if array._usage is VALUE:
+        if (node := array._made) is not None:
+            return node
+        if array._base is None:
             _settle(array)
-        elif array._made is None and array._usage is UNSEEN:
+        elif array._usage is UNSEEN:
             pending_views.make_ordinary(array)
-        elif array._made is None:
+        elif type(array._usage) is Lent:
+            _follow(array)
+        else:
             base: Any = array._base
             array._made = base._alias_node(extend.view_of_twin(base._made.view.allocation, array._host))
     assert array._made is not None
@@ -90,8 +115,8 @@ def node_of(array: CLArray) -> Node:
 
 def _twin(array: CLArray) -> Any:
     """NumPy's view of an array's device memory, if it can have one. A pending array is materialised."""
-    if array._usage is VALUE:
-        _settle(array)
+    if array._usage is VALUE or type(array._usage) is Lent:
+        node_of(array)
     if array._usage is UNSEEN:
         node = array._node
         if serves(node.device) and node.dtype in DTYPES and (found := host_twin(schedule.view_of(node))):
@@ -110,8 +135,10 @@ def readable(array: CLArray, is_needed: bool = False) -> Any:
     `is_needed` says that the kernels' path would materialise the array too.
     """
     host, usage = array._host, array._usage
-    if usage is UNSEEN:
-        form = array._made or host
+    if usage.queue is HOST:
+        return host if host.size <= tuning.DIRECT_UP_TO else None
+    if usage is UNSEEN or usage is COMPLEX or type(usage) is Lent:
+        form = array._made or array._host
         if form.size > tuning.DIRECT_UP_TO or not serves(array._device) or form.dtype not in DTYPES:
             return None
         node = array._node
@@ -191,19 +218,73 @@ def rearrange(function: Callable[..., Any], arrays: Sequence[CLArray], *options:
     return attempt(function, first._device, found, *options)
 
 
-def from_scalars(data: Any) -> CLArray | None:
-    """The vector of a list of numbers and scalars, of which the first is a value."""
-    if not data or type(first := data[0]) is not CLArray or first._usage is not VALUE:
-        return None
+def _numbers_in(data: Any, devices: set[cl.Device]) -> list[Any] | None:
     numbers = []
     for each in data:
-        if type(each) is CLArray and each._usage is VALUE and each._device is first._device:
+        if type(each) is CLArray:
+            if not each._is_scalar or (each._usage is not VALUE and each._usage is not COMPLEX):
+                return None
+            devices.add(each._device)
             each = each._host
-        if type(each) not in NUMBERS:
+        elif type(each) in (list, tuple):
+            if (each := _numbers_in(each, devices)) is None:
+                return None
+        elif type(each) not in NUMBERS and type(each) not in _COMPLEX_NUMBERS:
             return None
         numbers.append(each)
-    values = np.array(numbers)
-    return value_array(values, first._device) if values.dtype in DTYPES else None
+    return numbers
+
+
+def from_scalars(data: Any) -> tuple[Any, cl.Device] | None:
+    """NumPy's array of nested lists of numbers and of scalars that are values, and the device of those."""
+    devices: set[cl.Device] = set()
+    if (numbers := _numbers_in(data, devices)) is None or len(devices) != 1:
+        return None
+    try:
+        return np.array(numbers), devices.pop()
+    except MISTAKES:
+        return None
+
+
+def of_scalars(ufunc: np.ufunc, *operands: Any) -> CLArray | None:
+    """A ufunc of scalars alone for which NumPy and a kernel may give different bits.
+
+    On a CPU that is always NumPy's work, so this waits for the operands rather than let timing choose.
+    """
+    device, is_complex = None, False
+    for each in operands:
+        if type(each) is CLArray:
+            if not each._is_scalar or (device or each._device) is not each._device:
+                return None
+            device, kind = each._device, (each._made or each._host).dtype.type
+        else:
+            kind = type(each)
+        if kind in _COMPLEX_NUMBERS:
+            is_complex = True
+        elif kind not in NUMBERS:
+            return None
+    if device is None or not matches_numpy(device) or not (is_complex or exact.is_open(ufunc, operands[-1])):
+        return None
+    numbers = [_number(each) if type(each) is CLArray else each for each in operands]
+    try:
+        result = quiet().run(ufunc, *numbers)
+    except MISTAKES:
+        return None
+    return scalar_array(result, device)
+
+
+def _number(scalar: CLArray) -> Any:
+    return scalar._host if isinstance(scalar._host, np.generic) else scalar.get()[()]
+
+
+def scalar_array(number: Any, device: cl.Device) -> CLArray | None:
+    """The array for a NumPy scalar, if it is of `DTYPES` or complex."""
+    if type(number) not in NUMBERS and type(number) not in _COMPLEX_NUMBERS:
+        return None
+    array = value_array(number, device)
+    if type(number) in _COMPLEX_NUMBERS:
+        array._usage = COMPLEX
+    return array
 
 
 def update(function: Callable[..., Any], target: CLArray, other: Any) -> bool:
@@ -220,10 +301,25 @@ def update(function: Callable[..., Any], target: CLArray, other: Any) -> bool:
     return is_allowed and write(target, ..., result)
 
 
-def view_array(array: CLArray, part: Any) -> CLArray:
-    """The array for a NumPy view of an array's twin."""
+def viewed(array: CLArray, function: Callable[..., Any], *options: Any) -> CLArray | None:
+    """The view that a function gives of an array's NumPy form, if it has one."""
+    host, usage = array._host, array._usage
+    if usage is UNSEEN or array._is_scalar or (usage is VALUE and (usage := lend(array, host)) is VALUE):
+        return None
+    return _view_array(array, function(host, *options), usage)
+
+
+def reshaped(array: CLArray, shape: Any) -> CLArray | None:
+    """A view of a small contiguous array in another shape of the same size."""
+    host = array._host
+    if type(host) is np.ndarray and 0 < host.size <= tuning.DIRECT_UP_TO and host.flags.c_contiguous:
+        return viewed(array, np.ndarray.reshape, shape)
+    return None
+
+
+def _view_array(array: CLArray, part: Any, usage: Any) -> CLArray:
     view = _new(CLArray)
-    view._host, view._usage, view._device = part, array._usage, array._device
+    view._host, view._usage, view._device = part, usage, array._device
     view._base = array if array._base is None else array._base
     view._made, view._is_scalar = None, False
     return view
@@ -292,7 +388,7 @@ def read(array: CLArray, key: Any) -> CLArray | None:
     except MISTAKES:
         return None
     if type(part) is np.ndarray:
-        return view_array(array, part)
+        return _view_array(array, part, array._usage)
     return value_array(host[entries], array._device) if claim(array._usage, False) else None
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from cl_array._array.clarray import CLArray
 
 _Binary = Callable[[Any, Any], "CLArray"]
+_Unary = Callable[[Any], "CLArray"]
 
 _OWN_PRODUCT = (list, tuple, np.matrix)
 
@@ -40,6 +41,18 @@ class _FixedUsage:
 # The `_usage` of arrays that have no twin; see `direct`. A value can always be read, and never written.
 UNSEEN, VALUE = _FixedUsage(None, None), _FixedUsage(HOST, True)
 
+# That of a complex scalar in NumPy's form, which only `direct.of_scalars` computes on.
+COMPLEX = _FixedUsage(None, True)
+
+
+class Lent:
+    """The `_usage` that a value shares with its views. Once the value has moved, its `queue` is None."""
+
+    __slots__ = ("origin", "queue")
+    origin: Any  # The value's NumPy array.
+    queue: Any
+    readers = True
+
 
 def is_foreign(other: object) -> bool:
     """Whether an operand has a type that cl_array does not convert, so that its own operator is tried."""
@@ -53,7 +66,7 @@ def _stay_small(x: Any, y: Any) -> bool:
     return shape is not None and math.prod(shape) <= tuning.DIRECT_UP_TO
 
 
-def _directly(ufunc: np.ufunc, otherwise: _Binary, is_reflected: bool = False) -> _Binary:
+def binary_directly(ufunc: np.ufunc, otherwise: _Binary, is_reflected: bool = False) -> _Binary:
     """An operator that starts with the usual case of `direct.apply` written out: operands that are ready."""
     function = exact.UFUNCS[ufunc]
 
@@ -94,6 +107,8 @@ def _general(ufunc: np.ufunc, is_reflected: bool = False) -> _Binary:
         if type(other) is not type(self) and type(other) is not float and is_foreign(other):
             return NotImplemented
         left, right = (other, self) if is_reflected else (self, other)
+        if self._is_scalar and (result := upcalls.direct.of_scalars(ufunc, left, right)) is not None:
+            return result
         if matches_numpy(self._device) and (self._made or self._host).size <= tuning.DIRECT_UP_TO:
             result = upcalls.direct.apply(function, left, right)
             if result is not None:
@@ -104,7 +119,7 @@ def _general(ufunc: np.ufunc, is_reflected: bool = False) -> _Binary:
 
 
 def _forward(ufunc: np.ufunc) -> _Binary:
-    return _directly(ufunc, _general(ufunc))
+    return binary_directly(ufunc, _general(ufunc))
 
 
 def _equality(ufunc: np.ufunc) -> _Binary:
@@ -116,11 +131,11 @@ def _equality(ufunc: np.ufunc) -> _Binary:
             return upcalls.creation.full(self.shape, ufunc is np.not_equal, device=self.device)
         return general(self, other)
 
-    return _directly(ufunc, equality)
+    return binary_directly(ufunc, equality)
 
 
 def _reflected(ufunc: np.ufunc) -> _Binary:
-    return _directly(ufunc, _general(ufunc, is_reflected=True), is_reflected=True)
+    return binary_directly(ufunc, _general(ufunc, is_reflected=True), is_reflected=True)
 
 
 def _product(elementwise: _Binary) -> _Binary:
@@ -134,7 +149,7 @@ def _product(elementwise: _Binary) -> _Binary:
                 return NotImplemented  # Python then repeats the sequence.
         return elementwise(self, other)
 
-    return _directly(np.multiply, product)
+    return binary_directly(np.multiply, product)
 
 
 def _in_place(ufunc: np.ufunc) -> _Binary:
@@ -165,17 +180,39 @@ def _in_place(ufunc: np.ufunc) -> _Binary:
     return in_place
 
 
-def _unary(ufunc: np.ufunc) -> Callable[[Any], CLArray]:
+def unary_directly(ufunc: np.ufunc, otherwise: _Unary) -> _Unary:
+    """`binary_directly` for one operand. A function that is not exact is only for scalars."""
+    function = exact.UFUNCS.get(ufunc, ufunc)
+    is_exact = function is not ufunc
+
+    def directly(self: Any) -> Any:
+        x = self._host
+        if self._usage.queue is HOST and (self._is_scalar or (is_exact and x.size <= tuning.DIRECT_UP_TO)):
+            try:
+                values = quiet().run(function, x)
+            except MISTAKES:
+                values = None
+            if values is not None and (is_exact or type(values) in NUMBERS):
+                result = _new(type(self))
+                result._host, result._usage, result._device = values, VALUE, self._device
+                result._made = result._base = None
+                result._is_scalar = type(values) is not np.ndarray
+                return result
+        return otherwise(self)
+
+    return directly
+
+
+def _unary(ufunc: np.ufunc) -> _Unary:
     function = exact.UFUNCS[ufunc]
 
     def unary(self: Any) -> CLArray:
-        values = upcalls.direct.readable(self)
-        result = None if values is None else upcalls.direct.attempt(function, self._device, values)
-        if result is not None:
-            return result
-        return upcalls.clarray.pending_array(upcalls.application.build_unary(ufunc, self))
+        result = upcalls.direct.of_scalars(ufunc, self) if self._is_scalar else None
+        if result is None and (result := upcalls.direct.apply(function, self)) is None:
+            return upcalls.clarray.pending_array(upcalls.application.build_unary(ufunc, self))
+        return result
 
-    return unary
+    return unary_directly(ufunc, unary)
 
 
 class Operators:

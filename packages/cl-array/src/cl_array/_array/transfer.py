@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 import cl_core as cl
 from cl_array._array import upcalls
 from cl_array._array.clarray import CLArray
+from cl_array._array.operators import COMPLEX
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import copied
 from cl_core.extend import HOST, export_host, read
@@ -58,7 +59,7 @@ def host_data(data: Any, dtype: DTypeLike | None = None, copy: bool | None = Non
 def download(array: CLArray) -> NDArray[Any]:
     """An array's values as a new NumPy array."""
     host, usage = array._host, array._usage
-    if usage.queue is HOST:
+    if usage.queue is HOST or usage is COMPLEX:
         return np.array(host, order="C")
     node = array._node
     while node.view is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cl_array._array import arguments, pending_views
+from cl_array._array import arguments, direct, pending_views
 from cl_array._array.arguments import ArrayLike, Axes, ShapeLike, as_axes, as_axis, as_integers, as_shape
 from cl_array._array.clarray import CLArray, as_result, as_result_if
 from cl_array._array.creation import as_array, as_arrays, asarray, zeros
@@ -39,8 +40,8 @@ def _with_axes(x: CLArray, axes: Sequence[int]) -> CLArray:
     return as_result_if(x, _strided(x, shape, strides))
 
 
-def _complete(shape: ShapeLike, size: int) -> Shape:
-    extents = as_integers(shape)
+@functools.lru_cache(1024)
+def _completed(extents: Shape, size: int) -> Shape:
     unknown = sum(extent < 0 for extent in extents)
     if unknown > 1:
         raise ValueError("can only specify one unknown dimension")
@@ -53,9 +54,11 @@ def _complete(shape: ShapeLike, size: int) -> Shape:
 def reshape(x: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> CLArray:
     """The elements in another shape, in which one extent may be -1. A view if that is possible."""
     x = as_array(x)
-    extents = _complete(shape, x.size)
+    extents = _completed(as_integers(shape), x.size)
     if order != "C" and order_like(x, order_letter(order, "C", "CFA"), max(x.ndim, len(extents))):
         return transpose(reshape(transpose(x), extents[::-1], copy=copy))
+    if not copy and (small := direct.reshaped(x, extents)) is not None:
+        return small
     strides = None if copy else reshaped_strides(x.__cl_view__(), extents)
     if strides is not None:
         return as_result_if(x, _strided(x, extents, strides))
@@ -67,6 +70,8 @@ def reshape(x: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool |
 def ravel(a: ArrayLike, order: str = "C") -> CLArray:
     """The elements along one contiguous axis. A view if that is possible."""
     a, letter = as_array(a), order_letter(order, "C")
+    if letter == "C" and (small := direct.reshaped(a, -1)) is not None:
+        return small
     if axes := iteration_order((a.shape, a.strides)) if letter == "K" else order_like(a, letter):
         a = _with_axes(a, axes)
     return reshape(a, a.size, copy=None if a.flags.c_contiguous else True)
@@ -318,6 +323,8 @@ def reinterpret(x: CLArray, dtype: DTypeLike | None) -> CLArray:
 
 
 def _part(x: CLArray, number: int) -> CLArray:
+    if isinstance(z := x._host, np.complexfloating):
+        return direct.value_array(z.imag if number else z.real, x.device)
     view = x.__cl_view__()
     offset = view.offset + number * x.itemsize // 2
     part = View(view.allocation, offset, x.shape, x.strides, real_dtype(x.dtype), view.writable)

@@ -101,6 +101,13 @@ UFUNCS: dict[np.ufunc, Exact] = {
 }
 
 
+def is_open(ufunc: np.ufunc, last: Any) -> bool:
+    """Whether a ufunc of real numbers, given its last operand, is a function with no one right rounding."""
+    if ufunc is np.power:
+        return type(last) not in (int, float) or last not in (2, 3, 4)
+    return ufunc not in UFUNCS and ufunc.nout == 1
+
+
 def where(condition: Any, first: Any, second: Any) -> Any:
     """`np.where`, but a Python int that does not fit raises, where NumPy would wrap it."""
     dtype = np.result_type(first, second)
@@ -116,7 +123,8 @@ def cast(values: Any, dtype: DType) -> Any:
         return None
     if values.dtype.kind == "f" and dtype.kind in "iu" and values.size:
         lowest = 0 if dtype.kind == "u" else -(1 << 8 * dtype.itemsize - 1)
-        if not (lowest <= float(values.min()) and float(values.max()) < lowest + (1 << 8 * dtype.itemsize)):
+        least, most = np.minimum.reduce(values, None), np.maximum.reduce(values, None)
+        if not (lowest <= float(least) and float(most) < lowest + (1 << 8 * dtype.itemsize)):
             return None
     return np.asarray(values).astype(dtype)
 
@@ -147,6 +155,19 @@ def _rounded_sum(values: Any) -> Any:
     return np.float64(high + low + 0.0)
 
 
+def is_short_sum(shape: tuple[int, ...], axes: tuple[int, ...], dtype: DType) -> bool:
+    """Whether a sum adds few floats along one of several axes. Those are added in order, as NumPy does."""
+    return len(axes) == 1 < len(shape) and shape[axes[0]] <= tuning.SHORT_SUM and dtype in (FLOAT32, FLOAT64)
+
+
+def _sum_in_order(values: Any, axis: int, keepdims: bool) -> Any:
+    before = (slice(None),) * axis
+    total = values[(*before, 0)] + 0.0
+    for position in range(1, values.shape[axis]):
+        total += values[(*before, position)]
+    return total[(*before, None)].copy() if keepdims else total
+
+
 def reduction(ufunc: Any, dtype: DType, values: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
     """`ufunc.reduce` in a dtype, of values that are not empty."""
     if dtype.kind != "f":
@@ -154,7 +175,10 @@ def reduction(ufunc: Any, dtype: DType, values: Any, axes: tuple[int, ...], keep
             return None
         return ufunc.reduce(values, axes, dtype, None, keepdims) if ufunc in UFUNCS else None
     if ufunc is np.add:
-        if dtype != FLOAT64 or len(axes) < values.ndim:
+        if len(axes) < values.ndim:
+            is_short = is_short_sum(values.shape, axes, dtype)
+            return _sum_in_order(values.astype(dtype, copy=False), axes[0], keepdims) if is_short else None
+        if dtype != FLOAT64:
             return None
         total = _rounded_sum(values if values.dtype == dtype else values.astype(dtype))
         return np.reshape(total, (1,) * values.ndim) if keepdims and total is not None else total

@@ -51,6 +51,7 @@ CPU_RUN = 1 << 13  # The part of a row that one work-item loops over.
 CPU_TILE, GPU_TILE = (1, 256, 8), (1, 8, 32)  # The groups for operands whose memory orders differ.
 
 # Reductions and scans.
+SHORT_SUM = 7  # Up to this many floats along one of several axes are added without compensation.
 REDUCTION_BATCH_FROM = 1 << 17
 CPU_ROWS = 8  # The rows that a core's prefetcher can follow at once, however far apart they are.
 CPU_SECOND_PASS_FROM = 1 << 19

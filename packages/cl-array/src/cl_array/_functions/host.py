@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 import cl_core as cl
 from cl_array._array.arguments import common_device
 from cl_array._array.clarray import CLArray, as_result
-from cl_array._array.creation import upload
+from cl_array._array.creation import from_result, upload
 from cl_array._array.transfer import downloaded, host_data
 from cl_array._base.dtypes import fitted, lacks_double
 from cl_array._base.language import require_compiler
@@ -54,7 +54,8 @@ def uploaded(result: Any, device: cl.Device) -> Any:
     if isinstance(result, tuple):
         return tuple(uploaded(each, device) for each in result)
     host = np.asarray(result)
-    array = upload(host, fitted(host.dtype, device), device)
+    dtype = fitted(host.dtype, device)
+    array = from_result(host, device) if host.ndim and dtype == host.dtype else upload(host, dtype, device)
     return array if isinstance(result, np.ndarray) else as_result(array)
 
 

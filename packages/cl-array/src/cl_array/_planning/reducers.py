@@ -99,6 +99,17 @@ def summing(dtype: DType, device: cl.Device, divides: bool = False) -> Reducer:
     return Reducer((number(0), number(0)), lift, _add_exactly, _divided if divides else _corrected, dtype)
 
 
+@functools.cache
+def summing_in_order(dtype: DType, divides: bool = False) -> Reducer:
+    """A plain float sum, for an axis so short that one work-item adds it from its start."""
+    number = dtype.type
+
+    def lift(value: Any, position: int) -> Any:
+        return (number(value),)
+
+    return Reducer((number(0),), lift, _plus, _shared_out if divides else _first, dtype)
+
+
 def _widened(value: Any, position: int) -> Any:
     return (np.float64(value),)
 

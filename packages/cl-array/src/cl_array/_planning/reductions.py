@@ -92,7 +92,7 @@ def _by_columns(work: PassWork) -> ReductionPass:
     if is_cpu(device) and is_across and not work.reducer.ordered:
         strips = max(pieces(width, STRIP), min(device.compute_units // count, width // 256))
         strip = pieces(width, strips * THIN) * THIN
-        chunk = pieces(length, work.cpu_chunks(count * strips))
+        chunk = length if length <= tuning.SHORT_SUM else pieces(length, work.cpu_chunks(count * strips))
         chunks = pieces(length, chunk)
         kernel = column_strip_kernel(work.stage(arrangement, chunks == 1))
         sizes = (chunks, count, pieces(width, strip))

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import cl_core as cl
+from cl_array._array import direct
 from cl_array._array.arguments import ArrayLike, ShapeLike, as_shape, common_device
 from cl_array._array.clarray import CLArray
-from cl_array._array.creation import as_array, as_arrays, asarray, upload, zeros
+from cl_array._array.creation import as_array, as_arrays, asarray, from_result, upload, zeros
 from cl_array._array.inspection import ndim, result_type
 from cl_array._array.transfer import downloaded
 from cl_array._array.views import broadcast_to, diagonal, diagonal_view, moveaxis, reshape
@@ -58,7 +59,7 @@ def arange(
     count = 0.0 if wanted.kind == "c" else (stop - start) / step
     if not (HAS_COMPILER and tuning.RANGE_KERNEL_FROM <= count < math.inf) or wanted in (BOOL, FLOAT16):
         values = np.arange(start, stop, step, dtype=wanted)
-        return upload(values, wanted, place)
+        return from_result(values, place)
     # As in NumPy, the step is the difference of the first two values in the dtype.
     ends = np.array([start, start + step], wanted)
     return generate(_progression, (math.ceil(count),), wanted, place, ends[0], np.diff(ends)[0])
@@ -174,7 +175,10 @@ def eye(
     device: Selector | None = None,
 ) -> CLArray:
     """Ones on the `k`-th diagonal, and zeros elsewhere."""
-    result = zeros((N, N if M is None else M), dtype, order, device=device)
+    shape, place = as_shape((N, N if M is None else M)), cl.device(device)
+    if order == "C" and math.prod(shape) <= tuning.DIRECT_UP_TO and direct.serves(place):
+        return from_result(np.eye(shape[0], shape[1], operator.index(k), checked_dtype(dtype, place)), place)
+    result = zeros(shape, dtype, order, device=place)
     diagonal_view(result, k, 0, 1, writable=True)[...] = 1
     return result
 

@@ -13,6 +13,7 @@ from cl_array._array.arguments import ArrayLike, Axes, are_numbers, common_devic
 from cl_array._array.assignment import checked_output
 from cl_array._array.clarray import CLArray, as_result, pending_array
 from cl_array._array.creation import as_arrays, asarray
+from cl_array._array.operators import binary_directly, unary_directly
 from cl_array._base import exact
 from cl_array._functions.elementwise import choosing
 from cl_array._functions.elementwise.application import build, build_binary, build_unary, put_result
@@ -30,6 +31,28 @@ class Ufunc:
         self.__name__ = self.__qualname__ = name
         self.__doc__ = f"`numpy.{name}` on the device. It takes `out`, `where`, `dtype` and `casting`."
         self.nin, self.nout, self.identity = self._original.nin, self._original.nout, self._original.identity
+        # The call with no options, if the first operand is a CLArray.
+        self._plain: Any = self._without_options
+        if self.nin == self.nout == 1:
+            self._plain = unary_directly(self._original, self._plain)
+        elif self._exact:
+            self._plain = binary_directly(self._original, self._plain)
+
+    def _without_options(self, *operands: Any) -> CLArray:
+        first = operands[0]
+        result = None
+        if type(first) is not CLArray or first._is_scalar:
+            result = direct.of_scalars(self._original, *operands)
+        if result is None and self._exact:
+            result = direct.apply(self._exact, *operands)
+        if result is not None:
+            return result
+        if self.nin == 2:
+            return pending_array(build_binary(self._original, *operands))
+        is_array = type(first) is CLArray
+        return pending_array(
+            build_unary(self._original, first) if is_array else build(self._original, operands)
+        )
 
     @property
     def __signature__(self) -> inspect.Signature:
@@ -50,20 +73,19 @@ class Ufunc:
             if out is not None or not self.nin < len(operands) <= self.nin + self.nout:
                 raise TypeError(f"{self.__name__}() takes {self.nin} operands, but was given {len(operands)}")
             operands, out = operands[: self.nin], (*operands[self.nin :], None)[: self.nout]
-        if out is None and where is True and type(operands[0]) is not CLArray and are_numbers(*operands):
-            return self._original(*operands, dtype=dtype, casting=casting)
         is_plain = where is True and dtype is None and casting == "same_kind"
-        if is_plain and self._exact and (result := direct.apply(self._exact, *operands)) is not None:
-            if out is None:
-                return result
+        if out is None and where is True:
+            if type(operands[0]) is CLArray:
+                if is_plain and self.nout == 1:
+                    return self._plain(*operands)
+            elif are_numbers(*operands):
+                return self._original(*operands, dtype=dtype, casting=casting)
+            elif is_plain and self.nout == 1:
+                return self._without_options(*operands)
+            if self.nout == 1:
+                return pending_array(build(self._original, operands, dtype, casting))
+        elif is_plain and self._exact and (result := direct.apply(self._exact, *operands)) is not None:
             return _write_where(out, result, True, casting)
-        if out is None and self.nout == 1 and where is True:
-            if is_plain:
-                if self.nin == 2:
-                    return pending_array(build_binary(self._original, *operands))
-                if type(operands[0]) is CLArray:
-                    return pending_array(build_unary(self._original, operands[0]))
-            return pending_array(build(self._original, operands, dtype, casting))
         outs = out if isinstance(out, tuple) else (out,) * (self.nout if out is None else 1)
         if len(outs) != self.nout:
             raise ValueError(f"`out` needs one entry for each of the {self.nout} outputs of {self.__name__}")

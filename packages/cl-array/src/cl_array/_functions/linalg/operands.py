@@ -8,10 +8,12 @@ from typing import Any, cast
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from cl_array._array import direct
 from cl_array._array.arguments import ArrayLike, check_numbers
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import as_arrays
 from cl_array._base.dtypes import FLOAT16, FLOAT64, fitted
+from cl_array._base.exact import quiet
 from cl_array._base.language import require_compiler
 from cl_array._functions.host import on_host, uploaded, with_numpy
 
@@ -41,6 +43,9 @@ def with_lapack(function: Callable[..., Any], *arrays: CLArray, **options: Any) 
     device = arrays[0].device
     if "shared_memory" not in device.features:
         return with_numpy(function, device, *arrays, **options)
+    small = [direct.readable(array, is_needed=True) for array in arrays]
+    if not any(each is None for each in small):
+        return uploaded(quiet().run(function, *small, **options), device)
     with on_host(function.__name__, *arrays) as operands:
         results = function(*operands, **options)
     return uploaded(results, device)

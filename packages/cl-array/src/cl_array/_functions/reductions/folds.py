@@ -18,6 +18,7 @@ from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray, as_result, pending_array
 from cl_array._array.creation import as_array, as_numbers, full
 from cl_array._array.inspection import carried_dtype, result_type
+from cl_array._array.operators import UNSEEN
 from cl_array._base import exact, tuning
 from cl_array._base.dtypes import BOOL, INT64, NUMBER_DTYPES, DType, check_computable, checked_dtype, fitted
 from cl_array._base.groups import in_groups
@@ -146,14 +147,18 @@ def fold(
     where: ArrayLike = True,
 ) -> CLArray:
     """What `ufunc.reduce` does."""
-    x = as_numbers(x, ufunc.__name__)
-    axes = reduced_axes(axis, x.ndim)
+    if type(x) is not CLArray or x._usage is UNSEEN:
+        x = as_numbers(x, ufunc.__name__)
+    form = x._made or x._host
+    axes = reduced_axes(axis, len(form.shape))
     if dtype is not None:
         wanted: DType | None = checked_dtype(dtype, x.device)
     else:
         wanted = None if out is None else carried_dtype(ufunc, x, out)
-    reducer = _reducer(ufunc, x.dtype, wanted, x.device)
-    if x.size and out is None and initial is None and where is True:
+    reducer = _reducer(ufunc, form.dtype, wanted, x._device)
+    if axis is not None and ufunc is np.add and exact.is_short_sum(form.shape, axes, reducer.dtype):
+        reducer = reducers.summing_in_order(reducer.dtype)
+    if form.size and out is None and initial is None and where is True:
         if (found := reduce_directly(exact.reduction, x, axes, keepdims, ufunc, reducer.dtype)) is not None:
             return found
         if wanted is None:

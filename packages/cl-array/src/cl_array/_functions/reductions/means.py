@@ -45,7 +45,10 @@ def _quotient(
     if where is True and x.size and dtype.kind in "fc" and (x.dtype.kind != "c" or dtype.kind == "c"):
         if (total := reduce_directly(exact.reduction, x, axes, keepdims, np.add, dtype)) is not None:
             return total / float(count)
-        reducer = reducers.summing(dtype, x.device, True)
+        is_short = exact.is_short_sum(x.shape, axes, dtype)
+        reducer = (
+            reducers.summing_in_order(dtype, True) if is_short else reducers.summing(dtype, x.device, True)
+        )
         divisor = type(reducer.start[0].real)(count)
         return run_reduction(x._operand, axes, reducer, keepdims, (divisor,), x.dtype.type(0))
     total = fold(np.add, x, axes, working, keepdims=keepdims, where=where)
