@@ -107,7 +107,7 @@ def test_ways_in_and_out(da):
 def test_a_scalar_result_can_go_to_the_host(da):
     total = da.from_array(HOST, chunks=4).to_backend("cl_array").sum()
     assert type(total._meta) is xp.CLArray
-    assert isinstance(total.to_backend("numpy").compute(), np.ndarray | np.generic)
+    assert type(total.to_backend("numpy").compute()) in (np.ndarray, np.float32)
 
 
 def test_random_chunks(da):

@@ -19,6 +19,13 @@ A, B = sample((3, 4)), np.int32([2, 0, 1, 2])
     "source",
     [
         "np.mgrid[0:3, -1:1:4j], np.mgrid[: b[0], 1:7:2], np.mgrid[0:1:0.25]",
+        "np.mgrid[b[:, None] : b[:, None] + 1 : 4j, 0:1:4j], a[0, 0, ...].squeeze(-1)",
+        "np.array([a.T, a.T]).ravel('K'), np.correlate(b[:2], b, 'full').view('i2')",
+        "np.digitize(a, a[0] * np.nan), np.quantile(b.astype('i1'), np.float32([0.25]))",
+        "np.matmul(a[None], a[..., None], axes=[(2, 1), (0, 1), (0, 2)])",
+        "np.matmul(b, a, axes=[0, (1, 0), 0])",
+        "np.matmul(b * 0.5, b[:, None].astype('f4'), b[:1].copy(), casting='unsafe')",
+        "np.lib.stride_tricks.as_strided(a[1], (3, 2), (4, -8)), np.lib.stride_tricks.as_strided(a, (2, 5))",
         "np.mgrid[1:2:3j], np.mgrid[:0, :2]",
         "np.ogrid[0:3, -1:1:4j], np.ogrid[2:5], np.mgrid[0:2,]",
         "np.r_[0, a[0], 1.5], np.r_[1:4, 0, b], np.r_[0:1:3j, [5]], np.r_[1, 2], np.r_[True, b], np.r_[a, a]",
@@ -176,3 +183,21 @@ def test_the_manual_names_every_function():
         if not (isinstance(ours[name], xp.ufunc) or re.search("^nan|_like$|^atleast_", name))
     }
     assert listed - shown == set()
+
+
+def test_as_strided_keeps_to_the_arrays_memory():
+    a, as_strided = xp.zeros(6, "i4"), xp.lib.stride_tricks.as_strided
+    as_strided(a, (2, 2), (12, 4))[...] = 1
+    assert a.tolist() == [1, 1, 0, 1, 1, 0]
+    for shape, strides in ((7,), (4,)), ((2,), (-4,)), ((2,), (2,)), ((2,), (4, 4)):
+        with pytest.raises(ValueError, match="strides"):
+            as_strided(a, shape, strides)
+    with pytest.raises(ValueError, match="read-only"):
+        as_strided(a, (2, 2), (4, 4))[...] = 1
+
+
+def test_seterr_takes_what_errstate_takes():
+    with np.errstate(all="warn"):
+        assert xp.seterr(divide="ignore")["divide"] == "warn" and np.geterr()["divide"] == "ignore"
+        with pytest.raises(NotImplementedError, match="seterr"):
+            xp.seterr(all="raise")

@@ -16,7 +16,8 @@ LEFT_OUT = {
     "may_share_memory": {"max_work"},
     "shares_memory": {"max_work"},
     "ndarray": {"buffer", "offset", "strides"},
-    **dict.fromkeys(["matmul", "matvec", "vecdot", "vecmat"], CORE_AXES),
+    **dict.fromkeys(["matvec", "vecdot", "vecmat"], CORE_AXES),
+    "matmul": CORE_AXES - {"axes", "casting"},
 }
 
 

@@ -166,7 +166,7 @@ def test_a_scalar_passes_for_a_number(device, dtype):
     for test in (
         np.isscalar,
         hash,
-        *(lambda x, cls=cls: isinstance(x, cls) for cls in (numbers.Integral, numbers.Real, numbers.Complex)),
+        *(lambda x, cls=cls: isinstance(x, cls) for cls in (numbers.Integral, numbers.Real, np.floating)),
     ):
         assert test(array[0]) == test(host[0])
     assert not np.isscalar(array) and not np.isscalar(array[0, ...])
@@ -179,4 +179,7 @@ def test_a_scalar_rounds_to_pythons_numbers(device):
     large, fraction = xp.asarray([2**60 + 1])[0], xp.asarray([-2.5])[0]
     assert math.floor(large) == math.ceil(large) == fractions.Fraction(large) == 2**60 + 1
     assert (math.floor(fraction), math.ceil(fraction), math.trunc(fraction)) == (-3, -2, -2)
+    assert isinstance(fraction, float) == (fraction.dtype == "f8") and isinstance(fraction, xp.CLArray)
+    with pytest.warns(np.exceptions.ComplexWarning):
+        assert float(xp.asarray([2 + 1j])[0]) == 2
     assert large.is_integer() and not fraction.is_integer()

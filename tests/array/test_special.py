@@ -41,7 +41,7 @@ def test_they_behave_as_ufuncs(device):
     with xp.strict_transfers():
         assert special.xlogy(x, special.erf(x.T) + 1, out=out) is out
     np.testing.assert_allclose(out.get(), special.xlogy(host, special.erf(host.T) + 1), rtol=1e-5)
-    with pytest.raises(TypeError, match=r"scipy.special.jv is not implemented"):
-        special.jv(2, x)
-    with pytest.raises(TypeError, match="complex"):
-        special.erf(x * 1j)
+    for on_host in (lambda a: special.jv(2, a), lambda a: special.erf(a * 1j), lambda a: special.sici(a)[0]):
+        np.testing.assert_array_equal(on_host(x).get(), on_host(host), strict=True)
+        with xp.strict_transfers(), pytest.raises(TypeError, match="downloaded"):
+            on_host(x)

@@ -27,6 +27,7 @@ from numpy import (
     floating,
     generic,
     get_printoptions,
+    geterr,
     half,
     index_exp,
     inexact,
@@ -326,7 +327,7 @@ from ._functions.sorting import argpartition, argsort, lexsort, partition, sort
 from ._interop import absent as _absent
 from ._interop import linking as _linking
 from ._interop import special as special
-from ._interop.interchange import errstate, from_dlpack
+from ._interop.interchange import errstate, from_dlpack, seterr
 from ._jit.decorator import jit
 from ._jit.markers import PerformanceWarning, prange
 
@@ -514,6 +515,7 @@ __all__ = [
     "genfromtxt",
     "geomspace",
     "get_printoptions",
+    "geterr",
     "gradient",
     "greater",
     "greater_equal",
@@ -705,6 +707,7 @@ __all__ = [
     "select",
     "set_printoptions",
     "setdiff1d",
+    "seterr",
     "setxor1d",
     "shape",
     "shares_memory",

@@ -416,12 +416,17 @@ class CLArray(ScalarProtocols, Operators):
     def __int__(self) -> int:
         if type(self._host) in NUMBERS:
             return int(self._host)
-        return int(self._number())
+        return int(self._real_number())
 
     def __float__(self) -> float:
         if type(self._host) in NUMBERS:
             return float(self._host)
-        return float(self._number())
+        return float(self._real_number())
+
+    def _real_number(self) -> Any:
+        number = self._number()
+        # NumPy's complex scalars give their real part, with a warning.
+        return np.complex128(number) if type(number) is complex and self._is_scalar else number
 
     def __complex__(self) -> complex:
         return complex(self._number())

@@ -110,7 +110,7 @@ def _from_host(
             return result
         place = common_device(_leaves(data)) if device is None else place
         joined = upcalls.joining.stack([asarray(part, dtype, device=place) for part in data])
-        return asarray(joined, order=order, access=access)
+        return asarray(joined, order="F" if order_letter(order, "K") == "F" else "C", access=access)
     if wanted is None:
         is_typed = isinstance(data, np.ndarray | np.generic) and not isinstance(data, float | complex)
         wanted = checked_dtype(host.dtype if is_typed else fitted(host.dtype, place), place)

@@ -2,32 +2,24 @@
 
 from __future__ import annotations
 
-import abc
 import functools
 import math
-import numbers
 import sys
 from typing import Any
 
-import numpy as np
-
-_ABSTRACT_TEST = abc.ABCMeta.__instancecheck__.__code__
-_KINDS = {"i": numbers.Integral, "u": numbers.Integral, "f": numbers.Real, "c": numbers.Complex}
-
-
-def _is_dasks(test: Any) -> bool:
-    """Dask would take a scalar for NumPy's, and forget that a reduction's chunk is on a device."""
-    caller = test.f_back
-    if caller.f_code is np.isscalar.__code__:
-        caller = caller.f_back
-    return caller is not None and str(caller.f_globals.get("__name__")).startswith("dask.array")
+# These tell devices apart by an array's class. Dask, for one, would move a reduction's result to NumPy.
+_ARRAY_LIBRARIES = frozenset(
+    {"cl_core", "cl_compiler", "cl_array", "cl_ka_ext"}
+    | {"array_api_compat", "array_api_extra", "dask", "distributed", "scipy", "sklearn", "xarray"}
+    | {"json"}  # It would fail all the same, with a message that blames NumPy's type.
+)
+_TESTS = frozenset({"isscalar", "__instancecheck__"})
 
 
 @functools.cache
-def _number_class(array_class: type, kind: str) -> type:
-    """A subclass that has no instances, and is registered as a kind of number."""
-    members = {"__slots__": (), "__module__": array_class.__module__}
-    return _KINDS.get(kind, numbers.Number).register(type(array_class.__name__, (array_class,), members))
+def _is_array_library(module: str | None) -> bool:
+    """Code with no module is taken for our generated code."""
+    return module is None or module.partition(".")[0] in _ARRAY_LIBRARIES
 
 
 class ScalarProtocols:
@@ -36,12 +28,19 @@ class ScalarProtocols:
     __slots__ = ()
 
     @property  # type: ignore[misc]
-    def __class__(self: Any) -> type:
-        # `isinstance` asks this besides the real type, which must stay CLArray for the fast paths.
-        cls: type = type(self)
-        if self._is_scalar and (asker := sys._getframe(1)).f_code is _ABSTRACT_TEST and not _is_dasks(asker):
-            return _number_class(cls, self.dtype.kind)
-        return cls
+    def __class__(self: Any) -> Any:
+        # `isinstance` asks this besides the real type, so `isinstance(a.sum(), float)` holds as in NumPy.
+        if not self._is_scalar:
+            return type(self)
+        asker = sys._getframe(1)
+        while asker.f_code.co_name in _TESTS and asker.f_back is not None:
+            asker = asker.f_back
+        return type(self) if _is_array_library(asker.f_globals.get("__name__")) else self.dtype.type
+
+    def __reduce_ex__(self: Any, protocol: Any) -> Any:
+        if self._is_scalar:  # Pickle's default refuses an object whose `__class__` is not its type.
+            return object.__new__, (type(self),), self.__getstate__()
+        return super().__reduce_ex__(protocol)
 
     def __hash__(self: Any) -> int:
         if not self._is_scalar:

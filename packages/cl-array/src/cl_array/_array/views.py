@@ -16,7 +16,14 @@ from cl_array._array.arguments import ArrayLike, Axes, ShapeLike, as_axes, as_ax
 from cl_array._array.clarray import CLArray, as_result, as_result_if
 from cl_array._array.creation import as_array, as_arrays, asarray, zeros
 from cl_array._base.dtypes import bits_dtype, checked_dtype, real_dtype
-from cl_array._base.layout import Shape, broadcast, broadcast_strides, reshaped_strides
+from cl_array._base.layout import (
+    Shape,
+    broadcast,
+    broadcast_strides,
+    dense_strides,
+    repeats_elements,
+    reshaped_strides,
+)
 from cl_array._base.order import iteration_order, order_letter, order_like
 from cl_array._lazy.indexings import Window
 from cl_core.extend import View
@@ -136,6 +143,8 @@ def expand_dims(a: ArrayLike, axis: int | Sequence[int] = 0) -> CLArray:
 def squeeze(a: ArrayLike, axis: Axes = None) -> CLArray:
     """A view without some axes of extent 1, or without all of them."""
     a = as_array(a)
+    if not a.ndim and axis in (0, -1):
+        axis = None  # NumPy allows these for a 0-d array.
     named = as_axes(axis, a.ndim)
     if axis is not None and any(a.shape[each] != 1 for each in named):
         raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
@@ -301,6 +310,31 @@ def sliding_window_view(x: ArrayLike, /, window_shape: ShapeLike, axis: Axes = N
             raise ValueError("window shape cannot be larger than input array shape")
         shape[each] -= extent - 1
     return _strided(x, (*shape, *window), (*x.strides, *(x.strides[each] for each in axes)), writable=False)
+
+
+def as_strided(
+    x: ArrayLike, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True
+) -> CLArray:
+    """A view with any shape and strides in bytes, which must stay within the memory of `x` and its base."""
+    x = as_array(x)
+    view = x.__cl_view__()
+    extents = view.shape if shape is None else as_shape(shape)
+    if strides is not None:
+        steps = as_integers(strides)
+    else:
+        steps = view.strides if not x.flags.c_contiguous else dense_strides(extents, x.itemsize)
+    if len(steps) != len(extents):
+        raise ValueError("mismatch in length of strides and shape")
+    if any(step % x.dtype.alignment for step in steps):
+        raise ValueError(f"on a device, the strides of {x.dtype} must be multiples of {x.dtype.alignment}")
+    spans = [(extent - 1) * step for extent, step in zip(extents, steps, strict=True)]
+    low, high = (view.offset + sum(bound(span, 0) for span in spans) for bound in (min, max))
+    if 0 not in extents and (low < 0 or high + x.itemsize > view.allocation.nbytes):
+        raise ValueError(f"shape {extents} with strides {steps} reaches outside the array's memory")
+    # The order of parallel writes to one element is undefined, so a view that repeats any is read-only.
+    return _strided(
+        x, extents, steps, writable=writeable and not repeats_elements(extents, steps, x.itemsize)
+    )
 
 
 def reinterpret(x: CLArray, dtype: DTypeLike | None) -> CLArray:

@@ -130,3 +130,13 @@ def pieces(total: int, size: int) -> int:
 def reduced_shape(shape: Ints, over: Ints, keepdims: bool) -> Ints:
     """A shape after a reduction over some axes."""
     return tuple(1 if axis in over else n for axis, n in enumerate(shape) if keepdims or axis not in over)
+
+
+def repeats_elements(shape: Ints, strides: Ints, itemsize: int) -> bool:
+    """Whether two positions of a strided array may be one element."""
+    reach = itemsize
+    for stride, extent in sorted(zip(map(abs, strides), shape, strict=True)):
+        if extent > 1 and stride < reach:
+            return True
+        reach += stride * max(extent - 1, 0)
+    return False

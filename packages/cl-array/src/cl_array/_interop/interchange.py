@@ -48,7 +48,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: d
     function = _counterpart("numpy" if is_numpys else "ufunc", name)
     if method == "__call__" and ufunc.signature is not None:
         out = options.pop("out", None)
-        return deliver(function(*inputs, **options), out)
+        return deliver(function(*inputs, **options), out, options.get("casting", "same_kind"))
     if not hasattr(function, method):
         raise TypeError(f"numpy.{name}.{method} is not implemented for CLArray")
     return getattr(function, method)(*inputs, **options)
@@ -122,12 +122,25 @@ def to_pyopencl(array: CLArray) -> pyopencl.array.Array:
     )
 
 
-def errstate(**settings: Any) -> np.errstate:
-    """`numpy.errstate`, for the actions "ignore" and "warn". A device has no flags for the others."""
+def _check_actions(name: str, settings: dict[str, Any]) -> None:
     for condition in ("all", "divide", "over", "under", "invalid"):
         if (action := settings.get(condition)) in ("raise", "call", "print", "log"):
             raise NotImplementedError(
-                f"errstate({condition}={action!r}) cannot work, since an OpenCL device does not report "
-                "floating-point errors; test the result with isfinite(), or use np.errstate for host arrays"
+                f"{name}({condition}={action!r}) cannot work, since an OpenCL device does not report "
+                f"floating-point errors; test the result with isfinite(), or use np.{name} for host arrays"
             )
+
+
+def errstate(**settings: Any) -> np.errstate:
+    """`numpy.errstate`, for the actions "ignore" and "warn". A device has no flags for the others."""
+    _check_actions("errstate", settings)
     return np.errstate(**settings)
+
+
+def seterr(
+    all: Any = None, divide: Any = None, over: Any = None, under: Any = None, invalid: Any = None
+) -> Any:
+    """`numpy.seterr`, for the actions that `errstate` takes."""
+    settings = {"all": all, "divide": divide, "over": over, "under": under, "invalid": invalid}
+    _check_actions("seterr", settings)
+    return np.seterr(**settings)

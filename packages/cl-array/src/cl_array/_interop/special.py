@@ -1,4 +1,4 @@
-"""The ufuncs of `scipy.special` that run on a device.
+"""The ufuncs of `scipy.special`, on the device where kernels have them.
 
 With SCIPY_ARRAY_API=1, SciPy looks for them in its arguments' namespace, so this is `cl_array.special` too.
 """
@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 
 from cl_array._array.arguments import common_device
+from cl_array._array.assignment import deliver
+from cl_array._array.clarray import CLArray
 from cl_array._array.inspection import iscomplexobj
 from cl_array._base.language import compiler, require_compiler
 from cl_array._functions.elementwise.ufunc import Ufunc
@@ -27,31 +29,24 @@ def original(name: str) -> np.ufunc | None:
 
 
 @functools.cache
-def _counterpart(ufunc: np.ufunc) -> Ufunc:
+def _counterpart(ufunc: np.ufunc) -> Ufunc | None:
     require_compiler()
-    if not compiler.has_overload(ufunc):
-        name = f"scipy.special.{ufunc.__name__}"
-        raise TypeError(f"{name} is not implemented for CLArray; call it on the array's get()")
-    return Ufunc(ufunc.__name__, ufunc)
+    return Ufunc(ufunc.__name__, ufunc) if compiler.has_overload(ufunc) else None
 
 
 def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    """Do on the device what one of SciPy's ufuncs was asked to do."""
+    """Do what one of SciPy's ufuncs was asked to do. For what kernels lack, that is an implicit download."""
     function = _counterpart(ufunc)
-    if method not in ("__call__", "outer") or any(map(iscomplexobj, inputs)):
-        what = "complex numbers" if method in ("__call__", "outer") else f"the method {method}"
-        raise TypeError(f"scipy.special.{ufunc.__name__} on a CLArray does not take {what}; use get()")
-    return getattr(function, method)(*inputs, **options)
+    if function and method in ("__call__", "outer") and not any(map(iscomplexobj, inputs)):
+        return getattr(function, method)(*inputs, **options)
+    out = options.pop("out", None)
+    if method == "at" or "where" in options or (out and ufunc.nout > 1):
+        raise TypeError(f"this use of scipy.special.{ufunc.__name__} needs NumPy's arrays; call get()")
+    hosts = [np.asarray(each) if isinstance(each, CLArray) else each for each in inputs]
+    return deliver(uploaded(getattr(ufunc, method)(*hosts, **options), common_device(inputs)), out)
 
 
-def __getattr__(name: str) -> Any:
-    """What SciPy calls in place of its wrapper, which would download. Complex operands are left to that."""
+def __getattr__(name: str) -> np.ufunc:
     if compiler is None or (ufunc := original(name)) is None or not compiler.has_overload(ufunc):
         raise AttributeError(f"cl_array has no special function {name!r}")
-
-    def function(*operands: Any, **options: Any) -> Any:
-        if any(map(iscomplexobj, operands)):
-            return uploaded(ufunc(*map(np.asarray, operands), **options), common_device(operands))
-        return ufunc(*operands, **options)
-
-    return function
+    return ufunc

@@ -74,7 +74,7 @@ def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> CLArray:
     first, second = _signals("correlate", a, v)
     if first.size >= second.size:
         return _correlate(first, conjugated(second), mode)
-    return _correlate(conjugated(second), first, mode)[::-1]
+    return _correlate(conjugated(second), first, mode)[::-1].copy()
 
 
 def _observation_weights(name: str, given: ArrayLike | None, data: CLArray) -> CLArray:

@@ -128,7 +128,8 @@ def _quantile(
     lines, shape = _sorted_lines(array, axis, keepdims)
     dtype = _mean_dtype(array)
     if type(q) not in (int, float):
-        dtype = fitted(np.result_type(dtype, wanted.dtype), array.device)
+        own = array.dtype if wanted.dtype == FLOAT32 else dtype
+        dtype = fitted(np.result_type(own, wanted.dtype), array.device)
     if not lines.shape[1] and not skip_nan:
         raise IndexError("an empty axis has no quantiles")
     if not lines.size:

@@ -22,6 +22,9 @@ class _Grid:
         self._sparse = sparse
 
     def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
+        slices = host_form(key if isinstance(key, tuple) else (key,))
+        if not self._sparse and any(np.ndim(each.start) or np.ndim(each.stop) for each in slices):
+            return uploaded(np.mgrid[host_form(key)], common_device(()))
         # NumPy computes only the coordinates along each axis.
         lines = uploaded(np.ogrid[host_form(key)], common_device(()))
         return lines if self._sparse or isinstance(key, slice) else stack(broadcast_arrays(*lines))

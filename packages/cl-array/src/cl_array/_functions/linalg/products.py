@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -120,12 +120,37 @@ def _small_product(left: Any, right: Any) -> CLArray | None:
     return None if y is None else direct.attempt(exact.product, left._device, x, y)
 
 
+def _product_over(x1: ArrayLike, x2: ArrayLike, axes: Sequence[Any]) -> CLArray:
+    left, right = as_arrays(x1, x2)
+    named = [as_integers(each) for each in axes]
+    counts = [min(left.ndim, 2), min(right.ndim, 2), (left.ndim > 1) + (right.ndim > 1)]
+    if list(map(len, named)) != counts:
+        raise ValueError(f"matmul: `axes` needs three entries, which here name {counts} axes")
+    first, second, own = (range(-count, 0) for count in counts)
+    result = matmul(moveaxis(left, named[0], first), moveaxis(right, named[1], second))
+    return moveaxis(result, own, named[2])
+
+
 def matmul(
-    x1: ArrayLike, x2: ArrayLike, /, out: CLArray | None = None, *, dtype: DTypeLike | None = None
+    x1: ArrayLike,
+    x2: ArrayLike,
+    /,
+    out: CLArray | None = None,
+    *,
+    axes: Sequence[Any] | None = None,
+    casting: Any = "same_kind",
+    dtype: DTypeLike | None = None,
 ) -> CLArray:
-    """The matrix product over the last two axes, broadcast over the others. A vector counts as one line."""
+    """The matrix product over the last two axes, broadcast over the others. A vector counts as one line.
+
+    `axes` names other axes: those of each operand, and then those of the result.
+    """
     if dtype is not None:
-        x1, x2 = (x.astype(dtype, casting="same_kind", copy=False) for x in as_arrays(x1, x2))
+        x1, x2 = (x.astype(dtype, casting=casting, copy=False) for x in as_arrays(x1, x2))
+    if axes is not None:
+        return deliver(_product_over(x1, x2, axes), out, casting)
+    if casting != "same_kind":
+        return deliver(matmul(x1, x2), out, casting)
     if (small := _small_product(x1, x2)) is not None:
         return deliver(small, out)
     left, right = promoted("matmul", x1, x2)

@@ -83,8 +83,10 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> CLArray:
     if edges.ndim != 1:
         raise ValueError(f"bins must be 1-d, not of shape {edges.shape}")
     side = "left" if right else "right"
-    if not folds.any(edges[1:] < edges[:-1]):
+    rises, falls = folds.any(edges[1:] > edges[:-1]), folds.any(edges[1:] < edges[:-1])
+    # As in NumPy, edges that differ and never rise count as falling, which matters only among NaNs.
+    if not falls and (rises or folds.all(edges[1:] == edges[:-1])):
         return searchsorted(edges, values, side)
-    if folds.any(edges[1:] > edges[:-1]):
+    if rises:
         raise ValueError("bins must be monotonically increasing or decreasing")
     return edges.size - searchsorted(edges[::-1], values, side)

@@ -18,6 +18,7 @@ import numpy as np
 
 import cl_core as cl
 from cl_array._array.clarray import CLArray
+from cl_array._base.layout import repeats_elements
 from cl_array._jit.front.values import UNBOUND, Outside, Record, Unsupported, Value
 from cl_array._jit.ir.arrays import AXES, View, whole
 from cl_array._jit.ir.expressions import SMALL, WIDE, Buffer, Expr, Var, call, const, retag
@@ -92,12 +93,7 @@ def overlap(one: Any, other: Any) -> bool:
 
 def overlaps_itself(array: Any) -> bool:
     """Whether two positions of a strided array may be one element."""
-    reach = array.itemsize
-    for stride, extent in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if extent > 1 and stride < reach:
-            return True
-        reach += stride * max(extent - 1, 0)
-    return False
+    return repeats_elements(array.shape, array.strides, array.itemsize)
 
 
 class Inputs:
