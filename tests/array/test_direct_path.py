@@ -137,6 +137,37 @@ def test_functions_of_scalars_are_numpys_on_either_path(cpu, either_path, source
     agree(evaluated(source), np.array([0, 0.7, 1.3]), np.array([0.3 - 1.1j, 2 / 3 + 1j]))
 
 
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_complex_elements_are_read_and_written_without_commands(cpu, dtype):
+    source = "c = a[1, 2]; a[0, 0] = c * 2 + 1j; a[1, 2] = 3; a[-1][0] = c; a[2, 1] += a[0, 0].real"
+    a, expected = xp.asarray(sample((3, 3), dtype)), sample((3, 3), dtype)
+    before = a + 1
+    a[0, 1] = expected[0, 1] = 2j
+    xp.synchronize()
+    with commands() as names:
+        executed(source)(xp, a)
+    executed(source)(np, expected)
+    assert not names
+    same([a, before], [expected, sample((3, 3), dtype) + 1])
+    both_refuse(executed("a[3, 0]"), expected)
+    both_refuse(executed("a[0, -4] = 1"), expected)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "np.float32(3) - a",
+        "np.int64(3) / a",
+        "np.float32(2) * a[1]",
+        "np.uint8(2) + a",
+        "a & (1, 2, 7)",
+        "[0.5, 1, 2] == a",
+    ],
+)
+def test_host_numbers_and_sequences_are_operands_on_either_path(device, either_path, source):
+    agree(evaluated(source), np.int16([1, 4, 2]))
+
+
 def test_a_function_of_a_scalar_waits_for_it_and_launches_nothing(cpu):
     a = xp.full(tuning.DIRECT_UP_TO + 1, 0.1)
     with commands() as names:

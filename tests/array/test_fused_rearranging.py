@@ -60,6 +60,7 @@ def test_rearranged_operands_are_not_copied(source, launches):
         "c = np.roll(a.T, 2, 0); d = np.concatenate([a.T, b.T], 1); a[0] = 0; b += 1",
         "c = np.roll(a, 0, 0); c[0] = 1; d = np.concatenate([a]); d[1] = 2",
         "a[1:] = (a * 2)[:-1] + 1",
+        "c = (np.roll(a, 1, 1) + b)[1:, 3:].T + 1",
         *slow(
             "c = np.roll(a[:1], 3, 1) + np.pad(a[:, :1], ((0, 0), (18, 18)), 'edge')[2]",
             "c = (np.roll(a[0], 3) + b)[1:, ::-1] + 1",
@@ -157,6 +158,7 @@ def test_sparse_and_dense_masks(count):
     a = np.where(order < count, whole_numbers(160), np.nan)
     run(f"m = b < {count}; c = a[m].sum(); a[m] = a[m] * 2 + c; d = a[m]", a, order)
     if count:
+        run(f"m = b < {count}; b[m] = 9 // a[m].astype('i4').clip(1) + b[m]", a, order)
         agree(lambda np, a, b: [a[b < count].mean(), a[b < count].std()], a, order, rtol=1e-5)
 
 

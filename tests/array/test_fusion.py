@@ -98,6 +98,24 @@ def test_a_long_loop_neither_keeps_compiling_nor_grows(device, builds, source):
     same(list(ours.values()), list(hosts.values()), rtol=1e-4)
 
 
+def test_a_length_that_changes_is_neither_analysed_nor_compiled_again(builds):
+    def step(np, a, b, k):
+        a[:k] = (2 * b[:k] - a[k - 1 :: -1] * b[0]) % 5
+        b[k] = (a[:k] @ (b[:k] + 1)) % 7
+
+    def program(np, a, b):
+        for k in range(70, 80):
+            step(np, a, b, k)
+        compiled = len(builds)
+        with cProfile.Profile() as profile:
+            for k in range(80, 120):
+                step(np, a, b, k)
+        called = {getattr(entry.code, "co_name", "") for entry in profile.getstats()}
+        assert len(builds) == compiled and not called & {"parse_outline", "axes_of", "_arrange"}
+
+    agree(program, sample(120, "i4"), sample(120, "i4", 1))
+
+
 def test_an_expression_allocates_only_its_result(device):
     x = xp.asarray(sample(1 << 16) ** 2)
     before = device.pool_statistics()

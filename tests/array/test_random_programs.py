@@ -27,6 +27,7 @@ REARRANGED = [
     "np.concatenate([{0}, {1}], 1)[:, {2}:][:, :4]",
     "({0} + {1}).T",
     "({0} * 3)[::-1]",
+    "({0} + (np.roll({1}, {2}, 0) - {0})[{2}])",
     "({0} + ({1} + 1)[{2}, :, None])",
 ]
 # The mask `m` outlives statements, and `s` is a selection by the mask that `m` was when `s` was made.

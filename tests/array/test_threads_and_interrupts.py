@@ -1,6 +1,7 @@
 """Pending values are NumPy's, wherever a thread switch or Ctrl-C lands."""
 
 import concurrent.futures
+import contextlib
 import itertools
 import random
 import sys
@@ -129,12 +130,50 @@ def test_after_an_interrupt_at_any_call_or_return_later_work_is_right(device, op
     assert interrupts > 5
 
 
+REARRANGED = "m = np.array(START % 3 > 0); s = a[m] * 2; v = b[1:]; r = np.roll(a, 2)"
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize(
+    "operation",
+    [
+        "a[m] = s",
+        *(
+            pytest.param(each, marks=pytest.mark.slow)
+            for each in ("m[0] = 0", "v[0] = 1", "(v + r[1:]).sum()")
+        ),
+    ],
+)
+def test_an_interrupt_leaves_selections_rolls_and_views_right(device, operation):
+    def prepared(ns):
+        exec(REARRANGED, names := operands(ns) | {"START": START})
+        return names
+
+    def outcome(names):
+        exec("d = a + 0; a[...] = 0; m[...] = False; b[3] = 9", names)
+        return values(names, "bdrsv")
+
+    code, done = compile(operation, "<operation>", "exec"), prepared(np)
+    exec(code, done)
+    allowed = [outcome(prepared(np)), outcome(done)]
+    exec(code, prepared(xp))
+    for place in itertools.count():
+        names = prepared(xp)
+        with contextlib.suppress(KeyboardInterrupt):
+            if run_with_hook(lambda names=names: exec(code, names), place, interrupt) <= place:
+                break
+        assert outcome(names) in allowed, f"after an interrupt at event {place}"
+    assert place > 5
+
+
 # Neither side of a pair writes what the other uses, so NumPy would have no race.
 READERS = ["b.sum()", "b.tolist()", "int(e)", "np.cumsum(b)", "b[b > 9]", "np.searchsorted(c, b)", "b + 1"]
 PAIRS = [
     *((f"d = {reader}", "a[...] = 0") for reader in READERS),
     ("d = b.sum()", "a[...] = b"),
     ("d = b.sum()", "a[1] = 0"),
+    ("d = b[1:] + np.roll(c, 1)[1:]", "a[...] = 0"),
+    ("d = b[1:]; b[1] = 0", "e = b[2:] + 1"),
     ("d = b[:4]; d[0] = 0", "b[5] = 1"),
     ("d = c.sum()", "b[...] = 0"),
     ("d = b.tolist()", "put(a, 1, 7)"),

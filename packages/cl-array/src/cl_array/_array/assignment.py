@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._array import direct, upcalls
+from cl_array._array import direct_indexing, upcalls
 from cl_array._array.arguments import ArrayLike, two_devices
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import asarray, check_conversion
@@ -41,7 +41,7 @@ def assign(target: CLArray, value: ArrayLike) -> None:
     if not isinstance(value, CLArray):
         view = _writable_view(target)
         if isinstance(value, int | float | complex | np.generic):
-            if not direct.write(target, ..., value):
+            if not direct_indexing.write(target, ..., value):
                 fill(target._node, value)
             return
         if extend.view_of(value) is not None:

@@ -34,6 +34,11 @@ BASIC_ENTRIES = frozenset({int, slice, np.int64, np.int32, type(None), type(...)
 
 _INDICES = frozenset({np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32})
 
+_REFLECTED: dict[np.ufunc, Callable[[Any, Any], Any]] = {
+    np.add: Operators.__radd__, np.subtract: Operators.__rsub__, np.multiply: Operators.__rmul__,
+    np.divide: Operators.__rtruediv__,
+}  # fmt: skip
+
 _new = object.__new__
 
 
@@ -325,13 +330,13 @@ class CLArray(ScalarProtocols, Operators):
     var = _method("var")
 
     def __getitem__(self, key: Any) -> CLArray:
-        # Loops index so often that the usual cases of `direct.read` are written out.
+        # Loops index so often that the usual cases of `direct_indexing.read` are written out.
         host, usage = self._host, self._usage
         if usage is not UNSEEN and not self._is_scalar:
             if type(key) is CLArray and type(key._host) in _INDICES and key._is_scalar:
                 key = int(key._host)
             for entry in key if type(key) is tuple else (key,):
-                if type(entry) not in BASIC_ENTRIES and not _is_known_index(entry):
+                if type(entry) not in BASIC_ENTRIES and not is_known_index(entry):
                     break
             else:
                 is_readable = usage.queue is HOST
@@ -355,7 +360,7 @@ class CLArray(ScalarProtocols, Operators):
         return upcalls.indexing.read(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        # The usual cases of `direct.write`: a number, or an array of the same dtype, is ready.
+        # The usual cases of `direct_indexing.write`: a number, or an array of the same dtype, is ready.
         host, usage = self._host, self._usage
         if not usage.readers and usage.queue is HOST:
             if type(value) is not CLArray:
@@ -367,7 +372,7 @@ class CLArray(ScalarProtocols, Operators):
             else:
                 values = None
             for entry in key if type(key) is tuple else (key,):
-                if values is None or (type(entry) not in BASIC_ENTRIES and not _is_known_index(entry)):
+                if values is None or (type(entry) not in BASIC_ENTRIES and not is_known_index(entry)):
                     break
             else:
                 try:
@@ -462,6 +467,11 @@ class CLArray(ScalarProtocols, Operators):
         return upcalls.transfer.download_implicitly(self, dtype, copy)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        # `np.float64(2) * a` comes here too, and so is as common as an operator.
+        if not options and method == "__call__" and (reflected := _REFLECTED.get(ufunc)) is not None:
+            first, second = inputs
+            if type(first) in NUMBERS:
+                return reflected(second, first)
         if any(map(is_foreign, inputs)):
             return NotImplemented
         return upcalls.interchange.call_ufunc(ufunc, method, inputs, options)
@@ -548,7 +558,7 @@ def _raise_if_from_key(error: Exception) -> None:
         raise error
 
 
-def _is_known_index(entry: Any) -> bool:
+def is_known_index(entry: Any) -> bool:
     """Whether an entry of a key is an integer scalar whose value is on the host."""
     return type(entry) is CLArray and entry._is_scalar and type(entry._host) in _INDICES
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 import cl_core as cl
-from cl_array._array import direct, upcalls
+from cl_array._array import direct, direct_indexing, direct_scalars, upcalls
 from cl_array._array.arguments import ArrayLike, ShapeLike, as_shape, check_cast, check_numbers, common_device
 from cl_array._array.clarray import CLArray, as_result_if, derive
 from cl_array._array.transfer import host_data
@@ -128,7 +128,7 @@ def _from_host(
 
 
 def _from_scalars(data: Any, dtype: DTypeLike | None) -> CLArray | None:
-    found = direct.from_scalars(data)
+    found = direct_scalars.from_scalars(data)
     if found is None or found[0].dtype.kind == "O" or (dtype is not None and found[0].dtype != dtype):
         return None
     return from_result(*found)
@@ -267,7 +267,7 @@ def empty(
 
 
 def _filled(result: CLArray, value: Any) -> CLArray:
-    if result.size > tuning.DIRECT_UP_TO or not direct.write(result, ..., value):
+    if result.size > tuning.DIRECT_UP_TO or not direct_indexing.write(result, ..., value):
         fill(result._node, value)
     return result
 

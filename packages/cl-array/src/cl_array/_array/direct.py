@@ -9,14 +9,13 @@ An array's `_host` is NumPy's form of it, and `_usage` says whether that may be 
 - a twin: NumPy's view of the device's memory, which may be used under a claim. A slice of a twin gets its
   node only when something asks for that.
 
-Every function here returns None or False if the device must do the work, and then has changed no element.
-That includes all mistakes, so that their exceptions do not depend on the path.
+Every function here and in `direct_indexing` returns None or False if the device must do the work, and then
+has changed no element. That includes all mistakes, so that their exceptions do not depend on the path.
 """
 
 from __future__ import annotations
 
 import math
-import operator
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -25,10 +24,9 @@ import numpy as np
 
 import cl_core as cl
 from cl_array._array import pending_views
-from cl_array._array.clarray import BASIC_ENTRIES, CLArray, lend
+from cl_array._array.clarray import CLArray, lend
 from cl_array._array.operators import COMPLEX, UNSEEN, VALUE, Lent
-from cl_array._base import exact, tuning
-from cl_array._base.dtypes import UINT64
+from cl_array._base import tuning
 from cl_array._base.exact import DTYPES, MISTAKES, NUMBERS, matches_numpy, quiet
 from cl_array._base.layout import broadcast, restrided
 from cl_array._base.order import order_of_copy, strides_in
@@ -36,8 +34,6 @@ from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, stored
 from cl_core import extend
 from cl_core.extend import HOST, Allocation, View, claim, host_twin
-
-_COMPLEX_NUMBERS = frozenset({complex, np.complex64, np.complex128})
 
 _new = object.__new__
 
@@ -113,7 +109,7 @@ def node_of(array: CLArray) -> Node:
     return array._made
 
 
-def _twin(array: CLArray) -> Any:
+def twin_of(array: CLArray) -> Any:
     """NumPy's view of an array's device memory, if it can have one. A pending array is materialised."""
     if array._usage is VALUE or type(array._usage) is Lent:
         node_of(array)
@@ -142,7 +138,7 @@ def readable(array: CLArray, is_needed: bool = False) -> Any:
         if form.size > tuning.DIRECT_UP_TO or not serves(array._device) or form.dtype not in DTYPES:
             return None
         node = array._node
-        if (node.view is None and not _is_worth_computing(node, is_needed)) or _twin(array) is None:
+        if (node.view is None and not _is_worth_computing(node, is_needed)) or twin_of(array) is None:
             return None
         host, usage = array._host, array._usage
     return host if host.size <= tuning.DIRECT_UP_TO and (usage.queue is HOST or claim(usage, False)) else None
@@ -157,12 +153,22 @@ def would_start_at_once(operands: Sequence[Any], device: cl.Device) -> bool:
     return all(twin is not None and claim(twin[1], False) and twin[1].queue is HOST for twin in twins)
 
 
+def _vector(numbers: Sequence[Any]) -> Any:
+    """NumPy's array of a short sequence of plain numbers, or else None."""
+    is_plain = 0 < len(numbers) <= tuning.DIRECT_UP_TO and NUMBERS.issuperset(map(type, numbers))
+    return np.array(numbers) if is_plain else None
+
+
 def _operands(operands: Sequence[Any]) -> tuple[list[Any], cl.Device] | None:
     """NumPy's forms of some operands that broadcast to a small shape, and the device of their arrays."""
     device = None
     shape: Any = ()
+    given = []
     for operand in operands:
         kind = type(operand)
+        if kind in (tuple, list) and (operand := _vector(operand)) is not None:
+            kind = np.ndarray
+        given.append(operand)
         if kind is CLArray:
             if device is not operand._device and (device or not serves(operand._device)):
                 return None
@@ -178,7 +184,7 @@ def _operands(operands: Sequence[Any]) -> tuple[list[Any], cl.Device] | None:
     if device is None or math.prod(shape) > tuning.DIRECT_UP_TO:
         return None
     found = []
-    for operand in operands:
+    for operand in given:
         if type(operand) is CLArray and (operand := readable(operand)) is None:
             return None
         found.append(operand)
@@ -218,95 +224,12 @@ def rearrange(function: Callable[..., Any], arrays: Sequence[CLArray], *options:
     return attempt(function, first._device, found, *options)
 
 
-def _numbers_in(data: Any, devices: set[cl.Device]) -> list[Any] | None:
-    numbers = []
-    for each in data:
-        if type(each) is CLArray:
-            if not each._is_scalar or (each._usage is not VALUE and each._usage is not COMPLEX):
-                return None
-            devices.add(each._device)
-            each = each._host
-        elif type(each) in (list, tuple):
-            if (each := _numbers_in(each, devices)) is None:
-                return None
-        elif type(each) not in NUMBERS and type(each) not in _COMPLEX_NUMBERS:
-            return None
-        numbers.append(each)
-    return numbers
-
-
-def from_scalars(data: Any) -> tuple[Any, cl.Device] | None:
-    """NumPy's array of nested lists of numbers and of scalars that are values, and the device of those."""
-    devices: set[cl.Device] = set()
-    if (numbers := _numbers_in(data, devices)) is None or len(devices) != 1:
-        return None
-    try:
-        return np.array(numbers), devices.pop()
-    except MISTAKES:
-        return None
-
-
-def of_scalars(ufunc: np.ufunc, *operands: Any) -> CLArray | None:
-    """A ufunc of scalars alone for which NumPy and a kernel may give different bits.
-
-    On a CPU that is always NumPy's work, so this waits for the operands rather than let timing choose.
-    """
-    device, is_complex = None, False
-    for each in operands:
-        if type(each) is CLArray:
-            if not each._is_scalar or (device or each._device) is not each._device:
-                return None
-            device, kind = each._device, (each._made or each._host).dtype.type
-        else:
-            kind = type(each)
-        if kind in _COMPLEX_NUMBERS:
-            is_complex = True
-        elif kind not in NUMBERS:
-            return None
-    if device is None or not matches_numpy(device) or not (is_complex or exact.is_open(ufunc, operands[-1])):
-        return None
-    numbers = [_number(each) if type(each) is CLArray else each for each in operands]
-    try:
-        result = quiet().run(ufunc, *numbers)
-    except MISTAKES:
-        return None
-    return scalar_array(result, device)
-
-
-def _number(scalar: CLArray) -> Any:
-    return scalar._host if isinstance(scalar._host, np.generic) else scalar.get()[()]
-
-
-def scalar_array(number: Any, device: cl.Device) -> CLArray | None:
-    """The array for a NumPy scalar, if it is of `DTYPES` or complex."""
-    if type(number) not in NUMBERS and type(number) not in _COMPLEX_NUMBERS:
-        return None
-    array = value_array(number, device)
-    if type(number) in _COMPLEX_NUMBERS:
-        array._usage = COMPLEX
-    return array
-
-
-def update(function: Callable[..., Any], target: CLArray, other: Any) -> bool:
-    """An in-place operator, given as a function of `exact`."""
-    result = apply(function, target, other)
-    if result is None or (values := result._host).shape != target.shape:
-        return False
-    with schedule.lock:
-        old = target._host
-        if target._usage is VALUE and (old.dtype, old.strides) == (values.dtype, values.strides):
-            target._host = values  # Nothing else can see a value's memory.
-            return True
-    is_allowed = values.dtype == target.dtype or np.can_cast(values.dtype, target.dtype, "same_kind")
-    return is_allowed and write(target, ..., result)
-
-
 def viewed(array: CLArray, function: Callable[..., Any], *options: Any) -> CLArray | None:
     """The view that a function gives of an array's NumPy form, if it has one."""
     host, usage = array._host, array._usage
     if usage is UNSEEN or array._is_scalar or (usage is VALUE and (usage := lend(array, host)) is VALUE):
         return None
-    return _view_array(array, function(host, *options), usage)
+    return view_array(array, function(host, *options), usage)
 
 
 def reshaped(array: CLArray, shape: Any) -> CLArray | None:
@@ -317,108 +240,10 @@ def reshaped(array: CLArray, shape: Any) -> CLArray | None:
     return None
 
 
-def _view_array(array: CLArray, part: Any, usage: Any) -> CLArray:
+def view_array(array: CLArray, part: Any, usage: Any) -> CLArray:
+    """The array for a NumPy view of an array's twin or value."""
     view = _new(CLArray)
     view._host, view._usage, view._device = part, usage, array._device
     view._base = array if array._base is None else array._base
     view._made, view._is_scalar = None, False
     return view
-
-
-def _plain_key(key: Any) -> tuple[tuple[Any, ...], bool] | None:
-    """A key with NumPy's forms of its entries, and whether it selects a view or one element."""
-    entries, is_basic = [], True
-    for entry in key if type(key) is tuple else (key,):
-        kind = type(entry)
-        if kind is CLArray:
-            is_number = entry._is_scalar and entry.dtype.kind in "iu"
-            if (entry := readable(entry, is_needed=True)) is None or not (is_number or entry.ndim):
-                return None
-            # A copy, since an index may overlap the target of a write.
-            entry = int(entry) if is_number else entry.copy()
-            is_basic &= is_number
-        elif kind is np.ndarray:
-            is_basic = False
-            if not 0 < entry.size <= tuning.DIRECT_UP_TO:
-                return None
-        elif kind is list:
-            is_basic = False
-            if not 0 < len(entry) <= tuning.DIRECT_UP_TO:
-                return None
-            entry = [each._host if type(each) is CLArray else each for each in entry]
-            if not {int, np.int64}.issuperset(map(type, entry)):
-                return None
-        elif kind is slice:
-            # Reading a bound may raise a kernel's failure, which must not be taken for a mistake.
-            bounds = entry.start, entry.stop, entry.step
-            entry = slice(*[operator.index(each) if type(each) is CLArray else each for each in bounds])
-        elif kind not in BASIC_ENTRIES:
-            return None
-        if type(entry) is np.ndarray and entry.dtype == UINT64:
-            return None  # NumPy would take a huge index for a negative one.
-        entries.append(entry)
-    return tuple(entries), is_basic
-
-
-def _is_foreign(array: CLArray, key: Any) -> bool:
-    """Whether indexing is not for the direct path, whatever the state of the arrays."""
-    if array._is_scalar or array.dtype not in DTYPES:
-        return True
-    entries = key if type(key) is tuple else (key,)
-    return any(type(entry) is CLArray and entry._device is not array._device for entry in entries)
-
-
-def _gathered(values: Any, entries: tuple[Any, ...]) -> Any:
-    result = values[entries]
-    return result if result.ndim < 2 else np.ascontiguousarray(result)
-
-
-def read(array: CLArray, key: Any) -> CLArray | None:
-    """`array[key]`."""
-    if _is_foreign(array, key) or (plain := _plain_key(key)) is None:
-        return None
-    entries, is_basic = plain
-    if not is_basic:
-        values = readable(array, is_needed=True)
-        return None if values is None else attempt(_gathered, array._device, values, entries)
-    if (host := _twin(array)) is None:
-        return None
-    try:
-        part = host[entries]
-    except MISTAKES:
-        return None
-    if type(part) is np.ndarray:
-        return _view_array(array, part, array._usage)
-    return value_array(host[entries], array._device) if claim(array._usage, False) else None
-
-
-def write(array: CLArray, key: Any, value: Any) -> bool:
-    """`array[key] = value`."""
-    if not serves(array._device) or _is_foreign(array, key) or (plain := _plain_key(key)) is None:
-        return False
-    entries, is_basic = plain
-    is_array = type(value) is CLArray
-    if not (value._device is array._device if is_array else type(value) in NUMBERS):
-        return False
-    if (not is_basic and array.size > tuning.DIRECT_UP_TO) or (host := _twin(array)) is None:
-        return False
-    try:
-        if is_basic:
-            host, entries = host[entries if ... in entries else (*entries, ...)], (...,)
-        if host.size > tuning.DIRECT_UP_TO:
-            return False
-    except MISTAKES:
-        return False
-    values = readable(value) if is_array else value
-    if values is None or not claim(array._usage, True):
-        return False
-    if is_array and values.dtype != host.dtype:
-        if (values := quiet().run(exact.cast, values, host.dtype)) is None:
-            return False
-    elif is_array and value._usage is array._usage:
-        values = values.copy()  # NumPy's own test for overlap misses vectors with different strides.
-    try:
-        host[entries] = values
-    except MISTAKES:
-        return False
-    return True

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._array import direct, pending_views, upcalls
+from cl_array._array import direct, direct_indexing, pending_views, upcalls
 from cl_array._array.arguments import MAX_RANK, check_rank, invalid_index, out_of_bounds, too_many_indices
 from cl_array._array.assignment import assign
 from cl_array._array.clarray import CLArray, derive
@@ -149,7 +149,7 @@ def read(array: CLArray, key: Any) -> CLArray:
     """`array[key]`."""
     if pending_views.is_pending(array) and (result := _pending_view(array, key)) is not None:
         return result
-    if direct.serves(array._device) and (result := direct.read(array, key)) is not None:
+    if direct.serves(array._device) and (result := direct_indexing.read(array, key)) is not None:
         return result
     if type(key) is not tuple and type(key) is not slice and _names_fields(array, key):
         return _fields(array, key)
@@ -165,7 +165,7 @@ def read(array: CLArray, key: Any) -> CLArray:
 
 def write(array: CLArray, key: Any, value: Any) -> None:
     """`array[key] = value`."""
-    if direct.write(array, key, value):
+    if direct_indexing.write(array, key, value):
         return
     if key is Ellipsis:
         assign(array, value)

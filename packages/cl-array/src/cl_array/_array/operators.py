@@ -41,7 +41,7 @@ class _FixedUsage:
 # The `_usage` of arrays that have no twin; see `direct`. A value can always be read, and never written.
 UNSEEN, VALUE = _FixedUsage(None, None), _FixedUsage(HOST, True)
 
-# That of a complex scalar in NumPy's form, which only `direct.of_scalars` computes on.
+# That of a complex scalar in NumPy's form, which only `direct_scalars.of_scalars` computes on.
 COMPLEX = _FixedUsage(None, True)
 
 
@@ -107,7 +107,7 @@ def _general(ufunc: np.ufunc, is_reflected: bool = False) -> _Binary:
         if type(other) is not type(self) and type(other) is not float and is_foreign(other):
             return NotImplemented
         left, right = (other, self) if is_reflected else (self, other)
-        if self._is_scalar and (result := upcalls.direct.of_scalars(ufunc, left, right)) is not None:
+        if self._is_scalar and (result := upcalls.direct_scalars.of_scalars(ufunc, left, right)) is not None:
             return result
         if matches_numpy(self._device) and (self._made or self._host).size <= tuning.DIRECT_UP_TO:
             result = upcalls.direct.apply(function, left, right)
@@ -171,7 +171,9 @@ def _in_place(ufunc: np.ufunc) -> _Binary:
                     pass
         if is_foreign(other):
             return NotImplemented
-        if self.size <= tuning.DIRECT_UP_TO and upcalls.direct.update(exact.UFUNCS[ufunc], self, other):
+        if self.size <= tuning.DIRECT_UP_TO and upcalls.direct_indexing.update(
+            exact.UFUNCS[ufunc], self, other
+        ):
             return self
         if self._made is None:
             upcalls.direct.node_of(self)  # A view of a pending array must be read from its memory.
@@ -207,7 +209,7 @@ def _unary(ufunc: np.ufunc) -> _Unary:
     function = exact.UFUNCS[ufunc]
 
     def unary(self: Any) -> CLArray:
-        result = upcalls.direct.of_scalars(ufunc, self) if self._is_scalar else None
+        result = upcalls.direct_scalars.of_scalars(ufunc, self) if self._is_scalar else None
         if result is None and (result := upcalls.direct.apply(function, self)) is None:
             return upcalls.clarray.pending_array(upcalls.application.build_unary(ufunc, self))
         return result

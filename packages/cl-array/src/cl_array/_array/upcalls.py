@@ -15,6 +15,8 @@ if TYPE_CHECKING:
         clarray,
         creation,
         direct,
+        direct_indexing,
+        direct_scalars,
         indexing,
         pending_views,
         pickling,

@@ -25,6 +25,7 @@ Exact = Callable[..., Any]
 # NumPy multiplies complex numbers with fused multiply-adds on some processors.
 DTYPES = frozenset(map(np.dtype, ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")))
 NUMBERS = frozenset({bool, int, float, *(dtype.type for dtype in DTYPES)})
+COMPLEX_NUMBERS = frozenset({complex, np.complex64, np.complex128})
 
 MISTAKES = (ArithmeticError, IndexError, TypeError, ValueError)
 """What NumPy raises for bad operands."""

@@ -17,8 +17,8 @@ from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, gather, weigh
 from cl_array._lazy.reuse import worth_materialising
 from cl_array._lazy.tracing import bind, trace
-from cl_array._planning.arrangement import Arrangement, arrange, axes_of, collapse
-from cl_array._planning.expression import FusedExpression, Outline, parse_outline, reader
+from cl_array._planning.arrangement import Arrangement, arrange, collapse, iteration
+from cl_array._planning.expression import FusedExpression, Outline, reader
 
 _Groups = tuple[tuple[int, ...], ...]
 
@@ -62,8 +62,7 @@ def materialise_reused(roots: Sequence[Node]) -> None:
 def _plan(
     outline: Outline, shape: tuple[int, ...], groups: _Groups
 ) -> tuple[Callable[..., Any], Arrangement]:
-    steps, results, layouts = parse_outline(outline)
-    axes = axes_of(layouts, shape)
+    steps, results, layouts, axes = iteration(outline, shape)
     parts = [collapse([axes[axis] for axis in group]) for group in groups or (range(len(shape)),)]
     arrangement = arrange(layouts, parts)
     return reader(FusedExpression(steps, results, arrangement.patterns, arrangement.ranks)), arrangement

@@ -10,6 +10,8 @@ from cl_array._array import (
     clarray,
     creation,
     direct,
+    direct_indexing,
+    direct_scalars,
     indexing,
     pending_views,
     pickling,
@@ -27,7 +29,19 @@ from cl_array._functions.primitives import cumulative
 from cl_array._functions.reductions import folds
 from cl_array._interop import interchange
 
-_ARRAY = (clarray, creation, direct, indexing, pending_views, pickling, printing, transfer, views)
+_ARRAY = (
+    clarray,
+    creation,
+    direct,
+    direct_indexing,
+    direct_scalars,
+    indexing,
+    pending_views,
+    pickling,
+    printing,
+    transfer,
+    views,
+)
 _ABOVE = (advanced, application, choosing, cumulative, flat, folds, interchange, joining, products, segments)
 
 

@@ -63,7 +63,7 @@ def compute(roots: Sequence[Node], targets: Sequence[Node]) -> None:
         view: Any = target.view
         operands.append(target)
         layouts += ((view.shape, view.strides),)
-    launch, arrangement, extents, _ = plan_elementwise(outline, layouts, target.device)
+    launch, arrangement, extents, _ = plan_elementwise(outline, target.shape, layouts, target.device)
     launch(bind(operands, arrangement, *extents))
 
 
@@ -82,7 +82,7 @@ def compute_anew(roots: Sequence[Node]) -> list[Node]:
         return targets
     outline, operands = trace(roots)
     # The cached plan knows the memory order, so the graph is walked only once.
-    launch, arrangement, extents, strides = plan_elementwise(outline, (), first.device)
+    launch, arrangement, extents, strides = plan_elementwise(outline, first.shape, (), first.device)
     targets = list(map(_new_target, roots, strides))
     launch(bind(operands + targets, arrangement, *extents))
     return targets

@@ -67,7 +67,8 @@ def _walk_indexed(node: Node, marks: list[Any], operands: list[Any], windows: tu
         marks.append((node.shape, node.strides))  # `bind` makes it a stored node.
         operands.append(node)
         return
-    marks.append((DECLARED, node.shape, node.strides))
+    if not windows:  # Below a window, every value has the window's shape.
+        marks.append((DECLARED, node.shape, node.strides))
     if type(indexing) is Window:
         _walk(node.operands, marks, operands, {}, (indexing, *windows))
         return

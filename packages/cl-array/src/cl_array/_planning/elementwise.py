@@ -14,7 +14,15 @@ from cl_array._base.layout import Ints, Layout, broadcast, pieces
 from cl_array._base.order import iteration_order, order_of_copy, strides_descend, strides_in
 from cl_array._base.tuning import BATCH, GROUP, THIN, group_size, is_cpu, vectorises_items
 from cl_array._planning import elementwise_kernels as kernels
-from cl_array._planning.arrangement import Arrangement, Axis, arrange, axes_of, collapse, volume
+from cl_array._planning.arrangement import (
+    Arrangement,
+    Axis,
+    arrange,
+    collapse,
+    iteration,
+    volume,
+    with_any_length,
+)
 from cl_array._planning.expression import (
     FusedExpression,
     Outline,
@@ -130,13 +138,16 @@ def result_layouts(outline: Outline) -> tuple[Layout, ...]:
 
 
 @functools.lru_cache(4096)
-def plan_elementwise(outline: Outline, targets: tuple[Layout, ...], device: cl.Device) -> ElementwisePlan:
+def plan_elementwise(
+    outline: Outline, shape: Ints, targets: tuple[Layout, ...], device: cl.Device
+) -> ElementwisePlan:
     """The launch that writes an expression's results into targets of some layouts, or else to new memory."""
-    steps, results, inputs = parse_outline(outline)
-    targets = targets or result_layouts(outline)
-    layouts = inputs + targets
+    targets = targets or tuple(
+        [(shape, strides) for _, strides in result_layouts(with_any_length(outline, shape))]
+    )
+    steps, results, layouts, axes = iteration(outline, shape, targets)
     # Iterate in the target's memory order, so that neighbouring work-items write neighbouring elements.
-    axes = collapse(sorted(axes_of(layouts, targets[0][0]), key=lambda axis: -abs(axis.strides[-1])))
+    axes = collapse(sorted(axes, key=lambda axis: -abs(axis.strides[-1])))
     crosses: list[bool] = []
     if (crossing := _crossing(axes)) is not None:
         groups = [[axis for axis in axes[:-1] if axis is not crossing], [crossing], axes[-1:]]

@@ -11,7 +11,7 @@ from cl_array._base import tuning
 from cl_array._base.language import compiler
 from cl_array._base.layout import Ints, dense_strides, pieces, reduced_shape
 from cl_array._base.tuning import BATCH, SHORT_LINE, SMALLEST_GROUP, STRIP, THIN, is_cpu
-from cl_array._planning.arrangement import Arrangement, Axis, arrange, axes_of, collapse, volume
+from cl_array._planning.arrangement import Arrangement, Axis, arrange, axes_of, collapse, iteration, volume
 from cl_array._planning.expression import (
     FusedExpression,
     OperandLayouts,
@@ -19,7 +19,6 @@ from cl_array._planning.expression import (
     calls_functions,
     cost_of,
     needs_own_vectors,
-    parse_outline,
 )
 from cl_array._planning.reducers import Reducer
 from cl_array._planning.reduction_kernels import ReductionStage, column_kernel, line_kernel
@@ -180,8 +179,7 @@ def plan_reduction(
     outline: Outline, shape: Ints, over: Ints, keepdims: bool, reducer: Reducer, device: cl.Device, group: int
 ) -> tuple[list[tuple[Callable[..., Any], ReductionPass]], Ints, Ints]:
     """The passes, and the shape and strides of the result, which keeps its input's memory order."""
-    steps, results, layouts = parse_outline(outline)
-    axes = axes_of(layouts, shape)
+    steps, results, layouts, axes = iteration(outline, shape)
     order = kept_order(axes, over)
     reduced = [axes[number] for number in sorted(over)]
     if not (reducer.ordered or reducer.follow):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cl_array._array import direct, upcalls
+from cl_array._array import direct, direct_scalars, upcalls
 from cl_array._array.arguments import ArrayLike, Axes, are_numbers, common_device
 from cl_array._array.assignment import checked_output
 from cl_array._array.clarray import CLArray, as_result, pending_array
@@ -42,7 +42,7 @@ class Ufunc:
         first = operands[0]
         result = None
         if type(first) is not CLArray or first._is_scalar:
-            result = direct.of_scalars(self._original, *operands)
+            result = direct_scalars.of_scalars(self._original, *operands)
         if result is None and self._exact:
             result = direct.apply(self._exact, *operands)
         if result is not None:

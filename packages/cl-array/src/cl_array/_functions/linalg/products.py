@@ -17,7 +17,7 @@ from cl_array._array.creation import allocate, as_array, as_arrays, zeros
 from cl_array._array.inspection import result_type
 from cl_array._array.views import broadcast_to, diagonal, moveaxis
 from cl_array._base import exact, tuning
-from cl_array._base.dtypes import FLOAT16, FLOAT32
+from cl_array._base.dtypes import FLOAT16, FLOAT32, fitted
 from cl_array._base.language import clc
 from cl_array._base.layout import padded
 from cl_array._base.tuning import is_cpu
@@ -32,6 +32,8 @@ def promoted(name: str, first: ArrayLike, second: ArrayLike) -> tuple[CLArray, C
     """The two operands of the function `name`, as arrays of their common dtype."""
     left, right = as_arrays(first, second)
     check_numbers(name, left, right)
+    if left.dtype is right.dtype and fitted(left.dtype, left.device) is left.dtype:
+        return left, right
     dtype = result_type(left, right)
     return left.astype(dtype, copy=False), right.astype(dtype, copy=False)
 

@@ -57,7 +57,7 @@ def run_reduction(
     with schedule.lock:
         if node.view is None:
             if neutral is not None and over and (whole := among_neutrals(node, neutral)) is not None:
-                node, over, final = whole, tuple(range(len(whole.shape))), (1,) * keepdims
+                node, over, final = whole, tuple(range(len(whole.shape))), (1,) if keepdims else ()
             materialise_reused((node,))
         (outline, operands), device = trace((node,)), node.device
         is_brief = node.size <= tuning.DIRECT_UP_TO and direct.would_start_at_once(operands, device)
