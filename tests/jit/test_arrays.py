@@ -157,3 +157,14 @@ def test_numpys_arrays_and_the_devices_mix(device):
     with clc.simulate(library=True):
         found = xp.jit(step)(a, b)
     assert_same([found.get(), a, b.get()], [step(*plain), *plain])
+
+
+def test_slices_may_come_from_a_generator_and_from_the_rounds_of_a_short_loop():
+    def differences(a):
+        left, right = (slice(1 + n, -1 + n or None) for n in (-1, 1))
+        out = a[right] - a[left]
+        for k in range(2):
+            out += a[1 + k : -1 + k or None]
+        return out
+
+    agrees(differences, lambda: (floats(9),))

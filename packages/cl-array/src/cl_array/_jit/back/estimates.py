@@ -13,7 +13,6 @@ from cl_array._jit.ir.statements import (
     Allocate,
     Assign,
     Body,
-    Check,
     If,
     Loop,
     Map,
@@ -126,27 +125,18 @@ class Estimator:
         accesses = sum(type(node) is Load and bool(node.operands) for node in nodes(values))
         return (cost(values) + 0.5) * self.machine.operation + accesses * self.machine.access
 
-    def _vectorises(self, loop: Loop) -> bool:
-        if (
-            not self.on_cpu
-            or not can_share(loop)
-            or loop.step is not ONE
-            or has_loops(loop.body)
-            or jumps(loop.body)
-        ):
-            return False
-        if self.sizes.extent(loop.count) < _SHORTEST_VECTOR_LOOP or (
-            type(loop.count) is Const and loop.count.head < 16
-        ):
-            return False
-        is_plain = not any(
-            isinstance(s, Check) or (isinstance(s, Allocate) and s.buffer.shape) for s in walk(loop.body)
-        )
-        return (
-            is_plain
-            and not calls_functions(loop.body)
-            and adjacency(body_values(loop.body), loop.counter) >= 0
-        )
+    def _vector_gain(self, loop: Loop) -> float:
+        """How much faster a loop is as vectors on a CPU, or 0 if it cannot or should not be marked so."""
+        if not (self.on_cpu and can_share(loop) and loop.step is ONE) or has_loops(loop.body):
+            return 0
+        if jumps(loop.body) or any(isinstance(s, Allocate) and s.buffer.shape for s in walk(loop.body)):
+            return 0
+        is_short = self.sizes.extent(loop.count) < _SHORTEST_VECTOR_LOOP
+        if is_short or (type(loop.count) is Const and loop.count.head < 16):
+            return 0
+        if calls_functions(loop.body):
+            return 4
+        return 3 if adjacency(body_values(loop.body), loop.counter) >= 0 else 1
 
     def serial(self, body: Body, vectors: bool = True) -> Estimate:
         """For one work-item. The choices are the loops to vectorise, if it may use `vectors`."""
@@ -168,8 +158,10 @@ class Estimator:
         if not isinstance(statement, Loop):
             return own
         count, each = self.sizes.extent(statement.count), self.serial(statement.body, vectors)
-        if vectors and self._vectorises(statement):
-            return Estimate(own.time + 3, frozenset({statement})).plus(each, count / 3)
+        if vectors and (gain := self._vector_gain(statement)):
+            own = Estimate(own.time + 3, frozenset({statement}))
+            if gain > 1:
+                return own.plus(each, count / gain)
         if self.on_cpu and not has_loops(statement.body):
             own = own.plus(Estimate(self._misses(statement, count)), count)
         return own.plus(each, count)

@@ -26,7 +26,7 @@ class Inline:
     shared: frozenset[tuple[Loop, int]] = frozenset()
     """The loops whose iterations the items of a group share, each with the depth of its nest."""
     vectors: frozenset[Loop] = frozenset()
-    """The loops that a CPU's driver is asked to vectorise."""
+    """The loops that may run as a CPU's vectors."""
     width: int = 1
     """The work-items that it can use."""
 

@@ -11,7 +11,7 @@ import numpy as np
 from cl_array._jit.ir.expressions import COMPARISONS, Call, Const, Expr, Load, cast, nodes, retag, within
 
 FUNCTION = 24
-"""A call of the driver's math library, which a CPU's driver vectorises only across work-items."""
+"""A call of the driver's math library."""
 _DIVISION = 4
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 _FREE = (retag, cast, within)

@@ -170,7 +170,8 @@ def define(t: Interpreter, node: ast.FunctionDef | ast.Lambda) -> Closure:
     return Closure(node, t.scope, {name.arg: t.evaluate(value) for name, value in pairs if value is not None})
 
 
-def _comprehension(t: Interpreter, node: ast.ListComp | ast.GeneratorExp) -> Items:
+def comprehension(t: Interpreter, node: ast.ListComp | ast.GeneratorExp) -> Items:
+    """All the items of a comprehension, whose number must be known now."""
     outer, found = t.scope, []
     if any(isinstance(each, ast.NamedExpr | ast.Lambda) for each in ast.walk(node)):
         raise Unsupported("a comprehension has `:=` or `lambda`")
@@ -203,7 +204,7 @@ def _call(t: Interpreter, node: ast.Call) -> Value:
             start = _items(t, node.args[1:]) or (const(0),)
             return t.call(Closure(loop, t.scope, {}), source, *start)
         if len(node.args) == 1 and (function is tuple or function is list):
-            return t.call(function, _comprehension(t, first))
+            return t.call(function, comprehension(t, first))
     arguments = _items(t, node.args)
     if any(keyword.arg is None for keyword in node.keywords):
         raise Unsupported("it passes arguments with `**`")
@@ -229,7 +230,7 @@ RULES: dict[type, Callable[[Interpreter, Any], Value]] = {
     ast.Slice: _slice,
     ast.Tuple: lambda t, node: _items(t, node.elts),
     ast.List: lambda t, node: Items(_items(t, node.elts)),
-    ast.ListComp: _comprehension,
+    ast.ListComp: comprehension,
     ast.BinOp: lambda t, node: operate(
         t, OPERATORS[type(node.op)], t.evaluate(node.left), t.evaluate(node.right)
     ),

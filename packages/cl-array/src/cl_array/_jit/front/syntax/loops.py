@@ -153,7 +153,8 @@ def run_for(t: Interpreter, node: ast.For) -> None:
         except Unsupported as problem:
             t.scope.variables, t.facts, size, t.origin = before
             del t.body[size:]
-            if is_straight and isinstance(problem, Mismatch) and _runs_once(t, span):
+            is_pair = known is not None and len(known) <= 2  # Peeling would leave a loop of one round.
+            if is_straight and isinstance(problem, Mismatch) and not is_pair and _runs_once(t, span):
                 with t.repeatedly():
                     once(span.start)
                 t.origin = before[3]

@@ -68,7 +68,11 @@ def _array(owner: Value) -> View:
 
 
 def _assign(t: Interpreter, node: ast.Assign) -> None:
-    value = t.evaluate(node.value)
+    is_unpacked = len(node.targets) == 1 and isinstance(node.targets[0], ast.Tuple | ast.List)
+    if is_unpacked and isinstance(node.value, ast.GeneratorExp):
+        value = expressions.comprehension(t, node.value)
+    else:
+        value = t.evaluate(node.value)
     for target in node.targets:
         bind(t, target, value)
 
