@@ -188,6 +188,23 @@ def test_a_loop_over_small_slices_and_elements_launches_nothing(cpu):
     assert not {"elementwise", "reduction"} & set(names)
 
 
+def test_few_picks_from_a_large_array_launch_nothing(cpu):
+    host = sample((200, 200), "f8")
+    a, rows = xp.asarray(host), np.arange(tuning.DIRECT_UP_TO // 200 + 1)
+    before = a * 2
+    a[[3, 3], 0] = a[0, :2]
+    xp.synchronize()
+    with commands() as names:
+        a[[0, 7]] = a[[7, 0]]
+        picked = [a[:, [5, -1]], a[rows, rows], a[rows[1:]]]
+    assert not names and not ran_directly(a[rows])
+    same(before, host * 2)
+    host[[3, 3], 0] = host[0, :2]
+    host[[0, 7]] = host[[7, 0]]
+    same([a, *picked], [host, host[:, [5, -1]], host[rows, rows], host[rows[1:]]])
+    both_refuse(executed("a[[0, 200]] = 1"), host)
+
+
 def test_the_path_changes_at_the_threshold_which_counts_the_result(cpu):
     line = xp.ones(tuning.DIRECT_UP_TO + 1)
     xp.synchronize()

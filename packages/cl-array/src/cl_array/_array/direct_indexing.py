@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -62,6 +63,25 @@ def _is_foreign(array: CLArray, key: Any) -> bool:
     return any(type(entry) is CLArray and entry._device is not array._device for entry in entries)
 
 
+def _selects_few(array: CLArray, entries: tuple[Any, ...]) -> bool:
+    """Whether a key with arrays in it is sure to be little work: the array is small, or the selection is."""
+    if array.size <= tuning.DIRECT_UP_TO:
+        return True
+    if len(entries) > array.ndim:
+        return False
+    count, picks = math.prod(array.shape[len(entries) :]), set()
+    for entry, extent in zip(entries, array.shape, strict=False):
+        if type(entry) is slice:
+            count *= extent
+        elif type(entry) is list:
+            picks.add((len(entry),))
+        elif type(entry) is np.ndarray and entry.dtype.kind in "iu":
+            picks.add(entry.shape)
+        elif not isinstance(entry, int | np.integer):
+            return False
+    return count * math.prod(map(math.prod, picks)) <= tuning.DIRECT_UP_TO
+
+
 def _gathered(values: Any, entries: tuple[Any, ...]) -> Any:
     result = values[entries]
     return result if result.ndim < 2 else np.ascontiguousarray(result)
@@ -91,6 +111,9 @@ def read(array: CLArray, key: Any) -> CLArray | None:
     entries, is_basic = plain
     if not is_basic:
         values = readable(array, is_needed=True)
+        if values is None and array.size > tuning.DIRECT_UP_TO and _selects_few(array, entries):
+            twin = twin_of(array)
+            values = twin if twin is not None and claim(array._usage, False) else None
         return None if values is None else attempt(_gathered, array._device, values, entries)
     if (host := twin_of(array)) is None:
         return None
@@ -129,13 +152,13 @@ def write(array: CLArray, key: Any, value: Any) -> bool:
     is_array = type(value) is CLArray
     if not (value._device is array._device if is_array else type(value) in NUMBERS):
         return False
-    if (not is_basic and array.size > tuning.DIRECT_UP_TO) or (host := twin_of(array)) is None:
+    if not (is_basic or _selects_few(array, entries)) or (host := twin_of(array)) is None:
         return False
     try:
         if is_basic:
             host, entries = host[entries if ... in entries else (*entries, ...)], (...,)
-        if host.size > tuning.DIRECT_UP_TO:
-            return False
+            if host.size > tuning.DIRECT_UP_TO:
+                return False
     except MISTAKES:
         return False
     values = readable(value) if is_array else value
