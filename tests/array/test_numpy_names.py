@@ -79,6 +79,7 @@ def test_products_of_matrices_and_vectors(device):
 @pytest.mark.parametrize(
     "source",
     [
+        "[x.flags[k] for x in (a, a.T, a[0]) for k in ('CARRAY', 'FA', 'FNC', 'FORC', 'A', 'F', 'W')]",
         "[np.isscalar(x) for x in (1, 'x', [1], a, a[0, 0], a[0, 0, ...], np.zeros(()))]",
         "np.isfortran(a.T), np.isfortran(b), np.iterable(a), np.iterable(a[0, 0]), np.common_type(a, a)",
         "np.array_equiv(b, [b, b]), np.array_equiv(b, b[:3]), np.array_equiv(a, a[0])",

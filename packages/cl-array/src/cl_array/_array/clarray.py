@@ -6,13 +6,14 @@ import operator
 import weakref
 from collections.abc import Callable, Iterator
 from types import GenericAlias, ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 import cl_core as cl
 from cl_array._array import upcalls
+from cl_array._array.flags import Flags
 from cl_array._array.operators import UNSEEN, VALUE, Lent, Operators, is_foreign
 from cl_array._array.scalars import ScalarProtocols
 from cl_array._base import tuning
@@ -40,19 +41,6 @@ _REFLECTED: dict[np.ufunc, Callable[[Any, Any], Any]] = {
 }  # fmt: skip
 
 _new = object.__new__
-
-
-class Flags(NamedTuple):
-    """An array's layout and permissions. As in NumPy, `flags["C_CONTIGUOUS"]` works too."""
-
-    c_contiguous: bool
-    f_contiguous: bool
-    writeable: bool
-    owndata: bool
-
-    def __getitem__(self, name: Any) -> Any:
-        initials = {field[0]: field for field in self._fields}
-        return self._asdict()[initials.get(name.lower(), name.lower())]
 
 
 def _method(name: str) -> Callable[..., CLArray]:
