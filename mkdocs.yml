@@ -44,6 +44,7 @@ nav:
       - linalg-fft.md
       - sparse.md
       - array-api.md
+      - outside-checks.md
       - clients.md
       - scaling.md
   - Kernels:

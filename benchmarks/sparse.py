@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import scipy.sparse
 import scipy.sparse.linalg
 import scipy.special
-from harness import Absent, Case, main, optional
+from harness import Absent, Case, Peer, main, optional
 
 import cl_array as xp
 import cl_core as cl
@@ -69,6 +70,9 @@ def case(
         if (cupy := optional("cupy")) and (sparse := optional("cupyx.scipy.sparse")):
             theirs = moved(cupy.asarray, sparse.csr_matrix)
             peers["cupy"] = waiting(lambda: jobs["cupy"](*theirs), cupy.cuda.Device().synchronize)
+    if "cg" in name:
+        # After SciPy's dot products, OpenBLAS's threads spin for a while, and take a core from the next peer.
+        peers["cl_array"] = Peer(peers["cl_array"], setup=lambda: time.sleep(0.2))
     return Case(name, peers, is_right, rounds=5, targets=targets)
 
 
@@ -102,7 +106,7 @@ def cases(options: argparse.Namespace) -> Iterator[Case]:
         # The name of CuPy's tolerance differs between versions. Its default is not reached either.
         "cupy": lambda *system: optional("cupyx.scipy.sparse.linalg").cg(*system, maxiter=ITERATIONS)[0],
     }
-    for width in (64,) if options.quick else (64, 128, 181, 256, side // 2):
+    for width in (64,) if options.quick else (64, 128, 181, 215, 256, side // 2):
         if options.wanted(name := f"{ITERATIONS} iterations of cg, {width * width} unknowns"):
             yield case(name, solvers, [poisson(width, dtype), rng.random(width * width).astype(dtype)], None)
 

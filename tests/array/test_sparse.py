@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import linalg
 
 import cl_array as xp
+import cl_compiler as clc
 import cl_core as cl
 from cl_array._base import tuning
 from cl_array.sparse import bicgstab, cg, csc_array, csr_array
@@ -159,6 +160,15 @@ def test_solvers_take_scipys_steps(device, either_form, name, dtype, is_precondi
             x, info = ours(csr_array(host), xp.asarray(b * scale), M=inverse)
         assert (info, x.dtype) == (0, dtype)
         assert np.linalg.norm(host @ (x.get() / scale) - b) < 2e-5 * np.linalg.norm(b)
+
+
+@slow
+def test_the_gpu_forms_have_no_races(either_form):
+    uneven, square = with_rows([3, 0, 300, 9, 1]), poisson(3)
+    with cl.use_device("baseline"), clc.simulate(library=True):
+        assert_array_equal((csr_array(uneven) @ xp.ones(50, "f4")).get(), uneven.sum(axis=1))
+        x, _ = cg(csr_array(square), np.ones(9, "f4"), maxiter=2)
+    assert_allclose(x.get(), linalg.cg(square, np.ones(9, "f4"), maxiter=2)[0], rtol=1e-4)
 
 
 def test_a_solver_seldom_waits(device, monkeypatch):

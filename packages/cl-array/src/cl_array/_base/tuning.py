@@ -68,7 +68,7 @@ LARGE_TILES_FROM = 128  # This counts tiles.
 SPARSE_BLOCK = 1024  # The short rows that a GPU's group multiplies at once, in local memory.
 SPARSE_SHORT_ROW = 256
 SPARSE_PIECE = 8192  # The part of a long row that a GPU's group takes.
-CPU_SOLVER_KERNEL_UP_TO, GPU_SOLVER_KERNEL_UP_TO = 1 << 17, 1 << 15  # One group then beats several launches.
+CPU_SOLVER_KERNEL_UP_TO, GPU_SOLVER_KERNEL_UP_TO = 1 << 18, 1 << 15  # One group then beats several launches.
 SOLVER_KERNEL_WORK = 1 << 24  # What one such launch does, so that Ctrl-C and a GPU's watchdog need not wait.
 
 # Other algorithms.

@@ -7,6 +7,7 @@ enqueue many iterations before it looks. A small system runs its iterations insi
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -109,7 +110,6 @@ def _sweep(sweep: Any, vectors: Any, state: State, zero: Any, alone: Any) -> Any
     return _of_group(one, other, alone)
 
 
-@kernel(across_items=False)
 def _run_phase(
     sweep: Any, settle: Any, vectors: Any, scalars: Any, slot: Any, goal: Goal, alone: clc.Const
 ) -> None:
@@ -121,6 +121,12 @@ def _run_phase(
     if state.status == RUNNING:
         one, other = _sweep(sweep, vectors, state, sums.dtype.type(0), alone)
     _store(counts, numbers, sums, 1 - slot, state, one, other)
+
+
+@functools.cache
+def _launcher(sweep: Any, settle: Any) -> Callable[..., Any]:
+    """A kernel for one phase. A shared one would search its variants at each launch."""
+    return functools.partial(kernel(_run_phase, across_items=False), sweep, settle)
 
 
 @kernel(across_items=False)
@@ -191,7 +197,7 @@ def iterate(
     scalars = counts, zeros((2, 4), wide, device=device), zeros((2, 2, groups), wide, device=device)
     sizes = {"global_size": groups * size, "local_size": size}
     rows, slot, done = list(vectors), 1, 0
-    _run_phase(phases[-1].sweep, None, vectors, scalars, 0, goal, alone, **sizes)
+    _launcher(phases[-1].sweep, None)(vectors, scalars, 0, goal, alone, **sizes)
     while True:
         if is_small:
             cycles = 1 if after_each else tuning.SOLVER_KERNEL_WORK // (work + size * len(phases) * 16)
@@ -205,7 +211,7 @@ def iterate(
                 if phase.product is not None:
                     which, source, target = phase.product()
                     apply(operators[which], rows[source], rows[target])
-                _run_phase(phase.sweep, phase.settle, vectors, scalars, slot, goal, alone, **sizes)
+                _launcher(phase.sweep, phase.settle)(vectors, scalars, slot, goal, alone, **sizes)
                 slot = 1 - slot
         done += cycles
         if (status := int(counts.get()[slot, 0])) != RUNNING:
