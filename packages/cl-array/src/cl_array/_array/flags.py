@@ -6,13 +6,17 @@ import operator
 from typing import Any, NamedTuple
 
 
-class Flags(NamedTuple):
-    """An array's layout and permissions. As in NumPy, `flags["C_CONTIGUOUS"]` works too."""
-
+class _Basic(NamedTuple):
     c_contiguous: bool
     f_contiguous: bool
     writeable: bool
     owndata: bool
+
+
+class Flags(_Basic):
+    """An array's layout and permissions. As in NumPy, `flags["C_CONTIGUOUS"]` works too."""
+
+    __slots__ = ()
 
     def __getitem__(self, name: Any) -> Any:
         return getattr(self, _FLAG_KEYS[name.upper()])
