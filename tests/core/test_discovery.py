@@ -5,11 +5,14 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
+import pyopencl
 import pytest
 
 import cl_core as cl
-from cl_core._drivers import problems, quirks, search
+from cl_core._devices import selection
+from cl_core._drivers import capabilities, problems, quirks, search
 
 ABSENT = "libnvidia-opencl.so.1: cannot open shared object file: No such file or directory"
 
@@ -96,7 +99,7 @@ def test_windows_has_its_own_places_and_separator(machine):
 
 def test_macos_names_the_bridge_to_apples_framework(machine):
     macos = machine("darwin", {"System/Library/Frameworks/OpenCL.framework/OpenCL": ""})
-    assert "conda install -c conda-forge pyopencl ocl_icd_wrapper_apple" in explained(macos)
+    assert "conda install -c conda-forge ocl_icd_wrapper_apple" in explained(macos)
     assert explained(macos, ["Apple"]) == ""
 
 
@@ -142,6 +145,14 @@ def test_a_driver_given_twice_is_listed_once_and_the_environment_is_left_alone(r
     libraries = os.pathsep.join([each.library for each in search.find_drivers(search.Machine()).drivers] * 2)
     body = "import os; print([str(each) for each in cl.devices()], os.environ['OCL_ICD_FILENAMES'])"
     assert run(body, OCL_ICD_FILENAMES=libraries) == f"{[str(each) for each in cl.devices()]} {libraries}"
+
+
+@pytest.mark.parametrize(("given", "seen"), [("", None), (os.pathsep + "a.so" + os.pathsep, "a.so")])
+def test_the_loader_sees_no_empty_name_of_a_driver(monkeypatch, given, seen):
+    monkeypatch.setenv("OCL_ICD_FILENAMES", given)
+    monkeypatch.setattr(pyopencl, "get_platforms", lambda: os.environ.get("OCL_ICD_FILENAMES"))
+    assert search.start_loader(search.Machine(), search.Search()) == seen
+    assert os.environ["OCL_ICD_FILENAMES"] == given
 
 
 def test_a_platform_list_fixed_by_an_earlier_pyopencl_call_is_explained(run):
@@ -194,3 +205,100 @@ pyopencl.get_platforms = listing
     assert done.returncode == 1
     assert "libbroken.so (from OCL_ICD_FILENAMES): the driver crashed" in done.stdout
     assert done.stdout.count("test kernel: ok") == len(cl.devices())
+
+
+def test_pips_pyopencl_on_macos_reaches_apples_framework_and_nothing_else(machine):
+    files = {
+        "System/Library/Frameworks/OpenCL.framework/OpenCL": "",
+        "env/etc/OpenCL/vendors/pocl.icd": "/somewhere/libpocl.dylib",
+    }
+    text = explained(replace(machine("darwin", files), links_apples_framework=True), ["Apple"])
+    assert "libpocl.dylib" in text and "loads no other driver" in text and "bridge" not in text
+
+
+def test_an_elevated_shell_on_windows_is_named(machine):
+    windows = replace(machine("win32", intel_wheel("Library/bin/intelocl64.dll")), is_elevated=True)
+    assert "as administrator" in explained(windows) and "reg add" in explained(windows)
+    assert explained(windows, ["Intel(R) OpenCL"]) == ""
+
+
+class Altered:
+    """One of pyopencl's objects, with some other properties."""
+
+    def __init__(self, real, **changes):
+        vars(self).update(changes, _real=real)
+
+    def __getattr__(self, name):
+        return getattr(self._real, name)
+
+
+def discover(monkeypatch, *devices, **changes):
+    """The inventory if the current device's platform had these devices."""
+    platform = Altered(cl.device().raw.platform, get_devices=lambda: devices, **changes)
+    monkeypatch.setattr(selection, "start_loader", lambda *_: [platform])
+    monkeypatch.setattr(selection, "driver_problems", lambda *_: [])
+    return selection._discover()
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"opencl_c_version": "OpenCL C 1.1 Mesa", "opencl_c_all_versions": ()}, "OpenCL C 1.1"),
+        ({"compiler_available": 0}, "no compiler"),
+        ({"available": 0}, "not available"),
+        ({"profile": "EMBEDDED_PROFILE", "extensions": "", "opencl_c_features": ()}, "no 64-bit integers"),
+    ],
+)
+def test_a_gpu_that_cannot_run_kernels_is_explained_and_never_chosen(monkeypatch, changes, cause):
+    working = cl.device().raw
+    gpu = Altered(working, name="Old GPU", type=pyopencl.device_type.GPU, **changes)
+    found = discover(monkeypatch, gpu, working)
+    assert [each.raw for each in found.devices] == [working]
+    (problem,) = found.problems
+    assert "Old GPU" in problem.subject and cause in problem.cause
+
+
+def test_an_empty_mesa_names_the_variable_that_fills_it(monkeypatch):
+    (problem,) = discover(monkeypatch, name="rusticl").problems
+    assert "RUSTICL_ENABLE" in problem.remedy
+
+
+@pytest.mark.parametrize(
+    ("version", "fences", "features"),
+    [("2.0", 0, {"seq_cst_fences"}), ("2.1", 0, {"spirv", "seq_cst_fences"}), ("3.0", 0b10011, {"spirv"})],
+)
+def test_spirv_and_fences_follow_the_version_of_opencl(version, fences, features):
+    raw = Altered(
+        cl.device().raw,
+        version=f"OpenCL {version}",
+        platform=Altered(None, version="OpenCL 3.0"),
+        il_version="SPIR-V_1.0",
+        atomic_fence_capabilities=fences,
+    )
+    assert capabilities.query(raw, quirks.Quirks()).features & {"spirv", "seq_cst_fences"} == features
+
+
+SELF_TEST = """
+import os, sys
+if "_self_test" in sys.orig_argv[2]:
+    from cl_core import _self_test
+    own = _self_test.checks()
+    _self_test._PACKAGES = ["cl_core"]
+    _self_test.checks = lambda: {"crash": lambda: os._exit(9), "wrong": lambda: [][0], **own}
+"""
+
+
+def test_the_self_test_reports_each_failure_and_goes_on_after_a_crash(tmp_path):
+    one_driver = "import pyopencl; real = pyopencl.get_platforms; pyopencl.get_platforms = lambda: real()[:1]"
+    done = diagnose(tmp_path, one_driver + SELF_TEST, "--check")
+    assert done.returncode == 1
+    assert "self-test: 2 of 4 passed" in done.stdout
+    assert "FAILED cl_core: crash: the driver crashed (exit code 9)" in done.stdout
+    assert "FAILED cl_core: wrong: IndexError" in done.stdout
+
+
+@pytest.mark.slow
+def test_every_device_passes_the_self_test(tmp_path):
+    done = diagnose(tmp_path, "", "--check")
+    assert done.returncode == 0, done.stdout
+    assert done.stdout.count("self-test: ") == len(cl.devices())

@@ -203,3 +203,11 @@ def test_spirv_runs_with_checked_arguments_where_the_device_takes_it(device, mod
     for damaged in [b"", b"text", newer, *(module[:end] for end in range(20, len(module), 6))]:
         with pytest.raises(cl.BuildError, match="SPIR-V"):
             cl.Program(il=damaged)
+
+
+def test_a_warning_with_a_line_does_not_hide_an_error_without_one(hardware):
+    source = "void absent(void);\n#warning look here\nkernel void call() { absent(); }"
+    sources = cl.Program("kernel void nothing(int n) {}")._executable._sources
+    assert not sources.annotate("<source>:1:1: warning: look here\nCannot find symbol absent")
+    with pytest.raises(cl.BuildError, match="absent"):
+        cl.Program(source).kernel("call")

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from . import _self_test
 from ._devices import selection
 from ._devices.survey import make_report, report_lines, survey
 from ._drivers.problems import Problem, install_advice
@@ -25,6 +26,7 @@ from ._memory.buffer import Buffer
 # The sine makes the driver link its math library, which is the part most often missing.
 _CHECK = "kernel void check(global float *a, float b) { a[get_global_id(0)] = sin(a[get_global_id(0)]) + b; }"
 _ANSWER = "cl_core answer: "
+_SELF_TEST_TIMEOUTS = 3  # A self-test takes up to a minute with a usual compiler, and some are much slower.
 
 
 def check(index: int) -> float:
@@ -48,12 +50,13 @@ def answer(task: str, *arguments: str) -> None:
     print(f"\n{_ANSWER}{json.dumps(reply)}", flush=True)
 
 
-def _ask(task: Sequence[str], timeout: float, environment: Mapping[str, str]) -> dict[str, Any]:
-    """Run a task in a process of its own, which a broken driver may crash or hang."""
-    code = "import sys; from cl_core._diagnosis import answer; answer(*sys.argv[1:])"
+def _run(
+    code: str, arguments: Sequence[str], timeout: float, environment: Mapping[str, str]
+) -> tuple[str, str]:
+    """Run code in a process that a broken driver may crash or hang. Give its output, and why it ended."""
     try:
         done = subprocess.run(
-            [sys.executable, "-c", code, *task],
+            [sys.executable, "-c", code, *arguments],
             env={**os.environ, **environment},
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -61,12 +64,38 @@ def _ask(task: Sequence[str], timeout: float, environment: Mapping[str, str]) ->
             errors="replace",
             timeout=timeout,
         )
-    except subprocess.TimeoutExpired:
-        return {"error": f"the driver did not answer within {timeout:g} s"}
-    if _ANSWER in done.stdout:
-        return dict(json.loads(done.stdout.rpartition(_ANSWER)[2].partition("\n")[0]))
+    except subprocess.TimeoutExpired as late:
+        return os.fsdecode(late.stdout or ""), f"the driver did not answer within {timeout:.3g} s"
     cause = signal.strsignal(-done.returncode) if done.returncode < 0 else f"exit code {done.returncode}"
-    return {"error": "\n".join([f"the driver crashed ({cause})", *done.stderr.strip().splitlines()[-5:]])}
+    return done.stdout, "\n".join([f"the driver crashed ({cause})", *done.stderr.strip().splitlines()[-5:]])
+
+
+def _messages(output: str, mark: str) -> list[Any]:
+    return [json.loads(line.removeprefix(mark)) for line in output.splitlines() if line.startswith(mark)]
+
+
+def _ask(task: Sequence[str], timeout: float, environment: Mapping[str, str]) -> dict[str, Any]:
+    """The reply to a task, from a process of its own."""
+    code = "import sys; from cl_core._diagnosis import answer; answer(*sys.argv[1:])"
+    output, end = _run(code, task, timeout, environment)
+    return dict(next(iter(_messages(output, _ANSWER)), {"error": end}))
+
+
+def _self_test_of(index: int, timeout: float, environment: Mapping[str, str]) -> dict[str, Any]:
+    """The outcome of each check on a device. After a crash, a new process goes on with the next check."""
+    code = "import sys; from cl_core._self_test import run; run(*map(int, sys.argv[1:]))"
+    deadline = time.monotonic() + timeout
+    names: list[str] = ["starting"]
+    outcomes: list[dict[str, Any]] = []
+    while len(outcomes) < len(names) and (left := deadline - time.monotonic()) > 0:
+        output, end = _run(code, [str(index), str(len(outcomes))], left, environment)
+        if messages := _messages(output, _self_test.MARK):
+            names, *finished = messages
+            outcomes += finished
+        if len(outcomes) < len(names):
+            outcomes.append({"seconds": None, "error": end})
+    outcomes += [{"seconds": None, "error": "not run: raise --timeout"}] * (len(names) - len(outcomes))
+    return dict(zip(names, outcomes, strict=True))
 
 
 def _survey_one_by_one(error: str, timeout: float, nowhere: str) -> tuple[dict[str, Any], dict[str, str]]:
@@ -93,8 +122,11 @@ def _survey_one_by_one(error: str, timeout: float, nowhere: str) -> tuple[dict[s
     return report, only(working_ones)
 
 
-def diagnose(timeout: float) -> dict[str, Any]:
-    """The survey with a `check` of each device. `ok` says whether at least one works."""
+def diagnose(timeout: float, *, thorough: bool = False) -> dict[str, Any]:
+    """The survey with a `check` of each device, and if `thorough` a `self_test` of each that passes it.
+
+    `ok` says whether at least one device works, and no self-test has failed.
+    """
     with tempfile.TemporaryDirectory() as nowhere:
         reply = _ask(["survey"], timeout, {})
         healthy = "error" not in reply
@@ -102,15 +134,22 @@ def diagnose(timeout: float) -> dict[str, Any]:
             (reply["value"], {}) if healthy else _survey_one_by_one(reply["error"], timeout, nowhere)
         )
         devices = [device for each in report["platforms"] for device in each["devices"]]
+        environment = {**environment, "CL_CORE_CACHE_SIZE": "0"}
         for device in devices:
-            reply = _ask(["check", str(device["index"])], timeout, {**environment, "CL_CORE_CACHE_SIZE": "0"})
+            reply = _ask(["check", str(device["index"])], timeout, environment)
             device["check"] = {
                 "ok": "value" in reply,
                 "seconds": reply.get("value"),
                 "error": reply.get("error"),
             }
+            if thorough and "value" in reply:
+                print(f"Checking {device['name']}...", file=sys.stderr)
+                device["self_test"] = _self_test_of(
+                    device["index"], _SELF_TEST_TIMEOUTS * timeout, environment
+                )
     working = any(device["check"]["ok"] for device in devices)
-    report["ok"] = working and healthy
+    wrong = any(each["error"] for device in devices for each in device.get("self_test", {}).values())
+    report["ok"] = working and healthy and not wrong
     report["advice"] = None if working else install_advice(Machine())
     return dict(report)
 
@@ -122,15 +161,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
     parser.add_argument(
+        "--check", action="store_true", help="also test the installed packages against NumPy on each device"
+    )
+    parser.add_argument(
         "--timeout",
         type=float,
         default=60,
         metavar="SECONDS",
-        help="how long a driver may take (default: 60)",
+        help="how long a driver may take (default: 60); --check may take three times as long",
     )
     options = parser.parse_args(arguments)
     if not 0 < options.timeout < 1e6:
         parser.error("--timeout must be a positive number of seconds")
-    report = diagnose(options.timeout)
+    report = diagnose(options.timeout, thorough=options.check)
     print(json.dumps(report, indent=2) if options.json else "\n".join(report_lines(report)))
     return 0 if report["ok"] else 1

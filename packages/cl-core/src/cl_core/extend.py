@@ -13,7 +13,7 @@ from ._memory.overlap import overlap
 from ._memory.staging import Staging, stage
 from ._memory.transfer import copy, fill, read, write
 from ._memory.view import View
-from ._programs.dispatch import group_limit
+from ._programs.dispatch import group_limit, parameter_limit
 from ._programs.options import NO_LOOP_VECTORISER, NO_VECTORISER
 from ._runtime.allocation import Allocation
 from ._runtime.pending import Pending, track, untrack
@@ -47,6 +47,7 @@ __all__ = [
     "host_work",
     "is_nearly_idle",
     "overlap",
+    "parameter_limit",
     "prepare_launch",
     "quirks",
     "read",

@@ -116,7 +116,7 @@ class Device:
         self.vector_bits = capabilities.vector_bits
 
         self._capabilities = capabilities
-        self._quirks = identify(platform.name, platform.version, self.driver_version)
+        self._quirks = identify(platform.name, platform.version, self.driver_version, raw.name)
         self._variants: dict[tuple[str, Capabilities], Device] = {}
         self._context: pyopencl.Context | None = None
         self._state: DeviceState = DeviceState(self, hardware)

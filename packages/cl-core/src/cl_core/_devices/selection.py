@@ -22,9 +22,11 @@ from .._drivers.problems import (
     TOO_LATE,
     Problem,
     driver_problems,
+    empty_platform,
     install_advice,
     list_problems,
     missing_linker,
+    unusable_device,
 )
 from .._drivers.quirks import identify
 from .._drivers.search import Machine, Search, find_drivers, start_loader
@@ -80,15 +82,19 @@ def device_of(context: pyopencl.Context, raw: pyopencl.Device | None = None) -> 
     return device_in_context(hardware, context)
 
 
-def _open(platform: Platform, machine: Machine) -> Problem | None:
-    """Fill in a platform's devices, or say why it has none."""
+def _open(platform: Platform, machine: Machine) -> list[Problem]:
+    """Fill in a platform's usable devices, and say what is wrong with the others, or why it has none."""
     driver = identify(platform.name, platform.version)
     settings.apply_defaults(driver)
     if problem := missing_linker(platform.name, driver, machine):
-        return problem
-    cause = "the platform has no device"
+        return [problem]
+    cause, unusable = "the platform has no device", []
     try:
-        platform.devices = tuple(make_device(each, platform) for each in platform.raw.get_devices())
+        for raw in platform.raw.get_devices():
+            if lack := capabilities.why_unusable(raw):
+                unusable.append(unusable_device(f"{raw.name.strip()} ({platform.name})", lack))
+            else:
+                platform.devices += (make_device(raw, platform),)
     except pyopencl.Error as error:
         cause = f"its devices cannot be listed ({error})"
     for each in platform.devices:
@@ -97,8 +103,7 @@ def _open(platform: Platform, machine: Machine) -> Problem | None:
             switches = settings.switches(quirks(each), "everything" if has_interpreter() else "items")
             with settings.temporarily(switches), suppress(DeviceError):  # The first use reports any error.
                 _ = each.context
-    remedy = "Check that its hardware is present and that you may use it."
-    return None if platform.devices else Problem(platform.name, cause, remedy)
+    return unusable if platform.devices or unusable else [empty_platform(platform.name, cause)]
 
 
 def _discover() -> Inventory:
@@ -107,7 +112,7 @@ def _discover() -> Inventory:
     # A driver that is registered twice, or installed in two places, is listed twice by the loader.
     unique = {(raw.name, raw.version): raw for raw in reversed(start_loader(machine, search))}
     opened = [_platform(raw, search) for raw in reversed(unique.values())]
-    empty = [problem for platform in opened if (problem := _open(platform, machine))]
+    empty = [problem for platform in opened for problem in _open(platform, machine)]
     ranked = sorted((each for platform in opened for each in platform.devices), key=_rank)
     ordered = tuple(dict.fromkeys([each.platform for each in ranked] + opened))
     problems = driver_problems(machine, search, [platform.name for platform in ordered]) + empty

@@ -23,7 +23,7 @@ _PACKAGES = (
     "intel-cmplr-lib-rt",
     "pocl-binary-distribution",
 )
-_VARIABLES = ("CL_CORE_", "CL_COMPILER_", "OCL_ICD_", "OPENCL_VENDOR_PATH")
+_VARIABLES = ("CL_CORE_", "CL_COMPILER_", "OCL_ICD_", "OPENCL_VENDOR_PATH", "RUSTICL_")
 
 
 def _versions() -> dict[str, str]:
@@ -100,6 +100,12 @@ def _device_lines(device: Mapping[str, Any]) -> Iterator[str]:
     if check := device.get("check"):
         outcome = f"ok ({check['seconds']:.2f} s)" if check["ok"] else f"FAILED: {check['error']}"
         yield "      test kernel: " + outcome.replace("\n", "\n        ")
+    if outcomes := device.get("self_test"):
+        failed = {name: each["error"] for name, each in outcomes.items() if each["error"]}
+        seconds = sum(each["seconds"] or 0 for each in outcomes.values())
+        yield f"      self-test: {len(outcomes) - len(failed)} of {len(outcomes)} passed ({seconds:.0f} s)"
+        for name, error in failed.items():
+            yield f"        FAILED {name}: " + error.replace("\n", "\n          ")
 
 
 def report_lines(report: Mapping[str, Any]) -> Iterator[str]:

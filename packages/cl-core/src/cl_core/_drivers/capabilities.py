@@ -1,6 +1,7 @@
 """What a device can do, as data: read once from the driver, and narrowed for restricted devices."""
 
 import re
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,6 +22,7 @@ _EXTENSIONS = {
     "ptx": "^cl_nv_",
     "correctly_rounded_divide_sqrt": None,
     "fma": None,
+    "seq_cst_fences": None,
 }
 FEATURES = tuple(_EXTENSIONS)
 """The names that `Device.features` can hold."""
@@ -32,6 +34,7 @@ LIMITS = (
     "max_parameter_size",
     "compute_units",
 )
+_SEQ_CST = 1 << 2  # A bit of `atomic_fence_capabilities`.
 # What an OpenCL C 1.2 device may be expected to have.
 _PLAIN_EXTENSIONS = re.compile(r"^cl_khr_(fp\d+|.*_atomics|byte_addressable_store|icd|spir|il_program)$")
 
@@ -75,17 +78,38 @@ def _type(raw: pyopencl.Device) -> str:
     return next((name for name, bit in names.items() if raw.type & bit), "custom")
 
 
+def _languages(raw: pyopencl.Device) -> list[tuple[int, int]]:
+    listed = _optional(raw, "opencl_c_all_versions", ())
+    return versions(raw.opencl_c_version, "OpenCL C ") + [
+        (entry.version >> 22, entry.version >> 12 & 0x3FF) for entry in listed
+    ]
+
+
+def why_unusable(raw: pyopencl.Device) -> str | None:
+    """What a device lacks that every kernel needs, if anything."""
+    if not raw.available:
+        return "its driver reports it as not available"
+    if not raw.compiler_available:
+        return "it has no compiler"
+    if (language := max(_languages(raw), default=(1, 2))) < (1, 2):
+        return "it has OpenCL C {}.{}, and 1.2 is needed".format(*language)
+    optional = {*raw.extensions.split(), *(each.name for each in _optional(raw, "opencl_c_features", ()))}
+    if "EMBEDDED" in raw.profile and optional.isdisjoint({"cles_khr_int64", "__opencl_c_int64"}):
+        return "it has no 64-bit integers"
+    if bool(raw.endian_little) != (sys.byteorder == "little"):
+        return "its byte order is not the host's"
+    return None
+
+
 def query(raw: pyopencl.Device, quirks: Quirks) -> Capabilities:
     """Ask the driver."""
     extensions = frozenset(raw.extensions.split())
     kind = _type(raw)
     nvidia = quirks.driver == "nvidia"
-    languages = versions(raw.opencl_c_version, "OpenCL C ") + [
-        (entry.version >> 22, entry.version >> 12 & 0x3FF)
-        for entry in _optional(raw, "opencl_c_all_versions", ())
-    ]
-    # A module is written for one width of pointer, and ours are for 64 bits.
-    intermediate = _optional(raw, "il_version", "") if raw.address_bits == 64 else ""
+    opencl = min(versions(f"{raw.version} {raw.platform.version}", "OpenCL "), default=(1, 2))
+    # A module is written for one width of pointer, and ours are for 64 bits. Before OpenCL 2.1, a driver
+    # takes modules only through `clCreateProgramWithILKHR`, which pyopencl does not call.
+    intermediate = _optional(raw, "il_version", "") if raw.address_bits == 64 and opencl >= (2, 1) else ""
     spirv = max(versions(intermediate, "SPIR-V_"), default=None)
     present = {
         "fp16": "cl_khr_fp16" in extensions,
@@ -101,12 +125,13 @@ def query(raw: pyopencl.Device, quirks: Quirks) -> Capabilities:
             raw.single_fp_config & pyopencl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         ),
         "fma": bool(raw.single_fp_config & pyopencl.device_fp_config.FMA),
+        "seq_cst_fences": opencl < (3, 0) or bool(_optional(raw, "atomic_fence_capabilities", 0) & _SEQ_CST),
     }
     return Capabilities(
         type=kind,
         features=frozenset(name for name, has in present.items() if has),
         extensions=extensions,
-        opencl_c_version=max(languages, default=(1, 2)),
+        opencl_c_version=max(_languages(raw), default=(1, 2)),
         spirv_version=spirv,
         max_work_group_size=raw.max_work_group_size,
         max_work_item_sizes=tuple(raw.max_work_item_sizes),

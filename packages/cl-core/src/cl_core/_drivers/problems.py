@@ -35,7 +35,10 @@ def list_problems(problems: Sequence[Problem]) -> list[str]:
 def install_advice(machine: Machine) -> str:
     """The command that brings a driver to this kind of machine."""
     if machine.system == "darwin":
-        return "Install a CPU driver with:\n    conda install -c conda-forge pyopencl pocl"
+        return (
+            "pip's pyopencl reaches Apple's GPU and nothing else. For a CPU driver too, use conda's:\n"
+            "    conda install -c conda-forge pyopencl pocl ocl_icd_wrapper_apple"
+        )
     return (
         "Install a CPU driver with:\n"
         '    pip install "cl-core[cpu]"\n'
@@ -57,6 +60,38 @@ def missing_linker(name: str, quirks: Quirks, machine: Machine) -> Problem | Non
     )
 
 
+def unusable_device(name: str, lack: str) -> Problem:
+    """A device that lacks something that every kernel needs."""
+    return Problem(name, lack, "Install a newer driver for it, or use another device.")
+
+
+def empty_platform(name: str, cause: str) -> Problem:
+    """A driver that loads and offers no device."""
+    remedy = "Check that its hardware is present and that you may use it."
+    if name == "rusticl":
+        remedy = (
+            "Mesa offers only the devices whose driver RUSTICL_ENABLE names. Set it to radeonsi (AMD), "
+            "iris (Intel), asahi (Apple), panfrost (Mali) or llvmpipe (the CPU)."
+        )
+    return Problem(name, cause, remedy)
+
+
+def _out_of_reach(driver: Driver, machine: Machine) -> tuple[str, str] | None:
+    """The cause and the remedy, if nothing that cl-core does can make pyopencl see a driver."""
+    if machine.links_apples_framework:
+        return (
+            "pip's pyopencl links Apple's OpenCL framework, which loads no other driver",
+            "Use conda's pyopencl: conda install -c conda-forge pyopencl ocl_icd_wrapper_apple",
+        )
+    if machine.is_elevated and (driver.hidden or driver.origin == "OCL_ICD_FILENAMES"):
+        return (
+            "the OpenCL loader ignores OCL_ICD_FILENAMES in a process that runs as administrator",
+            "Start Python from an ordinary shell, or register the driver with: "
+            rf'reg add HKLM\SOFTWARE\Khronos\OpenCL\Vendors /v "{driver.library}" /t REG_DWORD /d 0',
+        )
+    return None
+
+
 def _is_loaded(library: str) -> bool:
     try:
         ctypes.CDLL(library, mode=os.RTLD_NOLOAD)
@@ -72,6 +107,8 @@ def _explain(driver: Driver, machine: Machine, platforms: Sequence[str]) -> Prob
     listed = expected is not None and any(expected in platform for platform in platforms)
     if listed if machine.system == "win32" else _is_loaded(driver.library):
         return None
+    if reason := _out_of_reach(driver, machine):
+        return Problem(subject, *reason)
     if failure := load_failure(driver.library):
         if "intelocl" in name and (machine.system == "win32" or any(s in failure for s in _INTEL_SUPPORT)):
             remedy = "Install the libraries that it needs: pip install intel-cmplr-lib-rt"
@@ -98,12 +135,13 @@ def driver_problems(machine: Machine, found: Search, platforms: Sequence[str]) -
     simulated = list(platforms) == ["Oclgrind"]
     result = [] if simulated else [_explain(driver, machine, platforms) for driver in found.drivers]
     framework = machine.root / "System/Library/Frameworks/OpenCL.framework"
-    if machine.system == "darwin" and framework.exists() and "Apple" not in platforms:
+    has_loader = machine.system == "darwin" and not machine.links_apples_framework
+    if has_loader and framework.exists() and "Apple" not in platforms:
         result.append(
             Problem(
                 "Apple's OpenCL framework",
-                "pyopencl's loader cannot see it without a bridge",
-                "In a conda environment, run: conda install -c conda-forge pyopencl ocl_icd_wrapper_apple",
+                "the loader of conda's pyopencl cannot see it without a bridge",
+                "Install that: conda install -c conda-forge ocl_icd_wrapper_apple",
             )
         )
     return [problem for problem in result if problem is not None]

@@ -16,7 +16,7 @@ Settings: TypeAlias = tuple[tuple[str, str], ...]
 class Quirks:
     """Which driver runs a device, and what must be worked around on it."""
 
-    driver: Literal["intel-cpu", "pocl", "nvidia", "other"] = "other"
+    driver: Literal["intel-cpu", "pocl", "nvidia", "mesa", "other"] = "other"
     version: tuple[int, ...] = ()
 
     # Building.
@@ -68,6 +68,14 @@ class Quirks:
     """It assumes that a barrier leaves a local array unchanged."""
     shuffles_are_barriers: bool = False
     """All sub-groups of a group must reach each shuffle together."""
+    overstates_sub_groups: bool = False
+    """It reports the full width as the size of a short last sub-group."""
+    skips_half_rounding: bool = False
+    """It drops a conversion to float16 that is followed by one back."""
+    contraction_relaxes: bool = False
+    """Where it may contract a product and a sum, it also assumes that no number is infinite or NaN."""
+    misjudges_zero_quotients: bool = False
+    """It gives garbage for a division by a constant zero, and 0 for a constant zero over any number."""
 
 
 _INTEL_CPU = Quirks(
@@ -114,14 +122,16 @@ _POCL = Quirks(
 _POCL_7 = (("POCL_WORK_GROUP_METHOD", "cbs"), ("POCL_FORCE_PARALLEL_OUTER_LOOP", "0"))
 _NVIDIA = Quirks("nvidia", understates_group_limit=True)
 
+_MESA = Quirks("mesa", overstates_sub_groups=True, skips_half_rounding=True, contraction_relaxes=True)
+
 
 def _version(text: str, prefix: str = "") -> tuple[int, ...]:
     match = re.search(prefix + r"(\d+)\.(\d+)", text, re.IGNORECASE)
     return tuple(map(int, match.groups())) if match else ()
 
 
-def identify(platform_name: str, platform_version: str, driver_version: str = "") -> Quirks:
-    """The quirks of a driver. Without a device's `driver_version`, those that its platform shows."""
+def identify(platform_name: str, platform_version: str, driver_version: str = "", name: str = "") -> Quirks:
+    """The quirks of a driver. Without a device's `driver_version` and `name`, those of its platform."""
     if platform_name == "Portable Computing Language":
         version = _version(platform_version, "PoCL ")
         return replace(
@@ -136,4 +146,6 @@ def identify(platform_name: str, platform_version: str, driver_version: str = ""
         return replace(_INTEL_2026_2 if version == (2026, 22) else _INTEL_CPU, version=version)
     if "NVIDIA" in platform_name:
         return replace(_NVIDIA, version=_version(driver_version))
+    if platform_name == "rusticl":
+        return replace(_MESA, version=_version(driver_version), misjudges_zero_quotients="llvmpipe" in name)
     return Quirks(version=_version(driver_version))

@@ -17,6 +17,19 @@ _INTEL_LIBRARIES = ("libintelocl.so", "intelocl64.dll")
 _NVIDIA_LIBRARY = "libnvidia-opencl.so.1"
 
 
+def _links_apples_framework() -> bool:
+    return sys.platform == "darwin" and any(
+        b"OpenCL.framework" in module.read_bytes()
+        for module in Path(pyopencl.__file__).parent.glob("_cl.*.so")
+    )
+
+
+def _is_elevated() -> bool:
+    if sys.platform == "win32":
+        return bool(ctypes.windll.shell32.IsUserAnAdmin())
+    return False
+
+
 @dataclass(frozen=True)
 class Machine:
     """Where to look for drivers."""
@@ -27,6 +40,10 @@ class Machine:
     site: tuple[str, ...] = field(default_factory=lambda: tuple(sys.path))
     bundle: Path = Path(pyopencl.__file__).parent / ".libs"
     environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+    links_apples_framework: bool = field(default_factory=_links_apples_framework)
+    """Whether pyopencl has no loader, as in its wheels for macOS."""
+    is_elevated: bool = field(default_factory=_is_elevated)
+    """Whether this process runs as administrator on Windows."""
 
     @property
     def separator(self) -> str:
@@ -137,8 +154,9 @@ def load_failure(library: str) -> str | None:
 def start_loader(machine: Machine, found: Search) -> list[pyopencl.Platform]:
     """Ask the loader for its platforms, showing it the hidden drivers. It reads its variables only once."""
     hidden = [driver.library for driver in found.drivers if driver.hidden]
-    libraries = machine.separator.join(filter(None, [os.environ.get("OCL_ICD_FILENAMES"), *hidden]))
-    with temporarily({"OCL_ICD_FILENAMES": libraries} if hidden else {}):
+    listed = os.environ.get("OCL_ICD_FILENAMES", "").split(machine.separator)
+    # The loader in pyopencl's Linux wheels corrupts the heap if this variable is empty.
+    with temporarily({"OCL_ICD_FILENAMES": machine.separator.join(filter(None, [*listed, *hidden])) or None}):
         try:
             return pyopencl.get_platforms()
         except pyopencl.Error:

@@ -43,10 +43,14 @@ def build_variables(quirks: Quirks, vectorising: Vectorising) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def temporarily(variables: Mapping[str, str]) -> Iterator[None]:
-    """Set environment variables for a driver that starts in this block, and not for later child processes."""
+def temporarily(variables: Mapping[str, str | None]) -> Iterator[None]:
+    """Set or, with None, remove variables for a driver that starts in this block."""
     before = {name: os.environ[name] for name in variables if name in os.environ}
-    os.environ.update(variables)
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
     try:
         yield
     finally:

@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 import pyopencl
-from pyopencl import _cl
 
 from .._base.errors import GroupSizeError
 from .._devices.device import Device, quirks
@@ -193,6 +192,13 @@ def group_limit(device: Device, reported: int) -> int:
     return device.max_work_group_size if quirks(device).understates_group_limit else reported
 
 
+def parameter_limit(device: Device) -> int:
+    """How many parameters a kernel may have, whatever their size."""
+    if quirks(device).driver in ("intel-cpu", "pocl", "nvidia"):  # These count only bytes.
+        return device.max_parameter_size
+    return min(device.max_parameter_size // 8, 255)
+
+
 class KernelLimits(NamedTuple):
     """What the driver says of a built kernel. Memory sizes are in bytes."""
 
@@ -220,7 +226,12 @@ def _check_local(label: str, device: Device, fixed: int, sizes: Sequence[int]) -
         )
 
 
-def _check_group(label: str, device: Device, limit: int, error: pyopencl.Error, arguments: Any) -> None:
+def _check_sizes(label: str, device: Device, limit: int, error: pyopencl.Error, arguments: Any) -> None:
+    if error.code == pyopencl.status_code.INVALID_GLOBAL_WORK_SIZE and max(arguments[2]) >= 2**32:
+        raise ValueError(
+            f"kernel {label!r} has {max(arguments[2]):,} work-items on one axis, and {device} takes fewer "
+            "than 2**32; give the launch another axis, or split the array"
+        ) from None
     size = math.prod(arguments[3] or ())
     if size > limit and error.code == pyopencl.status_code.OUT_OF_RESOURCES:
         raise GroupSizeError(
@@ -262,10 +273,10 @@ class Dispatch:
             )
         self.limits = limits = kernel_limits(kernel, device)
         check_local = functools.partial(_check_local, label, device, limits.local_memory_size)
-        check_group = functools.partial(_check_group, label, device, limits.max_work_group_size)
+        check_sizes = functools.partial(_check_sizes, label, device, limits.max_work_group_size)
         check_local(())
-        command = functools.partial(Command, label, _cl.enqueue_nd_range_kernel)
-        describe = functools.partial(command, kind=kind, reports=reports, explain=check_group)
+        command = functools.partial(Command, label, pyopencl.enqueue_nd_range_kernel)
+        describe = functools.partial(command, kind=kind, reports=reports, explain=check_sizes)
         source, names = prologue or ("", {})
         signature = tuple(map(bool, writes)), local_count, scalars, tuple(slots or range(count))
         bind = _generate(*signature, reports, checks_access, source, tuple(names))

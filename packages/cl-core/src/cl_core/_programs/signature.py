@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pyopencl
-from pyopencl import _cl
 
 from .._base.errors import BuildError
 from .._devices.device import Device
@@ -156,8 +155,8 @@ def resolve_types(
     answers = np.zeros((len(names), 2 + _SAMPLE_BYTES), np.uint32)
     memory = pyopencl.Buffer(device.context, pyopencl.mem_flags.COPY_HOST_PTR, hostbuf=answers)
     probe.set_arg(0, memory)
-    _cl.enqueue_nd_range_kernel(device._state.side_queue(), probe, (1,), None)
-    _cl._enqueue_read_buffer(device._state.side_queue(), memory, answers)
+    pyopencl.enqueue_nd_range_kernel(device._state.side_queue(), probe, (1,), None)
+    pyopencl.enqueue_copy(device._state.side_queue(), answers, memory)
 
     def resolve(parameter: Parameter) -> Parameter:
         if parameter.type_name not in names:

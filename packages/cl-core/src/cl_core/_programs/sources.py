@@ -158,16 +158,17 @@ class Sources:
             yield main
 
     def annotate(self, log: str) -> str:
-        """A build log with the offending line under each message. Empty if no message names a line."""
+        """A build log with the offending line under each message. Empty if no error names a line."""
         # Each name that a log may use, its file, and the lines that we put before the file's first.
         files = {file.name: (file, 0) for file in self.files}
         # NVIDIA's compiler ignores #line, and names the main text and the copies.
         files["<kernel>"] = self.files[0], self.texts[0].partition("#line 1 ")[0].count("\n") + 1
         files |= {f"/{number}.h": (file, 1) for number, file in enumerate(self.files) if number}
         names = "|".join(map(re.escape, files))
-        place = re.compile(rf"(?:\S*cl-core-\w+)?({names}):(\d+):(\d+)(?: <Spelling=.*?>)?: ?")
+        place = re.compile(rf"(?:\S*cl-core-\w+)?({names}):(\d+):(\d+)(?: <Spelling=.*?:\d+:\d+>)?: ?")
         texts = {file: file.text.split("\n") for file in self.files}
         report: dict[str, None] = {}
+        named = False
         for entry in log.splitlines():
             match = place.search(entry)
             if match and int(match[2]) > files[match[1]][1]:
@@ -183,6 +184,7 @@ class Sources:
                     lines.append("    " + text.strip().expandtabs(4)[skipped : skipped + 160])
                     lines.append("    " + " " * (indent - skipped) + "^")
                 report["\n".join(lines)] = None
-            elif report and "error:" in entry and "|" not in entry:
+                named |= "error" in entry
+            elif "error:" in entry and "|" not in entry:
                 report[entry] = None
-        return "\n".join(report)
+        return "\n".join(report) if named else ""

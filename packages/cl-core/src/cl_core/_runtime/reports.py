@@ -79,7 +79,7 @@ class Page(Block):
             self.words = zeros.data
         else:
             memory = pyopencl.Buffer(device.context, flags.READ_WRITE, size)
-            _cl._enqueue_fill_buffer(stream.raw, memory, np.zeros(4, np.uint32), 0, size)
+            pyopencl.enqueue_fill_buffer(stream.raw, memory, np.zeros(4, np.uint32), 0, size)
         super().__init__(memory, size)
         self.failures_read = self.messages_read = self.last_failed = 0
         self.last: int | None = None

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyopencl
 from numpy.typing import NDArray
-from pyopencl import _cl
 
 from .._devices.device import Device
 from .._devices.pool import Block
@@ -33,7 +32,7 @@ class OutsideUsers:
         waits = [event for events in self.event_lists.values() for event in events if waiting.status(event)]
         for other in self.queues.values():
             if queue is None or other != queue._stream.raw:
-                waits.append(_cl._enqueue_marker_with_wait_list(other, None))
+                waits.append(pyopencl.enqueue_marker(other, None))
                 other.flush()
         return waits
 
@@ -42,7 +41,7 @@ class OutsideUsers:
         event.queue._stream.flush()
         for other in self.queues.values():
             if other != event.queue._stream.raw:
-                _cl._enqueue_barrier_with_wait_list(other, [event.raw])
+                pyopencl.enqueue_barrier(other, [event.raw])
         for events in self.event_lists.values():
             events[:] = [*(earlier for earlier in events if waiting.status(earlier)), event.raw]
 
@@ -133,7 +132,7 @@ class Storage:
         if used is not None and used.queue is not queue:
             other = used.queue._stream
             if self.raw_exported and other.exposed:
-                waits.append(_cl._enqueue_marker_with_wait_list(other.raw, None))
+                waits.append(pyopencl.enqueue_marker(other.raw, None))
             elif used.raw is not other.finished and waiting.status(used.raw):
                 waits.append(used.raw)
             if waits:
