@@ -229,3 +229,18 @@ def test_the_last_value_of_an_inner_loop_is_right():
         kernel(got, weights, n, global_size=1)
         last(want, weights, n)
         assert got == want
+
+
+@pytest.mark.parametrize("fma", [False, True])
+def test_special_floats_survive_constants_and_contraction(target, fma):
+    def formulas(x):
+        return x / 0.0, 0.0 / x, x / -0.0, x - x, np.float32(np.float16(x))
+
+    @clc.kernel(fma=fma)
+    def apply(out, a):
+        out[:, clc.global_id()] = formulas(a[clc.global_id()])
+
+    a = np.float32([0, 1.0001, -2, 70000, np.inf, np.nan])
+    apply(out := np.zeros((5, len(a)), np.float32), a, global_size=len(a))
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(out, formulas(a))

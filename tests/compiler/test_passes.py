@@ -35,8 +35,8 @@ from cl_core._drivers.quirks import identify
 SNAPSHOTS = Path(__file__).parent / "snapshots"
 
 
-def _device(kind, platform="", version="", extensions=(), vector_bits=0):
-    quirks, raw = identify(platform, version), SimpleNamespace(type=0)
+def _device(kind, platform="", version="", extensions=(), vector_bits=0, name=""):
+    quirks, raw = identify(platform, version, name=name), SimpleNamespace(type=0)
     limits = {"vector_bits": vector_bits, "max_parameter_size": 1024, "spirv_version": None}
     return SimpleNamespace(type=kind, extensions=extensions, features=(), _quirks=quirks, raw=raw, **limits)
 
@@ -134,6 +134,7 @@ CASES = {
     "convergence": (early_return, GPU),
     "epilogue": (checked, INTEL),
     "clean-up": (early_return, GPU),
+    "zero-quotients": (quotient, _device("cpu", "rusticl", name="llvmpipe")),
     "quotients": (quotient, GPU),
     "sum-order": (plain_sum, INTEL),
     "id-comparisons": (one_item, INTEL),

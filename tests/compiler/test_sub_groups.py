@@ -115,3 +115,16 @@ def test_a_kernel_can_ask_first(device):
     out = np.zeros(1, np.int32)
     total(out, global_size=2 * SIZE, local_size=SIZE)
     assert out[0] == 2 * SIZE
+
+
+def test_the_sub_groups_of_a_group_with_two_axes_hold_each_item_once(device, target):
+    @clc.kernel
+    def count(out):
+        members = clc.sub_group_reduce(np.add, np.int32(1))
+        if clc.sub_group_local_id() == 0:
+            clc.atomic_add(out, 0, members)
+
+    if "subgroups" not in device.features:
+        pytest.skip("the device has no sub-groups")
+    count(out := np.zeros(1, np.int32), global_size=(6, 10), local_size=(3, 10))
+    assert out[0] == 60

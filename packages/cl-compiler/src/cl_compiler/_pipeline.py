@@ -38,7 +38,7 @@ from cl_compiler._typing import limits
 from cl_compiler._typing.draft import Options, Site
 from cl_compiler._typing.inputs import ArgumentError
 from cl_compiler._typing.meanings import Meanings
-from cl_core.extend import Launcher, quirks
+from cl_core.extend import Launcher, parameter_limit, quirks
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -49,6 +49,7 @@ _EXTRA_FRAMES = 10_000
 """Enough for the deepest nesting and the longest chain of calls that the limits allow."""
 _GROUP_STACK = 1 << 20
 """CPU drivers keep a whole group's private arrays on one thread's stack, and crash if it overflows."""
+_PACK_ARGUMENTS = "Pack numbers or arrays of one dtype in one array."
 _stack_lock = threading.Lock()
 _stages_running = 0
 
@@ -137,16 +138,21 @@ def lower(translation: Translation, shape: Shape | None = None) -> Lowered:
     declared = dict.fromkeys(Space, 0)
     for memory in walk.uses(kernel.body).memories:
         declared[memory.space] += (memory.length or 0) * memory.element.size
-    passed = sum(one.type.size if isinstance(one, Parameter) else 8 for one in walk.signature(kernel))
+    passed, parameters = 0, walk.signature(kernel)
+    for size in (one.type.size if isinstance(one, Parameter) else 8 for one in parameters):
+        passed += -passed % size + size  # Each is aligned to its own size.
     local, private = declared[Space.LOCAL], declared[Space.PRIVATE]
     for what, size, limit, remedy in (
         ("local arrays", local, device.local_memory_size, "Use smaller tiles."),
         ("own arrays", private, limits.ALL_PRIVATE_BYTES, "Pass a work array as an argument."),
-        ("arguments", passed, device.max_parameter_size, "Pack numbers or arrays of one dtype in one array."),
+        ("arguments", passed, device.max_parameter_size, _PACK_ARGUMENTS),
     ):
         if size > limit:
             problem = f"the kernel's {what} take {size} bytes, and the limit on {device.name} is {limit}"
             raise Refusal(problem, remedy, translation.position)
+    if len(parameters) > (most := parameter_limit(device)):
+        problem = f"the kernel needs {len(parameters)} parameters, and the limit on {device.name} is {most}"
+        raise Refusal(problem, _PACK_ARGUMENTS, translation.position)
     return Lowered(translation, kernel, local, private, preconditions)
 
 
@@ -155,12 +161,17 @@ def check_target(wanted: str | None) -> None:
         raise ValueError(f'the target must be "spirv" or "opencl-c", not {wanted!r}')
 
 
-def choose_target(device: cl.Device, wanted: str | None) -> str:
+def choose_target(lowered: Lowered, wanted: str | None) -> str:
     """The target to write for: the one that was asked for, else SPIR-V if the device takes it."""
     check_target(wanted)
-    if wanted == "spirv" and "spirv" not in device.features:
-        raise CompileError(f'{device.name} does not take SPIR-V\nUse target="opencl-c", or leave it out.')
-    return wanted or ("spirv" if "spirv" in device.features else "opencl-c")
+    device, obstacle = lowered.translation.device, ""
+    if "spirv" not in device.features:
+        obstacle = "does not take SPIR-V"
+    elif spirv.lacks_shuffles(lowered.kernel, device):
+        obstacle = "does not take SPIR-V 1.3, which shuffles need"
+    if wanted == "spirv" and obstacle:
+        raise CompileError(f'{device.name} {obstacle}\nUse target="opencl-c", or leave it out.')
+    return wanted or ("opencl-c" if obstacle else "spirv")
 
 
 @stage

@@ -14,11 +14,12 @@ from cl_compiler._front.arrays import elements
 from cl_compiler._intrinsics import launch_rank, local_id, local_size, unroll, work_item
 from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import integer
-from cl_compiler._ir.operations import Op, SubGroupOp
+from cl_compiler._ir.operations import Op, QueryOp, SubGroupOp
 from cl_compiler._ir.types import Constant, Operand, Type, Value, Variable
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.values import PyValue, Scalar, weak_boolean, weak_integer
+from cl_core.extend import quirks
 
 meanings = Meanings()
 
@@ -118,10 +119,22 @@ def _emit(context: Context, op: SubGroupOp, *operands: Operand) -> Value:
     return result
 
 
+def _counted_members(context: Context) -> Operand:
+    """The size of this sub-group, given that all but the last of a group are full."""
+    items: Operand = integer(1)
+    for axis in range(context.rank):
+        items = context.compute(Op.MUL, items, context.query(QueryOp.LOCAL_SIZE, axis))
+    width = _query(SubGroupOp.SIZE, context)
+    before = context.compute(Op.MUL, _query(SubGroupOp.ID, context), width)
+    return context.compute(Op.MIN, width, context.compute(Op.SUB, items, before))
+
+
 def _query(op: SubGroupOp, context: Context) -> Operand:
     need_sub_groups(context)
     if op is SubGroupOp.SIZE and context.device.sub_group_size:
         return integer(context.device.sub_group_size)
+    if op is SubGroupOp.MEMBERS and quirks(context.device).overstates_sub_groups:
+        return _counted_members(context)
     return context.compute(Op.CONVERT, _emit(context, op), type=Type.I64)
 
 
@@ -140,7 +153,7 @@ def _together(context: Context, write: Callable[[Value], list[Operand]]) -> list
 
 def _shuffle_flat(context: Context, numbers: flat.Flat, source: Operand) -> flat.Flat:
     def write(live: Value) -> list[Operand]:
-        count = context.compute(Op.CONVERT, _emit(context, SubGroupOp.MEMBERS), type=Type.U64)
+        count = context.compute(Op.CONVERT, _query(SubGroupOp.MEMBERS, context), type=Type.U64)
         exists = context.compute(Op.LT, context.compute(Op.CONVERT, source, type=Type.U64), count)
         own = _emit(context, SubGroupOp.LANE)
         lane = context.compute(Op.SELECT, exists, context.compute(Op.CONVERT, source, type=Type.U32), own)

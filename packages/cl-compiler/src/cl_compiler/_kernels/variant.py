@@ -21,7 +21,7 @@ class Variant:
         translation, kernel = lowered.translation, lowered.kernel
         self.lowered = lowered
         self.device = translation.device
-        self.target = _pipeline.choose_target(self.device, wanted_target)
+        self.target = _pipeline.choose_target(lowered, wanted_target)
         self.launcher, self.largest_group = self._build(may_switch=not wanted_target)
         planner = Planner(
             kernel.name,

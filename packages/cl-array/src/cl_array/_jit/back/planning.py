@@ -41,6 +41,7 @@ from cl_array._jit.ir.statements import (
 from cl_array._jit.passes.context import inside, with_facts
 from cl_array._jit.passes.forms import edges, jamming, pooling, promotion, reshaping
 from cl_array._jit.passes.lowering import adjacency
+from cl_core.extend import parameter_limit
 
 _HOST_STATEMENT = 100
 _ALLOCATION = 3_000
@@ -142,7 +143,7 @@ class Planner:
                 and not has_loops(reshaping.nest_of(body[0]).body)
             )
             self._derived[key] = (
-                8 * (words + 8) <= self.device.max_parameter_size
+                words + 8 <= min(self.device.max_parameter_size // 8, parameter_limit(self.device))
                 and (is_small or is_one)
                 and scratch_sizes(body) is not None
             )

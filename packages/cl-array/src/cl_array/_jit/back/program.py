@@ -44,6 +44,7 @@ from cl_array._jit.ir.statements import (
     walk,
     with_bodies,
 )
+from cl_core.extend import parameter_limit
 
 _RUN = "run"
 _CPU_WORKERS_PER_CORE = 16
@@ -230,7 +231,7 @@ class _ProgramWriter(Writer):
                 4 * len(together.buffers) + len(together.uses - together.assigns) + len(together.assigns) // 2
             )
             is_known = all(size.variables.isdisjoint(together.assigns) for size in sizes)
-            if not is_known or 8 * words > self.device.max_parameter_size:
+            if not is_known or words > min(self.device.max_parameter_size // 8, parameter_limit(self.device)):
                 self.flush()
         self.pending.append(step)
 

@@ -39,7 +39,8 @@ def write(kernel: nodes.KernelIR, device: Device) -> str:
     writer = _Function(support, callees, walk.signature(kernel), kernel_uses.written)
     hint = f"__attribute__((intel_vec_len_hint({kernel.lanes})))\n" if kernel.lanes else ""
     parts.append(hint + writer.text(f"__kernel void {walk.entry_name(kernel)}", kernel.body, kernel_uses))
-    contraction = f"#pragma OPENCL FP_CONTRACT {'ON' if kernel.contract else 'OFF'}"
+    contract = kernel.fast_math if quirks(device).contraction_relaxes else kernel.contract
+    contraction = f"#pragma OPENCL FP_CONTRACT {'ON' if contract else 'OFF'}"
     return "\n\n".join(["\n".join([contraction, *support.preamble()]), *parts]) + "\n"
 
 

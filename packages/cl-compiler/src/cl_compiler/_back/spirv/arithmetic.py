@@ -53,11 +53,14 @@ class Arithmetic:
         self.block = 0
         self.products: dict[int, list[int]] = {}
         """The factors of each float product, if `fuses`."""
+        driver = quirks(device).driver
         # Intel's CPU runtime contracts if allowed to, and runs a divergent loop with `fma` at half speed.
-        self.fuses = kernel.contract and quirks(device).driver != "intel-cpu"
-        # The decoration is core from 1.4. As an extension it keeps the module valid for any OpenCL.
-        self.promises = (device.spirv_version or (1, 0)) >= (1, 4) or (
-            "cl_khr_spirv_no_integer_wrap_decoration" in device.extensions
+        self.allows_contraction = kernel.contract and driver == "intel-cpu"
+        # Where the hardware has no `fma`, its emulation is far slower than a product and a sum.
+        self.fuses = kernel.contract and driver != "intel-cpu" and "fma" in device.features
+        # The module declares an extension for this, which these two drivers take without listing it.
+        self.promises = "cl_khr_spirv_no_integer_wrap_decoration" in device.extensions or (
+            driver in ("intel-cpu", "pocl") and (device.spirv_version or (1, 0)) >= (1, 4)
         )
 
     def id(self, operand: Operand) -> int:
@@ -144,7 +147,7 @@ class Arithmetic:
         result = self.make(opcode, type, *operands)
         if self.kernel.fast_math:
             self.module.decorate(result, Decoration.FP_FAST_MATH_MODE, spec.MATH_FAST)
-        elif self.kernel.contract and not self.fuses:
+        elif self.allows_contraction:
             self.module.capabilities.add(Capability.FP_FAST_MATH_MODE_INTEL)
             self.module.extensions.add("SPV_INTEL_fp_fast_math_mode")
             self.module.decorate(result, Decoration.FP_FAST_MATH_MODE, spec.MATH_CONTRACT_INTEL)

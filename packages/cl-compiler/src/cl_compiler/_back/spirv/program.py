@@ -8,8 +8,18 @@ from cl_compiler._back.spirv.module import Module, instruction
 from cl_compiler._back.spirv.spec import Decoration, Opcode, Storage
 from cl_compiler._back.spirv.statements import STORAGE, Callees, Statements
 from cl_compiler._ir import nodes, walk
+from cl_compiler._ir.operations import SubGroupOp
 from cl_compiler._ir.types import Memory, Space, Type, Value
 from cl_core import Device
+from cl_core.extend import quirks
+
+
+def lacks_shuffles(kernel: nodes.KernelIR, device: Device) -> bool:
+    """Whether a kernel shuffles, and the device's SPIR-V is too old to say that."""
+    if (device.spirv_version or (1, 0)) >= (1, 3) or "cl_intel_subgroups" in device.extensions:
+        return False
+    steps = (step for body in kernel.bodies for step in walk.walk(body))
+    return any(type(step) is nodes.SubGroup and step.op is SubGroupOp.SHUFFLE for step in steps)
 
 
 def write(kernel: nodes.KernelIR, device: Device) -> bytes:
@@ -28,7 +38,9 @@ def write(kernel: nodes.KernelIR, device: Device) -> bytes:
             callees[function] = (*written, hidden)
     writer = _Function(module, kernel, device, callees)
     entry, _ = writer.write(walk.signature(kernel), (), kernel.body, kernel_uses)
-    return module.encode(entry, walk.entry_name(kernel), kernel.contract, kernel.lanes)
+    # We have already fused what we want fused.
+    contract = kernel.fast_math if quirks(device).contraction_relaxes else kernel.contract
+    return module.encode(entry, walk.entry_name(kernel), contract, kernel.lanes)
 
 
 class _Function(Statements):

@@ -176,6 +176,7 @@ class Semantics:
     """The bits that say how an operation orders memory."""
 
     RELAXED: Final = 0x0000
+    ACQUIRE_RELEASE: Final = 0x0008
     SEQUENTIALLY_CONSISTENT: Final = 0x0010
     WORKGROUP_MEMORY: Final = 0x0100
     CROSS_WORKGROUP_MEMORY: Final = 0x0200

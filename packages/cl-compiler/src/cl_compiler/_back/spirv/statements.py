@@ -48,7 +48,7 @@ _ATOMICS = {
     AtomicOp.COMPARE_EXCHANGE: Opcode.ATOMIC_COMPARE_EXCHANGE,
 }
 _SIGNED_ATOMICS = {**_ATOMICS, AtomicOp.MIN: Opcode.ATOMIC_S_MIN, AtomicOp.MAX: Opcode.ATOMIC_S_MAX}
-_FENCES = Semantics.SEQUENTIALLY_CONSISTENT | Semantics.WORKGROUP_MEMORY | Semantics.CROSS_WORKGROUP_MEMORY
+_FENCES = Semantics.WORKGROUP_MEMORY | Semantics.CROSS_WORKGROUP_MEMORY
 
 
 class Statements(Arithmetic):
@@ -130,6 +130,7 @@ class Statements(Arithmetic):
         if type.bits == 64:
             self.module.capabilities.add(Capability.INT64_ATOMICS)
         pointer = self.address(step.memory, step.index, self.types[type])
+        # Even where a device does not list this scope: a narrower one would not be atomic among groups.
         scope = self.word(Scope.DEVICE if step.memory.space is Space.GLOBAL else Scope.WORKGROUP)
         # Compare-and-exchange has two semantics, and takes the new value before the expected one.
         semantics = [self.word(Semantics.RELAXED)] * len(step.operands)
@@ -140,7 +141,9 @@ class Statements(Arithmetic):
         self.ids[step.result] = self.make(opcode, self.types[type], pointer, scope, *semantics, *operands)
 
     def barrier(self, step: nodes.Statement, scope: int = Scope.WORKGROUP) -> None:
-        self.do(Opcode.CONTROL_BARRIER, self.word(scope), self.word(scope), self.word(_FENCES))
+        strictest = "seq_cst_fences" in self.device.features
+        order = Semantics.SEQUENTIALLY_CONSISTENT if strictest else Semantics.ACQUIRE_RELEASE
+        self.do(Opcode.CONTROL_BARRIER, self.word(scope), self.word(scope), self.word(order | _FENCES))
 
     def sub_group(self, step: nodes.SubGroup) -> None:
         if step.result is None:

@@ -12,6 +12,7 @@ import math
 from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._ir.types import Constant, Operand, Type
 from cl_compiler._typing.context import Context
+from cl_core.extend import quirks
 
 FLOAT16_MAX = 65504
 
@@ -76,7 +77,7 @@ def pack_half(context: Context, operand: Operand) -> Operand:
 def unpack_half(context: Context, half: Operand) -> Operand:
     """The float32 with the value of the U16 bits of a float16."""
     compute = context.compute
-    if context.device.type != "cpu":
+    if context.device.type != "cpu" and not quirks(context.device).skips_half_rounding:
         return compute(Op.UNPACK_HALF, half, type=Type.F32)
     wide = compute(Op.CONVERT, half, type=Type.I32)
     size = compute(Op.AND, wide, _word(_HALF_SIGN - 1))
