@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cl_core as cl
 from fuzz.trial import Disagreement, Outcome
+from restrictions import resolve
 
 
 def _seeds(text):
@@ -31,7 +32,7 @@ def _serve(work, pipe, options):
     # No kernel comes twice, so the caches would only cost time and disk.
     os.environ.update(CL_CORE_CACHE_SIZE="0", POCL_KERNEL_CACHE="0", CUDA_CACHE_DISABLE="1")
     if options.device:
-        cl.set_device(options.device)
+        cl.set_device(resolve(options.device))
     work(pipe, options)
 
 
