@@ -40,5 +40,7 @@ def with_helpers(function: FunctionType, **helpers: Any) -> FunctionType:
 
 def compile_with_numba(function: Any, parallel: bool) -> Any:
     """Numba checks no index by default, and here no divisor either. A port may bring `numba_options`."""
+    if hasattr(function, "py_func"):  # Its author has put it under Numba already.
+        return function
     options = getattr(function, "numba_options", {})
     return rebind(function, decorate=numba.njit(parallel=parallel, error_model="numpy", **options))

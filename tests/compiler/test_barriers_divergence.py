@@ -248,6 +248,8 @@ def test_an_old_pocl_gets_no_barrier_that_a_group_can_skip(device, monkeypatch):
         out[clc.global_id()] += 1
 
     check(sometimes, np.repeat([[0], [3], [1]], GROUP, 1))
+    # The workaround for loops adds a barrier of its own, after the loop's last jump.
+    monkeypatch.setattr(device, "_quirks", dataclasses.replace(device._quirks, misjudges_loops=False))
     body = clc.kernel(sometimes).compile(X[0], X[1])._variant.lowered.kernel.body
     steps = walk.walk(body)
     branches = [step for step in steps if isinstance(step, nodes.If | nodes.For)]

@@ -86,6 +86,7 @@ def test_pocl_compiles_for_each_group_size_in_the_helper(device, monkeypatch, tm
     (script := tmp_path / "script.py").write_text("""
 import os, pathlib, shutil, numpy as np, cl_compiler as clc
 from cl_compiler._launch import planner
+from cl_compiler.extend import library_kernel
 
 def libraries():
     return {path.parent.name for path in pathlib.Path(os.environ["POCL_CACHE_DIR"]).rglob("py_fill.so")}
@@ -94,7 +95,7 @@ def prepare(*arguments, prepare=planner.prepare_launch):
     prepare(*arguments)
     prepared.update(libraries())
 
-@clc.kernel
+@library_kernel(across_items=False)  # In vector code, every group is one work-item.
 def fill(a):
     a[clc.global_id()] = 1
 

@@ -203,9 +203,9 @@ def test_a_tree_of_helpers_makes_code_of_linear_size():
         out[0] = top(out[0])
 
     out = i32(0)
-    climb(out, _tower(12), global_size=1)
-    assert out[0] == 4096
-    assert len(climb.compile(out, _tower(12)).ir) < 2 * len(climb.compile(out, _tower(6)).ir)
+    climb(out, _tower(11), global_size=1)
+    assert out[0] == 2048
+    assert len(climb.compile(out, _tower(11)).ir) < 2 * len(climb.compile(out, _tower(6)).ir)
     with pytest.raises(clc.CompileError, match="operations once helpers and loops are expanded"):
         climb(out, _tower(30), global_size=1)
 

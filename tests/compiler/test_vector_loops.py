@@ -201,7 +201,7 @@ def test_work_items_get_vectors_once_a_launch_is_large(monkeypatch):
         if j > 0:
             out[i, j] = u[i, j] - u[i, j - 1] + clc.local_id(1) + clc.local_size(1) * clc.group_id(1) - j
 
-    for rows in (2, 3, 200, 300):
+    for rows in (3, 5, 201, 301):
         u = RANDOM.integers(0, 99, (rows, 61))
         out = np.zeros_like(u)
         rises(u, out, global_size=u.shape, local_size=(2, 32))

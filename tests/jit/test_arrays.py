@@ -168,3 +168,14 @@ def test_slices_may_come_from_a_generator_and_from_the_rounds_of_a_short_loop():
         return out
 
     agrees(differences, lambda: (floats(9),))
+
+
+def test_a_mask_of_one_row_guards_a_long_row():
+    @xp.jit(strict=True)
+    def triple_some(rows, keep):
+        rows[keep] += rows[keep] * 2
+
+    for shape in [(1,), (1, 400_000)]:
+        for keep in (True, False):
+            triple_some(rows := np.ones(shape, np.float32), np.array([keep]))
+            assert (rows == (3 if keep else 1)).all()

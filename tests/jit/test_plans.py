@@ -5,6 +5,7 @@ import pytest
 
 import cl_array as xp
 import cl_core as cl
+from cl_array._jit.back import runtime
 from cl_array._jit.host import regions
 
 RNG = np.random.default_rng(0)
@@ -175,3 +176,29 @@ def test_temporaries_take_no_more_memory_than_numpys(device):
     after = device.pool_statistics()
     assert after.used_bytes + after.held_bytes - before < 4000 * 200 * 4
     assert np.array_equal(found, nearest.__wrapped__(points.get(), centres.get()))
+
+
+def test_only_a_wait_that_was_short_and_must_end_is_made_deaf_to_ctrl_c(device, monkeypatch):
+    if device.type != "cpu":
+        pytest.skip("a wait for a GPU polls")
+    asked, drain = [], runtime.extend.drain
+    monkeypatch.setattr(
+        runtime.extend, "drain", lambda on, briefly: asked.append(briefly) or drain(on, briefly)
+    )
+
+    @xp.jit(strict=True)
+    def counted(a):
+        for i in range(1, len(a)):
+            a[i] += a[i - 1]
+
+    @xp.jit(strict=True)
+    def searching(a):
+        while a[0] < 100:
+            a[0] += a[1]
+
+    cl.synchronize()
+    for seconds in (60, 60, 0, 0):
+        monkeypatch.setattr(runtime, "_BRIEF_SECONDS", seconds)
+        counted(np.ones(50, np.float32))
+        searching(np.ones(50, np.float32))
+    assert asked == [False, True, True, False]

@@ -17,6 +17,7 @@ from ._programs.dispatch import group_limit, parameter_limit
 from ._programs.options import NO_LOOP_VECTORISER, NO_VECTORISER
 from ._runtime.allocation import Allocation
 from ._runtime.pending import Pending, track, untrack
+from ._runtime.queue import drain
 from ._runtime.reports import LogLayout, Reporter
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "activate",
     "claim",
     "copy",
+    "drain",
     "export_host",
     "export_raw",
     "fill",

@@ -132,6 +132,14 @@ def queue(device: Selector | None = None) -> Queue:
     return current(selection.device(device))
 
 
+def drain(device: Device, briefly: bool = False) -> None:
+    """Wait for the current queue's commands, and leave their failures to later reads.
+
+    `briefly` says that they take milliseconds at most. The wait is then faster, and Ctrl-C cannot end it.
+    """
+    current(device)._stream.drain(briefly)
+
+
 def settle(device: Device) -> None:
     """Wait for the calling thread's work on a device, unless a user event may be holding it back."""
     tail = current(device)._tail()

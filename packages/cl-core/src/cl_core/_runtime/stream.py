@@ -100,6 +100,12 @@ class Stream:
                     self.work = 0
         return self.work < _TINY_WORK and not self.exposed
 
+    def drain(self, briefly: bool) -> None:
+        """Wait for all commands so far. With `briefly`, they count as short work whatever their loops."""
+        if briefly and not waiting.user_events:
+            self.work = min(self.work, _TINY_WORK)
+        self.wait(self.last)
+
     def wait(self, event: pyopencl.Event | None) -> None:
         """Wait for one of this queue's commands, by spinning or sleeping as the amount of work suggests."""
         if fork.inherited:

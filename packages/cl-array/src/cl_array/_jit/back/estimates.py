@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from cl_array._jit.back.scratch import is_private
@@ -53,7 +54,7 @@ class Machine(NamedTuple):
 
 
 CPU = Machine(
-    launch=7_000, wait=15_000, operation=0.3, access=0.15, flops=25, eager=30_000, eager_element=0.3
+    launch=22_000, wait=25_000, operation=0.3, access=0.15, flops=25, eager=30_000, eager_element=0.3
 )
 GPU = Machine(launch=14_000, wait=35_000, operation=4, access=25, flops=100, eager=30_000, eager_element=0.01)
 _CACHE_LINE = 64
@@ -66,23 +67,33 @@ _RESIDENT_ITEMS = 512
 """The work-items that each compute unit of a GPU runs in the time of one."""
 
 
+def _value(value: Expr, known: Callable[[Expr], Any]) -> float | None:
+    try:
+        found = float(evaluate(value, known))
+    except (LookupError, ArithmeticError, TypeError, ValueError):
+        return None
+    return found if math.isfinite(found) else None
+
+
 class Sizes:
     """The typical value of each integer: an input's own, or the middle of a loop's range."""
 
     def __init__(self, known: dict[Any, Any]) -> None:
         self._known = dict(known)
+        self._guessed = dict(known)
+        """The same, if every number that comes from an array is 0."""
 
     def of(self, value: Expr) -> float | None:
         """A typical value, or None if it depends on data."""
-        try:
-            return float(evaluate(value, self._known.__getitem__))
-        except (LookupError, ArithmeticError, TypeError, ValueError):
-            return None
+        return _value(value, self._known.__getitem__)
+
+    def _guess(self, value: Expr) -> int:
+        return int(_value(value, lambda node: self._guessed.get(node, 0)) or 0)
 
     def extent(self, value: Expr) -> float:
         """A typical number of elements or iterations."""
         found = self.of(value)
-        return UNKNOWN_COUNT if found is None else max(found, 0)
+        return max(self._guess(value), UNKNOWN_COUNT) if found is None else max(found, 0)
 
     def learn(self, body: Body) -> None:
         """Work out the variables of some statements. One that a loop carries keeps its first value."""
@@ -90,10 +101,12 @@ class Sizes:
             if isinstance(statement, Assign) and statement.variable.kind.family == "i":
                 if statement.variable not in self._known and (found := self.of(statement.value)) is not None:
                     self._known[statement.variable] = int(found)
+                self._guessed.setdefault(statement.variable, self._guess(statement.value))
             elif isinstance(statement, Loop):
                 start, stop = self.of(statement.start), self.of(statement.stop)
                 if start is not None and stop is not None:
                     self._known[statement.counter] = int(start + stop) // 2
+                self._guessed[statement.counter] = self._guess(statement.start + statement.stop) // 2
 
 
 def calls_functions(body: Body) -> bool:
@@ -110,6 +123,11 @@ class Estimate(NamedTuple):
     def plus(self, other: Estimate, weight: float = 1) -> Estimate:
         """This, and then the other some number of times."""
         return Estimate(self.time + other.time * weight, self.loops | other.loops)
+
+
+def _branch(choice: If, estimate: Callable[[Body], Estimate]) -> Estimate:
+    then, otherwise = choice.odds
+    return Estimate(0).plus(estimate(choice.then), then).plus(estimate(choice.otherwise), otherwise)
 
 
 class Estimator:
@@ -135,8 +153,8 @@ class Estimator:
         if is_short or (type(loop.count) is Const and loop.count.head < 16):
             return 0
         if calls_functions(loop.body):
-            return 4
-        return 3 if adjacency(body_values(loop.body), loop.counter) >= 0 else 1
+            return 8
+        return 6 if adjacency(body_values(loop.body), loop.counter) >= 0 else 1
 
     def serial(self, body: Body, vectors: bool = True) -> Estimate:
         """For one work-item. The choices are the loops to vectorise, if it may use `vectors`."""
@@ -150,7 +168,7 @@ class Estimator:
     def _serial(self, statement: Statement, vectors: bool) -> Estimate:
         own = Estimate(self._own(statement))
         if isinstance(statement, If):
-            return own.plus(self.serial(statement.then + statement.otherwise, vectors), 0.75)
+            return own.plus(_branch(statement, lambda body: self.serial(body, vectors)))
         if isinstance(statement, While | Product):
             return own.plus(
                 self.serial(statement.body, vectors), UNKNOWN_COUNT if isinstance(statement, While) else 1
@@ -188,7 +206,7 @@ class Estimator:
     def _group(self, statement: Statement, width: int) -> Estimate:
         own = Estimate(self._own(statement) + _BARRIER * isinstance(statement, Store))
         if isinstance(statement, If):
-            return own.plus(self.group(statement.then + statement.otherwise, width), 0.75)
+            return own.plus(_branch(statement, lambda body: self.group(body, width)))
         if isinstance(statement, While | Product):
             return own.plus(
                 self.group(statement.body, width), UNKNOWN_COUNT if isinstance(statement, While) else 1
@@ -241,7 +259,9 @@ def uncompiled(body: Body, estimator: Estimator, on_device: bool) -> float:
             is_slow = any(cost_of(node) >= FUNCTION for node in nodes(values))
             total += start * (2 if extents else 1) + count * element * (10 if is_slow else 1)
         elif isinstance(statement, If):
-            total += 50 + 0.75 * uncompiled(statement.then + statement.otherwise, estimator, on_device)
+            total += (
+                50 + _branch(statement, lambda side: Estimate(uncompiled(side, estimator, on_device))).time
+            )
         elif isinstance(statement, Loop | While):
             rounds = sizes.of(statement.count) if isinstance(statement, Loop) else None
             each = 30 + uncompiled(statement.body, estimator, on_device)

@@ -35,6 +35,7 @@ from cl_array._jit.ir.statements import (
     body_values,
     has_loops,
     jumps,
+    own_values,
     walk,
     with_bodies,
 )
@@ -190,6 +191,8 @@ class Planner:
 
     def _ways(self, statement: Statement, facts: Facts) -> Iterator[Choice]:
         machine, sizes = self.estimator.machine, self.estimator.sizes
+        if isinstance(statement, If | Loop) and any(value.buffers for value in own_values(statement)):
+            return  # The host reads no element.
         if isinstance(statement, Product):
             call = machine.wait + machine.eager if self.on_cpu else machine.eager
             yield Choice(call + self.estimator.product(statement), (Host(statement),))
@@ -199,7 +202,9 @@ class Planner:
                 self._block(body, facts.given(statement.condition, body is statement.then))
                 for body in bodies(statement)
             ]
-            time = self._waiting(statement.condition) + 0.75 * sum(map(_time, sides))
+            time = self._waiting(statement.condition) + sum(
+                map(operator.mul, statement.odds, map(_time, sides))
+            )
             yield Choice(time, (Host(statement, tuple(side.steps for side in sides)),))
         elif isinstance(statement, While):
             each = self._block(statement.body, facts)

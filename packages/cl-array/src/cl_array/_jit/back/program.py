@@ -7,6 +7,7 @@ control flow, or the size of a launch or allocation, depends on it.
 from __future__ import annotations
 
 import ast
+import itertools
 import operator
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -58,6 +59,8 @@ class Program:
     function: Callable[..., tuple[Any, ...]]
     failures: list[Failure]
     device: cl.Device
+    is_bounded: bool
+    """Whether its kernels have no `while` loop."""
 
 
 def flattened(steps: Sequence[Step]) -> Iterator[Step]:
@@ -143,6 +146,11 @@ class _ProgramWriter(Writer):
         self.fetched: set[Any] = set()
         """The arrays of slots of which the host has a current copy."""
         self.origin: Any = None
+        self._waits = itertools.count(runtime.LAST_WAIT + 1)
+        self.is_bounded = True
+
+    def _wait(self) -> ast.expr:
+        return ast.Constant(next(self._waits))
 
     @staticmethod
     def _mentioned(step: Step) -> frozenset[Any]:
@@ -156,7 +164,7 @@ class _ProgramWriter(Writer):
         copy = self.name_of(("copy", dtype))
         if dtype not in self.fetched:
             self.fetched.add(dtype)
-            self.lines.append(assign(copy, method(_RUN, "fetch", self._slots(dtype))))
+            self.lines.append(assign(copy, method(_RUN, "fetch", self._slots(dtype), self._wait())))
         return self.call(variable.kind.type, item(name(copy), ast.Constant(place)))
 
     def operation(self, node: Expr, operands: list[ast.expr]) -> ast.expr:
@@ -272,8 +280,9 @@ class _ProgramWriter(Writer):
         writer, first = written.writer, len(self.failures)
         self.failures += writer.failures
         statements = list(map(_statement, steps))
+        self.is_bounded &= not any(isinstance(each, While) for each in walk(statements))
         if self._trusts_data(statements):
-            self.lines.append(ast.Expr(method(_RUN, "settle")))
+            self.lines.append(ast.Expr(method(_RUN, "settle", self._wait())))
         scratch = {}
         if written.workers is not None:
             self._count_workers(written, steps[0])
@@ -444,4 +453,4 @@ def write_program(
         )
     module = ast.Module([syntax.function("program", parameters, body)], [])
     exec(compile(module, "<jit program>", "exec"), writer.namespace)
-    return Program(writer.namespace.pop("program"), writer.failures, device)
+    return Program(writer.namespace.pop("program"), writer.failures, device, writer.is_bounded)

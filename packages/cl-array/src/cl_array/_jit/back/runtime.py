@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from time import perf_counter
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,6 +22,8 @@ STATUS = np.dtype(np.int64)
 """Every kernel that can fail writes the first slot of this dtype, so reading that waits for them all."""
 _SCRATCH_BYTES = 1 << 28
 _SPARE_BYTES = 1 << 22
+_BRIEF_SECONDS = 0.01
+LAST_WAIT = 0
 
 
 class Failed(Exception):
@@ -103,12 +106,17 @@ class GroupLaunch:
 
 
 class Run:
-    """One run of a region."""
+    """One run of a region.
 
-    __slots__ = ("_spares", "device", "unsettled")
+    A wait that Ctrl-C can end costs a CPU more than a short kernel does. So `brief` has the numbers of the
+    waits that were short the last time at these sizes, or is None if a kernel might never end.
+    """
 
-    def __init__(self, device: cl.Device) -> None:
+    __slots__ = ("_brief", "_spares", "device", "unsettled")
+
+    def __init__(self, device: cl.Device, brief: set[int] | None) -> None:
         self.device = device
+        self._brief = brief if brief is not None and extend.is_nearly_idle(device) else None
         self._spares: dict[int, View] = {}
         self.unsettled: View | None = None
         """The status slots, while a kernel that can fail has not been waited for."""
@@ -132,15 +140,26 @@ class Run:
         """How many work-items or groups may each have so much scratch memory."""
         return max(min(wanted, min(_SCRATCH_BYTES, self.device.max_allocation_size) // max(nbytes, 1)), 1)
 
-    def settle(self) -> None:
+    def _wait(self, number: int) -> None:
+        if (brief := self._brief) is not None:
+            start = perf_counter()
+            extend.drain(self.device, number in brief)
+            (brief.add if perf_counter() - start < _BRIEF_SECONDS else brief.discard)(number)
+
+    def settle(self, number: int) -> None:
         """Raise the failure of any kernel so far."""
         if self.unsettled is not None:
+            self._wait(number)
             status, self.unsettled = self.unsettled, None
             extend.read(status)
 
-    def fetch(self, slots: View) -> Any:
+    def finish(self, number: int) -> None:
+        """Like `settle`, ahead of a read that would wait even if no kernel can fail."""
+        (self._wait if self.unsettled is None else self.settle)(number)
+
+    def fetch(self, slots: View, number: int) -> Any:
         """The values of the variables in an array of slots."""
-        self.settle()
+        self.finish(number)
         return extend.read(slots)
 
     def product(self, left: View, right: View) -> View:

@@ -149,7 +149,7 @@ class Frame:
         if region is None:
             self._refused(place, variant)
         elif (plan := region.plan(entered)).program is not None:
-            values = region.run(plan.program(), entered)
+            values = region.run(plan, entered)
         if current.observer is not None:
             current.observer(self._host.rewritten, place, variant, plan)
         self._gave_up = isinstance(variant.problem, TooLarge)

@@ -6,7 +6,7 @@ import functools
 import math
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,7 @@ class Plan:
     steps: tuple[Step, ...] = ()
     device: cl.Device | None = None
     fused: dict[Origin, set[Origin]] | None = None
+    brief_waits: set[int] = field(default_factory=set)
 
 
 def helper_of(device: cl.Device) -> cl.Device | None:
@@ -158,7 +159,7 @@ class CompiledRegion:
             if self.options.strict
             else self.on_device and not all(b.is_input for b in buffers)
         )
-        return Plan() if is_slower and not is_forced else plan
+        return Plan() if is_slower and not is_forced else replace(plan, brief_waits=set())
 
     def _write(self, steps: tuple[Step, ...], device: cl.Device) -> Program:
         options = {name: getattr(self.options, name) for name in ("fma", "fastmath", "default_float")}
@@ -167,23 +168,25 @@ class CompiledRegion:
             staying = self._staying if device is self.device else []
             return write_program(steps, inputs, self._leaves, staying, device, **options)
 
-    def run(self, program: Program, entered: tuple[Any, ...]) -> dict[str, Any] | None:
+    def run(self, plan: Plan, entered: tuple[Any, ...]) -> dict[str, Any] | None:
         """The new value of each variable, or None if CPython must run the statements after all."""
         numbers, arrays, objects = entered
         if len(arrays) != len(self._places):
             arrays = [arrays[place] for place in self._places]
+        assert plan.program is not None
+        program = plan.program()
         device = program.device
         if device is self.device or not self.on_device:
             exchange = Exchange(device, arrays, self.on_device)
         else:
             exchange = Detour(device, arrays, self.device)
-        run = runtime.Run(device)
+        run = runtime.Run(device, plan.brief_waits if program.is_bounded and device.type == "cpu" else None)
         try:
             try:
                 computed = program.function(run, *numbers, *exchange.views)
             finally:
                 try:
-                    run.settle()
+                    (run.settle if self.on_device else run.finish)(runtime.LAST_WAIT)
                 finally:
                     exchange.finish(self._written)
         except runtime.Failed as failed:

@@ -151,6 +151,12 @@ class If(Statement):
     condition: Expr
     then: Body
     otherwise: Body
+    is_likely: bool = False
+
+    @property
+    def odds(self) -> tuple[float, float]:
+        """How much of each body's time an estimate counts."""
+        return (1, 0.01) if self.is_likely else (0.75, 0.75)
 
 
 @dataclass(frozen=True, eq=False)

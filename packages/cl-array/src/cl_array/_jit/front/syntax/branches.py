@@ -115,7 +115,8 @@ def _both(t: Interpreter, condition: Expr, sides: Iterable[Callable[[], Value]],
     if len(edges) < 2:
         # What follows runs only after the side that goes on, so that side's statements need no branch.
         rest = edges[0].body if edges else []
-        t.emit(If(origin, condition, *[[] if body is rest else body for body in bodies]))
+        then, otherwise = ([] if body is rest else body for body in bodies)
+        t.emit(If(origin, condition, then, otherwise))
         t.body += rest
         if not edges:
             raise PathEnded

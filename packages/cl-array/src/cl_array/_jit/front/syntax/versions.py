@@ -5,6 +5,7 @@ Otherwise it would read each operand with a stride that may be zero, which no dr
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import operator
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from collections.abc import Callable
 from cl_array._jit.front.syntax.branches import branch
 from cl_array._jit.front.syntax.scopes import Interpreter
 from cl_array._jit.ir.expressions import compare
-from cl_array._jit.ir.statements import Assign, Check, effects
+from cl_array._jit.ir.statements import Assign, Check, If, effects
 
 _MOST_TESTS = 3
 
@@ -42,4 +43,6 @@ def versioned(t: Interpreter, write: Callable[[], None], tests: int = _MOST_TEST
             available[each.value] = each.variable, each.value.buffers
     t.facts, t.available, t.scope.variables = facts, available, variables
     branch(t, is_equal, lambda: versioned(t, write, tests - 1), write)
+    if isinstance(choice := body[-1], If) and choice.condition is is_equal:
+        body[-1] = dataclasses.replace(choice, is_likely=True)
     del t.doubts[known:]
