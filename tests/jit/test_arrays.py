@@ -179,3 +179,29 @@ def test_a_mask_of_one_row_guards_a_long_row():
         for keep in (True, False):
             triple_some(rows := np.ones(shape, np.float32), np.array([keep]))
             assert (rows == (3 if keep else 1)).all()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, at: a[at],
+        lambda a, at: a[0][None][at],
+        lambda a, at: a.T[:, at].sum(),
+        lambda a, at: np.broadcast_to(a, (2, 3))[at],
+    ],
+)
+def test_an_index_array_is_checked_on_an_axis_that_has_no_stride(function):
+    agrees(function, *[lambda at=at: (floats(1, 3), np.array(at)) for at in ([0, -1], [0, 2], [2])])
+
+
+def test_a_scatter_is_checked_on_an_axis_of_one_element():
+    def scatter(a, at):
+        a[at] = 7
+
+    agrees(scatter, *[lambda at=at: (floats(1), np.array(at)) for at in ([0, -1], [0, 1])])
+
+
+def test_a_range_between_narrow_integers_has_numpys_length():
+    with np.errstate(over="ignore"):
+        agrees(lambda a: np.arange(3, a[0]), lambda: (np.array([2, 9], np.uint8),), strict=False)
+    agrees(lambda a: np.arange(a[0], a[1]), *[lambda t=t: (np.array([2, 9], t),) for t in "iI"])

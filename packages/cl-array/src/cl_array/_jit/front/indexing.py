@@ -198,6 +198,10 @@ def _mask_of(t: Tracer, key: _Key) -> View | None:
     return snapshot
 
 
+def _checked(inside: Expr, axis: int, index: Expr, extent: Expr, value: Expr) -> Expr:
+    return checked(value, inside, _out_of_bounds(axis), index, extent)
+
+
 def _gathered(t: Tracer, key: _Key) -> tuple[arrays.Shape, Callable[[Sequence[Expr]], tuple[Expr, ...]]]:
     """The shape that index arrays select, and the buffer's indices at each position of it."""
     view = key.view
@@ -208,13 +212,22 @@ def _gathered(t: Tracer, key: _Key) -> tuple[arrays.Shape, Callable[[Sequence[Ex
 
     def place(position: Sequence[Expr]) -> tuple[Expr, ...]:
         inner = dict(zip(plain, [*position[:first], *position[first + len(common) :]], strict=True))
+        unused: list[Callable[[Expr], Expr]] = []
         for axis, indices in zip(key.arrays, stretched, strict=True):
             index, extent = call(retag, INT, indices.at(position[first:])), view.shape[axis]
             inner[axis] = call(wrap, INT, index, extent)
             if t.options.boundscheck:
                 inside = both(compare(operator.ge, index, -extent), compare(operator.lt, index, extent))
-                inner[axis] = checked(inner[axis], inside, _out_of_bounds(key.sources[axis]), index, extent)
-        return view.place([inner[axis] for axis in range(view.ndim)])
+                check = functools.partial(_checked, inside, key.sources[axis], index, extent)
+                inner[axis] = check(inner[axis])
+                if all(AXES[axis] not in each.variables for each in view.indices):
+                    unused.append(check)
+        found = list(view.place([inner[axis] for axis in range(view.ndim)]))
+        for check in unused:  # An axis of one element, or a broadcast one, has no part in the address.
+            if not found:
+                raise Unsupported("it indexes a view of a 0-d array with an array", library=True)
+            found[0] = check(found[0])
+        return tuple(found)
 
     return (*extents[:first], *common, *extents[first:]), place
 

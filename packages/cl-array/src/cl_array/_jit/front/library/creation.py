@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cl_array._jit.front import arrays, indexing, numbers
-from cl_array._jit.front.tracer import Tracer
+from cl_array._jit.front.tracer import Tracer, inexact
 from cl_array._jit.front.values import Unsupported, Value
 from cl_array._jit.ir.arrays import AXES, View
 from cl_array._jit.ir.expressions import (
@@ -28,7 +28,7 @@ from cl_array._jit.ir.expressions import (
     select,
     within,
 )
-from cl_array._jit.ir.kinds import FLOAT, INT, INT64, NUMBER_DTYPES, DType, Kind
+from cl_array._jit.ir.kinds import FLOAT, INT, INT64, NUMBER_DTYPES, DType, Kind, integer_range
 
 _LARGEST = 1 << 48
 
@@ -117,8 +117,13 @@ def _eye(t: Tracer, N: Value, M: Value = None, k: Value = ZERO, dtype: Value = N
 
 def _arange(t: Tracer, start: Value, stop: Value = None, step: Value = ONE, dtype: Value = None) -> View:
     ends = [numbers.number(each) for each in ((ZERO, start, step) if stop is None else (start, stop, step))]
-    if all(each.kind.family == "i" and each.kind.dtype != np.uint64 for each in ends):
+    dtypes = [each.kind.dtype if each.kind.also is None else each.kind.also for each in ends]
+    if all(each in (np.int32, np.uint32, np.int64) for each in dtypes):
         span = t.call(range, *ends)
+        for narrow in set(dtypes[:2]) - {INT64.dtype}:  # NumPy subtracts the ends in their own type.
+            low, high = integer_range(narrow)
+            distance = span.stop - span.start
+            t.require([compare(operator.ge, distance, low), compare(operator.le, distance, high)], inexact)
         shape = shape_of(t, indexing.length(t, span.start, span.stop, span.step, span.ascending))
         wanted = dtype_of(t, dtype, int)
         if wanted.kind in "bu" or wanted.itemsize < 4:
