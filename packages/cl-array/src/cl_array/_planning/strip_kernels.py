@@ -13,7 +13,6 @@ import numpy as np
 
 from cl_array._base.language import build_kernel, clc, compiler
 from cl_array._base.tuning import STRIP
-from cl_array._planning.expression import calls_functions, needs_own_vectors
 from cl_array._planning.reduction_kernels import ReductionStage, ends
 
 
@@ -39,10 +38,9 @@ def _independent(count: int) -> range:
     return compiler.independent(range(count))
 
 
-def _across(stage: ReductionStage) -> Callable[[int], range]:
-    """The range of a loop over a strip. Drivers vectorise it themselves unless it calls `exp` or the like."""
-    expression = stage.expression
-    return _independent if calls_functions(expression.steps) or needs_own_vectors(expression) else range
+def _around(stage: ReductionStage) -> Callable[[int], range]:
+    """The range of the loops that set up and finish a strip. Only large work repays vectors there."""
+    return _independent if stage.batch else range
 
 
 @functools.lru_cache(2048)
@@ -55,7 +53,7 @@ def column_strip_kernel(stage: ReductionStage) -> Any:
     take, put = ends(stage)
     start, absorb, batch = stage.reducer.start, stage.absorb, stage.batch
     make, get, keep = _table(start, STRIP)
-    across = _across(stage)
+    around = _around(stage)
 
     def reduction(
         length: int, chunk: int, columns: int, strip: int, outputs: Any, extras: Any, *arguments: Any
@@ -64,12 +62,12 @@ def column_strip_kernel(stage: ReductionStage) -> Any:
         first, width = number * chunk, min(strip, columns - left)
         stop = min(first + chunk, length)
         tables = make()
-        for place in range(width):
+        for place in around(width):
             keep(tables, place, start)
         if batch > 1:
             rounds = (stop - first) // batch
             for step in range(rounds):
-                for place in range(width):
+                for place in _independent(width):
                     state = get(tables, place)
                     for offset in clc.unroll(range(batch)):
                         row = first + step * batch + offset
@@ -77,10 +75,10 @@ def column_strip_kernel(stage: ReductionStage) -> Any:
                     keep(tables, place, state)
             first += rounds * batch
         for row in range(first, stop):
-            for place in across(width):
+            for place in _independent(width):
                 state = get(tables, place)
                 keep(tables, place, absorb(state, take(arguments, (slab, row, left + place), row)))
-        for place in range(width):
+        for place in around(width):
             index = (number * clc.global_size(1) + slab) * columns + left + place
             put(outputs, index, get(tables, place), extras)
 
@@ -97,7 +95,7 @@ def line_strip_kernel(stage: ReductionStage, width: int) -> Any:
     take, put = ends(stage)
     start, merge, absorb, batch = stage.reducer.start, stage.reducer.merge, stage.absorb, stage.batch
     make, get, keep = _table(start, STRIP)
-    across = _across(stage)
+    around = _around(stage)
 
     def reduction(
         length: int,
@@ -113,12 +111,12 @@ def line_strip_kernel(stage: ReductionStage, width: int) -> Any:
         stop = min(number * chunk + chunk, length)
         tables = make()
         for line in range(top, min(top + lines, count)):
-            for lane in range(lanes):
+            for lane in around(lanes):
                 keep(tables, lane, start)
             first = number * chunk
             if batch > 1:
                 while first + batch * lanes <= stop:
-                    for lane in range(lanes):
+                    for lane in _independent(lanes):
                         state = get(tables, lane)
                         for offset in clc.unroll(range(batch)):
                             at = first + offset * lanes + lane
@@ -126,13 +124,13 @@ def line_strip_kernel(stage: ReductionStage, width: int) -> Any:
                         keep(tables, lane, state)
                     first += batch * lanes
             while first < stop:
-                for lane in across(min(lanes, stop - first)):
+                for lane in _independent(min(lanes, stop - first)):
                     at = first + lane
                     keep(tables, lane, absorb(get(tables, lane), take(arguments, (line, at), at // width)))
                 first += lanes
             half = lanes >> 1
             while half >= width:
-                for lane in range(half):
+                for lane in around(half):
                     keep(tables, lane, merge(get(tables, lane), get(tables, lane + half)))
                 half >>= 1
             for lane in range(width):
