@@ -35,16 +35,21 @@ from cl_core._drivers.quirks import identify
 SNAPSHOTS = Path(__file__).parent / "snapshots"
 
 
-def _device(kind, platform="", version="", extensions=(), vector_bits=0, name=""):
+def _device(kind, platform="", version="", extensions=(), vector_bits=0, name="", features=()):
     quirks, raw = identify(platform, version, name=name), SimpleNamespace(type=0)
     limits = {"vector_bits": vector_bits, "max_parameter_size": 1024, "spirv_version": None}
-    return SimpleNamespace(type=kind, extensions=extensions, features=(), _quirks=quirks, raw=raw, **limits)
+    return SimpleNamespace(
+        type=kind, extensions=extensions, features=features, _quirks=quirks, raw=raw, **limits
+    )
 
 
 GPU = _device("gpu")
 INTEL = _device("cpu", "Intel(R) OpenCL", extensions=("cl_intel_vec_len_hint",))
 POCL = _device("cpu", "Portable Computing Language", "PoCL 7.1")
 WITH_VECTORS = _device("cpu", "Portable Computing Language", "PoCL 7.1", vector_bits=128)
+WITH_FMA = _device(
+    "cpu", "Portable Computing Language", "PoCL 7.1", vector_bits=128, features=("fma", "fp64")
+)
 
 
 def gather(x, k):
@@ -135,6 +140,7 @@ CASES = {
     "epilogue": (checked, INTEL),
     "clean-up": (early_return, GPU),
     "zero-quotients": (quotient, _device("cpu", "rusticl", name="llvmpipe")),
+    "functions": (sine, WITH_FMA),
     "quotients": (quotient, GPU),
     "sum-order": (plain_sum, INTEL),
     "id-comparisons": (one_item, INTEL),

@@ -40,6 +40,8 @@ class Tuning:
     """The size of a vector register, or 0 where we write no vector code."""
     vectorises_items: bool
     """Whether we run neighbouring work-items as one vector, rather than leave that to the driver."""
+    own_functions: bool
+    """Whether our formulas for `sin`, `pow` and others beat the driver's."""
 
 
 def vector_bits(device: Device) -> int:
@@ -65,6 +67,7 @@ def tuning_for(device: Device, kernel: nodes.KernelIR) -> Tuning:
         defers_failures=not on_cpu,
         vector_bits=vector_bits(device),
         vectorises_items=vectorises_items(device),
+        own_functions=quirks(device).driver == "pocl" and vector_bits(device) > 0,
     )
 
 

@@ -30,18 +30,19 @@ _SLOW_ON_POCL = {Builtin.ASIN, Builtin.ACOS, Builtin.ATAN, Builtin.ATAN2, Builti
 
 
 def _function(builtin: Builtin, context: Context, *operands: Operand) -> Operand:
-    """One function of the library. PoCL does not vectorise some for float32, and is faster in float64."""
+    """One function of the library. Old PoCL does not vectorise some for float32, and is faster in float64."""
     device = context.device
     if (
         operands[0].type is Type.F32
         and quirks(device).driver == "pocl"
+        and quirks(device).version < (7,)  # Later ones get our vectors.
         and device.type == "cpu"
         and "fp64" in device.features
         and any(known(operand) is None for operand in operands)
     ):
         if builtin in _SINES and not context.options.fastmath:  # Fast math would undo their rounding steps.
             return library(_SINES[builtin])(context, *operands)[0]
-        if builtin in _SLOW_ON_POCL and quirks(device).version < (7,):  # Later ones get our vectors.
+        if builtin in _SLOW_ON_POCL:
             wide = [context.compute(Op.CONVERT, operand, type=Type.F64) for operand in operands]
             return context.compute(Op.CONVERT, context.compute(builtin, *wide), type=Type.F32)
     return context.compute(builtin, *operands)

@@ -15,7 +15,6 @@ from cl_compiler._ir.types import Constant, Label, Memory, Operand, Space, Type,
 
 LANE_BY_LANE: frozenset[Op | Builtin] = frozenset({Op.PACK_HALF, Op.UNPACK_HALF})
 """The operations that have no vector form."""
-_PERIODIC = frozenset({Builtin.SIN, Builtin.COS, Builtin.TAN})
 
 
 class Line(NamedTuple):
@@ -153,23 +152,11 @@ class Arithmetic(VectorBuilder):
             return self.pack([self.compute(op, *scalars, type=element) for scalars in each])
         if op is Op.CONVERT and operands[0].type.is_float and type.is_integer:
             return self._saturate(operands[0], type)
-        if op in _PERIODIC and element is Type.F32:
-            return self._periodic(op, operands[0])
         if op is Builtin.MUL_HI and type.bits == 32:
             wide = (Type.I64 if type.is_signed else Type.U64).times(self.width)
             product = self.compute(Op.MUL, *(self.compute(Op.CONVERT, each, type=wide) for each in operands))
             return self.compute(Op.CONVERT, self.compute(Op.SHR, product, Constant(wide, 32)), type=type)
         return self.compute(op, *operands, type=type)
-
-    def _periodic(self, op: Op | Builtin, angle: Operand) -> Operand:
-        """Give large angles a call of their own. If one lane is large, PoCL gets the small ones wrong."""
-        result = Variable(angle.type, op.value)
-        small = self.compute(Op.LT, self.compute(Builtin.FABS, angle), Constant(angle.type, 2.0**23))
-        usual = self.compute(op, self.compute(Op.SELECT, small, angle, Constant(angle.type, 0.0)))
-        self.assign(result, usual)
-        with self.when(self.compute(Op.NOT, self.all(small))):
-            self.assign(result, self.compute(Op.SELECT, small, usual, self.compute(op, angle)))
-        return self.read(result)
 
     def _within(self, number: Operand, type: Type) -> Operand:
         lowest, limit = (Constant(number.type, float(end)) for end in (type.lowest, type.highest + 1))
