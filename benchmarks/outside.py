@@ -10,12 +10,14 @@ import json
 import os
 import re
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 from whole_programs.program import SIZES, Program, define, with_precision
 
 ROOT = Path(os.environ["OUTSIDE_PROGRAMS"])
+MODULES = tempfile.TemporaryDirectory()
 PROGRAMS, PORTS = [], {}
 
 
@@ -147,7 +149,7 @@ def from_script(name, text, parameters=None, result=None, loop=0):
     source = "\n\n".join(lines)
     for piece, replacement in AS_ARGUMENTS.items():
         source = source.replace(piece, replacement)
-    (path := ROOT / f"{name}.py").write_text(source, "utf-8")
+    (path := Path(MODULES.name, f"{name}.py")).write_text(source, "utf-8")
     return load(path)
 
 
