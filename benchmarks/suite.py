@@ -11,7 +11,7 @@ NAMES = (
     "arrays",
     "algorithms",
     "linalg_fft",
-    "sparse",
+    "sparse_special",
     "ensemble",
     "core",
     "compiler",

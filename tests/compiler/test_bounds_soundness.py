@@ -24,7 +24,13 @@ from compiler.ir_interpreter import Endless, Item
 EDGES = [2**63 - 1, 2**63 - 3, 2**62, 2**48, 2**32, 2**32 - 1, 2**31, 2**31 - 1, 2**30]
 EDGES += [-edge for edge in EDGES] + [-(2**63)]
 DEVICES = [
-    SimpleNamespace(type=kind, extensions=extensions, vector_bits=0, _quirks=Quirks(driver))
+    SimpleNamespace(
+        type=kind,
+        extensions=extensions,
+        features={"correctly_rounded_divide_sqrt"},
+        vector_bits=0,
+        _quirks=Quirks(driver),
+    )
     for kind, extensions, driver in (
         ("cpu", {"cl_intel_vec_len_hint"}, "intel-cpu"),
         ("cpu", (), "other"),

@@ -196,9 +196,9 @@ def test_only_a_wait_that_was_short_and_must_end_is_made_deaf_to_ctrl_c(device, 
         while a[0] < 100:
             a[0] += a[1]
 
-    cl.synchronize()
-    for seconds in (60, 60, 0, 0):
-        monkeypatch.setattr(runtime, "_BRIEF_SECONDS", seconds)
-        counted(np.ones(50, np.float32))
-        searching(np.ones(50, np.float32))
+    with cl.Queue():
+        for seconds in (60, 60, 0, 0):
+            monkeypatch.setattr(runtime, "_BRIEF_SECONDS", seconds)
+            counted(np.ones(50, np.float32))
+            searching(np.ones(50, np.float32))
     assert asked == [False, True, True, False]

@@ -5,6 +5,7 @@ import collections
 import contextlib
 import itertools
 import linecache
+import re
 import traceback
 import warnings
 
@@ -21,6 +22,8 @@ _files = itertools.count()
 _LARGEST = 1 << 22
 """Past this, float32 rounds and Python's ints part from NumPy's."""
 _FAILURES = (IndexError, ValueError, ZeroDivisionError, KeyError, UnboundLocalError, OverflowError, TypeError)
+_REFINED = (TypeError, MemoryError)
+"""NumPy raises private subclasses of these."""
 
 
 def load(text):
@@ -30,6 +33,10 @@ def load(text):
     namespace = {"__name__": "generated", "np": np, "prange": xp.prange}
     exec(compile(text, file, "exec"), namespace)
     return namespace["f"]
+
+
+def _text(function):
+    return "".join(linecache.getlines(function.__code__.co_filename))
 
 
 def _run(function, call, **options):
@@ -101,7 +108,7 @@ class _CopyFirst(ast.NodeTransformer):
 
 def _reads_what_it_wrote(function, call, found):
     """Whether the cause is that NumPy assigns overlapping vectors of different strides without a copy."""
-    tree = _CopyFirst().visit(ast.parse("".join(linecache.getlines(function.__code__.co_filename))))
+    tree = _CopyFirst().visit(ast.parse(_text(function)))
     expected = _run(load(ast.unparse(tree)), call)
     return not isinstance(expected, Exception) and not _values_differ(found, expected)
 
@@ -130,7 +137,7 @@ def _compare(function, compiled, call):
                 if is_large
                 else ("", (f"raises {type(found).__name__}", detail))
             )
-        if type(found) is type(expected):
+        if type(found) is type(expected) or (type(found) in _REFINED and isinstance(expected, type(found))):
             return "calls that raise", None
         # Of several failures any one may be raised, but it must be Python's, for a line of the user's.
         is_pythons = type(found) in _FAILURES and "in compiled code" in str(getattr(found, "__notes__", ""))
@@ -141,9 +148,9 @@ def _compare(function, compiled, call):
         )
     if isinstance(expected, Exception):
         return "", ("no exception", "".join(traceback.format_exception(expected)))
-    problem = _difference(
-        found, expected, call.on_device, "s" in function.__code__.co_varnames + function.__code__.co_cellvars
-    )
+    has_joins = "s" in function.__code__.co_varnames + function.__code__.co_cellvars
+    has_joins |= bool(re.search(r"(?<!\.)\bsum\(", _text(function)))  # It starts from the int 0.
+    problem = _difference(found, expected, call.on_device, has_joins)
     if problem and problem[0] == "value" and _is_sensitive(function, call, expected):
         return "calls with huge numbers", None
     if problem and problem[0] == "value" and _reads_what_it_wrote(function, call, found):

@@ -17,6 +17,7 @@ from cl_array._array.clarray import CLArray
 from cl_array._array.creation import asarray, zeros
 from cl_array._base import tuning
 from cl_array._base.dtypes import FLOAT64, fitted
+from cl_array._base.groups import launch_groups
 from cl_array._base.language import clc, compiler
 from cl_array._base.layout import pieces
 from cl_array._base.tuning import is_cpu
@@ -195,14 +196,17 @@ def iterate(
     wide = np.promote_types(vectors.dtype, fitted(FLOAT64, device)) if alone else vectors.dtype
     counts = asarray([[RUNNING, 0]] * 2, device=device)
     scalars = counts, zeros((2, 4), wide, device=device), zeros((2, 2, groups), wide, device=device)
-    sizes = {"global_size": groups * size, "local_size": size}
+
+    def launch(kernel: Any, *arguments: Any) -> None:
+        launch_groups(kernel, device, groups, size, *arguments)
+
     rows, slot, done = list(vectors), 1, 0
-    _launcher(phases[-1].sweep, None)(vectors, scalars, 0, goal, alone, **sizes)
+    launch(_launcher(phases[-1].sweep, None), vectors, scalars, 0, goal, alone)
     while True:
         if is_small:
             cycles = 1 if after_each else tuning.SOLVER_KERNEL_WORK // (work + size * len(phases) * 16)
             entries = tuple(each._by_rows().entries(each.data) for each in matrices)
-            _run_cycles(phases, entries, vectors, scalars, slot, goal, cycles, alone, **sizes)
+            launch(_run_cycles, phases, entries, vectors, scalars, slot, goal, cycles, alone)
             slot = 1 - slot
         else:
             cycles = 1 if after_each else min(max(done // 8, _FEWEST_ITERATIONS), _MOST_ITERATIONS)
@@ -211,7 +215,7 @@ def iterate(
                 if phase.product is not None:
                     which, source, target = phase.product()
                     apply(operators[which], rows[source], rows[target])
-                _launcher(phase.sweep, phase.settle)(vectors, scalars, slot, goal, alone, **sizes)
+                launch(_launcher(phase.sweep, phase.settle), vectors, scalars, slot, goal, alone)
                 slot = 1 - slot
         done += cycles
         if (status := int(counts.get()[slot, 0])) != RUNNING:

@@ -16,6 +16,7 @@ import cl_core as cl
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate, asarray
 from cl_array._base import tuning
+from cl_array._base.groups import in_groups
 from cl_array._base.language import clc, compiler
 from cl_array._base.tuning import SPARSE_BLOCK, SPARSE_PIECE, SPARSE_SHORT_ROW, is_cpu
 from cl_array._functions.kernels import kernel
@@ -206,9 +207,13 @@ class Rows:
             launch = _multiply_vector if x.ndim == 1 else _multiply_rows
             launch(self._blocks, matrix, x, spacious, global_size=count, local_size=1)
         else:
-            size, (columns, results) = tuning.group_size(self.device), map(_as_columns, (x, spacious))
-            sizes = {"global_size": (count * size, columns.shape[1]), "local_size": (size, 1)}
-            _multiply_together(self._blocks, matrix, columns, results, **sizes)
+            columns, results = map(_as_columns, (x, spacious))
+
+            def together(size: int) -> None:
+                sizes = {"global_size": (count * size, columns.shape[1]), "local_size": (size, 1)}
+                _multiply_together(self._blocks, matrix, columns, results, **sizes)
+
+            in_groups(self.device, together)
         if is_whole:
             return spacious
         if (results := _as_columns(spacious)).size:

@@ -213,6 +213,8 @@ def _triangle(t: Tracer, m: Value, k: Value = ZERO, *, keeps: Any) -> View:
 
 def _fromfunction(t: Tracer, function: Value, shape: Value, *, dtype: Value = None) -> Value:
     extents, wanted = shape_of(t, shape), dtype_of(t, dtype)
+    if wanted.kind == "b":
+        raise Unsupported("it counts positions in booleans", library=True)
     grids = [arrays.define(t, extents, wanted, operator.itemgetter(axis)) for axis in range(len(extents))]
     return t.call(function, *grids)
 
