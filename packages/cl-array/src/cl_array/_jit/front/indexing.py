@@ -223,10 +223,10 @@ def _gathered(t: Tracer, key: _Key) -> tuple[arrays.Shape, Callable[[Sequence[Ex
                 if all(AXES[axis] not in each.variables for each in view.indices):
                     unused.append(check)
         found = list(view.place([inner[axis] for axis in range(view.ndim)]))
-        for check in unused:  # An axis of one element, or a broadcast one, has no part in the address.
+        for guard in unused:  # An axis of one element, or a broadcast one, has no part in the address.
             if not found:
                 raise Unsupported("it indexes a view of a 0-d array with an array", library=True)
-            found[0] = check(found[0])
+            found[0] = guard(found[0])
         return tuple(found)
 
     return (*extents[:first], *common, *extents[first:]), place
