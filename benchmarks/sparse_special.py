@@ -71,8 +71,9 @@ def case(
             theirs = moved(cupy.asarray, sparse.csr_matrix)
             peers["cupy"] = waiting(lambda: jobs["cupy"](*theirs), cupy.cuda.Device().synchronize)
     if "cg" in name:
-        # After SciPy's dot products, OpenBLAS's threads spin for a while, and take a core from the next peer.
-        peers["cl_array"] = Peer(peers["cl_array"], setup=lambda: time.sleep(0.2))
+        # After its turn, a library's threads spin for a while, and would take a core from the next peer.
+        for peer in ("cl_array", "scipy"):
+            peers[peer] = Peer(peers[peer], setup=lambda: time.sleep(0.2))
     return Case(name, peers, is_right, rounds=5, targets=targets)
 
 

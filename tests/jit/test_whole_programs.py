@@ -8,7 +8,7 @@ import pytest
 
 import cl_array as xp
 
-sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
+sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
 from whole_programs import PROGRAMS
 
 # One for each way in which a region can run. The others take too long for every run of the tests.
