@@ -86,7 +86,7 @@ def _by_columns(work: PassWork) -> ReductionPass:
     arrangement = arrange(work.layouts, [slabs, work.reduced, columns])
     count, width = volume(slabs), volume(columns)
     is_across = width >= THIN and columns[0].pitch <= min([axis.pitch for axis in work.reduced], default=0)
-    # Intel's driver vectorises an inner loop only if it spans at least four vectors.
+    # Intel's vectors across work-items beat a strip as narrow as 16 columns.
     is_across &= width >= SHORT_LINE or quirks(device).driver != "intel-cpu"
     if is_cpu(device) and is_across and not work.reducer.ordered:
         strips = max(pieces(width, STRIP), min(device.compute_units // count, width // 256))

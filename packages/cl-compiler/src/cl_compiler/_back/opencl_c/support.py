@@ -81,7 +81,7 @@ _SATURATE_BY_HAND = """static inline {type} convert_{source}_to_{type}({source} 
     return value > 0 ? {highest} : value < 0 ? {least} : 0;
 }}"""
 # Its conversion to 64 bits can also be four times slower than that to 32.
-_BY_WAY_OF_INT = "\n    if (value >= -2147483648.0f && value < 2147483648.0f) return (int)value;"
+_BY_WAY_OF_INT = "\n    if (fabs(value) < 2147483648.0f) return (int)value;"
 
 # NVIDIA's assembler takes the 16-bit negation and absolute value of -32768 for 32768, and its compiler
 # makes those instructions of any arithmetic that amounts to them.

@@ -177,15 +177,17 @@ class Arithmetic:
         """Convert a float to an integer. Intel's own saturation is four times slower, and wrong for NaN.
 
         Its conversion to 64 bits can also be four times slower, so a number that fits goes through 32.
+        A signed type's lowest value takes the rare path, so that the usual one needs a single comparison.
         """
         boolean, result_type, constant = self.types[Type.BOOL], self.types[type], self.module.constant
         zero, after = constant(source, 0), self.module.new_id()
         incoming: list[int] = []
         for way in (Type.I32, type) if type is Type.I64 else (type,):
-            lowest, limit = constant(source, way.lowest), constant(source, way.highest + 1)
-            from_lowest = self.make(Opcode.F_ORD_LESS_THAN_EQUAL, boolean, lowest, operand)
-            below_limit = self.make(Opcode.F_ORD_LESS_THAN, boolean, operand, limit)
-            inside = self.make(Opcode.LOGICAL_AND, boolean, from_lowest, below_limit)
+            size = self.library("fabs", self.types[source], operand) if way.is_signed else operand
+            inside = self.make(Opcode.F_ORD_LESS_THAN, boolean, size, constant(source, way.highest + 1))
+            if not way.is_signed:
+                from_zero = self.make(Opcode.F_ORD_LESS_THAN_EQUAL, boolean, zero, operand)
+                inside = self.make(Opcode.LOGICAL_AND, boolean, from_zero, inside)
             usual, rare = self.module.new_id(), self.module.new_id()
             self.do(Opcode.BRANCH_CONDITIONAL, inside, usual, rare)
             self.begin(usual)

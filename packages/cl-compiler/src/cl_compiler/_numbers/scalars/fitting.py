@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cl_compiler._ir.builder import FALSE, TRUE
-from cl_compiler._ir.operations import Op
+from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._ir.types import Constant, Operand, Type
 from cl_compiler._numbers.scalars.conversion import convert, literal, to_bits
 from cl_compiler._typing.context import Context
@@ -60,7 +60,10 @@ def require_fit(
     with contextlib.ExitStack() as branch:
         if operand.type.is_float and target is Type.I64 and context.device.type == "cpu":
             # On a CPU the conversion starts with this same test, so the usual path gets no extra branch.
-            branch.enter_context(context.when(context.compute(Op.NOT, _inside(context, operand, Type.I32))))
+            is_short = context.compute(
+                Op.LT, context.compute(Builtin.FABS, operand), literal(operand.type, 2**31)
+            )
+            branch.enter_context(context.when(context.compute(Op.NOT, is_short)))
         passes = context.compute(Op.OR, _inside(context, operand, target), unless)
         render = _too_large if weak else lambda value: _error(value, dtype)
         context.require(passes, OverflowError, render, Scalar(number.dtype, number.parts, number.weak))

@@ -31,7 +31,7 @@ def loop_widths(lanes: Lanes, register: int, has_totals: bool) -> list[int]:
     """The lanes of each vector loop to write, widest first. A narrower one takes what a wider one leaves."""
     steps = walk.walk(lanes.loop.body)
     if has_loops(steps):
-        return [item_width(lanes, register)]
+        return [_doubled(lanes, register, _LONGEST_DOUBLED)]
     narrow = _narrowest(lanes, steps, register)
     if len(steps) > _LONGEST_STAGED or narrow == _WIDEST:
         return [narrow]
@@ -41,10 +41,15 @@ def loop_widths(lanes: Lanes, register: int, has_totals: bool) -> list[int]:
 
 
 def item_width(lanes: Lanes, register: int) -> int:
+    """The lanes for work-items. AVX-512 has four times the room of AVX2 in its registers."""
+    return _doubled(lanes, register, _LONGEST_DOUBLED * (4 if register >= 512 else 1))
+
+
+def _doubled(lanes: Lanes, register: int, longest: int) -> int:
     """The lanes for iterations that are many, or long."""
     steps = walk.walk(lanes.loop.body)
     narrow = _narrowest(lanes, steps, register)
-    return min(2 * narrow, _WIDEST) if len(steps) <= _LONGEST_DOUBLED else narrow
+    return min(2 * narrow, _WIDEST) if len(steps) <= longest else narrow
 
 
 def has_loops(steps: nodes.Body) -> bool:
