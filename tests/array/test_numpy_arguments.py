@@ -143,3 +143,14 @@ def test_vectorize_takes_the_dtypes_of_its_results():
     same(xp.vectorize(lambda x: x * 2, ["i4"])(xp.asarray(host)), np.vectorize(lambda x: x * 2, ["i4"])(host))
     with pytest.raises(ValueError, match="2 entries"):
         xp.vectorize(lambda x: x, "ff")(xp.asarray(host))
+
+
+def test_clip_promotes_its_three_operands_at_once(device):
+    for own, low, high in [
+        (bool, 2, np.uint64),
+        (np.int8, 0.5, np.float32),
+        (np.int8, np.uint8(1), np.float16),
+    ]:
+        a, top = np.arange(3).astype(own), np.full(3, 5, high)
+        found, expected = xp.clip(xp.asarray(a), low, xp.asarray(top)), np.clip(a, low, top)
+        assert found.dtype == expected.dtype and found.tolist() == expected.tolist()

@@ -205,3 +205,19 @@ def test_a_range_between_narrow_integers_has_numpys_length():
     with np.errstate(over="ignore"):
         agrees(lambda a: np.arange(3, a[0]), lambda: (np.array([2, 9], np.uint8),), strict=False)
     agrees(lambda a: np.arange(a[0], a[1]), *[lambda t=t: (np.array([2, 9], t),) for t in "iI"])
+
+
+def test_an_index_array_is_checked_though_it_selects_no_element():
+    def first_columns(a, at, counts):
+        total = 0.0
+        for count in counts:
+            total += a[at, :count].sum()
+        return np.float64(total)
+
+    cases = [([0, 1], [0, 2]), ([0, 5], [0])]
+    agrees(first_columns, *[lambda case=case: (floats(2, 3), *map(np.array, case)) for case in cases])
+    agrees(lambda a: a[[0, -1]], lambda: (floats(0, 0),), lambda: (floats(2, 0),))
+
+
+def test_clip_promotes_its_three_operands_at_once():
+    agrees(lambda a, top: np.clip(a, 2, top), lambda: (np.ones(3, bool), np.full(3, 5, np.uint64)))

@@ -120,7 +120,7 @@ _POCL = Quirks(
 )
 # With its own defaults, PoCL 7 gives wrong results for some branches after a barrier or a loop.
 _POCL_7 = (("POCL_WORK_GROUP_METHOD", "cbs"), ("POCL_FORCE_PARALLEL_OUTER_LOOP", "0"))
-_NVIDIA = Quirks("nvidia", understates_group_limit=True)
+_NVIDIA = Quirks("nvidia", understates_group_limit=True, longest_kernel=16_000)
 
 _MESA = Quirks("mesa", overstates_sub_groups=True, skips_half_rounding=True, contraction_relaxes=True)
 

@@ -14,7 +14,7 @@ from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray, as_result, derive, pending_array
 from cl_array._array.creation import as_array, as_arrays, asarray, zeros_like
 from cl_array._array.inspection import result_type
-from cl_array._base.dtypes import BOOL, DType, check_computable, default_float, real_dtype
+from cl_array._base.dtypes import BOOL, DType, check_computable, default_float, fitted, real_dtype
 from cl_array._base.language import require_compiler
 from cl_array._base.tuning import FUNCTION_COST
 from cl_array._functions.elementwise import ufuncs
@@ -40,6 +40,10 @@ def clip(
     if out is None and are_numbers(a, *[bound for bound in (low, high) if bound is not None]):
         return np.clip(a, low, high)
     result = a = as_array(a)
+    lower, upper = getattr(low, "dtype", low), getattr(high, "dtype", None)
+    if upper is not None and isinstance(lower, np.dtype | int | float):  # Three types promote at once.
+        common = fitted(np.result_type(a.dtype, lower, upper), a.device)
+        result = a if common == a.dtype else a.astype(common)
     is_integer = a.dtype.kind in "iu"
     if low is not None and not (is_integer and type(low) is int and low <= np.iinfo(a.dtype).min):
         result = ufuncs.maximum(result, low)

@@ -25,13 +25,14 @@ from cl_array._jit.ir.expressions import (
     compare,
     const,
     load,
+    product,
     quotient,
     retag,
     select,
     wrap,
 )
 from cl_array._jit.ir.kinds import INT, DType
-from cl_array._jit.ir.statements import Map, Store
+from cl_array._jit.ir.statements import If, Map, Store
 
 _FEW = 256
 
@@ -198,8 +199,25 @@ def _mask_of(t: Tracer, key: _Key) -> View | None:
     return snapshot
 
 
-def _checked(inside: Expr, axis: int, index: Expr, extent: Expr, value: Expr) -> Expr:
+def _checked(axis: int, index: Expr, extent: Expr, value: Expr) -> Expr:
+    inside = both(compare(operator.ge, index, -extent), compare(operator.lt, index, extent))
     return checked(value, inside, _out_of_bounds(axis), index, extent)
+
+
+def _check_if_empty(t: Tracer, key: _Key, shape: arrays.Shape, stretched: Sequence[View], size: Expr) -> None:
+    """NumPy checks index arrays even if each index selects no element."""
+
+    def check(position: Sequence[Expr]) -> Expr:
+        found: Expr = const(np.False_)
+        for axis, indices in zip(key.arrays, stretched, strict=True):
+            index = call(retag, INT, indices.at(position))
+            found = _checked(key.sources[axis], index, key.view.shape[axis], found)
+        return found
+
+    choice = If(t.origin, compare(operator.eq, size, 0), [], [])
+    with t.into(choice.then, t.facts):
+        arrays.define(t, shape, np.dtype(bool), check)
+    t.emit(choice)
 
 
 def _gathered(t: Tracer, key: _Key) -> tuple[arrays.Shape, Callable[[Sequence[Expr]], tuple[Expr, ...]]]:
@@ -210,6 +228,9 @@ def _gathered(t: Tracer, key: _Key) -> tuple[arrays.Shape, Callable[[Sequence[Ex
     first = min(key.arrays) if key.adjacent else 0
     extents = [view.shape[axis] for axis in plain]
 
+    if t.options.boundscheck and not all(t.facts.holds(extent - 1) for extent in extents):
+        _check_if_empty(t, key, common, stretched, product(extents))
+
     def place(position: Sequence[Expr]) -> tuple[Expr, ...]:
         inner = dict(zip(plain, [*position[:first], *position[first + len(common) :]], strict=True))
         unused: list[Callable[[Expr], Expr]] = []
@@ -217,8 +238,7 @@ def _gathered(t: Tracer, key: _Key) -> tuple[arrays.Shape, Callable[[Sequence[Ex
             index, extent = call(retag, INT, indices.at(position[first:])), view.shape[axis]
             inner[axis] = call(wrap, INT, index, extent)
             if t.options.boundscheck:
-                inside = both(compare(operator.ge, index, -extent), compare(operator.lt, index, extent))
-                check = functools.partial(_checked, inside, key.sources[axis], index, extent)
+                check = functools.partial(_checked, key.sources[axis], index, extent)
                 inner[axis] = check(inner[axis])
                 if all(AXES[axis] not in each.variables for each in view.indices):
                     unused.append(check)

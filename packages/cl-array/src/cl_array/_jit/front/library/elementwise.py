@@ -83,8 +83,14 @@ def _clip(
         is_narrow = kind.dtype.itemsize < 8
         low = call(max, INT, low, least) if is_narrow and getattr(low, "kind", None) == INT else low
         high = call(min, INT, high, most) if is_narrow and getattr(high, "kind", None) == INT else high
+    kinds = [
+        arrays.kind_of_operand(arrays.operand(t, each)) for each in (value, low, high) if each is not None
+    ]
     for ufunc, bound in ((np.maximum, low), (np.minimum, high)):
         value = value if bound is None else arrays.ufunc_of(t, ufunc, [value, bound])
+    at_once = np.result_type(*[each.type() if each.weak else each.dtype for each in kinds])
+    if t.limited(at_once) != t.limited(arrays.kind_of_operand(value).dtype):
+        raise Unsupported("the three types of a clip promote otherwise than in pairs", library=True)
     return deliver(t, value, out)
 
 
