@@ -21,7 +21,13 @@ A, B = sample((3, 4)), np.int32([2, 0, 1, 2])
         "np.mgrid[0:3, -1:1:4j], np.mgrid[: b[0], 1:7:2], np.mgrid[0:1:0.25]",
         "np.mgrid[b[:, None] : b[:, None] + 1 : 4j, 0:1:4j], a[0, 0, ...].squeeze(-1)",
         "np.array([a.T, a.T]).ravel('K'), np.correlate(b[:2], b, 'full').view('i2')",
-        "np.digitize(a, a[0] * np.nan), np.quantile(b.astype('i1'), np.float32([0.25]))",
+        "np.quantile(b.astype('i1'), np.float32([0.25]))",
+        pytest.param(
+            "np.digitize(a, a[0] * np.nan)",
+            marks=pytest.mark.skipif(
+                np.lib.NumpyVersion(np.__version__) >= "2.6.0", reason="NumPy refuses it"
+            ),
+        ),
         "np.matmul(a[None], a[..., None], axes=[(2, 1), (0, 1), (0, 2)])",
         "np.matmul(b, a, axes=[0, (1, 0), 0])",
         "np.matmul(b * 0.5, b[:, None].astype('f4'), b[:1].copy(), casting='unsafe')",

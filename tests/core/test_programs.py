@@ -150,7 +150,7 @@ def test_mistakes_are_named(hardware, mistake, error, words):
 )
 def test_the_logs_of_nvidia_and_old_pocl_lead_to_the_line(hardware, tmp_path, entry, line):
     (tmp_path / "a.h").write_text("int helper;")
-    sources = Sources('#include "a.h"\na[0] = missing;', None, [tmp_path], {"A": 1}, hardware)
+    sources = Sources('#include "a.h"\na[0] = missing;', None, [tmp_path], {"A": 1}, hardware._state.hardware)
     assert sources.annotate(entry).splitlines()[::2] == ["error: bad", f"    {line}"]
     assert sources.annotate("<kernel>:1:1: error: before the user's first line") == ""
 

@@ -221,3 +221,19 @@ def test_an_index_array_is_checked_though_it_selects_no_element():
 
 def test_clip_promotes_its_three_operands_at_once():
     agrees(lambda a, top: np.clip(a, 2, top), lambda: (np.ones(3, bool), np.full(3, 5, np.uint64)))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, at: np.ones(3)[at] + 1,
+        lambda a, at: (a[:1] * 2)[at - 1],
+        lambda a, at: np.where(np.ones(2, bool), 1.0, a[at]),
+    ],
+)
+def test_fusion_keeps_the_check_of_an_index_that_it_has_no_use_for(function):
+    agrees(function, *[lambda at=at: (floats(3), np.array(at)) for at in ([0, 1], [0, 3])])
+
+
+def test_the_sum_of_no_rows_is_a_number():
+    agrees(lambda a: sum(a), lambda: (floats(2, 3),), lambda: (floats(0, 3),))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from cl_array._jit.ir.arrays import may_alias
@@ -12,6 +12,7 @@ from cl_array._jit.ir.expressions import (
     TRUE,
     ZERO,
     Buffer,
+    Checked,
     Expr,
     Load,
     Reduce,
@@ -90,7 +91,9 @@ class Fusion:
 
         if any(overwrites(each) for each, _ in later[: users[-1]]):
             return False
-        changed = {place: _inlined(later[place][0], producer) for place in users}
+        changed = {place: made for place in users if (made := _inlined(later[place][0], producer))}
+        if len(changed) < len(users):
+            return False
         if any(_is_too_large(each) for each in changed.values() if isinstance(each, Map)):
             return False
         final = changed[users[-1]]
@@ -163,7 +166,19 @@ def _pays(producer: Map, reads: list[tuple[Expr, bool]]) -> bool:
     return price * (len(reads) - 1) <= _STORAGE and (len(reads) == 1 or max(map(cost_of, parts)) < FUNCTION)
 
 
-def _inlined(statement: Statement, producer: Map) -> Statement:
+def _checks(values: Iterable[Expr]) -> set[Expr]:
+    return {node for node in nodes(list(values)) if type(node) is Checked}
+
+
+def _values(statement: Statement) -> list[Expr]:
+    return [value for each in walk([statement]) for value in expressions(each)]
+
+
+def _inlined(statement: Statement, producer: Map) -> Statement | None:
+    """A statement with the producer's value in place of its loads, or None if that loses a check.
+
+    A value that does not depend on its position, as in `np.ones(n)[indices]`, drops the subscripts.
+    """
     buffer = producer.buffer
     memo: dict[Expr, Expr] = {}
 
@@ -183,7 +198,9 @@ def _inlined(statement: Statement, producer: Map) -> Statement:
         each = with_expressions(each, lambda value: rewrite(value, rule, memo))
         return with_bodies(each, lambda body: list(map(change, body)))
 
-    return change(statement)
+    made = change(statement)
+    wanted = [rewrite(each, rule, memo) for each in _checks(_values(statement))]
+    return made if _checks([*wanted, *memo.values()]) <= _checks(_values(made)) else None
 
 
 def _is_too_large(statement: Map) -> bool:

@@ -113,6 +113,8 @@ def _extreme(t: Tracer, *arguments: Value, function: Any) -> Expr:
 
 def _sum(t: Tracer, values: Value, /, start: Value = ZERO) -> Value:
     if isinstance(values, View) and values.ndim and isinstance(start, Expr):
+        if values.ndim > 1 and not t.facts.holds(values.shape[0] - 1):
+            raise Unsupported("it sums what may be no rows, which gives a number", library=True)
         dtype = numbers.loop_types(t, np.add, [start.kind, Kind(values.dtype)])[-1]
         return operate(t, operator.add, start, t.call(np.sum, values, ZERO, dtype))
     return functools.reduce(functools.partial(operate, t, operator.add), iteration.unpacked(t, values), start)

@@ -143,6 +143,8 @@ def ufunc_reduce(
     """`ufunc.reduce`."""
     source = _Source(t, a, axis, keepdims)
     wanted = _result_dtype(t, ufunc.reduce, source, dtype)
+    if source.view.dtype.kind in "fc" and wanted.kind == "u":
+        raise Unsupported("it reduces floats in an unsigned type", library=True)
     if ufunc not in _COMBINERS or (ufunc.identity is None and wanted.kind == "c"):
         raise Unsupported(f"it reduces with {ufunc.__name__}", library=True)
     function = _COMBINERS[ufunc]
