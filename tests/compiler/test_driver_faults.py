@@ -20,7 +20,7 @@ TRUNCATE = """
 import numpy as np, cl_compiler as clc, cl_core as cl
 from cl_compiler._back import build_options
 
-build_options.NO_LOOP_VECTORISER = "-w"  # The crash is in the vectoriser of loops.
+build_options.CAUTIOUS = "-w"  # The crash is in the vectoriser of loops.
 plain = cl.device()._state.helper("nothing")
 
 @clc.kernel(boundscheck=False)
@@ -245,3 +245,17 @@ def test_special_floats_survive_constants_and_contraction(target, fma):
     apply(out := np.zeros((5, len(a)), np.float32), a, global_size=len(a))
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(out, formulas(a))
+
+
+def test_a_nest_with_no_iterations_is_skipped(target):
+    @clc.kernel(boundscheck=False, target=target)
+    def twice(out, n):
+        i = -1
+        while i < n - 1 and i < 1:
+            for place in range(1, n - 1):
+                out[place] += 1
+            i += 1
+
+    for n in range(-2, 6):
+        twice(out := np.zeros(8, np.float32), n, global_size=1)
+        assert out.sum() == 2 * max(n - 2, 0)

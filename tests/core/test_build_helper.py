@@ -138,7 +138,7 @@ def test_forks_and_a_terminals_ctrl_c_leave_the_helper_alone_and_it_ends_with_it
     os.wait()
     signal.signal(signal.SIGINT, lambda *_: None)
     os.killpg(0, signal.SIGINT)
-    cl.Program(SOURCE, options=[cl.extend.NO_LOOP_VECTORISER])
+    cl.Program(SOURCE, options=[cl.extend.CAUTIOUS])
     assert process.poll() is None
     if not os.fork():  # This one holds the helper's pipes open.
         sys.stdin.read()

@@ -14,16 +14,16 @@ from ._memory.staging import Staging, stage
 from ._memory.transfer import copy, fill, read, write
 from ._memory.view import View
 from ._programs.dispatch import group_limit, parameter_limit
-from ._programs.options import NO_LOOP_VECTORISER, NO_VECTORISER
+from ._programs.options import CAUTIOUS, NO_VECTORISER
 from ._runtime.allocation import Allocation
 from ._runtime.pending import Pending, track, untrack
 from ._runtime.queue import drain
 from ._runtime.reports import LogLayout, Reporter
 
 __all__ = [
+    "CAUTIOUS",
     "FEATURES",
     "HOST",
-    "NO_LOOP_VECTORISER",
     "NO_VECTORISER",
     "Allocation",
     "GroupSizeError",

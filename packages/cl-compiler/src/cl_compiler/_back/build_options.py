@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from cl_compiler._ir import nodes, walk
 from cl_core import Device
-from cl_core.extend import NO_LOOP_VECTORISER, NO_VECTORISER, quirks
+from cl_core.extend import CAUTIOUS, NO_VECTORISER, quirks
 
 
 def build_options(kernel: nodes.KernelIR, device: Device, target: str) -> tuple[str, ...]:
@@ -23,8 +23,8 @@ def build_options(kernel: nodes.KernelIR, device: Device, target: str) -> tuple[
     ignores_hint = kernel.lanes == 1 and _has_sub_groups(kernel)
     if ignores_hint or inlined_size(kernel) > quirks(device).longest_vectorised:
         options.append(NO_VECTORISER)
-    elif quirks(device).without_loop_vectoriser:
-        options.append(NO_LOOP_VECTORISER)
+    elif quirks(device).cautious_switches:
+        options.append(CAUTIOUS)
     return tuple(options)
 
 

@@ -59,8 +59,8 @@ def tuning_for(device: Device, kernel: nodes.KernelIR) -> Tuning:
     on_cpu = device.type == "cpu"
     return Tuning(
         group_tests=on_cpu and len(walk.walk(kernel.body)) <= _LONGEST_DOUBLED,
-        # Intel's runtime turns the test for padding into the bound of its loop over a group.
-        masks_cost=on_cpu and quirks(device).driver != "intel-cpu",
+        # Such a driver turns the test for padding into the bound of its loop over a group.
+        masks_cost=on_cpu and not quirks(device).bounds_loops_by_ids,
         sets_lanes=on_cpu and "cl_intel_vec_len_hint" in device.extensions,
         narrows=not on_cpu,
         widens_private=not on_cpu,

@@ -28,8 +28,8 @@ class Quirks:
     """A file beside the library that holds such settings too."""
     switches: Settings = ()
     """Options to prepend to environment variables that the driver reads once, for its first context."""
-    without_loop_vectoriser: Settings = ()
-    """More `switches`, which leave loops scalar and still vectorise across work-items."""
+    cautious_switches: Settings = ()
+    """More `switches`, for generated code only, since hand-written code would be slower with them."""
     defaults: Settings = ()
     """Values for variables that the driver reads whenever it compiles. The user's own values win."""
     without_vectoriser: Settings = ()
@@ -100,11 +100,17 @@ _INTEL_2026_2_SWITCHES = (
     # With this, nested loops that write nothing and keep only their last value can run for ever.
     "-replexitval=never",
 )
+_INTEL_2026_2_CAUTIOUS = (
+    # After a loop that it has vectorised, a variable's last value can be wrong.
+    "-disable-auto-vec-dir-insert",
+    # This pass joins the tests by which all items skip a whole kernel, and can drop the first of them.
+    "-opt-disable=sycl-kernel-wg-loop-bound -opt-bisect-verbose=false",
+)
 _INTEL_2026_2 = replace(
     _INTEL_CPU,
     switches=(("CL_CONFIG_LLVM_OPTIONS", " ".join(_INTEL_2026_2_SWITCHES)),),
-    # After a loop that it has vectorised, a variable's last value can be wrong.
-    without_loop_vectoriser=(("CL_CONFIG_LLVM_OPTIONS", "-disable-auto-vec-dir-insert"),),
+    cautious_switches=(("CL_CONFIG_LLVM_OPTIONS", " ".join(_INTEL_2026_2_CAUTIOUS)),),
+    bounds_loops_by_ids=False,
 )
 _POCL = Quirks(
     "pocl",

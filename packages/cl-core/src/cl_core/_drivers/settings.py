@@ -8,14 +8,14 @@ from typing import Literal, TypeAlias
 from .quirks import Quirks
 
 Vectorising: TypeAlias = Literal["everything", "items", "nothing"]
-"""What a driver may vectorise. With "items", it leaves loops scalar."""
+"""What a driver may vectorise. With less than everything, it also gets its cautious switches."""
 
 
 def nearest(quirks: Quirks, wanted: Vectorising) -> Vectorising:
     """The choice that a driver has a setting for."""
     if wanted == "nothing" and quirks.without_vectoriser:
         return wanted
-    return "items" if wanted != "everything" and quirks.without_loop_vectoriser else "everything"
+    return "items" if wanted != "everything" and quirks.cautious_switches else "everything"
 
 
 def apply_defaults(quirks: Quirks) -> None:
@@ -29,7 +29,7 @@ def switches(quirks: Quirks, vectorising: Vectorising) -> dict[str, str]:
     variables: dict[str, str] = {}
     for name, words in (
         *quirks.switches,
-        *(quirks.without_loop_vectoriser if vectorising == "items" else ()),
+        *(quirks.cautious_switches if vectorising != "everything" else ()),
     ):
         variables[name] = f"{words} {variables.get(name, os.environ.get(name, ''))}".strip()
     return variables | dict(quirks.without_vectoriser if vectorising == "nothing" else ())

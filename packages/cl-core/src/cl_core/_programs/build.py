@@ -19,7 +19,7 @@ from .._drivers.settings import Vectorising
 from .._runtime import lines
 from .._runtime.waiting import error_name
 from . import cache, spirv
-from .options import NO_LOOP_VECTORISER, NO_VECTORISER
+from .options import CAUTIOUS, NO_VECTORISER
 from .signature import Parameter, from_description, from_driver
 from .sources import Sources
 
@@ -40,9 +40,7 @@ class _Job:
 
     @property
     def options(self) -> bytes:
-        return " ".join(
-            flag for flag in self.flags if flag not in (NO_VECTORISER, NO_LOOP_VECTORISER)
-        ).encode()
+        return " ".join(flag for flag in self.flags if flag not in (NO_VECTORISER, CAUTIOUS)).encode()
 
 
 @dataclass(frozen=True)
@@ -122,7 +120,7 @@ def _compile_in_helper(job: _Job) -> dict[str, Any]:
     can_retry = bool(quirks(job.device).without_vectoriser)
     if not (can_retry and NO_VECTORISER in job.flags):
         try:
-            return _ask_helper(job, "items" if NO_LOOP_VECTORISER in job.flags else "everything")
+            return _ask_helper(job, "items" if CAUTIOUS in job.flags else "everything")
         except _Failure as failure:
             in_source = job.sources is not None and job.sources.annotate(failure.log)
             if not (

@@ -13,8 +13,8 @@ from .sources import Sources
 
 NO_VECTORISER = "-cl-core-no-vectoriser"
 """The option that keeps Intel's CPU runtime from vectorising across work-items. No driver sees it."""
-NO_LOOP_VECTORISER = "-cl-core-no-loop-vectoriser"
-"""The option that keeps it from vectorising loops, and leaves it the work-items. No driver sees it."""
+CAUTIOUS = "-cl-core-cautious"
+"""The option that turns off its faulty optimisations of loops. `NO_VECTORISER` implies it."""
 
 
 def split_options(options: str | Sequence[str]) -> tuple[list[str], list[Path], dict[str, object]]:
