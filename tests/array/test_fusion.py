@@ -144,6 +144,7 @@ def test_a_value_is_stored_when_dropping_its_named_parts_leaves_it_holding_too_m
     start = device.pool_statistics().used_bytes
     del first, second
     xp.empty(size, dtype=xp.float32)
+    gc.collect()  # A first compilation leaves its arguments in reference cycles.
     assert device.pool_statistics().used_bytes == start - total.nbytes
     assert set(total.tolist()) == {4}
 

@@ -129,6 +129,15 @@ def test_a_mask_does_not_excuse_bits_that_move_down_into_it(device):
         upper(np.int64([2**33]), global_size=1)
 
 
+def test_a_mask_does_not_excuse_an_int_that_is_cast_first(device):
+    @clc.kernel
+    def low(a):
+        a[0] = np.int64(int(a[0]) << 3) & 255
+
+    with pytest.raises(OverflowError):
+        low(np.int64([2**62]), global_size=1)
+
+
 def test_only_a_hash_that_multiplies_itself_wraps(device):
     def stir(out, rounds, start):
         x = start

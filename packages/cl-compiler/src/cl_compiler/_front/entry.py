@@ -103,7 +103,7 @@ def _translate(
     staleness.check(draft.events, importer.may_overlap)
     body, context.body = context.body, []
     bodies = [body, *(helper.body for helper in context.outliner.functions)]
-    needless_checks.drop(bodies, draft.overflow_checks)
+    needless_checks.drop(bodies, draft.overflow_checks, draft.cast_numbers)
     if not draft.cooperative:
         for axis in range(context.rank):
             index = context.query(QueryOp.GLOBAL_ID, context.rank - 1 - axis)

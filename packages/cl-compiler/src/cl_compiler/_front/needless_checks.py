@@ -43,14 +43,16 @@ def _is_power_of_two(operand: Operand) -> bool:
     )
 
 
-def drop(bodies: Sequence[nodes.Body], checks: Sequence[tuple[Operand, nodes.Body]]) -> None:
-    """Remove checks in place. Each comes with the result that it is about."""
+def drop(
+    bodies: Sequence[nodes.Body], checks: Sequence[tuple[Operand, nodes.Body]], whole: Sequence[Operand]
+) -> None:
+    """Remove checks in place. Each comes with its result. All bits of the values in `whole` matter."""
     if not checks:
         return
     checking = {step for _, check in checks for step in check}
     steps = [step for body in bodies for step in walk.walk(body)]
     flow = _Flow([step for step in steps if step not in checking])
-    readers, counters = flow.readers(), flow.counters()
+    readers, counters = flow.readers(whole), flow.counters()
     changed: dict[nodes.Statement, nodes.Body] = {}
     for result, check in checks:
         masks = [mask for mask in readers.get(result, ()) if mask is not None]
@@ -139,10 +141,10 @@ class _Flow:
                 pending += [(each, grows) for each, mask in sources if mask is _UNCHANGED]
         return False
 
-    def readers(self) -> dict[Holder, dict[Mask, None]]:
+    def readers(self, whole: Sequence[Operand]) -> dict[Holder, dict[Mask, None]]:
         """The masks through which the kernel's effects depend on each value."""
         found: defaultdict[Holder, dict[Mask, None]] = defaultdict(dict)
-        pending: list[tuple[Holder, Mask]] = [(holder, _WHOLE) for holder in self._used]
+        pending: list[tuple[Holder, Mask]] = [(holder, _WHOLE) for holder in (*self._used, *whole)]
         while pending:
             holder, mask = pending.pop()
             masks = found[holder]

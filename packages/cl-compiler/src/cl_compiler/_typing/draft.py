@@ -91,6 +91,8 @@ class KernelDraft:
         """State that a work-item keeps for its whole run, such as its place in its random stream."""
         self.overflow_checks: list[tuple[Operand, nodes.Body]] = []
         """Each result of Python int arithmetic that may overflow, with the statements that check it."""
+        self.cast_numbers: list[Operand] = []
+        """The Python numbers that are cast to a NumPy integer. They must fit, even if that is unused."""
         self.half_bits: dict[Operand, Operand] = {}
         """For each float32 that was unpacked from a float16, the original bits."""
         self.on_trial = False

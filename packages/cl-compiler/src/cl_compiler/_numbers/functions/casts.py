@@ -27,6 +27,8 @@ def cast(dtype: DType, context: Context, number: Any = 0, /) -> Any:
     if isinstance(number, str):
         return context.on_host(dtype.type, number)
     if type(number) is Scalar or dtype not in REGISTER_TYPES:
+        if type(number) is Scalar and number.weak and dtype.kind in "iu":
+            context.kernel.cast_numbers.append(number.operand)
         return fit(context, number, dtype)
     if kind_of(context, number)[1] and dtype.kind not in "bc":
         refuse_complex(context, number, dtype.name)
