@@ -7,6 +7,7 @@ import cl_array as xp
 import cl_core as cl
 from cl_array._jit.back import runtime
 from cl_array._jit.host import regions
+from fuzz.functions.trial import load
 
 RNG = np.random.default_rng(0)
 
@@ -202,3 +203,12 @@ def test_only_a_wait_that_was_short_and_must_end_is_made_deaf_to_ctrl_c(device, 
             counted(np.ones(50, np.float32))
             searching(np.ones(50, np.float32))
     assert asked == [False, True, True, False]
+
+
+def test_a_loop_that_keeps_many_numbers_fits_the_smallest_list_of_parameters():
+    names = [f"s{k}" for k in range(130)]
+    lines = ["def f(a):", *(f"    {name} = a[0] + {k}" for k, name in enumerate(names)), "    for x in a:"]
+    lines += [*(f"        {name} = {name} / 2 + x" for name in names), f"    return {', '.join(names)}"]
+    function, a = load("\n".join(lines) + "\n"), numbers(900)
+    with cl.use_device(cl.device("baseline")):
+        assert np.allclose(xp.jit(function, strict=True)(a), function(a))

@@ -7,6 +7,8 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cl_array._jit.back.scratch import is_private
 from cl_array._jit.ir.costs import FUNCTION, cost, cost_of
 from cl_array._jit.ir.expressions import ONE, Const, Expr, Load, Reduce, evaluate, nodes, split
@@ -69,7 +71,8 @@ _RESIDENT_ITEMS = 512
 
 def _value(value: Expr, known: Callable[[Expr], Any]) -> float | None:
     try:
-        found = float(evaluate(value, known))
+        with np.errstate(all="ignore"):
+            found = float(evaluate(value, known))
     except (LookupError, ArithmeticError, TypeError, ValueError):
         return None
     return found if math.isfinite(found) else None

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+import cl_core as cl
 from cl_array._base.language import clc, compiler
 from cl_array._jit.back import syntax
 from cl_array._jit.back.runtime import STATUS, Failed, Slots
@@ -50,9 +51,27 @@ from cl_array._jit.ir.statements import (
     effects,
     jumps,
 )
+from cl_core.extend import parameter_limit
 
 Failure = tuple[Callable[..., object] | None, Origin]
 """What raises the exception for a failed check, or None for an overflow, and where the check is."""
+
+
+_PASSED_PLACES = 6
+_OTHER_WORDS = 16
+"""For the arrays of slots, the log of failures and the launch's sizes."""
+
+
+def takes_parameters(body: Body, device: cl.Device) -> bool:
+    """Whether a device takes all the parameters that a kernel of some statements can have."""
+    used = effects(body)
+    arrays = [each for each in used.buffers if each.shape and not (each in used.defines and is_private(each))]
+    extents = {variable for each in arrays for extent in each.shape for variable in extent.variables}
+    words = sum(2 if each.dense else 2 + len(each.shape) for each in arrays)
+    words += 2 * sum(not each.shape for each in used.buffers - used.defines)
+    words += sum(1 + (each.kind.family == "c") for each in (used.uses | extents) - used.assigns)
+    most = min(device.max_parameter_size // 8, parameter_limit(device))
+    return words + _PASSED_PLACES + _OTHER_WORDS <= most
 
 
 @dataclass(frozen=True)
@@ -121,7 +140,11 @@ class KernelWriter(Writer):
     def slot(self, variable: Var) -> ast.expr:
         """Where a variable lives between kernels."""
         dtype, place = self.slots.place(variable)
-        return item(self.parameter(dtype), self.parameter(const(place)))
+        # Kernels that differ only in their places are one kernel, as long as few parameters go to that.
+        is_passed = const(place) in self.parameters or (
+            sum(type(each) is Const for each in self.parameters) < _PASSED_PLACES
+        )
+        return item(self.parameter(dtype), self.parameter(const(place)) if is_passed else ast.Constant(place))
 
     def variable(self, variable: Var) -> ast.expr:
         if variable not in self.own and variable not in self.on_device:

@@ -14,11 +14,12 @@ from cl_array._jit.back.estimates import (
     Sizes,
     calls_functions,
 )
+from cl_array._jit.back.kernels import takes_parameters
 from cl_array._jit.back.scratch import is_private, scratch_sizes
 from cl_array._jit.back.steps import Form, Host, Inline, Launch, Step
 from cl_array._jit.ir.arrays import View
 from cl_array._jit.ir.combiners import IN_ORDER
-from cl_array._jit.ir.expressions import Buffer, Expr, Var, nodes
+from cl_array._jit.ir.expressions import Expr, Var, nodes
 from cl_array._jit.ir.facts import Facts
 from cl_array._jit.ir.statements import (
     Allocate,
@@ -42,7 +43,6 @@ from cl_array._jit.ir.statements import (
 from cl_array._jit.passes.context import inside, with_facts
 from cl_array._jit.passes.forms import edges, jamming, pooling, promotion, reshaping
 from cl_array._jit.passes.lowering import adjacency
-from cl_core.extend import parameter_limit
 
 _HOST_STATEMENT = 100
 _ALLOCATION = 3_000
@@ -131,12 +131,6 @@ class Planner:
         """Whether statements can be one kernel."""
         key = self._fits, *body
         if key not in self._derived:
-            used = [each.effects for each in body]
-            buffers = frozenset[Buffer]().union(*[each.buffers for each in used])
-            scalars = {variable for each in used for variable in each.uses - each.assigns}
-            words = sum(2 if each.dense else 2 + len(each.shape) for each in buffers if each.shape) + len(
-                scalars
-            )
             is_small = not has_loops(body) or sum(1 for _ in nodes(body_values(body))) <= _LARGEST_KERNEL
             is_one = (
                 len(body) == 1
@@ -144,7 +138,7 @@ class Planner:
                 and not has_loops(reshaping.nest_of(body[0]).body)
             )
             self._derived[key] = (
-                words + 8 <= min(self.device.max_parameter_size // 8, parameter_limit(self.device))
+                takes_parameters(body, self.device)
                 and (is_small or is_one)
                 and scratch_sizes(body) is not None
             )

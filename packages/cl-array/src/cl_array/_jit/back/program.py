@@ -18,7 +18,7 @@ import numpy as np
 
 import cl_core as cl
 from cl_array._jit.back import launches, runtime, syntax
-from cl_array._jit.back.kernels import Failure
+from cl_array._jit.back.kernels import Failure, takes_parameters
 from cl_array._jit.back.runtime import STATUS, Failed, Slots
 from cl_array._jit.back.scratch import scratch_sizes
 from cl_array._jit.back.steps import Form, Host, Inline, Launch, Step
@@ -45,7 +45,6 @@ from cl_array._jit.ir.statements import (
     walk,
     with_bodies,
 )
-from cl_core.extend import parameter_limit
 
 _RUN = "run"
 _CPU_WORKERS_PER_CORE = 16
@@ -233,13 +232,11 @@ class _ProgramWriter(Writer):
             self.scalar(step.statement)
             return
         if self.pending:
-            together = effects(each.statement for each in (*self.pending, step))
+            body = [each.statement for each in (*self.pending, step)]
+            together = effects(body)
             sizes = (scratch_sizes([step.statement]) or {}).values()
-            words = (
-                4 * len(together.buffers) + len(together.uses - together.assigns) + len(together.assigns) // 2
-            )
             is_known = all(size.variables.isdisjoint(together.assigns) for size in sizes)
-            if not is_known or words > min(self.device.max_parameter_size // 8, parameter_limit(self.device)):
+            if not is_known or not takes_parameters(body, self.device):
                 self.flush()
         self.pending.append(step)
 
