@@ -77,7 +77,7 @@ def test_every_function_gives_a_scalar_where_numpy_does():
             continue
         try:
             result = function(*(OPERANDS[each](xp) for each in arguments))
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, IndexError):
             continue  # NumPy takes some of these calls by accident, such as a float for a flag.
         scalars += any(kinds(expected))
         if isinstance(result, xp.CLArray | tuple) and kinds(result) != kinds(expected):

@@ -205,10 +205,10 @@ def test_only_a_wait_that_was_short_and_must_end_is_made_deaf_to_ctrl_c(device, 
     assert asked == [False, True, True, False]
 
 
-def test_a_loop_that_keeps_many_numbers_fits_the_smallest_list_of_parameters():
+def test_a_loop_that_keeps_many_numbers_fits_the_smallest_list_of_parameters(monkeypatch):
     names = [f"s{k}" for k in range(130)]
     lines = ["def f(a):", *(f"    {name} = a[0] + {k}" for k, name in enumerate(names)), "    for x in a:"]
     lines += [*(f"        {name} = {name} / 2 + x" for name in names), f"    return {', '.join(names)}"]
     function, a = load("\n".join(lines) + "\n"), numbers(900)
-    with cl.use_device(cl.device("baseline")):
-        assert np.allclose(xp.jit(function, strict=True)(a), function(a))
+    monkeypatch.setattr(cl.device(), "max_parameter_size", 1024)
+    assert np.allclose(xp.jit(function, strict=True)(a), function(a))

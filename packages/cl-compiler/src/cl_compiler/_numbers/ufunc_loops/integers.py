@@ -33,7 +33,7 @@ loop("biu", np.isfinite)(lambda context, operand: TRUE)
 loop("iuf", np.square)(lambda context, operand: context.compute(Op.MUL, operand, operand))
 
 
-@loop("iufc", np.positive)
+@loop("biufc", np.positive)
 @loop("iuf", np.conjugate)
 @loop("biu", np.floor, np.ceil, np.trunc)
 def _unchanged(context: Context, *parts: Operand) -> Parts:
