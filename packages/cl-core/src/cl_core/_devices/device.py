@@ -72,8 +72,10 @@ class DeviceState:
         """The build helper for one choice. A driver reads the choice once, so each has its own process."""
         device, platform = self.hardware, self.hardware.platform
         chosen = nearest(device._quirks, vectorising)
-        target = Target(self.libraries, [platform.name, platform.version], device.name)
-        return self._helpers.setdefault(chosen, Helper(target, device._quirks, chosen))
+        if chosen not in self._helpers:
+            target = Target(self.libraries, [platform.name, platform.version], device.name)
+            self._helpers.setdefault(chosen, Helper(target, device._quirks, chosen))  # Threads may race here.
+        return self._helpers[chosen]
 
     def side_queue(self) -> pyopencl.CommandQueue:
         """A queue for small requests that must not wait behind the user's work."""

@@ -41,6 +41,7 @@ from cl_array._jit.ir.statements import (
     Break,
     Check,
     Continue,
+    Effects,
     If,
     Loop,
     Origin,
@@ -62,9 +63,8 @@ _OTHER_WORDS = 16
 """For the arrays of slots, the log of failures and the launch's sizes."""
 
 
-def takes_parameters(body: Body, device: cl.Device) -> bool:
-    """Whether a device takes all the parameters that a kernel of some statements can have."""
-    used = effects(body)
+def takes_parameters(used: Effects, device: cl.Device) -> bool:
+    """Whether a device takes all the parameters that a kernel with these effects can have."""
     arrays = [each for each in used.buffers if each.shape and not (each in used.defines and is_private(each))]
     extents = {variable for each in arrays for extent in each.shape for variable in extent.variables}
     words = sum(2 if each.dense else 2 + len(each.shape) for each in arrays)

@@ -34,6 +34,7 @@ from cl_array._jit.ir.statements import (
     While,
     bodies,
     body_values,
+    effects,
     has_loops,
     jumps,
     own_values,
@@ -138,7 +139,7 @@ class Planner:
                 and not has_loops(reshaping.nest_of(body[0]).body)
             )
             self._derived[key] = (
-                takes_parameters(body, self.device)
+                takes_parameters(effects(body), self.device)
                 and (is_small or is_one)
                 and scratch_sizes(body) is not None
             )

@@ -232,11 +232,10 @@ class _ProgramWriter(Writer):
             self.scalar(step.statement)
             return
         if self.pending:
-            body = [each.statement for each in (*self.pending, step)]
-            together = effects(body)
+            together = effects(each.statement for each in (*self.pending, step))
             sizes = (scratch_sizes([step.statement]) or {}).values()
             is_known = all(size.variables.isdisjoint(together.assigns) for size in sizes)
-            if not is_known or not takes_parameters(body, self.device):
+            if not is_known or not takes_parameters(together, self.device):
                 self.flush()
         self.pending.append(step)
 
