@@ -1,6 +1,7 @@
 """What libraries build on: strided views, pending readers, staging, launchers and reports."""
 
 import functools
+import weakref
 
 import numpy as np
 import pytest
@@ -147,6 +148,21 @@ def test_staged_arrays_keep_their_overlaps_and_only_their_elements_come_back(dev
     whole[1] = 50
     staging.finish([True, False])
     assert_array_equal(whole, [-1, 50, -1, 3, -1, 5, -1, 7])
+
+
+def test_staging_the_same_memory_again_sees_its_new_values_and_keeps_no_array(device):
+    whole = np.zeros(8, np.int32)
+    for value in range(1, 4):
+        whole[:] = value
+        part = whole[: 8 if value < 3 else 4]
+        staging = extend.stage(device, [part])
+        assert_array_equal(extend.read(staging.views[0]), part)
+        extend.fill(staging.views[0], -value)
+        staging.finish([True])
+        assert_array_equal(whole, [-value] * len(part) + [value] * (8 - len(part)))
+    alive = weakref.ref(whole)
+    del whole, part, staging
+    assert alive() is None
 
 
 def test_host_memory_is_shared_only_where_the_device_can(device):

@@ -18,7 +18,7 @@ from cl_compiler._intrinsics import (
     stop_unless,
 )
 from cl_compiler._kernels.inference import infer
-from cl_compiler._kernels.kernel import Kernel, launch_site, make_options
+from cl_compiler._kernels.kernel import Kernel, launch_site, make_options, resizable_site
 from cl_compiler._language import alias, has_overload
 from cl_compiler._source import Definition, generated
 from cl_compiler._source.annotated import signature_of
@@ -42,6 +42,7 @@ __all__ = [
     "normals_from_bits",
     "read_only",
     "register_library",
+    "resizable_site",
     "signature_of",
     "stop_unless",
     "uniform_from_bits",

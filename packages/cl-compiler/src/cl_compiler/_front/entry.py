@@ -47,6 +47,8 @@ class Translation:
     sites: list[Site]
     cooperative: bool
     position: Position | None
+    library: bool = False
+    """Whether the kernel is a library's, whose launches are trusted."""
     """Where the kernel is defined."""
 
 
@@ -124,4 +126,6 @@ def _translate(
         ordered=options.ordered,
         across_items=options.across_items,
     )
-    return Translation(kernel, context.device, inputs, draft.sites, draft.cooperative, position)
+    return Translation(
+        kernel, context.device, inputs, draft.sites, draft.cooperative, position, options.library
+    )

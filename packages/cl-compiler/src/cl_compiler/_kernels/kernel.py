@@ -151,6 +151,11 @@ def launch_site(
     return functools.partial(LaunchSite(kernel._variants).launch, global_size, local_size, None)
 
 
+def resizable_site(kernel: Kernel) -> Callable[[Size, Size | None, WaitFor, tuple[Any, ...]], cl.Event]:
+    """Like `launch_site`, but the function takes `global_size`, `local_size` and `wait_for` first."""
+    return LaunchSite(kernel._variants).launch
+
+
 def make_options(
     boundscheck: bool = True,
     fma: bool = False,

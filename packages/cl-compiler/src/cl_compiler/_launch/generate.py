@@ -25,7 +25,7 @@ from cl_compiler._typing.formulas import Formula
 from cl_compiler._typing.inputs import ArrayInput, GlobalSize, Seed, Word, has_other_arithmetic
 from cl_compiler._typing.layout import digest
 from cl_compiler._typing.paths import Path, Precondition, Step, Test, same
-from cl_core.extend import Launcher, overlap, stage, view_of
+from cl_core.extend import Launcher, View, overlap, stage, view_of
 
 LaunchFunction: TypeAlias = Callable[[tuple[Any, ...], Any, Any, Any], cl.Event | int]
 """Takes the flat arguments, both sizes and `wait_for`, and returns the event. If the variant does not fit, it
@@ -141,11 +141,11 @@ class _Writer:
     def device_arrays(self, entries: Sequence[ArrayInput]) -> None:
         for entry in entries:
             name = self.reach(entry.path)
-            self.lines.append(
-                f"view = {name}.__cl_view__() if type({name}) is {self.constant(entry.viewer)} "
-                f"else view_of({name})"
-            )
-            self.miss_if("view is None")
+            usual = name if entry.viewer is View else f"{name}.__cl_view__()"
+            self.lines += [
+                f"if type({name}) is {self.constant(entry.viewer)}: view = {usual}",
+                f"elif (view := view_of({name})) is None: return {OTHER}",
+            ]
             self.take_digest(entry, "view.memo or digest(view)")
         if not entries:
             self.miss_if("current_device() is not device")
@@ -246,9 +246,11 @@ def generate(
     if on_host:
         writer.host_arrays(on_host)
     writer.extents_and_overlaps()
+    # A user's sizes must be checked even if they equal the last ones, as 4.0 equals 4.
+    differs = "!=" if translation.library else "is not"
     writer.lines += [
         "last_global, last_local, plan = planner.last",
-        "if global_size is not last_global or local_size is not last_local:",
+        f"if global_size {differs} last_global or local_size {differs} last_local:",
         f"    if global_size is PROBE: return {FITS}",
         "    plan = planner.plan(global_size, local_size)",
         f"    if plan is None: return {OTHER}",

@@ -24,14 +24,17 @@ _GPU_GROUP = 256
 _CPU_GROUP = 4096
 _CPU_VECTOR = 16
 _GROUPS_PER_CORE = 8
+_KEPT_PLANS = 1024
+"""Enough for a loop over the rows of a triangle, in which each launch has another size."""
 
 
 def sizes(value: Any, name: str) -> Sizes:
     """A size as a tuple of integers."""
     if type(value) is int:
         return (value,)
+    is_sequence = type(value) is tuple or isinstance(value, Sequence)  # The first test is ten times as fast.
     try:
-        return tuple(map(operator.index, value)) if isinstance(value, Sequence) else (operator.index(value),)
+        return tuple(map(operator.index, value)) if is_sequence else (operator.index(value),)
     except TypeError:
         raise TypeError(f"{name} must be an integer or a tuple of integers, not {value!r}") from None
 
@@ -73,7 +76,7 @@ class Planner:
         self._cooperative = cooperative
         self._largest_group = largest_group
         self._limits = tuple(device.max_work_item_sizes[:rank][::-1])
-        self._plan = functools.lru_cache(64)(self._make_plan)
+        self._plan = functools.lru_cache(_KEPT_PLANS)(self._make_plan)
         self.last: tuple[object, object, Plan | None] = (self, self, None)
         """The last immutable arguments of `plan`, and its result. Launches compare them by identity."""
 

@@ -26,10 +26,8 @@ _SHARED = pyopencl.mem_flags.READ_WRITE | pyopencl.mem_flags.USE_HOST_PTR
 
 def address_of(array: Any) -> int:
     """The address of the first element of a NumPy array."""
-    if (
-        array.flags.carray and array.size and array.dtype.kind in "biufc"
-    ):  # A third of the cost, where it works.
-        return addressof(c_char.from_buffer(array))
+    if array.flags.carray and array.size and array.dtype.kind in "biufc":
+        return addressof(c_char.from_buffer(array))  # A third of the cost, where it works.
     return int(array.ctypes.data)
 
 

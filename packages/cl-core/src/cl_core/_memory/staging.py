@@ -9,12 +9,19 @@ from numpy.typing import NDArray
 from .._devices.device import Device
 from .._devices.pool import bytes_at
 from .._runtime.allocation import Allocation
-from .._runtime.event import report_all
+from .._runtime.event import Event, report_all
 from .host import ALIGNMENT, address_of, borrow
 from .transfer import fetch, write
 from .view import View, check_dtype, dense_view, lay_over, reach
 
 _BYTE = np.dtype(np.uint8)
+_MOST_KEPT = 64
+
+_kept: dict[tuple[Any, ...], list[View]] = {}
+"""The views of finished stagings in shared memory, by device, addresses and layouts. They own no memory.
+
+A loop passes the same arrays again, or new ones at the same addresses, and then makes no new buffers.
+"""
 
 
 def _clusters(arrays: Sequence[NDArray[Any]]) -> Iterator[tuple[int, int, list[tuple[int, int]]]]:
@@ -59,17 +66,27 @@ def _native_image(views: list[View], arrays: list[NDArray[Any]]) -> NDArray[np.u
 class Staging:
     """NumPy arrays on a device: `views` has one view for each. Call `finish` after the launch."""
 
-    __slots__ = ("_arrays", "_copied", "views")
+    __slots__ = ("_arrays", "_copied", "_key", "views")
 
     def __init__(self, device: Device, arrays: Sequence[NDArray[Any]]) -> None:
-        self._arrays = tuple(arrays)
+        self._arrays = arrays = tuple(arrays)
         self._copied: set[int] = set()
+        self._key: tuple[Any, ...] | None = None
+        if device._state.shares_memory:
+            layouts = [(address_of(a), a.shape, a.strides, a.dtype, a.flags.writeable) for a in arrays]
+            self._key = device, *layouts
+            if (kept := _kept.pop(self._key, None)) is not None:
+                self.views: list[View] = kept
+                for view in kept:
+                    view.allocation._storage.block.owner = arrays
+                return
         views: list[Any] = [None] * len(arrays)
-        self.views: list[View] = views
+        self.views = views
         for low, high, members in _clusters(arrays):
             self._place(device, low, high, members)
         for position, array in enumerate(arrays):
             if views[position] is None:  # It is empty.
+                self._key = None
                 views[position] = dense_view(
                     Allocation(device, 0), array.shape, array.dtype.newbyteorder("=")
                 )
@@ -80,7 +97,9 @@ class Staging:
         for position, _ in members:
             native &= self._arrays[position].dtype.isnative
         shared = native and device._state.shares_memory
-        allocation = borrow(device, base, high, self._arrays) if shared else Allocation(device, high - base)
+        allocation = borrow(device, base, high, None) if shared else Allocation(device, high - base)
+        if shared:
+            allocation._storage.block.owner = self._arrays
         for position, address in members:
             array = self._arrays[position]
             dtype, writable = array.dtype if native else array.dtype.newbyteorder("="), array.flags.writeable
@@ -105,16 +124,30 @@ class Staging:
 
     def finish(self, written: Sequence[bool]) -> None:
         """Wait, copy back the elements of the arrays that were written, and raise reported failures."""
-        last_uses = []
+        last_uses: list[Event] = []
         for position, (view, changed) in enumerate(zip(self.views, written, strict=True)):
             storage = view.allocation._storage
             if changed and position in self._copied:
                 fetch(view, self._arrays[position])
+            elif (used := storage.used) is None or (used in last_uses and not used.queue._stream.exposed):
+                continue
             else:
                 storage.finish()
             if storage.used is not None:
                 last_uses.append(storage.used)
         report_all(last_uses)
+        if self._key is not None and not self._copied:
+            self._keep(self._key)
+
+    def _keep(self, key: tuple[Any, ...]) -> None:
+        """Let go of the arrays, which no command uses any more, and keep their views for another staging."""
+        for view in self.views:
+            storage = view.allocation._storage
+            storage.block.owner = storage.used = storage.written = storage.cause = None
+        self._key = None
+        if len(_kept) >= _MOST_KEPT:
+            _kept.clear()
+        _kept[key] = self.views
 
 
 def stage(device: Device, arrays: Sequence[NDArray[Any]]) -> Staging:

@@ -15,10 +15,11 @@ from .._runtime.allocation import Allocation
 class View:
     """Elements of an allocation. `offset` and `strides` are in bytes; a stride may be negative or zero.
 
-    Never change a view, except for `memo`, where the compiler caches facts about it.
+    Never change a view, except for two caches: `memo` is the compiler's, and `flat` may hold a view of the
+    same elements as one axis.
     """
 
-    __slots__ = ("allocation", "dtype", "memo", "offset", "shape", "strides", "writable")
+    __slots__ = ("allocation", "dtype", "flat", "memo", "offset", "shape", "strides", "writable")
 
     def __init__(
         self,
@@ -36,6 +37,7 @@ class View:
         self.dtype = dtype
         self.writable = writable
         self.memo: Any = None
+        self.flat: View | None = None
 
     def __cl_view__(self) -> View:
         return self

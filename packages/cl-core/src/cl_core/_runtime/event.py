@@ -114,10 +114,13 @@ def report(event: Event | None) -> None:
         if event._serial > log.checked:
             log.collect(event._serial)
         if cause is not None and cause.is_open:
-            causes.deliver((cause,))
+            if cause.log is log and not (cause.parents or log.failures) and cause.last <= log.checked:
+                cause.is_open, cause.log = False, None  # One launch, which succeeded.
+            else:
+                causes.deliver((cause,))
 
 
 def report_all(events: Iterable[Event]) -> None:
     """Raise the failures that some finished commands depend on, as one exception."""
-    if found := [event._cause for event in events if event._cause is not None]:
+    if found := [event._cause for event in events if event._cause is not None and event._cause.is_open]:
         causes.deliver(found)

@@ -56,7 +56,7 @@ class Machine(NamedTuple):
 
 
 CPU = Machine(
-    launch=22_000, wait=25_000, operation=0.3, access=0.15, flops=25, eager=30_000, eager_element=0.3
+    launch=9_000, wait=12_000, operation=0.3, access=0.15, flops=25, eager=30_000, eager_element=0.3
 )
 GPU = Machine(launch=14_000, wait=35_000, operation=4, access=25, flops=100, eager=30_000, eager_element=0.01)
 _CACHE_LINE = 64

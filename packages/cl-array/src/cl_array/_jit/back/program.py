@@ -11,12 +11,13 @@ import itertools
 import operator
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 import cl_core as cl
+from cl_array._base.language import compiler
 from cl_array._jit.back import launches, runtime, syntax
 from cl_array._jit.back.kernels import Failure, takes_parameters
 from cl_array._jit.back.runtime import STATUS, Failed, Slots
@@ -60,6 +61,8 @@ class Program:
     device: cl.Device
     is_bounded: bool
     """Whether its kernels have no `while` loop."""
+    spare_slots: list[tuple[Any, ...]] = field(default_factory=list)
+    """Those of runs that have ended."""
 
 
 def flattened(steps: Sequence[Step]) -> Iterator[Step]:
@@ -292,15 +295,14 @@ class _ProgramWriter(Writer):
                 return self._slots(thing)
             return ast.Constant(first) if thing is Failed else self.value(thing)
 
-        keywords = [ast.keyword("global_size", pack(self.values(*written.global_size)))]
+        sizes, arguments = pack(self.values(*written.global_size)), pack([*map(argument, writer.parameters)])
         kernel = launches.kernel_of(writer, across_items=written.local_size is None, **self.options)
-        if written.local_size == 1:
-            keywords.append(ast.keyword("local_size", ast.Constant(1)))
-        elif written.local_size is not None:
-            kernel = runtime.GroupLaunch(kernel, written.local_size)
-        self.lines.append(
-            ast.Expr(ast.Call(self.outside(kernel), list(map(argument, writer.parameters)), keywords))
-        )
+        if written.local_size in (None, 1):
+            group, nothing = ast.Constant(written.local_size), ast.Constant(None)
+            made = self.call(compiler.resizable_site(kernel), sizes, group, nothing, arguments)
+        else:
+            made = self.call(runtime.GroupLaunch(kernel, written.local_size), sizes, arguments)
+        self.lines.append(ast.Expr(made))
         if writer.failures:
             self.lines.append(assign(ast.Attribute(name(_RUN), "unsettled"), self._slots(STATUS)))
         if isinstance(steps[0], Inline):
@@ -439,14 +441,10 @@ def write_program(
     for thing in list(writer.names):
         if isinstance(thing, Buffer) and thing.sources is not None:  # It may be passed on before it is bound.
             body.insert(0, assign(writer.name_of(thing), ast.Constant(None)))
-    for dtype, count in writer.slots.counts.items():
-        body.insert(
-            0,
-            assign(
-                writer.name_of(("slots", dtype)),
-                method(_RUN, "allocate", ast.Constant(count), writer.outside(dtype)),
-            ),
-        )
+    if counts := writer.slots.counts:
+        new = method(_RUN, "new_slots", writer.outside([(count, dtype) for dtype, count in counts.items()]))
+        either = ast.BoolOp(ast.Or(), [ast.Attribute(name(_RUN), "slots", ast.Load()), new])
+        body.insert(0, assign(pack([name(writer.name_of(("slots", each))) for each in counts]), either))
     module = ast.Module([syntax.function("program", parameters, body)], [])
     exec(compile(module, "<jit program>", "exec"), writer.namespace)
     return Program(writer.namespace.pop("program"), writer.failures, device, writer.is_bounded)

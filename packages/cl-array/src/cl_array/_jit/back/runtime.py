@@ -11,6 +11,7 @@ import numpy as np
 
 import cl_core as cl
 from cl_array._array.clarray import CLArray, as_result
+from cl_array._base.language import compiler
 from cl_array._functions.linalg.products import matmul
 from cl_array._jit.ir.expressions import WIDE, Var
 from cl_array._jit.ir.kinds import DType, single
@@ -19,7 +20,7 @@ from cl_core import extend
 from cl_core.extend import Allocation, GroupSizeError, View
 
 STATUS = np.dtype(np.int64)
-"""Every kernel that can fail writes the first slot of this dtype, so reading that waits for them all."""
+"""Every kernel that can fail writes the first slot of this dtype, so its last write waits for them all."""
 _SCRATCH_BYTES = 1 << 28
 _SPARE_BYTES = 1 << 22
 _BRIEF_SECONDS = 0.01
@@ -76,27 +77,23 @@ def scalar(slots: View, place: int) -> CLArray:
 
 def flat(view: View) -> View:
     """A dense array as one axis."""
-    return View(
-        view.allocation,
-        view.offset,
-        (math.prod(view.shape),),
-        (view.dtype.itemsize,),
-        view.dtype,
-        view.writable,
-    )
+    if view.flat is None:
+        shape, strides = (math.prod(view.shape),), (view.dtype.itemsize,)
+        view.flat = View(view.allocation, view.offset, shape, strides, view.dtype, view.writable)
+    return view.flat
 
 
 class GroupLaunch:
     """Launches a kernel in groups as wide as wanted, or as its registers allow."""
 
     def __init__(self, kernel: Any, width: int) -> None:
-        self.kernel, self.width = kernel, width
+        self.site, self.width = compiler.resizable_site(kernel), width
 
-    def __call__(self, *arguments: Any, global_size: tuple[int]) -> None:
-        """Launch that many groups."""
+    def __call__(self, groups: tuple[int], arguments: tuple[Any, ...]) -> None:
+        """Launch so many groups."""
         while True:
             try:
-                self.kernel(*arguments, global_size=global_size[0] * self.width, local_size=self.width)
+                self.site(groups[0] * self.width, self.width, None, arguments)
             except GroupSizeError:
                 if self.width == 1:
                     raise
@@ -112,14 +109,21 @@ class Run:
     waits that were short the last time at these sizes, or is None if a kernel might never end.
     """
 
-    __slots__ = ("_brief", "_spares", "device", "unsettled")
+    __slots__ = ("_brief", "_spares", "device", "slots", "unsettled")
 
-    def __init__(self, device: cl.Device, brief: set[int] | None) -> None:
+    def __init__(self, device: cl.Device, brief: set[int] | None, slots: tuple[View, ...] = ()) -> None:
         self.device = device
         self._brief = brief if brief is not None and extend.is_nearly_idle(device) else None
         self._spares: dict[int, View] = {}
+        self.slots = slots
+        """The arrays of slots: those of an earlier run that has ended, or else none until `new_slots`."""
         self.unsettled: View | None = None
         """The status slots, while a kernel that can fail has not been waited for."""
+
+    def new_slots(self, sizes: Sequence[tuple[int, DType]]) -> tuple[View, ...]:
+        """Allocate the arrays of slots."""
+        self.slots = tuple([self.allocate(*each) for each in sizes])
+        return self.slots
 
     def allocate(self, count: int, dtype: DType) -> View:
         """New memory."""
@@ -150,8 +154,9 @@ class Run:
         """Raise the failure of any kernel so far."""
         if self.unsettled is not None:
             self._wait(number)
-            status, self.unsettled = self.unsettled, None
-            extend.read(status)
+            event, self.unsettled = self.unsettled.allocation.last_write, None
+            if event is not None:
+                event.wait()
 
     def finish(self, number: int) -> None:
         """Like `settle`, ahead of a read that would wait even if no kernel can fail."""

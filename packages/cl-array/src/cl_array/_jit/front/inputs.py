@@ -18,7 +18,7 @@ import numpy as np
 
 import cl_core as cl
 from cl_array._array.clarray import CLArray
-from cl_array._base.layout import repeats_elements
+from cl_array._base.layout import is_dense, repeats_elements
 from cl_array._jit.front.values import UNBOUND, Outside, Record, Unsupported, Value
 from cl_array._jit.ir.arrays import AXES, View, whole
 from cl_array._jit.ir.expressions import SMALL, WIDE, Buffer, Expr, Var, call, const, retag
@@ -80,8 +80,35 @@ def contents(cell: types.CellType) -> Any:
 
 def layout(array: Any) -> int:
     """0 for C order, 1 for Fortran order and 2 for any other, plus 4 if the array is read-only."""
+    if type(array) is CLArray:
+        view = array.__cl_view__()
+        return _order(view.shape, view.strides, view.dtype.itemsize) + (0 if view.writable else 4)
     flags = array.flags
     return (0 if flags.c_contiguous else 1 if flags.f_contiguous else 2) + (0 if flags.writeable else 4)
+
+
+@functools.lru_cache(1024)
+def _order(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> int:
+    if is_dense(shape, strides, itemsize):
+        return 0
+    return 1 if is_dense(shape[::-1], strides[::-1], itemsize) else 2
+
+
+def are_apart(*arrays: Any) -> bool:
+    """Whether each array certainly has its memory to itself. Testing each pair takes longer."""
+    owners = set()
+    for array in arrays:
+        if type(array) is CLArray:
+            owner = array.__cl_view__().allocation
+            if owner.exported:
+                return False
+        elif (
+            type(owner := array if array.base is None else array.base) is not np.ndarray
+            or not owner.flags.owndata
+        ):
+            return False
+        owners.add(id(owner))
+    return len(owners) == len(arrays)
 
 
 def overlap(one: Any, other: Any) -> bool:
@@ -104,7 +131,7 @@ class Inputs:
         self.lines: list[str] = []
         self.namespace: dict[str, Any] = {
             each.__name__: each
-            for each in (contents, layout, overlap, overlaps_itself, inspect.getattr_static)
+            for each in (are_apart, contents, layout, overlap, overlaps_itself, inspect.getattr_static)
         }
         self.numbers: dict[Var, str] = {}
         """The text that gives each number."""
@@ -284,7 +311,7 @@ class Inputs:
 
     def protect(self, written: set[Buffer]) -> None:
         """Expect the same overlaps as in this call, for the inputs that the region writes."""
-        pairs = list(self.arrays.items())
+        pairs, tests = list(self.arrays.items()), []
         for place, (buffer, outside) in enumerate(pairs):
             if buffer in written and not buffer.dense:
                 repeats = overlaps_itself(outside.object)
@@ -293,4 +320,8 @@ class Inputs:
                     raise Unsupported(f"`{outside.label}` is written, and its elements share memory")
             for other, earlier in pairs[:place]:
                 if buffer in written or other in written:
-                    self.expect(f"overlap({outside.path}, {earlier.path}) is {other in buffer.overlaps}")
+                    tests.append(f"overlap({outside.path}, {earlier.path}) is {other in buffer.overlaps}")
+        if tests:
+            paths = ", ".join(outside.path for _, outside in pairs)
+            is_usual = not any(buffer.overlaps for buffer in self.arrays)
+            self.expect(f"are_apart({paths}) or " * is_usual + " and ".join(tests))

@@ -11,7 +11,8 @@ from cl_array._jit.front.inputs import Inputs
 from cl_array._jit.ir.expressions import Expr
 
 Entry = Callable[[Any, Any], tuple[Any, ...] | None]
-"""Takes a call's function and cells. Gives the numbers, arrays and other objects, if the region applies."""
+"""Takes a call's function and cells. If the region applies, it gives the numbers, the arrays, the other
+objects, and the integers' lengths in bits."""
 
 
 def entry_function(inputs: Inputs, conditions: Sequence[Expr] = (), objects: Sequence[str] = ()) -> Entry:
@@ -20,11 +21,13 @@ def entry_function(inputs: Inputs, conditions: Sequence[Expr] = (), objects: Seq
     numbers = "".join(f"{writer.name_of(variable)}, " for variable in inputs.numbers)
     tests = [ast.unparse(writer.expression(each)) for each in conditions]
     arrays = "".join(f"{each.path}, " for each in inputs.arrays.values())
+    integers = [(writer.name_of(each), each.kind.weak) for each in inputs.numbers if each.kind.family == "i"]
+    lengths = "".join(f"{text if is_weak else f'int({text})'}.bit_length(), " for text, is_weak in integers)
     lines = [
         *inputs.lines,
         f"[{numbers}] = numbers = ({''.join(f'{text}, ' for text in inputs.numbers.values())})",
         *(f"if not ({test}): return None" for test in tests),
-        f"return numbers, ({arrays}), ({''.join(f'{path}, ' for path in objects)})",
+        f"return numbers, ({arrays}), ({''.join(f'{path}, ' for path in objects)}), ({lengths})",
     ]
     body = "\n        ".join(lines)
     namespace = inputs.namespace | writer.namespace

@@ -49,27 +49,27 @@ class Exchange:
 
     def __init__(self, device: cl.Device, given: Sequence[Any], on_device: bool) -> None:
         self.given, self.on_device = given, on_device
-        self._hosts = [each for each in given if type(each) is np.ndarray]
-        self._staging = extend.stage(device, self._hosts) if self._hosts else None
-        staged = iter(self._staging.views if self._staging else ())
-        self.views: list[View] = [
-            next(staged) if type(each) is np.ndarray else each.__cl_view__() for each in given
-        ]
+        hosts = [each for each in given if type(each) is np.ndarray]
+        self._staging = extend.stage(device, hosts) if hosts else None
+        self.views: list[View]
+        if self._staging is not None and len(hosts) == len(given):
+            self.views = self._staging.views
+        else:
+            staged = iter(self._staging.views if self._staging else ())
+            self.views = [next(staged) if type(each) is np.ndarray else each.__cl_view__() for each in given]
         self._wholes: dict[Allocation, Any] = {}
 
     def finish(self, written: Sequence[bool]) -> None:
         """Wait for the work on NumPy's arrays, and bring back those that were written."""
         if self._staging is not None:
-            self._staging.finish(
-                [w for w, each in zip(written, self.given, strict=True) if type(each) is np.ndarray]
-            )
+            if self._staging.views is not self.views:
+                written = [w for w, each in zip(written, self.given, strict=True) if type(each) is np.ndarray]
+            self._staging.finish(written)
 
     def array(self, view: View, writable: bool) -> Any:
         """The array for a view. It shares memory with the inputs and the other results as it should."""
         allocation = view.allocation
-        sharers = [
-            pair for pair in zip(self.given, self.views, strict=True) if pair[1].allocation is allocation
-        ]
+        sharers = [(self.given[k], own) for k, own in enumerate(self.views) if own.allocation is allocation]
         for array, own in sharers:
             if _describes(view, own) and writable == own.writable and view.dtype == own.dtype:
                 return array

@@ -32,8 +32,8 @@ from cl_array._jit.passes.pipeline import optimise
 compiling = threading.RLock()
 """Held while a region is traced or planned, since equal expressions must be one object."""
 
-_ENTRY = 25_000
-_STAGING = 12_000
+_ENTRY = 18_000
+_STAGING = 4_000
 _TRANSFER = 25_000
 _BYTES_PER_NANOSECOND = 6
 _TINY = 4
@@ -114,7 +114,6 @@ class CompiledRegion:
         written = {root for each in used.writes for root in roots(each)}
         self._places = [place for place, each in enumerate(inputs.arrays) if each in reached]
         self._written = [each in written for each in self._buffers]
-        self._integers = [place for place, each in enumerate(inputs.numbers) if each.kind.family == "i"]
         self._states = [paths.index(each.path) for each in inputs.generators.values()]
         self._make = maker(region.results, self._leaves, paths, inputs.objects)
         self._plans: dict[tuple[int, ...], Plan] = {}
@@ -123,7 +122,7 @@ class CompiledRegion:
     def plan(self, entered: tuple[Any, ...]) -> Plan:
         """The plan for a call. Sizes within a factor of two share one."""
         numbers = entered[0]
-        key = tuple([int(numbers[place]).bit_length() for place in self._integers])
+        key = entered[3]
         if (plan := self._plans.get(key)) is None:
             with compiling:
                 if len(self._plans) >= _MOST_PLANS:
@@ -170,7 +169,7 @@ class CompiledRegion:
 
     def run(self, plan: Plan, entered: tuple[Any, ...]) -> dict[str, Any] | None:
         """The new value of each variable, or None if CPython must run the statements after all."""
-        numbers, arrays, objects = entered
+        numbers, arrays, objects, _ = entered
         if len(arrays) != len(self._places):
             arrays = [arrays[place] for place in self._places]
         assert plan.program is not None
@@ -180,7 +179,13 @@ class CompiledRegion:
             exchange = Exchange(device, arrays, self.on_device)
         else:
             exchange = Detour(device, arrays, self.device)
-        run = runtime.Run(device, plan.brief_waits if program.is_bounded and device.type == "cpu" else None)
+        try:
+            slots = program.spare_slots.pop() if program.spare_slots else ()
+        except IndexError:  # Another thread took them.
+            slots = ()
+        run = runtime.Run(
+            device, plan.brief_waits if program.is_bounded and device.type == "cpu" else None, slots
+        )
         try:
             try:
                 computed = program.function(run, *numbers, *exchange.views)
@@ -192,6 +197,8 @@ class CompiledRegion:
         except runtime.Failed as failed:
             number, *values = failed.args
         else:
+            if not self.on_device:  # Then no result is a slot, and no failure can come from outside.
+                program.spare_slots.append(run.slots)
             self._save_states(objects)
             return self._make(exchange, computed, objects)
         failure, origin = program.failures[number]
