@@ -138,18 +138,24 @@ def test_a_mask_does_not_excuse_an_int_that_is_cast_first(device):
         low(np.int64([2**62]), global_size=1)
 
 
-def test_only_a_hash_that_multiplies_itself_wraps(device):
-    def stir(out, rounds, start):
-        x = start
+def test_a_hash_wraps_only_if_nothing_sees_its_upper_bits(device):
+    def fnv(data, out):
+        x = 14695981039346656
+        for byte in data:
+            x = (x * 1099511628211) ^ int(byte)
+        out[0] = x & 0xFFFF_FFFF_FFFF
+
+    agree(fnv, np.arange(9, dtype=np.uint8), zeros(1, dtype=np.int64))
+
+    @clc.kernel
+    def stir(out, rounds):
+        x = 1
         for k in range(rounds):
             x = (x * 6364136223846793005 + k) ^ (x >> 7)
-        out[0] = x
+        out[0] = x & 0xFFFF
 
-    found, wanted = zeros(2, 1, dtype=np.int64)
-    clc.kernel(stir)(found, 9, 1, global_size=1)
-    with np.errstate(over="ignore"):
-        stir(wanted, 9, np.int64(1))
-    assert found == wanted
+    with pytest.raises(OverflowError, match=r"np\.uint64"):
+        stir(zeros(1, dtype=np.int64), 9, global_size=1)
 
     @clc.kernel
     def checksum(a):

@@ -287,3 +287,20 @@ def test_sines_of_float32_keep_their_digits_at_every_size(target):
         wanted = np.float32([np.sin(np.float64(x)), np.cos(np.float64(x))])
     np.testing.assert_allclose(out, wanted, rtol=4 * 2.0**-23)
     assert np.signbit(out[0, x == 0]).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_power_that_a_float_can_hold_is_exact(device, dtype):
+    if dtype is np.float64 and "fp64" not in device.features:
+        pytest.skip("needs fp64")
+
+    @clc.kernel
+    def power(x, y):
+        x[clc.global_id()] **= y[clc.global_id()]
+
+    limit = 2 << np.finfo(dtype).nmant
+    cases = [(base, n, base**n) for base in range(-30, 3000) for n in range(54) if abs(base**n) < limit]
+    cases += [(whole, 1 / n, base) for base, n, whole in cases if base > 0 and n in (2, 4, 8)]
+    x, y, wanted = np.array(cases, dtype).T.copy()
+    power(x, y, global_size=len(x))
+    np.testing.assert_array_equal(x, wanted)

@@ -33,7 +33,7 @@ def stored(value):
 
 
 def helper_id(device):
-    return device._state.helper("everything")._idle.process.pid
+    return device._state.helper("normal")._idle.process.pid
 
 
 def is_running(pid):
@@ -83,21 +83,21 @@ def test_a_program_is_built_for_a_sub_device_too(hardware):
 
 
 def test_a_helper_that_is_killed_is_replaced_and_builds_as_before(hardware, during_builds):
-    plain = hardware._state.helper("nothing")
+    plain = hardware._state.helper("scalar")
     plain.stop()
     during_builds.append(lambda pid: os.kill(pid, signal.SIGKILL))
     assert stored(1) == 1
     assert not during_builds
     os.kill(helper_id(hardware), signal.SIGKILL)
     assert stored(2) == 2
-    assert plain._idle is None or plain is hardware._state.helper("everything")
+    assert plain._idle is None or plain is hardware._state.helper("normal")
 
 
 def test_a_crash_is_tried_without_the_vectoriser_and_then_reported(hardware, during_builds):
     if quirks(hardware).without_vectoriser:
         during_builds.append(crash)
         assert stored(1) == 1
-        assert hardware._state.helper("nothing")._idle.settings["CL_CONFIG_USE_VECTORIZER"] == "false"
+        assert hardware._state.helper("scalar")._idle.settings["CL_CONFIG_USE_VECTORIZER"] == "false"
         during_builds.append(crash)
     during_builds.append(crash)
     with pytest.raises(cl.BuildError, match="compiler crashed") as caught:
@@ -122,7 +122,7 @@ def test_an_interrupted_build_stops_and_its_binary_goes_to_no_other_program(duri
 
 def test_a_program_with_no_interpreter_builds_itself_and_caches_nothing(hardware, cache, monkeypatch):
     monkeypatch.setattr(sys, "frozen", True, raising=False)
-    hardware._state.helper("everything").stop()
+    hardware._state.helper("normal").stop()
     with pytest.warns(RuntimeWarning, match="no Python interpreter"):
         assert stored(5) == 5
     assert not cache.exists()
@@ -132,7 +132,7 @@ def test_forks_and_a_terminals_ctrl_c_leave_the_helper_alone_and_it_ends_with_it
     command = script("""
     import os, signal, sys, time, warnings, cl_core.extend
     warnings.simplefilter("ignore", DeprecationWarning)
-    process = cl.device()._state.helper("items")._idle.process
+    process = cl.device()._state.helper("cautious")._idle.process
     if not os.fork():
         sys.exit()
     os.wait()

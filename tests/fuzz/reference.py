@@ -57,8 +57,6 @@ class Expected(NamedTuple):
     failures: set
     overflows: set
     """The failures that a kernel may have instead, where a Python int outgrew 64 bits."""
-    may_wrap: bool
-    """Whether such an int went into a `^`, which a kernel may take for a hash."""
 
 
 def _is_big(number):
@@ -76,13 +74,11 @@ class _Arithmetic:
     """Python's operations, with a note of each int that outgrows 64 bits."""
 
     def __init__(self):
-        self.item, self.overflows, self.may_wrap = None, set(), False
+        self.item, self.overflows = None, set()
 
     def __call__(self, function, *numbers):
         if function is operator.lshift and type(numbers[1]) is int and type(numbers[0]) in (int, bool):
             numbers = numbers[0], min(numbers[1], _LONGEST)
-        if function is operator.xor and any(map(_is_big, numbers)):
-            self.may_wrap = True
         try:
             result = function(*numbers)
         except ZeroDivisionError:
@@ -216,4 +212,4 @@ def run(text, launch):
                         pass
                     except FAILURES as error:
                         failures |= _failures(error, item)
-    return Expected(wholes, failures, arithmetic.overflows, arithmetic.may_wrap)
+    return Expected(wholes, failures, arithmetic.overflows)

@@ -117,14 +117,12 @@ def _differing(found, wanted):
 
 def compare(launch, found, raised, expected):
     """The disagreement of a launch with CPython, if any. Items that did not fail must finish their work."""
-    wanted, failures, overflows, may_wrap = expected
+    wanted, failures, overflows = expected
     for name, array in launch.arrays.items():
         outside = np.ones(len(array.whole), bool)
         array.part(outside)[...] = False
         if len(places := np.flatnonzero(_differing(found[name], array.whole) & outside)):
             return Disagreement("stray write", f"{name} at offsets {(places - GUARD).tolist()}")
-    if may_wrap:
-        return None
     some = sorted(failures, key=lambda failure: failure.item)[:4]
     if raised is None and failures:
         return Disagreement("missing exception", f"CPython raises {some}")
@@ -187,7 +185,7 @@ def trial(program, seed, targets, once=False):
             if problem:
                 return Outcome(counts, problem._replace(detail=f"{target}, {launch}\n{problem.detail}"))
             counts.update(["launches", *["launches that raised"] * bool(raised)])
-            if expected.may_wrap or (raised and expected.overflows):
+            if raised and expected.overflows:
                 counts["launches whose values an int past 64 bits left open"] += 1
         counts[f"kernels agreed through {target}"] += 1
     counts["kernels agreed"] += 1

@@ -31,9 +31,6 @@ _MODULAR: dict[Op | Builtin, tuple[int, ...]] = {
 _REPEATABLE = frozenset({*_MODULAR, Op.CONVERT, Op.MIN, Op.MAX, Op.LE, Op.LT})
 _SHORT_UNSIGNED = (Type.U8, Type.U16, Type.U32)
 _WHOLE = integer(-1)
-_UNCHANGED = integer(-2)
-"""A mask that stands for any other, to see which sources inherit it."""
-_LONGEST_CYCLE = 200
 _MOST_MASKS = 4
 
 
@@ -120,27 +117,6 @@ class _Flow:
         step = self._definitions.get(operand)
         return step is not None and step.op is Op.CONVERT and step.operands[0].type in _SHORT_UNSIGNED
 
-    def _is_hash_step(self, holder: Holder) -> bool:
-        """Whether this is a `^` whose result a loop multiplies and feeds back to it, with no mask between.
-
-        In Python such a number would grow with every iteration, so the code can only mean a hash that wraps.
-        """
-        step = self._definitions.get(holder)
-        if step is None or step.op is not Op.XOR or holder.type is not Type.I64:
-            return False
-        pending: list[tuple[Holder, bool]] = [(operand, False) for operand in step.operands]
-        seen: set[tuple[Holder, bool]] = set()
-        while pending and len(seen) < _LONGEST_CYCLE:
-            source, grows = place = pending.pop()
-            if source is holder and grows:
-                return True
-            if place not in seen:
-                seen.add(place)
-                grows |= source in self._definitions and self._definitions[source].op in (Op.MUL, Op.SHL)
-                sources = self._sources(source, _UNCHANGED)
-                pending += [(each, grows) for each, mask in sources if mask is _UNCHANGED]
-        return False
-
     def readers(self, whole: Sequence[Operand]) -> dict[Holder, dict[Mask, None]]:
         """The masks through which the kernel's effects depend on each value."""
         found: defaultdict[Holder, dict[Mask, None]] = defaultdict(dict)
@@ -151,7 +127,7 @@ class _Flow:
             if mask not in masks and _WHOLE not in masks:
                 mask = mask if len(masks) < _MOST_MASKS else _WHOLE
                 masks[mask] = None
-                pending += self._sources(holder, None if self._is_hash_step(holder) else mask)
+                pending += self._sources(holder, mask)
         return found
 
     def unless_masked(self, check: Any, masks: list[Operand]) -> nodes.Body:

@@ -15,7 +15,7 @@ from .._base.errors import DeviceError
 from .._drivers.capabilities import Capabilities, query, restrict
 from .._drivers.helper import Helper, Target
 from .._drivers.quirks import Quirks, identify
-from .._drivers.settings import Vectorising, nearest
+from .._drivers.settings import BuildMode, nearest
 from .pool import Pool, PoolStatistics
 from .sub_buffers import SubBuffers
 
@@ -57,7 +57,7 @@ class DeviceState:
         self.on_cpu = self.hardware.type == "cpu"
         self.libraries = platform._libraries
         self.uses_helper = self.on_cpu and device._quirks.library is not None
-        self._helpers: dict[Vectorising, Helper] = hardware._state._helpers if hardware else {}
+        self._helpers: dict[BuildMode, Helper] = hardware._state._helpers if hardware else {}
         self.shares_memory = "shared_memory" in device.features
         self.base_alignment: int = device.raw.mem_base_addr_align // 8
         self.constant_memory_size: int = device.raw.max_constant_buffer_size
@@ -68,10 +68,10 @@ class DeviceState:
         self.lock: AbstractContextManager[Any] = threading.RLock()
         self._side_queue: pyopencl.CommandQueue | None = None
 
-    def helper(self, vectorising: Vectorising) -> Helper:
+    def helper(self, mode: BuildMode) -> Helper:
         """The build helper for one choice. A driver reads the choice once, so each has its own process."""
         device, platform = self.hardware, self.hardware.platform
-        chosen = nearest(device._quirks, vectorising)
+        chosen = nearest(device._quirks, mode)
         if chosen not in self._helpers:
             target = Target(self.libraries, [platform.name, platform.version], device.name)
             self._helpers.setdefault(chosen, Helper(target, device._quirks, chosen))  # Threads may race here.

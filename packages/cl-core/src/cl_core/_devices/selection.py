@@ -100,7 +100,7 @@ def _open(platform: Platform, machine: Machine) -> list[Problem]:
     for each in platform.devices:
         if each._state.uses_helper and quirks(each).switches:
             # This matters for what pyopencl builds, and for our kernels only where no helper can run.
-            switches = settings.switches(quirks(each), "everything" if has_interpreter() else "items")
+            switches = settings.switches(quirks(each), "normal" if has_interpreter() else "cautious")
             with settings.temporarily(switches), suppress(DeviceError):  # The first use reports any error.
                 _ = each.context
     return unusable if platform.devices or unusable else [empty_platform(platform.name, cause)]
@@ -194,7 +194,7 @@ def _resolve(selector: object, origin: str = "") -> Device:
         lines += [f"  {index}: {each}, {each.type}" for index, each in enumerate(available)]
         raise NoDeviceError("\n".join(lines + list_problems(found.problems)))
     if chosen._state.uses_helper:
-        chosen._state.helper("items").start()
+        chosen._state.helper("cautious").start()
     return chosen
 
 

@@ -18,7 +18,7 @@ from pyopencl import _cl
 
 from . import helper_main
 from .quirks import Quirks
-from .settings import Vectorising, build_variables
+from .settings import BuildMode, build_variables
 
 
 class Target(NamedTuple):
@@ -116,14 +116,14 @@ class _Process:
 class Helper:
     """Builds for one device, one at a time, in a process that restarts after a crash or new settings."""
 
-    def __init__(self, target: Target, quirks: Quirks, vectorising: Vectorising) -> None:
-        self._target, self._quirks, self._vectorising = target, quirks, vectorising
+    def __init__(self, target: Target, quirks: Quirks, mode: BuildMode) -> None:
+        self._target, self._quirks, self._mode = target, quirks, mode
         self._lock = threading.RLock()
         self._idle: _Process | None = None
         self._started = False
 
     def _settings(self) -> dict[str, str]:
-        return build_variables(self._quirks, self._vectorising)
+        return build_variables(self._quirks, self._mode)
 
     def start(self) -> None:
         """Let the driver load in the background, ahead of the first build."""

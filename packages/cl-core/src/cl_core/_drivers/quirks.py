@@ -56,6 +56,8 @@ class Quirks:
     """It turns a comparison with an id into the bounds of its loop over a group, and gets some wrong."""
     misjudges_accesses: bool = False
     """Its vector code miscompiles run-time indices of private arrays, and stores of two floats."""
+    misses_exact_powers: bool = False
+    """Its float64 `pow` can be an ulp off where the result is exact, as for `13.0 ** 4.0`."""
     longest_kernel: int = sys.maxsize
     """How many instructions it builds in a minute, measured on bounds-checked loads."""
     longest_vectorised: int = sys.maxsize
@@ -88,6 +90,7 @@ _INTEL_CPU = Quirks(
     reorders_sums=True,
     bounds_loops_by_ids=True,
     misjudges_accesses=True,
+    misses_exact_powers=True,
     longest_kernel=60_000,
     longest_vectorised=16_000,
 )

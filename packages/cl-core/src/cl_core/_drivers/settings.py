@@ -7,15 +7,15 @@ from typing import Literal, TypeAlias
 
 from .quirks import Quirks
 
-Vectorising: TypeAlias = Literal["everything", "items", "nothing"]
-"""What a driver may vectorise. With less than everything, it also gets its cautious switches."""
+BuildMode: TypeAlias = Literal["normal", "cautious", "scalar"]
+"""How far a driver optimises. "cautious" adds `cautious_switches`; "scalar" also stops its vectoriser."""
 
 
-def nearest(quirks: Quirks, wanted: Vectorising) -> Vectorising:
-    """The choice that a driver has a setting for."""
-    if wanted == "nothing" and quirks.without_vectoriser:
+def nearest(quirks: Quirks, wanted: BuildMode) -> BuildMode:
+    """The mode that a driver has a setting for."""
+    if wanted == "scalar" and quirks.without_vectoriser:
         return wanted
-    return "items" if wanted != "everything" and quirks.cautious_switches else "everything"
+    return "cautious" if wanted != "normal" and quirks.cautious_switches else "normal"
 
 
 def apply_defaults(quirks: Quirks) -> None:
@@ -24,22 +24,22 @@ def apply_defaults(quirks: Quirks) -> None:
         os.environ.setdefault(name, value)
 
 
-def switches(quirks: Quirks, vectorising: Vectorising) -> dict[str, str]:
+def switches(quirks: Quirks, mode: BuildMode) -> dict[str, str]:
     """The variables that turn a driver's faulty optimisations off, with the user's own values appended."""
     variables: dict[str, str] = {}
     for name, words in (
         *quirks.switches,
-        *(quirks.cautious_switches if vectorising != "everything" else ()),
+        *(quirks.cautious_switches if mode != "normal" else ()),
     ):
         variables[name] = f"{words} {variables.get(name, os.environ.get(name, ''))}".strip()
-    return variables | dict(quirks.without_vectoriser if vectorising == "nothing" else ())
+    return variables | dict(quirks.without_vectoriser if mode == "scalar" else ())
 
 
-def build_variables(quirks: Quirks, vectorising: Vectorising) -> dict[str, str]:
+def build_variables(quirks: Quirks, mode: BuildMode) -> dict[str, str]:
     """The driver's environment variables for a build: the user's, and our own."""
     apply_defaults(quirks)
     theirs = {name: os.environ[name] for name in os.environ if name.startswith(quirks.variables)}
-    return theirs | switches(quirks, vectorising)
+    return theirs | switches(quirks, mode)
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from .._base.errors import BuildError
 from .._devices import selection
 from .._devices.device import Device, quirks
 from .._drivers.helper import Died, Unavailable
-from .._drivers.settings import Vectorising
+from .._drivers.settings import BuildMode
 from .._runtime import lines
 from .._runtime.waiting import error_name
 from . import cache, spirv
@@ -91,7 +91,7 @@ def _build_here(job: _Job) -> Built:
     return Built(raw, log_of(raw, device))
 
 
-def _ask_helper(job: _Job, vectorising: Vectorising) -> dict[str, Any]:
+def _ask_helper(job: _Job, mode: BuildMode) -> dict[str, Any]:
     driver, folder = quirks(job.device), ""
     with contextlib.suppress(FileNotFoundError):
         folder = os.getcwd()
@@ -100,7 +100,7 @@ def _ask_helper(job: _Job, vectorising: Vectorising) -> dict[str, Any]:
         options += f" -DCL_CORE_SETTINGS={cache.key(cache.fingerprint(job.device))}".encode()
     request: dict[str, Any] = {"kind": job.kind, "code": job.code, "options": options}
     request |= {"folder": folder, "variables": dict(job.variables)}
-    helper = job.device._state.helper(vectorising)
+    helper = job.device._state.helper(mode)
     try:
         try:
             reply = helper.ask(request)
@@ -120,14 +120,14 @@ def _compile_in_helper(job: _Job) -> dict[str, Any]:
     can_retry = bool(quirks(job.device).without_vectoriser)
     if not (can_retry and NO_VECTORISER in job.flags):
         try:
-            return _ask_helper(job, "items" if CAUTIOUS in job.flags else "everything")
+            return _ask_helper(job, "cautious" if CAUTIOUS in job.flags else "normal")
         except _Failure as failure:
             in_source = job.sources is not None and job.sources.annotate(failure.log)
             if not (
                 can_retry and (failure.crashed or (failure.cause == _COMPILER_REFUSED and not in_source))
             ):
                 raise
-    return _ask_helper(job, "nothing")
+    return _ask_helper(job, "scalar")
 
 
 def _attempt(job: _Job) -> Built:

@@ -158,7 +158,7 @@ class Executable:
             return
         fork.check()
         if done:  # Once PoCL has compiled a group size for small launches, it skips that for large ones.
-            device._state.helper("everything").stop()
+            device._state.helper("normal").stop()
         build.for_launch(_driver_binary(self.raw), self._flags, device, group + "-smallgrid" * small)
         done.add(small)
 

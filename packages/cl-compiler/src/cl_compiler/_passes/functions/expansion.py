@@ -14,6 +14,7 @@ from cl_compiler._passes.functions.terms import Term, TermBuilder
 from cl_core import Device
 
 _Formula = Callable[..., Term]
+_Choice = Callable[[nodes.Compute], _Formula | None]
 _PERIODIC = (Builtin.SIN, Builtin.COS, Builtin.TAN)
 _FORMULAS: dict[Op | Builtin, _Formula] = {
     **{function: partial(formulas.periodic, function) for function in _PERIODIC},
@@ -25,8 +26,23 @@ _FORMULAS: dict[Op | Builtin, _Formula] = {
 
 
 def expand_functions(kernel: nodes.KernelIR, device: Device) -> None:
+    """Write out the functions that are slow in PoCL's library."""
+    _expand(kernel, partial(_formula, device=device))
+
+
+def expand_powers(kernel: nodes.KernelIR) -> None:
+    """Write out the float64 powers that could be exact, so that `int(13.0 ** 4.0)` is right."""
+    if not kernel.fast_math:
+        _expand(kernel, lambda step: formulas.exact_power if _is_double_power(step) else None)
+
+
+def _is_double_power(step: nodes.Compute) -> bool:
+    return step.op is Builtin.POW and step.result.type.element is Type.F64
+
+
+def _expand(kernel: nodes.KernelIR, choose: _Choice) -> None:
     for body in kernel.bodies:
-        _rewrite(TermBuilder(kernel.fast_math), body, device)
+        _rewrite(TermBuilder(kernel.fast_math), body, choose)
 
 
 def _formula(step: nodes.Compute, device: Device) -> _Formula | None:
@@ -38,13 +54,13 @@ def _formula(step: nodes.Compute, device: Device) -> _Formula | None:
     return partial(formulas.drivers_periodic, step.op) if step.op in _PERIODIC else None
 
 
-def _rewrite(builder: TermBuilder, body: nodes.Body, device: Device) -> None:
+def _rewrite(builder: TermBuilder, body: nodes.Body, choose: _Choice) -> None:
     for step in builder.rewriting(body):
-        if isinstance(step, nodes.Compute) and (formula := _formula(step, device)):
+        if isinstance(step, nodes.Compute) and (formula := choose(step)):
             result = formula(*(Term(builder, operand) for operand in step.operands)).operand
             always = Constant(TRUE.type.times(result.type.lanes), True)
             builder.emit(nodes.Compute(step.position, step.result, Op.SELECT, (always, result, result)))
             continue
         for inner in walk.bodies(step):
-            _rewrite(builder, inner, device)
+            _rewrite(builder, inner, choose)
         builder.emit(step)

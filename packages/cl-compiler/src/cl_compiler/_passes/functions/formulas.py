@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 
 from cl_compiler._ir.operations import Builtin
-from cl_compiler._ir.types import Type
+from cl_compiler._ir.types import Constant, Type
 from cl_compiler._passes.functions import polynomials
 from cl_compiler._passes.functions.terms import Term
 
@@ -175,6 +175,15 @@ def power(x: Term, y: Term) -> Term:
         return result.replaced(has_none, math.nan).replaced(x.equals(1) | y.equals(0), 1)
 
     return usual.unless(_is_regular(x) & (abs(y) < math.inf), special)
+
+
+def exact_power(x: Term, y: Term) -> Term:
+    """The driver's `pow`, or `power` if the result could be exact. Then y is a multiple of 2**-10."""
+    if isinstance(y.operand, Constant):
+        return x.apply(Builtin.POW, y) if y.operand.value % 2**-10 else power(x, y)
+    scaled = y * 2**10
+    is_short = scaled.apply(Builtin.TRUNC).equals(scaled)
+    return x.unless(is_short, lambda: x.apply(Builtin.POW, y)).unless(~is_short, lambda: power(x, y))
 
 
 def erf(x: Term) -> Term:
