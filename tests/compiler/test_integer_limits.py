@@ -288,3 +288,43 @@ def test_ids_counters_and_arguments_need_no_checks(device):
 
     arguments = np.ones(8, np.uint8), np.ones(1, np.int64), i32(0, 0), 8, 16
     assert "@log" not in usual.compile(*arguments).ir
+
+
+def test_a_python_int_that_is_joined_with_an_int64_stays_weak(device):
+    statements = [
+        "out[0] = (k if a[0] else a[1]) + u8[0]",
+        "out[0] = np.multiply(u8[0], max(k, a[1]))",
+        "out[0] = (k if a[0] else a[1]) + (k if a[1] else u8[0])",
+    ]
+    pairs = [(0, 0), (1, 0), (1, 500), (0, 500)]
+    cases = [
+        (np.int64(pair), np.uint8([200]), k, zeros(1, dtype=np.int64)) for pair in pairs for k in (99, 300)
+    ]
+    compare(statements, "a, u8, k, out", cases)
+
+
+def test_an_integer_that_is_joined_with_a_float_is_not_rounded_in_silence(device):
+    if "fp64" not in device.features:
+        pytest.skip("the variable would be float64")
+
+    def least(a, out):
+        best = math.inf
+        for x in a:
+            best = min(best, x)
+        out[0] = best
+
+    def place(a, out):
+        best = math.inf
+        for k, x in enumerate(a):
+            if x < best:
+                best, out[0] = x, k
+
+    def as_float(a, out):
+        out[0] = a[0] if a[0] > 0 else 0.0
+
+    large = np.int64([2**60 + 2, 2**60 + 1])
+    for function in (least, place):
+        agree(function, np.int64([2**60, 7, 9]), zeros(1, dtype=np.int64))
+        with pytest.raises(OverflowError, match=r"(?s)cannot hold it exactly.*sys\.maxsize"):
+            clc.kernel(function)(large, zeros(1, dtype=np.int64), global_size=1)
+    agree(as_float, large, zeros(1, dtype=np.float32))

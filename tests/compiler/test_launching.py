@@ -259,16 +259,6 @@ def test_eight_threads_make_the_first_call_together(device):
     assert kernel._variants.count == 1
 
 
-def test_a_kernel_keeps_no_argument_alive():
-    a = np.ones(4, np.float32)
-    gone = weakref.ref(a)
-    kernel = clc.kernel(scale)
-    kernel(a, 2, global_size=4)
-    del a
-    gc.collect()
-    assert gone() is None
-
-
 def test_kernels_pickle_by_name():
     assert pickle.loads(pickle.dumps(add)) is add
     assert copy.deepcopy(add) is add
@@ -307,3 +297,26 @@ def test_indices_are_right_past_32_bits(target, device):
     assert a[-10:].get().tolist() == [1, 1, 2, 2, 2, 2, 2, 2, 1, 2]
     with pytest.raises(IndexError, match=f"index {size} is out of bounds"):
         number(a, global_size=size + 1).wait()
+
+
+def test_a_kernel_keeps_no_argument_alive_even_until_the_next_collection(device):
+    @dataclasses.dataclass
+    class Pair:
+        values: np.ndarray
+
+    @clc.kernel
+    def fill(a, pair):
+        def source():
+            return pair.values[0]
+
+        a[0] = source()
+
+    a, pair = np.zeros(1, np.float32), Pair(np.ones(1, np.float32))
+    references = weakref.ref(a), weakref.ref(pair.values)
+    gc.disable()
+    try:
+        fill(a, pair, global_size=1)
+        del a, pair
+        assert [each() for each in references] == [None, None]
+    finally:
+        gc.enable()

@@ -1,6 +1,7 @@
 """math, cmath, NumPy's other functions, methods of numbers, scipy.special and OpenCL's extras."""
 
 import cmath
+import itertools
 import math
 from fractions import Fraction
 
@@ -290,17 +291,27 @@ def test_sines_of_float32_keep_their_digits_at_every_size(target):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_power_that_a_float_can_hold_is_exact(device, dtype):
+def test_results_that_a_float_can_hold_are_exact(device, dtype):
     if dtype is np.float64 and "fp64" not in device.features:
         pytest.skip("needs fp64")
 
     @clc.kernel
-    def power(x, y):
-        x[clc.global_id()] **= y[clc.global_id()]
+    def apply(function, x, y):
+        i = clc.global_id()
+        x[i] = function(x[i], y[i])
 
     limit = 2 << np.finfo(dtype).nmant
-    cases = [(base, n, base**n) for base in range(-30, 3000) for n in range(54) if abs(base**n) < limit]
-    cases += [(whole, 1 / n, base) for base, n, whole in cases if base > 0 and n in (2, 4, 8)]
-    x, y, wanted = np.array(cases, dtype).T.copy()
-    power(x, y, global_size=len(x))
-    np.testing.assert_array_equal(x, wanted)
+    powers = [(base, n, base**n) for base in range(-30, 3000) for n in range(54) if abs(base**n) < limit]
+    powers += [(whole, 1 / n, base) for base, n, whole in powers if base > 0 and n in (2, 4, 8)]
+    powers += [(2, n, 2.0**n) for n in range(-120, 120)] + [(2.25, 1.5, 3.375), (0.25, -2.5, 32)]
+    pairs = list(itertools.combinations(range(1, 40), 2))
+    for function, cases in [
+        (lambda x, y: x**y, powers),
+        (np.hypot, [(m * m - n * n, 2 * m * n, m * m + n * n) for n, m in pairs]),
+        (lambda x, y: np.log2(x), [(2.0**n, 0, n) for n in range(-120, 120)]),
+        (lambda x, y: np.log10(x), [(10**n, 0, n) for n in range(11)] * 4),
+        (lambda x, y: math.gamma(x), [(n + 1, 0, math.factorial(n)) for n in range(10)] * 4),
+    ]:
+        x, y, wanted = np.array(cases, dtype).T.copy()
+        apply(function, x, y, global_size=len(x))
+        np.testing.assert_array_equal(x, wanted)

@@ -87,6 +87,10 @@ def unwritten(x, k):
     x[0] = tile[clc.local_id() & 3]
 
 
+def logarithm(a, b):
+    a[0] = np.log2(a[0])
+
+
 def sine(x, k):
     x[0] = np.sin(x[0])
 
@@ -141,6 +145,7 @@ CASES = {
     "clean-up": (early_return, GPU),
     "zero-quotients": (quotient, _device("cpu", "rusticl", name="llvmpipe")),
     "functions": (sine, WITH_FMA),
+    "exact-results": (logarithm, GPU),
     "quotients": (quotient, GPU),
     "sum-order": (plain_sum, INTEL),
     "id-comparisons": (one_item, INTEL),

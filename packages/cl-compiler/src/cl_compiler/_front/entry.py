@@ -63,14 +63,15 @@ def translate(
     """Translate for the device of the kernel's arrays, or for `device` if it has none."""
     to_unroll: set[ast.For] = set()
     while True:
+        context = Translator(KernelDraft(device, options, rank), meanings, to_unroll)
         try:
-            return _translate(
-                Translator(KernelDraft(device, options, rank), meanings, to_unroll), function, arguments
-            )
+            return _translate(context, function, arguments)
         except OtherDevice as other:
             device = other.args[0]
         except MustUnroll as loops:
             to_unroll.update(loops.args)
+        finally:
+            context.importer.release()
 
 
 def _translate(
@@ -78,7 +79,7 @@ def _translate(
 ) -> Translation:
     importer, draft = context.importer, context.kernel
     for place, argument in enumerate(arguments):
-        host = Host(argument.value, Path(Step.ARGUMENT, place, argument.name), not argument.constant)
+        host = importer.host(argument.value, Path(Step.ARGUMENT, place, argument.name), not argument.constant)
         draft.arguments.append(host)
         if not argument.constant:
             importer.check_argument(host)
@@ -105,7 +106,7 @@ def _translate(
     staleness.check(draft.events, importer.may_overlap)
     body, context.body = context.body, []
     bodies = [body, *(helper.body for helper in context.outliner.functions)]
-    needless_checks.drop(bodies, draft.overflow_checks, draft.cast_numbers)
+    needless_checks.drop(bodies, draft)
     if not draft.cooperative:
         for axis in range(context.rank):
             index = context.query(QueryOp.GLOBAL_ID, context.rank - 1 - axis)

@@ -1,20 +1,21 @@
-"""Remove the overflow checks of Python's ints that data flow shows to be unnecessary.
+"""Remove the checks of integers that data flow shows to be unnecessary.
 
-The passes remove checks by range analysis. This removes two kinds that ranges cannot: those of counters,
-and those of results whose upper bits nothing reads.
+The passes remove checks by range analysis. This removes three kinds that ranges cannot: those of counters,
+those of results whose upper bits nothing reads, and those of integers that are only used as floats.
 """
 
 from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.builder import Builder, integer
-from cl_compiler._ir.operations import Builtin, Op
+from cl_compiler._ir.operations import COMPARISONS, Builtin, Op
 from cl_compiler._ir.types import MAX_EXTENT, Constant, Operand, Parameter, Type, Value, Variable
+from cl_compiler._typing.draft import KernelDraft
 
 Holder: TypeAlias = Operand | Variable
 Mask: TypeAlias = Operand | None
@@ -29,6 +30,7 @@ _MODULAR: dict[Op | Builtin, tuple[int, ...]] = {
 }
 """The places of the operands whose upper bits do not affect an operation's lower bits."""
 _REPEATABLE = frozenset({*_MODULAR, Op.CONVERT, Op.MIN, Op.MAX, Op.LE, Op.LT})
+_KEEP_INTEGERS = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.SELECT, Op.CONVERT, Builtin.FABS})
 _SHORT_UNSIGNED = (Type.U8, Type.U16, Type.U32)
 _WHOLE = integer(-1)
 _MOST_MASKS = 4
@@ -40,17 +42,19 @@ def _is_power_of_two(operand: Operand) -> bool:
     )
 
 
-def drop(
-    bodies: Sequence[nodes.Body], checks: Sequence[tuple[Operand, nodes.Body]], whole: Sequence[Operand]
-) -> None:
-    """Remove checks in place. Each comes with its result. All bits of the values in `whole` matter."""
-    if not checks:
+def drop(bodies: Sequence[nodes.Body], draft: KernelDraft) -> None:
+    """Remove checks of a draft from its bodies, in place."""
+    checks, roundings = draft.overflow_checks, draft.rounding_checks
+    if not checks and not roundings:
         return
-    checking = {step for _, check in checks for step in check}
+    checking = {step for _, check in (*checks, *roundings) for step in check}
     steps = [step for body in bodies for step in walk.walk(body)]
     flow = _Flow([step for step in steps if step not in checking])
-    readers, counters = flow.readers(whole), flow.counters()
-    changed: dict[nodes.Statement, nodes.Body] = {}
+    readers, counters = flow.readers(draft.cast_numbers), flow.counters()
+    exact = flow.read_as_integers() if roundings else ()
+    changed: dict[nodes.Statement, nodes.Body] = {
+        step: [] for result, check in roundings if result not in exact for step in check
+    }
     for result, check in checks:
         masks = [mask for mask in readers.get(result, ()) if mask is not None]
         if isinstance(result, Constant):  # The builder has folded its check too.
@@ -61,6 +65,15 @@ def drop(
             changed[check[-1]] = flow.unless_masked(check[-1], masks)
     for body in (*bodies, *(inner for step in steps for inner in walk.bodies(step))):
         body[:] = [new for step in body for new in changed.get(step, (step,))]
+
+
+def _reachable(pending: list[Any], neighbours: Callable[[Holder], Sequence[Holder]]) -> set[Holder]:
+    found: set[Holder] = set()
+    while pending:
+        if (holder := pending.pop()) not in found:
+            found.add(holder)
+            pending += neighbours(holder)
+    return found
 
 
 class _Flow:
@@ -146,6 +159,33 @@ class _Flow:
         masked = functools.reduce(functools.partial(builder.compute, Op.AND), natural)
         passes = builder.compute(Op.OR, masked, check.condition)
         return [*builder.body, nodes.Require(check.position, passes, check.report)]
+
+    # Integers that are held as floats.
+
+    def _float_sources(self, holder: Holder) -> Sequence[Holder]:
+        """The floats from which Python would have made this one as an int, if they were ints."""
+        step = self._definitions.get(holder)
+        if step is None:
+            return self._copies.get(holder, ())
+        return [each for each in step.operands if each.type.is_float] if step.op in _KEEP_INTEGERS else ()
+
+    def read_as_integers(self) -> set[Holder]:
+        """The floats that the user's code turns into integers, or compares with what may be an integer."""
+        users: defaultdict[Holder, list[Holder]] = defaultdict(list)
+        for holder in (*self._definitions, *self._copies):
+            if holder.type.is_float:
+                for source in self._float_sources(holder):
+                    users[source].append(holder)
+        steps = self._definitions.values()
+        converted = [s.result for s in steps if s.op is Op.CONVERT and s.operands[0].type.is_integer]
+        integers = _reachable(converted, users.__getitem__)
+        reads = [
+            step
+            for step in steps
+            if step.position and not step.position.internal and integers.issuperset(step.operands)
+            if step.op in COMPARISONS or (step.op is Op.CONVERT and step.result.type.is_integer)
+        ]
+        return _reachable([each for step in reads for each in step.operands], self._float_sources)
 
     # Counters.
 

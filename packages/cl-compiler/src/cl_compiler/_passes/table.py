@@ -24,7 +24,7 @@ from cl_compiler._passes.drivers.quotients import correct_quotients, is_inexact
 from cl_compiler._passes.drivers.sum_order import keep_order
 from cl_compiler._passes.drivers.unwritten_locals import clear_unwritten
 from cl_compiler._passes.drivers.zero_quotients import guard_zeros
-from cl_compiler._passes.functions.expansion import expand_functions, expand_powers
+from cl_compiler._passes.functions.expansion import correct_functions, expand_functions
 from cl_compiler._passes.simplify.simplifier import simplify
 from cl_compiler._passes.tuning import choose_lanes, tuning_for
 from cl_compiler._passes.vectorise.items import vectorise_items
@@ -144,7 +144,7 @@ PASSES = (
     Pass("clean-up", lambda job: _simplify(job, may_return=False), "has_barriers"),
     Pass("zero-quotients", lambda job: guard_zeros(job.kernel), "quirks.misjudges_zero_quotients"),
     Pass("functions", lambda job: expand_functions(job.kernel, job.device), "tuning.own_functions"),
-    Pass("powers", lambda job: expand_powers(job.kernel), "quirks.misses_exact_powers"),
+    Pass("exact-results", lambda job: correct_functions(job.kernel, job.device)),
     Pass("quotients", lambda job: correct_quotients(job.kernel, job.device), "divides_inexactly"),
     # These hide things from a driver's optimiser, so no pass that simplifies may come after them.
     Pass("sum-order", lambda job: keep_order(job.kernel), "quirks.reorders_sums"),

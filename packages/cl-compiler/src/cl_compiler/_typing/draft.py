@@ -91,6 +91,8 @@ class KernelDraft:
         """State that a work-item keeps for its whole run, such as its place in its random stream."""
         self.overflow_checks: list[tuple[Operand, nodes.Body]] = []
         """Each result of Python int arithmetic that may overflow, with the statements that check it."""
+        self.rounding_checks: list[tuple[Operand, nodes.Body]] = []
+        """Each float that an integer became where paths meet, with the statements that check its value."""
         self.cast_numbers: list[Operand] = []
         """The Python numbers that are cast to a NumPy integer. They must fit, even if that is unused."""
         self.half_bits: dict[Operand, Operand] = {}

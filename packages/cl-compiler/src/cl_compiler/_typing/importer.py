@@ -70,6 +70,7 @@ class Importer:
         self.inputs = kernel.inputs
         self._objects: dict[Path, Any] = {}
         """The user's array objects, to test them for overlap."""
+        self._hosts: list[Host] = []
         self._digests: dict[ArrayInput, Digest] = {}
         self._roots: dict[int, Path] = {}
         self._recorded: set[tuple[Path | None, Test, Any]] = set()
@@ -103,10 +104,24 @@ class Importer:
         """The parameter that holds `global_size` on one of NumPy's axes."""
         return self.parameter(GlobalSize(axis), Type.I64, f"global_size{axis}", (1, MAX_EXTENT))
 
+    def host(self, value: Any, path: Path | None, variable: bool) -> Host:
+        """The Host for an object, which `release` lets go of if launches pass it as data."""
+        host = Host(value, path, variable)
+        if variable:
+            self._hosts.append(host)
+        return host
+
+    def release(self) -> None:
+        """Let go of the arguments. The front end's objects form cycles, which would keep arrays allocated."""
+        self._objects.clear()
+        self._digests.clear()
+        for host in self._hosts:
+            object.__setattr__(host, "object", None)
+
     def follow(self, host: Host, step: Step, key: Any, label: str | None = None) -> Host:
         """An attribute or item of a host object, which `take` has not turned into a value yet."""
         found = getattr(host.object, key) if step is Step.ATTRIBUTE else host.object[key]
-        return Host(found, host.path and host.path.child(step, key, label), host.variable)
+        return self.host(found, host.path and host.path.child(step, key, label), host.variable)
 
     def take(self, host: Host) -> PyValue:
         """The value that stands for a host object."""

@@ -205,7 +205,7 @@ def extreme(context: Context, name: str, first: Any, second: Any) -> Any:
         return context.choose(condition, lambda: second, lambda: first)
     if dtype.kind not in "iu":
         condition = truth(context, operate(context, beats, second, first))
-        choices = (*parts_as(context, second, dtype), *parts_as(context, first, dtype))
+        choices = (*operands_as(context, second, sample), *operands_as(context, first, sample))
         return Scalar(dtype, (context.compute(Op.SELECT, condition, *choices),), weak)
     if mixed is None:
         common = INT64 if has_int else dtype

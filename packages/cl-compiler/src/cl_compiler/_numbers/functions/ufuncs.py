@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -104,19 +105,24 @@ def _compares_exactly(context: Context, numbers: tuple[Any, ...], kinds: tuple[K
     return resolve(np.less, kinds, False, None).inputs[0] == FLOAT64
 
 
+def _deciding_place(context: Context, numbers: tuple[Any, ...]) -> int | None:
+    """The index of a mixed operand, if the type in which NumPy computes depends on the operands' classes."""
+    places = [place for place, number in enumerate(numbers) if mixed_of(number)]
+    if not places:
+        return None
+    classes = [[kind_of(context, number)] for number in numbers]
+    for place in places:
+        classes[place] = [(numbers[place].mixed.dtype, False), (INT64, True)]
+    return places[0] if len({join(context, kinds)[0] for kinds in itertools.product(*classes)}) > 1 else None
+
+
 def apply(context: Context, ufunc: np.ufunc, *numbers: Any, dtype: DType | None = None) -> Any:
     """The result of a ufunc: a number, or a tuple of them."""
     kinds = tuple([kind_of(context, number) for number in numbers])
     if ufunc in comparisons.RELATIONS and _compares_exactly(context, numbers, kinds):
         return comparisons.compare_exactly(context, ufunc, *numbers, weak=False)
-    for place, number in enumerate(numbers):
-        if (mixed := mixed_of(number)) and number.weak:
-            # Treating it as a Python int is right unless its NumPy class would select another loop.
-            others = [kind for other, kind in enumerate(kinds) if other != place]
-            if join(context, [(mixed.dtype, False), *others]) != join(context, kinds):
-                return by_class(
-                    context, numbers, place, functools.partial(apply, context, ufunc, dtype=dtype)
-                )
+    if (place := _deciding_place(context, numbers)) is not None:
+        return by_class(context, numbers, place, functools.partial(apply, context, ufunc, dtype=dtype))
     loop = resolve(ufunc, kinds, context.weak_float == FLOAT32, dtype)
     outputs = loop.outputs
     folded = fold(ufunc if dtype is None else functools.partial(ufunc, dtype=dtype), numbers)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import FALSE, TRUE
 from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._ir.types import Constant, Operand, Type
@@ -75,6 +76,40 @@ def require_python_fit(context: Context, number: Any, dtype: DType, unless: Oper
         if number.mixed:
             unless = context.compute(Op.OR, unless, context.compute(Op.NOT, number.mixed.is_python))
         require_fit(context, number, dtype, unless=unless)
+
+
+def require_same_value(context: Context, number: Any, joined: Scalar) -> None:
+    """Fail if an integer was rounded where it joined a float. `needless_checks` may drop this."""
+    if type(number) is not Scalar or number.dtype.kind not in "iu" or not context.checks_numbers:
+        return
+    operand, digits = number.operand, np.finfo(joined.dtype).nmant + 1
+    if operand.type.bits <= digits:
+        return
+
+    def error(value: Any) -> Exception:
+        return OverflowError(
+            f"the integer {value} shares a variable with a {joined.dtype}, which cannot hold it exactly. "
+            "Give the variable only integers, such as sys.maxsize for inf, or convert with float()."
+        )
+
+    body: nodes.Body = []
+    with context.inside(body):
+        # Range analysis can prove the first test, and the second admits the rest that floats hold.
+        passes = context.compute(Op.LE, operand, Constant(operand.type, 1 << digits))
+        if operand.type.lowest:
+            above = context.compute(Op.LE, Constant(operand.type, -1 << digits), operand)
+            passes = context.compute(Op.AND, passes, above)
+        is_same = context.compute(
+            Op.EQ, context.compute(Op.CONVERT, joined.operand, type=operand.type), operand
+        )
+        context.require(
+            context.compute(Op.OR, passes, is_same),
+            OverflowError,
+            error,
+            Scalar(number.dtype, number.parts, number.weak),
+        )
+    context.body += body
+    context.kernel.rounding_checks.append((joined.operand, body))
 
 
 def fit(context: Context, number: Any, dtype: DType, weak: bool = False) -> Scalar:

@@ -12,7 +12,7 @@ from typing import Any
 from cl_compiler._ir.builder import FALSE, TRUE
 from cl_compiler._ir.types import Constant, Operand
 from cl_compiler._numbers.scalars.conversion import convert
-from cl_compiler._numbers.scalars.fitting import fit
+from cl_compiler._numbers.scalars.fitting import fit, require_same_value
 from cl_compiler._numbers.scalars.kinds import UINT64, Kind, join, kind_of
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.values import INT64, REGISTER_TYPES, DType, Mixed, Scalar
@@ -70,6 +70,8 @@ def meet(context: Context, numbers: Sequence[Any]) -> Scalar:
 def operands_as(context: Context, number: Any, sample: Scalar) -> tuple[Operand, ...]:
     """The parts of a number in the type of a sample from `meet`, and then its flag if that type has one."""
     parts = fit(context, number, sample.dtype, sample.weak).parts
+    if sample.dtype.kind == "f":
+        require_same_value(context, number, Scalar(sample.dtype, parts))
     if sample.mixed is None:
         return parts
     mixed = mixed_of(number)

@@ -9,9 +9,10 @@ from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.builder import TRUE
 from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._ir.types import Constant, Type
-from cl_compiler._passes.functions import formulas
+from cl_compiler._passes.functions import exact_results, formulas
 from cl_compiler._passes.functions.terms import Term, TermBuilder
 from cl_core import Device
+from cl_core.extend import quirks
 
 _Formula = Callable[..., Term]
 _Choice = Callable[[nodes.Compute], _Formula | None]
@@ -30,14 +31,17 @@ def expand_functions(kernel: nodes.KernelIR, device: Device) -> None:
     _expand(kernel, partial(_formula, device=device))
 
 
-def expand_powers(kernel: nodes.KernelIR) -> None:
-    """Write out the float64 powers that could be exact, so that `int(13.0 ** 4.0)` is right."""
+def correct_functions(kernel: nodes.KernelIR, device: Device) -> None:
+    """Make the results exact that a float can hold. The libraries of CPU drivers need little of this."""
+
+    def choose(step: nodes.Compute) -> _Formula | None:
+        if device.type == "cpu" and step.op is not Builtin.TGAMMA:
+            is_double_power = step.op is Builtin.POW and step.result.type.element is Type.F64
+            return exact_results.power if is_double_power and quirks(device).misses_exact_powers else None
+        return exact_results.CORRECTED.get(step.op)
+
     if not kernel.fast_math:
-        _expand(kernel, lambda step: formulas.exact_power if _is_double_power(step) else None)
-
-
-def _is_double_power(step: nodes.Compute) -> bool:
-    return step.op is Builtin.POW and step.result.type.element is Type.F64
+        _expand(kernel, choose)
 
 
 def _expand(kernel: nodes.KernelIR, choose: _Choice) -> None:

@@ -8,12 +8,12 @@ from __future__ import annotations
 import math
 
 from cl_compiler._ir.operations import Builtin
-from cl_compiler._ir.types import Constant, Type
+from cl_compiler._ir.types import Type
 from cl_compiler._passes.functions import polynomials
 from cl_compiler._passes.functions.terms import Term
 
-_FRACTION_BITS = {32: 23, 64: 52}
-_BIAS = {32: 127, 64: 1023}
+FRACTION_BITS = {32: 23, 64: 52}
+BIAS = {32: 127, 64: 1023}
 _HALF_PI = {
     32: (1.5707963705062866, -4.371138828673793e-08, -1.7151245100058819e-15),
     64: (1.5707963267948966, 6.123233995736766e-17, -1.4973849048591698e-33),
@@ -27,7 +27,7 @@ _TWO_THIRDS = 2 / 3, 2.0**-53 / 3
 
 def _nearest(x: Term, factor: float) -> tuple[Term, Term]:
     """The integer nearest to a product: as a float, and in the low bits of an unsigned integer."""
-    large = 1.5 * 2.0 ** _FRACTION_BITS[x.type.bits]
+    large = 1.5 * 2.0 ** FRACTION_BITS[x.type.bits]
     if x.builder.fast_math:  # It could cancel the large numbers. PoCL's `rint` is far slower.
         whole = (x * factor).apply(Builtin.RINT)
         return whole, (whole + large).as_bits()
@@ -72,7 +72,7 @@ def drivers_periodic(function: Builtin, x: Term) -> Term:
 
 def _split(x: Term, has_subnormals: bool = True) -> tuple[Term, Term]:
     """For a positive, finite x, the e and f such that x = 2**e * (1 + f), with 1 + f within sqrt(2) of 1."""
-    digits, bias = _FRACTION_BITS[x.type.bits], _BIAS[x.type.bits]
+    digits, bias = FRACTION_BITS[x.type.bits], BIAS[x.type.bits]
     offset = x.like(bias)
     if has_subnormals:
         is_tiny = x < 2.0 ** (1 - bias)
@@ -175,15 +175,6 @@ def power(x: Term, y: Term) -> Term:
         return result.replaced(has_none, math.nan).replaced(x.equals(1) | y.equals(0), 1)
 
     return usual.unless(_is_regular(x) & (abs(y) < math.inf), special)
-
-
-def exact_power(x: Term, y: Term) -> Term:
-    """The driver's `pow`, or `power` if the result could be exact. Then y is a multiple of 2**-10."""
-    if isinstance(y.operand, Constant):
-        return x.apply(Builtin.POW, y) if y.operand.value % 2**-10 else power(x, y)
-    scaled = y * 2**10
-    is_short = scaled.apply(Builtin.TRUNC).equals(scaled)
-    return x.unless(is_short, lambda: x.apply(Builtin.POW, y)).unless(~is_short, lambda: power(x, y))
 
 
 def erf(x: Term) -> Term:
