@@ -65,8 +65,9 @@ INTEGER_PRODUCT_KERNEL_FROM = 1 << 18  # NumPy has BLAS for floats only. This co
 LARGE_TILES_FROM = 128  # This counts tiles.
 
 # Sparse matrices. Sizes count entries and rows together.
-SPARSE_BLOCK = 1024  # The short rows that a GPU's group multiplies at once, in local memory.
-SPARSE_SHORT_ROW = 256
+SPARSE_GROUP, SPARSE_BATCH = 128, 8  # A GPU's group, and the entries that each work-item loads at once.
+SPARSE_BLOCK = 896  # The short rows that a GPU's group multiplies at once, in local memory.
+SPARSE_SHORT_ROW = 128
 SPARSE_PIECE = 8192  # The part of a long row that a GPU's group takes.
 CPU_SOLVER_KERNEL_UP_TO, GPU_SOLVER_KERNEL_UP_TO = 1 << 18, 1 << 15  # One group then beats several launches.
 SOLVER_KERNEL_WORK = 1 << 24  # What one such launch does, so that Ctrl-C and a GPU's watchdog need not wait.

@@ -14,11 +14,19 @@ from numpy.typing import NDArray
 
 import cl_core as cl
 from cl_array._array.clarray import CLArray
-from cl_array._array.creation import allocate, asarray
+from cl_array._array.creation import asarray
 from cl_array._base import tuning
 from cl_array._base.groups import in_groups
 from cl_array._base.language import clc, compiler
-from cl_array._base.tuning import SPARSE_BLOCK, SPARSE_PIECE, SPARSE_SHORT_ROW, is_cpu
+from cl_array._base.layout import new_view, restrided
+from cl_array._base.tuning import (
+    SPARSE_BATCH,
+    SPARSE_BLOCK,
+    SPARSE_GROUP,
+    SPARSE_PIECE,
+    SPARSE_SHORT_ROW,
+    is_cpu,
+)
 from cl_array._functions.kernels import kernel
 from cl_core.extend import View
 
@@ -83,55 +91,76 @@ def _multiply_rows(blocks: Any, matrix: Entries, x: Any, out: Any) -> None:
         start = end
 
 
+def _terms(matrix: Entries, x: Any, start: Any, place: Any, length: Any) -> Any:
+    """A work-item's next terms of a block, whose loads overlap. Past its end, the last one repeats."""
+    size = np.int32(clc.local_size(0))
+    entries = [np.uint64(start + min(place + step * size, length - 1)) for step in range(SPARSE_BATCH)]
+    columns = [np.uint64(matrix.indices[entry]) for entry in entries]
+    values = [x.dtype.type(_value(matrix, entry)) for entry in entries]
+    return [value * x[column] for value, column in zip(values, columns)]  # noqa: B905
+
+
+def _column(array: Any) -> Any:
+    return array if array.ndim == 1 else array[:, clc.global_id(1)]
+
+
 @kernel(fma=True)
-def _multiply_together(blocks: Any, matrix: Entries, columns: Any, out: Any) -> None:
+def _multiply_together(blocks: Any, matrix: Entries, columns: Any, results: Any) -> None:
     """For a GPU: a group reads a block's entries side by side, and then sums its rows from local memory."""
     first, last, start, stop, target = _block(blocks)
-    item, size, column = clc.local_id(0), clc.local_size(0), clc.global_id(1)
-    x, zero, count = columns[:, column], out.dtype.type(0), last - first
+    x, out, zero = _column(columns), _column(results), results.dtype.type(0)
+    item, size = np.int32(clc.local_id(0)), np.int32(clc.local_size(0))
+    count, length = np.int32(last - first), np.int32(stop - start)
     terms = clc.local_array(SPARSE_BLOCK + SPARSE_SHORT_ROW, out.dtype)
-    shares = clc.local_array(size, out.dtype)
-    if count == 1:  # It may be too long for local memory.
-        total = zero
-        for entry in range(start + item, stop, size):
-            total += term(matrix, entry, x)
+    total, place = zero, item
+    while place < length:
+        for each in _terms(matrix, x, start, place, length):
+            if count == 1:  # It may be too long for local memory.
+                total += each if place < length else zero
+            elif place < length:
+                terms[np.uint32(place)] = each
+            place += size
+    if count == 1:
         terms[item] = total
-    else:
-        for entry in range(start + item, stop, size):
-            terms[entry - start] = term(matrix, entry, x)
     clc.barrier()
 
-    shift = 0  # Where rows are few, 2**shift work-items share each.
+    shift = np.int32(0)  # Where rows are few, 2**shift work-items share each.
     while count << shift + 1 <= size and 1 << shift < _MOST_LANES:
         shift += 1
-    lanes, line = 1 << shift, item >> shift
-    lane = item - (line << shift)
-    for row in range(line, count, size):
-        low = 0 if count == 1 else int(matrix.indptr[first + row]) - start
-        high = size if count == 1 else int(matrix.indptr[first + row + 1]) - start
-        total, place = zero, low + lane
-        while place < high:
-            total += terms[place]
-            place += lanes
+    lanes, row = 1 << shift, item >> shift
+    lane, low, high = item - (row << shift), np.int32(0), size
+    while row < count:
+        if count > 1:
+            low = np.int32(matrix.indptr[np.uint64(first + row)] - start)
+            high = np.int32(matrix.indptr[np.uint64(first + row + 1)] - start)
+        total = _strided_sum(terms, low + lane, high, lanes)
         if shift:
-            shares[item] = total
-        else:
-            out[target + row, column] = total
-    clc.barrier()
-    if shift and not lane and line < count:
-        total = zero
-        for other in range(lanes):
-            total += shares[item + other]
-        out[target + line, column] = total
+            if low + lane < high:
+                terms[np.uint32(low + lane)] = total
+            break
+        out[np.uint64(target + row)] = total
+        row += size
+    if shift:
+        clc.barrier()
+        if not lane and row < count:
+            out[np.uint64(target + row)] = _strided_sum(terms, low, min(low + lanes, high), 1)
+
+
+def _strided_sum(terms: Any, place: Any, stop: Any, step: Any) -> Any:
+    total = terms.dtype.type(0)
+    while place < stop:
+        total += terms[np.uint32(place)]
+        place += step
+    return total
 
 
 @kernel
-def _join_pieces(joins: Any, out: Any) -> None:
-    row, first, last = joins[clc.global_id(0)]
-    column, total = clc.global_id(1), out.dtype.type(0)
+def _join_pieces(joins: Any, results: Any) -> None:
+    (row, first, last), out = joins[clc.global_id(0)], _column(results)
+    total = out.dtype.type(0)
     for piece in range(first, last):
-        total += out[piece, column]
-    out[row, column] = total
+        total += out[piece]
+    out[row] = total
 
 
 def _partition(indptr: NDArray[Any], size: int, short: int, piece: int) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -161,11 +190,13 @@ class Rows:
         self.shape: tuple[int, int] = (int(matrix.shape[0]), int(matrix.shape[1]))
         self.device, self._matrix_type = device, type(matrix)
         self.indptr, self.indices = self._constant(matrix.indptr), self._constant(matrix.indices)
-        self.order = None if order is None else self._constant(order)
+        # A kernel takes views in less time than arrays.
+        self._pattern = self.indptr.__cl_view__(), self.indices.__cl_view__()
+        self._order = None if order is None else self._constant(order).__cl_view__()
         share = tuning.cpu_chunk(matrix.nnz + self.shape[0], device)
         sizes = (share, share, share) if is_cpu(device) else (SPARSE_BLOCK, SPARSE_SHORT_ROW, SPARSE_PIECE)
         blocks, joins = _partition(matrix.indptr, *sizes) if matrix.nnz else (np.empty((0, 5), int),) * 2
-        self._blocks, self._joins = self._constant(blocks), self._constant(joins)
+        self._blocks, self._joins = (self._constant(each).__cl_view__() for each in (blocks, joins))
         self._height = int(joins[-1, 2]) if len(joins) else self.shape[0]
         self.has_long_rows = bool(np.diff(matrix.indptr).max(initial=0) > sizes[1])
 
@@ -192,37 +223,34 @@ class Rows:
 
     def entries(self, data: CLArray) -> Entries:
         """The matrix with these values, for a kernel."""
-        return Entries(self.indptr, self.indices, data, self.order)
+        return Entries(*self._pattern, data.__cl_view__(), self._order)
 
     def multiply(self, data: CLArray, x: CLArray, out: CLArray | None = None) -> CLArray:
         """The product with a vector or matrix of the result's dtype. `out` must not overlap that."""
-        is_whole = self._height == self.shape[0]
-        spacious = out if is_whole else None
-        if spacious is None:
-            spacious = allocate((self._height, *x.shape[1:]), x.dtype, self.device)
-        count, matrix = len(self._blocks), self.entries(data)
-        if not count or not spacious.size:
-            spacious[...] = 0
+        others, is_whole = x.shape[1:], self._height == self.shape[0]
+        if out is None or not is_whole:
+            spacious = new_view((self._height, *others), x.dtype, self.device)
+        else:
+            spacious = out.__cl_view__()
+        count, matrix = self._blocks.shape[0], self.entries(data)
+        if not count or 0 in others:
+            CLArray(spacious)[...] = 0
         elif is_cpu(self.device):
-            launch = _multiply_vector if x.ndim == 1 else _multiply_rows
+            launch = _multiply_rows if others else _multiply_vector
             launch(self._blocks, matrix, x, spacious, global_size=count, local_size=1)
         else:
-            columns, results = map(_as_columns, (x, spacious))
 
             def together(size: int) -> None:
-                sizes = {"global_size": (count * size, columns.shape[1]), "local_size": (size, 1)}
-                _multiply_together(self._blocks, matrix, columns, results, **sizes)
+                sizes = {"global_size": (count * size, *others), "local_size": (size, 1)[: x.ndim]}
+                _multiply_together(self._blocks, matrix, x, spacious, **sizes)
 
-            in_groups(self.device, together)
+            in_groups(self.device, together, SPARSE_GROUP)
         if is_whole:
-            return spacious
-        if (results := _as_columns(spacious)).size:
-            _join_pieces(self._joins, results, global_size=(len(self._joins), results.shape[1]))
+            return CLArray(spacious) if out is None else out
+        if 0 not in others:
+            _join_pieces(self._joins, spacious, global_size=(self._joins.shape[0], *others))
+        result = CLArray(restrided(spacious, (self.shape[0], *others), spacious.strides))
         if out is None:
-            return spacious[: self.shape[0]]
-        out[...] = spacious[: self.shape[0]]
+            return result
+        out[...] = result
         return out
-
-
-def _as_columns(array: CLArray) -> CLArray:
-    return array if array.ndim == 2 else array[:, None]
