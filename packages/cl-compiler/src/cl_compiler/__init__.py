@@ -27,6 +27,8 @@ from cl_compiler._collective.sub_groups import (
     sub_group_local_id,
     sub_group_size,
 )
+from cl_compiler._collective.tiles.layout import Tiling
+from cl_compiler._collective.tiles.tile import Tile, load_tile, zero_tile
 from cl_compiler._collective.vectors import load_vector, store_vector
 from cl_compiler._errors import CompileError, RaceError
 from cl_compiler._intrinsics import (
@@ -55,6 +57,8 @@ __all__ = [
     "Const",
     "Kernel",
     "RaceError",
+    "Tile",
+    "Tiling",
     "atomic_add",
     "atomic_and",
     "atomic_cas",
@@ -74,6 +78,7 @@ __all__ = [
     "group_scan",
     "has_feature",
     "kernel",
+    "load_tile",
     "load_vector",
     "local_array",
     "local_id",
@@ -100,4 +105,5 @@ __all__ = [
     "sub_group_scan",
     "sub_group_size",
     "unroll",
+    "zero_tile",
 ]

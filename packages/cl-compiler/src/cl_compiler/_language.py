@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from cl_compiler import _numbers
 from cl_compiler._collective import atomics, groups, lanes, streams, sub_groups, vectors
+from cl_compiler._collective.tiles import accesses, tensor_cores
 from cl_compiler._front.objects import text
 from cl_compiler._library import (
     array_creation,
@@ -24,7 +25,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _MODULES = (
     *(_numbers, text, builtins, iterators, work_items),
     *(array_creation, array_library, array_reductions, array_views),
-    *(atomics, groups, lanes, streams, sub_groups, vectors),
+    *(atomics, groups, lanes, streams, sub_groups, vectors, accesses, tensor_cores),
 )
 MEANINGS = Meanings(*(module.meanings for module in _MODULES))
 

@@ -62,7 +62,7 @@ THIN_PRODUCT = 12  # A result with fewer rows or columns would leave most of a t
 SHORT_PRODUCT = 16  # One work-item computes a sum of up to this length.
 PRODUCT_SPLIT_LENGTH = 512  # The shortest part of the summed axis that is worth a group of its own.
 INTEGER_PRODUCT_KERNEL_FROM = 1 << 18  # NumPy has BLAS for floats only. This counts multiplications.
-LARGE_TILES_FROM = 128  # This counts tiles.
+THIN_GROUPS_PER_UNIT = 8
 
 # Sparse matrices. Sizes count entries and rows together.
 SPARSE_GROUP, SPARSE_BATCH = 128, 8  # A GPU's group, and the entries that each work-item loads at once.

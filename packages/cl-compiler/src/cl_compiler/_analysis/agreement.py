@@ -69,4 +69,6 @@ class Agreement(Variation):
             if step.function not in self._individual:
                 self._individual[step.function] = any(map(self._is_individual, walk.walk(step.function.body)))
             return self._individual[step.function]
-        return isinstance(step, nodes.Atomic) or (isinstance(step, nodes.Query) and step.op in ITEM_IDS)
+        if isinstance(step, nodes.Query):
+            return step.op in ITEM_IDS
+        return isinstance(step, nodes.Atomic | nodes.Tensor)

@@ -138,7 +138,7 @@ def _query(op: SubGroupOp, context: Context) -> Operand:
     return context.compute(Op.CONVERT, _emit(context, op), type=Type.I64)
 
 
-def _together(context: Context, write: Callable[[Value], list[Operand]]) -> list[Operand]:
+def together(context: Context, write: Callable[[Value], list[Operand]]) -> list[Operand]:
     """Emit a sub-group operation. Stopped items run it too, since the others would wait for them."""
     need_sub_groups(context)
     everyone = nodes.Everyone(context.position, Value(Type.BOOL, "live"), [])
@@ -162,7 +162,7 @@ def _shuffle_flat(context: Context, numbers: flat.Flat, source: Operand) -> flat
         lane = context.compute(Op.SELECT, context.compute(Op.NE, theirs, Constant(Type.U32, 0)), lane, own)
         return [_emit(context, SubGroupOp.SHUFFLE, word, lane) for word in flat.to_words(context, numbers)]
 
-    return flat.from_words(context, _together(context, write), numbers)
+    return flat.from_words(context, together(context, write), numbers)
 
 
 def _shuffle(context: Context, value: PyValue, op: Op | None, amount: PyValue) -> PyValue:
@@ -178,7 +178,7 @@ def from_lane(context: Context, numbers: flat.Flat, source: PyValue) -> flat.Fla
     """A shuffle from a lane that is known to exist."""
     lane = _numbers.convert(context, source, np.dtype(np.uint32)).operand
     words = flat.to_words(context, numbers)
-    fetched = _together(context, lambda _: [_emit(context, SubGroupOp.SHUFFLE, word, lane) for word in words])
+    fetched = together(context, lambda _: [_emit(context, SubGroupOp.SHUFFLE, word, lane) for word in words])
     return flat.from_words(context, fetched, numbers)
 
 
@@ -196,7 +196,7 @@ def _vote(context: Context, op: SubGroupOp, condition: PyValue) -> Scalar | bool
             return [_emit(context, op, context.compute(Op.AND, holds, live))]
         return [_emit(context, op, context.compute(Op.OR, holds, context.compute(Op.NOT, live)))]
 
-    return weak_boolean(_together(context, write)[0])
+    return weak_boolean(together(context, write)[0])
 
 
 @meanings.lowers(sub_group_barrier)
@@ -205,7 +205,7 @@ def _lower_barrier(context: Context) -> None:
         context.emit(nodes.SubGroup(context.position, None, SubGroupOp.BARRIER))
         return []
 
-    _together(context, write)
+    together(context, write)
 
 
 meanings.lowers(sub_group_size)(lambda context: weak_integer(_query(SubGroupOp.SIZE, context)))

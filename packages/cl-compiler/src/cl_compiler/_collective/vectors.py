@@ -16,7 +16,7 @@ from cl_compiler._front.arrays import elements
 from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import integer
 from cl_compiler._ir.operations import Op
-from cl_compiler._ir.types import Operand, Space, Type, Value, Variable
+from cl_compiler._ir.types import Memory, Operand, Space, Type, Value, Variable
 from cl_compiler._typing import structure
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.meanings import Meanings
@@ -56,6 +56,16 @@ def store_vector(array: NDArray[Any], start: Index, values: Iterable[Any]) -> No
         array[(*end, ...)]
     for index, value in zip(indices, values, strict=True):
         array[index] = value
+
+
+def has_aligned_base(context: Context, memory: Memory) -> bool:
+    """Whether a memory starts at a multiple of the widest access.
+
+    Memory shared with the host, and a local array sized at launch, may have any alignment.
+    """
+    if memory.space is Space.GLOBAL:
+        return "shared_memory" not in context.device.features
+    return memory.space is Space.LOCAL and memory.length is not None
 
 
 class _Run:
@@ -116,11 +126,7 @@ class _Run:
                 done += width
 
         widest = min(_WIDEST_ACCESS // type.size, 1 << total.bit_length() - 1)
-        # Memory shared with the host, and a local array sized at launch, may have any alignment.
-        known_base = memory.length is not None or (
-            memory.space is Space.GLOBAL and "shared_memory" not in context.device.features
-        )
-        if widest == 1 or not known_base:
+        if widest == 1 or not has_aligned_base(context, memory):
             cover(widest, False)
             return
         excess = context.compute(

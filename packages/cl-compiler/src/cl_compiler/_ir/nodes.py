@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from cl_compiler._ir.operations import AtomicOp, Builtin, LaunchSize, Op, QueryOp, SubGroupOp
+from cl_compiler._ir.operations import AtomicOp, Builtin, LaunchSize, Op, QueryOp, SubGroupOp, TensorOp
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Parameter, Position, Type, Value, Variable
 
 
@@ -119,6 +119,16 @@ class SubGroup(Statement):
     result: Value | None
     op: SubGroupOp
     operands: tuple[Operand, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Tensor(Statement):
+    """An instruction of GPUs that have tensor cores. Its first operands are an I64 index for each memory."""
+
+    results: tuple[Value, ...]
+    op: TensorOp
+    memories: tuple[Memory, ...]
+    operands: tuple[Operand, ...]
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -181,3 +181,22 @@ class SubGroupOp(enum.Enum):
     # BOOL to BOOL.
     ALL = "all"
     ANY = "any"
+
+
+class TensorOp(enum.Enum):
+    """A step of a matrix product. `_collective/tiles/tensor_cores.py` says what each lane of a warp gets."""
+
+    # By a whole warp: four cells on the left, two on the right and four sums, to the new sums. All are F64,
+    # or else the cells are U32 with two float16 each, and the sums are F32.
+    MULTIPLY = "multiply"
+    # By a whole warp: four U32 from four 8 by 8 matrices of float16 in local memory.
+    LOAD = "load"
+    LOAD_TRANSPOSED = "load_transposed"
+    # (I32 constant, BOOL): start to copy 4, 8 or 16 bytes to local memory from global, or zeros if false.
+    COPY = "copy"
+    # End a batch of copies.
+    COMMIT = "commit"
+    # (I32 constant): wait until at most so many of this item's batches are unfinished.
+    WAIT = "wait"
+    # An I32 or I64 unchanged, which the driver can then neither compute again nor take apart.
+    HIDE = "hide"

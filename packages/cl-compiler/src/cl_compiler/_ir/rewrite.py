@@ -32,6 +32,7 @@ REBUILD: dict[type[nodes.Statement], Callable[[Any, _Operands, tuple[Value, ...]
     nodes.SubGroup: lambda old, ins, outs: nodes.SubGroup(
         old.position, outs[0] if outs else None, old.op, ins
     ),
+    nodes.Tensor: lambda old, ins, outs: nodes.Tensor(old.position, outs, old.op, old.memories, ins),
     nodes.Break: lambda old, ins, outs: nodes.Break(old.position, old.label),
     nodes.Continue: lambda old, ins, outs: nodes.Continue(old.position, old.label),
     nodes.Call: lambda old, ins, outs: nodes.Call(old.position, outs, old.function, ins),

@@ -101,6 +101,8 @@ class _Printer:
                 return f"{kind} {detail}{place} {self.listed(operands[1:])}"
             case nodes.SubGroup(op=op):
                 return f"sub_group {op.value} {self.listed(operands)}"
+            case nodes.Tensor(op=op, memories=memories):
+                return " ".join(["tensor", op.value, *map(self.name, memories), self.listed(operands)])
             case nodes.For(label=label, counter=counter):
                 return f"for {self.name(label)} {self.declared(counter)} in range({self.listed(operands)})"
             case nodes.Loop() | nodes.Block() | nodes.Break() | nodes.Continue():

@@ -6,7 +6,16 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from cl_compiler._ir import nodes, walk
-from cl_compiler._ir.operations import ACROSS_LANES, FITS, HIGH_LEVEL, AtomicOp, Builtin, Op, SubGroupOp
+from cl_compiler._ir.operations import (
+    ACROSS_LANES,
+    FITS,
+    HIGH_LEVEL,
+    AtomicOp,
+    Builtin,
+    Op,
+    SubGroupOp,
+    TensorOp,
+)
 from cl_compiler._ir.positions import describe
 from cl_compiler._ir.text import render_statement
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Parameter, Space, Type, Value
@@ -52,6 +61,15 @@ _SIGNATURES: dict[Op | Builtin | SubGroupOp, set[tuple[Type, ...]]] = {
     SubGroupOp.BARRIER: {()},
 }
 """The types that each operation accepts: the result's, then the operands'."""
+_TENSOR_SIGNATURES: dict[TensorOp, tuple[list[Space], set[tuple[Type, ...]]]] = {
+    TensorOp.MULTIPLY: ([], {(Type.F64,) * 14, (Type.F32,) * 4 + (Type.U32,) * 6 + (Type.F32,) * 4}),
+    TensorOp.LOAD: ([Space.LOCAL], {(Type.U32,) * 4 + (Type.I64,)}),
+    TensorOp.LOAD_TRANSPOSED: ([Space.LOCAL], {(Type.U32,) * 4 + (Type.I64,)}),
+    TensorOp.COPY: ([Space.LOCAL, Space.GLOBAL], {(Type.I64, Type.I64, Type.I32, _BOOL)}),
+    TensorOp.COMMIT: ([], {()}),
+    TensorOp.WAIT: ([], {(Type.I32,)}),
+    TensorOp.HIDE: ([], _uniform(1, [Type.I32, Type.I64])),
+}
 
 
 class InvalidIR(Exception):
@@ -180,6 +198,11 @@ class _Verifier:
             and _types(step.operands) == (type,) * (2 if step.op is AtomicOp.COMPARE_EXCHANGE else 1)
         )
 
+    def tensor(self, step: nodes.Tensor) -> bool:
+        spaces, signatures = _TENSOR_SIGNATURES[step.op]
+        types = _types((*step.results, *step.operands))
+        return [memory.space for memory in step.memories] == spaces and types in signatures
+
     def branch(self, step: nodes.If) -> bool:
         self.body(step.then)
         self.body(step.otherwise)
@@ -233,6 +256,7 @@ _RULES: dict[type[nodes.Statement], Callable[[_Verifier, Any], bool]] = {
     nodes.Atomic: _Verifier.atomic,
     nodes.Barrier: lambda verifier, _: verifier.function is None,
     nodes.SubGroup: lambda _, step: _types((*walk.results(step), *step.operands)) in _SIGNATURES[step.op],
+    nodes.Tensor: _Verifier.tensor,
     nodes.If: _Verifier.branch,
     nodes.Loop: _Verifier.labelled,
     nodes.For: _Verifier.counted,

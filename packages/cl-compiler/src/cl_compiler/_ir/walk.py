@@ -10,6 +10,7 @@ from operator import attrgetter
 from typing import Any
 
 from cl_compiler._ir import nodes
+from cl_compiler._ir.operations import TensorOp
 from cl_compiler._ir.types import Memory, Operand, Parameter, Space, Value, Variable
 
 _LONGEST_NAME = 48
@@ -31,7 +32,7 @@ OPERANDS: dict[type[nodes.Statement], Callable[[Any], tuple[Operand, ...]]] = {
     nodes.Load: lambda load: (load.index,),
     nodes.Store: lambda store: (store.index, *store.values),
     nodes.Atomic: lambda atomic: (atomic.index, *atomic.operands),
-    nodes.SubGroup: attrgetter("operands"),
+    **dict.fromkeys((nodes.SubGroup, nodes.Tensor), attrgetter("operands")),
     nodes.If: lambda branch: (branch.condition,),
     nodes.For: attrgetter("start", "stop", "step"),
     nodes.Call: attrgetter("arguments"),
@@ -47,7 +48,7 @@ RESULTS: dict[type[nodes.Statement], Callable[[Any], tuple[Value, ...]]] = {
     **dict.fromkeys(
         (nodes.Compute, nodes.Query, nodes.Read, nodes.Atomic, nodes.Index), lambda step: (step.result,)
     ),
-    **dict.fromkeys((nodes.Load, nodes.Call), attrgetter("results")),
+    **dict.fromkeys((nodes.Load, nodes.Call, nodes.Tensor), attrgetter("results")),
     nodes.SubGroup: lambda step: () if step.result is None else (step.result,),
 }
 
@@ -121,6 +122,10 @@ def uses(body: nodes.Body, callees: dict[nodes.Function, Uses] | None = None) ->
             found.memories[statement.memory] = None
             if kind is not nodes.Load:
                 found.written.add(statement.memory)
+        elif kind is nodes.Tensor:
+            found.memories |= dict.fromkeys(statement.memories)
+            if statement.op is TensorOp.COPY:
+                found.written.add(statement.memories[0])
         elif kind is nodes.Call and statement.function not in found.functions:
             if statement.function not in callees:
                 callees[statement.function] = uses(statement.function.body, callees)

@@ -76,5 +76,7 @@ def _describe(
         unit_axis = len(strides) - 1
     elif strides and strides[0] == dtype.itemsize and shape[0] > 1:
         unit_axis = 0
+    elif len(strides) > 2 and strides[-2] == dtype.itemsize and shape[-2] > 1:
+        unit_axis = len(strides) - 2  # A stack of transposed matrices.
     layout = _layout(device, dtype, len(shape), element, alignment, unit_axis, writable, access)
     return layout, element.size, (*shape, *[step // element.size for step in strides])

@@ -116,6 +116,7 @@ class Device:
         self.compute_units = capabilities.compute_units
         self.sub_group_size = capabilities.sub_group_size
         self.vector_bits = capabilities.vector_bits
+        self.compute_capability = capabilities.compute_capability
 
         self._capabilities = capabilities
         self._quirks = identify(platform.name, platform.version, self.driver_version, raw.name)

@@ -20,6 +20,7 @@ _EXTENSIONS = {
     "shared_memory": "unified_shared_memory",
     "svm": "svm",
     "ptx": "^cl_nv_",
+    "tensor_cores": None,
     "correctly_rounded_divide_sqrt": None,
     "fma": None,
     "seq_cst_fences": None,
@@ -57,6 +58,7 @@ class Capabilities:
     compute_units: int
     sub_group_size: int | None
     vector_bits: int
+    compute_capability: tuple[int, int] | None
 
 
 def versions(text: str, prefix: str) -> list[tuple[int, int]]:
@@ -111,6 +113,7 @@ def query(raw: pyopencl.Device, quirks: Quirks) -> Capabilities:
     # takes modules only through `clCreateProgramWithILKHR`, which pyopencl does not call.
     intermediate = _optional(raw, "il_version", "") if raw.address_bits == 64 and opencl >= (2, 1) else ""
     spirv = max(versions(intermediate, "SPIR-V_"), default=None)
+    generation = (raw.compute_capability_major_nv, raw.compute_capability_minor_nv) if nvidia else None
     present = {
         "fp16": "cl_khr_fp16" in extensions,
         "fp64": "cl_khr_fp64" in extensions,
@@ -121,6 +124,7 @@ def query(raw: pyopencl.Device, quirks: Quirks) -> Capabilities:
         "shared_memory": kind == "cpu" and quirks.driver in ("intel-cpu", "pocl"),
         "svm": bool(_optional(raw, "svm_capabilities", 0)),
         "ptx": nvidia,
+        "tensor_cores": (generation or ()) >= (8, 0),
         "correctly_rounded_divide_sqrt": bool(
             raw.single_fp_config & pyopencl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         ),
@@ -142,6 +146,7 @@ def query(raw: pyopencl.Device, quirks: Quirks) -> Capabilities:
         compute_units=raw.max_compute_units,
         sub_group_size=32 if nvidia else None,
         vector_bits=32 * raw.native_vector_width_float,
+        compute_capability=generation,
     )
 
 
@@ -171,6 +176,8 @@ def restrict(
     if language < (2, 0) <= full.opencl_c_version:
         removed |= {"subgroups", "svm"}
         extensions = frozenset(filter(_PLAIN_EXTENSIONS.match, extensions))
+    if removed & {"ptx", "subgroups"}:
+        removed.add("tensor_cores")
     for pattern in filter(None, map(_EXTENSIONS.get, removed)):
         extensions = frozenset(name for name in extensions if not re.search(pattern, name))
     lowered: dict[str, Any] = {name: min(getattr(full, name), limits.get(name, 1 << 64)) for name in LIMITS}

@@ -19,12 +19,12 @@ from cl_array._array.views import broadcast_to, diagonal, moveaxis
 from cl_array._base import exact, tuning
 from cl_array._base.dtypes import FLOAT16, FLOAT32, fitted
 from cl_array._base.language import clc
-from cl_array._base.layout import padded
+from cl_array._base.layout import padded, pieces
 from cl_array._base.tuning import is_cpu
 from cl_array._functions.elementwise.composites import conjugated
 from cl_array._functions.host import on_host, uses_numpy
 from cl_array._functions.kernels import kernel
-from cl_array._functions.linalg.tiled_product import SMALL_TILES, tiled_product
+from cl_array._functions.linalg.tiled_product import tiled_product
 from cl_array._functions.reductions import folds
 
 
@@ -67,7 +67,7 @@ def _split_product(left: CLArray, right: CLArray) -> CLArray:
     """The products of stacks of matrices. A long sum for few tiles is cut up, to keep the device busy."""
     batches, rows, length = left.shape
     columns = right.shape[2]
-    wanted = 2 * left.device.compute_units // SMALL_TILES.groups(batches, rows, columns)
+    wanted = 2 * left.device.compute_units // (batches * pieces(rows, 64) * pieces(columns, 64))
     parts = min(wanted, length // tuning.PRODUCT_SPLIT_LENGTH)
     if parts < 2 or batches > 1:
         return tiled_product(left, right)

@@ -221,6 +221,7 @@ _STEPS: dict[type[nodes.Statement], Callable[[Flow, Any], None]] = {
     nodes.Atomic: Flow.atomic,
     nodes.Barrier: Flow.barrier,
     nodes.SubGroup: Flow.sub_group,
+    nodes.Tensor: Flow.tensor,
     nodes.Call: Flow.call,
 }
 _NESTS: dict[type[nodes.Statement], Callable[[Flow, Any, _Tail], None]] = {

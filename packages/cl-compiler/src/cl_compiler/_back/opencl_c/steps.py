@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from cl_compiler._back.opencl_c import expressions, vectors
+from cl_compiler._back.opencl_c import expressions, tensor_cores, vectors
 from cl_compiler._back.opencl_c.expressions import LANE_NAMES, PRODUCT, TYPE_NAMES, UNARY, Expression
 from cl_compiler._back.opencl_c.names import Names, comment
 from cl_compiler._back.opencl_c.support import FENCES, Support
@@ -197,14 +197,17 @@ class Steps:
         if count == 1:
             self.define(step.results[0], self.place(step.memory, index, type))
             return
-        scalar = TYPE_NAMES[type]
         if step.aligned:
             text = self.place(step.memory, index, type, count).text
         else:
             text = f"vload{count}(0, {self.pointer(step.memory, index, type)})"
+        self.unpack(step.results, text)
+
+    def unpack(self, results: tuple[Value, ...], text: str) -> None:
+        """Evaluate a vector here, whose lanes are some values."""
         vector = self.names.new("", "v")
-        self.line(f"{scalar}{count} {vector} = {text};")
-        for lane, result in zip(LANE_NAMES, step.results, strict=False):
+        self.line(f"{TYPE_NAMES[results[0].type]}{len(results)} {vector} = {text};")
+        for lane, result in zip(LANE_NAMES, results, strict=False):
             self.defer(result, Expression(f"{vector}.s{lane}"))
 
     def store(self, step: nodes.Store) -> None:
@@ -238,6 +241,20 @@ class Steps:
         arguments = ", ".join([self.take(operand).text for operand in step.operands])
         function = self.support.sub_group(step.op)
         self.effect(step.result, f"{function}({FENCES if step.op is SubGroupOp.BARRIER else arguments})")
+
+    def tensor(self, step: nodes.Tensor) -> None:
+        operands = [self.take(operand) for operand in step.operands]
+        arguments = [
+            f"(ulong)({self.address(*place)})" for place in zip(step.memories, operands, strict=False)
+        ]
+        arguments += [operand.text for operand in operands[len(arguments) :]]
+        name, definition = tensor_cores.function(step, self.support.device)
+        self.support.definitions[definition] = None
+        text = f"{name}({', '.join(arguments)})"
+        if len(step.results) > 1:
+            self.unpack(step.results, text)
+        else:
+            self.effect(step.results[0] if step.results else None, text)
 
     def call(self, step: nodes.Call) -> None:
         """Write a Call. One result is returned, and several come through pointers."""

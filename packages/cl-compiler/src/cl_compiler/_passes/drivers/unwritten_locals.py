@@ -25,6 +25,8 @@ def clear_unwritten(kernel: nodes.KernelIR) -> bool:
             (read if isinstance(step, nodes.Load) else written)[step.memory].add(step.index)
         elif isinstance(step, nodes.Atomic):
             exempt.add(step.memory)
+        elif isinstance(step, nodes.Tensor):
+            exempt.update(step.memories)
         elif isinstance(step, nodes.Everyone):  # Group operations write what they read.
             exempt |= walk.uses(step.body).written
     doubtful = [memory for memory in read if memory not in exempt and not read[memory] <= written[memory]]

@@ -48,6 +48,7 @@ class Simplifier(Evaluator):
         self._returns: set[Label] = set()
         self._handlers: dict[type[nodes.Statement], Callable[[Any], bool]] = {
             **dict.fromkeys((nodes.Atomic, nodes.Barrier, nodes.SubGroup, nodes.Call), self.copy),
+            nodes.Tensor: self.copy,
             **dict.fromkeys((nodes.Print, nodes.Return), self.copy),
             **dict.fromkeys((nodes.Load, nodes.Store), self.access),
             **dict.fromkeys((nodes.Break, nodes.Continue), self.jump),

@@ -1,0 +1,174 @@
+"""The tile that a work-group holds: making it, adding products to it, and storing it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from cl_compiler._collective.groups import group_reduce
+from cl_compiler._collective.sub_groups import place_in_group
+from cl_compiler._collective.tiles import accesses, pipeline
+from cl_compiler._collective.tiles.layout import Layout, Tiling, first_line, lay_out, place
+from cl_compiler._collective.tiles.products import Parts
+from cl_compiler._intrinsics import constant_call, has_feature, unroll
+from cl_compiler._typing.values import DType
+
+
+def _lay_out(tiling: Tiling, dtype: DTypeLike, has_tensor_cores: bool) -> Layout:
+    if not isinstance(tiling, Tiling):
+        raise TypeError(f"a tile needs a Tiling, not {tiling!r}")
+    return lay_out(tiling, np.dtype(dtype), has_tensor_cores)
+
+
+def _check_operands(wanted: DType, left: DType, right: DType) -> None:
+    if not wanted == left == right:
+        raise TypeError(f"this tile adds products of {wanted}, not of {left} and {right}")
+
+
+def _tally(first: tuple[Any, int], second: tuple[Any, int]) -> tuple[Any, int]:
+    return first[0] + second[0], first[1] if first[1] == second[1] else -1
+
+
+def _item(layout: Layout, length: int = 0) -> int:
+    """This item's position in the group. With checks on, fail unless all are here, and with one length."""
+    item, count = place_in_group()
+    if accesses.checks_bounds():
+        present, common = group_reduce(_tally, (np.int32(1), length))
+        if count != layout.items or present != count:
+            raise ValueError(
+                f"a tile needs all of a group of {layout.items} work-items, and {present} of {count} are here"
+            )
+        if common != length:
+            raise ValueError("the work-items of a group must give a tile the same arrays")
+    return item % layout.items
+
+
+def _spans(layout: Layout, matrix: Any) -> tuple[int, bool]:
+    """How many of an item's columns to move at once, and whether a matrix allows that."""
+    count = min(layout.columns.run, max(1, 16 // matrix.itemsize))
+    return count, count > 1 and accesses.has_vectors(matrix, count) and matrix.shape[1] % count == 0
+
+
+def _rows_and_columns(layout: Layout, item: int, count: int) -> tuple[Any, Any]:
+    """An item's rows, and the first of each `count` of its columns."""
+    (y, x), rows, columns = place(layout, item), layout.rows, layout.columns
+    return (
+        [first_line(rows, y, at // rows.run) + at % rows.run for at in range(rows.run * rows.runs)],
+        [
+            first_line(columns, x, at // columns.run) + at % columns.run
+            for at in range(0, columns.run * columns.runs, count)
+        ],
+    )
+
+
+def _split(values: Any, layout: Layout) -> Parts:
+    """Numbers as their real parts and, if they are complex, their imaginary ones."""
+    if layout.sums.kind != "c":
+        return ((*values,),)
+    return (*[value.real for value in values],), (*[value.imag for value in values],)
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A matrix whose elements are spread over the registers of a work-group. It never changes.
+
+    Every item of the group must make the same calls, with the same arguments.
+    """
+
+    shape: tuple[int, int]
+    """Its rows and columns."""
+    _layout: Layout
+    _sums: Parts
+
+    def add_product(self, left: NDArray[Any], right: NDArray[Any]) -> Tile:
+        """The tile `self + left @ right`. The summed axis may have any length."""
+        layout = self._layout
+        accesses.require_matrix(left, "add_product")
+        accesses.require_matrix(right, "add_product")
+        constant_call(_check_operands, layout.dtype, left.dtype, right.dtype)
+        rows, columns = self.shape
+        matches = left.shape[0] == rows and right.shape == (left.shape[1], columns)
+        length = left.shape[1] if rows > 0 and columns > 0 else 0
+        item = _item(layout, length if matches or not accesses.checks_bounds() else -1)
+        if accesses.checks_bounds() and not matches:
+            raise ValueError(
+                f"a tile of shape {self.shape} cannot add the product of {left.shape} and {right.shape}"
+            )
+        sums = self._sums
+        if length > 0:
+            sums = pipeline.add_product(sums, layout, left.T, right, item)
+        return Tile(self.shape, layout, sums)
+
+    def map(self, function: Callable[[Any], Any]) -> Tile:
+        """The tile of `function(element)`, in the same dtype."""
+        layout = self._layout
+        values = [layout.sums.type(function(self._sum(at))) for at in range(len(self._sums[0]))]
+        return Tile(self.shape, layout, _split(values, layout))
+
+    def store(self, out: NDArray[Any]) -> None:
+        """`out[...] = self`, for an array of the same shape. Other items see it after a barrier."""
+        accesses.require_matrix(out, "store")
+        item = _item(self._layout)
+        if accesses.checks_bounds() and out.shape != self.shape:
+            raise ValueError(
+                f"a tile of shape {self.shape} cannot be stored in an array of shape {out.shape}"
+            )
+        count, has_vectors = _spans(self._layout, out)
+        if has_vectors:
+            self._store(out, item, count)
+        else:
+            self._store(out, item, 1)
+
+    def _sum(self, at: int) -> Any:
+        if len(self._sums) == 1:
+            return self._sums[0][at]
+        return accesses.joined(self._layout.sums, self._sums[0][at], self._sums[1][at])
+
+    def _store(self, out: Any, item: int, count: int) -> None:
+        rows, columns = _rows_and_columns(self._layout, item, count)
+        for i in unroll(range(len(rows))):
+            if rows[i] < out.shape[0]:
+                for j in unroll(range(len(columns))):
+                    if columns[j] < out.shape[1]:
+                        first = (i * len(columns) + j) * count
+                        accesses.write(
+                            out, (rows[i], columns[j]), (*[self._sum(first + at) for at in range(count)],)
+                        )
+
+
+def zero_tile(shape: tuple[int, int], dtype: DTypeLike, tiling: Tiling) -> Tile:
+    """A tile of zeros, for products of matrices of a dtype. Narrower dtypes are summed in 32 bits."""
+    layout = constant_call(_lay_out, tiling, dtype, has_feature("tensor_cores"))
+    rows, columns = int(shape[0]), int(shape[1])
+    if accesses.checks_bounds() and not (0 <= rows <= tiling.rows and 0 <= columns <= tiling.columns):
+        raise ValueError(
+            f"a tile of shape {(rows, columns)} exceeds the {tiling.rows} by {tiling.columns} of its tiling"
+        )
+    zeros = (*[layout.real.type(0) for _ in range(tiling.rows * tiling.columns // tiling.items)],)
+    return Tile((rows, columns), layout, (zeros, zeros) if layout.sums.kind == "c" else (zeros,))
+
+
+def _load(matrix: Any, layout: Layout, item: int, count: int) -> Parts:
+    rows, columns = _rows_and_columns(layout, item, count)
+    values: tuple[Any, ...] = ()
+    for row in rows:
+        for column in columns:
+            index = min(row, matrix.shape[0] - 1), min(column, matrix.shape[1] - count)
+            values = (*values, *accesses.read(matrix, index, count))
+    return _split([layout.sums.type(value) for value in values], layout)
+
+
+def load_tile(matrix: NDArray[Any], tiling: Tiling, dtype: DTypeLike | None = None) -> Tile:
+    """A tile with the elements of a matrix, for products of matrices of a dtype, by default its own."""
+    accesses.require_matrix(matrix, "load_tile")
+    tile = zero_tile((matrix.shape[0], matrix.shape[1]), matrix.dtype if dtype is None else dtype, tiling)
+    layout, sums = tile._layout, tile._sums
+    item = _item(layout)
+    count, has_vectors = _spans(layout, matrix)
+    if matrix.shape[0] > 0 and matrix.shape[1] > 0:
+        sums = _load(matrix, layout, item, count) if has_vectors else _load(matrix, layout, item, 1)
+    return Tile(tile.shape, layout, sums)
