@@ -1,6 +1,5 @@
 """Run one function, plain and compiled, and compare all that a caller could see."""
 
-import ast
 import collections
 import contextlib
 import itertools
@@ -99,20 +98,6 @@ def _difference(found, expected, on_device, has_joins):
     return None
 
 
-class _CopyFirst(ast.NodeTransformer):
-    def visit_Assign(self, node):
-        if isinstance(node.targets[0], ast.Subscript):
-            node.value = ast.Call(ast.parse("__import__('copy').copy", mode="eval").body, [node.value], [])
-        return node
-
-
-def _reads_what_it_wrote(function, call, found):
-    """Whether the cause is that NumPy assigns overlapping vectors of different strides without a copy."""
-    tree = _CopyFirst().visit(ast.parse(_text(function)))
-    expected = _run(load(ast.unparse(tree)), call)
-    return not isinstance(expected, Exception) and not _values_differ(found, expected)
-
-
 def _is_sensitive(function, call, expected):
     """Whether CPython's own answer depends on rounding or overflow, so that another may be right too."""
     if any(each is not None and np.any(np.abs(each) >= np.float64(_LARGEST)) for each in expected):
@@ -153,8 +138,6 @@ def _compare(function, compiled, call):
     problem = _difference(found, expected, call.on_device, has_joins)
     if problem and problem[0] == "value" and _is_sensitive(function, call, expected):
         return "calls with huge numbers", None
-    if problem and problem[0] == "value" and _reads_what_it_wrote(function, call, found):
-        return "calls in which NumPy reads what it has just written", None
     return "calls that agree", problem
 
 

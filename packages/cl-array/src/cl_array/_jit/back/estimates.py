@@ -93,6 +93,13 @@ class Sizes:
     def _guess(self, value: Expr) -> int:
         return int(_value(value, lambda node: self._guessed.get(node, 0)) or 0)
 
+    def _least(self, value: Expr) -> int:
+        """A guess, in which a number that comes from data and has an upper bound is half of that."""
+        bounds = list(map(self.of, value.operands)) if value.head is min else []
+        if bounds.count(None) == 1:
+            return int(bounds[0] or bounds[1] or 0) // 2
+        return self._guess(value)
+
     def extent(self, value: Expr) -> float:
         """A typical number of elements or iterations."""
         found = self.of(value)
@@ -104,7 +111,7 @@ class Sizes:
             if isinstance(statement, Assign) and statement.variable.kind.family == "i":
                 if statement.variable not in self._known and (found := self.of(statement.value)) is not None:
                     self._known[statement.variable] = int(found)
-                self._guessed.setdefault(statement.variable, self._guess(statement.value))
+                self._guessed.setdefault(statement.variable, self._least(statement.value))
             elif isinstance(statement, Loop):
                 start, stop = self.of(statement.start), self.of(statement.stop)
                 if start is not None and stop is not None:

@@ -11,9 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._jit.front import numbers
+from cl_array._jit.front import numbers, overlaps
 from cl_array._jit.front.tracer import COSTLY, Tracer
-from cl_array._jit.front.values import Masked, Outside, Unsupported, Value, describe
+from cl_array._jit.front.values import (
+    Masked,
+    NeedsPacking,
+    Outside,
+    Unsupported,
+    Value,
+    describe,
+    require_packed,
+)
 from cl_array._jit.ir.arrays import AXES, View, whole
 from cl_array._jit.ir.expressions import (
     ONE,
@@ -150,6 +158,7 @@ def as_array(t: Tracer, value: Value, dtype: DType | None = None) -> View:
 
     def shape_of(part: Value, place: tuple[int, ...]) -> Shape:
         if (items := sequence(t, part)) is None:
+            require_packed(part)
             if not isinstance(part, View | Expr) or (isinstance(part, Expr) and part.kind.also is not None):
                 raise Unsupported(f"an array is made from {describe(part)}", library=True)
             leaves.append((place, part))
@@ -244,9 +253,9 @@ def _unmasked(operands: Sequence[Value], mask: View, ndim: int) -> list[Value]:
     """Operands in place of those that are selected by a mask, for a result with `ndim` axes in place."""
     for each in operands:
         if isinstance(each, Masked) and (each.mask is not mask or each.data.ndim != ndim):
-            raise Unsupported("arrays that different masks select are combined", library=True)
+            require_packed(each)
         if isinstance(each, View) and each.ndim > ndim - mask.ndim:
-            raise Unsupported("an array that a mask selects is combined with a whole one", library=True)
+            raise NeedsPacking(mask)
     return [each.data if isinstance(each, Masked) else each for each in operands]
 
 
@@ -256,7 +265,7 @@ def elementwise(t: Tracer, operands: Sequence[Value], dtype: DType, function: Ca
         plain = _unmasked(operands, masked.mask, masked.data.ndim)
         probe = function(*[each.at(AXES) if isinstance(each, View) else each for each in plain])
         if any(type(node) is Checked for node in nodes([probe])):
-            raise Unsupported("an operation that can fail is applied under a mask", library=True)
+            require_packed(masked)  # An element that is not selected must not fail.
         return Masked(masked.mask, elementwise(t, plain, dtype, function))
     views = [each for each in operands if isinstance(each, View)]
     if not views:
@@ -323,10 +332,25 @@ def source_for(t: Tracer, value: Value, shape: Shape, dtype: DType) -> Element:
     return broadcast(t, [copy(t, source, dtype, source.order)], shape)[1][0].at
 
 
+def _copied_in_turn(t: Tracer, target: View, value: View) -> bool:
+    """Copy to a vector one element after another, if NumPy would and that could give another result."""
+    if target.shape[0] is ONE or not overlaps.may_meet(target.buffer, value.buffer):
+        return False
+    (source,) = broadcast(t, [value], target.shape)[1]
+    if (order := overlaps.order_of_copy(t, target, source)) is None:
+        return False
+    target, source = (each.remapped(each.shape, [order]) for each in (target, source))
+    emit_map(t, target, lambda position: numbers.as_type(source.at(position), target.dtype), ordered=True)
+    t.note_write(target)
+    return True
+
+
 def assign(t: Tracer, target: View, value: Value, mask: View | None = None) -> None:
     """`target[...] = value`, or `target[mask] = value`."""
     if mask is not None:
         (value,) = _unmasked([operand(t, value)], mask, target.ndim)
+    elif target.ndim == 1 and isinstance(value, View) and value.ndim and _copied_in_turn(t, target, value):
+        return
     source = source_for(t, value, target.shape, target.dtype)
     condition = None if mask is None else lambda position: numbers.truth(mask.at(position))
     emit_map(t, target, source, condition)

@@ -12,7 +12,7 @@ import numpy as np
 
 from cl_array._jit.front import arrays, numbers
 from cl_array._jit.front.tracer import Tracer
-from cl_array._jit.front.values import Items, Masked, Unsupported, Value
+from cl_array._jit.front.values import Items, Masked, Unsupported, Value, require_packed
 from cl_array._jit.ir.arrays import AXES, View
 from cl_array._jit.ir.expressions import (
     ONE,
@@ -24,11 +24,14 @@ from cl_array._jit.ir.expressions import (
     checked,
     compare,
     const,
+    either,
     load,
+    magnitude,
     product,
     quotient,
     retag,
     select,
+    within,
     wrap,
 )
 from cl_array._jit.ir.kinds import INT, DType
@@ -125,6 +128,8 @@ class _Key:
     is_element: bool
     sources: dict[int, int]
     """For each axis with an index array, its number in the array that was subscripted."""
+    found: frozenset[int] = frozenset()
+    """The axes whose index arrays are the positions that a mask selects, and so need no check."""
 
 
 def _parts(t: Tracer, key: Value) -> list[Value]:
@@ -185,18 +190,51 @@ def _axis(number: int) -> Expr:
     return AXES[number]
 
 
-def _mask_of(t: Tracer, key: _Key) -> View | None:
-    """The subscript's mask as it is now. Equal masks give one object, until one of them may have changed."""
-    if not any(each.dtype.kind == "b" for each in key.arrays.values()):
-        return None
-    mask = key.arrays.get(0)
-    if mask is None or len(key.arrays) > 1 or not all(map(t.facts.equal, mask.shape, key.view.shape)):
-        raise Unsupported("a mask is not over the array's leading axes, or has another shape", library=True)
+def _snapshot(t: Tracer, mask: View) -> View:
+    """A mask as it is now. Equal masks give one object, until one of them may have changed."""
     content = arrays.formula(t, mask.at(AXES))
     if (name := (content, mask.shape)) not in t.available:
         t.available[name] = arrays.copy(t, mask), content.buffers
     snapshot: View = t.available[name][0]
     return snapshot
+
+
+def _leading_mask(t: Tracer, key: _Key) -> View | None:
+    """The subscript's only array, if that is a mask over the leading axes."""
+    mask = key.arrays.get(0)
+    if mask is None or mask.dtype.kind != "b" or len(key.arrays) > 1:
+        return None
+    return _snapshot(t, mask) if all(map(t.facts.equal, mask.shape, key.view.shape)) else None
+
+
+@functools.cache
+def _other_extent(axis: int) -> Callable[..., object]:
+    def failure(extent: int, masked: int) -> None:
+        raise IndexError(
+            f"boolean index did not match indexed array along axis {axis}; size of axis is {extent} "
+            f"but size of corresponding boolean axis is {masked}"
+        )
+
+    return failure
+
+
+def _without_masks(t: Tracer, key: _Key) -> _Key:
+    """A subscript with the positions that each mask selects in its place."""
+    indices, sources, found = {}, dict(key.sources), set()
+    for first, part in key.arrays.items():
+        if part.dtype.kind != "b":
+            indices[first] = part
+            continue
+        for axis, extent in enumerate(part.shape, first):
+            sources[axis], own = key.sources[first] + axis - first, key.view.shape[axis]
+            # NumPy lets an empty mask stand for an axis of any length.
+            fits = either(compare(operator.eq, own, extent), compare(operator.eq, extent, 0))
+            t.require([fits], _other_extent(sources[axis]), own, extent)
+            found.add(axis)
+        if (mask := _snapshot(t, part)) not in t.available:
+            t.available[mask] = t.call(np.nonzero, mask), frozenset()
+        indices.update(enumerate(t.available[mask][0], first))
+    return replace(key, arrays=indices, sources=sources, found=frozenset(found))
 
 
 def _checked(axis: int, index: Expr, extent: Expr, value: Expr) -> Expr:
@@ -236,6 +274,9 @@ def _gathered(t: Tracer, key: _Key) -> tuple[arrays.Shape, Callable[[Sequence[Ex
         unused: list[Callable[[Expr], Expr]] = []
         for axis, indices in zip(key.arrays, stretched, strict=True):
             index, extent = call(retag, INT, indices.at(position[first:])), view.shape[axis]
+            if axis in key.found:
+                inner[axis] = call(within, INT, index, const(magnitude(extent)))
+                continue
             inner[axis] = call(wrap, INT, index, extent)
             if t.options.boundscheck:
                 check = functools.partial(_checked, key.sources[axis], index, extent)
@@ -257,9 +298,10 @@ def read(t: Tracer, view: View, key: Value) -> Value:
     applied = _apply(t, view, key)
     if not applied.arrays:
         return t.pin(applied.view.at(())) if applied.is_element else applied.view
-    if (mask := _mask_of(t, applied)) is not None:
+    if t.origin not in t.packed and (mask := _leading_mask(t, applied)) is not None:
+        t.selections.setdefault(mask, set()).add(t.origin)
         return Masked(mask, arrays.copy(t, applied.view))
-    shape, place = _gathered(t, applied)
+    shape, place = _gathered(t, _without_masks(t, applied))
     return arrays.define(t, shape, view.dtype, lambda position: load(view.buffer, place(position)))
 
 
@@ -273,6 +315,7 @@ def write(t: Tracer, view: View, key: Value, value: Value) -> None:
     """`view[key] = value`."""
     applied = _apply(t, view, key)
     if applied.is_element:
+        require_packed(value)
         if isinstance(value, View) and not value.ndim:
             value = t.pin(numbers.as_type(value.at(()), view.dtype))
         element = numbers.stored(t, numbers.number(value), view.dtype)
@@ -281,10 +324,20 @@ def write(t: Tracer, view: View, key: Value, value: Value) -> None:
         return
     if isinstance(value, Expr) and applied.arrays:
         value = numbers.coerced(t, value, view.dtype)
-    if (mask := _mask_of(t, applied)) is not None or not applied.arrays:
-        arrays.assign(t, applied.view, value, mask)
+    if not applied.arrays:
+        arrays.assign(t, applied.view, value)
         return
-    _scatter(t, applied, value, view.dtype, lambda old, new: new)
+    if not isinstance(value, Expr | Masked):
+        value = arrays.as_array(t, value, None if isinstance(value, View) else view.dtype)
+    mask, axes = _leading_mask(t, applied), getattr(value, "ndim", 0)
+    if mask is not None and axes <= applied.view.ndim - mask.ndim:
+        arrays.assign(t, applied.view, value, mask)
+    elif axes > 1 and any(
+        each.dtype.kind == "b" and each.ndim == view.ndim for each in applied.arrays.values()
+    ):
+        raise Unsupported("it assigns an array of several axes through a mask", library=True)
+    else:
+        _scatter(t, _without_masks(t, applied), value, view.dtype, lambda old, new: new)
 
 
 def update(t: Tracer, view: View, key: Value, value: View, combine: Callable[[Expr, Expr], Expr]) -> None:
@@ -305,5 +358,6 @@ def _scatter(t: Tracer, key: _Key, value: Value, dtype: DType, combine: Callable
     extents = tuple(each for each in shape if each is not ONE)
     buffer, indices = key.view.buffer, place(position)
     element = combine(load(buffer, indices), source(position))
-    t.emit(Map(t.origin, buffer, indices, element, counters, extents, ordered=True))
+    may_repeat = key.found != key.arrays.keys()
+    t.emit(Map(t.origin, buffer, indices, element, counters, extents, ordered=may_repeat))
     t.note_write(key.view)

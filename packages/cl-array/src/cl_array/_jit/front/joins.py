@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from cl_array._jit.front.values import (
     Value,
     describe,
     like,
+    require_packed,
 )
 from cl_array._jit.ir.arrays import View, whole
 from cl_array._jit.ir.expressions import (
@@ -27,6 +29,7 @@ from cl_array._jit.ir.expressions import (
     TRUE,
     WIDE,
     Buffer,
+    Const,
     Expr,
     Var,
     const,
@@ -89,12 +92,16 @@ def _bound(value: Value) -> tuple[Expr, Value]:
 class Join:
     """Makes the variables and handles that take a value from each edge."""
 
-    def __init__(self, t: Tracer, in_loop: bool, hopeful: bool = True) -> None:
+    def __init__(self, t: Tracer, in_loop: bool, hopeful: bool = True, rounds: Expr | None = None) -> None:
         self.t = t
+        self.rounds = rounds
+        """For a loop that cannot end early, the number of its iterations."""
         self.hopeful = hopeful
         """Whether to guess that an integer which has not been negative never will be."""
         self.in_loop = in_loop
         self.made: dict[Var | Buffer, None] = {}
+        self.shrinking: dict[Buffer, int] = {}
+        """The vectors that are guessed to lose so many elements in each iteration. A shape is their first."""
         self.edges = 0
         self.serial = next_serial()
         """Later variables are made on the way to the join, and are out of scope there."""
@@ -135,6 +142,7 @@ class Join:
         is_plain = first is None or isinstance(first, Outside | str | np.dtype | type) or callable(first)
         if is_plain and all(same(first, each) for each in values):
             return first
+        require_packed(*values)
         raise Mismatch(
             f"`{name}` may be {' or '.join(dict.fromkeys(map(describe, values)))}, of several sorts"
         )
@@ -152,19 +160,37 @@ class Join:
             raise Mismatch(f"`{name}` is a read-only array on only some paths")
         if any(each.buffer in self.t.stand_ins for each in views):
             raise Mismatch(f"`{name}` keeps a reshaped or real view across a branch or loop")
-        shape = []
+        shape, loss = [], self._loss(views)
         for extents in zip(*[each.shape for each in views], strict=True):
             is_outer = all(
                 each.sample is not None or each.serial < self.serial for each in extents[0].variables
             )
-            if is_outer and all(self.t.facts.equal(extents[0], each) for each in extents):
+            if loss or (is_outer and all(self.t.facts.equal(extents[0], each) for each in extents)):
                 shape.append(extents[0])
             else:
                 shape.append(self._variable(INT, name, max(SMALL, *map(magnitude, extents)), True))
         handle = Buffer(first.dtype, tuple(shape), name, all(each.start is not None for each in views))
         handle.sources, handle.join = {}, self
         self.made[handle] = None
+        if loss:
+            self.shrinking[handle] = loss
         return whole(handle, first.writable)
+
+    def _loss(self, views: Sequence[View]) -> int:
+        """How many elements a vector lost in the first iteration, if it has enough to go on like that."""
+        if self.rounds is None or len(views) != 2 or any(v.ndim != 1 or v.start is None for v in views):
+            return 0
+        (first,), (second,) = (each.shape for each in views)
+        loss = first - second
+        if type(loss) is not Const or loss.head <= 0 or type(first) is Const:
+            return 0
+        return loss.head if self.t.facts.holds(self.rounds, first - self.rounds * loss) else 0
+
+    def after(self, joined: Value, rounds: Expr) -> Value:
+        """A merged value after so many iterations."""
+        if not isinstance(joined, View) or joined.buffer not in self.shrinking:
+            return joined
+        return replace(joined, shape=(joined.buffer.shape[0] - rounds * self.shrinking[joined.buffer],))
 
     def fits(self, joined: Value, value: Value, facts: Facts) -> bool:
         """Whether a value can come along an edge to where a variable has a merged value."""
@@ -183,6 +209,8 @@ class Join:
                 kind.family != "i" or magnitude(value) <= joined.limit + _SMALL_STEP or joined.limit >= WIDE
             )
         if isinstance(joined, View) and joined.buffer in self.made and isinstance(value, View):
+            if joined.buffer in self.shrinking and joined.is_whole:  # As in a tuple, where it cannot shrink.
+                return False
             return (
                 (joined.dtype, joined.ndim) == (value.dtype, value.ndim)
                 and value.buffer not in self.t.stand_ins

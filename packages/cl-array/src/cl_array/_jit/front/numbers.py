@@ -281,7 +281,10 @@ def _integer_power(t: Tracer, base: Expr, exponent: Expr) -> Expr:
         [either(compare(operator.le, exponent, 64), compare(operator.le, call(abs, INT, base), 1))], inexact
     )
     t.require([call(operator.lt, BOOL, size, const(0.999 * WIDE))], inexact)
-    return t.pin(call(operator.pow, INT, base, exponent))
+    power = t.pin(call(operator.pow, INT, base, exponent))
+    if t.facts.holds(base - 1):
+        t.facts = t.facts.given(compare(operator.ge, power, 1))
+    return power
 
 
 def _python_integer(t: Tracer, function: Any, operands: Sequence[Expr]) -> Expr:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from cl_array._jit.front import overlaps
 from cl_array._jit.front.inputs import Inputs
 from cl_array._jit.front.syntax import calls, exits, expressions, statements
 from cl_array._jit.front.syntax.liveness import Liveness, Names, assigned
@@ -19,14 +20,16 @@ from cl_array._jit.front.values import (
     Masked,
     MaybeBound,
     Method,
+    NeedsPacking,
     PathEnded,
     Range,
     Stream,
     Unsupported,
     Value,
     describe,
+    require_packed,
 )
-from cl_array._jit.ir.arrays import View, roots
+from cl_array._jit.ir.arrays import View, may_alias, roots
 from cl_array._jit.ir.expressions import Expr
 from cl_array._jit.ir.facts import Preconditions
 from cl_array._jit.ir.statements import Body, Origin
@@ -108,8 +111,9 @@ def leaves(value: Value) -> Iterator[Expr | View]:
     if isinstance(value, Expr | View):
         yield value
     elif isinstance(value, Closure | Method | Stream | Masked):
+        require_packed(value)
         raise Unsupported(
-            f"{describe(value)} is kept for later statements", library=isinstance(value, Masked | Closure)
+            f"{describe(value)} is kept for later statements", library=isinstance(value, Closure)
         )
     elif isinstance(value, MaybeBound):
         yield from leaves((value.is_bound, value.value))
@@ -134,7 +138,20 @@ def trace(
         vars(node)["place"] = place
     flat = exits.flatten(placed)
     live |= {exits.RESULT, exits.RETURNED}
-    t = _Syntax(inputs, options, preconditions)
+    packed, steps = frozenset[Origin](), 0
+    while True:
+        t = _Syntax(inputs, options, preconditions)
+        t.packed, t.steps = packed, steps
+        try:
+            return _traced(t, body, flat, live, around)
+        except NeedsPacking as need:
+            packed, steps = packed | t.selections[need.mask], t.steps
+
+
+def _traced(
+    t: _Syntax, body: Sequence[ast.stmt], flat: list[ast.stmt], live: Names, around: Surroundings
+) -> Region:
+    inputs = t.inputs
     t.cells, t.active = inputs.reach("cells", around.cells, ""), []
     function = inputs.reach("function", around.function, around.function.__name__)
     code, changed = around.function.__code__, assigned(flat)
@@ -155,6 +172,8 @@ def trace(
     written = {root for buffer in t.written for root in roots(buffer)}
     try:
         inputs.protect(written)
+        if any(may_alias(*pair) for pair in t.apart):
+            raise Unsupported(overlaps.REASON, library=True)
         _check_results(t, results, body)
     except Unsupported as problem:
         problem.place = len(body) - 1 if problem.place is None else problem.place

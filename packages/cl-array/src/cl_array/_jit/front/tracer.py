@@ -6,7 +6,7 @@ import abc
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -87,8 +87,14 @@ class Tracer(abc.ABC):
         """Copies that stand for what NumPy gives as a view, and their sources."""
         self.stale: set[Buffer] = set()
         """The stand-ins whose source has been written."""
+        self.apart: list[tuple[Buffer, Buffer]] = []
+        """The pairs of buffers that must not turn out to share memory, once handles' sources are known."""
         self.doubts: list[tuple[Expr, Expr]] = []
         """The pairs of extents that were broadcast together without proof that they are equal."""
+        self.packed: frozenset[Origin] = frozenset()
+        """The lines on which `a[mask]` makes an array of the selected elements."""
+        self.selections: dict[View, set[Origin]] = {}
+        """For each mask, the other lines that select with it."""
         self.loop_depth = 0
         self.names_device = False
         """Whether a function of cl_array is called, so that the results are CLArrays."""
@@ -138,6 +144,14 @@ class Tracer(abc.ABC):
         finally:
             self.loop_depth -= 1
 
+    def trusted(self, function: Value, /, *arguments: Value) -> Value:
+        """Trace a call of a function of ours whose indices are always in bounds."""
+        options, self.options = self.options, replace(self.options, boundscheck=False)
+        try:
+            return self.call(function, *arguments)
+        finally:
+            self.options = options
+
     def pin(self, value: Expr, name: str = "") -> Expr:
         """Compute a value here, so that later writes do not affect it."""
         if type(value) is Const or type(value) is Var:
@@ -159,6 +173,8 @@ class Tracer(abc.ABC):
             raise Unsupported("it writes to a read-only array, or to a reshaped or real view")
 
         def is_touched(other: Buffer) -> bool:
+            if buffer.sources is None and not buffer.is_input and buffer.serial > other.serial:
+                return False  # It was allocated after the other was bound.
             # What a loop will bind to a handle is not known yet.
             return buffer.sources is not None or other.sources is not None or may_alias(buffer, other)
 

@@ -38,6 +38,13 @@ class TooLarge(Unsupported):
     """The code is past a limit, so no other way to compile it is worth trying."""
 
 
+class NeedsPacking(Exception):
+    """What a mask selects cannot stay in place. The region is traced again, with those elements packed."""
+
+    def __init__(self, mask: View) -> None:
+        self.mask = mask
+
+
 class PathEnded(Exception):
     """The path that is being traced has jumped or raised."""
 
@@ -68,7 +75,10 @@ class Outside:
 
 
 class Items(tuple[Any, ...]):
-    """A list that the region made. It cannot be changed there."""
+    """A list that the region made. A change makes another, which its one variable then holds."""
+
+    home: object = None
+    """While only one variable can reach it, the body in which that was bound."""
 
 
 class Record(tuple[Any, ...]):
@@ -129,6 +139,13 @@ class Masked:
 
     mask: View
     data: View
+
+
+def require_packed(*values: Value) -> None:
+    """Have the region traced again if one of some values is a selection that was left in place."""
+    for value in values:
+        if isinstance(value, Masked):
+            raise NeedsPacking(value.mask)
 
 
 def describe(value: Value) -> str:

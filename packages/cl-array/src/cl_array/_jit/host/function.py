@@ -20,6 +20,8 @@ from cl_array._jit.host.explaining import Explanation
 from cl_array._jit.markers import PerformanceWarning
 
 _SEARCHED = 64
+_QUIET = frozenset({"ignore", "warn"})
+"""The ways to treat floating-point errors that compiled code may follow, since it does not look for them."""
 
 
 def _device_of(values: Any, depth: int = 0) -> cl.Device | None:
@@ -67,7 +69,7 @@ class JitFunction:
         return f"<jit function {self.__qualname__}>"
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
+        return self if instance is None else JitMethod(self, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         # A decorated function's name stands for this object, so `pickle` cannot find the function by it.
@@ -89,7 +91,7 @@ class JitFunction:
             if options.strict:
                 raise clc.CompileError(f"{self.__name__}() cannot be compiled: {host.reason}")
             return function(*arguments, **keywords)
-        if "raise" in np.geterr().values():  # Compiled code does not look for floating-point errors.
+        if not _QUIET.issuperset(np.geterr().values()):
             return function(*arguments, **keywords)
         device = _device_of((*arguments, *keywords.values()) if keywords else arguments)
         session = frames.Session(device or cl.device(), options, device is not None, self._package)
@@ -114,3 +116,37 @@ class JitFunction:
         with warnings.catch_warnings(action="ignore", category=PerformanceWarning):
             self._run(*copy.deepcopy((arguments, keywords)), explanation)
         return str(explanation) or f"{self.__name__}() runs in Python as a whole"
+
+
+class JitMethod:
+    """A `jit` function bound to an instance. Unlike Python's own methods, it binds `explain` too."""
+
+    __module__ = "cl_array"
+
+    def __init__(self, function: JitFunction, instance: object) -> None:
+        self.__func__, self.__self__, self.__doc__ = function, instance, function.__doc__
+        self.__wrapped__ = types.MethodType(function.__wrapped__, instance)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__func__, name)
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self.__func__._run((self.__self__, *arguments), keywords)
+
+    def explain(self, /, *arguments: Any, **keywords: Any) -> str:
+        """The function's `explain`, with the instance as the first argument."""
+        return self.__func__.explain(self.__self__, *arguments, **keywords)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            type(other) is JitMethod and self.__func__ is other.__func__ and self.__self__ is other.__self__
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.__func__, id(self.__self__)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return JitMethod, (self.__func__, self.__self__)
+
+    def __repr__(self) -> str:
+        return f"<jit method {self.__qualname__} of {self.__self__!r}>"

@@ -219,6 +219,45 @@ def _fromfunction(t: Tracer, function: Value, shape: Value, *, dtype: Value = No
     return t.call(function, *grids)
 
 
+def _grids(t: Tracer, lines: Sequence[View], is_open: bool) -> Value:
+    """Vectors, each along an axis of its own: as separate arrays, or else broadcast and stacked."""
+    shape = [line.shape[0] for line in lines]
+    if is_open:
+        return tuple(
+            line.remapped([n if axis == own else ONE for axis, n in enumerate(shape)], [AXES[own]])
+            for own, line in enumerate(lines)
+        )
+
+    def element(position: Sequence[Expr]) -> Expr:
+        chosen = lines[-1].at(position[-1:])
+        for axis, line in enumerate(lines[:-1]):
+            is_it = compare(operator.eq, position[0], axis)
+            chosen = call(select, chosen.kind, is_it, line.at([position[axis + 1]]), chosen)
+        return chosen
+
+    return arrays.define(t, [const(len(lines)), *shape], lines[0].dtype, element)
+
+
+def grid(t: Tracer, key: Value, is_open: bool) -> Value:
+    """`np.mgrid[key]`, or `np.ogrid[key]`, for slices of Python ints in steps of one."""
+    parts = key if type(key) is tuple else (key,)
+    lines = []
+    for part in parts:
+        ends = (part.start or ZERO, part.stop) if isinstance(part, slice) and part.step is None else (None,)
+        if not all(getattr(end, "kind", None) == INT for end in ends) or not t.facts.holds(
+            ends[-1] - ends[0]
+        ):
+            raise Unsupported("this grid is left to NumPy", library=True)
+        lines.append(_arange(t, *ends))
+    return _grids(t, lines, is_open) if parts is key else lines[0]
+
+
+def _indices(t: Tracer, dimensions: Value, dtype: Value = None) -> Value:
+    if not (extents := arrays.sequence(t, dimensions)):
+        raise Unsupported("this grid is left to NumPy", library=True)
+    return _grids(t, [_arange(t, extent, dtype=dtype) for extent in shape_of(t, extents)], False)
+
+
 MEANINGS: dict[Any, Any] = {
     np.empty: functools.partial(_new, value=None),
     np.ndarray: lambda t, shape, dtype=None: _new(t, shape, dtype, value=None),
@@ -239,6 +278,7 @@ MEANINGS: dict[Any, Any] = {
     np.ascontiguousarray: _contiguous,
     np.copy: _copy,
     np.meshgrid: _meshgrid,
+    np.indices: _indices,
     np.triu: functools.partial(_triangle, keeps=operator.ge),
     np.tril: functools.partial(_triangle, keeps=operator.le),
     np.fromfunction: _fromfunction,

@@ -10,7 +10,7 @@ import numpy as np
 from cl_array._jit.front import arrays, indexing, numbers
 from cl_array._jit.front.library import creation
 from cl_array._jit.front.tracer import Tracer
-from cl_array._jit.front.values import Masked, Unsupported, Value
+from cl_array._jit.front.values import Unsupported, Value, require_packed
 from cl_array._jit.ir.arrays import View
 from cl_array._jit.ir.expressions import TRUE, ZERO, Expr, call, const, select
 from cl_array._jit.ir.kinds import FLOAT, INT, DType, Kind, integer_range
@@ -23,7 +23,8 @@ def deliver(t: Tracer, value: Value, out: Value) -> Value:
     """A function's result, written into `out` if that is given."""
     if out is None:
         return value
-    if not isinstance(out, View) or isinstance(value, Masked) or getattr(value, "ndim", 0) > out.ndim:
+    require_packed(value, out)
+    if not isinstance(out, View) or getattr(value, "ndim", 0) > out.ndim:
         raise Unsupported("`out` is not an array of the result's shape", library=True)
     arrays.require_same_kind(value, out.dtype)
     arrays.assign(t, out, numbers.as_type(value, out.dtype) if isinstance(value, Expr) else value)
@@ -51,8 +52,10 @@ def _common_dtype(t: Tracer, values: list[Value]) -> DType:
     return t.limited(np.result_type(*[kind.type() if kind.weak else kind.dtype for kind in kinds]))
 
 
-def _where(t: Tracer, condition: Value, x: Value, y: Value, /) -> Value:
-    test, *sides = (arrays.operand(t, each) for each in (condition, x, y))
+def _where(t: Tracer, condition: Value, /, *choices: Value) -> Value:
+    if len(choices) != 2:
+        return t.call(np.nonzero, condition, *choices)
+    test, *sides = (arrays.operand(t, each) for each in (condition, *choices))
     dtype = _common_dtype(t, sides)
 
     def function(flag: Expr, chosen: Expr, other: Expr) -> Expr:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,17 +12,18 @@ import numpy as np
 from cl_array._jit.front import arrays, indexing, numbers
 from cl_array._jit.front.library import recipes
 from cl_array._jit.front.tracer import Tracer
-from cl_array._jit.front.values import Masked, Unsupported, Value
+from cl_array._jit.front.values import Unsupported, Value, require_packed
 from cl_array._jit.ir.arrays import View
-from cl_array._jit.ir.expressions import ZERO, Expr, const
-from cl_array._jit.ir.kinds import DType
+from cl_array._jit.ir.expressions import ONE, ZERO, Expr, both, call, compare, const, product, quotient, retag
+from cl_array._jit.ir.kinds import INT, INT64, DType
 
 _LARGEST_MATRIX = 12
-_RTOL, _ATOL = const(1e-5), const(1e-8)
+_CPU_BLOCK, _GPU_BLOCK = 8192, 256
+_RTOL, _ATOL, _TEN = const(1e-5), const(1e-8), const(10)
 
 
-def _require(t: Tracer, name: str, is_suitable: bool) -> None:
-    if not t.loop_depth or not is_suitable:
+def _require(t: Tracer, name: str, is_suitable: bool, beats_numpy: bool = False) -> None:
+    if not is_suitable or not (t.loop_depth or (beats_numpy and t.device.type == "cpu")):
         raise Unsupported(f"it calls {name}()", library=True)
 
 
@@ -28,8 +31,57 @@ def _bincount(t: Tracer, x: Value, /, weights: Value = None, minlength: Value = 
     bins, dtype = arrays.as_array(t, x), t.limited(int if weights is None else float)
     weights = None if weights is None else arrays.as_array(t, weights, dtype)
     is_plain = bins.ndim == 1 == getattr(weights, "ndim", 1) and bins.dtype.kind == "i"
-    _require(t, "bincount", is_plain and t.facts.holds(bins.size - 1))
+    _require(t, "bincount", is_plain and (weights is None or t.facts.holds(bins.size - 1)))
     return t.call(recipes.bincount, bins, weights, numbers.as_integer(t, minlength), dtype)
+
+
+def _histogram(
+    t: Tracer, a: Value, bins: Value = _TEN, range: Value = None, *, weights: Value = None
+) -> tuple[View, View]:
+    """For bins of equal width."""
+    values, ends = arrays.as_array(t, a), () if range is None else arrays.sequence(t, range)
+    given = [values] if weights is None else [values, arrays.as_array(t, weights)]
+    is_plain = isinstance(bins, Expr) and ends is not None and len(ends) == 2 * (range is not None)
+    is_plain &= all(isinstance(each, Expr) and each.kind.dtype.char in "dl" for each in ends or ())
+    is_plain &= all(each.dtype == np.float64 and each.ndim == values.ndim for each in given)
+    is_plain = is_plain and all(map(t.facts.equal, values.shape, given[-1].shape))
+    _require(t, "histogram", is_plain, beats_numpy=True)
+    line, *others = (t.call(np.ravel, each) for each in given)
+    count, dtype = numbers.as_integer(t, bins), np.dtype(np.float64 if others else np.int64)
+    edges = t.call(recipes.bin_edges, line, count, tuple(t.call(float, each) for each in ends or ()) or None)
+    parts = const(2 * t.device.compute_units if t.device.type == "cpu" and not t.loop_depth else 1)
+    return t.trusted(recipes.histogram, line, others[0] if others else None, edges, parts, dtype), edges
+
+
+def _flatnonzero(t: Tracer, a: Value) -> View:
+    flags = t.call(np.ravel, arrays.as_array(t, a, np.dtype(bool)))
+    _require(t, "nonzero", True, beats_numpy=True)
+    block = const(_CPU_BLOCK if t.device.type == "cpu" else _GPU_BLOCK)
+    starts = t.trusted(recipes.block_starts, flags, block)
+    total = numbers.to_int(t, indexing.read(t, starts, const(-1)))
+    count = t.pin(call(min, INT, call(max, INT, total, ZERO), flags.size))  # The bounds are for proofs.
+    t.facts = t.facts.given(both(compare(operator.ge, count, 0), compare(operator.le, count, flags.size)))
+    found = arrays.allocate(t, (count,), np.dtype(np.int64))
+    t.trusted(recipes.fill_positions, found, flags, starts, block)
+    return found
+
+
+def _nonzero(t: Tracer, a: Value) -> tuple[View, ...]:
+    view = arrays.as_array(t, a)
+    _require(t, "nonzero", view.ndim > 0, beats_numpy=True)
+    places = _flatnonzero(t, view)
+
+    def coordinate(axis: int, position: Sequence[Expr]) -> Expr:
+        stride, extent = (call(max, INT, n, ONE) for n in (product(view.shape[axis + 1 :]), view.shape[axis]))
+        index = quotient(call(retag, INT, places.at(position)), stride)
+        return call(retag, INT64, call(operator.mod, INT, index, extent) if axis else index)
+
+    if view.ndim == 1:
+        return (places,)
+    return tuple(
+        arrays.define(t, places.shape, places.dtype, functools.partial(coordinate, axis))
+        for axis in range(view.ndim)
+    )
 
 
 def _each_key(t: Tracer, function: Any, table: View, keys: View, detail: Value, dtype: DType) -> Value:
@@ -96,7 +148,8 @@ def _inverse(t: Tracer, a: Value) -> Value:
 
 def _is_close(t: Tracer, a: Value, b: Value, rtol: Value = _RTOL, atol: Value = _ATOL) -> Value:
     one, other = arrays.operand(t, a), arrays.operand(t, b)
-    _require(t, "isclose", not isinstance(one, Masked) and not isinstance(other, Masked))
+    _require(t, "isclose", True, beats_numpy=True)
+    require_packed(one, other)
     if isinstance(other, Expr) and other.kind.weak and other.kind.family in "bif":
         other = t.call(float, other)
     elif arrays.kind_of_operand(other).family in "bi":
@@ -116,10 +169,11 @@ def _array_equal(t: Tracer, a1: Value, a2: Value) -> Value:
 
 def ufunc_at(t: Tracer, a: Value, indices: Value, b: Value, /, *, ufunc: np.ufunc) -> None:
     """`ufunc.at`, which applies a function once for each time that an index occurs."""
-    _require(t, f"{ufunc.__name__}.at", isinstance(a, View) and ufunc.nin == 2 and ufunc is not np.power)
+    name = f"{ufunc.__name__}.at"
+    _require(t, name, isinstance(a, View) and ufunc.nin == 2 and ufunc is not np.power, beats_numpy=True)
     operand = arrays.as_array(t, b)
     *types, dtype = numbers.loop_types(t, ufunc, [arrays.kind_of_operand(each) for each in (a, operand)])
-    _require(t, f"{ufunc.__name__}.at", np.can_cast(dtype, a.dtype, "same_kind"))
+    _require(t, name, np.can_cast(dtype, a.dtype, "same_kind"), beats_numpy=True)
 
     def combine(old: Expr, new: Expr) -> Expr:
         return numbers.as_type(numbers.apply(t, ufunc, dtype, [numbers.as_type(old, types[0]), new]), a.dtype)
@@ -129,6 +183,10 @@ def ufunc_at(t: Tracer, a: Value, indices: Value, b: Value, /, *, ufunc: np.ufun
 
 MEANINGS: dict[Any, Any] = {
     np.bincount: _bincount,
+    np.histogram: _histogram,
+    np.flatnonzero: _flatnonzero,
+    np.nonzero: _nonzero,
+    np.argwhere: lambda t, a: t.call(np.stack, _nonzero(t, a), ONE),
     np.searchsorted: _searchsorted,
     np.interp: _interp,
     np.isclose: _is_close,

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from typing import Any
+
+import numpy as np
 
 from cl_array._jit.front import arrays, indexing, numbers
 from cl_array._jit.front.inputs import LONGEST_SEQUENCE
 from cl_array._jit.front.tracer import Tracer, inexact
-from cl_array._jit.front.values import Range, Stream, Unsupported, Value, describe
+from cl_array._jit.front.values import Range, Stream, Unsupported, Value, describe, require_packed
 from cl_array._jit.ir.arrays import AXES, View
 from cl_array._jit.ir.expressions import (
     ONE,
@@ -22,6 +25,7 @@ from cl_array._jit.ir.expressions import (
     compare,
     const,
     magnitude,
+    quotient,
     select,
     substitute,
     within,
@@ -71,6 +75,7 @@ def as_stream(t: Tracer, value: Value, is_new: bool = False) -> Stream:
             return Stream(value.shape[0], lambda place: substitute(element, {AXES[0]: place}))
         return Stream(value.shape[0], lambda place: indexing.read(t, value, place))
     if (items := arrays.sequence(t, value)) is None:
+        require_packed(value)
         raise Unsupported(f"it iterates over {describe(value)}")
     return Stream(const(len(items)), lambda place: items[place.head], unrolled=True)
 
@@ -128,10 +133,37 @@ def _reversed(t: Tracer, iterable: Value, /) -> Stream:
     return Stream(stream.count, lambda place: stream.item(stream.count - 1 - place), stream.unrolled)
 
 
+def _product(t: Tracer, first: Value, /, *others: Value) -> Stream:
+    """`itertools.product` of ranges. Of anything else it would first have to take a copy."""
+    if not all(isinstance(each, Range) for each in (first, *others)):
+        raise Unsupported("it takes a product of iterables that are not ranges")
+    streams = [as_stream(t, each) for each in (first, *others)]
+    count = functools.reduce(functools.partial(numbers.operate, t, operator.mul), [s.count for s in streams])
+
+    def item(place: Expr) -> Value:
+        found = []
+        for stream in reversed(streams):
+            divisor = call(max, INT, stream.count, ONE)
+            found.append(stream.item(call(operator.mod, INT, place, divisor)))
+            place = quotient(place, divisor)
+        return tuple(found[::-1])
+
+    return Stream(_bounded(t, count), item)
+
+
+def _ndindex(t: Tracer, first: Value, /, *others: Value) -> Stream:
+    given = first if type(first) is tuple and first and not others else (first, *others)
+    extents = [numbers.as_integer(t, each) for each in given]
+    t.require([compare(operator.ge, extent, 0) for extent in extents], functools.partial(np.empty, -1))
+    return _product(t, *[_range(t, extent, claimed=False) for extent in extents])
+
+
 MEANINGS: dict[Any, Any] = {
     range: functools.partial(_range, claimed=False),
     prange: functools.partial(_range, claimed=True),
     enumerate: _enumerate,
     zip: _zip,
     reversed: _reversed,
+    itertools.product: _product,
+    np.ndindex: _ndindex,
 }

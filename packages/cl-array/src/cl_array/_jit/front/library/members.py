@@ -9,14 +9,14 @@ import numpy as np
 from cl_array._jit.front import arrays, indexing, numbers
 from cl_array._jit.front.library import elementwise, shaping
 from cl_array._jit.front.tracer import Tracer
-from cl_array._jit.front.values import Masked, Method, Unsupported, Value, describe
+from cl_array._jit.front.values import Masked, Method, Unsupported, Value, describe, require_packed
 from cl_array._jit.ir.arrays import View
 from cl_array._jit.ir.expressions import ZERO, Expr, call, cast, const, product
 from cl_array._jit.ir.kinds import Kind
 
 _AS_FUNCTIONS = frozenset(
-    """all any argmax argmin astype clip cumprod cumsum diagonal dot max mean min prod ravel repeat round
-    searchsorted squeeze std sum swapaxes take trace var""".split()  # noqa: SIM905
+    """all any argmax argmin astype clip cumprod cumsum diagonal dot max mean min nonzero prod ravel repeat
+    round searchsorted squeeze std sum swapaxes take trace var""".split()  # noqa: SIM905
 )
 
 
@@ -78,7 +78,10 @@ def member(t: Tracer, owner: Expr | View | Masked, name: str) -> Value:
         return Method(getattr(np, name), owner)
     if name in ("dtype", "itemsize"):
         return kind.dtype if name == "dtype" else const(kind.dtype.itemsize)
-    if name == "T" and not isinstance(owner, Masked):
+    if name not in ("shape", "size", "ndim"):
+        require_packed(owner)
+    if name == "T":
+        assert not isinstance(owner, Masked)
         return owner if isinstance(owner, Expr) else shaping.transpose(t, owner)
     if name not in ("shape", "size", "ndim"):
         raise Unsupported(f"it uses `{name}` of {describe(owner)}", library=True)

@@ -24,6 +24,64 @@ def bincount(x: Any, weights: Any, minlength: Any, dtype: Any) -> Any:
     return counts
 
 
+def bin_edges(x: Any, count: int, ends: Any) -> Any:
+    """Those of `np.histogram`, for a vector of float64."""
+    low, high = 0.0, 1.0
+    if ends is not None:
+        low, high = ends
+    elif len(x):
+        low, high = float(x.min()), float(x.max())
+    if count < 1:
+        raise ValueError("`bins` must be positive, when an integer")
+    if not (low <= high and np.isfinite(low) and np.isfinite(high)):
+        raise ValueError(f"the range [{low}, {high}] is not finite, or its max is smaller than its min")
+    if low == high:
+        low, high = low - 0.5, high + 0.5
+    edges = np.linspace(low, high, count + 1)
+    if not (edges[:-1] < edges[1:]).all():
+        raise ValueError(f"Too many bins for data range. Cannot create {count} finite-sized bins.")
+    return edges
+
+
+def histogram(x: Any, weights: Any, edges: Any, parts: int, dtype: Any) -> Any:
+    """The counts of `np.histogram`. Each part of the data has counts of its own."""
+    count, low, high = len(edges) - 1, edges[0], edges[-1]
+    counts = np.zeros((parts, count), dtype)
+    for part in range(parts):
+        for place in prange(part * len(x) // parts, (part + 1) * len(x) // parts):
+            value = x[place]
+            if low <= value <= high:
+                guess = min(max(int(((value - low) / (high - low) * count).astype(np.int64)), 0), count - 1)
+                if value < edges[guess]:  # The division can miss by one bin.
+                    guess = max(guess - 1, 0)
+                elif value >= edges[guess + 1]:
+                    guess = min(guess + 1, count - 1)
+                counts[part, guess] += 1 if weights is None else weights[place]
+    return counts.sum(axis=0)
+
+
+def block_starts(flags: Any, block: int) -> Any:
+    """How many flags are set before each block of a vector, and then how many in all."""
+    starts = np.empty((len(flags) + block - 1) // block + 1, np.int64)
+    for number in range(len(starts) - 1):
+        starts[number + 1] = np.count_nonzero(flags[number * block : (number + 1) * block])
+    starts[0] = 0
+    for number in range(1, len(starts)):
+        starts[number] += starts[number - 1]
+    return starts
+
+
+def fill_positions(found: Any, flags: Any, starts: Any, block: int) -> None:
+    """List the positions of the flags that are set. No branch depends on a flag."""
+    for number in prange(len(starts) - 1):
+        following, stop = max(int(starts[number]), 0), min(int(starts[number + 1]), len(found))
+        for place in range(number * block, min((number + 1) * block, len(flags))):
+            if following >= stop:
+                break
+            found[following] = place
+            following += int(flags[place])
+
+
 def _precedes(one: Any, other: Any) -> Any:
     return one < other or (other != other and one == one)  # NaN sorts last.
 

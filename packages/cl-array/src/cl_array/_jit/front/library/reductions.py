@@ -12,7 +12,7 @@ import numpy as np
 from cl_array._jit.front import arrays, numbers
 from cl_array._jit.front.library import creation, shaping
 from cl_array._jit.front.tracer import Tracer
-from cl_array._jit.front.values import Masked, Unsupported, Value
+from cl_array._jit.front.values import Masked, Unsupported, Value, require_packed
 from cl_array._jit.ir.arrays import AXES, View
 from cl_array._jit.ir.combiners import neutral
 from cl_array._jit.ir.expressions import (
@@ -88,9 +88,7 @@ class _Source:
         axes = shaping.axes_of(t, axis, view.ndim - (self.mask.ndim - 1 if self.mask else 0))
         if self.mask:
             if 0 not in axes or self.keep:
-                raise Unsupported(
-                    "it reduces an array that a mask selects, but not along that axis", library=True
-                )
+                require_packed(a)
             axes = (*range(self.mask.ndim), *(each + self.mask.ndim - 1 for each in axes if each))
         self.axes = [each for each in view.order if each in axes]
 

@@ -16,7 +16,7 @@ from cl_array._jit.front import arrays, numbers
 from cl_array._jit.front.inputs import LONGEST_SEQUENCE
 from cl_array._jit.front.library import sparse
 from cl_array._jit.front.library.iteration import unpacked
-from cl_array._jit.front.syntax import consumers, objects
+from cl_array._jit.front.syntax import consumers, lists, objects
 from cl_array._jit.front.syntax.branches import branch, truth
 from cl_array._jit.front.syntax.liveness import assigned
 from cl_array._jit.front.syntax.scopes import Closure, Interpreter
@@ -216,6 +216,10 @@ def _named(t: Interpreter, node: ast.NamedExpr) -> Value:
     return t.look_up(node.target.id)
 
 
+def _subscript(t: Interpreter, node: ast.Subscript) -> Value:
+    return objects.item(t, lists.own(t, node.value) or t.evaluate(node.value), t.evaluate(node.slice))
+
+
 def _slice(t: Interpreter, node: ast.Slice) -> slice:
     return slice(
         *[None if part is None else t.evaluate(part) for part in (node.lower, node.upper, node.step)]
@@ -226,7 +230,7 @@ RULES: dict[type, Callable[[Interpreter, Any], Value]] = {
     ast.Constant: _constant,
     ast.Name: lambda t, node: t.look_up(node.id),
     ast.Attribute: lambda t, node: objects.attribute(t, t.evaluate(node.value), node.attr),
-    ast.Subscript: lambda t, node: objects.item(t, t.evaluate(node.value), t.evaluate(node.slice)),
+    ast.Subscript: _subscript,
     ast.Slice: _slice,
     ast.Tuple: lambda t, node: _items(t, node.elts),
     ast.List: lambda t, node: Items(_items(t, node.elts)),

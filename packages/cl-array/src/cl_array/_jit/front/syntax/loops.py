@@ -43,11 +43,15 @@ def jump(t: Interpreter, leaves: bool) -> None:
 def _settle(
     t: Interpreter,
     node: ast.For | ast.While,
-    enter: Callable[[], None],
+    enter: Callable[[], Expr],
     runs_once: Callable[[], bool],
     may_peel: bool,
+    rounds: Expr | None = None,
 ) -> tuple[Body, tuple[Any, ...]]:
-    """Trace a loop's body after `enter`, and give it with what it carries. Variables are as at its end."""
+    """Trace a loop's body after `enter`, and give it with what it carries. Variables are as at its end.
+
+    If the number of `rounds` is given, `enter` says how many have gone by.
+    """
     scope, origin, before = t.scope, t.origin, t.scope.variables
     live = scope.liveness.at_top[node] | scope.liveness.after[node]
     changed = liveness.assigned([node.target, *node.body] if isinstance(node, ast.For) else [node])
@@ -55,18 +59,20 @@ def _settle(
     needed = names, [name for name in names if name in scope.liveness.after[node]]
     seen = {name: [t.held(scope, before, name)] for name in names}
     for attempt in range(_ATTEMPTS):
-        join = joins.Join(t, in_loop=True, hopeful=attempt < _HOPEFUL_ATTEMPTS)
+        join = joins.Join(t, in_loop=True, hopeful=attempt < _HOPEFUL_ATTEMPTS, rounds=rounds)
         top = {name: join.merge(values, name) for name, values in seen.items()}
         if may_peel and any(_is_newly_mixed(top[name], seen[name][0]) for name in names) and runs_once():
             raise Mismatch("a variable starts as a Python int, and becomes one of NumPy's narrow integers")
         body: Body = []
         edges: list[Edge] = []
+        done = ZERO
         scope.variables = {**before, **top}
         scope.loops.append(edges)
         try:
             with t.into(body, t.facts), t.repeatedly():
                 t.available = {key: entry for key, entry in t.available.items() if not entry[1]}
-                enter()
+                done = enter()
+                scope.variables = {name: join.after(each, done) for name, each in scope.variables.items()}
                 t.run(node.body)
                 jump(t, leaves=False)
         except PathEnded:
@@ -78,7 +84,7 @@ def _settle(
             (name, edge.variables[name])
             for edge in edges
             for name in needed[edge.leaves]
-            if not join.fits(top[name], edge.variables[name], edge.facts)
+            if not join.fits(join.after(top[name], done + 1), edge.variables[name], edge.facts)
         ]
         if not unfit:
             break
@@ -91,6 +97,7 @@ def _settle(
         edge.body[-1:-1] = join.transfer([(top[name], edge.variables[name]) for name in needed[edge.leaves]])
     if body and isinstance(body[-1], Continue):
         body.pop()
+    top = {name: join.after(value, rounds or ZERO) for name, value in top.items()}
     scope.variables = {**before, **dict.fromkeys(changed), **top}
     ends = [edge for edge in edges if edge.leaves or isinstance(node, ast.For)]
     for name in needed[True]:
@@ -117,8 +124,9 @@ def _is_newly_mixed(joined: Value, first: Value) -> bool:
 def run_while(t: Interpreter, node: ast.While) -> None:
     """Trace a `while` statement."""
 
-    def enter() -> None:
+    def enter() -> Expr:
         branch(t, condition(t, node.test), lambda: None, lambda: jump(t, leaves=True))
+        return ZERO
 
     origin = t.origin
     t.emit(While(origin, *_settle(t, node, enter, lambda: True, False)))
@@ -179,12 +187,15 @@ def _counted(
     limit = max(magnitude(span.start), magnitude(span.stop))
     origin, counters, ascending = t.origin, [], bool(span.ascending)
 
-    def enter() -> None:
+    def enter() -> Expr:
         counters.append(Var(INT, getattr(node.target, "id", ""), limit))
         t.facts = t.facts.inside(counters[-1], span.start, span.stop, span.step, ascending)
         t.bind(node.target, item(counters[-1]))
+        return (counters[-1] - span.start) * span.step
 
-    body, carried = _settle(t, node, enter, lambda: _runs_once(t, span), is_straight)
+    is_whole = span.step in (ONE, -ONE) and not exits.contains(node.body, ast.Break)
+    rounds = (span.stop - span.start) * span.step if is_whole else None
+    body, carried = _settle(t, node, enter, lambda: _runs_once(t, span), is_straight, rounds)
     t.emit(
         Loop(origin, counters[-1], span.start, span.stop, span.step, body, ascending, carried, span.claimed)
     )

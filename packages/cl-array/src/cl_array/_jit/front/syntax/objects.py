@@ -11,7 +11,7 @@ import numpy as np
 
 from cl_array._jit.front import arrays, indexing, joins, numbers
 from cl_array._jit.front.inputs import is_settled
-from cl_array._jit.front.library import members, table
+from cl_array._jit.front.library import creation, members, table
 from cl_array._jit.front.library.random import draws
 from cl_array._jit.front.tracer import Tracer
 from cl_array._jit.front.values import (
@@ -24,6 +24,7 @@ from cl_array._jit.front.values import (
     Unsupported,
     Value,
     describe,
+    require_packed,
 )
 from cl_array._jit.ir.arrays import View
 from cl_array._jit.ir.expressions import Const, Expr, call, compare, const, converted, select
@@ -109,7 +110,10 @@ def item(t: Tracer, owner: Value, key: Value) -> Value:
         return indexing.read(t, owner, key)
     if isinstance(owner, Outside) and type(owner.object) is dict and isinstance(key, str):
         return t.inputs.take(numbers.on_host(t.inputs.item, owner, key))
+    if isinstance(owner, Outside) and (owner.object is np.mgrid or owner.object is np.ogrid):
+        return creation.grid(t, key, t.inputs.exactly(owner) is np.ogrid)
     if (items := arrays.sequence(t, owner)) is None:
+        require_packed(owner)
         is_library = not isinstance(owner, Outside) or table.is_library(owner.object)
         raise Unsupported(f"it takes an item of {describe(owner)}", library=is_library)
     is_list = isinstance(owner, Outside | Items)

@@ -12,7 +12,7 @@ from typing import Any
 
 from cl_array._jit.front.syntax.liveness import Liveness
 from cl_array._jit.front.tracer import Tracer
-from cl_array._jit.front.values import UNBOUND, MaybeBound, Outside, Unsupported, Value
+from cl_array._jit.front.values import UNBOUND, Items, MaybeBound, Outside, Unsupported, Value
 from cl_array._jit.ir.expressions import FALSE
 from cl_array._jit.ir.facts import Facts
 from cl_array._jit.ir.statements import Body, Origin
@@ -101,7 +101,9 @@ class Interpreter(Tracer):
 
             maybe = value if isinstance(value, MaybeBound) else MaybeBound(FALSE, None)
             self.require([maybe.is_bound], failure)
-            return maybe.value
+            value = maybe.value
+        if isinstance(value, Items):
+            value.home = None
         return value
 
     def _outer(self, name: str) -> Value:

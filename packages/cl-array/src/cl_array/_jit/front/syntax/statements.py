@@ -13,7 +13,7 @@ import numpy as np
 
 from cl_array._jit.front import arrays, indexing
 from cl_array._jit.front.library.iteration import unpacked
-from cl_array._jit.front.syntax import expressions, loops, objects
+from cl_array._jit.front.syntax import expressions, lists, loops, objects
 from cl_array._jit.front.syntax.branches import branch
 from cl_array._jit.front.syntax.scopes import Interpreter
 from cl_array._jit.front.syntax.versions import versioned
@@ -27,6 +27,7 @@ from cl_array._jit.front.values import (
     Unsupported,
     Value,
     describe,
+    require_packed,
 )
 from cl_array._jit.ir.arrays import View
 from cl_array._jit.ir.expressions import FALSE, Expr, nodes
@@ -47,6 +48,8 @@ def bind(t: Interpreter, target: ast.expr, value: Value) -> None:
         if isinstance(value, View) and not value.buffer.name:
             value.buffer.name = target.id
         t.scope.variables = {**t.scope.variables, target.id: value}
+    elif isinstance(target, ast.Subscript) and lists.own(t, target.value) is not None:
+        lists.set_item(t, target.value, t.evaluate(target.slice), value)
     elif isinstance(target, ast.Subscript):
         owner = t.evaluate(target.value)
         indexing.write(t, _array(owner), t.evaluate(target.slice), value)
@@ -56,13 +59,15 @@ def bind(t: Interpreter, target: ast.expr, value: Value) -> None:
         for part, item in zip(target.elts, unpacked(t, value, len(target.elts)), strict=True):
             bind(t, part, item)
     else:
-        raise Unsupported(
-            "it sets an attribute" if isinstance(target, ast.Attribute) else "it unpacks with `*`"
-        )
+        if not isinstance(target, ast.Attribute):
+            raise Unsupported("it unpacks with `*`")
+        is_reshape = target.attr == "shape" and isinstance(t.evaluate(target.value), View)
+        raise Unsupported("it sets an attribute", library=is_reshape)
 
 
 def _array(owner: Value) -> View:
     if not isinstance(owner, View):
+        require_packed(owner)
         raise Unsupported(f"it sets an item of {describe(owner)}")
     return owner
 
@@ -75,6 +80,16 @@ def _assign(t: Interpreter, node: ast.Assign) -> None:
         value = t.evaluate(node.value)
     for target in node.targets:
         bind(t, target, value)
+    lists.note_new(t, node, value)
+
+
+def _expression(t: Interpreter, node: ast.Expr) -> None:
+    match node.value:
+        case ast.Call(ast.Attribute(owner, "append"), [item], []) if lists.own(t, owner) is not None:
+            value = t.evaluate(item)
+            lists.change(t, owner, lambda items: items.append(value))
+        case _:
+            t.evaluate(node.value)
 
 
 def _annotated(t: Interpreter, node: ast.AnnAssign) -> None:
@@ -109,6 +124,11 @@ def _augmented(t: Interpreter, node: ast.AugAssign) -> None:
         bind(t, target, _updated(t, function, t.look_up(target.id), t.evaluate(node.value)))
         return
     assert isinstance(target, ast.Subscript | ast.Attribute)
+    if isinstance(target, ast.Subscript) and (items := lists.own(t, target.value)) is not None:
+        key = t.evaluate(target.slice)
+        value = _updated(t, function, objects.item(t, items, key), t.evaluate(node.value))
+        lists.set_item(t, target.value, key, value)
+        return
     owner = t.evaluate(target.value)
     if isinstance(target, ast.Attribute):
         is_plain = isinstance(owner, Outside) and not inspect.isfunction(type(owner.object).__setattr__)
@@ -225,7 +245,7 @@ def _delete(t: Interpreter, node: ast.Delete) -> None:
 
 
 RULES: dict[type, Callable[[Interpreter, Any], object]] = {
-    ast.Expr: lambda t, node: t.evaluate(node.value),
+    ast.Expr: _expression,
     ast.Pass: lambda t, node: None,
     ast.Assign: functools.partial(_statement, _assign),
     ast.AnnAssign: _annotated,

@@ -57,10 +57,10 @@ class Pooled(NamedTuple):
 
 
 def _copy(origin: Origin, target: View, source: View) -> Body:
-    position = [ZERO if extent is ONE else counter() for extent in target.shape]
+    position = [ZERO if extent is ONE else counter() for extent in source.shape]
     counters = [each for each in position if isinstance(each, Var)]
     store = Store(origin, target.buffer, target.place(position), source.at(position))
-    return nest(origin, counters, [extent for extent in target.shape if extent is not ONE], [store])
+    return nest(origin, counters, [extent for extent in source.shape if extent is not ONE], [store])
 
 
 def _classes(binds: list[Bind], own: frozenset[Buffer]) -> list[list[Buffer]]:
@@ -129,7 +129,8 @@ def pooled(body: Body, carried: Collection[object], live: Collection[Buffer]) ->
             if handle in members and not (view.buffer in members and view.is_whole)
         }
         is_written = any(each in found.writes for each in members if each.sources is not None)
-        if any(not extent.variables.isdisjoint(found.assigns) for each in members for extent in each.shape):
+        handles = [each for each in members if each.sources is not None]  # No other member is larger.
+        if any(not extent.variables.isdisjoint(found.assigns) for each in handles for extent in each.shape):
             return None
         if any(each not in carried for each in escaping) or (copies and (is_written or escaping)):
             return None
