@@ -43,7 +43,12 @@ np.pad(V, 1, constant_values=S); np.diag(A, SMALL); np.triu(M, SMALL); np.squeez
 np.expand_dims(X, ALONG); np.broadcast_to(X, (2, N, N)); np.atleast_2d(X); A.ravel(); A.flatten()
 M.reshape(-1, N, 1); M.reshape(n, -1); M[1:].reshape(N, -1); M.T.copy(); M.swapaxes(0, 1); M[idx, idx]
 M[:, idx, None]; M[idx[:, None], idx]; M[None, SMALL, idx]; M[..., SMALL]; A[[0, -1]]; A[n:k:-1]
-put(A, SMALL, X); put(A, slice(None), X); put(A, idx, X); put(M, m > 0, S); add_to(A, X); add_to(A, X)"""
+put(A, SMALL, X); put(A, slice(None), X); put(A, idx, X); put(M, m > 0, S); add_to(A, X); add_to(A, X)
+M[m > 0]; M[:, a > 0]; M[a > 0][::-1] OP V; M[a > 0, b > 0]; V[a > 0] OP V[b > 0]; M[a > 0].sum(1)
+put(M, m > 0, M[w > 0]); put(M, (slice(None), a > 0), V[:, None]); put(V, a > 0, V[a > 0][::-1])
+*np.nonzero(A); np.argwhere(A); *np.histogram(M * 0.5, SMALL + 3)
+*np.histogram(V / 1, 3, (SMALL, 2.5), weights=V / 1)
+np.mgrid[SMALL:N, :n]; np.indices((n, 2), T); np.repeat(M, n, ALONG); shrunk(V, V, n)"""
 _HEADER = """\
 import math
 
@@ -56,6 +61,11 @@ def add_to(array, value):
     array = array.copy()
     array += value
     return array
+
+def shrunk(one, other, count):
+    for _ in range(count):
+        one, other = np.maximum(one[1:], one[:-1]), other[1:]
+    return one * other
 
 def f(a, b, c, m, w, idx, n, k, x):
     N = len(a)
