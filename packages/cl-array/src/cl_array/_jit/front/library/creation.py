@@ -243,10 +243,9 @@ def grid(t: Tracer, key: Value, is_open: bool) -> Value:
     parts = key if type(key) is tuple else (key,)
     lines = []
     for part in parts:
-        ends = (part.start or ZERO, part.stop) if isinstance(part, slice) and part.step is None else (None,)
-        if not all(getattr(end, "kind", None) == INT for end in ends) or not t.facts.holds(
-            ends[-1] - ends[0]
-        ):
+        is_plain = isinstance(part, slice) and part.step is None
+        ends: Any = (part.start or ZERO, part.stop) if is_plain else (None, None)
+        if any(getattr(end, "kind", None) != INT for end in ends) or not t.facts.holds(ends[1] - ends[0]):
             raise Unsupported("this grid is left to NumPy", library=True)
         lines.append(_arange(t, *ends))
     return _grids(t, lines, is_open) if parts is key else lines[0]
