@@ -36,6 +36,8 @@ from cl_array._jit.passes.lowering import adjacency
 UNKNOWN_COUNT = 24
 """The iterations of a loop whose length only the data tell."""
 _SHORTEST_VECTOR_LOOP = 8
+_COMPILED_GAIN = 100
+"""How much faster a loop over elements is in a library than in CPython."""
 
 
 class Machine(NamedTuple):
@@ -255,7 +257,11 @@ class Estimator:
         return 2 * work / (self.machine.flops * self.units)
 
 
-def uncompiled(body: Body, estimator: Estimator, on_device: bool) -> float:
+def _slows_numpy(node: Expr) -> bool:
+    return cost_of(node) >= FUNCTION or (type(node) is Load and any(each.buffers for each in node.operands))
+
+
+def uncompiled(body: Body, estimator: Estimator, on_device: bool, in_library: bool = False) -> float:
     """For CPython to run traced statements, on NumPy's arrays or on CLArrays."""
     sizes, machine, total = estimator.sizes, estimator.machine, 0.0
     start, element = (machine.eager, machine.eager_element) if on_device else (800, 0.5)
@@ -266,7 +272,7 @@ def uncompiled(body: Body, estimator: Estimator, on_device: bool) -> float:
         if isinstance(statement, Map) and statement.factors:
             total += start + estimator.product(statement)
         elif isinstance(statement, Map) or extents:
-            is_slow = any(cost_of(node) >= FUNCTION for node in nodes(values))
+            is_slow = getattr(statement, "ordered", False) or any(map(_slows_numpy, nodes(values)))
             total += start * (2 if extents else 1) + count * element * (10 if is_slow else 1)
         elif isinstance(statement, If):
             total += (
@@ -274,8 +280,14 @@ def uncompiled(body: Body, estimator: Estimator, on_device: bool) -> float:
             )
         elif isinstance(statement, Loop | While):
             rounds = sizes.of(statement.count) if isinstance(statement, Loop) else None
-            each = 30 + uncompiled(statement.body, estimator, on_device)
-            total += each * (UNKNOWN_COUNT**2 if rounds is None else max(rounds, 0))
+            if rounds is None and isinstance(statement, Loop) and statement.in_library:
+                rounds = sizes.extent(statement.count)
+            is_inner = in_library or getattr(statement, "in_library", False)
+            each = 30 + uncompiled(statement.body, estimator, on_device, is_inner)
+            time = each * (UNKNOWN_COUNT**2 if rounds is None else max(rounds, 0))
+            if is_inner and not in_library:
+                time = 2 * start + time / _COMPILED_GAIN
+            total += time
         else:
             total += 40 * cost(values) + (start if on_device else 80) * bool(statement.effects.buffers)
     return total

@@ -111,6 +111,8 @@ class Planner:
             if self._is_light(statement):
                 light = (Host(statement),) if isinstance(statement, Allocate) else (Inline(statement),)
                 time = _ALLOCATION if isinstance(statement, Allocate) else _HOST_STATEMENT
+                if not self._from_data.isdisjoint(statement.effects.uses):  # Its size ends a kernel.
+                    time += self.estimator.machine.wait + self.estimator.machine.launch
                 closed, opened = (Choice(each.time + time, each.steps + light) for each in (closed, opened))
                 continue
             alone, inline = self._alone(statement, known), self._inline(statement, known)

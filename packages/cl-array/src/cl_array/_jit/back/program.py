@@ -97,11 +97,18 @@ def _variables_set(body: Body) -> set[Var]:
     return {each.variable for each in walk(body) if isinstance(each, Assign)}
 
 
+def _sets_sizes(step: Step, sizes: Collection[Var]) -> bool:
+    return isinstance(statement := _statement(step), Assign) and statement.variable in sizes
+
+
 def _device_variables(steps: Sequence[Step]) -> set[Var]:
     found = _variables_set(
         [_statement(step) for step in steps if not isinstance(step, Host) and not _is_scalar(step)]
     )
-    scalars = [_own(step) for step in steps if _is_scalar(step)]
+    # The host must wait for a size in any case, so it may as well keep it and whatever follows from it.
+    hosts = [step.statement for step in steps if isinstance(step, Host)]
+    sizes = effects(each for each in hosts if isinstance(each, Allocate | Bind)).uses - found
+    scalars = [_own(step) for step in steps if _is_scalar(step) and not _sets_sizes(step, sizes)]
     while (
         more := {
             v for each in scalars if not found.isdisjoint(each.uses | each.assigns) for v in each.assigns
@@ -226,7 +233,8 @@ class _ProgramWriter(Writer):
 
     def inline(self, step: Inline) -> None:
         own = step.statement.effects
-        if _is_scalar(step) and self.on_device.isdisjoint(own.uses | own.assigns):
+        needed = own.assigns if isinstance(step.statement, Assign) else own.uses | own.assigns
+        if _is_scalar(step) and self.on_device.isdisjoint(needed):
             # A check must not overtake one in the kernel, nor the writes before it.
             if self.pending and (
                 self._must_precede(own) or any(isinstance(s, Check) for s in walk([step.statement]))

@@ -169,6 +169,15 @@ class Run:
 
     def product(self, left: View, right: View) -> View:
         """A matrix product, in new dense memory."""
+        if len(left.shape) == len(right.shape) == 2 and left.allocation.on_host and right.allocation.on_host:
+            rows, columns = left.shape[0], right.shape[1]
+            result = self.allocate(rows * columns, left.dtype)
+            with (
+                extend.host_work("matmul", (left, right), (result,)) as (one, other, out),
+                np.errstate(all="ignore"),
+            ):
+                np.matmul(one, other, out.reshape(rows, columns))
+            return result
         return flat(matmul(CLArray(left), CLArray(right)).__cl_view__())
 
 

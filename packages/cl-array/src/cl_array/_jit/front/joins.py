@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -89,6 +89,16 @@ def _bound(value: Value) -> tuple[Expr, Value]:
     return FALSE if value is UNBOUND else TRUE, value
 
 
+def _views(joined: Value, value: Value) -> Iterator[tuple[View, View]]:
+    """The arrays of a merged value, each beside the one that a value has in its place."""
+    joined, value = _bound(joined)[1], _bound(value)[1]
+    if isinstance(joined, View) and isinstance(value, View):
+        yield joined, value
+    elif (mine := _parts(joined)) and (theirs := _parts(value)):
+        for pair in zip(mine[1], theirs[1], strict=True):
+            yield from _views(*pair)
+
+
 class Join:
     """Makes the variables and handles that take a value from each edge."""
 
@@ -102,6 +112,7 @@ class Join:
         self.made: dict[Var | Buffer, None] = {}
         self.shrinking: dict[Buffer, int] = {}
         """The vectors that are guessed to lose so many elements in each iteration. A shape is their first."""
+        self._extents: list[tuple[Sequence[Expr], Var]] = []
         self.edges = 0
         self.serial = next_serial()
         """Later variables are made on the way to the join, and are out of scope there."""
@@ -114,7 +125,11 @@ class Join:
             return first
         if any(each is UNBOUND or isinstance(each, MaybeBound) for each in values):
             present = [_bound(each)[1] for each in values if each is not UNBOUND]
-            return MaybeBound(self._variable(BOOL, name, 1), self._fresh(present, name))
+            # Its extents are set on edges that have no array too, so they are shared with no other.
+            shared, self._extents = self._extents, []
+            made = MaybeBound(self._variable(BOOL, name, 1), self._fresh(present, name))
+            self._extents = shared
+            return made
         return self._fresh(values, name)
 
     def _fresh(self, values: Sequence[Value], name: str) -> Value:
@@ -168,13 +183,32 @@ class Join:
             if loss or (is_outer and all(self.t.facts.equal(extents[0], each) for each in extents)):
                 shape.append(extents[0])
             else:
-                shape.append(self._variable(INT, name, max(SMALL, *map(magnitude, extents)), True))
+                shape.append(self._extent(extents, name))
         handle = Buffer(first.dtype, tuple(shape), name, all(each.start is not None for each in views))
         handle.sources, handle.join = {}, self
         self.made[handle] = None
         if loss:
             self.shrinking[handle] = loss
         return whole(handle, first.writable)
+
+    def _extent(self, extents: Sequence[Expr], name: str) -> Var:
+        """The variable for an extent. Arrays whose extents have been equal on every edge share one."""
+        for others, variable in self._extents if self.hopeful else ():
+            if len(others) == len(extents) and all(map(self.t.facts.equal, others, extents)):
+                return variable
+        self._extents.append((extents, self._variable(INT, name, max(SMALL, *map(magnitude, extents)), True)))
+        return self._extents[-1][1]
+
+    def keeps_extents_equal(self, pairs: Sequence[tuple[Value, Value]]) -> bool:
+        """Whether the values that fit along one edge agree on each extent that merged arrays share."""
+        given: dict[Expr, Expr] = {}
+        return all(
+            self.t.facts.equal(given.setdefault(extent, other), other)
+            for pair in pairs
+            for joined, view in _views(*pair)
+            for extent, other in zip(joined.shape, view.shape, strict=True)
+            if extent in self.made
+        )
 
     def _loss(self, views: Sequence[View]) -> int:
         """How many elements a vector lost in the first iteration, if it has enough to go on like that."""

@@ -179,6 +179,8 @@ class Loop(Statement):
     """For an independent loop, each carried variable with the operation that accumulates it."""
     reason: str = ""
     """Why it is not independent."""
+    in_library: bool = False
+    """Whether it stands for a part of a library's function, and so costs CPython little."""
 
     @functools.cached_property
     def count(self) -> Expr:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from cl_array._jit.front import arrays, indexing, numbers
-from cl_array._jit.front.library import recipes
+from cl_array._jit.front.library import ceilings, recipes
 from cl_array._jit.front.tracer import Tracer
-from cl_array._jit.front.values import Unsupported, Value, require_packed
+from cl_array._jit.front.values import Masked, Unsupported, Value, require_packed
 from cl_array._jit.ir.arrays import View
 from cl_array._jit.ir.expressions import ONE, ZERO, Expr, both, call, compare, const, product, quotient, retag
 from cl_array._jit.ir.kinds import INT, INT64, DType
@@ -28,11 +28,15 @@ def _require(t: Tracer, name: str, is_suitable: bool, beats_numpy: bool = False)
 
 
 def _bincount(t: Tracer, x: Value, /, weights: Value = None, minlength: Value = ZERO) -> Value:
-    bins, dtype = arrays.as_array(t, x), t.limited(int if weights is None else float)
+    is_selected = isinstance(x, Masked) and weights is None and x.data.ndim == 1
+    bins, keep = (x.data, x.mask) if is_selected else (arrays.as_array(t, x), None)
+    dtype, length = t.limited(int if weights is None else float), numbers.as_integer(t, minlength)
     weights = None if weights is None else arrays.as_array(t, weights, dtype)
     is_plain = bins.ndim == 1 == getattr(weights, "ndim", 1) and bins.dtype.kind == "i"
+    # With no elements, NumPy gives integers even for weights.
     _require(t, "bincount", is_plain and (weights is None or t.facts.holds(bins.size - 1)))
-    return t.call(recipes.bincount, bins, weights, numbers.as_integer(t, minlength), dtype)
+    fits = any(t.facts.holds(length - 1 - most) for most in ceilings.of_elements(t, bins, keep))
+    return t.trusted(recipes.bincount, bins, keep, weights, length, const(fits), dtype)
 
 
 def _histogram(

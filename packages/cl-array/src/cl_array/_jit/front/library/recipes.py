@@ -9,18 +9,19 @@ import numpy as np
 from cl_array._jit.markers import prange
 
 
-def bincount(x: Any, weights: Any, minlength: Any, dtype: Any) -> Any:
-    """For integers on one axis."""
+def bincount(x: Any, keep: Any, weights: Any, minlength: Any, fits: bool, dtype: Any) -> Any:
+    """For integers on one axis, of which a mask may `keep` some. If it `fits`, they are below `minlength`."""
     if minlength < 0 or (weights is not None and len(weights) != len(x)):
         raise ValueError("minlength is negative, or the weights and the list do not have the same length")
-    length = int(minlength)
-    for each in x:
-        if each < 0:
-            raise ValueError("'list' argument must have no negative elements")
-        length = max(length, int(each) + 1)
+    length, kept = int(minlength), x if keep is None else x[keep]
+    if np.any(kept < 0):
+        raise ValueError("'list' argument must have no negative elements")
+    if not fits and len(x):
+        length = max(length, int((x if keep is None else np.where(keep, x, -1)).max()) + 1)
     counts = np.zeros(length, dtype)
     for place in prange(len(x)):  # So that a GPU may add the weights in any order.
-        counts[x[place]] += 1 if weights is None else weights[place]
+        if keep is None or keep[place]:
+            counts[x[place]] += 1 if weights is None else weights[place]
     return counts
 
 
@@ -74,7 +75,8 @@ def block_starts(flags: Any, block: int) -> Any:
 def fill_positions(found: Any, flags: Any, starts: Any, block: int) -> None:
     """List the positions of the flags that are set. No branch depends on a flag."""
     for number in prange(len(starts) - 1):
-        following, stop = max(int(starts[number]), 0), min(int(starts[number + 1]), len(found))
+        # The mask changes nothing, but spares a check for overflow.
+        following, stop = int(starts[number]) & (1 << 60) - 1, min(int(starts[number + 1]), len(found))
         for place in range(number * block, min((number + 1) * block, len(flags))):
             if following >= stop:
                 break

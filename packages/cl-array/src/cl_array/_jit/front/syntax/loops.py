@@ -8,7 +8,7 @@ from typing import Any
 
 from cl_array._jit.front import joins
 from cl_array._jit.front.library.iteration import as_stream
-from cl_array._jit.front.syntax import exits, liveness
+from cl_array._jit.front.syntax import calls, exits, liveness
 from cl_array._jit.front.syntax.branches import branch
 from cl_array._jit.front.syntax.expressions import condition
 from cl_array._jit.front.syntax.scopes import Edge, Interpreter
@@ -86,6 +86,10 @@ def _settle(
             for name in needed[edge.leaves]
             if not join.fits(join.after(top[name], done + 1), edge.variables[name], edge.facts)
         ]
+        for edge in edges:
+            pairs = [(top[name], edge.variables[name]) for name in needed[edge.leaves]]
+            if not unfit and not join.keeps_extents_equal(pairs):
+                unfit = [(name, edge.variables[name]) for name in needed[edge.leaves]]
         if not unfit:
             break
         for name, value in unfit:
@@ -186,9 +190,10 @@ def _counted(
 ) -> None:
     limit = max(magnitude(span.start), magnitude(span.stop))
     origin, counters, ascending = t.origin, [], bool(span.ascending)
+    in_library = calls.is_recipe(t.scope.function.object)
 
     def enter() -> Expr:
-        counters.append(Var(INT, getattr(node.target, "id", ""), limit))
+        counters.append(Var(INT, "" if in_library else getattr(node.target, "id", ""), limit))
         t.facts = t.facts.inside(counters[-1], span.start, span.stop, span.step, ascending)
         t.bind(node.target, item(counters[-1]))
         return (counters[-1] - span.start) * span.step
@@ -196,6 +201,5 @@ def _counted(
     is_whole = span.step in (ONE, -ONE) and not exits.contains(node.body, ast.Break)
     rounds = (span.stop - span.start) * span.step if is_whole else None
     body, carried = _settle(t, node, enter, lambda: _runs_once(t, span), is_straight, rounds)
-    t.emit(
-        Loop(origin, counters[-1], span.start, span.stop, span.step, body, ascending, carried, span.claimed)
-    )
+    ends = span.start, span.stop, span.step
+    t.emit(Loop(origin, counters[-1], *ends, body, ascending, carried, span.claimed, in_library=in_library))
