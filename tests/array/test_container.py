@@ -289,3 +289,11 @@ def test_a_float_is_no_bound_of_a_slice_even_after_an_equal_int():
     assert array[:2].tolist() == [1, 2]
     with pytest.raises(TypeError):
         array[:2.0]
+
+
+def test_bytearray_does_not_take_wide_integers_for_bytes():
+    a = xp.arange(3, dtype="i4")
+    with pytest.raises(BufferError, match="tobytes"):
+        bytearray(a)
+    assert bytearray(a.astype("u1")) == b"\0\1\2"
+    assert bytearray(np.zeros(a + 1, "u1")) == bytes(6)

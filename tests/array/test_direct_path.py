@@ -264,13 +264,13 @@ def test_a_huge_unsigned_index_is_not_taken_for_a_negative_one(cpu):
         xp.zeros(3)[xp.asarray([2**64 - 1], dtype="u8")]
 
 
-def test_nothing_warns_or_reads_errstate_and_floats_saturate(cpu):
+def test_nothing_warns_and_floats_saturate(cpu):
     a, small = xp.asarray([0.0, 1e308]), xp.zeros(2, "i1")
-    with np.errstate(all="raise"), warnings.catch_warnings(action="error"):
+    with np.errstate(all="warn"), warnings.catch_warnings(action="error"):
         results = [1 / a, a[1] * 10, xp.sqrt(-a), a.astype("f4"), (a * 9).sum()]
         a *= 10
         small[:] = a
-        with pytest.raises(FloatingPointError):
+        with pytest.raises(RuntimeWarning):
             np.float64(1) / 0
     assert not any(np.isfinite(result.get()).all() for result in results)
     assert small.tolist() == [0, 127]

@@ -46,6 +46,10 @@ LAYOUTS = ["a", "a.T", "a.transpose(1, 2, 0)", "a.T[::-1, :, :]", "np.broadcast_
         "np.fft.irfft(a.astype('c8'), 2, axis=1)",
         "np.insert(a, 0, 5, axis=1)",
         "np.delete(a, 0, axis=1)",
+        "a[:, [1, 0]]",
+        "a[[1, 0], :, [0, 1]]",
+        "a[[1, 0]]",
+        "np.take_along_axis(a, np.argsort(a * -2, axis=1, stable=True), 1)",
         "np.quantile(a, [0, 1], axis=0, method='lower')",
     ],
 )
@@ -86,3 +90,32 @@ def test_work_on_a_transposed_array_is_still_one_kernel():
 )
 def test_an_order_that_means_nothing_is_refused(source):
     both_refuse(evaluated(source), BLOCK)
+
+
+def test_picked_columns_of_long_rows_are_in_fortran_order():
+    host = np.arange(300, dtype="f4").reshape(3, 100)
+    same(xp.asarray(host)[:, [7, 1]].ravel("K"), host[:, [7, 1]].ravel("K"))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "np.ndarray((2, 3), 'f4', a, 8, (4, 16))",
+        "np.ndarray((2, 3), 'i4', a, order='F')",
+        "np.ndarray(3, 'f4', a, 16, (-8,))",
+    ],
+)
+def test_ndarray_lays_strides_over_a_buffer(source):
+    host, array = BLOCK.copy(), xp.asarray(BLOCK)
+    ours, expected = evaluated(source)(xp, array), evaluated(source)(np, host)
+    same(ours, expected)
+    doubled = array * 2
+    ours[...] = expected[...] = 0
+    same(array, host)
+    same(doubled, BLOCK * 2)
+
+
+def test_ndarray_stays_inside_its_buffer():
+    assert xp.ndarray((2, 3), "f4", strides=(4, 8)).flags.f_contiguous
+    for source in ("np.ndarray((2, 3), 'f4', strides=(4, 12))", "np.ndarray(13, 'f4', a[0])"):
+        both_refuse(evaluated(source), BLOCK)

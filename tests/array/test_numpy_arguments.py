@@ -105,11 +105,6 @@ def test_what_cannot_be_done_as_numpy_does_it_is_refused():
         xp.insert(a, True, 0)
     with pytest.raises(TypeError, match="in place"):
         xp.nan_to_num(sample(2), copy=False)
-    for action in ("raise", "call", "print", "log"):
-        with pytest.raises(NotImplementedError, match=f"invalid='{action}'.*isfinite"):
-            xp.errstate(invalid=action)
-    with xp.errstate(divide="ignore"):
-        assert np.geterr()["divide"] == "ignore"
 
 
 def test_like_chooses_the_device(device):

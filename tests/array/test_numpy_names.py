@@ -201,10 +201,3 @@ def test_as_strided_keeps_to_the_arrays_memory():
             as_strided(a, shape, strides)
     with pytest.raises(ValueError, match="read-only"):
         as_strided(a, (2, 2), (4, 4))[...] = 1
-
-
-def test_seterr_takes_what_errstate_takes():
-    with np.errstate(all="warn"):
-        assert xp.seterr(divide="ignore")["divide"] == "warn" and np.geterr()["divide"] == "ignore"
-        with pytest.raises(NotImplementedError, match="seterr"):
-            xp.seterr(all="raise")

@@ -15,7 +15,6 @@ LEFT_OUT = {
     "array": {"ndmax"},
     "may_share_memory": {"max_work"},
     "shares_memory": {"max_work"},
-    "ndarray": {"buffer", "offset", "strides"},
     **dict.fromkeys(["matvec", "vecdot", "vecmat"], CORE_AXES),
     "matmul": CORE_AXES - {"axes", "casting"},
 }

@@ -140,3 +140,11 @@ def test_an_intersection_tells_where_its_values_came_from(device):
 def test_records_are_refused(device):
     with pytest.raises(TypeError, match="select a field"):
         xp.sort(xp.zeros(3, dtype=[("x", "f4")]))
+
+
+def test_a_descending_partition_keeps_nan_last(device):
+    a = xp.asarray([2, np.nan, 5, 1, 4], "f4")
+    for found in (xp.partition(a, 1, descending=True), a[a.argpartition(1, descending=True)]):
+        assert found[:2].tolist() == [5, 4]
+    a.partition(3, descending=True)
+    assert a[3] == 1 and xp.isnan(a[4])

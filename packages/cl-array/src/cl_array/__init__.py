@@ -19,6 +19,7 @@ from numpy import (
     double,
     dtype,
     dtypes,
+    errstate,
     euler_gamma,
     exceptions,
     float16,
@@ -28,6 +29,7 @@ from numpy import (
     generic,
     get_printoptions,
     geterr,
+    geterrcall,
     half,
     index_exp,
     inexact,
@@ -51,6 +53,8 @@ from numpy import (
     promote_types,
     s_,
     set_printoptions,
+    seterr,
+    seterrcall,
     short,
     show_config,
     signedinteger,
@@ -327,7 +331,7 @@ from ._functions.sorting import argpartition, argsort, lexsort, partition, sort
 from ._interop import absent as _absent
 from ._interop import linking as _linking
 from ._interop import special as special
-from ._interop.interchange import errstate, from_dlpack, seterr
+from ._interop.interchange import from_dlpack
 from ._jit.decorator import jit
 from ._jit.markers import PerformanceWarning, prange
 
@@ -516,6 +520,7 @@ __all__ = [
     "geomspace",
     "get_printoptions",
     "geterr",
+    "geterrcall",
     "gradient",
     "greater",
     "greater_equal",
@@ -708,6 +713,7 @@ __all__ = [
     "set_printoptions",
     "setdiff1d",
     "seterr",
+    "seterrcall",
     "setxor1d",
     "shape",
     "shares_memory",

@@ -13,8 +13,9 @@ from cl_array._array.creation import asarray, check_conversion
 from cl_array._array.inspection import ndim, result_type
 from cl_array._array.transfer import host_data
 from cl_array._base.dtypes import DType
+from cl_array._base.errstate import is_acting
 from cl_array._base.layout import Shape, broadcast, padded, restrided
-from cl_array._lazy.graph import Node, stored
+from cl_array._lazy.graph import Node, converted, stored
 from cl_array._lazy.launch import fill
 from cl_array._lazy.overwrite import overwrite
 from cl_core import extend
@@ -85,6 +86,8 @@ def assign_node(target: CLArray, value: Node) -> None:
         node = stored(wide)
     if value.dtype != node.dtype:
         check_conversion(value.dtype, node.dtype)
+        if is_acting():
+            upcalls.float_errors.check_elements(converted(value, node.dtype))
     if node.size:
         overwrite(node, value)
 

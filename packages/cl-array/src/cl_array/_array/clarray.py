@@ -13,10 +13,12 @@ from numpy.typing import DTypeLike, NDArray
 
 import cl_core as cl
 from cl_array._array import upcalls
+from cl_array._array.callers import is_called_by
 from cl_array._array.flags import Flags
 from cl_array._array.operators import UNSEEN, VALUE, Lent, Operators, is_foreign
 from cl_array._array.scalars import ScalarProtocols
 from cl_array._base import tuning
+from cl_array._base.errstate import is_acting
 from cl_array._base.exact import MISTAKES, NUMBERS
 from cl_array._base.layout import is_dense
 from cl_array._base.order import order_letter, order_like
@@ -58,7 +60,7 @@ class CLArray(ScalarProtocols, Operators):
     """An n-dimensional array on an OpenCL device, which behaves as NumPy's does.
 
     Make one with `asarray`, `zeros` and the like. Like NumPy's `ndarray`, the class itself takes a shape and
-    gives an uninitialised array. Given a `cl_core.extend.View` instead, it wraps that.
+    gives an uninitialised array, or a view of a `buffer`. Given a `cl_core.extend.View`, it wraps that.
     """
 
     __module__ = "cl_array"
@@ -75,8 +77,22 @@ class CLArray(ScalarProtocols, Operators):
     # Whether NumPy would have given a scalar. Then `+=` makes a new array, and no view can write to this one.
     _is_scalar: bool
 
-    def __init__(self, shape: Any, dtype: DTypeLike | None = None, *, order: str = "C") -> None:
-        view = shape if isinstance(shape, View) else upcalls.creation.empty(shape, dtype, order).__cl_view__()
+    def __init__(
+        self,
+        shape: Any,
+        dtype: DTypeLike | None = None,
+        buffer: CLArray | None = None,
+        offset: int = 0,
+        strides: Any = None,
+        order: str | None = None,
+    ) -> None:
+        if not isinstance(view := shape, View):
+            array = upcalls.views.laid_over(buffer, shape, dtype, offset, strides, order)
+            if buffer is not None:
+                self._made, self._base = array._node, array._base
+                self._host, self._usage, self._device, self._is_scalar = None, UNSEEN, array._device, False
+                return
+            view = array.__cl_view__()
         self._made = node = stored(view)
         node.owner = weakref.ref(self)
         self._base = self._host = None
@@ -276,9 +292,9 @@ class CLArray(ScalarProtocols, Operators):
         """Sort in place."""
         self[...] = _method("sort")(self, operator.index(axis), *arguments, **options)
 
-    def partition(self, kth: Any, axis: int = -1, kind: str = "introselect", order: None = None) -> None:
+    def partition(self, kth: Any, axis: int = -1, *arguments: Any, **options: Any) -> None:
         """Partition in place."""
-        self[...] = _method("partition")(self, kth, operator.index(axis), kind, order)
+        self[...] = _method("partition")(self, kth, operator.index(axis), *arguments, **options)
 
     def compress(self, condition: Any, axis: int | None = None, out: CLArray | None = None) -> CLArray:
         """The slices along an axis for which a condition holds."""
@@ -428,6 +444,10 @@ class CLArray(ScalarProtocols, Operators):
         if type(self._host) in _INDICES:
             return int(self._host)
         if self.shape or self.dtype.kind not in "iu":
+            if self.itemsize > 1 and is_called_by(
+                "bytearray"
+            ):  # It would go on to take each element as a byte.
+                raise BufferError("a CLArray has no buffer on the host; use bytearray(a.tobytes())")
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
         return int(self._number())
 
@@ -570,6 +590,8 @@ def pending_array(node: Node) -> CLArray:
     array._is_scalar = not node.shape
     node.owner = weakref.ref(array)
     schedule.postpone(node)
+    if is_acting():
+        upcalls.float_errors.check_elements(node)
     return array
 
 

@@ -27,7 +27,8 @@ from cl_array._array import pending_views
 from cl_array._array.clarray import CLArray, lend
 from cl_array._array.operators import COMPLEX, UNSEEN, VALUE, Lent
 from cl_array._base import tuning
-from cl_array._base.exact import DTYPES, MISTAKES, NUMBERS, matches_numpy, quiet
+from cl_array._base.errstate import quiet
+from cl_array._base.exact import DTYPES, MISTAKES, NUMBERS, matches_numpy
 from cl_array._base.layout import broadcast, restrided
 from cl_array._base.order import order_of_copy, strides_in
 from cl_array._lazy import schedule

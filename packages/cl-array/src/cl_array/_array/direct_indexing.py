@@ -15,7 +15,8 @@ from cl_array._array.direct_scalars import scalar_array
 from cl_array._array.operators import VALUE
 from cl_array._base import exact, tuning
 from cl_array._base.dtypes import UINT64
-from cl_array._base.exact import COMPLEX_NUMBERS, DTYPES, MISTAKES, NUMBERS, quiet
+from cl_array._base.errstate import quiet
+from cl_array._base.exact import COMPLEX_NUMBERS, DTYPES, MISTAKES, NUMBERS
 from cl_array._lazy import schedule
 from cl_core.extend import claim, host_twin
 
@@ -30,7 +31,7 @@ def _plain_key(key: Any) -> tuple[tuple[Any, ...], bool] | None:
             if (entry := readable(entry, is_needed=True)) is None or not (is_number or entry.ndim):
                 return None
             # A copy, since an index may overlap the target of a write.
-            entry = int(entry) if is_number else entry.copy()
+            entry = int(entry) if is_number else entry.copy("K")
             is_basic &= is_number
         elif kind is np.ndarray:
             is_basic = False
@@ -82,11 +83,6 @@ def _selects_few(array: CLArray, entries: tuple[Any, ...]) -> bool:
     return count * math.prod(map(math.prod, picks)) <= tuning.DIRECT_UP_TO
 
 
-def _gathered(values: Any, entries: tuple[Any, ...]) -> Any:
-    result = values[entries]
-    return result if result.ndim < 2 else np.ascontiguousarray(result)
-
-
 def _complex_element(array: CLArray, key: Any, write: bool) -> Any:
     """A claimed twin of a stored complex array, for one use, if a key is an int for each axis."""
     node, entries = array._made, key if type(key) is tuple else (key,)
@@ -114,7 +110,7 @@ def read(array: CLArray, key: Any) -> CLArray | None:
         if values is None and array.size > tuning.DIRECT_UP_TO and _selects_few(array, entries):
             twin = twin_of(array)
             values = twin if twin is not None and claim(array._usage, False) else None
-        return None if values is None else attempt(_gathered, array._device, values, entries)
+        return None if values is None else attempt(operator.getitem, array._device, values, entries)
     if (host := twin_of(array)) is None:
         return None
     try:

@@ -11,7 +11,8 @@ from cl_array._array.clarray import CLArray
 from cl_array._array.direct import value_array
 from cl_array._array.operators import COMPLEX, VALUE
 from cl_array._base import exact
-from cl_array._base.exact import COMPLEX_NUMBERS, MISTAKES, NUMBERS, matches_numpy, quiet
+from cl_array._base.errstate import quiet
+from cl_array._base.exact import COMPLEX_NUMBERS, MISTAKES, NUMBERS, matches_numpy
 
 
 def _numbers_in(data: Any, devices: set[cl.Device]) -> list[Any] | None:

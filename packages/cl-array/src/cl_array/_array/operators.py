@@ -12,7 +12,8 @@ import numpy as np
 
 from cl_array._array import upcalls
 from cl_array._base import exact, tuning
-from cl_array._base.exact import MISTAKES, NUMBERS, matches_numpy, quiet
+from cl_array._base.errstate import quiet
+from cl_array._base.exact import MISTAKES, NUMBERS, matches_numpy
 from cl_array._base.layout import broadcast
 from cl_core.extend import HOST
 
@@ -167,6 +168,8 @@ def _in_place(ufunc: np.ufunc) -> _Binary:
                 try:
                     quiet().run(function, x, y)
                     return self
+                except FloatingPointError:  # NumPy has written the result already.
+                    raise
                 except MISTAKES:
                     pass
         if is_foreign(other):

@@ -2,24 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import math
-import sys
 from typing import Any
 
-# These tell devices apart by an array's class. Dask, for one, would move a reduction's result to NumPy.
-_ARRAY_LIBRARIES = frozenset(
-    {"cl_core", "cl_compiler", "cl_array", "cl_ka_ext"}
-    | {"array_api_compat", "array_api_extra", "dask", "distributed", "scipy", "sklearn", "xarray"}
-    | {"json"}  # It would fail all the same, with a message that blames NumPy's type.
-)
-_TESTS = frozenset({"isscalar", "__instancecheck__"})
-
-
-@functools.cache
-def _is_array_library(module: str | None) -> bool:
-    """Code with no module is taken for our generated code."""
-    return module is None or module.partition(".")[0] in _ARRAY_LIBRARIES
+from cl_array._array.callers import is_asked_by_array_library
 
 
 class ScalarProtocols:
@@ -30,12 +16,7 @@ class ScalarProtocols:
     @property  # type: ignore[misc]
     def __class__(self: Any) -> Any:
         # `isinstance` asks this besides the real type, so `isinstance(a.sum(), float)` holds as in NumPy.
-        if not self._is_scalar:
-            return type(self)
-        asker = sys._getframe(1)
-        while asker.f_code.co_name in _TESTS and asker.f_back is not None:
-            asker = asker.f_back
-        return type(self) if _is_array_library(asker.f_globals.get("__name__")) else self.dtype.type
+        return self.dtype.type if self._is_scalar and not is_asked_by_array_library() else type(self)
 
     def __reduce_ex__(self: Any, protocol: Any) -> Any:
         if self._is_scalar:  # Pickle's default refuses an object whose `__class__` is not its type.

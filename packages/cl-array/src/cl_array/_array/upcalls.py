@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         direct,
         direct_indexing,
         direct_scalars,
+        float_errors,
         indexing,
         pending_views,
         pickling,

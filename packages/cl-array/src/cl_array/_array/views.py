@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from cl_array._array import arguments, direct, pending_views
 from cl_array._array.arguments import ArrayLike, Axes, ShapeLike, as_axes, as_axis, as_integers, as_shape
 from cl_array._array.clarray import CLArray, as_result, as_result_if
-from cl_array._array.creation import as_array, as_arrays, asarray, zeros
+from cl_array._array.creation import as_array, as_arrays, asarray, empty, zeros
 from cl_array._base.dtypes import bits_dtype, checked_dtype, real_dtype
 from cl_array._base.layout import (
     Shape,
@@ -24,7 +24,7 @@ from cl_array._base.layout import (
     repeats_elements,
     reshaped_strides,
 )
-from cl_array._base.order import iteration_order, order_letter, order_like
+from cl_array._base.order import fortran, iteration_order, order_letter, order_like, strides_in
 from cl_array._lazy.indexings import Window
 from cl_core.extend import View
 
@@ -335,6 +335,37 @@ def as_strided(
     return _strided(
         x, extents, steps, writable=writeable and not repeats_elements(extents, steps, x.itemsize)
     )
+
+
+def laid_over(buffer: Any, shape: Any, dtype: Any, offset: Any, strides: Any, order: str | None) -> CLArray:
+    """What `ndarray` makes of its arguments: a view of a contiguous array's bytes, or of new memory."""
+    if buffer is None:
+        buffer, offset = empty(shape, dtype, order), 0
+        if strides is None:
+            return cast(CLArray, buffer)
+    if not isinstance(buffer, CLArray):
+        raise TypeError(
+            "the buffer must be a CLArray; for the host's memory, use asarray(numpy.ndarray(...))"
+        )
+    if not (buffer.flags.c_contiguous or buffer.flags.f_contiguous):
+        raise ValueError("ndarray is not contiguous")
+    extents, start = as_shape(shape), operator.index(offset)
+    kind = empty(0, dtype, device=buffer.device).dtype
+    axes = fortran(len(extents)) if order_letter(order, "C") == "F" else None
+    steps = strides_in(axes, extents, kind.itemsize) if strides is None else as_integers(strides)
+    if len(steps) != len(extents):
+        raise ValueError("strides, if given, must be the same length as shape")
+    spans = [(extent - 1) * step for extent, step in zip(extents, steps, strict=True)]
+    low, high = (start + sum(bound(span, 0) for span in spans) for bound in (min, max))
+    if not 0 <= start <= buffer.nbytes or (
+        0 not in extents and (low < 0 or high + kind.itemsize > buffer.nbytes)
+    ):
+        raise (TypeError if strides is None else ValueError)("buffer is too small for requested array")
+    view = buffer.__cl_view__()
+    if (view.offset + start) % kind.alignment:
+        raise ValueError(f"on a device, the offset of {kind} must be a multiple of {kind.alignment}")
+    first = View(view.allocation, view.offset + start, (0,), (kind.itemsize,), kind, view.writable)
+    return as_strided(buffer._aliased(first), extents, steps)
 
 
 def reinterpret(x: CLArray, dtype: DTypeLike | None) -> CLArray:

@@ -6,7 +6,6 @@ the sign and payload of a NaN are left open, as they are between two kernels.
 
 from __future__ import annotations
 
-import contextvars
 import functools
 import math
 import operator
@@ -29,11 +28,6 @@ COMPLEX_NUMBERS = frozenset({complex, np.complex64, np.complex128})
 
 MISTAKES = (ArithmeticError, IndexError, TypeError, ValueError)
 """What NumPy raises for bad operands."""
-
-# `quiet().run(function, ...)` ignores floating-point errors, as kernels do, for a tenth of `errstate`'s cost.
-_IGNORING = contextvars.Context()
-_IGNORING.run(np.seterr, all="ignore")
-quiet = _IGNORING.copy
 
 _HAS_DENORMALS = 1  # A bit of OpenCL's `single_fp_config`.
 _LONGEST_LIST_SUM = 96

@@ -65,16 +65,17 @@ INTEGER_PRODUCT_KERNEL_FROM = 1 << 18  # NumPy has BLAS for floats only. This co
 THIN_GROUPS_PER_UNIT = 8
 
 # Sparse matrices. Sizes count entries and rows together.
-SPARSE_GROUP, SPARSE_BATCH = 128, 8  # A GPU's group, and the entries that each work-item loads at once.
+SPARSE_GROUP, SPARSE_BATCH = 128, 4  # A GPU's group, and the entries that each work-item loads at once.
 SPARSE_BLOCK = 896  # The short rows that a GPU's group multiplies at once, in local memory.
 SPARSE_SHORT_ROW = 128
-SPARSE_PIECE = 8192  # The part of a long row that a GPU's group takes.
+SPARSE_PIECE = 4096  # The part of a long row that a GPU's group takes.
 CPU_SOLVER_KERNEL_UP_TO, GPU_SOLVER_KERNEL_UP_TO = 1 << 18, 1 << 15  # One group then beats several launches.
 SOLVER_KERNEL_WORK = 1 << 24  # What one such launch does, so that Ctrl-C and a GPU's watchdog need not wait.
 
 # Other algorithms.
 LONGEST_COUNTING_SORT = 256
 TAGGED_ARGSORT_FROM = 1 << 12  # Below this, a launch costs more than NumPy's stable sort.
+GATHER_STRIDE_BYTES = 128  # Reading with a longer step costs more than transposing the result afterwards.
 SCATTER_TABLE_RATIO = 16  # A table of last writers may be this many times as long as the indices.
 HISTOGRAM_LOCAL_BYTES = 16 * 1024
 FEW_CORRELATION_RESULTS = 1 << 12  # Fewer cannot keep a device busy, so each becomes a parallel sum.

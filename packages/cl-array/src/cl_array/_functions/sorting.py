@@ -177,11 +177,18 @@ def _checked_ranks(kth: Any, length: int, kind: str, order: object) -> tuple[int
 
 
 def partition(
-    a: ArrayLike, kth: ArrayLike, axis: int | None = -1, kind: str = "introselect", order: None = None
+    a: ArrayLike,
+    kth: ArrayLike,
+    axis: int | None = -1,
+    kind: str = "introselect",
+    order: None = None,
+    descending: bool | None = None,
 ) -> CLArray:
     """A copy whose `kth` elements are where sorting would put them, with none larger before them."""
     array, axis = _along("partition", a, axis)
     ranks = _checked_ranks(kth, array.shape[axis], kind, order)
+    if descending:
+        return _reversed_order(partition(_reversed_order(array), ranks, axis))
     if not (uses_numpy(array.device) and ranks):
         return sort(array, axis)
     result = empty_like(array)
@@ -192,11 +199,17 @@ def partition(
 
 
 def argpartition(
-    a: ArrayLike, kth: ArrayLike, axis: int | None = -1, kind: str = "introselect", order: None = None
+    a: ArrayLike,
+    kth: ArrayLike,
+    axis: int | None = -1,
+    kind: str = "introselect",
+    order: None = None,
+    descending: bool | None = None,
 ) -> CLArray:
     """The indices that partition an array at its `kth` elements."""
     array, axis = _along("argpartition", a, axis)
     ranks = _checked_ranks(kth, array.shape[axis], kind, order)
+    array = _reversed_order(array) if descending else array
     if not (uses_numpy(array.device) and ranks):
         return argsort(array, axis)
     with on_host("argpartition", array) as (source,):

@@ -12,7 +12,6 @@ _ADVICE = {
     "frompyfunc": "use vectorize()",
     "nditer nested_iters": "use array operations, or loop over `a.flat` or ndindex()",
     "rec recarray record": "use a structured dtype, and select fields as in a['x']",
-    "seterrcall": "a device reports no floating-point errors, so test results with isfinite()",
     "longdouble clongdouble float128 complex256": "a device's widest float is float64",
     "char strings str_ bytes_ object_ datetime64 timedelta64": "keep such data in NumPy's arrays",
 }

@@ -1,4 +1,4 @@
-"""Working with other libraries: NumPy's dispatch and error state, DLPack and pyopencl."""
+"""Working with other libraries: NumPy's dispatch, DLPack and pyopencl."""
 
 from __future__ import annotations
 
@@ -120,27 +120,3 @@ def to_pyopencl(array: CLArray) -> pyopencl.array.Array:
     return pyopencl.array.Array(
         queue, view.shape, view.dtype, data=memory, offset=view.offset, strides=view.strides
     )
-
-
-def _check_actions(name: str, settings: dict[str, Any]) -> None:
-    for condition in ("all", "divide", "over", "under", "invalid"):
-        if (action := settings.get(condition)) in ("raise", "call", "print", "log"):
-            raise NotImplementedError(
-                f"{name}({condition}={action!r}) cannot work, since an OpenCL device does not report "
-                f"floating-point errors; test the result with isfinite(), or use np.{name} for host arrays"
-            )
-
-
-def errstate(**settings: Any) -> np.errstate:
-    """`numpy.errstate`, for the actions "ignore" and "warn". A device has no flags for the others."""
-    _check_actions("errstate", settings)
-    return np.errstate(**settings)
-
-
-def seterr(
-    all: Any = None, divide: Any = None, over: Any = None, under: Any = None, invalid: Any = None
-) -> Any:
-    """`numpy.seterr`, for the actions that `errstate` takes."""
-    settings = {"all": all, "divide": divide, "over": over, "under": under, "invalid": invalid}
-    _check_actions("seterr", settings)
-    return np.seterr(**settings)

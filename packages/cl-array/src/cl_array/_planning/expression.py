@@ -27,6 +27,8 @@ class Operation:
     """For a cast or a copy, the dtype of the operand."""
     is_opaque: bool = False
     """Whether it may fail, loop or have effects, so that it may run only for the elements asked for."""
+    original: Callable[..., Any] | None = None
+    """For a ufunc, the function of NumPy's arrays that has the same floating-point errors."""
 
 
 def identity(value: Any) -> Any:

@@ -12,11 +12,12 @@ import numpy as np
 
 import cl_core as cl
 from cl_array._array.arguments import common_device, two_devices
-from cl_array._array.assignment import assign_node, checked_output
-from cl_array._array.clarray import CLArray
+from cl_array._array.assignment import assign, assign_node, checked_output
+from cl_array._array.clarray import CLArray, pending_array
 from cl_array._array.creation import asarray
 from cl_array._array.views import broadcast_shapes
 from cl_array._base.dtypes import BOOL, NUMBER_DTYPES, DType, check_computable, checked_dtype, fitted
+from cl_array._base.errstate import is_acting
 from cl_array._base.language import require_compiler
 from cl_array._base.layout import broadcast
 from cl_array._base.tuning import FUNCTION_COST
@@ -132,7 +133,7 @@ def _operation(
     function = ufunc if ufunc.nout == 1 else _output(ufunc, number)
     cost = _COSTS.get(ufunc.__name__, FUNCTION_COST) * (4 if loop[0].kind == "c" else 1)
     can_fail = ufunc is np.power and loop[1].kind == "i"
-    return Operation(function, casts, loop[ufunc.nin + number], cost, is_opaque=can_fail)
+    return Operation(function, casts, loop[ufunc.nin + number], cost, is_opaque=can_fail, original=ufunc)
 
 
 @functools.cache
@@ -162,7 +163,10 @@ def _resolve(
 
 @functools.cache
 def _constant_power(cast: type | None, dtype: DType, exponent: Any) -> Operation:
-    return Operation(lambda base: np.power(base, exponent), (cast,), dtype, 0.25 if exponent == 2 else 1.5)
+    def power(base: Any) -> Any:
+        return np.power(base, exponent)
+
+    return Operation(power, (cast,), dtype, 0.25 if exponent == 2 else 1.5, original=power)
 
 
 @functools.cache
@@ -272,6 +276,9 @@ def _is_alike(old: Node, new: Node) -> bool:
 def put_result(out: Any, node: Node, casting: Any = "same_kind") -> CLArray:
     """Write a node that `build` gave into the array of an `out` argument."""
     target = checked_output(out, node.shape, node.dtype, casting)
+    if is_acting():
+        assign(target, pending_array(node))
+        return target
     with schedule.lock:
         old = target._node
         if old.view is None and _is_alike(old, node):

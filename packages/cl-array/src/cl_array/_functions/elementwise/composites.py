@@ -178,7 +178,8 @@ def isclose(
         a, b = (a, as_array(b)) if isinstance(a, int | float | complex) else as_arrays(a, b)
         b = b.astype(result_type(b, 1.0), copy=False)
         finite = ufuncs.isfinite(b)
-    result: CLArray = ((abs(a - b) <= atol + rtol * abs(b)) & finite) | (a == b)
+    with np.errstate(invalid="ignore"):
+        result: CLArray = ((abs(a - b) <= atol + rtol * abs(b)) & finite) | (a == b)
     return result | ((a != a) & (b != b)) if equal_nan else result
 
 

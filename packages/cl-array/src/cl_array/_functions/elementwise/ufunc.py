@@ -15,6 +15,7 @@ from cl_array._array.clarray import CLArray, as_result, pending_array
 from cl_array._array.creation import as_arrays, asarray
 from cl_array._array.operators import binary_directly, unary_directly
 from cl_array._base import exact
+from cl_array._base.errstate import is_acting
 from cl_array._functions.elementwise import choosing
 from cl_array._functions.elementwise.application import build, build_binary, build_unary, put_result
 from cl_array._functions.elementwise.choosing import masked
@@ -91,6 +92,8 @@ class Ufunc:
             raise ValueError(f"`out` needs one entry for each of the {self.nout} outputs of {self.__name__}")
         if self.nout == 1 and where is True and outs[0] is not None:
             return put_result(outs[0], build(self._original, operands, dtype, casting), casting)
+        if where is not True and is_acting():
+            operands = tuple(_harmless_unless(where, each) for each in operands)
         if self._original is np.power and where is not True:
             operands = _with_unused_exponents_zero(operands[0], operands[1], where)
         results = [
@@ -162,6 +165,14 @@ def _with_unused_exponents_zero(base: ArrayLike, exponent: ArrayLike, where: Arr
         return base, exponent
     exponent = asarray(exponent, device=common_device((base, exponent, where)))
     return base, choosing.where(where, exponent, 0) if exponent.dtype.kind == "i" else exponent
+
+
+def _harmless_unless(where: ArrayLike, operand: ArrayLike) -> Any:
+    """An operand whose masked-out elements cause no floating-point error."""
+    if are_numbers(operand):
+        return operand
+    array = asarray(operand, device=common_device((operand, where)))
+    return choosing.where(where, array, array.dtype.type(np.nan if array.dtype.kind in "fc" else 1))
 
 
 def _write_where(out: Any, result: CLArray, where: ArrayLike, casting: Any) -> CLArray:

@@ -11,12 +11,14 @@ import numpy as np
 from cl_array._array.arguments import ArrayLike, check_numbers, check_target, common_device
 from cl_array._array.assignment import assign
 from cl_array._array.clarray import CLArray, as_result
-from cl_array._array.creation import allocate, as_arrays, asarray
+from cl_array._array.creation import allocate, as_arrays, asarray, in_order
 from cl_array._array.inspection import result_type
 from cl_array._array.views import as_bits
+from cl_array._base import tuning
 from cl_array._base.dtypes import bits_dtype, fitted
 from cl_array._base.language import require_compiler
 from cl_array._base.layout import Shape
+from cl_array._base.order import iteration_order
 from cl_array._functions.elementwise import choosing
 from cl_array._functions.indexing.scattering import scatter
 from cl_array._functions.indexing.selection import (
@@ -51,6 +53,25 @@ def gather(selection: Selection) -> CLArray:
     return as_result(result)
 
 
+def gather_by_key(selection: Selection) -> CLArray:
+    """`gather`, in the memory order of NumPy's indexing: the picks are outermost, wherever their axes are."""
+    kept, picks, cut = (*selection.before, *selection.after), selection.picks, len(selection.before)
+    if len(kept) + len(picks) < 2:
+        return gather(selection)
+    outer = None
+    if len(picks) > 1 and all(extent == 1 for extent, _ in kept):
+        outer = iteration_order(*[(index.shape, index.strides) for index in selection.indices])
+    inner = sorted(range(len(kept)), key=lambda axis: -abs(kept[axis][1]))
+    order = [cut + axis for axis in outer or range(len(picks))]
+    order += [axis if axis < cut else axis + len(picks) for axis in inner]
+    if order == sorted(order):
+        return gather(selection)
+    if outer is None and abs(kept[inner[-1]][1]) <= tuning.GATHER_STRIDE_BYTES:
+        moved = dataclasses.replace(selection, before=(), after=[kept[axis] for axis in inner])
+        return gather(moved).transpose([order.index(axis) for axis in range(len(order))])
+    return in_order(gather(selection), tuple(order))
+
+
 def _is_leading_mask(a: CLArray, entries: list[Any]) -> bool:
     """Whether an index is one mask over the first axes of an array of numbers."""
     mask = entries[0]
@@ -64,7 +85,7 @@ def read_indexed(a: CLArray, key: tuple[Any, ...]) -> CLArray:
     if _is_leading_mask(a, entries) and entries[0].ndim == a.ndim:
         _, mask = as_arrays(a, entries[0])
         return selected(mask, a)
-    return gather(select(a, entries))
+    return gather_by_key(select(a, entries))
 
 
 def _unaliased(array: CLArray, target: View) -> CLArray:

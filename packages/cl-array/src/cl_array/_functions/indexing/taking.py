@@ -20,7 +20,7 @@ from cl_array._base.layout import Shape, pieces
 from cl_array._base.order import order_letter, order_like
 from cl_array._functions.construction import joining
 from cl_array._functions.construction.ranges import arange
-from cl_array._functions.indexing.advanced import as_values, gather, update
+from cl_array._functions.indexing.advanced import as_values, gather, gather_by_key, update
 from cl_array._functions.indexing.selection import Selection, as_entry, checked_indices, is_mask, slices_at
 from cl_array._functions.primitives import cumulative, searching
 from cl_array._functions.primitives.compaction import flatnonzero, unravelled
@@ -85,7 +85,7 @@ def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -
     """From each line along an axis, the elements at the matching line of `indices`."""
     array = asarray(arr, device=common_device((arr, indices)))
     array, axis = with_axis(array, axis)
-    return gather(_matched(array, indices, axis))
+    return gather_by_key(_matched(array, indices, axis))
 
 
 def _step(order: str) -> int:

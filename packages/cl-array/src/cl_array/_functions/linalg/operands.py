@@ -13,7 +13,7 @@ from cl_array._array.arguments import ArrayLike, check_numbers
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import as_arrays
 from cl_array._base.dtypes import FLOAT16, FLOAT64, fitted
-from cl_array._base.exact import quiet
+from cl_array._base.errstate import quiet
 from cl_array._base.language import require_compiler
 from cl_array._functions.host import on_host, uploaded, with_numpy
 

@@ -14,10 +14,12 @@ from cl_array._array.arguments import ArrayLike, as_axes, as_axis, as_integers, 
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray, as_result
 from cl_array._array.creation import allocate, as_array, as_arrays, zeros
+from cl_array._array.float_errors import check_sums
 from cl_array._array.inspection import result_type
 from cl_array._array.views import broadcast_to, diagonal, moveaxis
 from cl_array._base import exact, tuning
 from cl_array._base.dtypes import FLOAT16, FLOAT32, fitted
+from cl_array._base.errstate import is_acting
 from cl_array._base.language import clc
 from cl_array._base.layout import padded, pieces
 from cl_array._base.tuning import is_cpu
@@ -163,6 +165,8 @@ def matmul(
     if left.ndim == right.ndim == 1:
         return deliver(sum_of_products(left, right, None), out)
     batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    if is_acting():
+        check_sums(np.matmul, left.dtype, left, right)
     shape = batch + left.shape[-2:-1] + (right.shape[-1:] if right.ndim > 1 else ())
     left, right = left if left.ndim > 1 else left[None], right if right.ndim > 1 else right[:, None]
     result = _product_of_stacks(left, right, batch)

@@ -13,9 +13,11 @@ from cl_array._array.arguments import ArrayLike, as_axis, check_numbers, with_ax
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate, as_array
+from cl_array._array.float_errors import check_sums
 from cl_array._array.inspection import carried_dtype
 from cl_array._array.views import keeping_order
 from cl_array._base.dtypes import DType, checked_dtype, fitted, sum_dtype
+from cl_array._base.errstate import is_acting
 from cl_array._functions.elementwise.composites import replace_nan
 from cl_array._functions.elementwise.ufunc import numpy_ufunc
 from cl_array._functions.elementwise.vectorize import accumulator_dtype
@@ -49,6 +51,10 @@ def _running(
 ) -> CLArray:
     array, axis = with_axis(as_array(a), axis)
     array = array.astype(carrying_dtype(ufunc, array, dtype, out), copy=False)
+    if is_acting() and ufunc in (np.add, np.multiply):
+        check_sums(
+            functools.partial(ufunc.accumulate, axis=axis), array.dtype, array, can_grow=ufunc is np.multiply
+        )
     result = keeping_order(functools.partial(_scan, ufunc, include_initial), array, axis)
     return deliver(result, out, "unsafe")
 

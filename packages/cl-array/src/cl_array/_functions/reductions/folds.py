@@ -17,10 +17,12 @@ from cl_array._array.arguments import ArrayLike, Axes, as_axes
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray, as_result, pending_array
 from cl_array._array.creation import as_array, as_numbers, full
+from cl_array._array.float_errors import check_sums
 from cl_array._array.inspection import carried_dtype, result_type
 from cl_array._array.operators import UNSEEN
 from cl_array._base import exact, tuning
 from cl_array._base.dtypes import BOOL, INT64, NUMBER_DTYPES, DType, check_computable, checked_dtype, fitted
+from cl_array._base.errstate import is_acting
 from cl_array._base.groups import in_groups
 from cl_array._base.layout import Ints, reduced_shape
 from cl_array._base.order import strides_descend
@@ -158,6 +160,10 @@ def fold(
     reducer = _reducer(ufunc, form.dtype, wanted, x._device)
     if axis is not None and ufunc is np.add and exact.is_short_sum(form.shape, axes, reducer.dtype):
         reducer = reducers.summing_in_order(reducer.dtype)
+    if is_acting() and ufunc in (np.add, np.multiply):
+        chosen = x if where is True else masked(x, where, ufunc.identity)
+        reduction = functools.partial(ufunc.reduce, axis=axes, dtype=reducer.dtype)
+        check_sums(reduction, reducer.dtype, chosen, can_grow=ufunc is np.multiply)
     if form.size and out is None and initial is None and where is True:
         if (found := reduce_directly(exact.reduction, x, axes, keepdims, ufunc, reducer.dtype)) is not None:
             return found

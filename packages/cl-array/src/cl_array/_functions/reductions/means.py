@@ -17,6 +17,7 @@ from cl_array._array.inspection import carried_dtype, result_type
 from cl_array._array.views import broadcast_to, moveaxis
 from cl_array._base import exact
 from cl_array._base.dtypes import DType, checked_dtype, default_float, real_dtype, sum_dtype, working_dtype
+from cl_array._base.errstate import is_acting
 from cl_array._functions.elementwise import choosing, ufuncs
 from cl_array._functions.elementwise.choosing import masked
 from cl_array._functions.elementwise.composites import replace_nan
@@ -42,7 +43,8 @@ def _quotient(
     """The sum over some axes, divided by the number of its elements less `lost`."""
     working = working_dtype(dtype)
     count: Any = max(math.prod([x.shape[axis] for axis in axes]) - lost, 0)
-    if where is True and x.size and dtype.kind in "fc" and (x.dtype.kind != "c" or dtype.kind == "c"):
+    is_plain = where is True and x.size and not is_acting()  # Only separate steps report their errors.
+    if is_plain and dtype.kind in "fc" and (x.dtype.kind != "c" or dtype.kind == "c"):
         if (total := reduce_directly(exact.reduction, x, axes, keepdims, np.add, dtype)) is not None:
             return total / float(count)
         is_short = exact.is_short_sum(x.shape, axes, dtype)

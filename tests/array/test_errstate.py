@@ -1,0 +1,49 @@
+"""`np.errstate` raises and calls for CLArrays where it does for NumPy's arrays."""
+
+import numpy as np
+import pytest
+
+import cl_array as xp
+from cl_array._base import tuning
+
+HOSTS = {
+    "x": np.float32([0, 1, 4]),
+    "huge": np.float32([3e38, 3e38, 1]),
+    "odd": np.float32([np.nan, np.inf, 1]),
+    "i": np.int32([0, 2**31 - 1, 5]),
+}
+RAISING = """1 / x; x / x; np.log(x); np.sqrt(-x); huge * 2; huge ** 2; np.exp(-200 * x); odd - odd
+    i // i[::-1]; odd.astype(np.int32); huge.astype(np.float16); i.__setitem__(..., odd); huge.__iadd__(huge)
+    i[1] + i[1]; np.divide(1, x, out=odd); huge.sum(); huge.prod(); huge.mean(); huge.cumsum()
+    x[:0].mean(); x.var(ddof=3); huge[None] @ huge[:, None]"""
+PASSING = """x * 0; odd + 1; i + i; odd < 1; odd.sum(); np.divide(1, x, out=odd, where=x > 0); np.nanmean(odd)
+    np.isclose(odd, odd); np.sinc(x); huge.sum(where=huge < 2); np.nan_to_num(odd); np.where(x > 0, odd, 0)"""
+
+
+def outcome(text, namespace):
+    """The message of the FloatingPointError of an expression, or else its value."""
+    arrays = {name: namespace.array(host) for name, host in HOSTS.items()}
+    try:
+        with np.errstate(all="raise"):
+            return np.asarray(eval(text, {"np": np, **arrays}))
+    except FloatingPointError as error:
+        return str(error).partition(" encountered")[0]
+
+
+@pytest.mark.filterwarnings("ignore:Mean of empty", "ignore:Degrees of freedom")
+def test_errors_are_numpys(device, monkeypatch):
+    monkeypatch.setattr(tuning, "DIRECT_UP_TO", 1 << 15)
+    for texts, raises in ((RAISING, True), (PASSING, False)):
+        for text in texts.replace("\n", ";").split(";"):
+            wanted, found = outcome(text, np), outcome(text, xp)
+            assert isinstance(wanted, str) == isinstance(found, str) == raises, text
+            assert found == wanted if raises else np.allclose(found, wanted, atol=1e-6, equal_nan=True), text
+
+
+def test_only_the_chosen_errors_act_and_only_inside_the_block(device):
+    x, seen = xp.asarray(HOSTS["x"]), []
+    with xp.errstate(divide="call", call=lambda name, flags: seen.append(name)):
+        results = [1 / x, x / x]
+    results.append(2 / x)
+    assert seen == ["divide by zero"]
+    np.testing.assert_equal([float(each[0]) for each in results], [np.inf, np.nan, np.inf])
