@@ -12,6 +12,7 @@ from scipy.sparse import linalg
 import cl_array as xp
 import cl_compiler as clc
 import cl_core as cl
+from array_checks import commands
 from cl_array._base import tuning
 from cl_array.sparse import bicgstab, cg, csc_array, csr_array
 
@@ -212,3 +213,14 @@ def test_a_loop_of_products_compiles_in_jit(device, convert):
     assert_allclose(np.asarray(found), relax(host, x), atol=1e-5)
     with pytest.raises(ValueError, match="mismatch"):
         compiled(convert(host), given[:-1])
+
+
+def test_a_small_product_on_a_cpu_has_the_kernels_bits_and_sees_new_data(direct):
+    host = sp.random_array((40, 30), density=0.4, format="csr", rng=0)
+    matrix, x = xp.sparse.csr_array(host), xp.asarray(np.random.default_rng(0).random(30))
+    for _ in range(2):
+        by_kernel = (matrix @ x[:, None]).get()[:, 0]
+        with commands() as names:
+            product = matrix @ x
+        assert not names and product.tolist() == by_kernel.tolist()
+        matrix.data[::2] *= 3

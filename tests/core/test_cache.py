@@ -32,7 +32,8 @@ def test_a_change_to_any_input_is_a_new_program(hardware, cache, tmp_path):
     os.utime(inner, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert build(source, include_paths=tmp_path, defines={"MORE": 0}) == (False, 2)
     assert not cl.Program(source, include_paths=tmp_path, options="-DMORE=0 -cl-mad-enable").cached
-    assert not cl.Program(source, include_paths=tmp_path, options="-DMORE=0", device="baseline").cached
+    other = "cpu" if cl.device() is cl.device("baseline") else "baseline"
+    assert not cl.Program(source, include_paths=tmp_path, options="-DMORE=0", device=other).cached
 
 
 def test_damaged_entries_are_rebuilt(hardware, cache):

@@ -69,6 +69,7 @@ SPARSE_GROUP, SPARSE_BATCH = 128, 4  # A GPU's group, and the entries that each 
 SPARSE_BLOCK = 896  # The short rows that a GPU's group multiplies at once, in local memory.
 SPARSE_SHORT_ROW = 128
 SPARSE_PIECE = 4096  # The part of a long row that a GPU's group takes.
+SPARSE_DIRECT_UP_TO = 1 << 17  # On a CPU, SciPy multiplies a smaller matrix in less time than a launch.
 CPU_SOLVER_KERNEL_UP_TO, GPU_SOLVER_KERNEL_UP_TO = 1 << 18, 1 << 15  # One group then beats several launches.
 SOLVER_KERNEL_WORK = 1 << 24  # What one such launch does, so that Ctrl-C and a GPU's watchdog need not wait.
 

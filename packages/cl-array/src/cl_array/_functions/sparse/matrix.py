@@ -5,12 +5,14 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable
+from copy import copy as shallow_copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 import cl_core as cl
+from cl_array._array import direct
 from cl_array._array.arguments import ArrayLike, as_axis, check_numbers, common_device, two_devices
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import asarray, ones, zeros
@@ -22,7 +24,7 @@ from cl_array._base.language import clc
 from cl_array._functions.host import host_form
 from cl_array._functions.kernels import generate, kernel
 from cl_array._functions.sparse.rows import Rows
-from cl_core.extend import Selector
+from cl_core.extend import HOST, Selector, claim
 
 
 def _scipy() -> Any:
@@ -74,6 +76,8 @@ class Compressed:
     device: cl.Device
     nnz: int
     _rows: Rows
+    _on_host: Any = None
+    """SciPy's matrix on the memory of `data`, once a small product has needed it."""
 
     def __init__(
         self,
@@ -196,6 +200,24 @@ class Compressed:
         """The complex conjugate."""
         return self._with(self.data.conj()) if self.dtype.kind == "c" else self.copy()
 
+    def _small_product(self, x: CLArray) -> CLArray | None:
+        """The direct path: SciPy multiplies on a CPU's own memory, where a launch would take longer."""
+        data, host = self.data, self._rows.on_host
+        if host is None or self.format != "csr" or x._device is not data._device:
+            return None
+        vector = direct.readable(x)
+        if vector is None or vector.dtype != self.dtype or vector.shape != self.shape[1:]:
+            return None
+        values = data._host if data._usage.queue is HOST else direct.twin_of(data)
+        if values is None or not (data._usage.queue is HOST or claim(data._usage, False)):
+            return None
+        matrix = self._on_host
+        if matrix is None or matrix.data is not values:
+            matrix = shallow_copy(host)
+            matrix.data = values
+            vars(self)["_on_host"] = matrix
+        return direct.value_array(matrix @ vector, data._device)
+
     def _product(self, other: ArrayLike) -> CLArray:
         x = self._dense(other)
         if not 1 <= x.ndim <= 2 or len(x) != self.shape[1]:
@@ -216,6 +238,9 @@ class Compressed:
         return type(self)(host, dtype=fitted(host.dtype, self.device), device=self.device)
 
     def __matmul__(self, other: Any) -> Any:
+        if type(other) is CLArray:
+            result = self._small_product(other)
+            return self._product(other) if result is None else result
         if is_sparse_matrix(other):
             return self._by_scipy(operator.matmul, other)
         return NotImplemented if is_foreign(other) else self._product(other)

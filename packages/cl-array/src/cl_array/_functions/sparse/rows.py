@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import cl_core as cl
+from cl_array._array import direct
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import asarray
 from cl_array._base import tuning
@@ -182,6 +183,13 @@ def _partition(indptr: NDArray[Any], size: int, short: int, piece: int) -> tuple
     return np.stack([first, last, start, stop, target], axis=1), joins
 
 
+@functools.cache
+def _rounds_products(matrix_type: Any) -> bool:
+    """Whether SciPy, like the kernel, rounds each product before adding it, rather than fusing the two."""
+    near_one = 1 + 2.0**-30
+    return not (matrix_type([[-1, near_one]]) @ np.array([near_one * near_one, near_one]))[0]
+
+
 class Rows:
     """Where the entries of a matrix are. It never changes, so the kernels need not check its indices."""
 
@@ -199,6 +207,11 @@ class Rows:
         self._blocks, self._joins = (self._constant(each).__cl_view__() for each in (blocks, joins))
         self._height = int(joins[-1, 2]) if len(joins) else self.shape[0]
         self.has_long_rows = bool(np.diff(matrix.indptr).max(initial=0) > sizes[1])
+        is_small = matrix.nnz + self.shape[0] <= tuning.SPARSE_DIRECT_UP_TO and not len(joins)
+        self.on_host = (
+            matrix if is_small and direct.serves(device) and _rounds_products(type(matrix)) else None
+        )
+        """SciPy's matrix of this pattern, if that gives a product's bits sooner than a kernel."""
 
     def _constant(self, values: NDArray[Any]) -> CLArray:
         view = asarray(values, device=self.device).__cl_view__()

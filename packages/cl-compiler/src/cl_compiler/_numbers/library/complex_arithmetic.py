@@ -11,6 +11,9 @@ from cl_compiler._numbers.scalars.extras import fma
 
 UFUNCS = ("divide", "reciprocal", "sign", "sqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p")
 
+with np.errstate(all="ignore"):
+    _OVER_ZERO = float(np.reciprocal(0j).real)  # NaN before NumPy 2.6, and infinity since.
+
 LOG_2 = math.log(2)
 LOG_10 = math.log(10)
 
@@ -33,7 +36,8 @@ def reciprocal(x: Real, y: Real) -> Pair:
     major, minor = where(wide, x, y), where(wide, y, x)
     ratio = minor / major
     size = major + minor * ratio
-    return where(wide, 1, ratio) / size, -where(wide, ratio, 1) / size
+    real = where((x == 0) & (y == 0), _OVER_ZERO, where(wide, 1, ratio) / size)
+    return real, -where(wide, ratio, 1) / size
 
 
 def sign(x: Real, y: Real) -> Pair:
