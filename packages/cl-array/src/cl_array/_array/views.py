@@ -340,7 +340,7 @@ def as_strided(
 def laid_over(buffer: Any, shape: Any, dtype: Any, offset: Any, strides: Any, order: str | None) -> CLArray:
     """What `ndarray` makes of its arguments: a view of a contiguous array's bytes, or of new memory."""
     if buffer is None:
-        buffer, offset = empty(shape, dtype, order), 0
+        buffer, offset = empty(shape, dtype, order or "C"), 0
         if strides is None:
             return cast(CLArray, buffer)
     if not isinstance(buffer, CLArray):

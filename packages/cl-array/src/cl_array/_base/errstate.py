@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,9 @@ _settings, _DEFAULT = _VARIABLE.get, contextvars.Context().run(_VARIABLE.get)
 @functools.lru_cache(64)
 def _context(settings: object) -> contextvars.Context:
     """A context with the current settings, but without their warnings."""
-    actions = {name: action for name, action in np.geterr().items() if action not in ("ignore", "warn")}
+    actions: dict[str, Any] = {
+        name: action for name, action in np.geterr().items() if action not in ("ignore", "warn")
+    }
     if not actions:
         return _IGNORING
     context = _IGNORING.copy()
