@@ -8,6 +8,7 @@ from types import FunctionType
 from typing import Any
 
 from cl_compiler import _pipeline, _source
+from cl_compiler._collective.atomics import acquire, add_and_release
 from cl_compiler._collective.philox import integer_from_bits, normals_from_bits, uniform_from_bits
 from cl_compiler._intrinsics import (
     constant_call,
@@ -26,6 +27,8 @@ from cl_compiler._typing.libraries import is_library, register_library
 
 __all__ = [
     "Definition",
+    "acquire",
+    "add_and_release",
     "alias",
     "constant_call",
     "definition",

@@ -98,6 +98,16 @@ def atomic_cas(array: NDArray[Any], index: Index, expected: Any, value: Any) -> 
     return _simulate("atomic_cas", array, index, update, expected, value)
 
 
+def add_and_release(array: NDArray[np.int64], index: Index, value: Any) -> None:
+    """Add atomically. On NVIDIA's GPUs, whoever acquires the sum also sees what preceded the addition."""
+    _simulate("add_and_release", array, index, np.add, value)
+
+
+def acquire(array: NDArray[np.int64], index: Index) -> Any:
+    """Read atomically. On NVIDIA's GPUs, later accesses see what was released with that value."""
+    return _simulate("acquire", array, index, np.bitwise_or, 0)
+
+
 def _place(context: Context, name: str, kinds: str, array: PyValue, index: PyValue) -> Array:
     """The element to update, if the device can do that atomically."""
     if not isinstance(array, Array):
@@ -256,3 +266,19 @@ _register(atomic_exchange, AtomicOp.EXCHANGE, "iuf")
 @meanings.lowers(atomic_cas)
 def _lower_cas(context: Context, array: PyValue, index: PyValue, expected: PyValue, value: PyValue) -> Scalar:
     return _lower(context, "atomic_cas", AtomicOp.COMPARE_EXCHANGE, "iuf", array, index, expected, value)
+
+
+def _ordered(context: Context, op: AtomicOp, relaxed: AtomicOp, array: PyValue, *others: PyValue) -> Scalar:
+    if not isinstance(array, Array) or array.dtype != np.int64 or array.memory.space is not Space.GLOBAL:
+        raise Refusal(f"only an element of a global array of int64 can be {op.value}d")
+    return _lower(context, op.value, op if "ptx" in context.device.features else relaxed, "i", array, *others)
+
+
+@meanings.lowers(add_and_release)
+def _lower_release(context: Context, array: PyValue, index: PyValue, value: PyValue) -> None:
+    _ordered(context, AtomicOp.RELEASE, AtomicOp.ADD, array, index, value)
+
+
+@meanings.lowers(acquire)
+def _lower_acquire(context: Context, array: PyValue, index: PyValue) -> Scalar:
+    return _ordered(context, AtomicOp.ACQUIRE, AtomicOp.OR, array, index, 0)

@@ -151,7 +151,7 @@ class LaunchSize:
 class AtomicOp(enum.Enum):
     """A relaxed read-modify-write with device scope, on a 32- or 64-bit integer.
 
-    ADD takes floats too, on a device with PTX.
+    ADD takes floats too, on a device with PTX. Only such a device has RELEASE and ACQUIRE, for 64 bits.
     """
 
     ADD = "add"
@@ -164,6 +164,10 @@ class AtomicOp(enum.Enum):
     EXCHANGE = "exchange"
     # (expected, value)
     COMPARE_EXCHANGE = "compare_exchange"
+    # An addition that follows all earlier accesses, and gives 0.
+    RELEASE = "release"
+    # A load that precedes all later accesses. It ignores its operand.
+    ACQUIRE = "acquire"
 
 
 class SubGroupOp(enum.Enum):

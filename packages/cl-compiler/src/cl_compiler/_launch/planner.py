@@ -21,6 +21,7 @@ Shape: TypeAlias = tuple[Size, Size | None]
 
 _MOST_GROUPS = 2**32 - 1  # PoCL counts work-groups in 32 bits, and aborts the process past that.
 _GPU_GROUP = 256
+_GPU_WARP = 32
 _CPU_GROUP = 4096
 _CPU_VECTOR = 16
 _GROUPS_PER_CORE = 8
@@ -133,7 +134,8 @@ class Planner:
 
     def _choose_group(self, items: Sizes) -> Sizes:
         """Powers of two, since PoCL compiles again for each size, and longest on the fastest axis."""
-        room = _GPU_GROUP
+        # Few items go in small groups, so that they reach many compute units.
+        room = min(max(math.prod(items) // self._device.compute_units, _GPU_WARP), _GPU_GROUP)
         if self._device.type == "cpu":
             share = math.prod(items) // (_GROUPS_PER_CORE * self._device.compute_units)
             room = min(max(share, _CPU_VECTOR), _CPU_GROUP)

@@ -60,6 +60,19 @@ _FLOAT_ADD = """static inline {type} {name}(volatile __{space} {type} *address, 
                      : "={register}"(old) : "l"((ulong)address), "{register}"(value) : "memory");
     return old;
 }}"""
+_ORDERED = {
+    AtomicOp.RELEASE: """static inline long atomic_release(volatile __global long *address, long value)
+{
+    __asm__ volatile("red.release.gpu.global.add.u64 [%0], %1;"
+                     :: "l"((ulong)address), "l"(value) : "memory");
+    return 0;
+}""",
+    AtomicOp.ACQUIRE: """static inline long atomic_acquire(volatile __global long *address, long value)
+{
+    __asm__ volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"((ulong)address) : "memory");
+    return value;
+}""",
+}
 _PACK_HALF = """static inline ushort half_from_{type}({type} value)
 {{
     ushort bits;
@@ -161,6 +174,9 @@ class Support:
         return cast(name, call("convert_opaque", cast("int", wide)))
 
     def atomic(self, op: AtomicOp, type: Type, space: Space) -> str:
+        if op in _ORDERED:
+            self.definitions[_ORDERED[op]] = None
+            return f"atomic_{op.value}"
         if type.is_float:
             name = f"atomic_add_{space.value}_{TYPE_NAMES[type]}"
             definition = _FLOAT_ADD.format(
