@@ -212,3 +212,17 @@ def test_a_loop_that_keeps_many_numbers_fits_the_smallest_list_of_parameters(mon
     function, a = load("\n".join(lines) + "\n"), numbers(900)
     monkeypatch.setattr(cl.device(), "max_parameter_size", 1024)
     assert np.allclose(xp.jit(function, strict=True)(a), function(a))
+
+
+def test_a_gpu_keeps_one_sum_of_shifted_terms_and_not_each_term():
+    def spread(a):
+        a += np.roll(a, 1, 0) + np.roll(a, -1, 0) + np.roll(a, 1, 1) + np.roll(a, -1, 1)
+
+    with cl.use_device("baseline") as device:
+        agrees(spread, numbers(300, 200))
+        a = xp.asarray(numbers(300, 200))
+        device.trim_pool()
+        before = device.pool_statistics().used_bytes
+        xp.jit(spread)(a)
+        after = device.pool_statistics()
+    assert after.used_bytes + after.held_bytes - before < 2 * a.nbytes

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -45,7 +47,7 @@ from cl_array._jit.passes.context import descend, inside, with_facts
 from cl_array._jit.passes.lowering import nest
 from cl_array._jit.passes.pruning import can_fail
 
-_STORAGE = 14
+CPU_STORAGE, GPU_STORAGE = 14, 40
 """What it costs to write an element to a temporary array and read it again, in additions."""
 _LARGEST = 400
 _MOST_ARRAYS = 24
@@ -53,55 +55,83 @@ _FEW = 4
 
 
 @dataclass
+class _Later:
+    """A statement that producers may be fused into."""
+
+    statement: Statement
+    facts: Facts
+    given: Statement
+    is_sealed: bool
+    """Whether what it reads must stay in memory."""
+    stored: int = 0
+    """How many arrays as large as its own stay in memory only because it overwrites what they read."""
+
+
+@dataclass
 class Fusion:
     """The pass. `kept` are the buffers that must exist."""
 
     kept: set[Buffer]
+    storage: int
     fused: dict[Origin, set[Origin]] = field(default_factory=dict)
     """For a line whose arrays are computed elsewhere, the lines that compute them."""
 
     def body(self, body: Body, facts: Facts) -> Body:
         """Fuse within a body, consumers first, so that a producer's reads are counted as they will be."""
-        pairs = list(with_facts(body, facts))
-        done: list[tuple[Statement, Facts]] = []
-        for statement, known in reversed(pairs):
-            if not isinstance(statement, Map) or not self._absorb(statement, done):
-                done.insert(0, (descend(statement, known, self.body), known))
-        return [statement for statement, _ in done]
+        pairs, inner = (
+            list(with_facts(body, facts)),
+            functools.cache(functools.partial(descend, change=self.body)),
+        )
+        sealed: set[Statement] = set()
+        while True:
+            done: list[_Later] = []
+            for statement, known in reversed(pairs):
+                if not isinstance(statement, Map) or not self._absorb(statement, done):
+                    done.insert(0, _Later(inner(statement, known), known, statement, statement in sealed))
+            # As for `a += f(a)` where `f` has many shifted terms: keep their sum in memory, and not each one.
+            crowded = {each.given for each in done if each.stored > 1}
+            if sealed or not crowded:
+                return [each.statement for each in done]
+            sealed = crowded
 
-    def _absorb(self, producer: Map, later: list[tuple[Statement, Facts]]) -> bool:
+    def _absorb(self, producer: Map, later: list[_Later]) -> bool:
         buffer = producer.buffer
         if not producer.fresh or producer.factors or buffer in self.kept:
             return False
-        users = [place for place, (each, _) in enumerate(later) if buffer in each.effects.buffers]
-        if not users or any(buffer in later[place][0].effects.writes for place in users):
+        users = [each for each in later if buffer in each.statement.effects.buffers]
+        if not users or any(each.is_sealed or buffer in each.statement.effects.writes for each in users):
             return False
-        reads = [read for place in users for read in _reads(later[place][0], buffer, frozenset())]
-        if any(len(node.operands) != len(buffer.shape) for node, _ in reads) or not _pays(producer, reads):
+        reads = [read for each in users for read in _reads(each.statement, buffer, frozenset())]
+        if any(len(node.operands) != len(buffer.shape) for node, _ in reads):
             return False
+        if not _pays(producer, reads, self.storage):
+            return False
+
+        def before(user: _Later) -> Body:
+            return [each.statement for each in itertools.takewhile(lambda each: each is not user, later)]
+
         if can_fail(producer) and not any(
-            _reads_all(*later[place], buffer) and not jumps(each for each, _ in later[:place])
-            for place in users
+            _reads_all(each.statement, each.facts, buffer) and not jumps(before(each)) for each in users
         ):
             return False  # An element that is never read must still fail.
-        inputs = producer.value.buffers
+        inputs, last = producer.value.buffers, users[-1]
 
         def overwrites(statement: Statement) -> bool:
             return any(may_alias(written, read) for written in statement.effects.writes for read in inputs)
 
-        if any(overwrites(each) for each, _ in later[: users[-1]]):
+        if any(map(overwrites, before(last))):
             return False
-        changed = {place: made for place in users if (made := _inlined(later[place][0], producer))}
-        if len(changed) < len(users):
+        changed = [made for each in users if (made := _inlined(each.statement, producer))]
+        if len(changed) < len(users) or any(_is_too_large(each) for each in changed if isinstance(each, Map)):
             return False
-        if any(_is_too_large(each) for each in changed.values() if isinstance(each, Map)):
+        if overwrites(final := changed[-1]) and not _reads_first(final, last.facts):
+            last.stored += (
+                isinstance(final, Map) and len(users) == 1 and len(final.extents) == len(producer.extents)
+            )
             return False
-        final = changed[users[-1]]
-        if overwrites(final) and not _reads_first(final, later[users[-1]][1]):
-            return False
-        for place, statement in changed.items():
-            later[place] = statement, later[place][1]
-        self.fused.setdefault(producer.origin, set()).update(each.origin for each in changed.values())
+        for user, statement in zip(users, changed, strict=True):
+            user.statement = statement
+        self.fused.setdefault(producer.origin, set()).update(each.origin for each in changed)
         return True
 
 
@@ -154,7 +184,7 @@ def _reads_all(statement: Statement, facts: Facts, buffer: Buffer) -> bool:
     )
 
 
-def _pays(producer: Map, reads: list[tuple[Expr, bool]]) -> bool:
+def _pays(producer: Map, reads: list[tuple[Expr, bool]], storage: int) -> bool:
     value = producer.value
     parts = list(nodes([value]))
     is_repeated = any(repeats for _, repeats in reads)
@@ -163,7 +193,7 @@ def _pays(producer: Map, reads: list[tuple[Expr, bool]]) -> bool:
     price = cost([value])
     if is_repeated:
         return price <= 1 or (price <= _FEW and not value.buffers)
-    return price * (len(reads) - 1) <= _STORAGE and (len(reads) == 1 or max(map(cost_of, parts)) < FUNCTION)
+    return price * (len(reads) - 1) <= storage and (len(reads) == 1 or max(map(cost_of, parts)) < FUNCTION)
 
 
 def _checks(values: Iterable[Expr]) -> set[Expr]:

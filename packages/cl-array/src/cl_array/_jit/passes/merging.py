@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections import Counter
 from collections.abc import Callable, Mapping
 
@@ -16,6 +17,7 @@ from cl_array._jit.ir.statements import (
     Loop,
     Statement,
     Store,
+    body_values,
     effects,
     has_loops,
     jumps,
@@ -26,6 +28,7 @@ from cl_array._jit.ir.statements import (
 )
 from cl_array._jit.passes import dependence
 from cl_array._jit.passes.context import descend, inside, with_facts
+from cl_array._jit.passes.lowering import adjacency
 
 _MOST_ARRAYS = 24
 _MOST_STATEMENTS = 80
@@ -40,18 +43,24 @@ def moved(loop: Loop, position: Expr) -> Body | None:
     return substituted(loop.body, {loop.counter: loop.start + position})
 
 
-def _can_pass(statement: Statement, loop: Loop) -> bool:
-    """Whether a statement after a loop may go before it."""
-    own, other = statement.effects, loop.effects
-    return (
-        isinstance(statement, Allocate | Assign)
-        and own.uses.isdisjoint(other.assigns)
-        and own.assigns.isdisjoint(other.uses | other.assigns)
-        and not any(may_alias(read, written) for read in own.reads for written in other.writes)
+def _commute(one: Statement, other: Statement) -> bool:
+    """Whether two statements, of which one cannot fail, give the same results in either order."""
+    pairs = (one.effects, other.effects), (other.effects, one.effects)
+    return all(
+        first.assigns.isdisjoint(second.uses | second.assigns)
+        and first.defines.isdisjoint(second.buffers)
+        and not any(may_alias(a, b) for a in first.writes for b in second.reads | second.writes)
+        for first, second in pairs
     )
 
 
-def _merged(first: Loop, second: Loop, facts: Facts) -> Loop | None:
+def _walks_along(loop: Loop) -> list[bool]:
+    """For each innermost loop, whether it mostly reads neighbouring elements."""
+    inner = [each for each in walk([loop]) if isinstance(each, Loop) and not has_loops(each.body)]
+    return [adjacency(body_values(each.body), each.counter) >= 0 for each in inner]
+
+
+def _merged(first: Loop, second: Loop, facts: Facts, overtakes: bool) -> Loop | None:
     """One loop for two, if it is independent, and as much a plain nest as they were."""
     if not (first.independent and second.independent) or first.step is not ONE or jumps(first.body):
         return None
@@ -80,33 +89,43 @@ def _merged(first: Loop, second: Loop, facts: Facts) -> Loop | None:
     )
     if dependence.conflict(loop, facts):
         return None
-    inner = _merge_neighbours(loop.body, inside(loop, facts))
+    inner = _merge_neighbours(loop.body, inside(loop, facts), overtakes)
     counts = [sum(isinstance(each, Loop) for each in part) for part in (inner, first.body, body)]
     return dataclasses.replace(loop, body=inner) if counts[0] <= max(counts[1:]) else None
 
 
-def _merge_neighbours(body: Body, facts: Facts) -> Body:
+def _merge_neighbours(body: Body, facts: Facts, overtakes: bool) -> Body:
     made: Body = []
-    open_loop = -1
+    previous: Loop | None = None
+    place = 0
+    between: Body = []
+    delayed: Body = []  # Those of the statements since the previous loop that cannot go before it.
     for statement, known in with_facts(body, facts):
-        previous = made[open_loop] if open_loop >= 0 else None
-        if isinstance(previous, Loop) and isinstance(statement, Loop):
-            between = made[open_loop + 1 :]
-            if (loop := _merged(previous, statement, known)) is not None:
-                made[open_loop:] = [*between, loop]
-                open_loop = len(made) - 1
+        if previous is not None and isinstance(statement, Loop):
+            can_reach = all(_commute(each, statement) for each in delayed) and (
+                not delayed or {*_walks_along(previous)} == {*_walks_along(statement)}
+            )
+            if can_reach and (loop := _merged(previous, statement, known, overtakes)) is not None:
+                made[place:] = [*(each for each in between if each not in delayed), loop, *delayed]
+                previous, place, between = loop, len(made) - len(delayed) - 1, list(delayed)
                 continue
         made.append(statement)
+        between.append(statement)
         if isinstance(statement, Loop):
-            open_loop = len(made) - 1
-        elif not isinstance(previous, Loop) or not _can_pass(statement, previous):
-            open_loop = -1
+            previous, place, between, delayed = statement, len(made) - 1, [], []
+        elif previous is None or not isinstance(statement, Allocate | Assign | Store):
+            previous = None
+        elif isinstance(statement, Store) or not all(_commute(statement, e) for e in (previous, *delayed)):
+            delayed.append(statement)
+            previous = previous if overtakes else None
     return made
 
 
-def merge(body: Body, facts: Facts) -> Body:
-    """Merge loops at every depth."""
-    return _merge_neighbours([descend(each, known, merge) for each, known in with_facts(body, facts)], facts)
+def merge(body: Body, facts: Facts, overtakes: bool) -> Body:
+    """Merge loops at every depth. If one `overtakes`, it may pass statements that wait for the other."""
+    inner = functools.partial(merge, overtakes=overtakes)
+    pairs = with_facts(body, facts)
+    return _merge_neighbours([descend(each, known, inner) for each, known in pairs], facts, overtakes)
 
 
 def without_axis(

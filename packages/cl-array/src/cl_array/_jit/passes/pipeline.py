@@ -13,6 +13,7 @@ from cl_array._jit.ir.expressions import Expr
 from cl_array._jit.ir.facts import Facts
 from cl_array._jit.ir.statements import Body, Origin
 from cl_array._jit.passes import fusion, lowering, merging, pruning
+from cl_array._jit.passes.assuming import assume_checks
 from cl_array._jit.passes.forms import reshaping
 from cl_array._jit.passes.parallelising import Parallelising
 
@@ -33,11 +34,12 @@ def optimise(
     atomic_dtypes = frozenset(
         each for each in map(np.dtype, "iIfqQd") if each.itemsize <= widest and not on_cpu
     )
-    body = pruning.prune(body, results)
+    body = pruning.prune(body if on_cpu else assume_checks(body, facts, keeps_facts=True), results)
     kept = fusion.needed_whole(body) | {each.buffer for each in results if isinstance(each, View)}
-    fuser = fusion.Fusion(kept)
+    fuser = fusion.Fusion(kept, fusion.CPU_STORAGE if on_cpu else fusion.GPU_STORAGE)
     body = lowering.lower(fuser.body(body, facts), by_rows=on_cpu)
     body = reshaping.in_memory_order(Parallelising(fastmath, atomic_dtypes).body(body, facts))
     if not on_cpu:
         body = reshaping.parallel_outside(body, facts)
-    return Optimised(merging.contract(merging.merge(body, facts), kept), fuser.fused)
+    body = merging.contract(merging.merge(body, facts, overtakes=not on_cpu), kept)
+    return Optimised(body if on_cpu else assume_checks(body, facts, keeps_facts=False), fuser.fused)
