@@ -146,7 +146,10 @@ def trial(text, seed, count=4, simulate=False):
     function, observer = load(text), plans.Observer()
     jitted, counts = xp.jit(function), collections.Counter()
     dtype = arguments.dtype_of(seed, "fp64" in cl.device().features)
-    with plans.at_random(seed), clc.simulate(library=True) if simulate else contextlib.nullcontext():
+    with (
+        plans.at_random(seed, simulate),
+        clc.simulate(library=True) if simulate else contextlib.nullcontext(),
+    ):
         for call in arguments.calls(seed, dtype, count):
             ending, problem = _compare(function, lambda *given: jitted._run(given, {}, observer), call)
             if faults := [reason for reason in observer.refusals if reason.startswith("the compiler failed")]:

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cl_array._jit.back.scratch import is_private
 from cl_array._jit.ir.costs import FUNCTION, cost, cost_of
-from cl_array._jit.ir.expressions import ONE, Const, Expr, Load, Reduce, evaluate, nodes, split
+from cl_array._jit.ir.expressions import ONE, Const, Expr, Load, Reduce, Var, evaluate, nodes, split
 from cl_array._jit.ir.statements import (
     Allocate,
     Assign,
@@ -30,7 +28,6 @@ from cl_array._jit.ir.statements import (
     walk,
 )
 from cl_array._jit.passes.accumulation import can_share
-from cl_array._jit.passes.forms.reshaping import nest_of
 from cl_array._jit.passes.lowering import adjacency
 
 UNKNOWN_COUNT = 24
@@ -60,15 +57,10 @@ class Machine(NamedTuple):
 CPU = Machine(
     launch=9_000, wait=12_000, operation=0.3, access=0.15, flops=25, eager=30_000, eager_element=0.3
 )
-GPU = Machine(launch=14_000, wait=35_000, operation=4, access=25, flops=100, eager=30_000, eager_element=0.01)
+GPU = Machine(launch=10_000, wait=30_000, operation=4, access=25, flops=200, eager=30_000, eager_element=0.01)
 _CACHE_LINE = 64
 _CACHE = 1 << 20
-_BARRIER = 40
-_GROUP_REDUCTION = 600
-_LATENCY = 250
-"""What a round of a shared loop takes at least, since its stores wait for its loads."""
-_RESIDENT_ITEMS = 512
-"""The work-items that each compute unit of a GPU runs in the time of one."""
+_FAR = 1009
 
 
 def _value(value: Expr, known: Callable[[Expr], Any]) -> float | None:
@@ -86,14 +78,18 @@ class Sizes:
     def __init__(self, known: dict[Any, Any]) -> None:
         self._known = dict(known)
         self._guessed = dict(known)
-        """The same, if every number that comes from an array is 0."""
+        """The same, if every number that comes from an array is 1."""
+        self._definitions: dict[Expr, Expr] = {}
+        """The first value of each integer that statements set."""
+        self._loops: dict[Expr, Loop] = {}
+        self._outermost: set[Statement] = set()
 
     def of(self, value: Expr) -> float | None:
         """A typical value, or None if it depends on data."""
         return _value(value, self._known.__getitem__)
 
     def _guess(self, value: Expr) -> int:
-        return int(_value(value, lambda node: self._guessed.get(node, 0)) or 0)
+        return int(_value(value, lambda node: self._guessed.get(node, 1)) or 0)
 
     def _least(self, value: Expr) -> int:
         """A guess, in which a number that comes from data and has an upper bound is half of that."""
@@ -107,14 +103,52 @@ class Sizes:
         found = self.of(value)
         return max(self._guess(value), UNKNOWN_COUNT) if found is None else max(found, 0)
 
+    def rounds(self, loop: While) -> float:
+        """A typical number of iterations. A loop that walks through arrays by itself may visit all of one."""
+        is_wide = any(isinstance(each, Map) or getattr(each, "independent", 0) for each in walk(loop.body))
+        if is_wide or loop not in self._outermost:
+            return UNKNOWN_COUNT
+        stores = [each for each in walk(loop.body) if isinstance(each, Store)]
+        moving = [e.buffer for e in stores if any(at.variables & loop.effects.assigns for at in e.indices)]
+        return max(
+            min((math.prod(map(self.extent, each.shape)) for each in moving), default=0), UNKNOWN_COUNT
+        )
+
+    def stride(self, access: Expr, counter: Var) -> float:
+        """How many elements an access moves by as a counter advances."""
+        if (loop := self._loops.get(counter)) is not None and access.head in loop.effects.defines:
+            return 1  # The scratch arrays of neighbouring items are interleaved.
+
+        def place(shift: int) -> float | None:
+            found: dict[Expr, Any] = {counter: self._guessed.get(counter, 0) + shift}
+
+            def known(node: Expr) -> Any:
+                if node not in found:
+                    found[node] = self._guessed.get(node, 0)
+                    if type(node) is Load:  # Data may lead anywhere.
+                        found[node] = _FAR * sum(evaluate(each, known) for each in node.operands)
+                    elif node in self._loops:
+                        found[node] = evaluate(self._loops[node].start, known)
+                    elif node in self._definitions:
+                        found[node] = evaluate(self._definitions[node], known)
+                return found[node]
+
+            return _value(access.head.flat(access.operands), known)
+
+        here, there = place(0), place(1 if loop is None else self._guess(loop.step))
+        return _FAR if here is None or there is None else abs(there - here)
+
     def learn(self, body: Body) -> None:
         """Work out the variables of some statements. One that a loop carries keeps its first value."""
+        self._outermost.update(body)
         for statement in walk(body):
             if isinstance(statement, Assign) and statement.variable.kind.family == "i":
                 if statement.variable not in self._known and (found := self.of(statement.value)) is not None:
                     self._known[statement.variable] = int(found)
+                self._definitions.setdefault(statement.variable, statement.value)
                 self._guessed.setdefault(statement.variable, self._least(statement.value))
             elif isinstance(statement, Loop):
+                self._loops[statement.counter] = statement
                 start, stop = self.of(statement.start), self.of(statement.stop)
                 if start is not None and stop is not None:
                     self._known[statement.counter] = int(start + stop) // 2
@@ -183,7 +217,8 @@ class Estimator:
             return own.plus(_branch(statement, lambda body: self.serial(body, vectors)))
         if isinstance(statement, While | Product):
             return own.plus(
-                self.serial(statement.body, vectors), UNKNOWN_COUNT if isinstance(statement, While) else 1
+                self.serial(statement.body, vectors),
+                self.sizes.rounds(statement) if isinstance(statement, While) else 1,
             )
         if not isinstance(statement, Loop):
             return own
@@ -205,50 +240,6 @@ class Estimator:
                 nbytes = abs(stride or 0) * node.head.dtype.itemsize
                 time += 0 if nbytes < _CACHE_LINE else 0.5 if nbytes * count < _CACHE else 4
         return time
-
-    def group(self, body: Body, width: int) -> Estimate:
-        """For a work-group. The choices are the nests whose iterations its items share."""
-        total = Estimate(0)
-        for statement in body:
-            if (statement, width) not in self._memo:
-                self._memo[statement, width] = self._group(statement, width)
-            total = total.plus(self._memo[statement, width])
-        return total
-
-    def _group(self, statement: Statement, width: int) -> Estimate:
-        own = Estimate(self._own(statement) + _BARRIER * isinstance(statement, Store))
-        if isinstance(statement, If):
-            return own.plus(_branch(statement, lambda body: self.group(body, width)))
-        if isinstance(statement, While | Product):
-            return own.plus(
-                self.group(statement.body, width), UNKNOWN_COUNT if isinstance(statement, While) else 1
-            )
-        if not isinstance(statement, Loop):
-            return own
-        options = [own.plus(self.group(statement.body, width), self.sizes.extent(statement.count))]
-        if not options[0].loops:
-            options = [Estimate(self.serial([statement]).time + _BARRIER)]
-        if can_share(statement):
-            loops, body = nest_of(statement)
-            if not any(isinstance(each, Allocate) and not is_private(each.buffer) for each in walk(body)):
-                rounds = math.ceil(math.prod(self.sizes.extent(each.count) for each in loops) / width)
-                each = self.serial(body).time * self.coalescing(body) + 20 * (len(loops) - 1)
-                time = rounds * (
-                    _LATENCY * bool(statement.effects.writes) + each * max(width / _RESIDENT_ITEMS, 1)
-                )
-                time += _BARRIER + _GROUP_REDUCTION * len(statement.reductions)
-                options.append(Estimate(time, frozenset({(statement, len(loops))})))
-        return min(options, key=operator.itemgetter(0))
-
-    def coalescing(self, body: Body) -> float:
-        """How much slower a GPU's items are if each walks along memory itself, rather than side by side."""
-        inner = [each for each in walk(body) if isinstance(each, Loop) and not has_loops(each.body)]
-        long = [each for each in inner if self.sizes.extent(each.count) > _SHORTEST_VECTOR_LOOP]
-        return 3 if any(adjacency(body_values(each.body), each.counter) > 0 for each in long) else 1
-
-    def waves(self, items: float) -> float:
-        """How many times over some work-items fill the device."""
-        return max(items / (self.units * (1 if self.on_cpu else _RESIDENT_ITEMS)), 1)
 
     def product(self, statement: Map | Product) -> float:
         """For a library's matrix product."""
@@ -284,7 +275,8 @@ def uncompiled(body: Body, estimator: Estimator, on_device: bool, in_library: bo
                 rounds = sizes.extent(statement.count)
             is_inner = in_library or getattr(statement, "in_library", False)
             each = 30 + uncompiled(statement.body, estimator, on_device, is_inner)
-            time = each * (UNKNOWN_COUNT**2 if rounds is None else max(rounds, 0))
+            unknown = max(UNKNOWN_COUNT**2, sizes.rounds(statement) if isinstance(statement, While) else 0)
+            time = each * (unknown if rounds is None else max(rounds, 0))
             if is_inner and not in_library:
                 time = 2 * start + time / _COMPILED_GAIN
             total += time

@@ -61,6 +61,8 @@ Failure = tuple[Callable[..., object] | None, Origin]
 _PASSED_PLACES = 6
 _OTHER_WORDS = 16
 """For the arrays of slots, the log of failures and the launch's sizes."""
+_MEETING_WORDS = 32
+"""For what the groups of a kernel exchange."""
 
 
 def takes_parameters(used: Effects, device: cl.Device) -> bool:
@@ -71,6 +73,7 @@ def takes_parameters(used: Effects, device: cl.Device) -> bool:
     words += 2 * sum(not each.shape for each in used.buffers - used.defines)
     words += sum(1 + (each.kind.family == "c") for each in (used.uses | extents) - used.assigns)
     most = min(device.max_parameter_size // 8, parameter_limit(device))
+    words += _MEETING_WORDS * ("ptx" in device.features)
     return words + _PASSED_PLACES + _OTHER_WORDS <= most
 
 
@@ -222,9 +225,7 @@ class KernelWriter(Writer):
                 otherwise = functools.partial(self.body, statement.otherwise) if statement.otherwise else None
                 self.when(self.value(statement.condition), lambda: self.body(statement.then), otherwise)
             case Loop():
-                items = self.bounds(statement)
-                items = self.call(compiler.independent, items) if statement in self.vectors else items
-                self.loop(statement.counter, items, lambda: self.body(statement.body))
+                self.serial_loop(statement)
             case While():
                 self.lines.append(
                     ast.While(ast.Constant(True), self.block(lambda: self.body(statement.body)), [])
@@ -233,6 +234,12 @@ class KernelWriter(Writer):
                 self.body(statement.body)
             case Break() | Continue():
                 self.lines.append(ast.Break() if isinstance(statement, Break) else ast.Continue())
+
+    def serial_loop(self, loop: Loop) -> None:
+        """Write a loop that this item runs whole."""
+        items = self.bounds(loop)
+        items = self.call(compiler.independent, items) if loop in self.vectors else items
+        self.loop(loop.counter, items, lambda: self.body(loop.body))
 
     def _allocate(self, buffer: Buffer) -> None:
         if buffer in self.scratch:

@@ -8,15 +8,18 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import cl_core as cl
 from cl_array._base.language import clc, compiler
-from cl_array._jit.back.groups import GroupWriter
+from cl_array._jit.back import layout
+from cl_array._jit.back.items import ItemWriter
 from cl_array._jit.back.kernels import KernelWriter, Scratch, iterations
 from cl_array._jit.back.runtime import Slots
 from cl_array._jit.back.scratch import is_private, scratch_sizes
-from cl_array._jit.back.steps import Form, Inline, Launch
+from cl_array._jit.back.steps import Form, Inline, Launch, Team
 from cl_array._jit.back.syntax import assign, name
-from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, Expr, Var
-from cl_array._jit.ir.kinds import INT
+from cl_array._jit.back.teams import TeamWriter
+from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, Expr, Var, const, quotient
+from cl_array._jit.ir.kinds import INT, INT64
 from cl_array._jit.ir.statements import Body
 from cl_array._jit.passes.forms.reshaping import fastest_last, nest_of
 
@@ -36,82 +39,90 @@ class Written:
     workers: Var | None = None
     """What the host sets to the number of workers, which is at most `tasks`."""
     tasks: Expr = ONE
+    meets: bool = False
+    """Whether its groups wait for each other."""
 
 
-def _scratch(writer: KernelWriter, body: Body) -> dict[Buffer, Expr]:
-    common = writer.common(body) if isinstance(writer, GroupWriter) else set()
+def _scratch(body: Body) -> dict[Buffer, Expr]:
     sizes = scratch_sizes(body)
     assert sizes is not None
-    return {buffer: size for buffer, size in sizes.items() if buffer in common or not is_private(buffer)}
+    return {buffer: size for buffer, size in sizes.items() if not is_private(buffer)}
 
 
 def write_inline(
-    steps: Sequence[Inline], slots: Slots, on_device: Collection[Var], kept: Sequence[Var]
+    steps: Sequence[Inline], slots: Slots, on_device: Collection[Var], kept: Sequence[Var], device: cl.Device
 ) -> Written:
-    """The kernel of one work-item or one work-group. `kept` are the variables that it sets for others."""
-    body = [step.statement for step in steps]
-    width = max(step.width for step in steps)
-    if width > 1:
-        writer: KernelWriter = GroupWriter(
-            body, slots, on_device, [each for step in steps for each in step.shared]
-        )
-    else:
-        writer = KernelWriter(body, slots, on_device, {loop for step in steps for loop in step.vectors})
-    scratch = _scratch(writer, body)
-    writer.scratch = dict.fromkeys(scratch, Scratch(ONE, ZERO))
-    for variable in kept:
-        writer.fetch(variable)
+    """The kernel of one team. `kept` are the variables that it sets for others."""
+    body, vectors = [step.statement for step in steps], {loop for step in steps for loop in step.vectors}
+    width, team = max(step.width for step in steps), max(step.team for step in steps)
 
     def save() -> None:
         for variable in kept:
             writer.lines.append(assign(writer.slot(variable), name(writer.name_of(variable))))
 
-    if isinstance(writer, GroupWriter):
-        writer.kept = set(kept)
+    if device.type == "cpu":
+        writer = KernelWriter(body, slots, on_device, vectors)
+        writer.scratch = dict.fromkeys(scratch := _scratch(body), Scratch(ONE, ZERO))
+    else:
+        shared = [each for step in steps for each in step.shared]
+        writer = TeamWriter(body, team, slots, on_device, shared, vectors, width, device)
+        writer.give_scratch(body, Scratch(ONE, ZERO), ONE)
+        writer.kept, scratch = set(kept), writer.memory
+        if team is Team.DEVICE:
+            writer.enrol()
+    for variable in kept:
+        writer.fetch(variable)
+    if isinstance(writer, TeamWriter) and team is not Team.ITEM:
+        every_slot = [Buffer(INT64.dtype, ())]
+        writer.watch_failures()
+        writer.access(every_slot, (), team)
         writer.body(body)
-        if kept:  # Every item has read the slots by now.
-            writer.lines.append(ast.Expr(writer.call(clc.barrier)))
-            writer.first_item(save)
+        if kept:
+            writer.access((), every_slot, Team.ITEM)
+            writer.by_first(Team.ITEM, save)
     else:
         writer.body(body)
         save()
-    return Written(writer, (ONE,), width, scratch)
+    groups = const(device.compute_units) if team is Team.DEVICE else ONE
+    return Written(writer, (groups,), width, scratch, meets=team is Team.DEVICE)
 
 
-def write_launch(step: Launch, slots: Slots, on_device: Collection[Var], on_cpu: bool) -> Written:
-    """The kernel of an independent loop."""
-    loops, body = nest_of(step.loop, step.depth)
-    loops, is_group = (
-        loops if step.form is Form.BLOCKS else fastest_last(loops, body),
-        step.form is Form.GROUPS,
+def _for_teams(step: Launch, slots: Slots, on_device: Collection[Var], device: cl.Device) -> Written:
+    """The kernel that gives each iteration to a team of several items."""
+    (share,) = (each for each in step.shared if each.within is Team.DEVICE)
+    writer = TeamWriter(
+        [step.loop], Team.DEVICE, slots, on_device, step.shared, step.vectors, step.width, device
     )
-    if is_group:
-        writer: KernelWriter = GroupWriter([step.loop], slots, on_device, step.shared)
-    else:
-        writer = KernelWriter([step.loop], slots, on_device, step.vectors)
-    scratch = _scratch(writer, [step.loop])
-    local_size = step.width if is_group else 1 if on_cpu else None
+    ids, teams = writer.layout, layout.teams_in_group(share.team, step.width)
+    ids.group, ids.groups = writer.geometry(clc.group_id), writer.geometry(clc.num_groups)
+    loops, body = nest_of(step.loop, step.depth)
+    writer.give_scratch(body, Scratch(ONE, ids.place(share.team, Team.DEVICE)[0]), const(teams))
+    writer.watch_failures()
+    writer.deal_out(share)
+    workers, tasks = Var(INT), quotient(iterations(loops) + teams - 1, teams)
+    return Written(writer, (workers,), step.width, writer.memory, workers, tasks)
+
+
+def write_launch(step: Launch, slots: Slots, on_device: Collection[Var], device: cl.Device) -> Written:
+    """The kernel of an independent loop."""
+    if step.form not in (Form.ITEMS, Form.BLOCKS):
+        return _for_teams(step, slots, on_device, device)
+    loops, body = nest_of(step.loop, step.depth)
+    loops, on_cpu = loops if step.form is Form.BLOCKS else fastest_last(loops, body), device.type == "cpu"
+    writer = (KernelWriter if on_cpu else ItemWriter)([step.loop], slots, on_device, step.vectors)
+    scratch = _scratch([step.loop])
     if not scratch and step.form is Form.ITEMS:
         axes = [loops[:-2], loops[-2:-1], loops[-1:]] if len(loops) > _AXES else [[each] for each in loops]
         for axis, part in enumerate(axes):
             writer.position(part, writer.geometry(clc.global_id, axis))
         writer.iteration(body)
         return Written(writer, tuple(map(iterations, axes)), None, {})
-    worker, workers = writer.geometry(clc.group_id if is_group else clc.global_id), Var(INT)
+    worker, workers = writer.geometry(clc.global_id), Var(INT)
     for buffer, size in scratch.items():
-        is_interleaved = not on_cpu and not is_group
-        writer.scratch[buffer] = Scratch(workers, worker) if is_interleaved else Scratch(ONE, worker * size)
-
-    def iteration() -> None:
-        writer.body(body)
-        if isinstance(writer, GroupWriter):
-            writer.barrier()
-
-    if step.form is Form.BLOCKS:
-        writer.block_of(loops, worker, workers, iteration)
-    else:
-        writer.deal(loops, worker, workers, iteration)
-    return Written(writer, (workers,), local_size, scratch, workers, iterations(loops))
+        writer.scratch[buffer] = Scratch(ONE, worker * size) if on_cpu else Scratch(workers, worker)
+    share = writer.block_of if step.form is Form.BLOCKS else writer.deal
+    share(loops, worker, workers, lambda: writer.body(body))
+    return Written(writer, (workers,), 1 if on_cpu else None, scratch, workers, iterations(loops))
 
 
 class _Key:

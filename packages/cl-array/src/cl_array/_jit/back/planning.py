@@ -8,15 +8,16 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
 import cl_core as cl
+from cl_array._jit.back import meeting
 from cl_array._jit.back.estimates import (
-    UNKNOWN_COUNT,
     Estimator,
     Sizes,
     calls_functions,
 )
 from cl_array._jit.back.kernels import takes_parameters
 from cl_array._jit.back.scratch import is_private, scratch_sizes
-from cl_array._jit.back.steps import Form, Host, Inline, Launch, Step
+from cl_array._jit.back.sharing import Sharing
+from cl_array._jit.back.steps import Form, Host, Inline, Launch, Step, Team
 from cl_array._jit.ir.arrays import View
 from cl_array._jit.ir.combiners import IN_ORDER
 from cl_array._jit.ir.expressions import Expr, Var, nodes
@@ -49,7 +50,8 @@ _HOST_STATEMENT = 100
 _ALLOCATION = 3_000
 _CHUNKS_PER_CORE = 8
 _GPU_CHUNKS = 1024
-_WIDTHS = (32, 128, 256, 512, 1024)
+_GAP = 3_000
+"""What a GPU loses between two kernels, while the host is ahead of it."""
 _LARGEST_KERNEL = 4_000
 _SHORT = 4
 _LANES = 16
@@ -61,6 +63,10 @@ class Choice(NamedTuple):
 
     time: float
     steps: tuple[Step, ...]
+
+    def then(self, other: Choice) -> Choice:
+        """These steps, and then others."""
+        return Choice(self.time + other.time, self.steps + other.steps)
 
 
 _IMPOSSIBLE = Choice(math.inf, ())
@@ -87,12 +93,14 @@ class Planner:
         self._results = {each.buffer for each in results if isinstance(each, View)}
         self._from_data = _data_dependent(body)
         self._derived: dict[Any, Any] = {}
-        self._widths = [width for width in _WIDTHS if width <= device.max_work_group_size] or [1]
+        self._teams = [Team.ITEM] if self.on_cpu else [Team.GROUP, *[Team.DEVICE] * meeting.can_meet(device)]
+        """Those that can run a kernel of inline steps."""
         self.estimator = Estimator(Sizes({}), self.on_cpu, device.compute_units)
 
     def plan(self, inputs: dict[Var, Any]) -> Choice:
         """The best steps for some values of the region's inputs."""
         self.estimator = Estimator(Sizes(inputs), self.on_cpu, self.device.compute_units)
+        self._sharing = Sharing(self.estimator.sizes, self.device, self._derived)
         return self._block(self._learnt(self.body), self.facts)
 
     def _learnt(self, body: Body) -> Body:
@@ -105,22 +113,26 @@ class Planner:
         return self._derived[make, statement]
 
     def _block(self, body: Body, facts: Facts) -> Choice:
-        """Neighbouring inline statements share a launch, so keep the best plans that do and do not end so."""
-        closed, opened = Choice(0, ()), _IMPOSSIBLE
+        """Neighbouring inline statements share a launch, so keep the best plan that ends in each team's."""
+        closed, opened = Choice(0, ()), dict.fromkeys(self._teams, _IMPOSSIBLE)
         for statement, known in with_facts(body, facts):
             if self._is_light(statement):
                 light = (Host(statement),) if isinstance(statement, Allocate) else (Inline(statement),)
                 time = _ALLOCATION if isinstance(statement, Allocate) else _HOST_STATEMENT
                 if not self._from_data.isdisjoint(statement.effects.uses):  # Its size ends a kernel.
                     time += self.estimator.machine.wait + self.estimator.machine.launch
-                closed, opened = (Choice(each.time + time, each.steps + light) for each in (closed, opened))
+                step = Choice(time, light)
+                closed, opened = closed.then(step), {team: each.then(step) for team, each in opened.items()}
                 continue
-            alone, inline = self._alone(statement, known), self._inline(statement, known)
-            best = min(closed, opened, key=_time)
-            start = min(Choice(closed.time + self.estimator.machine.launch, closed.steps), opened, key=_time)
-            closed = Choice(best.time + alone.time, best.steps + alone.steps)
-            opened = Choice(start.time + inline.time, start.steps + inline.steps)
-        return min(closed, opened, key=_time)
+            best = min(closed, *opened.values(), key=_time)
+            closed = best.then(self._alone(statement, known))
+            for team, so_far in opened.items():
+                fresh = best.then(Choice(self._start(team), ()))
+                opened[team] = min(so_far, fresh, key=_time).then(self._inline(statement, known, team))
+        return min([closed, *opened.values()], key=_time)
+
+    def _start(self, team: Team) -> float:
+        return self.estimator.machine.launch + self._sharing.start(team)
 
     def _is_light(self, statement: Statement) -> bool:
         """Whether the host can run a statement without waiting, between those of one kernel."""
@@ -161,7 +173,7 @@ class Planner:
         found = pooling.pooled(self._tuned([statement], facts), carried, live & statement.effects.defines)
         return found if found and self._fits(found.body) else None
 
-    def _inline(self, statement: Statement, facts: Facts) -> Choice:
+    def _inline(self, statement: Statement, facts: Facts, team: Team) -> Choice:
         if jumps([statement]) or (pooled := self._derive(self._pooled, statement, facts)) is None:
             return _IMPOSSIBLE
         time, steps = 0.0, list[Step]()
@@ -170,14 +182,11 @@ class Planner:
                 time += _ALLOCATION if isinstance(each, Allocate) else self.estimator.machine.wait
                 steps.append(_on_host(each))
                 continue
-            serial = self.estimator.serial([each])
-            options = [(serial.time, Inline(each, vectors=serial.loops))]
-            for width in () if self.on_cpu or not has_loops([each]) else self._widths:
-                together = self.estimator.group([each], width)
-                options += [
-                    (together.time * (1 + width / 8192), Inline(each, together.loops, width=width))
-                ] * bool(together.loops)
-            best = min(options, key=operator.itemgetter(0))
+            if self.on_cpu:
+                serial = self.estimator.serial([each])
+                best = serial.time, Inline(each, vectors=serial.loops)
+            else:
+                best = self._sharing.inline(each, team)
             time += best[0]
             steps.append(best[1])
         return Choice(time, tuple(steps))
@@ -205,7 +214,7 @@ class Planner:
             yield Choice(time, (Host(statement, tuple(side.steps for side in sides)),))
         elif isinstance(statement, While):
             each = self._block(statement.body, facts)
-            yield Choice(UNKNOWN_COUNT * each.time, (Host(statement, (each.steps,)),))
+            yield Choice(sizes.rounds(statement) * each.time, (Host(statement, (each.steps,)),))
         elif isinstance(statement, Loop):
             each = self._block(statement.body, inside(statement, facts))
             time = self._waiting(statement.count) + sizes.extent(statement.count) * (
@@ -236,7 +245,7 @@ class Planner:
         *allocations, chunks, combination = self._learnt(self._derive(reshaping.in_chunks, flat, most))
         if not any(function in IN_ORDER for _, function in loop.reductions) or self._fits([combination]):
             launch = min(self._launches(cast(Loop, chunks), facts), key=_time, default=_IMPOSSIBLE)
-            finish = self._inline(combination, facts)
+            finish = self._inline(combination, facts, self._teams[0])
             time = (
                 launch.time + finish.time + self.estimator.machine.launch / 2 + _ALLOCATION * len(allocations)
             )
@@ -255,24 +264,19 @@ class Planner:
             return
         scratch = sum(not is_private(buffer) for buffer in scratch_sizes(self._learnt([loop])) or ())
         start = self.estimator.machine.launch + self._waiting(loop.count) + _ALLOCATION * scratch
-        ways = self._on_cores(loop, bool(scratch)) if self.on_cpu else self._on_gpu(loop)
-        yield from (Choice(start + time, (launch,)) for time, launch in ways)
+        if self.on_cpu:
+            yield from (
+                Choice(start + time, (launch,)) for time, launch in self._on_cores(loop, bool(scratch))
+            )
+        else:  # A GPU runs one kernel while the host launches the next.
+            for time, launch in self._sharing.launch(loop):
+                yield Choice(max(start, time + _GAP) + min(start, time) / 4, (launch,))
 
     def _nests(self, loop: Loop) -> Iterator[tuple[list[Loop], Body, float]]:
         """The loops, the body and the iterations of the nest at each depth."""
         for depth in range(1, len(reshaping.nest_of(loop).loops) + 1):
             loops, body = reshaping.nest_of(loop, depth)
             yield loops, body, math.prod(self.estimator.sizes.extent(each.count) for each in loops)
-
-    def _on_gpu(self, loop: Loop) -> Iterator[tuple[float, Launch]]:
-        estimator = self.estimator
-        for loops, body, items in self._nests(loop):
-            time = estimator.serial(body).time * estimator.coalescing(body) * estimator.waves(items)
-            yield time, Launch(loop, len(loops), Form.ITEMS)
-            for width in self._widths if has_loops(body) else ():
-                if (together := estimator.group(body, width)).loops:
-                    launch = Launch(loop, len(loops), Form.GROUPS, together.loops, width=width)
-                    yield together.time * estimator.waves(items * width), launch
 
     def _on_cores(self, loop: Loop, has_scratch: bool) -> Iterator[tuple[float, Launch]]:
         estimator, cores = self.estimator, self.estimator.units

@@ -18,11 +18,11 @@ import numpy as np
 
 import cl_core as cl
 from cl_array._base.language import compiler
-from cl_array._jit.back import launches, runtime, syntax
+from cl_array._jit.back import launches, meeting, runtime, syntax
 from cl_array._jit.back.kernels import Failure, takes_parameters
 from cl_array._jit.back.runtime import STATUS, Failed, Slots
 from cl_array._jit.back.scratch import scratch_sizes
-from cl_array._jit.back.steps import Form, Host, Inline, Launch, Step
+from cl_array._jit.back.steps import Form, Host, Inline, Launch, Step, Team
 from cl_array._jit.back.syntax import UNCHECKED, Writer, applied, assign, item, method, name, pack
 from cl_array._jit.ir.arrays import AXES, View
 from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, Const, Expr, Var, negated, product, split, total
@@ -208,9 +208,7 @@ class _ProgramWriter(Writer):
         for step in steps:
             if isinstance(step, Launch):
                 self.flush()
-                self.launch(
-                    launches.write_launch(step, self.slots, self.on_device, self.device.type == "cpu"), step
-                )
+                self.launch(launches.write_launch(step, self.slots, self.on_device, self.device), step)
             elif isinstance(step, Inline):
                 self.inline(step)
             elif not (isinstance(step.statement, Allocate) and step.statement.buffer in multiplied):
@@ -246,7 +244,8 @@ class _ProgramWriter(Writer):
             together = effects(each.statement for each in (*self.pending, step))
             sizes = (scratch_sizes([step.statement]) or {}).values()
             is_known = all(size.variables.isdisjoint(together.assigns) for size in sizes)
-            if not is_known or not takes_parameters(together, self.device):
+            teams = {each.team for each in (*self.pending, step)} - {Team.ITEM}
+            if not is_known or len(teams) > 1 or not takes_parameters(together, self.device):
                 self.flush()
         self.pending.append(step)
 
@@ -281,7 +280,7 @@ class _ProgramWriter(Writer):
             inside = Counter(each for step in steps for each in self._mentioned(step))
             assigned = _variables_set([step.statement for step in steps])
             kept = sorted((each for each in assigned if inside[each] < self.mentions[each]), key=_serial)
-            self.launch(launches.write_inline(steps, self.slots, self.on_device, kept), *steps)
+            self.launch(launches.write_inline(steps, self.slots, self.on_device, kept, self.device), *steps)
 
     def launch(self, written: launches.Written, *steps: Step) -> None:
         writer, first = written.writer, len(self.failures)
@@ -305,7 +304,10 @@ class _ProgramWriter(Writer):
 
         sizes, arguments = pack(self.values(*written.global_size)), pack([*map(argument, writer.parameters)])
         kernel = launches.kernel_of(writer, across_items=written.local_size is None, **self.options)
-        if written.local_size in (None, 1):
+        if written.meets:
+            launch = meeting.DeviceLaunch(kernel, written.local_size or 1, self.device)
+            made = self.call(launch, sizes, arguments)
+        elif written.local_size in (None, 1):
             group, nothing = ast.Constant(written.local_size), ast.Constant(None)
             made = self.call(compiler.resizable_site(kernel), sizes, group, nothing, arguments)
         else:

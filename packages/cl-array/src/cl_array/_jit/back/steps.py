@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cl_array._jit.ir.statements import Loop, Statement
 
@@ -15,20 +16,56 @@ class Form(enum.Enum):
     GROUP = "one work-group"
     ITEMS = "a work-item for each iteration"
     BLOCKS = "a work-item for each block of iterations"
+    WARPS = "a sub-group for each iteration"
+    COLUMNS = "interleaved work-items for each iteration"
     GROUPS = "a work-group for each iteration"
+    DEVICE = "a work-group on each compute unit"
+
+
+class Team(enum.IntEnum):
+    """Work-items of a GPU that follow the same control flow, and compute the same scalars."""
+
+    ITEM = enum.auto()
+    WARP = enum.auto()
+    """A sub-group."""
+    COLUMN = enum.auto()
+    """Every so many items of a group, so that neighbouring items belong to neighbouring teams."""
+    GROUP = enum.auto()
+    DEVICE = enum.auto()
+
+
+LAUNCHES = {Team.ITEM: Form.ITEMS, Team.WARP: Form.WARPS, Team.COLUMN: Form.COLUMNS, Team.GROUP: Form.GROUPS}
+"""The form of a launch that gives each iteration to a team."""
+
+
+class Share(NamedTuple):
+    """A statement that a team hands to the smaller teams within it."""
+
+    statement: Statement
+    within: Team
+    team: Team
+    depth: int = 0
+    """How many loops of its nest are dealt out. With none, one of the teams runs the whole statement."""
+    batch: int = 1
+    """For how many iterations an item loads before it computes."""
 
 
 @dataclass(frozen=True)
 class Inline:
-    """A statement for the kernel of one work-item or one work-group that it shares with its neighbours."""
+    """A statement for the kernel of one team that it shares with its neighbours."""
 
     statement: Statement
-    shared: frozenset[tuple[Loop, int]] = frozenset()
-    """The loops whose iterations the items of a group share, each with the depth of its nest."""
+    shared: frozenset[Share] = frozenset()
     vectors: frozenset[Loop] = frozenset()
-    """The loops that may run as a CPU's vectors."""
+    """The loops that may run as a CPU's vectors, or in a GPU's batches."""
     width: int = 1
-    """The work-items that it can use."""
+    """The work-items of a group."""
+    team: Team = Team.ITEM
+
+    @property
+    def form(self) -> Form:
+        """That of its kernel, unless a neighbour has a larger team."""
+        return {Team.ITEM: Form.SERIAL, Team.GROUP: Form.GROUP, Team.DEVICE: Form.DEVICE}[self.team]
 
 
 @dataclass(frozen=True)
@@ -39,7 +76,7 @@ class Launch:
     depth: int
     """How many loops of its nest become the launch's axes."""
     form: Form
-    shared: frozenset[tuple[Loop, int]] = frozenset()
+    shared: frozenset[Share] = frozenset()
     vectors: frozenset[Loop] = frozenset()
     width: int = 1
 

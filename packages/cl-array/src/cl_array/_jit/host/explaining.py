@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 
-from cl_array._jit.back.steps import Form, Host, Inline, Launch, Step
+from cl_array._jit.back.steps import Host, Inline, Launch, Step
 from cl_array._jit.host.regions import Plan
 from cl_array._jit.host.rewriting import Place, Rewritten
 from cl_array._jit.host.sites import Variant
@@ -71,9 +71,8 @@ class Explanation:
                 self.note(step.loop.origin, f"a launch, parallel over {names}, with {step.form.value}")
                 self._inside(body, step, step.loop.origin)
             else:
-                form = Form.GROUP if step.width > 1 else Form.SERIAL
                 if isinstance(step.statement, Loop | While | Store):
-                    self.note(step.statement.origin, f"in a kernel of {form.value}")
+                    self.note(step.statement.origin, f"in a kernel of {step.form.value}")
                 self._inside([step.statement], step, step.statement.origin)
 
     def _host(self, statement: Statement) -> None:
@@ -88,13 +87,13 @@ class Explanation:
             self.note(statement.origin, f"serial over {statement.counter.head}: {statement.reason}")
 
     def _inside(self, body: list[Statement], step: Inline | Launch, kernel: Origin) -> None:
-        shared = dict(step.shared)
+        shared = {each.statement for each in step.shared if each.depth}
         for statement in walk(body):
             self._reason(statement)
-            if statement in shared or statement in step.vectors:
-                self.note(
-                    statement.origin, "shared by the group's items" if statement in shared else "in vectors"
-                )
+            if statement in shared:
+                self.note(statement.origin, "shared among work-items")
+            elif statement in step.vectors:
+                self.note(statement.origin, "several iterations at a time")
             elif isinstance(statement, Store) and statement.origin[:3] != kernel[:3]:
                 self.note(statement.origin, f"in the kernel of line {kernel.line}")
 

@@ -36,6 +36,8 @@ _ENTRY = 18_000
 _STAGING = 4_000
 _TRANSFER = 25_000
 _BYTES_PER_NANOSECOND = 6
+_DETOUR, _HELPER_FACTOR = 200_000, 2
+"""Beside a GPU, a CPU starts cold, and its driver may be the slower PoCL."""
 _TINY = 4
 _MOST_PLANS = 256
 
@@ -145,6 +147,7 @@ class CompiledRegion:
         best = math.inf, Plan()
         for planner, fused in self._planners:
             time, steps = planner.plan(sizes)
+            time = time if planner.device is self.device else _DETOUR + time * _HELPER_FACTOR
             if (time := time + self._passing(planner.device, arrays)) < best[0]:
                 program = functools.cache(functools.partial(self._write, steps, planner.device))
                 best = time, self._by_steps.setdefault(steps, Plan(program, steps, planner.device, fused))

@@ -80,6 +80,8 @@ def nest_of(loop: Loop, depth: int = 16) -> Nest:
 
 def fastest_last(loops: Sequence[Loop], body: Body) -> list[Loop]:
     """The loops of a nest, with the one along which accesses are adjacent innermost."""
+    if len(loops) == 1:
+        return list(loops)
     values = body_values(body)
     best = max(reversed(loops), key=lambda loop: adjacency(values, loop.counter))
     return [*(each for each in loops if each is not best), best]

@@ -1,0 +1,345 @@
+"""Choose how a GPU's work-items share the loops of one kernel, and estimate its time.
+
+A statement has a latency, which many items wait out together, and work, which occupies a compute unit. A
+shared loop takes the longer of its rounds' latency and of its work over the units that it reaches. The
+figures are those of NVIDIA's H200, in nanoseconds.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import cl_core as cl
+from cl_array._jit.back import layout
+from cl_array._jit.back.estimates import Sizes
+from cl_array._jit.back.scratch import is_private
+from cl_array._jit.back.steps import LAUNCHES, Inline, Launch, Share, Team
+from cl_array._jit.ir.costs import cost
+from cl_array._jit.ir.expressions import Const, Expr, Load, Var, nodes
+from cl_array._jit.ir.statements import (
+    Allocate,
+    Assign,
+    Body,
+    If,
+    Loop,
+    Statement,
+    Store,
+    While,
+    bodies,
+    body_values,
+    expressions,
+    has_loops,
+    jumps,
+    own_values,
+    walk,
+)
+from cl_array._jit.passes.accumulation import can_share
+from cl_array._jit.passes.forms.batching import loads_first
+from cl_array._jit.passes.forms.reshaping import fastest_last, nest_of
+
+WIDTHS = (32, 256, 1024)
+"""The groups to try. Each is a power of two."""
+
+_OPERATION, _ISSUE = 3.0, 0.01
+"""The latency and the work of one addition by one item."""
+_INDEX, _DIVISION = 2, 12
+"""In additions: an address, and finding one more counter from the number of an iteration."""
+_BARRIER = {Team.WARP: 10, Team.COLUMN: 80, Team.GROUP: 50, Team.DEVICE: 950}
+_REDUCTION = {Team.WARP: 150, Team.COLUMN: 400, Team.GROUP: 350, Team.DEVICE: 1900}
+_ENROLMENT = 3000
+_RESIDENT = 2048
+"""The items that a compute unit holds in a launch."""
+_SECTOR = 32
+_ATOMIC = 0.5
+_LARGEST_BATCHED = 120
+_SCRATCH_BYTES = 1 << 25
+
+
+class _Level(NamedTuple):
+    """A level of the memory: the largest array that stays in it, its latency, and the work of a byte."""
+
+    nbytes: float
+    latency: float
+    byte: float
+
+
+_LEVELS = _Level(1 << 16, 90, 0.008), _Level(1 << 24, 260, 0.018), _Level(math.inf, 550, 0.032)
+
+
+class Cost(NamedTuple):
+    """What a team spends on statements, and the choices that this rests on: shares and batched loops."""
+
+    time: float
+    work: float = 0
+    stall: float = 0
+    """The part of the time in which an item waits for loads that it could have started earlier."""
+    choices: frozenset[Any] = frozenset()
+
+    def plus(self, other: Cost, weight: float = 1) -> Cost:
+        """This, and then the other some number of times."""
+        time, work = self.time + other.time * weight, self.work + other.work * weight
+        return Cost(time, work, self.stall, self.choices | other.choices)
+
+    @property
+    def shared(self) -> frozenset[Share]:
+        """The statements that are handed to smaller teams."""
+        return frozenset(each for each in self.choices if isinstance(each, Share))
+
+    @property
+    def batched(self) -> frozenset[Loop]:
+        """The loops that one item runs in batches."""
+        return self.choices - self.shared
+
+
+class _Place(NamedTuple):
+    """Who runs a statement."""
+
+    team: Team
+    width: int
+    lane: Var | None = None
+    """For an item or a column, the counter in which its neighbours differ."""
+    is_dealt: bool = False
+    """Whether it is inside a loop that is dealt out, so that it can have no scratch memory of its own."""
+
+
+def fastest(options: Iterable[Cost]) -> Cost:
+    """The best of some ways to do the same. Other teams may be waiting for the compute unit."""
+    return min(options, key=lambda each: each.time + each.work / 1000)
+
+
+def _overlapped(latency: float, work: float) -> float:
+    return max(latency, work) + min(latency, work) / 3
+
+
+def _waits(rounds: float, batch: int) -> float:
+    """How often an item waits for memory. On average, half a batch is left over and runs singly."""
+    return rounds / batch + (batch - 1) / 2
+
+
+class Sharing:
+    """The estimates for one GPU and one set of sizes."""
+
+    def __init__(self, sizes: Sizes, device: cl.Device, derived: dict[Any, Any]) -> None:
+        self.sizes, self.units = sizes, device.compute_units
+        self._local_bytes = device.local_memory_size
+        self._derived = derived
+        """What holds for all sizes."""
+        self._widths = sorted(
+            {min(each, 1 << device.max_work_group_size.bit_length() - 1) for each in WIDTHS}
+        )
+        warps = [Team.WARP] * layout.has_warps(device)
+        self._smaller = {Team.WARP: [Team.ITEM], Team.COLUMN: [Team.ITEM]}
+        self._smaller[Team.GROUP] = [Team.ITEM, *warps, Team.COLUMN]
+        self._smaller[Team.DEVICE] = [*self._smaller[Team.GROUP], Team.GROUP]
+        self._memo: dict[Any, Cost] = {}
+
+    def _items(self, team: Team, width: int) -> int:
+        if team in (Team.WARP, Team.COLUMN):
+            return min(layout.WARP, width)
+        return 1 if team is Team.ITEM else width * (self.units if team is Team.DEVICE else 1)
+
+    def _level(self, access: Expr) -> _Level:
+        nbytes = math.prod(map(self.sizes.extent, access.head.shape)) * access.head.dtype.itemsize
+        return next(each for each in _LEVELS if nbytes <= each.nbytes)
+
+    def _straight(self, body: Body, lane: Var | None) -> Cost:
+        """For one item, the statements of a body without what is nested in them."""
+        if (key := (lane, *body)) in self._memo:
+            return self._memo[key]
+        values = [value for each in body for value in own_values(each)]
+        loads = {node for each in body for node in nodes(expressions(each)) if type(node) is Load}
+        found = [node for node in nodes(values) if type(node) is Load and not is_private(node.head)]
+        found = [node for node in found if node.operands]
+        operations = cost(values) + len(body) / 2
+        work, seen = (operations + _INDEX * len(found)) * _ISSUE, set()
+        for access in found:
+            size = access.head.dtype.itemsize
+            nbytes = min(self.sizes.stride(access, lane) * size, _SECTOR) if lane is not None else 0
+            is_near = (kind := (access.head, access in loads)) in seen  # As a stencil's other points are.
+            work += nbytes * (_LEVELS[0] if is_near else self._level(access)).byte
+            work += _ATOMIC / 2 * (nbytes >= _SECTOR)
+            seen.add(kind)
+        work += _ATOMIC * sum(isinstance(each, Store) and each.atomic for each in body)
+        read = [each for each in found if each in loads]
+        stall = max((self._level(each).latency for each in read), default=0)
+        loaded = {each.variable for each in body if isinstance(each, Assign) and each.value.buffers}
+        gathers = [
+            e for e in read if any(at.buffers or not loaded.isdisjoint(at.variables) for at in e.operands)
+        ]
+        again = max((self._level(each).latency for each in gathers), default=0)
+        self._memo[key] = Cost(operations * _OPERATION + stall + again, work, stall)
+        return self._memo[key]
+
+    def _batch(self, body: Body, serial: Loop | None = None) -> int:
+        """For how many iterations an item can load ahead."""
+        if (key := (serial, *body)) not in self._derived:
+            is_plain = not has_loops(body) and not jumps(body) and cost(body_values(body)) <= _LARGEST_BATCHED
+            self._derived[key] = loads_first(body, serial).batch if is_plain else 1
+        return int(self._derived[key])
+
+    def _body(self, body: Body, place: _Place) -> Cost:
+        if place.team is Team.ITEM:
+            total = self._straight(body, place.lane)
+            body = [each for each in body if bodies(each)]
+        else:
+            total = Cost(0)
+        for statement in body:
+            total = total.plus(self._statement(statement, place))
+        return total
+
+    def _statement(self, statement: Statement, place: _Place) -> Cost:
+        if (key := (statement, place)) not in self._memo:
+            is_item = place.team is Team.ITEM
+            self._memo[key] = (
+                self._nested(statement, place) if is_item else fastest(self._ways(statement, place))
+            )
+        return self._memo[key]
+
+    def _nested(self, statement: Statement, place: _Place) -> Cost:
+        """For a team to follow the bodies of a statement."""
+        if isinstance(statement, If):
+            then, otherwise = (self._body(body, place) for body in bodies(statement))
+            return Cost(0).plus(then, statement.odds[0]).plus(otherwise, statement.odds[1])
+        each = self._body(bodies(statement)[0], place)
+        if not isinstance(statement, Loop):
+            return Cost(0).plus(each, self.sizes.rounds(statement) if isinstance(statement, While) else 1)
+        count = self.sizes.extent(statement.count)
+        options = [Cost(0).plus(each, count)]
+        if place.team is Team.ITEM and type(statement.step) is Const and type(statement.count) is not Const:
+            batch = self._batch(statement.body, None if statement.independent else statement)
+            if 1 < batch <= count / 2:
+                time = (each.time - each.stall) * count + each.stall * _waits(count, batch)
+                options.append(Cost(time, each.work * count, 0, frozenset({statement})))
+        return fastest(options)
+
+    def _ways(self, statement: Statement, place: _Place) -> Iterator[Cost]:
+        """The ways in which a team of several items can run a statement."""
+        team, used = place.team, statement.effects
+        items = self._items(team, place.width)
+        is_common = not all(map(is_private, used.writes))
+        if bodies(statement):
+            followed = self._straight([statement], None).plus(self._nested(statement, place))
+            is_forced = layout.must_follow(statement)
+            if is_forced or any(each.within is team for each in followed.shared):
+                yield followed
+            if is_forced:
+                return
+        alone = self._body([statement], _Place(Team.ITEM, 0))
+        copies = max(items / layout.WARP, 1) if not is_common else 1
+        yield alone._replace(
+            time=alone.time + _BARRIER[team] * is_common / 2, work=alone.work * layout.WARP * copies / 4
+        )
+        if not has_loops([statement]):
+            return
+        for smaller in (Team.WARP, Team.GROUP):
+            if smaller not in self._smaller[team] or items <= (size := self._items(smaller, place.width)):
+                continue
+            if (found := self._statement(statement, place._replace(team=smaller))).shared:
+                rivals = 1 if is_common else place.width / size
+                time = max(found.time, found.work * rivals) + _BARRIER[team] * is_common / 2
+                yield Cost(time, found.work * rivals, 0, found.choices | {Share(statement, team, smaller)})
+        if isinstance(statement, Loop) and can_share(statement):
+            ending = _REDUCTION[team] * (1 + (len(statement.reductions) - 1) / 4) * bool(statement.reductions)
+            ending = max(ending, _BARRIER[team] * is_common)
+            for found in self._dealt(statement, place, items):
+                yield found._replace(
+                    time=found.time + ending, work=found.work + self._ending(statement, items)
+                )
+
+    @staticmethod
+    def _ending(loop: Loop, items: float) -> float:
+        """The work of a team's items that a shared loop takes even without iterations."""
+        return items * _ISSUE * (8 + 30 * len(loop.reductions))
+
+    def _has_room(self, body: Body, team: Team, copies: float, is_dealt: bool) -> bool:
+        """Whether each team that takes iterations can have the arrays that they allocate."""
+        arrays = [each.buffer for each in walk(body) if isinstance(each, Allocate) and each.buffer.shape]
+        arrays = [each for each in arrays if team is not Team.ITEM or not is_private(each)]
+        nbytes = sum(math.prod(map(self.sizes.extent, each.shape)) * each.dtype.itemsize for each in arrays)
+        return not arrays or (not is_dealt and nbytes * copies <= _SCRATCH_BYTES)
+
+    def _suits_columns(self, body: Body, width: int) -> bool:
+        """Columns share their barriers, so no branch may have one on each side. They sum in local memory."""
+        for each in walk(body):
+            is_split = isinstance(each, If) and each.otherwise and (each.effects.writes or has_loops([each]))
+            totals = sum(variable.kind.dtype.itemsize for variable, _ in getattr(each, "reductions", ()))
+            if is_split or jumps([each]) or totals * width > self._local_bytes / 4:
+                return False
+        return width > layout.WARP
+
+    def _nests(self, loop: Loop) -> list[tuple[list[Loop], Body, Var]]:
+        """The loops, the body and the fastest counter of a nest at each depth, from the deepest."""
+        if (key := (Sharing, loop)) not in self._derived:
+            nests = [nest_of(loop, depth) for depth in range(len(nest_of(loop).loops), 0, -1)]
+            self._derived[key] = [(*each, fastest_last(*each)[-1].counter) for each in nests]
+        return list(self._derived[key])
+
+    def _dealt(self, loop: Loop, place: _Place, items: int, is_launch: bool = False) -> Iterator[Cost]:
+        """The ways to deal a nest's iterations out among some items."""
+        if any(not each.shape for each in loop.effects.writes - loop.effects.defines):
+            return
+        nests = self._nests(loop)
+        for loops, body, neighbours in nests[:1] if is_launch and not has_loops(nests[0][1]) else nests:
+            depth = len(loops)
+            count = math.prod(self.sizes.extent(each.count) for each in loops)
+            lane = place.lane if place.team is Team.COLUMN else neighbours
+            for team in self._smaller[place.team] if has_loops(body) else [Team.ITEM]:
+                size = self._items(team, place.width)
+                teams = items // size
+                if team is Team.COLUMN and not self._suits_columns(body, place.width):
+                    continue
+                if not is_launch and not self._has_room(body, team, min(teams, count), place.is_dealt):
+                    continue
+                inner = _Place(
+                    team, place.width * (size > 1), lane if team in (Team.ITEM, Team.COLUMN) else None, True
+                )
+                each = self._body(body, inner)
+                if team is not Team.ITEM and not any(share.within is team for share in each.shared):
+                    continue
+                finding = _DIVISION * (depth - 1) * (size > 1 or not is_launch)
+                work = (each.work + finding * _ISSUE * size) * count
+                rounds = math.ceil(count / teams)
+                most = self._batch(body) if team is Team.ITEM and not is_launch and count >= 2 * teams else 1
+                waits, batch = min(
+                    (_waits(rounds, 1 << power), 1 << power) for power in range(most.bit_length())
+                )
+                latency = rounds * (each.time + finding * _OPERATION - each.stall) + waits * each.stall
+                in_unit = layout.WARP / size if team < Team.COLUMN and not is_launch else place.width / size
+                in_unit = layout.WARP if is_launch and team is Team.ITEM else in_unit
+                units = min(self.units, math.ceil(count / in_unit)) if place.team is Team.DEVICE else 1
+                share = Share(loop, place.team, team, depth, batch)
+                yield Cost(_overlapped(latency, work / max(units, 1)), work, 0, each.choices | {share})
+
+    def inline(self, statement: Statement, team: Team) -> tuple[float, Inline]:
+        """The best way to run a statement in the kernel of one group, or of the whole device."""
+        options = {}
+        for width in self._widths if team is Team.GROUP and has_loops([statement]) else self._widths[-1:]:
+            found = self._statement(statement, _Place(team, width))
+            options[found._replace(time=found.time * (1 + width / 8192), work=0)] = width
+        best = fastest(options)
+        if not best.shared:
+            return best.time, Inline(statement, vectors=best.batched)
+        return best.time, Inline(statement, best.shared, best.batched, options[best], team)
+
+    def start(self, team: Team) -> float:
+        """What a team's kernel takes before its first statement."""
+        return _ENROLMENT if team is Team.DEVICE else 0
+
+    def launch(self, loop: Loop) -> Iterator[tuple[float, Launch]]:
+        """The best way, if any, to run an independent loop as a launch."""
+        options: dict[Cost, Launch] = {}
+        for width in self._widths if has_loops(loop.body) else self._widths[:1]:
+            items = self.units * (_RESIDENT // width * width)
+            for found in self._dealt(loop, _Place(Team.DEVICE, width), items, is_launch=True):
+                (share,) = (each for each in found.shared if each.within is Team.DEVICE)
+                if share.team is Team.ITEM:
+                    options[found] = Launch(loop, share.depth, LAUNCHES[share.team], vectors=found.batched)
+                elif share.team is not Team.WARP or width == self._widths[len(self._widths) // 2]:
+                    options[found] = Launch(
+                        loop, share.depth, LAUNCHES[share.team], found.shared, found.batched, width
+                    )
+        if options:
+            best = fastest(options)
+            yield best.time, options[best]

@@ -1,0 +1,119 @@
+"""The ways in which a GPU's work-items share a kernel's loops."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import cl_array as xp
+import cl_compiler as clc
+import cl_core as cl
+from cl_array._jit.back import meeting, sharing
+from cl_array._jit.back.steps import Team
+from cl_array._jit.host import regions
+from fuzz.functions import plans
+from jit_checks import assert_same
+
+RNG = np.random.default_rng(0)
+
+
+def numbers(*shape):
+    return RNG.integers(1, 8, shape).astype(np.float32)
+
+
+def eliminate(a, totals):
+    for k in range(len(totals)):
+        totals[k] = a[k].max() + a[:, k].sum()
+        for j in range(k + 1, a.shape[1]):
+            row = a[:, j] * 2
+            a[:, j] = (row[::-1] + row @ a[:, k]) % 7
+        a[0, k], a[1, k] = a[1, k], a[0, k]
+
+
+def relax(u, limit):
+    v, steps = u.copy(), 0
+    while (u > limit).any():
+        v[1:-1] = (u[2:] + u[:-2]) // 3
+        v[0] = v[-1] = v[2]
+        u, v, steps = v, u, steps + 1
+    return u, steps
+
+
+def follow(a, places):
+    for _ in range(1000):
+        a[:] = a[places] + 1
+        places[int(a.argmax())] += 1
+
+
+def run(function, *arguments):
+    ours, observer = [xp.array(each) if np.ndim(each) else each for each in arguments], plans.Observer()
+    found = xp.jit(function, strict=True)._run(tuple(ours), {}, observer)
+    expected = function(*arguments)
+    np.testing.assert_equal(
+        [each.get() if isinstance(each, xp.CLArray) else each for each in (*ours, *(found or ()))],
+        [*arguments, *(expected or ())],
+    )
+    return observer.kinds
+
+
+@pytest.mark.parametrize("team", [Team.WARP, Team.COLUMN, Team.DEVICE], ids=lambda team: team.name)
+def test_each_team_computes_pythons_answer_without_a_race(team):
+    def fastest(options):
+        def wanted(option):
+            return any(team in (each.team, each.within) and each.depth for each in option.shared)
+
+        return min(options, key=lambda option: (not wanted(option), option.time))
+
+    device = cl.device("cpu").restricted(name=team.name, type="gpu", compute_units=2)
+    if not {"subgroups", "int64_atomics"} <= device.features:
+        pytest.skip("the device has no sub-groups")
+    with (
+        cl.use_device(device),
+        plans.nvidias_teams(meets=team is Team.DEVICE, simulates=True),
+        mock.patch.object(regions, "helper_of", lambda device: None),
+        mock.patch.multiple(sharing, WIDTHS=(4,), fastest=fastest),
+        mock.patch.object(sharing.Sharing, "start", lambda _, own: 1e9 * (own < team)),
+        clc.simulate(library=True),
+    ):
+        kinds = run(eliminate, numbers(9, 5), numbers(3)) | run(relax, numbers(11), 1)
+    assert any(team.name.lower() in kind for kind in kinds if "within" in kind)
+
+
+@pytest.fixture
+def gpu():
+    if not meeting.can_meet(cl.device()):
+        pytest.skip("the groups of this device cannot wait for each other")
+
+
+def test_a_gpu_runs_a_time_loop_over_large_arrays_as_one_kernel(gpu):
+    assert "a work-group on each compute unit" in run(relax, numbers(200_000) * 1000, 1)
+    assert "a work-group on each compute unit" in run(eliminate, numbers(700, 300), numbers(40))
+
+
+def test_a_gpu_goes_on_without_the_groups_that_come_late(gpu, monkeypatch):
+    monkeypatch.setattr(meeting, "_PATIENCE", 0)
+    run(relax, numbers(200_000) * 1000, 1)
+
+
+def test_a_failure_on_a_gpu_ends_the_wait_of_every_group(gpu):
+    compiled, places = xp.jit(follow, strict=True), np.arange(100_000)
+    a = np.arange(100_000, dtype=np.float32)
+    assert "each compute unit" in compiled.explain(xp.array(a[::-1]), xp.array(places // 2))
+    with pytest.raises(IndexError, match="index 100000 is out of bounds"):
+        compiled(xp.array(a), xp.array(places))
+        cl.synchronize()
+    run(relax, numbers(200_000) * 1000, 1)
+
+
+def test_a_check_that_became_a_precondition_still_raises():
+    def scale(a, steps, width):
+        for _ in range(steps):
+            a += 1 / width**2
+
+    compiled = xp.jit(scale, strict=True)
+    with cl.use_device("baseline"):
+        compiled(a := np.zeros(50, np.float32), 3, 0.5)
+        compiled(a, 0, 0.0)
+        assert_same(a, np.full(50, 12, np.float32))
+        with pytest.raises(ZeroDivisionError):
+            compiled(a, 3, 0.0)
