@@ -104,7 +104,7 @@ def test_a_length_that_changes_is_neither_analysed_nor_compiled_again(builds):
         b[k] = (a[:k] @ (b[:k] + 1)) % 7
 
     def program(np, a, b):
-        for k in range(70, 80):
+        for k in range(70, 120, 8):
             step(np, a, b, k)
         compiled = len(builds)
         with cProfile.Profile() as profile:

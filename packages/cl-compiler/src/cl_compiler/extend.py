@@ -20,18 +20,25 @@ from cl_compiler._intrinsics import (
 )
 from cl_compiler._kernels.inference import infer
 from cl_compiler._kernels.kernel import Kernel, launch_site, make_options, resizable_site
+from cl_compiler._kernels.template_site import TemplateSite
 from cl_compiler._language import alias, has_overload
+from cl_compiler._launch.templates import Count, Operand, Restrided, fill
 from cl_compiler._source import Definition, generated
 from cl_compiler._source.annotated import signature_of
 from cl_compiler._typing.libraries import is_library, register_library
 
 __all__ = [
+    "Count",
     "Definition",
+    "Operand",
+    "Restrided",
+    "TemplateSite",
     "acquire",
     "add_and_release",
     "alias",
     "constant_call",
     "definition",
+    "fill",
     "generated",
     "has_overload",
     "independent",

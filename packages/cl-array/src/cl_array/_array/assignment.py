@@ -43,7 +43,7 @@ def assign(target: CLArray, value: ArrayLike) -> None:
         view = _writable_view(target)
         if isinstance(value, int | float | complex | np.generic):
             if not direct_indexing.write(target, ..., value):
-                fill(target._node, value)
+                fill(view, target.size, value)
             return
         if extend.view_of(value) is not None:
             value = asarray(value)
@@ -52,7 +52,7 @@ def assign(target: CLArray, value: ArrayLike) -> None:
         else:
             view = _fit(view, host.shape)
             if host.size == 1:
-                fill(target._node, host.reshape(()))
+                fill(view, target.size, host.reshape(()))
                 return
             if host.size == target.size:
                 extend.write(view, host)

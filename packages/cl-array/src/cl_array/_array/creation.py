@@ -268,7 +268,7 @@ def empty(
 
 def _filled(result: CLArray, value: Any) -> CLArray:
     if result.size > tuning.DIRECT_UP_TO or not direct_indexing.write(result, ..., value):
-        fill(result._node, value)
+        fill(result.__cl_view__(), result.size, value)
     return result
 
 

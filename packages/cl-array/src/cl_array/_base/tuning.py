@@ -6,6 +6,8 @@ a tile that a kernel's code is written around stays beside that kernel.
 
 from __future__ import annotations
 
+import functools
+
 import cl_core as cl
 from cl_array._base.layout import pieces
 from cl_core.extend import quirks
@@ -98,6 +100,7 @@ def vectorises_items(device: cl.Device) -> bool:
     )
 
 
+@functools.cache
 def group_size(device: cl.Device, wanted: int = GROUP) -> int:
     """The wanted power of two, or else the largest that a device allows on the first axis."""
     return min(wanted, 1 << min(device.max_work_group_size, device.max_work_item_sizes[0]).bit_length() - 1)

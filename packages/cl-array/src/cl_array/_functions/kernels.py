@@ -11,14 +11,15 @@ import numpy as np
 
 import cl_core as cl
 from cl_array._array.clarray import CLArray
-from cl_array._base.language import build_kernel, clc
+from cl_array._base.language import build_kernel, clc, compiler
 from cl_array._base.layout import new_view, restrided
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, gather, weigh
-from cl_array._lazy.reuse import worth_materialising
-from cl_array._lazy.tracing import bind, trace
-from cl_array._planning.arrangement import Arrangement, arrange, collapse, iteration
-from cl_array._planning.expression import FusedExpression, Outline, reader
+from cl_array._lazy.reuse import is_first_use, worth_materialising
+from cl_array._lazy.tracing import trace
+from cl_array._planning.arrangement import arrange, axes_of, collapse
+from cl_array._planning.expression import FusedExpression, Outline, parse_outline, reader
+from cl_array._planning.shapes import ShapeClass, class_of
 
 _Groups = tuple[tuple[int, ...], ...]
 
@@ -49,9 +50,11 @@ class _PendingInput:
     groups: _Groups
 
 
-def materialise_reused(roots: Sequence[Node]) -> None:
+def _materialise_reused(roots: Sequence[Node]) -> None:
     """Before a kernel reads some nodes, materialise their reused parts, and any that do not fit in it."""
     first = roots[0]
+    if first.size and len(roots) == 1 and is_first_use(trace(roots, packs=False)[2], first, first.size):
+        return
     if first.size and (chosen := worth_materialising(roots, first.size, kept=False)):
         schedule.materialise_all(chosen, release=False)
     if not first.size or (len(roots) > 1 and weigh(gather(roots, {})) > schedule.MAX_WEIGHT):
@@ -59,20 +62,25 @@ def materialise_reused(roots: Sequence[Node]) -> None:
 
 
 @functools.lru_cache(4096)
-def _plan(
-    outline: Outline, shape: tuple[int, ...], groups: _Groups
-) -> tuple[Callable[..., Any], Arrangement]:
-    steps, results, layouts, axes = iteration(outline, shape)
-    parts = [collapse([axes[axis] for axis in group]) for group in groups or (range(len(shape)),)]
-    arrangement = arrange(layouts, parts)
-    return reader(FusedExpression(steps, results, arrangement.patterns, arrangement.ranks)), arrangement
+def _plan_class(outline: Outline, shapes: ShapeClass, groups: _Groups) -> FusedInput:
+    steps, results, layouts = parse_outline(outline, shapes.largest)
+    axes = axes_of(layouts, shapes)
+    parts = [collapse([axes[axis] for axis in group]) for group in groups or (range(len(axes)),)]
+    template, patterns, ranks = arrange(layouts, parts)
+    return FusedInput(reader(FusedExpression(steps, results, patterns, ranks)), template)
+
+
+@functools.lru_cache(4096)
+def _plan(outline: Outline, shape: tuple[int, ...], groups: _Groups) -> FusedInput:
+    """An input with the template of its arguments in their place."""
+    return _plan_class(outline, class_of(outline, shape), groups)
 
 
 def traced(roots: Sequence[Node], groups: _Groups = ()) -> FusedInput:
     """Some nodes as a `@kernel`'s argument. Unless all are stored, hold the graph's lock to the launch."""
-    outline, operands = trace(roots)
-    read, arrangement = _plan(outline, roots[0].shape, groups)
-    return FusedInput(read, bind(operands, arrangement))
+    (outline, operands, _), shape = trace(roots), roots[0].shape
+    read, template = _plan(outline, shape, groups)
+    return FusedInput(read, compiler.fill(template, operands, shape))
 
 
 def fused(arrays: CLArray | Sequence[CLArray], *groups: Sequence[int]) -> FusedInput:
@@ -85,7 +93,7 @@ def fused(arrays: CLArray | Sequence[CLArray], *groups: Sequence[int]) -> FusedI
     if all(root.view is not None for root in roots):
         return traced(roots, axes)
     with schedule.lock:
-        materialise_reused(roots)
+        _materialise_reused(roots)
     return cast(FusedInput, _PendingInput(arrays, roots, axes))
 
 

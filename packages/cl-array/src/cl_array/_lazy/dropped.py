@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from types import SimpleNamespace
 
 from cl_array._base.tuning import LARGE
-from cl_array._lazy.graph import Node, gather, nearest_owned
+from cl_array._lazy.graph import Node, gather, nearest_owned, still_pending
 from cl_core.extend import Allocation
 
 _Nodes = Sequence[weakref.ref[Node]]
@@ -62,7 +62,7 @@ def take_wasteful(spared: Sequence[Node]) -> list[Node]:
     references = [each for _ in range(len(candidates)) for each in candidates.popleft().consumers]
     inside = gather(spared, {})
     wasteful = []
-    for node in nearest_owned(references):
+    for node in nearest_owned(still_pending(references)):
         if node in inside:
             candidates.append(SimpleNamespace(consumers=[weakref.ref(node)]))
         elif (held := _held_bytes(node)) > node.size * node.dtype.itemsize:

@@ -45,7 +45,6 @@ class Node:
     watch: Any = None  # The `schedule.Watch` that materialises the consumers before this memory is written.
     drop_notice: Any = None  # Tells `dropped` when the owner is freed.
     root: Node | None = None  # For a view, the base array's node, whose consumers and watch it shares.
-    arranged: View | None = None  # The view that a kernel last took. Passing the same object again is faster.
     recompute_cost: float = 0.0  # What `reuse` has charged for recomputing this value in other kernels.
     uncharged: int = 0  # The uses whose cost `reuse` has not worked out yet.
     indexing: Window | Placement | Packing | None = None  # None if the operation is element-wise.
@@ -90,6 +89,8 @@ def number_weight(number: Any) -> int:
 
 POSITION_WEIGHT = 4
 
+PRUNE_EVERY = 32
+
 
 def weigh(nodes: Iterable[Node]) -> int:
     """The total weight of some distinct nodes."""
@@ -111,9 +112,8 @@ def still_pending(references: Iterable[weakref.ref[Node]]) -> list[Node]:
     return [node for reference in references if (node := reference()) is not None and node.view is None]
 
 
-def nearest_owned(references: Iterable[weakref.ref[Node]]) -> list[Node]:
-    """The nearest pending nodes that a live array refers to: among some nodes, or among their consumers."""
-    queue = still_pending(references)
+def nearest_owned(queue: list[Node]) -> list[Node]:
+    """The nearest nodes that a live array refers to: in a list of pending ones, or among their consumers."""
     seen = set()
     owned = []
     for node in queue:
@@ -126,16 +126,17 @@ def nearest_owned(references: Iterable[weakref.ref[Node]]) -> list[Node]:
     return owned
 
 
+def prune(references: list[weakref.ref[Node]]) -> None:
+    """Drop stale references. Call it whenever the list's length is a multiple of `PRUNE_EVERY`."""
+    count = len(references)
+    if not count & (count - 1):
+        alive = still_pending(references)
+        if 2 * len(alive) <= count:
+            references[:] = map(weakref.ref, alive)
+
+
 def remember(references: list[weakref.ref[Node]], reference: weakref.ref[Node]) -> None:
     """Append a reference, and prune stale ones often enough that the list stays near its live length."""
-    if references:
-        last = references[-1]()
-        if last is None or last.view is not None:
-            references[-1] = reference
-            return
-        count = len(references)
-        if count >= 16 and not count & (count - 1):
-            alive = still_pending(references)
-            if 2 * len(alive) <= count:
-                references[:] = map(weakref.ref, alive)
     references.append(reference)
+    if not len(references) % PRUNE_EVERY:
+        prune(references)

@@ -8,81 +8,92 @@ from typing import Any
 
 import numpy as np
 
+import cl_core as cl
+from cl_array._base.dtypes import NUMBER_DTYPES, fitted
 from cl_array._base.language import HAS_COMPILER
 from cl_array._base.layout import Ints, broadcast_strides, is_contiguous, restrided
 from cl_array._base.tuning import COPY_KERNEL_FROM, CPU_FILL_KERNEL_FROM, GPU_FILL_KERNEL_FROM, is_cpu
 from cl_array._lazy.graph import Node, copied
-from cl_array._lazy.tracing import bind, pending_strides, trace
-from cl_array._planning.elementwise import plan_elementwise
-from cl_array._planning.expression import Operation
+from cl_array._lazy.tracing import Trace, pending_strides, trace
+from cl_array._planning.elementwise import plan_anew, plan_elementwise
+from cl_array._planning.expression import Operation, mark_of
+from cl_array._planning.results import result_strides
 from cl_core import extend
 from cl_core.extend import Allocation, View
 
 
-def _copy(source: Node, target: Node) -> bool:
-    """Copy with the driver and return True, or return False if a kernel would be much faster."""
-    origin, destination = source.view, target.view
-    assert origin is not None and destination is not None
+@functools.cache
+def _is_computable(dtype: np.dtype[Any], device: cl.Device) -> bool:
+    return HAS_COMPILER and dtype in NUMBER_DTYPES and fitted(dtype, device) == dtype
+
+
+def _suits_a_kernel(target: View) -> bool:
+    return target.allocation.access != "r" and _is_computable(target.dtype, target.allocation.device)
+
+
+def _copy(origin: View, destination: View, size: int) -> bool:
+    """Copy with the driver and return True, or return False if a kernel would be faster."""
+    is_plain = origin.shape == destination.shape and is_contiguous(origin) and is_contiguous(destination)
+    is_slow = not is_plain or (size >= COPY_KERNEL_FROM and is_cpu(origin.allocation.device))
+    if is_slow and origin.allocation.access != "w" and _suits_a_kernel(destination):
+        return False
     if origin.shape != destination.shape:
         origin = restrided(origin, destination.shape, broadcast_strides(origin, destination.shape))
-    if HAS_COMPILER and target.size >= COPY_KERNEL_FROM and target.dtype.names is None:
-        is_plain = is_contiguous(origin) and is_contiguous(destination)
-        is_open = origin.allocation.access != "w" and destination.allocation.access != "r"
-        if is_open and (is_cpu(target.device) or not is_plain):
-            return False
     extend.copy(destination, origin)
     return True
 
 
 @functools.cache
-def _constant(dtype: np.dtype[Any]) -> Operation:
-    return Operation(dtype.type, (None,), dtype, 0)
+def _constant(dtype: np.dtype[Any]) -> tuple[Operation, None]:
+    """The outline of a number."""
+    return Operation(dtype.type, (None,), dtype, 0), None
 
 
-def fill(target: Node, value: Any) -> None:
-    """Set every element of a stored node to one value, converted as NumPy would."""
-    view, dtype = target.view, target.dtype
-    assert view is not None
+def fill(view: View, size: int, value: Any) -> None:
+    """Set all `size` elements of a view to one value, converted as NumPy would."""
+    dtype, device = view.dtype, view.allocation.device
     # Intel's CPU runtime and NVIDIA's driver fill a buffer six to nine times slower than a kernel does.
-    is_large = target.size >= (CPU_FILL_KERNEL_FROM if is_cpu(target.device) else GPU_FILL_KERNEL_FROM)
-    if is_large and HAS_COMPILER and dtype.names is None and view.allocation.access != "r":
-        element = np.zeros((), dtype)
-        element[()] = value
-        compute((Node((), 1, dtype, target.device, None, _constant(dtype), (element[()],)),), (target,))
-    else:
+    is_large = size >= (CPU_FILL_KERNEL_FROM if is_cpu(device) else GPU_FILL_KERNEL_FROM)
+    if not ((is_large or not is_contiguous(view)) and view.writable and _suits_a_kernel(view)):
         extend.fill(view, value)
-
-
-def compute(roots: Sequence[Node], targets: Sequence[Node]) -> None:
-    """Write each root into a stored target of its dtype. The targets share one shape, which is not empty."""
-    outline, operands = trace(roots)
-    if len(operands) == len(roots) == 1 and (source := copied(roots[0])) and _copy(source, targets[0]):
         return
-    layouts: Any = ()
-    for target in targets:
-        view: Any = target.view
-        operands.append(target)
-        layouts += ((view.shape, view.strides),)
-    launch, arrangement, extents, _ = plan_elementwise(outline, target.shape, layouts, target.device)
-    launch(bind(operands, arrangement, *extents))
+    element = np.empty((), dtype)
+    element[()] = value
+    launch = plan_elementwise(
+        _constant(dtype), (mark_of(view.shape, view.strides),), view.shape, dtype, device
+    )
+    launch((element[()], view), view.shape)
 
 
-def _new_target(node: Node, strides: Ints) -> Node:
-    view = View(Allocation(node.device, node.size * node.dtype.itemsize), 0, node.shape, strides, node.dtype)
-    return Node(node.shape, node.size, node.dtype, node.device, view, None, (), 4 + 2 * len(node.shape))
+def compute(root: Node, target: Node, traced: Trace | None = None) -> None:
+    """Write a node into a stored target of its dtype that is not empty. `traced` is used up."""
+    outline, operands, _ = traced or trace((root,))
+    view: Any = target.view
+    if len(operands) == 1 and copied(root) and _copy(operands[0], view, target.size):
+        return
+    shape = view.shape
+    operands.append(view)
+    plan_elementwise(outline, (mark_of(shape, view.strides),), shape, view.dtype, target.device)(
+        operands, shape
+    )
 
 
-def compute_anew(roots: Sequence[Node]) -> list[Node]:
-    """Compute pending nodes of one shape into new memory, and return stored nodes for that memory."""
+def _new_view(node: Node, strides: Ints) -> View:
+    return View(Allocation(node.device, node.size * node.dtype.itemsize), 0, node.shape, strides, node.dtype)
+
+
+def compute_anew(roots: Sequence[Node], traced: Trace | None = None) -> list[View]:
+    """Compute pending nodes of one shape into new memory, and return its views. `traced` is used up."""
     first = roots[0]
-    if not first.size or copied(first):
-        targets = [_new_target(root, pending_strides(root)) for root in roots]
-        if first.size:
-            compute(roots, targets)
-        return targets
-    outline, operands = trace(roots)
-    # The cached plan knows the memory order, so the graph is walked only once.
-    launch, arrangement, extents, strides = plan_elementwise(outline, first.shape, (), first.device)
-    targets = list(map(_new_target, roots, strides))
-    launch(bind(operands + targets, arrangement, *extents))
-    return targets
+    if not first.size:
+        return [_new_view(root, pending_strides(root)) for root in roots]
+    outline, operands, _ = traced or trace(roots)
+    if len(operands) == len(roots) == 1 and copied(first):
+        view = _new_view(first, result_strides(outline, first.shape)[0])
+        if not _copy(operands[0], view, first.size):
+            plan_anew(outline, first.shape, first.dtype, first.device)[0]((operands[0], view), first.shape)
+        return [view]
+    launch, strides = plan_anew(outline, first.shape, first.dtype, first.device)
+    views = list(map(_new_view, roots, strides))
+    launch(operands + views, first.shape)
+    return views

@@ -9,9 +9,9 @@ from cl_array._base.layout import same_elements
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, converted, gather, nobody, remember
 from cl_array._lazy.launch import compute
-from cl_array._lazy.reuse import worth_materialising
+from cl_array._lazy.tracing import Trace, trace
 from cl_array._planning.expression import conversion
-from cl_core.extend import View, overlap
+from cl_core.extend import overlap
 
 
 def overwrite(target: Node, value: Node) -> None:
@@ -20,55 +20,62 @@ def overwrite(target: Node, value: Node) -> None:
     assert view is not None
     allocation = view.allocation
     with schedule.lock:
-        if value.view is None:
-            is_new = value.owner() is None
-            if is_new and sum([getattr(each, "weight", 4) for each in value.operands]) >= schedule.MAX_WEIGHT:
+        if value.view is None and not value.weight:  # It is not in the graph, so its size is not yet limited.
+            weight = 0
+            for operand in value.operands:
+                weight += operand.weight if type(operand) is Node else 4
+            if weight >= schedule.MAX_WEIGHT:
                 schedule.split_to_fit(value)
-            if reused := worth_materialising((value,), target.size, kept=False):
-                schedule.materialise_all(reused, release=False)
-        parts = gather((value,), {})
+        traced = schedule.traced_for_reading(value, target.size)
 
         exported = allocation.exported
-        aliases = []
-        for part in parts:
-            if part.indexing is not None and _reads(part, view):
+        is_read = False
+        for part in traced[2]:
+            if (read := part.view) is not None:
+                if read.allocation is allocation:
+                    is_read = True
+                    is_in_the_way = read is not view and not same_elements(view, read) and overlap(view, read)
+                else:
+                    is_in_the_way = exported and overlap(view, read)
+            elif part.indexing is not None:
+                below = [each.view for each in gather((part,), {}) if each.view is not None]
+                is_read = is_read or any(each.allocation is allocation for each in below)
+                is_in_the_way = any(overlap(view, each) for each in below)
+            else:
+                continue
+            if is_in_the_way:
                 _through_a_copy(target, value)
                 return
-            if part.view is not None and (exported or part.view.allocation is allocation):
-                if not same_elements(view, part.view) and overlap(view, part.view):
-                    _through_a_copy(target, value)
-                    return
-                if part.view.allocation is allocation:
-                    aliases.append(part)
 
         if value.view is not None:
-            if not (aliases and value.dtype == target.dtype and same_elements(view, value.view)):
-                compute((converted(value, target.dtype),), (target,))
-        elif not aliases or value.owner() is None:
-            _release(aliases)
-            compute((converted(value, target.dtype),), (target,))
+            if not (is_read and value.dtype == target.dtype and same_elements(view, value.view)):
+                _write(target, value, traced)
+        elif not is_read or value.owner() is None:
+            _write(target, value, traced)
         elif value.shape == target.shape and value.dtype == target.dtype:
-
-            def write() -> None:
-                _release(aliases)
-                compute((value,), (target,))
-
-            hand_over(target, value, write, _become_copy)
+            hand_over(target, value, lambda: _write(target, value, traced), _become_copy)
         else:
             _through_a_copy(target, value)
 
 
-def _reads(node: Node, view: View) -> bool:
-    """Whether any memory that a node depends on overlaps a view."""
-    return any(part.view is not None and overlap(view, part.view) for part in gather((node,), {}))
+def release(target: Node) -> bool:
+    """Materialise the readers of a stored node that is about to be written, and say whether it had any.
+
+    cl-core would do that as well, but more slowly, and too late for the writing kernel to read their results.
+    """
+    watch = (target.root or target).watch
+    if watch is None or watch.spent:
+        return False
+    had_readers: bool = watch.evaluate()
+    target.view.allocation.forget(watch)  # type: ignore[union-attr]
+    return had_readers
 
 
-def _release(aliases: list[Node]) -> None:
-    """Materialise the target's other readers first, so that the kernel reads them instead of recomputing."""
-    for alias in aliases:
-        watch = (alias.root or alias).watch
-        if watch is not None and not watch.spent:
-            watch.evaluate()
+def _write(target: Node, value: Node, traced: Trace) -> None:
+    if release(target) or value.dtype != target.dtype:
+        compute(converted(value, target.dtype), target)
+    else:
+        compute(value, target, traced)
 
 
 def _through_a_copy(target: Node, value: Node) -> None:
@@ -76,7 +83,7 @@ def _through_a_copy(target: Node, value: Node) -> None:
         copy = conversion(value.dtype, value.dtype)
         value = Node(value.shape, value.size, value.dtype, value.device, None, copy, (value,))
     schedule.materialise((value,))
-    compute((converted(value, target.dtype),), (target,))
+    _write(target, value, trace((value,)))
 
 
 def hand_over(

@@ -6,7 +6,7 @@ writing it to memory, it is materialised. Costs are in bytes of memory traffic f
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from cl_array._base import tuning
 from cl_array._lazy.graph import Node, gather
@@ -25,13 +25,32 @@ def _parts(node: Node, chosen: Container[Node], found: dict[Node, None]) -> dict
     return found
 
 
-def is_simple(node: Node, size: int) -> bool:
-    """Whether every pending part of a node is a single-use temporary of `size` elements."""
-    for operand in node.operands:
-        if type(operand) is Node and operand.view is None:
-            is_temporary = operand.size == size and len(operand.consumers) <= 1 and operand.owner() is None
-            if operand.recompute_cost or not (is_temporary and is_simple(operand, size)):
+def is_simple(parts: Iterable[Node], root: Node, size: int) -> bool:
+    """Whether a root's other pending parts are single-use temporaries, which are cheap if they are broadcast.
+
+    `parts` are the nodes of its trace, for a kernel that computes `size` elements.
+    """
+    repeated = 0.0
+    for part in parts:
+        if part.view is None:
+            if type(part.indexing) is Window:
                 return False
+            if part is not root and (
+                len(part.consumers) > 1 or part.recompute_cost or part.owner() is not None
+            ):
+                return False
+            if part.size != size:
+                repeated += part.operation.cost  # type: ignore[union-attr]
+    return repeated <= tuning.FREE_ARITHMETIC
+
+
+def is_first_use(parts: Iterable[Node], root: Node, size: int) -> bool:
+    """Whether nothing is worth materialising for a kernel that reads a pending root. The use is counted."""
+    if root.consumers or root.recompute_cost or not is_simple(parts, root, size):
+        return False
+    # Most expressions are used once, so the cost of this use is left until there is another.
+    if root.owner() is not None:
+        root.recompute_cost, root.uncharged = _LEAST_COST, 1
     return True
 
 
@@ -41,12 +60,6 @@ def worth_materialising(roots: Sequence[Node], size: int, kept: bool) -> list[No
     `kept` says that the kernel writes the roots themselves to their own memory.
     """
     root = roots[0]
-    is_first_use = not (kept or root.consumers or root.recompute_cost) and root.size == size
-    if is_first_use and len(roots) == 1 and root.view is None and is_simple(root, size):
-        # Most expressions are used once, so the cost of this use is left until there is another.
-        if root.owner() is not None:
-            root.recompute_cost, root.uncharged = _LEAST_COST, 1
-        return []
     nodes = gather(roots, {})
     chosen: dict[Node, None] = {}
     viewed = [node.operands[0] for node in nodes if type(node.indexing) is Window]

@@ -12,10 +12,11 @@ from collections.abc import Sequence
 
 from cl_array._base.tuning import LARGE
 from cl_array._lazy import dropped, graph
-from cl_array._lazy.graph import Node, gather, number_weight, remember, still_pending, weigh
+from cl_array._lazy.graph import PRUNE_EVERY, Node, gather, number_weight, prune, still_pending, weigh
 from cl_array._lazy.indexings import Packing, Window
 from cl_array._lazy.launch import compute_anew
-from cl_array._lazy.reuse import is_simple, worth_materialising
+from cl_array._lazy.reuse import is_first_use, is_simple, worth_materialising
+from cl_array._lazy.tracing import Trace, trace
 from cl_core.extend import Allocation, View, track
 
 # A unit of weight is at most 4 bytes of kernel parameters, and every device allows 1024 bytes.
@@ -38,12 +39,18 @@ class Watch:
         if allocation.nbytes >= LARGE and not self.spent:
             dropped.follow(node)
 
-    def evaluate(self) -> None:
+    def evaluate(self) -> bool:
+        """Fire, and return whether that materialised anything."""
         with lock:
-            if not self.spent:
-                if readers := graph.nearest_owned(self.consumers):
-                    materialise_all(readers)
-                self.spent = True
+            if self.spent:
+                return False
+            readers = []
+            if pending := still_pending(self.consumers):
+                materialise_all(readers := graph.nearest_owned(pending))
+            else:
+                self.consumers.clear()
+            self.spent = True
+            return bool(readers)
 
 
 class _Unfinished:
@@ -87,12 +94,9 @@ def postpone(node: Node) -> None:
                 if type(operand) is Node:
                     weight += operand.weight
                     consumers = operand.consumers
-                    if not consumers:
-                        consumers.append(reference)
-                    elif consumers[-1]() is None:
-                        consumers[-1] = reference
-                    else:
-                        remember(consumers, reference)
+                    consumers.append(reference)
+                    if not len(consumers) % PRUNE_EVERY:
+                        prune(consumers)
                     if operand.view is not None:
                         if operand.watch is None or operand.watch.spent:
                             unwatched = True
@@ -105,7 +109,10 @@ def postpone(node: Node) -> None:
             node.weight = weight
             if _unfinished is None:
                 _unfinished = _Unfinished()
-            remember(_unfinished.nodes, reference)
+            nodes = _unfinished.nodes
+            nodes.append(reference)
+            if not len(nodes) % PRUNE_EVERY:
+                prune(nodes)
             if weight > MAX_WEIGHT:
                 split_to_fit(node)
             if unwatched:
@@ -197,22 +204,35 @@ def materialise(roots: Sequence[Node], release: bool = True) -> None:
         for root in roots:
             if type(root.indexing) is Packing:
                 root.indexing.pack(root)
-        if len(roots) == 1 and first.size and first.view is None and is_simple(first, first.size):
-            settle(first, *compute_anew(roots))
-        elif nodes := _with_reused(roots) if first.size else [node for node in roots if node.view is None]:
-            for node, target in zip(nodes, compute_anew(nodes), strict=True):
-                settle(node, target)
+        if len(roots) == 1 and first.size and first.view is None:
+            traced = trace(roots)
+            if is_simple(traced[2], first, first.size):
+                settle(first, *compute_anew(roots, traced))
+                return
+            del traced
+        if nodes := _with_reused(roots) if first.size else [node for node in roots if node.view is None]:
+            for node, view in zip(nodes, compute_anew(nodes), strict=True):
+                settle(node, view)
 
 
-def settle(node: Node, target: Node) -> None:
-    """Turn a pending node into a stored one, whose value is in the memory of `target`."""
+def traced_for_reading(node: Node, size: int) -> Trace:
+    """Materialise the reused parts of a node for a kernel of `size` elements, and trace it. Hold the lock."""
+    traced = trace((node,))
+    is_usual = node.view is not None or is_first_use(traced[2], node, size)
+    if is_usual or not (reused := worth_materialising((node,), size, kept=False)):
+        return traced
+    del traced  # It would keep memory alive.
+    materialise_all(reused, release=False)
+    return trace((node,))
+
+
+def settle(node: Node, view: View) -> None:
+    """Turn a pending node into a stored one, whose value is in some new memory."""
     if node.view is None:
-        assert target.view is not None
         # Another thread may write the memory as soon as it sees the view, so the watch comes first.
-        node.watch = Watch(node, target.view.allocation) if node.consumers else None
-        node.view = target.view
-        node.arranged = target.arranged
-        node.weight = target.weight
+        node.watch = Watch(node, view.allocation) if node.consumers else None
+        node.view = view
+        node.weight = 4 + 2 * len(node.shape)
         node.operands = ()
         node.operation = node.indexing = None
 

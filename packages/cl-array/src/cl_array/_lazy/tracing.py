@@ -10,20 +10,23 @@ from collections.abc import Sequence
 from typing import Any
 
 from cl_array._base.layout import Ints, dense_strides, restrided, stretched
-from cl_array._lazy.graph import Node, stored
+from cl_array._lazy.graph import Node
 from cl_array._lazy.indexings import Packing, Window, through_all
-from cl_array._planning.arrangement import Arrangement
-from cl_array._planning.elementwise import result_layouts
-from cl_array._planning.expression import COUNTER, DECLARED, Outline
+from cl_array._planning.expression import COUNTER, DECLARED, Outline, mark_of
+from cl_array._planning.results import result_strides
 from cl_core.extend import View
 
+Trace = tuple[Outline, list[Any], dict[Node, int]]
+"""An outline; the views and numbers that it reads; and its nodes, except below one with an indexing."""
 
-def trace(roots: Sequence[Node]) -> tuple[Outline, list[Any]]:
-    """The outline of some nodes, and the stored nodes and numbers that they read."""
+
+def trace(roots: Sequence[Node], packs: bool = True) -> Trace:
+    """The trace of some nodes. Unless `packs` is false, which leaves out operands, selections are packed."""
     marks: list[Any] = []
     operands: list[Any] = []
-    _walk(roots, marks, operands, {}, ())
-    return tuple(marks), operands
+    seen: dict[Node, int] = {}
+    _walk(roots, marks, operands, seen, (), packs)
+    return tuple(marks), operands, seen
 
 
 def _walk(
@@ -32,6 +35,7 @@ def _walk(
     operands: list[Any],
     seen: dict[Node, int],
     windows: tuple[Window, ...],
+    packs: bool,
 ) -> None:
     """Trace some values, of which the kernel needs what the `windows` show, innermost first."""
     for value in values:
@@ -45,14 +49,14 @@ def _walk(
             view = value.view
             if view is not None:
                 if windows:
-                    value = stored(view := _seen_through(windows, view))
-                marks.append((view.shape, view.strides))
-                operands.append(value)
+                    view = _seen_through(windows, view)
+                marks.append(mark_of(view.shape, view.strides) if 1 in view.shape else view.strides)
+                operands.append(view)
             elif value.indexing is None:
                 marks.append(value.operation)
-                _walk(value.operands, marks, operands, seen, windows)
+                _walk(value.operands, marks, operands, seen, windows, packs)
             else:
-                _walk_indexed(value, marks, operands, windows)
+                _walk_indexed(value, marks, operands, windows, packs)
 
 
 def _seen_through(windows: tuple[Window, ...], view: View) -> View:
@@ -60,17 +64,20 @@ def _seen_through(windows: tuple[Window, ...], view: View) -> View:
     return restrided(view, windows[-1].shape, strides, shift)
 
 
-def _walk_indexed(node: Node, marks: list[Any], operands: list[Any], windows: tuple[Window, ...]) -> None:
+def _walk_indexed(
+    node: Node, marks: list[Any], operands: list[Any], windows: tuple[Window, ...], packs: bool
+) -> None:
     indexing: Any = node.indexing
     if type(indexing) is Packing:
         assert not windows
-        marks.append((node.shape, node.strides))  # `bind` makes it a stored node.
-        operands.append(node)
+        marks.append(mark_of(node.shape, node.strides))
+        if packs:
+            operands.append(indexing.pack(node))
         return
     if not windows:  # Below a window, every value has the window's shape.
-        marks.append((DECLARED, node.shape, node.strides))
+        marks.append((DECLARED, *mark_of(node.shape, node.strides)))
     if type(indexing) is Window:
-        _walk(node.operands, marks, operands, {}, (indexing, *windows))
+        _walk(node.operands, marks, operands, {}, (indexing, *windows), packs)
         return
     marks += node.operation, *(None,) * len(node.operands)
     operands += [each.view if type(each) is Node else each for each in node.operands]
@@ -87,30 +94,11 @@ def _counter(shape: Ints, axis: int, pitch: int, windows: tuple[Window, ...]) ->
     shape = windows[-1].shape if windows else shape
     steps = stretched(shape, steps, len(shape))
     # With the strides of the memory that it indexes, a counter guides the order of the iteration.
-    return (COUNTER, shape, tuple(step * pitch for step in steps)), sum(steps), shift
+    return (COUNTER, *mark_of(shape, tuple(step * pitch for step in steps))), sum(steps), shift
 
 
 def pending_strides(node: Node) -> Ints:
     """The strides that a pending node will have once it is materialised: those of NumPy's result."""
     if len(node.shape) < 2:
         return dense_strides(node.shape, node.dtype.itemsize)
-    return result_layouts(trace((node,))[0])[0][1]
-
-
-def bind(operands: Sequence[Any], arrangement: Arrangement, *first: Any) -> tuple[Any, ...]:
-    """A kernel's arguments: `first`, then the operands in their arranged layouts, then the divisors."""
-    arguments = [*first]
-    for operand, wanted in zip(operands, arrangement.layouts):  # noqa: B905
-        if wanted is None:
-            arguments.append(operand)
-            continue
-        view = operand.view or operand.indexing.pack(operand)
-        shape, strides = wanted
-        if view.strides != strides or view.shape != shape:
-            last = operand.arranged
-            if last is None or last.strides != strides or last.shape != shape:
-                last = View(view.allocation, view.offset, shape, strides, view.dtype, view.writable)
-                operand.arranged = last
-            view = last
-        arguments.append(view)
-    return tuple(arguments) + arrangement.divisors
+    return result_strides(trace((node,), packs=False)[0], node.shape)[0]

@@ -65,17 +65,33 @@ Pattern = Ints | int | None
 """The axes of the iteration that index an array, the axis of a counter, or None for any other argument."""
 
 Outline = tuple[Any, ...]
-"""An expression in prefix order, with one mark for each value: the operation of a pending node, the layout of
-a stored node, or None for a number. A repeated node is marked by the position of its first mark.
+"""An expression in prefix order, with one mark for each value: the operation of a pending node, the strides
+of a stored node, or None for a number. A repeated node is marked by the position of its first mark.
 
-The layout of a `Counter` has the tag `COUNTER` in front. One with the tag `DECLARED` precedes a value whose
-shape and memory order do not follow from its operands."""
+An outline has no extents, since each is 1 or that of the iteration. The stride of an extent of 1 is None.
+The strides of a `Counter` have the tag `COUNTER` in front. Those with the tag `DECLARED` precede a value
+whose shape and memory order do not follow from its operands."""
 
 COUNTER, DECLARED = "counter", "declared"
 
 
+def mark_of(shape: Ints, strides: Ints) -> tuple[int | None, ...]:
+    """The mark of an array in an outline."""
+    if 1 not in shape:
+        return strides
+    return tuple([None if extent == 1 else stride for extent, stride in zip(shape, strides, strict=True)])
+
+
+def layout_of(mark: Sequence[int | None], shape: Ints) -> Layout:
+    """The layout of an array that has some mark and broadcasts to a shape."""
+    pairs = zip(shape[len(shape) - len(mark) :], mark, strict=True)
+    return tuple([1 if step is None else extent for extent, step in pairs]), tuple(
+        [step or 0 for step in mark]
+    )
+
+
 def parse_outline(
-    outline: Outline, declared: dict[int, Layout] | None = None
+    outline: Outline, shape: Ints, declared: dict[int, Layout] | None = None
 ) -> tuple[tuple[Any, ...], Ints, OperandLayouts]:
     """The `steps` and `results` of a `FusedExpression`, and the layouts of its inputs in traced order.
 
@@ -95,11 +111,14 @@ def parse_outline(
         elif mark and mark[0] == DECLARED:
             step_of[position] = step = take(*next(remaining))
             if declared is not None:
-                declared[step] = mark[1:]
+                declared[step] = layout_of(mark[1:], shape)
             return step
         else:
             steps.append(None)
-            layouts.append(Counter(*mark[1:]) if mark and mark[0] == COUNTER else mark)
+            if mark and mark[0] == COUNTER:
+                layouts.append(Counter(*layout_of(mark[1:], shape)))
+            else:
+                layouts.append(None if mark is None else layout_of(mark, shape))
         step_of[position] = len(steps) - 1
         return len(steps) - 1
 

@@ -53,13 +53,14 @@ def ends(stage: ReductionStage) -> tuple[Callable[..., Any], Callable[..., Any]]
 def column_kernel(stage: ReductionStage) -> Any:
     """Each work-item walks down one chunk of one column, and its neighbours down the next columns.
 
-    The launch and the output are (chunk, slab, column); the expression's indices are (slab, row, column).
+    The launch and the output are (chunk, slab, column), with chunks `pitch` apart in the output. The
+    expression's indices are (slab, row, column).
     """
     take, put = ends(stage)
     start, absorb, is_ordered, batch = stage.reducer.start, stage.absorb, stage.reducer.ordered, stage.batch
     offsets = tuple(range(batch))
 
-    def reduction(length: int, chunk: int, outputs: Any, extras: Any, *arguments: Any) -> None:
+    def reduction(length: int, chunk: int, pitch: int, outputs: Any, extras: Any, *arguments: Any) -> None:
         number, slab, column = clc.global_id(0), clc.global_id(1), clc.global_id(2)
         first = number * chunk
         stop = min(first + chunk, length)
@@ -79,7 +80,7 @@ def column_kernel(stage: ReductionStage) -> Any:
                 state = absorb(state, new, *extras)
             else:
                 state = new
-        put(outputs, (number * clc.global_size(1) + slab) * clc.global_size(2) + column, state, extras)
+        put(outputs, number * pitch + slab * clc.global_size(2) + column, state, extras)
 
     return build_kernel(reduction)
 

@@ -56,7 +56,14 @@ def column_strip_kernel(stage: ReductionStage) -> Any:
     around = _around(stage)
 
     def reduction(
-        length: int, chunk: int, columns: int, strip: int, outputs: Any, extras: Any, *arguments: Any
+        length: int,
+        chunk: int,
+        pitch: int,
+        columns: int,
+        strip: int,
+        outputs: Any,
+        extras: Any,
+        *arguments: Any,
     ) -> None:
         number, slab, left = clc.global_id(0), clc.global_id(1), clc.global_id(2) * strip
         first, width = number * chunk, min(strip, columns - left)
@@ -79,7 +86,7 @@ def column_strip_kernel(stage: ReductionStage) -> Any:
                 state = get(tables, place)
                 keep(tables, place, absorb(state, take(arguments, (slab, row, left + place), row)))
         for place in around(width):
-            index = (number * clc.global_size(1) + slab) * columns + left + place
+            index = number * pitch + slab * columns + left + place
             put(outputs, index, get(tables, place), extras)
 
     return build_kernel(reduction)
@@ -90,12 +97,55 @@ def line_strip_kernel(stage: ReductionStage, width: int) -> Any:
     """Each work-item folds one chunk of each of some lines into `lanes` states, and those into `width`.
 
     A line may interleave `width` columns, each reduced separately. The launch is (chunk, lines), the
-    output (line, chunk, column), and the expression's indices are (line, position).
+    output (line, chunk, column), and the expression's indices are (line, position). If the operands hold a
+    line as runs with gaps between, they are (line, run, position in the run), and each element still goes to
+    the lane that it would have without the gaps.
     """
     take, put = ends(stage)
     start, merge, absorb, batch = stage.reducer.start, stage.reducer.merge, stage.absorb, stage.batch
     make, get, keep = _table(start, STRIP)
     around = _around(stage)
+    is_in_runs = len(stage.expression.ranks) == 3
+
+    def absorb_blocks(
+        tables: Any, arguments: Any, place: Any, shift: int, first: int, stop: int, lanes: int
+    ) -> int:
+        """Absorb whole batches, from a position whose lane is 0, and return the position after them."""
+        while first + batch * lanes <= stop:
+            for lane in _independent(lanes):
+                state = get(tables, lane)
+                for offset in clc.unroll(range(batch)):
+                    at = first + offset * lanes + lane
+                    state = absorb(state, take(arguments, (*place, at - shift), at // width))
+                keep(tables, lane, state)
+            first += batch * lanes
+        return first
+
+    def absorb_runs(
+        tables: Any, arguments: Any, line: int, first: int, stop: int, lanes: int, run: int
+    ) -> None:
+        number, low = first // run, 0
+        while first < stop:
+            shift = number * run
+            end = min(shift + run, stop)
+            if batch > 1 and low == 0:
+                first = absorb_blocks(tables, arguments, (line, number), shift, first, end, lanes)
+            count = min(lanes - low, end - first)
+            for step in _independent(count):
+                new = take(arguments, (line, number, first - shift + step), first + step)
+                keep(tables, low + step, absorb(get(tables, low + step), new))
+            first += count
+            low = 0 if low + count == lanes else low + count
+            number += int(first == end)
+
+    def absorb_line(tables: Any, arguments: Any, line: int, first: int, stop: int, lanes: int) -> None:
+        if batch > 1:
+            first = absorb_blocks(tables, arguments, (line,), 0, first, stop, lanes)
+        while first < stop:
+            for lane in _independent(min(lanes, stop - first)):
+                at = first + lane
+                keep(tables, lane, absorb(get(tables, lane), take(arguments, (line, at), at // width)))
+            first += lanes
 
     def reduction(
         length: int,
@@ -103,6 +153,7 @@ def line_strip_kernel(stage: ReductionStage, width: int) -> Any:
         count: int,
         lines: int,
         lanes: int,
+        run: int,
         outputs: Any,
         extras: Any,
         *arguments: Any,
@@ -113,21 +164,10 @@ def line_strip_kernel(stage: ReductionStage, width: int) -> Any:
         for line in range(top, min(top + lines, count)):
             for lane in around(lanes):
                 keep(tables, lane, start)
-            first = number * chunk
-            if batch > 1:
-                while first + batch * lanes <= stop:
-                    for lane in _independent(lanes):
-                        state = get(tables, lane)
-                        for offset in clc.unroll(range(batch)):
-                            at = first + offset * lanes + lane
-                            state = absorb(state, take(arguments, (line, at), at // width))
-                        keep(tables, lane, state)
-                    first += batch * lanes
-            while first < stop:
-                for lane in _independent(min(lanes, stop - first)):
-                    at = first + lane
-                    keep(tables, lane, absorb(get(tables, lane), take(arguments, (line, at), at // width)))
-                first += lanes
+            if is_in_runs:
+                absorb_runs(tables, arguments, line, number * chunk, stop, lanes, run)
+            else:
+                absorb_line(tables, arguments, line, number * chunk, stop, lanes)
             half = lanes >> 1
             while half >= width:
                 for lane in around(half):

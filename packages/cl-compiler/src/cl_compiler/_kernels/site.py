@@ -37,6 +37,11 @@ class LaunchSite:
         self._target = fixed.target if fixed else variants.options.target
         self._last = (fixed.target, fixed.launch, fixed) if fixed else variants.latest
 
+    @property
+    def variant(self) -> Variant | None:
+        """The variant that the next launch will try first."""
+        return self._last[2]
+
     def launch(
         self, global_size: Size, local_size: Size | None, wait_for: WaitFor, arguments: tuple[Any, ...]
     ) -> cl.Event:

@@ -23,7 +23,7 @@ class Variant:
         self.device = translation.device
         self.target = _pipeline.choose_target(lowered, wanted_target)
         self.launcher, self.largest_group = self._build(may_switch=not wanted_target)
-        planner = Planner(
+        self.planner = planner = Planner(
             kernel.name,
             self.device,
             kernel.rank,

@@ -71,7 +71,9 @@ def _compile(source: str) -> CodeType:
     return compile(source, "<cl_compiler launch>", "exec")
 
 
-class _Writer:
+class Writer:
+    """The lines of a launch function, and the objects that they name."""
+
     def __init__(self, translation: Translation, lowered: nodes.KernelIR) -> None:
         self.inputs, self.device, self.kernel = translation.inputs, translation.device, lowered
         self.lines: list[str] = []
@@ -118,9 +120,9 @@ class _Writer:
     def miss_if(self, condition: str, miss: int = OTHER) -> None:
         self.lines.append(f"if {condition}: return {miss}")
 
-    def host_objects(self, count: int, preconditions: Sequence[Precondition]) -> None:
+    def host_objects(self, first_line: str, preconditions: Sequence[Precondition]) -> None:
         """Find and test each host object. An exception is a miss, and compiling again then explains it."""
-        self.lines.append(f"[{', '.join(f'a{place}' for place in range(count))}] = arguments")
+        self.lines.append(first_line)
         for place, precondition in enumerate(preconditions):
             self.miss_if(
                 _TESTS[precondition.test].format(
@@ -201,6 +203,14 @@ class _Writer:
             self.miss_if(f"overlap({self.reach(one)}, {self.reach(other)})")
 
     def enqueue(self, misses: list[str]) -> None:
+        self.lines += [
+            f"if padded is None: return {FITS} if wait_for is PROBE else launch_nothing(device, wait_for)",
+            *(f"if {condition}: return {OTHER}" for condition in misses),
+            f"if wait_for is PROBE: return {FITS}",
+        ]
+        self.call_launcher()
+
+    def call_launcher(self) -> None:
         allocations = "".join(f"{self.allocation(memory)}, " for memory in self.kernel.buffers)
         sizes = "padded, group"
         if self.kernel.whole_groups:
@@ -213,13 +223,15 @@ class _Writer:
                 self.evaluate(extents, functools.partial(_local_bytes, memory.name, itemsize)) + ", "
             )
         self.lines += [
-            f"if padded is None: return {FITS} if wait_for is PROBE else launch_nothing(device, wait_for)",
-            *(f"if {condition}: return {OTHER}" for condition in misses),
-            f"if wait_for is PROBE: return {FITS}",
             f"scalars = ({''.join(self.leaf(parameter) + ', ' for parameter in self.kernel.parameters)})",
             f"try: event = launcher(({allocations}), ({local_bytes}), scalars, {sizes}, wait_for)",
             "except PackError: refuse_integer(scalars)",
         ]
+
+    def function(self, parameters: str) -> Any:
+        body = "\n    ".join([*self.lines, "return event"])
+        exec(_compile(f"def launch({parameters}):\n    {body}"), self.namespace)
+        return self.namespace.pop("launch")
 
 
 def _local_bytes(name: str, itemsize: int, *shape: int) -> int:
@@ -237,11 +249,12 @@ def generate(
     planner: Planner,
 ) -> LaunchFunction:
     """The launch function of a variant that takes `count` flat arguments."""
-    writer = _Writer(translation, lowered)
+    writer = Writer(translation, lowered)
     writer.namespace.update(launcher=launcher.__call__, planner=planner)
     entries = translation.inputs.arrays.values()
     on_host = [entry for entry in entries if entry.on_host]
-    writer.host_objects(count, translation.inputs.preconditions)
+    unpacking = f"[{', '.join(f'a{place}' for place in range(count))}] = arguments"
+    writer.host_objects(unpacking, translation.inputs.preconditions)
     writer.device_arrays([entry for entry in entries if not entry.on_host])
     if on_host:
         writer.host_arrays(on_host)
@@ -263,7 +276,5 @@ def generate(
             f"staging.finish({[entry.array.memory in written for entry in on_host]})",
             "event.wait()",
         ]
-    body = "\n    ".join([*writer.lines, "return event"])
-    exec(_compile(f"def launch(arguments, global_size, local_size, wait_for):\n    {body}"), writer.namespace)
-    launch: LaunchFunction = writer.namespace.pop("launch")
+    launch: LaunchFunction = writer.function("arguments, global_size, local_size, wait_for")
     return launch

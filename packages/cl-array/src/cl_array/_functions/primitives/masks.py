@@ -37,7 +37,7 @@ def _pack_node(group: int, node: Node) -> View:
             out, bits = new_view(node.shape, node.dtype, node.device), bits_dtype(node.dtype)
             source = traced([stored(_retyped(values.view, bits))])
             collect(traced([mask]), source, ends.view, group, mask.size, _retyped(out, bits))
-            schedule.settle(node, stored(out))
+            schedule.settle(node, out)
     assert node.view is not None
     return node.view
 

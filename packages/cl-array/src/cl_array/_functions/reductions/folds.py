@@ -31,11 +31,9 @@ from cl_array._functions.elementwise.application import build
 from cl_array._functions.elementwise.choosing import masked
 from cl_array._functions.elementwise.ufunc import numpy_ufunc
 from cl_array._functions.elementwise.vectorize import accumulator_dtype, vectorize
-from cl_array._functions.kernels import materialise_reused
 from cl_array._lazy import schedule
-from cl_array._lazy.graph import Node, stored
+from cl_array._lazy.graph import Node
 from cl_array._lazy.selections import among_neutrals
-from cl_array._lazy.tracing import bind, trace
 from cl_array._planning import reducers
 from cl_array._planning.reducers import Reducer
 from cl_array._planning.reductions import plan_reduction
@@ -55,40 +53,39 @@ def run_reduction(
 
     If `neutral` is given, elements of that value do not change the result.
     """
-    final = None
+    final, device = None, node.device
     with schedule.lock:
-        if node.view is None:
-            if neutral is not None and over and (whole := among_neutrals(node, neutral)) is not None:
-                node, over, final = whole, tuple(range(len(whole.shape))), (1,) if keepdims else ()
-            materialise_reused((node,))
-        (outline, operands), device = trace((node,)), node.device
+        is_pending = node.view is None and neutral is not None and len(over) == len(node.shape) == 1
+        if is_pending and (whole := among_neutrals(node, neutral)) is not None:
+            node, over, final = whole, tuple(range(len(whole.shape))), (1,) if keepdims else ()
+        outline, operands, _ = schedule.traced_for_reading(node, node.size)
         is_brief = node.size <= tuning.DIRECT_UP_TO and direct.would_start_at_once(operands, device)
 
-        def attempt(group: int) -> tuple[View, Ints, Ints]:
+        def attempt(group: int) -> View:
             passes, shape, strides = plan_reduction(
-                outline, node.shape, over, keepdims, reducer, device, group
+                outline, node.shape, node.dtype, over, keepdims, reducer, device, group
             )
-            inputs = operands
-            for launch, (_, arrangement, extents, _, _, (outer, left, inner)) in passes:
-                if left > 1:
-                    outputs = tuple([_flat(outer * left * inner, one.dtype, device) for one in reducer.start])
-                    launch(bind(inputs, arrangement, *extents, outputs, extras))
-                    inputs = [stored(output) for output in outputs]
+            inputs, dtype = operands, reducer.dtype
+            for launch, given, room in passes:
+                if room:
+                    outputs = [_flat(room, part.dtype, device) for part in reducer.start]
                 else:
-                    flat = _flat(outer * inner, reducer.dtype, device)
-                    launch(bind(inputs, arrangement, *extents, (flat,), extras))
-            return flat, shape, strides
+                    if final is not None:
+                        shape, strides = final, (dtype.itemsize,) * len(final)
+                    outputs = [
+                        View(Allocation(device, math.prod(shape) * dtype.itemsize), 0, shape, strides, dtype)
+                    ]
+                launch([*inputs, *outputs, extras], given)
+                inputs = outputs
+            return outputs[0]
 
-        flat, shape, strides = in_groups(device, attempt)
+        view = in_groups(device, attempt)
 
     if is_brief:
         # cl-core cannot tell that a kernel with a loop is short, so it would refuse a claim on the result.
-        finish(flat.allocation)
-    if final is not None:
-        shape, strides = final, flat.strides[: len(final)]
-    result = CLArray(View(flat.allocation, 0, shape, strides, reducer.dtype))
-    result._node.arranged = flat
-    result._is_scalar = not shape
+        finish(view.allocation)
+    result = CLArray(view)
+    result._is_scalar = not view.shape
     return result
 
 
