@@ -37,6 +37,8 @@ def pytest_configure(config):
 
 def pytest_generate_tests(metafunc):
     selectors = metafunc.config.getoption("--device") or ["default", "baseline"]
+    if metafunc.definition.get_closest_marker("mirrored") and not metafunc.config.getoption("--device"):
+        selectors = ["default", "discrete"]
     if "target" in metafunc.fixturenames:
         pairs = [
             (selector, target)
@@ -60,7 +62,7 @@ def device(request):
 
 @pytest.fixture
 def direct(monkeypatch):
-    """Lets NumPy do small operations on a CPU, as it does for users."""
+    """Lets NumPy do small operations, as it does for users."""
     monkeypatch.setattr(tuning, "DIRECT_UP_TO", DIRECT_UP_TO)
 
 

@@ -1,4 +1,4 @@
-"""The selector "random:SEED": the default device with seeded random features and limits taken away."""
+"""The selectors "discrete" and "random:SEED", which take features and limits from the default device."""
 
 import random
 
@@ -19,10 +19,19 @@ def randomly_restricted(seed):
     )
 
 
+def discrete():
+    """The default device as a GPU with float64 and memory of its own."""
+    return cl.device(0).restricted(
+        name="discrete", type="gpu", without=["shared_memory", "svm", "subgroups"], max_work_group_size=256
+    )
+
+
 def resolve(selector):
     """The device for any selector of the tests."""
     if selector == "default":
         return cl.device()
+    if selector == "discrete":
+        return discrete()
     if selector.startswith("random:"):
         return randomly_restricted(int(selector.removeprefix("random:")))
     return cl.device(selector)

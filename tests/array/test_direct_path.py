@@ -1,4 +1,4 @@
-"""NumPy does small operations on a CPU device, and no result tells which path ran."""
+"""NumPy does small operations, and no result tells which path ran."""
 
 import itertools
 import operator
@@ -13,12 +13,21 @@ import cl_core as cl
 from array_checks import agree, both_refuse, commands, evaluated, executed, same, sample
 from cl_array._base import exact, tuning
 
+pytestmark = pytest.mark.mirrored
+
 
 @pytest.fixture
-def cpu(device, direct):
+def served(device, direct):
     if not exact.matches_numpy(device):
         pytest.skip("this device has no direct path")
     return device
+
+
+@pytest.fixture
+def cpu(served):
+    if "shared_memory" not in served.features:
+        pytest.skip("the host reaches this device's memory only through a mirror")
+    return served
 
 
 def ran_directly(array):
@@ -58,7 +67,7 @@ OTHER_PAIRS = [pair for pair in itertools.product(KINDS, KINDS) if pair not in P
 @pytest.mark.parametrize(
     "dtypes", [*PAIRS, *(pytest.param(pair, marks=pytest.mark.slow) for pair in OTHER_PAIRS)], ids="-".join
 )
-def test_every_exact_ufunc_gives_the_bits_of_its_kernel(cpu, dtypes):
+def test_every_exact_ufunc_gives_the_bits_of_its_kernel(served, dtypes):
     x, y = (each.ravel() for each in np.meshgrid(*map(edges, dtypes)))
     calls = [lambda a, b, power=power: a**power for power in (2, 3, 4, 2.0)]
     for ufunc in [getattr(xp, each.__name__) for each in exact.UFUNCS if each is not np.power]:
@@ -83,7 +92,7 @@ def test_every_exact_ufunc_gives_the_bits_of_its_kernel(cpu, dtypes):
 
 
 @pytest.mark.parametrize("length", [2, 3, 96, 97, 3000])
-def test_sums_have_the_bits_of_the_compensated_kernel(cpu, length):
+def test_sums_have_the_bits_of_the_compensated_kernel(served, length):
     rng, taken = np.random.default_rng(length), 0
 
     def program(a):
@@ -103,7 +112,7 @@ def test_sums_have_the_bits_of_the_compensated_kernel(cpu, length):
     "x",
     [[1e16, 1, -1e16], [-0.0] * 3, [1e308, 1e308, -1e308], [np.inf, 1, 2], [np.nan, 0, 1], [0.0, -0.0, 0.0]],
 )
-def test_reductions_of_awkward_numbers_do_not_depend_on_the_path(cpu, x):
+def test_reductions_of_awkward_numbers_do_not_depend_on_the_path(served, x):
     def program(a):
         return [a.sum(), a.max(), a.min(), a.argmax(), a.all()]
 
@@ -111,7 +120,7 @@ def test_reductions_of_awkward_numbers_do_not_depend_on_the_path(cpu, x):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_sums_along_short_axes_do_not_depend_on_the_path(cpu, dtype):
+def test_sums_along_short_axes_do_not_depend_on_the_path(served, dtype):
     def program(a):
         return [a.sum(-1), a.mean(1, keepdims=True), a.sum(0), a[:, :, 1:].sum(2)]
 
@@ -120,7 +129,7 @@ def test_sums_along_short_axes_do_not_depend_on_the_path(cpu, dtype):
         x = (rng.normal(size=shape) * 2.0 ** rng.integers(-9, 9, shape)).astype(dtype)
         x[0, 0] = -0.0
         results = program(xp.asarray(x))
-        assert ran_directly(results[0]) == (shape[-1] <= tuning.SHORT_SUM)
+        assert ran_directly(results[0]) == (shape[-1] <= tuning.SHORT_SUM or dtype == "f8")
         assert [bits(each.get()) for each in results] == list(map(bits, by_kernels(program, x)))
         assert bits(results[3].get()) == bits(x[:, :, 1:].sum(2))
 
@@ -133,12 +142,12 @@ def test_sums_along_short_axes_do_not_depend_on_the_path(cpu, dtype):
         "a * np.multiply(b[0], 2), np.array([[np.conj(b[0]), a[1]]]), b[0] == b[1]",
     ],
 )
-def test_functions_of_scalars_are_numpys_on_either_path(cpu, either_path, source):
+def test_functions_of_scalars_are_numpys_on_either_path(served, either_path, source):
     agree(evaluated(source), np.array([0, 0.7, 1.3]), np.array([0.3 - 1.1j, 2 / 3 + 1j]))
 
 
 @pytest.mark.parametrize("dtype", ["c8", "c16"])
-def test_complex_elements_are_read_and_written_without_commands(cpu, dtype):
+def test_complex_elements_are_read_and_written_without_commands(served, dtype):
     source = "c = a[1, 2]; a[0, 0] = c * 2 + 1j; a[1, 2] = 3; a[-1][0] = c; a[2, 1] += a[0, 0].real"
     a, expected = xp.asarray(sample((3, 3), dtype)), sample((3, 3), dtype)
     before = a + 1
@@ -168,14 +177,14 @@ def test_host_numbers_and_sequences_are_operands_on_either_path(device, either_p
     agree(evaluated(source), np.int16([1, 4, 2]))
 
 
-def test_a_function_of_a_scalar_waits_for_it_and_launches_nothing(cpu):
+def test_a_function_of_a_scalar_waits_for_it_and_launches_nothing(served):
     a = xp.full(tuning.DIRECT_UP_TO + 1, 0.1)
     with commands() as names:
         result = xp.sin(a.max()) ** 1.5
     assert "elementwise" not in names and float(result) == np.power(np.sin(0.1), 1.5)
 
 
-def test_a_loop_over_small_slices_and_elements_launches_nothing(cpu):
+def test_a_loop_over_small_slices_and_elements_launches_nothing(served):
     def program(np, a):
         for k in range(1, len(a)):
             a[k, k] += np.dot(a[k, :k], a[0, :k]) / 4 - abs(a[k]).max()
@@ -237,11 +246,11 @@ def test_the_path_changes_at_the_threshold_which_counts_the_result(cpu):
         "v = a[1:, ::-2]; assert v.base is a and v[0].base is a; a[0, :2] = np.cumsum(v[0])",
     ],
 )
-def test_views_snapshots_and_writes_behave_as_numpys(cpu, source):
+def test_views_snapshots_and_writes_behave_as_numpys(served, source):
     agree(executed(source), sample((4, 4), "f8"))
 
 
-def test_an_assignment_reads_its_whole_value_first(cpu):
+def test_an_assignment_reads_its_whole_value_first(served):
     a, expected = xp.arange(16).reshape(4, 4), np.arange(16).reshape(4, 4)
     a[1], expected[1] = a[:, 0], expected[:, 0].copy()
     same(a, expected)
@@ -255,16 +264,16 @@ def test_an_assignment_reads_its_whole_value_first(cpu):
         "np.broadcast_to(a, (2, 4, 4))[0][0] = 1",
     ],
 )
-def test_mistakes_raise_numpys_exceptions_and_change_nothing(cpu, source):
+def test_mistakes_raise_numpys_exceptions_and_change_nothing(served, source):
     both_refuse(executed(f"a[0, 0]; {source}"), sample((4, 4), "i1"))
 
 
-def test_a_huge_unsigned_index_is_not_taken_for_a_negative_one(cpu):
+def test_a_huge_unsigned_index_is_not_taken_for_a_negative_one(served):
     with pytest.raises(IndexError):
         xp.zeros(3)[xp.asarray([2**64 - 1], dtype="u8")]
 
 
-def test_nothing_warns_and_floats_saturate(cpu):
+def test_nothing_warns_and_floats_saturate(served):
     a, small = xp.asarray([0.0, 1e308]), xp.zeros(2, "i1")
     with np.errstate(all="warn"), warnings.catch_warnings(action="error"):
         results = [1 / a, a[1] * 10, xp.sqrt(-a), a.astype("f4"), (a * 9).sum()]
@@ -276,7 +285,7 @@ def test_nothing_warns_and_floats_saturate(cpu):
     assert small.tolist() == [0, 127]
 
 
-def test_a_direct_write_comes_after_the_pending_work_that_reads_it(cpu):
+def test_a_direct_write_comes_after_the_pending_work_that_reads_it(served):
     a = xp.zeros(tuning.DIRECT_UP_TO + 1, "i4")
     for write in (lambda: operator.setitem(a, 0, a[0] + 1), lambda: operator.iadd(a[:2], 1)):
         before, doubled = int(a[0]), a * 2
@@ -289,7 +298,7 @@ def store(a, at, value):
     a[at] = value
 
 
-def test_busy_memory_is_neither_touched_nor_waited_for(cpu):
+def test_busy_memory_is_neither_touched_nor_waited_for(served):
     a = xp.zeros(4, "i4")
     view, gate = a[1:], cl.UserEvent()
     store(a, 1, 7, global_size=1, wait_for=gate)
@@ -302,7 +311,7 @@ def test_busy_memory_is_neither_touched_nor_waited_for(cpu):
     assert [each.tolist() for each in (*results, a)] == [7, [8, 1, 1], 7, [0, 7, 0, 0], [0, 3, 1, 1]]
 
 
-def test_a_failure_reaches_the_read_and_not_the_operation(cpu):
+def test_a_failure_reaches_the_read_and_not_the_operation(served):
     a = xp.zeros(4, "i4")
     a[0] = 1
     store(a, 9, 7, global_size=1).raw.wait()
@@ -312,7 +321,7 @@ def test_a_failure_reaches_the_read_and_not_the_operation(cpu):
 
 
 @pytest.mark.parametrize("source", ["a[:b]", "a[:b] = 1", "a.copy()[:b] = 1", "a[None][[0], :b]"])
-def test_a_failure_behind_the_bound_of_a_slice_is_not_lost(cpu, source):
+def test_a_failure_behind_the_bound_of_a_slice_is_not_lost(served, source):
     a, bounds = xp.zeros(4, "i4"), xp.zeros(4, "i4")
     store(bounds, 9, 7, global_size=1)
     with pytest.raises(IndexError):
@@ -320,7 +329,7 @@ def test_a_failure_behind_the_bound_of_a_slice_is_not_lost(cpu, source):
 
 
 @pytest.mark.parametrize("key", [0, slice(2), ..., [0, 1], np.array([True, False])], ids=str)
-def test_a_number_that_does_not_fit_fares_alike_on_both_paths(cpu, key):
+def test_a_number_that_does_not_fit_fares_alike_on_both_paths(served, key):
     def outcome(dtype, number, limit):
         with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="ignore"):
             patch.setattr(tuning, "DIRECT_UP_TO", limit)

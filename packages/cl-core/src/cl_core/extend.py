@@ -6,7 +6,19 @@ from ._devices.selection import Selector, activate
 from ._drivers.capabilities import FEATURES
 from ._kernels.launcher import Launcher
 from ._kernels.program import prepare_launch
-from ._memory.claims import HOST, Usage, claim, finish, host_twin, is_nearly_idle, view_of_twin
+from ._memory.claims import (
+    HOST,
+    Usage,
+    claim,
+    finish,
+    has_user_events,
+    host_twin,
+    is_claimable,
+    is_nearly_idle,
+    is_worth_waiting,
+    usage_of,
+    view_of_twin,
+)
 from ._memory.host import export_host, host_access, host_work, share
 from ._memory.interop import export_raw, view_of
 from ._memory.overlap import overlap
@@ -44,10 +56,13 @@ __all__ = [
     "fill",
     "finish",
     "group_limit",
+    "has_user_events",
     "host_access",
     "host_twin",
     "host_work",
+    "is_claimable",
     "is_nearly_idle",
+    "is_worth_waiting",
     "overlap",
     "parameter_limit",
     "prepare_launch",
@@ -57,6 +72,7 @@ __all__ = [
     "stage",
     "track",
     "untrack",
+    "usage_of",
     "view_of",
     "view_of_twin",
     "write",

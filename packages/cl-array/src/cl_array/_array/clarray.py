@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import weakref
 from collections.abc import Callable, Iterator
@@ -15,34 +16,27 @@ import cl_core as cl
 from cl_array._array import upcalls
 from cl_array._array.callers import is_called_by
 from cl_array._array.flags import Flags
-from cl_array._array.operators import UNSEEN, VALUE, Lent, Operators, is_foreign
-from cl_array._array.scalars import ScalarProtocols
-from cl_array._base import tuning
-from cl_array._base.errstate import is_acting
-from cl_array._base.exact import MISTAKES, NUMBERS
+from cl_array._array.operators import Operators, is_foreign
+from cl_array._array.scalars import ScalarProtocols, as_result
+from cl_array._array.subscripts import INDICES, Subscripts
+from cl_array._array.usages import UNSEEN, VALUE
+from cl_array._base.exact import NUMBERS
 from cl_array._base.layout import is_dense
 from cl_array._base.order import order_letter, order_like
 from cl_array._lazy import schedule
-from cl_array._lazy.graph import Node, stored
+from cl_array._lazy.graph import Node, alias, stored
 from cl_array._lazy.tracing import pending_strides
-from cl_core.extend import HOST, Selector, Usage, View
+from cl_core.extend import Selector, Usage, View
 
 if TYPE_CHECKING:
     import pyopencl.array
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
-BASIC_ENTRIES = frozenset({int, slice, np.int64, np.int32, type(None), type(...)})
-"""The types in a key with which NumPy gives a view or one element."""
-
-_INDICES = frozenset({np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32})
-
 _REFLECTED: dict[np.ufunc, Callable[[Any, Any], Any]] = {
     np.add: Operators.__radd__, np.subtract: Operators.__rsub__, np.multiply: Operators.__rmul__,
     np.divide: Operators.__rtruediv__,
 }  # fmt: skip
-
-_new = object.__new__
 
 
 def _method(name: str) -> Callable[..., CLArray]:
@@ -56,7 +50,7 @@ def _method(name: str) -> Callable[..., CLArray]:
     return method
 
 
-class CLArray(ScalarProtocols, Operators):
+class CLArray(ScalarProtocols, Subscripts, Operators):
     """An n-dimensional array on an OpenCL device, which behaves as NumPy's does.
 
     Make one with `asarray`, `zeros` and the like. Like NumPy's `ndarray`, the class itself takes a shape and
@@ -285,8 +279,10 @@ class CLArray(ScalarProtocols, Operators):
     def copy(self, order: str = "C") -> CLArray:
         """A copy of the array."""
         if order == "C" and (values := upcalls.direct.readable(self)) is not None:
-            return as_result_if(self, upcalls.direct.value_array(np.array(values, order="C"), self._device))
-        return as_result_if(self, upcalls.creation.copy(self, order_letter(order, "C")))
+            copy = upcalls.direct.value_array(np.array(values, order="C"), self._device)
+        else:
+            copy = upcalls.creation.duplicate_here(self, order_letter(order, "C"))
+        return as_result(copy) if self._is_scalar else copy
 
     def sort(self, axis: int = -1, *arguments: Any, **options: Any) -> None:
         """Sort in place."""
@@ -333,67 +329,6 @@ class CLArray(ScalarProtocols, Operators):
     trace = _method("trace")
     var = _method("var")
 
-    def __getitem__(self, key: Any) -> CLArray:
-        # Loops index so often that the usual cases of `direct_indexing.read` are written out.
-        host, usage = self._host, self._usage
-        if usage is not UNSEEN and not self._is_scalar:
-            if type(key) is CLArray and type(key._host) in _INDICES and key._is_scalar:
-                key = int(key._host)
-            for entry in key if type(key) is tuple else (key,):
-                if type(entry) not in BASIC_ENTRIES and not is_known_index(entry):
-                    break
-            else:
-                is_readable = usage.queue is HOST
-                try:
-                    part = host[key]
-                except MISTAKES as error:
-                    _raise_if_from_key(error)
-                    part = None
-                is_scalar = type(part) is not np.ndarray
-                if usage is VALUE and not is_scalar:
-                    usage = lend(self, host)
-                if (is_readable and part is not None) if is_scalar else usage is not VALUE:
-                    array = _new(CLArray)
-                    array._host, array._device, array._is_scalar = part, self._device, is_scalar
-                    array._made = None
-                    if is_scalar:
-                        array._usage, array._base = VALUE, None
-                    else:
-                        array._usage, array._base = usage, self if self._base is None else self._base
-                    return array
-        return upcalls.indexing.read(self, key)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        # The usual cases of `direct_indexing.write`: a number, or an array of the same dtype, is ready.
-        host, usage = self._host, self._usage
-        if not usage.readers and usage.queue is HOST:
-            if type(value) is not CLArray:
-                values = value if type(value) in NUMBERS else None
-            elif value._usage.queue is HOST and value._device is self._device:
-                values = value._host if value._host.dtype is host.dtype else None
-                if value._usage is usage and values is not None:
-                    values = values.copy() if values.size <= tuning.DIRECT_UP_TO else None
-            else:
-                values = None
-            for entry in key if type(key) is tuple else (key,):
-                if values is None or (type(entry) not in BASIC_ENTRIES and not is_known_index(entry)):
-                    break
-            else:
-                try:
-                    if type(values) is np.ndarray:
-                        part = host[key]
-                        if type(part) is np.ndarray and part.size <= tuning.DIRECT_UP_TO:
-                            part[...] = values
-                            return
-                    elif values is not None and (
-                        host.size <= tuning.DIRECT_UP_TO or host[key].size <= tuning.DIRECT_UP_TO
-                    ):
-                        host[key] = values
-                        return
-                except MISTAKES as error:
-                    _raise_if_from_key(error)
-        upcalls.indexing.write(self._as_target() if self._is_scalar else self, key, value)
-
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("len() of unsized object")
@@ -410,7 +345,7 @@ class CLArray(ScalarProtocols, Operators):
     def __bool__(self) -> bool:
         if self._is_scalar and self._usage is VALUE:
             return bool(self._host)
-        if self.size != 1:
+        if (self._made or self._host).size != 1:
             which = "with more than one element" if self.size else "that is empty"
             raise ValueError(f"The truth value of an array {which} is ambiguous. Use a.any() or a.all()")
         return bool(self.get())
@@ -430,6 +365,8 @@ class CLArray(ScalarProtocols, Operators):
     def __float__(self) -> float:
         if type(self._host) in NUMBERS:
             return float(self._host)
+        if self._is_scalar and self.dtype.kind != "c":
+            return float(upcalls.transfer.download(self))
         return float(self._real_number())
 
     def _real_number(self) -> Any:
@@ -441,7 +378,7 @@ class CLArray(ScalarProtocols, Operators):
         return complex(self._number())
 
     def __index__(self) -> int:
-        if type(self._host) in _INDICES:
+        if type(self._host) in INDICES:
             return int(self._host)
         if self.shape or self.dtype.kind not in "iu":
             if self.itemsize > 1 and is_called_by(
@@ -543,59 +480,4 @@ class CLArray(ScalarProtocols, Operators):
 
     def _alias_node(self, view: View) -> Node:
         """The node for a view of this array's memory."""
-        node, own = stored(view), self._made or self._node
-        node.root = root = own.root or own
-        node.owner, node.consumers, node.watch = root.owner, root.consumers, root.watch
-        return node
-
-
-def lend(array: CLArray, values: Any) -> Usage:
-    """The usage for a view of a value's NumPy array, or `VALUE` if another thread has just changed it."""
-    lent = Lent()
-    lent.origin, lent.queue = values, HOST
-    # No call comes between the test and the store.
-    if array._usage is VALUE and array._host is values:
-        array._usage = lent
-        return lent
-    return VALUE
-
-
-def _raise_if_from_key(error: Exception) -> None:
-    """Pass on an error that is not NumPy's: reading a slice's bound raises a kernel's failure only once."""
-    if error.__traceback__ is not None and error.__traceback__.tb_next is not None:
-        raise error
-
-
-def is_known_index(entry: Any) -> bool:
-    """Whether an entry of a key is an integer scalar whose value is on the host."""
-    return type(entry) is CLArray and entry._is_scalar and type(entry._host) in _INDICES
-
-
-def as_result(array: CLArray) -> CLArray:
-    """Mark a new 0-d array as a scalar, for a function whose NumPy counterpart returns one."""
-    array._is_scalar = not array.shape and array.dtype.names is None
-    return array
-
-
-def as_result_if(source: CLArray, array: CLArray) -> CLArray:
-    """`as_result`, but only if the array that the result was made from is a scalar."""
-    return as_result(array) if source._is_scalar else array
-
-
-def pending_array(node: Node) -> CLArray:
-    """A new array for a pending node, which this adds to the graph."""
-    array = object.__new__(CLArray)
-    array._made, array._usage, array._device = node, UNSEEN, node.device
-    array._base = array._host = None
-    array._is_scalar = not node.shape
-    node.owner = weakref.ref(array)
-    schedule.postpone(node)
-    if is_acting():
-        upcalls.float_errors.check_elements(node)
-    return array
-
-
-def derive(array: CLArray, operation: Any) -> CLArray:
-    """The pending result of an operation on one array."""
-    node = array._operand
-    return pending_array(Node(node.shape, node.size, operation.dtype, node.device, None, operation, (node,)))
+        return alias(self._made or self._node, view, math.prod(view.shape))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import sys
 import traceback
 import warnings
@@ -12,11 +13,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 import cl_core as cl
-from cl_array._array import direct, direct_indexing, direct_scalars, upcalls
+from cl_array._array import direct, direct_scalars, upcalls
 from cl_array._array.arguments import ArrayLike, ShapeLike, as_shape, check_cast, check_numbers, common_device
-from cl_array._array.clarray import CLArray, as_result_if, derive
+from cl_array._array.clarray import CLArray
+from cl_array._array.pending import derive
+from cl_array._array.scalars import as_result_if
 from cl_array._array.transfer import host_data
-from cl_array._base import exact, tuning
+from cl_array._base import exact
 from cl_array._base.dtypes import DType, checked_dtype, fitted
 from cl_array._base.language import require_compiler
 from cl_array._base.layout import Shape, new_view, restrided
@@ -28,6 +31,9 @@ from cl_array._lazy.overwrite import overwrite
 from cl_array._planning.expression import conversion
 from cl_core import extend
 from cl_core.extend import Selector
+
+_Layout = tuple[Shape, DType, cl.Device, Order]
+"""The arguments of `allocate`."""
 
 
 def allocate(
@@ -169,6 +175,11 @@ def _duplicate(array: CLArray, device: cl.Device, order: Order, access: str) -> 
     return result
 
 
+def duplicate_here(array: CLArray, letter: str) -> CLArray:
+    """A copy on the same device, in the memory order that a letter names."""
+    return _duplicate(array, array._device, order_like(array, letter), "rw")
+
+
 def in_order(result: CLArray, order: Order) -> CLArray:
     """A result in a given memory order. It is copied only if its order differs."""
     if result.ndim < 2 or (result if order is None else result.transpose(order)).flags.c_contiguous:
@@ -256,19 +267,25 @@ def asfortranarray(a: ArrayLike, dtype: DTypeLike | None = None) -> CLArray:
     return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
+def _layout(shape: ShapeLike, dtype: DTypeLike | None, order: str, device: Selector | None) -> _Layout:
+    place, extents = cl.device(device), as_shape(shape)
+    is_fortran = order != "C" and order_letter(order, "C", "CF") == "F"
+    return extents, checked_dtype(dtype, place), place, fortran(len(extents)) if is_fortran else None
+
+
 def empty(
     shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: Selector | None = None
 ) -> CLArray:
     """An uninitialised array."""
-    place, extents = cl.device(device), as_shape(shape)
-    is_fortran = order != "C" and order_letter(order, "C", "CF") == "F"
-    layout = fortran(len(extents)) if is_fortran else None
-    return allocate(extents, checked_dtype(dtype, place), place, layout)
+    return allocate(*_layout(shape, dtype, order, device))
 
 
-def _filled(result: CLArray, value: Any) -> CLArray:
-    if result.size > tuning.DIRECT_UP_TO or not direct_indexing.write(result, ..., value):
-        fill(result.__cl_view__(), result.size, value)
+def _filled(layout: _Layout, value: int) -> CLArray:
+    shape, dtype, device, order = layout
+    if order is None and direct.takes(math.prod(shape), dtype, device):
+        return direct.value_array(np.ones(shape, dtype) if value else np.zeros(shape, dtype), device)
+    result = allocate(*layout)
+    fill(result.__cl_view__(), result.size, value)
     return result
 
 
@@ -276,14 +293,14 @@ def zeros(
     shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: Selector | None = None
 ) -> CLArray:
     """An array of zeros."""
-    return _filled(empty(shape, dtype, order, device=device), 0)
+    return _filled(_layout(shape, dtype, order, device), 0)
 
 
 def ones(
     shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: Selector | None = None
 ) -> CLArray:
     """An array of ones."""
-    return _filled(empty(shape, dtype, order, device=device), 1)
+    return _filled(_layout(shape, dtype, order, device), 1)
 
 
 def full(
@@ -306,6 +323,17 @@ def full(
     return result
 
 
+def _layout_like(
+    x: ArrayLike, dtype: DTypeLike | None, order: str, shape: ShapeLike | None, device: Selector | None
+) -> _Layout:
+    if not isinstance(x, CLArray | np.ndarray):
+        x = asarray(x, device=device)
+    place = x.device if device is None and isinstance(x, CLArray) else cl.device(device)
+    extents = x.shape if shape is None else as_shape(shape)
+    layout = order_like(x, order_letter(order, "K"), len(extents))
+    return extents, checked_dtype(x.dtype if dtype is None else dtype, place), place, layout
+
+
 def empty_like(
     x: ArrayLike,
     /,
@@ -317,12 +345,7 @@ def empty_like(
     device: Selector | None = None,
 ) -> CLArray:
     """An uninitialised array with the shape, dtype and device of another."""
-    if not isinstance(x, CLArray | np.ndarray):
-        x = asarray(x, device=device)
-    place = x.device if device is None and isinstance(x, CLArray) else cl.device(device)
-    extents = x.shape if shape is None else as_shape(shape)
-    layout = order_like(x, order_letter(order, "K"), len(extents))
-    return allocate(extents, checked_dtype(x.dtype if dtype is None else dtype, place), place, layout)
+    return allocate(*_layout_like(x, dtype, order, shape, device))
 
 
 def zeros_like(
@@ -335,7 +358,7 @@ def zeros_like(
     device: Selector | None = None,
 ) -> CLArray:
     """Zeros with the shape, dtype and device of another array."""
-    return _filled(empty_like(a, dtype, order, shape=shape, device=device), 0)
+    return _filled(_layout_like(a, dtype, order, shape, device), 0)
 
 
 def ones_like(
@@ -348,7 +371,7 @@ def ones_like(
     device: Selector | None = None,
 ) -> CLArray:
     """Ones with the shape, dtype and device of another array."""
-    return _filled(empty_like(a, dtype, order, shape=shape, device=device), 1)
+    return _filled(_layout_like(a, dtype, order, shape, device), 1)
 
 
 def full_like(

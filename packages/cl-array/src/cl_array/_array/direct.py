@@ -1,13 +1,13 @@
-"""The direct path: NumPy works on small arrays of a CPU device, where a launch would cost far more.
+"""The direct path: NumPy works on small arrays, where a launch would cost far more.
 
 An array's `_host` is NumPy's form of it, and `_usage` says whether that may be used now. It is one of:
 
 - unseen: `_host` is None, or describes a view of a pending array; see `pending_views`.
-- a value: the result of a direct operation, in NumPy's own memory, with no node. Its bytes never change.
-  Before a write or a kernel, `_settle` moves it to the device's memory.
-- a view of a value, which can only be read. Once the value has moved, the view follows at its next use.
-- a twin: NumPy's view of the device's memory, which may be used under a claim. A slice of a twin gets its
-  node only when something asks for that.
+- a value: the result of a direct operation, in NumPy's own memory, with no node. Before a kernel uses it,
+  `_settle` moves it to the device's memory.
+- a view of a value. Once the value has moved, the view follows at its next use.
+- a twin: NumPy's view of the device's memory, or of cl-core's mirror of it, which may be used under a claim.
+  A slice of a twin gets its node only when something asks for that.
 
 Every function here and in `direct_indexing` returns None or False if the device must do the work, and then
 has changed no element. That includes all mistakes, so that their exceptions do not depend on the path.
@@ -24,17 +24,18 @@ import numpy as np
 
 import cl_core as cl
 from cl_array._array import pending_views
-from cl_array._array.clarray import CLArray, lend
-from cl_array._array.operators import COMPLEX, UNSEEN, VALUE, Lent
+from cl_array._array.clarray import CLArray
+from cl_array._array.usages import UNSEEN, VALUE, OwnUsage, is_lent, lend
 from cl_array._base import tuning
+from cl_array._base.dtypes import DType
 from cl_array._base.errstate import quiet
-from cl_array._base.exact import DTYPES, MISTAKES, NUMBERS, matches_numpy
+from cl_array._base.exact import DTYPES, IF_ROUNDED, MISTAKES, NUMBERS, matches_numpy
 from cl_array._base.layout import broadcast, restrided
 from cl_array._base.order import order_of_copy, strides_in
 from cl_array._lazy import schedule
-from cl_array._lazy.graph import Node, stored
+from cl_array._lazy.graph import Node, alias, stored
 from cl_core import extend
-from cl_core.extend import HOST, Allocation, View, claim, host_twin
+from cl_core.extend import HOST, Allocation, View, claim, host_twin, is_claimable, is_worth_waiting, usage_of
 
 _new = object.__new__
 
@@ -42,6 +43,11 @@ _new = object.__new__
 def serves(device: cl.Device) -> bool:
     """Whether a device has the direct path."""
     return tuning.DIRECT_UP_TO > 0 and matches_numpy(device)
+
+
+def takes(size: int, dtype: DType, device: cl.Device) -> bool:
+    """Whether a new array should start as a value."""
+    return size > 0 and tuning.is_small(size, device) and dtype in DTYPES and matches_numpy(device)
 
 
 def value_array(values: Any, device: cl.Device) -> CLArray:
@@ -55,8 +61,15 @@ def value_array(values: Any, device: cl.Device) -> CLArray:
 
 def adopted(values: Any, device: cl.Device) -> CLArray | None:
     """A value with a copy of a small NumPy array in C order, if the direct path has a use for it."""
-    is_small = 0 < values.size <= tuning.DIRECT_UP_TO and values.dtype in DTYPES and matches_numpy(device)
-    return value_array(np.array(values, order="C"), device) if is_small else None
+    return (
+        value_array(np.array(values, order="C"), device) if takes(values.size, values.dtype, device) else None
+    )
+
+
+def _with_twin(view: View) -> tuple[Any, Any]:
+    """The `_host` and `_usage` for a view: its twin if its memory is claimed."""
+    usage = usage_of(view.allocation)
+    return (host_twin(view), usage) if usage.queue is HOST and view.dtype in DTYPES else (None, UNSEEN)
 
 
 def _settle(array: CLArray) -> None:
@@ -71,14 +84,17 @@ def _settle(array: CLArray) -> None:
         view = View(Allocation(array._device, values.nbytes), 0, shape, strides, dtype)
         node = stored(view)
         node.owner = weakref.ref(array)
-        host, usage = (host_twin(view) if dtype in DTYPES else None) or (None, UNSEEN)
-        if host is not None and claim(usage, True):
-            host[...] = values
-        else:
+        claim(view.allocation, True)
+        host, usage = _with_twin(view)
+        if host is None:
             extend.write(view, values)
+        else:
+            usage.is_dirty = True
+            host[...] = values
         # No call comes between these stores, so no thread or interrupt sees only some of them.
-        old, array._made, array._host, array._usage = array._usage, node, host, usage
-        if old is not VALUE and old is not COMPLEX:
+        old: Any = array._usage
+        array._made, array._host, array._usage = node, host, usage
+        if old.origin is not None:
             old.queue = None
 
 
@@ -88,7 +104,7 @@ def _follow(array: Any) -> None:
     _settle(base)
     shift = part.ctypes.data - array._usage.origin.ctypes.data if part.size else 0
     view = restrided((base._made.root or base._made).view, part.shape, part.strides, shift)
-    node, (host, usage) = base._alias_node(view), host_twin(view) or (None, UNSEEN)
+    node, (host, usage) = base._alias_node(view), _with_twin(view)
     array._made, array._host, array._usage = node, host, usage
 
 
@@ -97,33 +113,40 @@ def node_of(array: CLArray) -> Node:
     with schedule.lock:
         if (node := array._made) is not None:
             return node
-        if array._base is None:
+        base: Any = array._base
+        if base is None:
             _settle(array)
         elif array._usage is UNSEEN:
             pending_views.make_ordinary(array)
-        elif type(array._usage) is Lent:
+        elif type(array._usage) is OwnUsage:
             _follow(array)
         else:
-            base: Any = array._base
-            array._made = base._alias_node(extend.view_of_twin(base._made.view.allocation, array._host))
+            view = extend.view_of_twin(base._made.view.allocation, array._host)
+            array._made = alias(base._made, view, array._host.size)
     assert array._made is not None
     return array._made
 
 
-def twin_of(array: CLArray) -> Any:
-    """NumPy's view of an array's device memory, if it can have one. A pending array is materialised."""
-    if array._usage is VALUE or type(array._usage) is Lent:
-        node_of(array)
+def claimed(array: CLArray, write: bool) -> Any:
+    """NumPy's form of an array of any size, if it can be read, or written, now.
+
+    A pending array is materialised, if its result is worth waiting for.
+    """
+    host, usage = array._host, array._usage
+    if usage.queue is HOST and not (write and usage.readers):
+        return host
+    if (array._made or host).dtype not in DTYPES or not serves(array._device):
+        return None
+    if (node := array._made) is None and type(usage) is not OwnUsage:
+        node = array._base._made  # type: ignore[union-attr]
+    elif (node is None or node.view is None) and not (is_lent(usage) or is_worth_waiting(array._device)):
+        return None
+    view = schedule.view_of(node or array._node)
+    if not claim(view.allocation, write):
+        return None
     if array._usage is UNSEEN:
-        node = array._node
-        if serves(node.device) and node.dtype in DTYPES and (found := host_twin(schedule.view_of(node))):
-            array._host, array._usage = found
+        array._host, array._usage = host_twin(view), usage_of(view.allocation)
     return array._host
-
-
-def _is_worth_computing(node: Node, is_needed: bool) -> bool:
-    """Whether to launch a small pending operand now. Its first use may as well join its kernel."""
-    return (is_needed or bool(node.consumers) or not node.shape) and extend.is_nearly_idle(node.device)
 
 
 def readable(array: CLArray, is_needed: bool = False) -> Any:
@@ -134,24 +157,34 @@ def readable(array: CLArray, is_needed: bool = False) -> Any:
     host, usage = array._host, array._usage
     if usage.queue is HOST:
         return host if host.size <= tuning.DIRECT_UP_TO else None
-    if usage is UNSEEN or usage is COMPLEX or type(usage) is Lent:
-        form = array._made or array._host
-        if form.size > tuning.DIRECT_UP_TO or not serves(array._device) or form.dtype not in DTYPES:
+    node = array._made
+    if not tuning.is_small((node or host).size, array._device):
+        return None
+    if node is None:
+        if usage is UNSEEN and not is_needed:
             return None
-        node = array._node
-        if (node.view is None and not _is_worth_computing(node, is_needed)) or twin_of(array) is None:
+    elif node.view is not None:
+        if not is_claimable(usage_of(node.view.allocation)):
             return None
-        host, usage = array._host, array._usage
-    return host if host.size <= tuning.DIRECT_UP_TO and (usage.queue is HOST or claim(usage, False)) else None
+    elif not (is_needed or node.consumers or not node.shape):
+        return None  # Its first use may as well join its kernel.
+    return claimed(array, False)
 
 
-def would_start_at_once(operands: Sequence[Any], device: cl.Device) -> bool:
-    """Whether a kernel on some traced operands has nothing to wait for."""
-    if not (serves(device) and extend.is_nearly_idle(device)):
+def assigned(array: CLArray, key: Any, values: Any) -> bool:
+    """Assign to NumPy's form of an array, if that can be claimed."""
+    if (host := claimed(array, True)) is None:
         return False
-    views = [each.view if type(each) is Node else each for each in operands if type(each) in (Node, View)]
-    twins = [None if view is None else host_twin(view) for view in views]
-    return all(twin is not None and claim(twin[1], False) and twin[1].queue is HOST for twin in twins)
+    usage = array._usage
+    with usage.lock:
+        if array._host is not host or usage.queue is not HOST:
+            return False
+        usage.is_dirty = True
+        try:
+            host[key] = values
+        except MISTAKES:
+            return False
+    return True
 
 
 def _vector(numbers: Sequence[Any]) -> Any:
@@ -182,7 +215,7 @@ def _operands(operands: Sequence[Any]) -> tuple[list[Any], cl.Device] | None:
             return None
         if own != shape and (shape := broadcast(shape, own) if shape else own) is None:
             return None
-    if device is None or math.prod(shape) > tuning.DIRECT_UP_TO:
+    if device is None or not tuning.is_small(math.prod(shape), device):
         return None
     found = []
     for operand in given:
@@ -205,15 +238,20 @@ def apply(function: Callable[..., Any], *operands: Any) -> CLArray | None:
     """The result of an element-wise function of `exact`."""
     if len(operands) == 1 and type(array := operands[0]) is CLArray:
         values = readable(array)
-        return None if values is None else attempt(function, array._device, values)
-    found = _operands(operands)
-    return None if found is None else attempt(function, found[1], *found[0])
+        found = None if values is None else ([values], array._device)
+    else:
+        found = _operands(operands)
+    if found is None:
+        return None
+    if "correctly_rounded_divide_sqrt" in found[1].features:
+        function = IF_ROUNDED.get(function, function)
+    return attempt(function, found[1], *found[0])
 
 
 def rearrange(function: Callable[..., Any], arrays: Sequence[CLArray], *options: Any) -> CLArray | None:
     """The result of a NumPy function that only copies the elements of some arrays of one dtype."""
     first = arrays[0]
-    if not serves(first._device) or sum([array.size for array in arrays]) > tuning.DIRECT_UP_TO:
+    if not serves(first._device) or not tuning.is_small(sum([array.size for array in arrays]), first._device):
         return None
     found = []
     for array in arrays:
@@ -228,7 +266,11 @@ def rearrange(function: Callable[..., Any], arrays: Sequence[CLArray], *options:
 def viewed(array: CLArray, function: Callable[..., Any], *options: Any) -> CLArray | None:
     """The view that a function gives of an array's NumPy form, if it has one."""
     host, usage = array._host, array._usage
-    if usage is UNSEEN or array._is_scalar or (usage is VALUE and (usage := lend(array, host)) is VALUE):
+    if (
+        usage.queue is not HOST
+        or array._is_scalar
+        or (usage is VALUE and (usage := lend(array, host)) is VALUE)
+    ):
         return None
     return view_array(array, function(host, *options), usage)
 

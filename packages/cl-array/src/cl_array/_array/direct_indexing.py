@@ -9,16 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._array.clarray import BASIC_ENTRIES, CLArray, is_known_index
-from cl_array._array.direct import apply, attempt, readable, serves, twin_of, value_array, view_array
+from cl_array._array.clarray import CLArray
+from cl_array._array.direct import apply, assigned, attempt, claimed, readable, serves, value_array, viewed
 from cl_array._array.direct_scalars import scalar_array
-from cl_array._array.operators import VALUE
+from cl_array._array.subscripts import BASIC_ENTRIES, is_known_index
 from cl_array._base import exact, tuning
 from cl_array._base.dtypes import UINT64
 from cl_array._base.errstate import quiet
 from cl_array._base.exact import COMPLEX_NUMBERS, DTYPES, MISTAKES, NUMBERS
-from cl_array._lazy import schedule
-from cl_core.extend import claim, host_twin
+from cl_core.extend import HOST, claim, host_twin, usage_of
 
 
 def _plain_key(key: Any) -> tuple[tuple[Any, ...], bool] | None:
@@ -66,7 +65,7 @@ def _is_foreign(array: CLArray, key: Any) -> bool:
 
 def _selects_few(array: CLArray, entries: tuple[Any, ...]) -> bool:
     """Whether a key with arrays in it is sure to be little work: the array is small, or the selection is."""
-    if array.size <= tuning.DIRECT_UP_TO:
+    if tuning.is_small(array.size, array._device):
         return True
     if len(entries) > array.ndim:
         return False
@@ -80,46 +79,42 @@ def _selects_few(array: CLArray, entries: tuple[Any, ...]) -> bool:
             picks.add(entry.shape)
         elif not isinstance(entry, int | np.integer):
             return False
-    return count * math.prod(map(math.prod, picks)) <= tuning.DIRECT_UP_TO
+    return tuning.is_small(count * math.prod(map(math.prod, picks)), array._device)
 
 
-def _complex_element(array: CLArray, key: Any, write: bool) -> Any:
-    """A claimed twin of a stored complex array, for one use, if a key is an int for each axis."""
+def _complex_twin(array: CLArray, key: Any, write: bool) -> tuple[Any, Any] | None:
+    """A twin of a stored complex array and its usage, for one use, if a key is an int for each axis."""
     node, entries = array._made, key if type(key) is tuple else (key,)
     if node is None or node.view is None or node.dtype.kind != "c" or not 0 < len(entries) == len(node.shape):
         return None
     if not all(type(entry) is int or is_known_index(entry) for entry in entries):
         return None
-    twin = host_twin(node.view)
-    return twin[0] if twin is not None and claim(twin[1], write) else None
+    allocation = node.view.allocation
+    return (host_twin(node.view), usage_of(allocation)) if claim(allocation, write) else None
 
 
 def read(array: CLArray, key: Any) -> CLArray | None:
     """`array[key]`."""
     if _is_foreign(array, key):
-        twin = _complex_element(array, key, write=False)
+        twin = _complex_twin(array, key, write=False)
         try:
-            return None if twin is None else scalar_array(twin[key], array._device)
+            return None if twin is None else scalar_array(twin[0][key], array._device)
         except MISTAKES:
             return None
     if (plain := _plain_key(key)) is None:
         return None
     entries, is_basic = plain
-    if not is_basic:
-        values = readable(array, is_needed=True)
-        if values is None and array.size > tuning.DIRECT_UP_TO and _selects_few(array, entries):
-            twin = twin_of(array)
-            values = twin if twin is not None and claim(array._usage, False) else None
-        return None if values is None else attempt(operator.getitem, array._device, values, entries)
-    if (host := twin_of(array)) is None:
+    if not (is_basic or _selects_few(array, entries)) or (host := claimed(array, False)) is None:
         return None
+    if not is_basic:
+        return attempt(operator.getitem, array._device, host, entries)
     try:
         part = host[entries]
     except MISTAKES:
         return None
-    if type(part) is np.ndarray:
-        return view_array(array, part, array._usage)
-    return value_array(host[entries], array._device) if claim(array._usage, False) else None
+    if type(part) is not np.ndarray:
+        return value_array(part, array._device)
+    return viewed(array, operator.getitem, entries) if part.size <= tuning.DIRECT_UP_TO else None
 
 
 def _write_complex_element(array: CLArray, key: Any, value: Any) -> bool:
@@ -127,12 +122,17 @@ def _write_complex_element(array: CLArray, key: Any, value: Any) -> bool:
         value = value._host
     if type(value) not in NUMBERS and type(value) not in COMPLEX_NUMBERS:
         return False
-    if (twin := _complex_element(array, key, write=True)) is None:
+    if (twin := _complex_twin(array, key, write=True)) is None:
         return False
-    try:
-        quiet().run(twin.__setitem__, key, value)
-    except MISTAKES:
-        return False
+    host, usage = twin
+    with usage.lock:
+        if usage.queue is not HOST:
+            return False
+        usage.is_dirty = True
+        try:
+            quiet().run(host.__setitem__, key, value)
+        except MISTAKES:
+            return False
     return True
 
 
@@ -142,45 +142,36 @@ def write(array: CLArray, key: Any, value: Any) -> bool:
         return False
     if _is_foreign(array, key):
         return _write_complex_element(array, key, value)
-    if (plain := _plain_key(key)) is None:
-        return False
-    entries, is_basic = plain
     is_array = type(value) is CLArray
     if not (value._device is array._device if is_array else type(value) in NUMBERS):
         return False
-    if not (is_basic or _selects_few(array, entries)) or (host := twin_of(array)) is None:
+    if (plain := _plain_key(key)) is None:
         return False
-    try:
-        if is_basic:
-            host, entries = host[entries if ... in entries else (*entries, ...)], (...,)
-            if host.size > tuning.DIRECT_UP_TO:
+    entries, is_basic = plain
+    if not (is_basic or _selects_few(array, entries)) or (host := claimed(array, False)) is None:
+        return False
+    if is_basic:
+        entries = entries if ... in entries else (*entries, ...)
+        try:
+            if host[entries].size > tuning.DIRECT_UP_TO:
                 return False
-    except MISTAKES:
-        return False
-    values = readable(value) if is_array else value
-    if values is None or not claim(array._usage, True):
+        except MISTAKES:
+            return False
+    if (values := readable(value) if is_array else value) is None:
         return False
     if is_array and values.dtype != host.dtype:
         if (values := quiet().run(exact.cast, values, host.dtype)) is None:
             return False
     elif is_array and value._usage is array._usage:
         values = values.copy()  # NumPy's own test for overlap misses vectors with different strides.
-    try:
-        host[entries] = values
-    except MISTAKES:
-        return False
-    return True
+    return assigned(array, entries, values)
 
 
 def update(function: Callable[..., Any], target: CLArray, other: Any) -> bool:
     """An in-place operator, given as a function of `exact`."""
-    result = apply(function, target, other)
+    result = None if readable(target) is None else apply(function, target, other)
     if result is None or (values := result._host).shape != target.shape:
         return False
-    with schedule.lock:
-        old = target._host
-        if target._usage is VALUE and (old.dtype, old.strides) == (values.dtype, values.strides):
-            target._host = values  # Nothing else can see a value's memory.
-            return True
-    is_allowed = values.dtype == target.dtype or np.can_cast(values.dtype, target.dtype, "same_kind")
-    return is_allowed and write(target, ..., result)
+    if values.dtype == target.dtype:
+        return assigned(target, ..., values)
+    return np.can_cast(values.dtype, target.dtype, "same_kind") and write(target, ..., result)

@@ -8,11 +8,14 @@ import numpy as np
 
 import cl_core as cl
 from cl_array._array.clarray import CLArray
-from cl_array._array.direct import value_array
-from cl_array._array.operators import COMPLEX, VALUE
-from cl_array._base import exact
+from cl_array._array.direct import apply, readable, value_array
+from cl_array._array.usages import COMPLEX, VALUE
+from cl_array._base import exact, tuning
 from cl_array._base.errstate import quiet
 from cl_array._base.exact import COMPLEX_NUMBERS, MISTAKES, NUMBERS, matches_numpy
+from cl_core.extend import has_user_events
+
+_SCALARS = NUMBERS | COMPLEX_NUMBERS
 
 
 def _numbers_in(data: Any, devices: set[cl.Device]) -> list[Any] | None:
@@ -46,7 +49,7 @@ def from_scalars(data: Any) -> tuple[Any, cl.Device] | None:
 def of_scalars(ufunc: np.ufunc, *operands: Any) -> CLArray | None:
     """A ufunc of scalars alone for which NumPy and a kernel may give different bits.
 
-    On a CPU that is always NumPy's work, so this waits for the operands rather than let timing choose.
+    That is NumPy's work wherever the operands are, so this waits for them, unless a user event might hang it.
     """
     device, is_complex = None, False
     for each in operands:
@@ -62,12 +65,28 @@ def of_scalars(ufunc: np.ufunc, *operands: Any) -> CLArray | None:
             return None
     if device is None or not matches_numpy(device) or not (is_complex or exact.is_open(ufunc, operands[-1])):
         return None
+    if has_user_events() and not all(type(getattr(each, "_host", each)) in _SCALARS for each in operands):
+        return None
     numbers = [_number(each) if type(each) is CLArray else each for each in operands]
     try:
         result = quiet().run(ufunc, *numbers)
     except MISTAKES:
         return None
     return scalar_array(result, device)
+
+
+def small_binary(
+    ufunc: np.ufunc, function: exact.Exact, array: CLArray, left: Any, right: Any, size: int
+) -> CLArray | None:
+    """An operator of `exact`, for operands of at most `size` elements. One of them is `array`."""
+    if array._is_scalar and size == 1:
+        other = right if left is array else left
+        kind = (other._made or other._host).dtype.type if type(other) is CLArray else type(other)
+        is_real = kind in NUMBERS and (array._made or array._host).dtype.type in NUMBERS
+        if (ufunc is np.power or not is_real) and (result := of_scalars(ufunc, left, right)) is not None:
+            return result
+    is_ready = tuning.is_small(size, array._device) and readable(array) is not None
+    return apply(function, left, right) if is_ready else None
 
 
 def _number(scalar: CLArray) -> Any:

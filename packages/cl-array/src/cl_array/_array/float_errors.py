@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from cl_array._array import upcalls
-from cl_array._array.clarray import CLArray, pending_array
+from cl_array._array.clarray import CLArray
+from cl_array._array.pending import pending_array
 from cl_array._base import exact
 from cl_array._base.errstate import quiet
 from cl_array._lazy.graph import Node

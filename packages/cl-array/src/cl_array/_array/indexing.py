@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import functools
-import operator
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from cl_array._array import direct, direct_indexing, pending_views, upcalls
-from cl_array._array.arguments import MAX_RANK, check_rank, invalid_index, out_of_bounds, too_many_indices
 from cl_array._array.assignment import assign
-from cl_array._array.clarray import CLArray, derive
-from cl_array._base.layout import Ints, dense_strides
+from cl_array._array.clarray import CLArray
+from cl_array._array.geometry import part_of, selected
+from cl_array._array.pending import pending_array
+from cl_array._array.usages import UNSEEN
+from cl_array._base import tuning
+from cl_array._base.exact import NUMBERS
+from cl_array._base.layout import Ints, dense_strides, same_elements
+from cl_array._lazy.graph import Node
 from cl_array._lazy.indexings import Window
+from cl_array._lazy.launch import fill
+from cl_array._lazy.overwrite import overwrite, release
 from cl_array._planning.expression import conversion
-from cl_core.extend import View
+from cl_core.extend import HOST, View, is_claimable, usage_of
 
 _ARRAY_INDICES = (CLArray, np.ndarray, list, tuple, range, bool, np.bool_)
 _PLAIN_BOUNDS = frozenset({int, type(None)})
+
+_new = object.__new__
 
 
 def _names_fields(array: CLArray, key: Any) -> bool:
@@ -47,69 +54,16 @@ def _is_integer_scalar(entry: Any) -> bool:
     return isinstance(entry, CLArray) and entry._is_scalar and entry.dtype.kind in "iu"
 
 
-def _selected(extents: Ints, steps: Ints, key: Sequence[Any]) -> tuple[Ints, Ints, int]:
-    """The shape, strides and added offset that a key with no array selects from a shape and strides."""
-    unnamed = len(extents)
-    ellipses = 0
-    for entry in key:
-        if type(entry) is slice:
-            unnamed -= 1
-        elif entry is Ellipsis:
-            ellipses += 1
-        elif entry is not None:
-            unnamed -= 1
-    if ellipses > 1 or unnamed < 0:
-        raise too_many_indices(len(extents), len(extents) - unnamed, ellipses)
-
-    shape: list[int] = []
-    strides: list[int] = []
-    shift = axis = 0
-    for entry in key:
-        if type(entry) is slice:
-            start, stop, step = entry.indices(extents[axis])
-            count = len(range(start, stop, step))
-            shape.append(count)
-            strides.append(steps[axis] * (step if count > 1 else 1))
-            shift += steps[axis] * start if count else 0
-            axis += 1
-        elif entry is None:
-            shape.append(1)
-            strides.append(0)
-        elif entry is Ellipsis:
-            shape += extents[axis : axis + unnamed]
-            strides += steps[axis : axis + unnamed]
-            axis += unnamed
-        else:
-            shift += steps[axis] * _position(entry, axis, extents[axis])
-            axis += 1
-    shape += extents[axis:]
-    strides += steps[axis:]
-    if len(shape) > MAX_RANK:
-        check_rank(len(shape))
-    return tuple(shape), tuple(strides), shift
-
-
-@functools.lru_cache(1024)
-def _selected_before(extents: Ints, steps: Ints, *parts: Any) -> tuple[Ints, Ints, int]:
-    """`_selected` for a key of slices, given as their starts, stops and steps. Slices cannot be hashed."""
-    return _selected(extents, steps, [slice(*parts[at : at + 3]) for at in range(0, len(parts), 3)])
-
-
 def _select(array: CLArray, key: tuple[Any, ...]) -> CLArray | None:
     """The view that a key selects, or None if there is an array in it."""
-    parts: tuple[Any, ...] = ()
     for entry in key:
-        if type(entry) is slice:
-            parts += entry.start, entry.stop, entry.step
-        elif isinstance(entry, _ARRAY_INDICES) and not _is_integer_scalar(entry):
+        if isinstance(entry, _ARRAY_INDICES) and not _is_integer_scalar(entry):
             return None
     view = array.__cl_view__()
-    if len(parts) == 3 * len(key) and _PLAIN_BOUNDS.issuperset(map(type, parts)):
-        shape, strides, shift = _selected_before(view.shape, view.strides, *parts)
-    else:
-        shape, strides, shift = _selected(view.shape, view.strides, key)
-    view = View(view.allocation, view.offset + shift, shape, strides, view.dtype, view.writable)
-    return array._viewed(view) if array._is_scalar else array._aliased(view)
+    shape, strides, shift = selected(view.shape, view.strides, key)
+    return array._viewed(
+        View(view.allocation, view.offset + shift, shape, strides, view.dtype, view.writable)
+    )
 
 
 @functools.lru_cache(1024)
@@ -117,7 +71,7 @@ def _window(shape: Ints, *entries: Any) -> Window:
     """The window of a key whose slices are given as tuples."""
     key = [slice(*entry) if type(entry) is tuple else entry for entry in entries]
     units = [tuple(int(axis == each) for each in range(len(shape))) for axis in range(len(shape))]
-    shapes, steps, starts = zip(*[_selected(shape, unit, key) for unit in units], strict=True)
+    shapes, steps, starts = zip(*[selected(shape, unit, key) for unit in units], strict=True)
     return Window(shapes[0], steps, starts)
 
 
@@ -135,18 +89,31 @@ def _pending_view(array: CLArray, key: Any) -> CLArray | None:
     return pending_views.postponed(array, _window(array.shape, *entries))
 
 
-def _position(entry: Any, axis: int, extent: int) -> int:
-    try:
-        index = operator.index(entry)
-    except TypeError:
-        raise invalid_index(type(entry).__name__) from None
-    if not -extent <= index < extent:
-        raise out_of_bounds(index, axis, extent)
-    return index % extent
+def _is_for_numpy(node: Node, part: Node) -> bool:
+    """Whether a part of a stored node is small, and its memory is the host's already or might become so."""
+    if part.size > tuning.DIRECT_UP_TO:
+        return False
+    usage = usage_of(node.view.allocation)  # type: ignore[union-attr]
+    return usage.queue is HOST or (tuning.is_small(part.size, node.device) and is_claimable(usage))
 
 
 def read(array: CLArray, key: Any) -> CLArray:
     """`array[key]`."""
+    node = array._made
+    if node is not None and node.view is not None and not array._is_scalar and (part := part_of(node, key)):
+        # Slicing alone claims nothing, since the slice may be for a kernel.
+        if part.size <= tuning.DIRECT_UP_TO and (
+            not part.shape or usage_of(node.view.allocation).queue is HOST
+        ):
+            is_direct = _is_for_numpy(node, part) and direct.serves(array._device)
+            if is_direct and (result := direct_indexing.read(array, key)) is not None:
+                return result
+        if not (part.shape or part.dtype.names or key is ... or (type(key) is tuple and ... in key)):
+            return _snapshot(part)
+        view = _new(type(array))
+        view._made, view._host, view._usage, view._device = part, None, UNSEEN, array._device
+        view._base, view._is_scalar = array if array._base is None else array._base, False
+        return view
     if pending_views.is_pending(array) and (result := _pending_view(array, key)) is not None:
         return result
     if direct.serves(array._device) and (result := direct_indexing.read(array, key)) is not None:
@@ -154,25 +121,61 @@ def read(array: CLArray, key: Any) -> CLArray:
     if type(key) is not tuple and type(key) is not slice and _names_fields(array, key):
         return _fields(array, key)
     entries = key if isinstance(key, tuple) else (key,)
-    selected = _select(array, entries)
-    if selected is None:
+    chosen = _select(array, entries)
+    if chosen is None:
         return upcalls.advanced.read_indexed(array, entries)
-    if selected.shape or selected.dtype.names is not None or any(each is ... for each in entries):
-        return selected
-    # One number is a snapshot, as NumPy's scalar is. It is copied only if the array changes while it lives.
-    return derive(selected, conversion(selected.dtype, selected.dtype))
+    if chosen.shape or chosen.dtype.names is not None or any(each is ... for each in entries):
+        return chosen
+    return _snapshot(chosen._node)
+
+
+def _snapshot(element: Node) -> CLArray:
+    """One number, which sees no later write. It is copied only if a write comes while it lives."""
+    dtype = element.dtype
+    return pending_array(Node((), 1, dtype, element.device, None, conversion(dtype, dtype), (element,)))
+
+
+def _write_part(part: Node, value: Any) -> bool:
+    """Write a number, or an array that needs no cast or broadcast, into a stored node."""
+    view: Any = part.view
+    if not (view.writable and part.size and part.dtype.names is None):
+        return False
+    if type(value) is CLArray:
+        form = value._made or value._host
+        if form.dtype != part.dtype or value._device is not part.device:
+            return False
+        if value._made is None and value._is_scalar:
+            value = value._host
+        elif form.shape == part.shape or not form.shape:
+            source = value._made or value._node
+            given = source.view
+            # `a[key] += b` ends by assigning the view to itself.
+            if not (given and given.offset == view.offset and same_elements(view, given)):
+                overwrite(part, source)
+            return True
+    if type(value) not in NUMBERS:
+        return False
+    release(part)
+    fill(view, part.size, value)
+    return True
 
 
 def write(array: CLArray, key: Any, value: Any) -> None:
     """`array[key] = value`."""
-    if direct_indexing.write(array, key, value):
+    node = array._made
+    if node is not None and node.view is not None and (part := part_of(node, key)):
+        if _is_for_numpy(node, part) and direct_indexing.write(array, key, value):
+            return
+        if _write_part(part, value):
+            return
+    elif direct_indexing.write(array, key, value):
         return
     if key is Ellipsis:
         assign(array, value)
         return
     entries = key if isinstance(key, tuple) else (key,)
-    selected = _fields(array, key) if _names_fields(array, key) else _select(array, entries)
-    if selected is None:
+    chosen = _fields(array, key) if _names_fields(array, key) else _select(array, entries)
+    if chosen is None:
         upcalls.advanced.write_indexed(array, entries, value)
     else:
-        assign(selected, value)
+        assign(chosen, value)

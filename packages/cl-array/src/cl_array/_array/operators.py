@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cl_array._array import upcalls
+from cl_array._array.usages import VALUE
 from cl_array._base import exact, tuning
 from cl_array._base.errstate import quiet
-from cl_array._base.exact import MISTAKES, NUMBERS, matches_numpy
+from cl_array._base.exact import MISTAKES, NUMBERS
 from cl_array._base.layout import broadcast
 from cl_core.extend import HOST
 
@@ -31,28 +31,7 @@ _IN_PLACE: dict[np.ufunc, _Binary] = {
 }  # fmt: skip
 
 _new = object.__new__
-
-
-@dataclass(slots=True)
-class _FixedUsage:
-    queue: Any
-    readers: Any
-
-
-# The `_usage` of arrays that have no twin; see `direct`. A value can always be read, and never written.
-UNSEEN, VALUE = _FixedUsage(None, None), _FixedUsage(HOST, True)
-
-# That of a complex scalar in NumPy's form, which only `direct_scalars.of_scalars` computes on.
-COMPLEX = _FixedUsage(None, True)
-
-
-class Lent:
-    """The `_usage` that a value shares with its views. Once the value has moved, its `queue` is None."""
-
-    __slots__ = ("origin", "queue")
-    origin: Any  # The value's NumPy array.
-    queue: Any
-    readers = True
+_ndarray = np.ndarray
 
 
 def is_foreign(other: object) -> bool:
@@ -95,7 +74,7 @@ def binary_directly(ufunc: np.ufunc, otherwise: _Binary, is_reflected: bool = Fa
         result = _new(kind)
         result._host, result._usage, result._device = values, VALUE, self._device
         result._made = result._base = None
-        result._is_scalar = type(values) is not np.ndarray
+        result._is_scalar = type(values) is not _ndarray
         return result
 
     return directly
@@ -105,16 +84,18 @@ def _general(ufunc: np.ufunc, is_reflected: bool = False) -> _Binary:
     function = exact.UFUNCS[ufunc]
 
     def general(self: Any, other: Any) -> Any:
-        if type(other) is not type(self) and type(other) is not float and is_foreign(other):
+        size = (self._made or self._host).size
+        if type(other) is type(self):
+            if (other_size := (other._made or other._host).size) > size:
+                size = other_size
+        elif type(other) not in NUMBERS and is_foreign(other):
             return NotImplemented
         left, right = (other, self) if is_reflected else (self, other)
-        if self._is_scalar and (result := upcalls.direct_scalars.of_scalars(ufunc, left, right)) is not None:
-            return result
-        if matches_numpy(self._device) and (self._made or self._host).size <= tuning.DIRECT_UP_TO:
-            result = upcalls.direct.apply(function, left, right)
+        if size <= tuning.DIRECT_UP_TO or self._is_scalar:
+            result = upcalls.direct_scalars.small_binary(ufunc, function, self, left, right, size)
             if result is not None:
                 return result
-        return upcalls.clarray.pending_array(upcalls.application.build_binary(ufunc, left, right))
+        return upcalls.application.pending_binary(ufunc, left, right)
 
     return general
 
@@ -160,27 +141,27 @@ def _in_place(ufunc: np.ufunc) -> _Binary:
         if self._is_scalar:
             return NotImplemented
         x, usage = self._host, self._usage
-        if function and not usage.readers and usage.queue is HOST and x.size <= tuning.DIRECT_UP_TO:
+        if function and usage.queue is HOST and not usage.readers and x.size <= tuning.DIRECT_UP_TO:
             y = other if type(other) in NUMBERS else None
             if type(other) is type(self) and other._device is self._device:
                 y = other._host if other._usage.queue is HOST else None
             if y is not None:
-                try:
-                    quiet().run(function, x, y)
-                    return self
-                except FloatingPointError:  # NumPy has written the result already.
-                    raise
-                except MISTAKES:
-                    pass
-        if is_foreign(other):
+                with usage.lock:
+                    if self._usage is usage and usage.queue is HOST:
+                        usage.is_dirty = True
+                        try:
+                            quiet().run(function, x, y)
+                            return self
+                        except FloatingPointError:  # NumPy has written the result already.
+                            raise
+                        except MISTAKES:
+                            pass
+        if type(other) is not type(self) and is_foreign(other):
             return NotImplemented
-        if self.size <= tuning.DIRECT_UP_TO and upcalls.direct_indexing.update(
-            exact.UFUNCS[ufunc], self, other
-        ):
-            return self
-        if self._made is None:
-            upcalls.direct.node_of(self)  # A view of a pending array must be read from its memory.
-        return upcalls.application.put_result(self, upcalls.application.build_binary(ufunc, self, other))
+        is_small = (self._made or self._host).size <= tuning.DIRECT_UP_TO
+        if not (is_small and upcalls.direct_indexing.update(exact.UFUNCS[ufunc], self, other)):
+            upcalls.application.update(ufunc, self, other)
+        return self
 
     return in_place
 
@@ -214,7 +195,7 @@ def _unary(ufunc: np.ufunc) -> _Unary:
     def unary(self: Any) -> CLArray:
         result = upcalls.direct_scalars.of_scalars(ufunc, self) if self._is_scalar else None
         if result is None and (result := upcalls.direct.apply(function, self)) is None:
-            return upcalls.clarray.pending_array(upcalls.application.build_unary(ufunc, self))
+            return upcalls.application.pending_unary(ufunc, self)
         return result
 
     return unary_directly(ufunc, unary)

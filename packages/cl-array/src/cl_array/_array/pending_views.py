@@ -11,7 +11,7 @@ import math
 from typing import Any, NamedTuple
 
 from cl_array._array.clarray import CLArray
-from cl_array._array.operators import UNSEEN
+from cl_array._array.usages import UNSEEN
 from cl_array._base import tuning
 from cl_array._base.dtypes import NUMBER_DTYPES, DType, fitted
 from cl_array._base.exact import matches_numpy
@@ -22,6 +22,7 @@ from cl_array._lazy.graph import Node, gather
 from cl_array._lazy.indexings import Packing, Window, through
 from cl_array._lazy.tracing import pending_strides
 from cl_array._planning.expression import Operation
+from cl_core.extend import is_worth_waiting
 
 
 class PendingView(NamedTuple):
@@ -40,9 +41,8 @@ def is_pending(array: CLArray) -> bool:
 def postponed(array: CLArray, window: Window) -> CLArray | None:
     """The view that a window shows of an array that `is_pending`, unless an ordinary view is better."""
     size, device, inner = math.prod(window.shape), array._device, array._host
-    if not (window.shape and size and HAS_COMPILER) or (
-        size <= tuning.DIRECT_UP_TO and matches_numpy(device)
-    ):
+    is_for_numpy = tuning.is_small(size, device) and matches_numpy(device) and is_worth_waiting(device)
+    if not (window.shape and size and HAS_COMPILER) or is_for_numpy:
         return None
     if type(inner) is PendingView:
         window = _composed(inner.window, window)

@@ -3,9 +3,23 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cl_array._array.callers import is_asked_by_array_library
+
+if TYPE_CHECKING:
+    from cl_array._array.clarray import CLArray
+
+
+def as_result(array: CLArray) -> CLArray:
+    """Mark a new 0-d array as a scalar, for a function whose NumPy counterpart returns one."""
+    array._is_scalar = not array.shape and array.dtype.names is None
+    return array
+
+
+def as_result_if(source: CLArray, array: CLArray) -> CLArray:
+    """`as_result`, but only if the array that the result was made from is a scalar."""
+    return as_result(array) if source._is_scalar else array
 
 
 class ScalarProtocols:

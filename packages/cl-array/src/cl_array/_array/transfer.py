@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 import cl_core as cl
 from cl_array._array import upcalls
 from cl_array._array.clarray import CLArray
-from cl_array._array.operators import COMPLEX
+from cl_array._array.usages import COMPLEX
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import copied
 from cl_core.extend import HOST, export_host, read

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from cl_array._array import (
-        clarray,
         creation,
         direct,
         direct_indexing,

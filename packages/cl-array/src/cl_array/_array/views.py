@@ -13,8 +13,9 @@ from numpy.typing import DTypeLike
 
 from cl_array._array import arguments, direct, pending_views
 from cl_array._array.arguments import ArrayLike, Axes, ShapeLike, as_axes, as_axis, as_integers, as_shape
-from cl_array._array.clarray import CLArray, as_result, as_result_if
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import as_array, as_arrays, asarray, empty, zeros
+from cl_array._array.scalars import as_result, as_result_if
 from cl_array._base.dtypes import bits_dtype, checked_dtype, real_dtype
 from cl_array._base.layout import (
     Shape,

@@ -1,4 +1,4 @@
-"""The operations for which NumPy gives the very bits that a CPU's kernels give.
+"""The operations for which NumPy gives the very bits that kernels give.
 
 Each function takes NumPy arrays and numbers of `DTYPES`, and returns None where the two might differ. Only
 the sign and payload of a NaN are left open, as they are between two kernels.
@@ -31,13 +31,13 @@ MISTAKES = (ArithmeticError, IndexError, TypeError, ValueError)
 
 _HAS_DENORMALS = 1  # A bit of OpenCL's `single_fp_config`.
 _LONGEST_LIST_SUM = 96
+_MOST_SUMMED_BY_AXIS = 1 << 12
 
 
 @functools.cache
 def matches_numpy(device: cl.Device) -> bool:
-    """Whether a device is the host's processor, shares its memory, and has all of IEEE 754's numbers."""
-    is_host = device.type == "cpu" and {"shared_memory", "fp64"} <= device.features
-    return HAS_COMPILER and is_host and bool(device.raw.single_fp_config & _HAS_DENORMALS)
+    """Whether a device has all of IEEE 754's numbers, and so computes as the host does."""
+    return HAS_COMPILER and "fp64" in device.features and bool(device.raw.single_fp_config & _HAS_DENORMALS)
 
 
 def _giving(function: Exact, dtypes: frozenset[DType]) -> Exact:
@@ -96,6 +96,13 @@ UFUNCS: dict[np.ufunc, Exact] = {
 }
 
 
+IF_ROUNDED: dict[Exact, Exact] = {
+    UFUNCS[np.divide]: operator.truediv,
+    UFUNCS[np.sqrt]: _giving(np.sqrt, DTYPES),
+}
+"""What replaces some of those functions on a device that rounds quotients and roots of float32 correctly."""
+
+
 def is_open(ufunc: np.ufunc, last: Any) -> bool:
     """Whether a ufunc of real numbers, given its last operand, is a function with no one right rounding."""
     if ufunc is np.power:
@@ -150,6 +157,43 @@ def _rounded_sum(values: Any) -> Any:
     return np.float64(high + low + 0.0)
 
 
+def _rounded_sums(values: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
+    """`_rounded_sum` over some axes."""
+    if values.size > _MOST_SUMMED_BY_AXIS:
+        return None
+    magnitudes, count = np.abs(values), math.prod([values.shape[axis] for axis in axes])
+    bound = count * float(np.maximum.reduce(magnitudes, None))
+    if not (1e-120 < bound < 1e120 or bound == 0):
+        return None
+    large = math.ldexp(2, math.frexp(bound)[1])
+    highs = (values + large) - large
+    high, low = (
+        np.add.reduce(highs, axes, None, None, keepdims),
+        np.add.reduce(values - highs, axes, None, None, keepdims),
+    )
+    least = count * bound * 2.0**-48
+    if np.minimum.reduce(magnitudes, None) < least and magnitudes[magnitudes < least].any():
+        doubt = count * count * bound * 2.0**-99
+        if (high + (low + doubt) != high + (low - doubt)).any():
+            return None
+    return high + low
+
+
+def _rounded_single_sums(values: Any, axes: tuple[int, ...], keepdims: bool, is_wide: bool) -> Any:
+    """Correctly rounded sums of float32, if a kernel is sure to give them."""
+    count, wide = math.prod([values.shape[axis] for axis in axes]), values.astype(FLOAT64)
+    total, bound = (
+        np.add.reduce(wide, axes, None, None, keepdims),
+        np.add.reduce(abs(wide), axes, None, None, keepdims),
+    )
+    doubt = bound * (count * 2.0**-51 if is_wide else count * count * 2.0**-46)
+    result = (total + doubt).astype(FLOAT32)
+    is_sure = (result == (total - doubt).astype(FLOAT32)) & (
+        (bound < 1e37) & (abs(result) > 1e-37) | (bound == 0)
+    )
+    return result if is_sure.all() else None
+
+
 def is_short_sum(shape: tuple[int, ...], axes: tuple[int, ...], dtype: DType) -> bool:
     """Whether a sum adds few floats along one of several axes. Those are added in order, as NumPy does."""
     return len(axes) == 1 < len(shape) and shape[axes[0]] <= tuning.SHORT_SUM and dtype in (FLOAT32, FLOAT64)
@@ -163,16 +207,23 @@ def _sum_in_order(values: Any, axis: int, keepdims: bool) -> Any:
     return total[(*before, None)].copy() if keepdims else total
 
 
-def reduction(ufunc: Any, dtype: DType, values: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
-    """`ufunc.reduce` in a dtype, of values that are not empty."""
+def reduction(
+    ufunc: Any, dtype: DType, is_wide: bool, values: Any, axes: tuple[int, ...], keepdims: bool
+) -> Any:
+    """`ufunc.reduce` in a dtype, of values that are not empty. `is_wide` says that sums are in float64."""
     if dtype.kind != "f":
         if dtype not in DTYPES or (values.dtype.kind == "f" and dtype.kind != "b"):
             return None
         return ufunc.reduce(values, axes, dtype, None, keepdims) if ufunc in UFUNCS else None
     if ufunc is np.add:
+        if dtype == values.dtype == FLOAT32 and not is_short_sum(values.shape, axes, dtype):
+            return _rounded_single_sums(values, axes, keepdims, is_wide)
         if len(axes) < values.ndim:
-            is_short = is_short_sum(values.shape, axes, dtype)
-            return _sum_in_order(values.astype(dtype, copy=False), axes[0], keepdims) if is_short else None
+            if is_short_sum(values.shape, axes, dtype):
+                return _sum_in_order(values.astype(dtype, copy=False), axes[0], keepdims)
+            return (
+                _rounded_sums(values.astype(dtype, copy=False), axes, keepdims) if dtype == FLOAT64 else None
+            )
         if dtype != FLOAT64:
             return None
         total = _rounded_sum(values if values.dtype == dtype else values.astype(dtype))
@@ -191,16 +242,36 @@ def position(beats: np.ufunc, values: Any, axes: tuple[int, ...], keepdims: bool
     return locate(axes[0] if len(axes) == 1 else None, keepdims=keepdims)
 
 
-def product(left: Any, right: Any) -> Any:
-    """`left @ right` for vectors and matrices. On a CPU the other path also leaves matrices to NumPy."""
-    if left.dtype != right.dtype or not (0 < left.ndim < 3 and 0 < right.ndim < 3):
-        return None
-    if left.ndim == right.ndim == 1:
-        if left.dtype.kind != "f":
-            return left @ right
-        return _rounded_sum(left * right) if left.dtype == FLOAT64 and left.size == right.size else None
-    rows, columns = left if left.ndim > 1 else left[None], right if right.ndim > 1 else right[:, None]
-    if len(rows) * columns.shape[1] < 2 or len(rows) * columns.shape[1] > tuning.DIRECT_UP_TO:
-        return None
-    result = rows @ columns
+def dot(is_wide: bool, left: Any, right: Any) -> Any:
+    """The dot product of two vectors of one length and dtype."""
+    if left.dtype.kind != "f":
+        return left @ right
+    return (
+        _rounded_sum(left * right)
+        if left.itemsize == 8
+        else _rounded_single_sums(left * right, (0,), False, is_wide)
+    )
+
+
+def product_by_blas(left: Any, right: Any) -> Any:
+    """`left @ right` for a matrix and a matrix or vector, as a CPU's other path also leaves it to NumPy."""
+    result = (left if left.ndim > 1 else left[None]) @ (right if right.ndim > 1 else right[:, None])
     return result if left.ndim == right.ndim else result.ravel()
+
+
+def product_in_order(left: Any, right: Any) -> Any:
+    """`left @ right` for a matrix and a matrix or vector, with each product rounded and added in turn."""
+    if left.dtype.kind != "f":
+        return left @ right
+    if right.ndim == 1:
+        return np.add.accumulate(left * right, 1)[:, -1] + 0.0
+    return np.add(np.add.accumulate(left[..., None] * right, -2)[..., -1, :], 0.0, order="C")
+
+
+def product_by_sums(left: Any, right: Any) -> Any:
+    """`left @ right` for a matrix and a vector, with compensated sums."""
+    if left.dtype.kind != "f":
+        return left @ right
+    if left.dtype != FLOAT64:
+        return None
+    return _rounded_sums(left * right if left.ndim > 1 else right.T * left, (1,), False)

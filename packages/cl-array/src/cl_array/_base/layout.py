@@ -116,7 +116,7 @@ def same_elements(target: View, source: View) -> bool:
     """Whether a source, broadcast to a target, has every element at the same address as the target has."""
     if source.allocation is not target.allocation or source.offset != target.offset:
         return False
-    if source is target:
+    if source.strides == target.strides and source.shape == target.shape and source.dtype is target.dtype:
         return True
     pairs = zip(target.shape, target.strides, broadcast_strides(source, target.shape), strict=True)
     return source.dtype.itemsize == target.dtype.itemsize and all(n == 1 or a == b for n, a, b in pairs)

@@ -40,6 +40,8 @@ MOST_FROZEN_COPIES = 4  # For this many sets of captured values, a vectorized fu
 
 # On a CPU, NumPy computes a result of up to this size in less time than it takes to describe it to a kernel.
 DIRECT_UP_TO = 1 << 15
+# Any other device needs copies for that, so only arrays of up to this size come to the host for it.
+MIRRORED_UP_TO = 1 << 12
 
 # Element-wise kernels.
 COPY_KERNEL_FROM = 1 << 15
@@ -62,6 +64,8 @@ CORES_TO_SHARE_A_SCAN = 4  # Sharing takes two passes, which beat one only with 
 # Matrix products.
 THIN_PRODUCT = 12  # A result with fewer rows or columns would leave most of a tile idle.
 SHORT_PRODUCT = 16  # One work-item computes a sum of up to this length.
+TINY_PRODUCT = 1 << 11  # So few multiplications are done one by one, in an order that NumPy can follow.
+SMALL_PRODUCT = 1 << 20  # A matrix of up to this size times a vector is one fused reduction.
 PRODUCT_SPLIT_LENGTH = 512  # The shortest part of the summed axis that is worth a group of its own.
 INTEGER_PRODUCT_KERNEL_FROM = 1 << 18  # NumPy has BLAS for floats only. This counts multiplications.
 THIN_GROUPS_PER_UNIT = 8
@@ -90,6 +94,11 @@ FFT_RUN_BYTES = 64  # What neighbouring work-items must move together to use the
 def is_cpu(device: cl.Device) -> bool:
     """Whether to use the CPU form of an algorithm on a device."""
     return device.type == "cpu"
+
+
+def is_small(size: int, device: cl.Device) -> bool:
+    """Whether an operation on so many elements is for the direct path, if the device has one."""
+    return size <= DIRECT_UP_TO and (size <= MIRRORED_UP_TO or device.type == "cpu")
 
 
 def vectorises_items(device: cl.Device) -> bool:

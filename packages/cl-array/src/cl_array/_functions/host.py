@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 import cl_core as cl
 from cl_array._array.arguments import common_device
-from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import from_result, upload
+from cl_array._array.scalars import as_result
 from cl_array._array.transfer import downloaded, host_data
 from cl_array._base.dtypes import fitted, lacks_double
 from cl_array._base.language import require_compiler

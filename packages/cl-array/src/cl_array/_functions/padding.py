@@ -112,7 +112,7 @@ def _copied(x: CLArray, shape: Shape, widths: list[Any], mode: str, settings: li
         )
     ):
         return None
-    is_small = math.prod(shape) <= tuning.DIRECT_UP_TO
+    is_small = tuning.is_small(math.prod(shape), x.device)
     if is_small and (small := direct.rearrange(_numpy_pad, [x], widths, mode, constants)) is not None:
         return small
     if not can_place([x], shape, order := order_like(x, "A")):

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from cl_array._array.arguments import ArrayLike, as_axis, as_integers, check_numbers
-from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate, as_arrays, as_numbers, asarray, empty_like, in_order, zeros
+from cl_array._array.scalars import as_result
 from cl_array._array.views import as_bits, moveaxis
 from cl_array._base import tuning
 from cl_array._base.dtypes import INT64, UINT64

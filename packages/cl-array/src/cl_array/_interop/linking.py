@@ -7,7 +7,6 @@ from types import ModuleType
 import numpy as np
 
 from cl_array._array import (
-    clarray,
     creation,
     direct,
     direct_indexing,
@@ -31,7 +30,6 @@ from cl_array._functions.reductions import folds
 from cl_array._interop import interchange
 
 _ARRAY = (
-    clarray,
     creation,
     direct,
     direct_indexing,

@@ -43,8 +43,8 @@ class Node:
     # The pending nodes that have this one as an operand. Entries that are since stored or freed are skipped.
     consumers: list[weakref.ref[Node]] = field(default_factory=list)
     watch: Any = None  # The `schedule.Watch` that materialises the consumers before this memory is written.
-    drop_notice: Any = None  # Tells `dropped` when the owner is freed.
     root: Node | None = None  # For a view, the base array's node, whose consumers and watch it shares.
+    drop_notice: Any = None  # Tells `dropped` when the owner is freed.
     recompute_cost: float = 0.0  # What `reuse` has charged for recomputing this value in other kernels.
     uncharged: int = 0  # The uses whose cost `reuse` has not worked out yet.
     indexing: Window | Placement | Packing | None = None  # None if the operation is element-wise.
@@ -56,6 +56,26 @@ def stored(view: View) -> Node:
     """A stored node for a view."""
     shape, device = view.shape, view.allocation.device
     return Node(shape, math.prod(shape), view.dtype, device, view, None, (), 4 + 2 * len(shape))
+
+
+def alias(node: Node, view: View, size: int) -> Node:
+    """A stored node for a view of `size` elements of a stored node's memory."""
+    root, shape = node.root or node, view.shape
+    weight = 4 + 2 * len(shape)
+    return Node(
+        shape,
+        size,
+        view.dtype,
+        root.device,
+        view,
+        None,
+        (),
+        weight,
+        root.owner,
+        root.consumers,
+        root.watch,
+        root,
+    )
 
 
 def converted(node: Node, dtype: np.dtype[Any]) -> Node:

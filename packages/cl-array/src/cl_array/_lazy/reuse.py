@@ -25,19 +25,17 @@ def _parts(node: Node, chosen: Container[Node], found: dict[Node, None]) -> dict
     return found
 
 
-def is_simple(parts: Iterable[Node], root: Node, size: int) -> bool:
-    """Whether a root's other pending parts are single-use temporaries, which are cheap if they are broadcast.
+def is_simple(parts: Iterable[Node], roots: Container[Node], size: int) -> bool:
+    """Whether all pending parts but some roots are single-use temporaries, and cheap if they are broadcast.
 
-    `parts` are the nodes of its trace, for a kernel that computes `size` elements.
+    `parts` are the nodes of a trace, for a kernel that computes `size` elements.
     """
     repeated = 0.0
     for part in parts:
         if part.view is None:
-            if type(part.indexing) is Window:
+            if type(part.indexing) is Window or len(part.consumers) > 1 or part.recompute_cost:
                 return False
-            if part is not root and (
-                len(part.consumers) > 1 or part.recompute_cost or part.owner() is not None
-            ):
+            if part.owner() is not None and part not in roots:
                 return False
             if part.size != size:
                 repeated += part.operation.cost  # type: ignore[union-attr]
@@ -46,11 +44,17 @@ def is_simple(parts: Iterable[Node], root: Node, size: int) -> bool:
 
 def is_first_use(parts: Iterable[Node], root: Node, size: int) -> bool:
     """Whether nothing is worth materialising for a kernel that reads a pending root. The use is counted."""
-    if root.consumers or root.recompute_cost or not is_simple(parts, root, size):
+    # The operands of a node that is not in the graph, as in `a += b * c`, are what the caller was given.
+    given = (root,) if root.weight else [each for each in root.operands if type(each) is Node]
+    for node in given:
+        if node.view is None and node.consumers:
+            return False
+    if not is_simple(parts, given, size):
         return False
     # Most expressions are used once, so the cost of this use is left until there is another.
-    if root.owner() is not None:
-        root.recompute_cost, root.uncharged = _LEAST_COST, 1
+    for node in given:
+        if node.view is None and node.owner() is not None:
+            node.recompute_cost, node.uncharged = _LEAST_COST, 1
     return True
 
 

@@ -206,7 +206,7 @@ def materialise(roots: Sequence[Node], release: bool = True) -> None:
                 root.indexing.pack(root)
         if len(roots) == 1 and first.size and first.view is None:
             traced = trace(roots)
-            if is_simple(traced[2], first, first.size):
+            if is_simple(traced[2], roots, first.size):
                 settle(first, *compute_anew(roots, traced))
                 return
             del traced

@@ -13,8 +13,9 @@ from numpy.typing import DTypeLike
 import cl_core as cl
 from cl_array._array.arguments import ArrayLike, ShapeLike, as_axis, as_shape, check_target, common_device
 from cl_array._array.assignment import deliver
-from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import asarray
+from cl_array._array.scalars import as_result
 from cl_array._array.transfer import host_data
 from cl_array._array.views import broadcast_shapes
 from cl_array._base import tuning

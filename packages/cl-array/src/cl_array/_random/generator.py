@@ -10,8 +10,9 @@ from numpy.typing import DTypeLike
 
 from cl_array._array.arguments import ArrayLike, ShapeLike, as_shape
 from cl_array._array.assignment import deliver
-from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import asarray
+from cl_array._array.scalars import as_result
 from cl_array._base.dtypes import FLOAT64, INT64, lacks_double
 from cl_array._functions.delegated import on_device
 from cl_array._functions.elementwise import ufuncs

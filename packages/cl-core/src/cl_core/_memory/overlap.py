@@ -29,8 +29,31 @@ def _without_memory(start: int, layout: _Layout) -> NDArray[Any]:
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
+def _span(start: int, layout: _Layout, period: int) -> tuple[int, int]:
+    """The first byte of an array and its length, leaving out the axes that step by multiples of a period."""
+    shape, strides, length = layout
+    for extent, stride in zip(shape, strides, strict=True):
+        if not period or stride % period:
+            start += (extent - 1) * min(stride, 0)
+            length += (extent - 1) * abs(stride)
+    return start, length
+
+
+def _are_apart(first: _Layout, second: _Layout, distance: int) -> bool:
+    """Whether two arrays are in different rows, or columns, of one matrix. That is quick to find out."""
+    (one, length), (other, other_length) = _span(0, first, 0), _span(distance, second, 0)
+    if one + length <= other or other + other_length <= one:
+        return True
+    if not (period := max(map(abs, first[1] + second[1]), default=0)):
+        return False
+    (one, length), (other, other_length) = _span(0, first, period), _span(distance, second, period)
+    return length <= (other - one) % period <= period - other_length
+
+
 @functools.lru_cache(1024)
 def _intersect(first: _Layout, second: _Layout, distance: int, effort: Any) -> bool:
+    if 0 in first[0] or 0 in second[0] or _are_apart(first, second, distance):
+        return False
     try:
         return np.shares_memory(_without_memory(0, first), _without_memory(distance, second), effort)
     except np.exceptions.TooHardError:

@@ -10,10 +10,10 @@ from pyopencl import _cl
 
 from .._runtime import profile, waiting
 from .._runtime.allocation import Allocation
-from .._runtime.command import MARKER, Command, WaitFor, submit
+from .._runtime.command import MARKER, UPLOAD, Command, WaitFor, submit
 from .._runtime.event import Event, report
 from .._runtime.queue import current
-from .._runtime.storage import Storage
+from .._runtime.storage import SMALL_MIRROR, Mirror, Storage
 from .._runtime.stream import Stream
 from .overlap import overlap
 from .strided import copy_elements
@@ -27,12 +27,7 @@ _GPU_FILL_LIMIT = 1 << 31
 
 def _downloading(stream: Stream, waits: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
     storage, target, offset = operands
-    return stream.raw, storage.block.memory, target, offset, waits, target.size < _SMALL and not waits
-
-
-def _uploading(stream: Stream, waits: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
-    storage, data, offset = operands
-    return stream.raw, storage.block.memory, data, offset, waits, False
+    return stream.raw, storage.block.memory, target, offset, waits, target.nbytes < _SMALL and not waits
 
 
 def _filling(stream: Stream, waits: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -41,7 +36,6 @@ def _filling(stream: Stream, waits: Any, operands: tuple[Any, ...]) -> tuple[Any
 
 
 _DOWNLOAD = Command("device to host", _cl._enqueue_read_buffer, _downloading)
-_UPLOAD = Command("host to device", _cl._enqueue_write_buffer, _uploading)
 _FILL = Command("fill", _cl._enqueue_fill_buffer, _filling)
 
 
@@ -67,13 +61,22 @@ def hand_to_host(view: View, write: bool) -> tuple[NDArray[Any], Event | None]:
     return lay_over(view, storage.host_bytes()), written
 
 
-def _download(storage: Storage, offset: int, target: NDArray[np.uint8]) -> Event:
+def _download(storage: Storage, offset: int, target: NDArray[Any]) -> Event:
+    """Read bytes into a contiguous array."""
     queue = current(storage.device)
+    stream, nbytes = queue._stream, target.nbytes
+    is_plain = storage.queue is queue and not storage.raw_exported
     # Some drivers block in the call for a read, where Ctrl-C cannot reach, so wait for earlier work first.
-    storage.finish()
-    queue._stream.wait(queue._stream.last)
-    event = submit(queue, _DOWNLOAD, (storage,), (), (storage, target, offset), None, target.size)
-    _finish_transfer(event)
+    if not is_plain:
+        storage.finish()
+    if stream.last is not stream.finished:
+        stream.wait(stream.last)
+    event = submit(queue, _DOWNLOAD, (storage,), (), (storage, target, offset), None, nbytes)
+    if is_plain and nbytes < _SMALL and storage.used is event and not stream.is_held:
+        event.raw.wait()  # The call has waited already. This lets go of the array.
+        stream.finished, stream.work = event.raw, 0 if stream.last is event.raw else stream.work
+    else:
+        _finish_transfer(event)
     return event
 
 
@@ -120,8 +123,14 @@ def fetch(view: View, target: NDArray[Any]) -> Event | None:
 
 def read(view: View) -> NDArray[Any]:
     """The elements as a new NumPy array in C order. Waits, and raises the failures that they depend on."""
-    is_record = view.dtype.names is not None
-    if view.allocation._storage.on_host and not (is_record or profile.active or 0 in view.shape):
+    storage, is_record = view.allocation._storage, view.dtype.names is not None
+    on_host = storage.on_host
+    if not (on_host or view.shape or is_record) and view.dtype.isnative:  # Loops read single numbers often.
+        result = np.empty((), view.dtype)
+        if not 0 <= view.offset <= view.allocation.nbytes - result.nbytes:
+            bounds(view)
+        event: Event | None = _download(storage, view.offset, result)
+    elif on_host and not (is_record or profile.active or 0 in view.shape):
         bounds(view)
         array, event = hand_to_host(view, False)
         result = array.copy()
@@ -182,7 +191,10 @@ def _upload(view: View, array: NDArray[Any]) -> None:
     queue = current(storage.device)
     if not small:
         queue._stream.wait(queue._stream.last)
-    event = submit(queue, _UPLOAD, (storage,), (storage,), (storage, data, view.offset), None, data.size)
+    event = submit(queue, UPLOAD, (storage,), (storage,), (storage, data, view.offset), None, data.size)
+    is_whole = data.size == view.allocation.nbytes <= SMALL_MIRROR
+    if is_whole and storage.mirror is None and storage.is_fresh and not storage.on_host:
+        storage.mirror = Mirror(data.copy(), event)  # A claim on it then needs no download.
     if small:
         queue._stream.flush()
         waiting.keep_until(event.raw, None)  # Dropping it would block until the transfer ends.
@@ -239,9 +251,10 @@ def fill(view: View, scalar: Any, wait_for: WaitFor = None) -> Event:
     pattern = element.tobytes()
     if len(set(pattern)) == 1:
         pattern = pattern[:1]
-    ordered = sorted(zip(map(abs, view.strides), view.shape, strict=True), reverse=True)
-    shape, strides = tuple(n for _, n in ordered), tuple(stride for stride, _ in ordered)
-    dense = is_contiguous(View(allocation, low, shape, strides, view.dtype))
+    if not (dense := is_contiguous(view)):
+        ordered = sorted(zip(map(abs, view.strides), view.shape, strict=True), reverse=True)
+        shape, strides = tuple(n for _, n in ordered), tuple(stride for stride, _ in ordered)
+        dense = is_contiguous(View(allocation, low, shape, strides, view.dtype))
     in_reach = high < _GPU_FILL_LIMIT or allocation.device.type == "cpu"
     if dense and in_reach and 128 % len(pattern) == 0 and low % len(pattern) == 0 and not _keeps_gaps(view):
         uses = (allocation._storage,)

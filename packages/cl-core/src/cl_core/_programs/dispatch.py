@@ -18,6 +18,7 @@ from .._runtime.allocation import Allocation
 from .._runtime.command import Command, WaitFor, submit
 from .._runtime.event import Event
 from .._runtime.reports import SERIALS, Reporter
+from .._runtime.stream import SMALL_COMMAND
 from .executable import Executable
 
 # A scalar of this format is already bytes: a vector, a struct or a half.
@@ -46,7 +47,9 @@ def bind(device, kernel, describe, reporter, reporter_id, check_local, weight{pr
             raise
         if global_size != last_size:
             last_size, last_work = tuple(global_size), weight * (prod(global_size) + 256)
+            last_is_small = prod(global_size) <= SMALL_COMMAND
         stream.work += last_work
+        stream.streak = stream.streak + 1 if last_is_small else 0
         return stream.raw, kernel, global_size, local_size, offset, waits, False, True
 
     command = describe(arguments)
@@ -140,7 +143,9 @@ def _generate(
     pointers = [f"a{i}" for i in range(len(writes))]
     values = [f"s{i}" for i in range(len(scalars))]
     written = list(itertools.compress(pointers, writes))
-    remembered = [f"last_{name}" for name in (*pointers, *values, "local", "page", "size", "work")]
+    remembered = [
+        f"last_{name}" for name in (*pointers, *values, "local", "page", "size", "work", "is_small")
+    ]
     set_arguments = _set_arguments(writes, local_count, scalars, slots)
     if reports:
         first = len(slots)
@@ -174,6 +179,7 @@ def _generate(
     namespace: dict[str, Any] = {
         **{f"pack_{code}": struct.Struct("=" + code).pack for code in _INTEGERS},
         "Local": pyopencl.LocalMemory,
+        "SMALL_COMMAND": SMALL_COMMAND,
         "current": queue.current,
         "entered": queue.entered.get,
         "prod": math.prod,

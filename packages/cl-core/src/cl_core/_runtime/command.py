@@ -18,7 +18,7 @@ from . import callbacks, causes, profile, waiting
 from .causes import Cause
 from .event import Event, report
 from .storage import Storage
-from .stream import Stream
+from .stream import SMALL_COMMAND, Stream
 
 if TYPE_CHECKING:
     from .queue import Queue
@@ -51,6 +51,14 @@ def _marking(stream: Stream, waits: Any, operands: object) -> tuple[Any, ...]:
 # On an in-order queue a barrier would do too. But on Intel's CPU runtime a thread that waits for a barrier
 # does not help with the work, which leaves a core idle.
 MARKER = Command(None, _cl._enqueue_marker_with_wait_list, _marking)
+
+
+def _uploading(stream: Stream, waits: Any, operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    storage, data, offset = operands
+    return stream.raw, storage.block.memory, data, offset, waits, False
+
+
+UPLOAD = Command("host to device", _cl._enqueue_write_buffer, _uploading)
 
 
 def submit(
@@ -124,6 +132,7 @@ def submit(
             raise interrupt.pop()
         if nbytes:
             stream.work += 1 + nbytes // 4
+            stream.streak = stream.streak + 1 if nbytes <= 8 * SMALL_COMMAND else 0
 
     if profile.active and command.label:
         profile.record(command.label, command.kind, event, nbytes)
@@ -155,6 +164,8 @@ def _order(
     for storage in uses:
         if storage.queue is not queue:
             storage.check(queue.device)
+            if storage.is_dirty:
+                _send_mirror(queue, storage)
             waits += storage.unfinished(queue)
             must_wait |= storage.is_seen_by_numpy
     if wait_for is not None:
@@ -163,8 +174,24 @@ def _order(
         waits += [_local(queue, event) for event in events]
         awaited = tuple(filter(None, [event._cause for event in events if isinstance(event, Event)]))
     if waits:
-        queue._stream.work = math.inf
+        queue._stream.work, queue._stream.is_held = math.inf, True
     return waits or None, must_wait, awaited
+
+
+def _send_mirror(queue: Queue, storage: Storage) -> None:
+    """Upload what the host has written under a claim. That changes no value, so it counts as no write."""
+    if storage.mirror is None:
+        storage.is_dirty = False
+        return
+    stream, data, used = queue._stream, storage.mirror.data.copy(), storage.used
+    streak, storage.is_dirty = stream.streak, False
+    try:
+        event = submit(queue, UPLOAD, (storage,), (), (storage, data, 0), None, data.size)
+    except BaseException:
+        storage.is_dirty = storage.used is used
+        raise
+    stream.streak = streak + 1
+    waiting.keep_until(event.raw, None)  # Dropping it would block until the transfer ends.
 
 
 def _may_need_the_host(event: Event | pyopencl.Event) -> bool:

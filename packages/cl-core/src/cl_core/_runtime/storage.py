@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyopencl
@@ -18,6 +20,9 @@ if TYPE_CHECKING:
     from .queue import Queue
 
 _FREED = Block(None, 0)
+
+SMALL_MIRROR = 1 << 15
+"""So many bytes are copied in little more time than one."""
 
 
 class OutsideUsers:
@@ -46,6 +51,18 @@ class OutsideUsers:
             events[:] = [*(earlier for earlier in events if waiting.status(earlier)), event.raw]
 
 
+@dataclass(slots=True)
+class Mirror:
+    """The host's copy of an allocation that it cannot reach in place."""
+
+    data: NDArray[np.uint8]
+    written: Event | None = None
+    """The last command that had written the allocation when the copy was made."""
+    claims: int = 0
+    streak: int = 0
+    """The queue's `streak` at the last claim."""
+
+
 class Storage:
     """The state of one allocation. The device's lock protects it."""
 
@@ -54,9 +71,12 @@ class Storage:
         "cause",
         "device",
         "host_exports",
+        "is_dirty",
         "is_fresh",
         "is_mapped",
         "is_pooled",
+        "lock",
+        "mirror",
         "outside_users",
         "queue",
         "raw_exported",
@@ -66,6 +86,9 @@ class Storage:
         "written",
     )
 
+    lock: AbstractContextManager[Any]
+    """The device's lock, for the holder of a claim. The first claim sets it."""
+
     def __init__(self, device: Device, block: Block, pooled: bool, raw_exported: bool = False) -> None:
         self.device = device
         # Fresh memory has not been written by the host or by outside code.
@@ -73,6 +96,9 @@ class Storage:
         # Outside code may have the driver's buffer, the NumPy array that owns the bytes, or arrays on them.
         self.raw_exported = raw_exported
         self.wraps_numpy = self.is_mapped = False
+        # Whether the host has written its `mirror` of the bytes since they were last sent to the device.
+        self.is_dirty = False
+        self.mirror: Mirror | None = None
         self.host_exports = 0
         self.outside_users: OutsideUsers | None = None
         self.readers: pending.Registry | None = None

@@ -19,6 +19,8 @@ TIMED = pyopencl.command_queue_properties.PROFILING_ENABLE
 # In the units of `Stream.work`: some tens of microseconds, and some milliseconds.
 _TINY_WORK = 1 << 15
 _SHORT_WORK = 1 << 23
+# A launch of so many work-items, or a copy of eight times as many bytes, takes less time than enqueuing it.
+SMALL_COMMAND = 1 << 12
 # When tiny work outlasts a spin, the cores are busy, and spinning only delays the driver's threads.
 _SPINLESS_WAITS = 100
 
@@ -40,6 +42,10 @@ class Stream:
         self.exposed = False
         # A bound on the unfinished work, in work-items of a short kernel; infinite after one with a loop.
         self.work = 0.0
+        # How many small commands have come in a row, and how many of those have paid for a download.
+        self.streak = self.streak_spent = 0
+        # Whether unfinished work waits for an event from elsewhere.
+        self.is_held = False
         # The command that was last waited for, which need not be waited for again.
         self.finished: pyopencl.Event | None = None
         self.log = Log(self)
@@ -100,6 +106,10 @@ class Stream:
                     self.work = 0
         return self.work < _TINY_WORK and not self.exposed
 
+    def is_short(self) -> bool:
+        """Whether the work since the last wait takes milliseconds at most. The answer ignores timing."""
+        return self.work < _SHORT_WORK
+
     def drain(self, briefly: bool) -> None:
         """Wait for all commands so far. With `briefly`, they count as short work whatever their loops."""
         if briefly and not waiting.user_events:
@@ -129,7 +139,7 @@ class Stream:
             waiting.wait(event, waiting.CPU_SPIN_SECONDS * self._waited_briefly)
             self._waited_briefly = perf_counter() - start < 2 * waiting.CPU_SPIN_SECONDS
         if self.last is event:
-            self.work = 0
+            self.work, self.is_held = 0, False
         self.finished = event
         if began:
             lines.note_pause("wait", began)

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from cl_array._array.arguments import ArrayLike, Axes, as_axes, check_numbers
 from cl_array._array.assignment import deliver
-from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import as_array, asarray, full, in_order
+from cl_array._array.scalars import as_result
 from cl_array._array.transfer import downloaded
 from cl_array._array.views import moveaxis
 from cl_array._base.dtypes import FLOAT32, FLOAT64, DType, fitted

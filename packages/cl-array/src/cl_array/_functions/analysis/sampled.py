@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from cl_array._array.arguments import ArrayLike, Axes, as_axes, as_axis, check_numbers
-from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import as_array, as_arrays, asarray, empty, empty_like
+from cl_array._array.scalars import as_result
 from cl_array._array.views import along, broadcast_to, moveaxis
 from cl_array._base.dtypes import COMPLEX128, default_float, fitted
 from cl_array._functions import sorting

@@ -6,7 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from cl_array._array.clarray import CLArray, pending_array
+from cl_array._array.clarray import CLArray
+from cl_array._array.pending import pending_array
 from cl_array._base import tuning
 from cl_array._base.dtypes import NUMBER_DTYPES, fitted
 from cl_array._base.language import HAS_COMPILER

@@ -176,7 +176,7 @@ def eye(
 ) -> CLArray:
     """Ones on the `k`-th diagonal, and zeros elsewhere."""
     shape, place = as_shape((N, N if M is None else M)), cl.device(device)
-    if order == "C" and math.prod(shape) <= tuning.DIRECT_UP_TO and direct.serves(place):
+    if order == "C" and tuning.is_small(math.prod(shape), place) and direct.serves(place):
         return from_result(np.eye(shape[0], shape[1], operator.index(k), checked_dtype(dtype, place)), place)
     result = zeros(shape, dtype, order, device=place)
     diagonal_view(result, k, 0, 1, writable=True)[...] = 1

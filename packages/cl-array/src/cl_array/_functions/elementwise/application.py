@@ -13,16 +13,19 @@ import numpy as np
 import cl_core as cl
 from cl_array._array.arguments import common_device, two_devices
 from cl_array._array.assignment import assign, assign_node, checked_output
-from cl_array._array.clarray import CLArray, pending_array
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import asarray
+from cl_array._array.pending import pending_array
 from cl_array._array.views import broadcast_shapes
 from cl_array._base.dtypes import BOOL, NUMBER_DTYPES, DType, check_computable, checked_dtype, fitted
 from cl_array._base.errstate import is_acting
+from cl_array._base.exact import COMPLEX_NUMBERS, NUMBERS
 from cl_array._base.language import require_compiler
 from cl_array._base.layout import broadcast
 from cl_array._base.tuning import FUNCTION_COST
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, nobody
+from cl_array._lazy.overwrite import overwrite
 from cl_array._lazy.tracing import pending_strides
 from cl_array._planning.expression import Operation
 
@@ -30,6 +33,8 @@ OperandType = DType | type
 """An operand's dtype, or the class of a Python number, which is weakly typed as in NumPy 2."""
 
 _WEAK = (int, float, complex)
+
+_NUMBERS = NUMBERS | COMPLEX_NUMBERS
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
@@ -216,13 +221,26 @@ def build(
 def _shortcut(
     ufunc: np.ufunc, left: OperandType, right: OperandType | None, device: cl.Device
 ) -> tuple[Any, Any, int]:
-    """The operation, the type for a Python number, and the largest size that may take the fast path."""
-    kinds = (left,) if right is None else (left, right)
-    arrays = tuple(None if isinstance(kind, type) else kind for kind in kinds)
+    """The operation, the type for a number, and the largest size that may take the fast path.
+
+    An operand is given by its dtype if it is an array, and else by its class.
+    """
+    given = (left,) if right is None else (left, right)
+    arrays = tuple(None if isinstance(kind, type) else kind for kind in given)
+    kinds = tuple(kind if any(kind is weak for weak in _WEAK) else np.dtype(kind) for kind in given)
     (operation,), loop = _resolve(ufunc, kinds, arrays, device, None, "same_kind")
     number = loop[0 if isinstance(left, type) else len(kinds) - 1].type
     # A power never takes the fast path, because `build` must inspect its exponent.
     return operation, number, -1 if operation.function is np.power else device.max_allocation_size // 16
+
+
+@functools.cache
+def _float_power(dtype: DType, exponent: float, device: cl.Device) -> Operation | None:
+    """The operation for a real float to one of the constant powers."""
+    if dtype.kind != "f":
+        return None
+    _resolve(np.power, (dtype, float), (dtype, None), device, None, "same_kind")
+    return _constant_power(None, dtype, float(exponent))
 
 
 def build_unary(ufunc: np.ufunc, array: CLArray) -> Node:
@@ -234,37 +252,71 @@ def build_unary(ufunc: np.ufunc, array: CLArray) -> Node:
     return Node(node.shape, node.size, operation.dtype, node.device, None, operation, (node,))
 
 
+def _node_or_number(array: CLArray) -> Any:
+    """For an array with no node. A scalar that the host has becomes a kernel's argument."""
+    return array._host if array._is_scalar and type(array._host) in _NUMBERS else array._operand
+
+
 def build_binary(ufunc: np.ufunc, first: Any, second: Any) -> Node:
     """The fast path of `build` for two inputs and one output. Unusual operands go to `build`."""
-    left: Any = type(first)
-    right: Any = type(second)
-    try:
-        if left is CLArray:
-            node = first._made or first._operand
-            if right is CLArray:
-                other = second._made or second._operand
-                operation, _, largest = _shortcut(ufunc, node.dtype, other.dtype, node.device)
-                operands = (node, other)
-                if other.device is not node.device:
-                    largest = -1
-                elif other.shape != node.shape and largest >= 0:
-                    return combine(operation, operands, node.device)
-            elif right in _WEAK:
-                operation, number, largest = _shortcut(ufunc, node.dtype, right, node.device)
-                operands = (node, number(second))
-            else:
-                return build(ufunc, (first, second))
-        elif right is CLArray and left in _WEAK:
-            node = second._made or second._operand
-            operation, number, largest = _shortcut(ufunc, left, node.dtype, node.device)
-            operands = (number(first), node)
-        else:
+    left, right, largest = first, second, -1
+    if type(first) is CLArray:
+        left = first._made or _node_or_number(first)
+        if type(second) is CLArray and second._device is not first._device:
             return build(ufunc, (first, second))
+    if type(second) is CLArray:
+        right = second._made or _node_or_number(second)
+    try:
+        if type(left) is Node:
+            node = left
+            if type(right) is Node:
+                operation, _, largest = _shortcut(ufunc, node.dtype, right.dtype, node.device)
+                operands: tuple[Any, ...] = (node, right)
+                if right.shape != node.shape and right.shape and largest >= 0:
+                    return combine(operation, operands, node.device)
+            elif ufunc is np.power:
+                is_constant = type(second) in (int, float) and second in _CONSTANT_EXPONENTS
+                if is_constant and (operation := _float_power(node.dtype, second, node.device)):
+                    operands, largest = (node,), node.size
+            elif type(right) in _NUMBERS:
+                operation, number, largest = _shortcut(ufunc, node.dtype, type(right), node.device)
+                operands = (node, number(right))
+        elif type(right) is Node and type(left) in _NUMBERS:
+            node = right
+            operation, number, largest = _shortcut(ufunc, type(left), node.dtype, node.device)
+            operands = (number(left), node)
     except OverflowError:
         largest = -1
     if largest < 0 or node.size > largest:
         return build(ufunc, (first, second))
     return Node(node.shape, node.size, operation.dtype, node.device, None, operation, operands)
+
+
+def product_node(first: Node, second: Node) -> Node:
+    """The product of two nodes that broadcast. Compute it at once, because its operands are not watched."""
+    operation = _shortcut(np.multiply, first.dtype, second.dtype, first.device)[0]
+    return combine(operation, (first, second), first.device)
+
+
+def pending_unary(ufunc: np.ufunc, array: CLArray) -> CLArray:
+    """The pending result of a ufunc of one array."""
+    return pending_array(build_unary(ufunc, array))
+
+
+def pending_binary(ufunc: np.ufunc, first: Any, second: Any) -> CLArray:
+    """The pending result of a ufunc of two operands."""
+    return pending_array(build_binary(ufunc, first, second))
+
+
+def update(ufunc: np.ufunc, target: CLArray, other: Any) -> None:
+    """An in-place operator, by a kernel."""
+    old = target._made or target._node  # A view of a pending array must be read from its memory.
+    node = build_binary(ufunc, target, other)
+    is_plain = old.view is not None and old.view.writable and old.size > 0 and not is_acting()
+    if is_plain and node.dtype is old.dtype and node.shape == old.shape:
+        overwrite(old, node)
+    else:
+        put_result(target, node)
 
 
 def _is_alike(old: Node, new: Node) -> bool:

@@ -11,8 +11,9 @@ import numpy as np
 import cl_core as cl
 from cl_array._array import direct
 from cl_array._array.arguments import ArrayLike
-from cl_array._array.clarray import CLArray, pending_array
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import as_array, asarray
+from cl_array._array.pending import pending_array
 from cl_array._array.views import broadcast_shapes
 from cl_array._base import exact
 from cl_array._base.dtypes import BOOL, NUMBER_DTYPES, DType, check_computable, fitted

@@ -11,9 +11,11 @@ import numpy as np
 
 from cl_array._array.arguments import ArrayLike, are_numbers, common_device
 from cl_array._array.assignment import deliver
-from cl_array._array.clarray import CLArray, as_result, derive, pending_array
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import as_array, as_arrays, asarray, zeros_like
 from cl_array._array.inspection import result_type
+from cl_array._array.pending import derive, pending_array
+from cl_array._array.scalars import as_result
 from cl_array._base.dtypes import BOOL, DType, check_computable, default_float, fitted, real_dtype
 from cl_array._base.language import require_compiler
 from cl_array._base.tuning import FUNCTION_COST

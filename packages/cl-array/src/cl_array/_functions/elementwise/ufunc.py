@@ -11,9 +11,11 @@ from numpy.typing import DTypeLike
 from cl_array._array import direct, direct_scalars, upcalls
 from cl_array._array.arguments import ArrayLike, Axes, are_numbers, common_device
 from cl_array._array.assignment import checked_output
-from cl_array._array.clarray import CLArray, as_result, pending_array
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import as_arrays, asarray
 from cl_array._array.operators import binary_directly, unary_directly
+from cl_array._array.pending import pending_array
+from cl_array._array.scalars import as_result
 from cl_array._base import exact
 from cl_array._base.errstate import is_acting
 from cl_array._functions.elementwise import choosing

@@ -12,9 +12,11 @@ from numpy.typing import DTypeLike
 import cl_core as cl
 from cl_array._array.arguments import ArrayLike
 from cl_array._array.assignment import deliver
-from cl_array._array.clarray import CLArray, as_result, pending_array
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate
 from cl_array._array.inspection import result_type
+from cl_array._array.pending import pending_array
+from cl_array._array.scalars import as_result
 from cl_array._base.dtypes import NUMBER_DTYPES, DType, check_computable, checked_dtype, fitted
 from cl_array._base.language import compiler, require_compiler
 from cl_array._base.tuning import FUNCTION_COST, MOST_FROZEN_COPIES

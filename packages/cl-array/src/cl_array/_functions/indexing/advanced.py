@@ -10,9 +10,10 @@ import numpy as np
 
 from cl_array._array.arguments import ArrayLike, check_numbers, check_target, common_device
 from cl_array._array.assignment import assign
-from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate, as_arrays, asarray, in_order
 from cl_array._array.inspection import result_type
+from cl_array._array.scalars import as_result
 from cl_array._array.views import as_bits
 from cl_array._base import tuning
 from cl_array._base.dtypes import bits_dtype, fitted

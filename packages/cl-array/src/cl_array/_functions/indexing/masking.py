@@ -9,9 +9,10 @@ import numpy as np
 
 from cl_array._array.arguments import ArrayLike, Axes, as_axes, check_target, common_device
 from cl_array._array.assignment import deliver
-from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import as_array, as_arrays, asarray, zeros_like
 from cl_array._array.inspection import ndim, result_type
+from cl_array._array.scalars import as_result
 from cl_array._array.views import broadcast_shapes, broadcast_to
 from cl_array._base.dtypes import BOOL, INT64
 from cl_array._functions.construction.joining import stack

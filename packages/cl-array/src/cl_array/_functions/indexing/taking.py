@@ -11,8 +11,9 @@ import numpy as np
 from cl_array._array import arguments, creation
 from cl_array._array.arguments import ArrayLike, ShapeLike, as_axis, as_shape, common_device, with_axis
 from cl_array._array.assignment import deliver
-from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate, as_array, as_arrays, asarray, in_order, ones, zeros
+from cl_array._array.scalars import as_result
 from cl_array._array.transfer import downloaded
 from cl_array._array.views import broadcast_to, expand_dims, moveaxis
 from cl_array._base.dtypes import BOOL, INT64

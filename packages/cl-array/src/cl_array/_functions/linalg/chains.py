@@ -9,8 +9,9 @@ from numpy.linalg import LinAlgError
 
 from cl_array._array.arguments import ArrayLike
 from cl_array._array.assignment import deliver
-from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import as_array, as_arrays
+from cl_array._array.scalars import as_result
 from cl_array._array.views import broadcast_to
 from cl_array._functions.construction import ranges
 from cl_array._functions.linalg.operands import check_square

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cl_array._array import direct
 from cl_array._array.arguments import ArrayLike, as_axes, as_axis, as_integers, check_numbers
 from cl_array._array.assignment import deliver
-from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate, as_array, as_arrays, zeros
 from cl_array._array.float_errors import check_sums
 from cl_array._array.inspection import result_type
+from cl_array._array.scalars import as_result
 from cl_array._array.views import broadcast_to, diagonal, moveaxis
-from cl_array._base import exact, tuning
+from cl_array._base import tuning
 from cl_array._base.dtypes import FLOAT16, FLOAT32, fitted
 from cl_array._base.errstate import is_acting
 from cl_array._base.language import clc
@@ -26,6 +26,7 @@ from cl_array._base.tuning import is_cpu
 from cl_array._functions.elementwise.composites import conjugated
 from cl_array._functions.host import on_host, uses_numpy
 from cl_array._functions.kernels import kernel
+from cl_array._functions.linalg.short_products import short_product
 from cl_array._functions.linalg.tiled_product import tiled_product
 from cl_array._functions.reductions import folds
 
@@ -114,16 +115,6 @@ def _product_of_stacks(left: CLArray, right: CLArray, batch: tuple[int, ...]) ->
     return product(left, right).reshape(shape).astype(dtype, copy=False)
 
 
-def _small_product(left: Any, right: Any) -> CLArray | None:
-    """The product of small vectors or matrices of one dtype, if the direct path takes it."""
-    if type(left) is not CLArray or type(right) is not CLArray or left._device is not right._device:
-        return None
-    if right.size > tuning.DIRECT_UP_TO or (x := direct.readable(left)) is None:
-        return None
-    y = direct.readable(right)
-    return None if y is None else direct.attempt(exact.product, left._device, x, y)
-
-
 def _product_over(x1: ArrayLike, x2: ArrayLike, axes: Sequence[Any]) -> CLArray:
     left, right = as_arrays(x1, x2)
     named = [as_integers(each) for each in axes]
@@ -155,7 +146,7 @@ def matmul(
         return deliver(_product_over(x1, x2, axes), out, casting)
     if casting != "same_kind":
         return deliver(matmul(x1, x2), out, casting)
-    if (small := _small_product(x1, x2)) is not None:
+    if (small := short_product(x1, x2)) is not None:
         return deliver(small, out)
     left, right = promoted("matmul", x1, x2)
     if not (left.ndim and right.ndim):
@@ -217,7 +208,7 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> CLArray:
 
 def dot(a: ArrayLike, b: ArrayLike, out: CLArray | None = None) -> CLArray:
     """The sums of products over the last axis of `a` and the last but one (or only) axis of `b`."""
-    if (small := _small_product(a, b)) is not None:
+    if (small := short_product(a, b)) is not None:
         return deliver(small, out)
     left, right = promoted("dot", a, b)
     if not (left.ndim and right.ndim):
@@ -236,7 +227,8 @@ def inner(a: ArrayLike, b: ArrayLike, /) -> CLArray:
 def outer(a: ArrayLike, b: ArrayLike, out: CLArray | None = None) -> CLArray:
     """The matrix of the products of every pair of elements of two flattened arrays."""
     left, right = as_arrays(a, b)
-    return deliver(left.reshape(-1, 1) * right.reshape(1, -1), out)
+    column = left[:, None] if left.ndim == 1 else left.reshape(-1, 1)
+    return deliver(column * (right if right.ndim == 1 else right.reshape(-1)), out)
 
 
 def kron(a: ArrayLike, b: ArrayLike) -> CLArray:

@@ -10,8 +10,9 @@ from numpy.linalg import LinAlgError
 
 from cl_array._array import views
 from cl_array._array.arguments import ArrayLike, as_axes
-from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate, as_array, as_arrays, zeros
+from cl_array._array.scalars import as_result
 from cl_array._array.views import broadcast_shapes, broadcast_to, moveaxis
 from cl_array._base.dtypes import real_dtype
 from cl_array._base.language import clc

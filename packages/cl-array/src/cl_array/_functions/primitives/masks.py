@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._array.clarray import CLArray, pending_array
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate
+from cl_array._array.pending import pending_array
 from cl_array._array.views import as_bits
 from cl_array._base import tuning
 from cl_array._base.dtypes import BOOL, DType, bits_dtype, fitted

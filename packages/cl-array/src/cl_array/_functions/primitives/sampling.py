@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import cl_core as cl
-from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import asarray
+from cl_array._array.scalars import as_result
 from cl_array._array.views import broadcast_to
 from cl_array._base.dtypes import UINT64, DType
 from cl_array._base.language import clc, compiler, require_compiler

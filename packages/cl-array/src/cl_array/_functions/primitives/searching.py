@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from cl_array._array.arguments import ArrayLike, check_numbers, common_device
-from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import as_arrays, zeros
 from cl_array._array.inspection import result_type
+from cl_array._array.scalars import as_result
 from cl_array._base.dtypes import INT64
 from cl_array._functions.host import with_numpy, would_round_integers
 from cl_array._functions.kernels import FusedInput, element, fused, generate

@@ -15,17 +15,20 @@ import cl_core as cl
 from cl_array._array import direct, inspection
 from cl_array._array.arguments import ArrayLike, Axes, as_axes
 from cl_array._array.assignment import deliver
-from cl_array._array.clarray import CLArray, as_result, pending_array
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import as_array, as_numbers, full
 from cl_array._array.float_errors import check_sums
 from cl_array._array.inspection import carried_dtype, result_type
-from cl_array._array.operators import UNSEEN
+from cl_array._array.pending import pending_array
+from cl_array._array.scalars import as_result
+from cl_array._array.usages import UNSEEN
 from cl_array._base import exact, tuning
 from cl_array._base.dtypes import BOOL, INT64, NUMBER_DTYPES, DType, check_computable, checked_dtype, fitted
 from cl_array._base.errstate import is_acting
 from cl_array._base.groups import in_groups
 from cl_array._base.layout import Ints, reduced_shape
 from cl_array._base.order import strides_descend
+from cl_array._base.tuning import is_cpu
 from cl_array._functions.elementwise import choosing, ufuncs
 from cl_array._functions.elementwise.application import build
 from cl_array._functions.elementwise.choosing import masked
@@ -37,7 +40,7 @@ from cl_array._lazy.selections import among_neutrals
 from cl_array._planning import reducers
 from cl_array._planning.reducers import Reducer
 from cl_array._planning.reductions import plan_reduction
-from cl_core.extend import Allocation, View, finish
+from cl_core.extend import Allocation, View, finish, is_worth_waiting
 
 _ORDERLESS = (np.add, np.maximum, np.minimum, np.logical_and, np.logical_or)
 
@@ -59,7 +62,7 @@ def run_reduction(
         if is_pending and (whole := among_neutrals(node, neutral)) is not None:
             node, over, final = whole, tuple(range(len(whole.shape))), (1,) if keepdims else ()
         outline, operands, _ = schedule.traced_for_reading(node, node.size)
-        is_brief = node.size <= tuning.DIRECT_UP_TO and direct.would_start_at_once(operands, device)
+        is_brief = node.size <= tuning.DIRECT_UP_TO and is_cpu(device) and is_worth_waiting(device)
 
         def attempt(group: int) -> View:
             passes, shape, strides = plan_reduction(
@@ -162,7 +165,11 @@ def fold(
         reduction = functools.partial(ufunc.reduce, axis=axes, dtype=reducer.dtype)
         check_sums(reduction, reducer.dtype, chosen, can_grow=ufunc is np.multiply)
     if form.size and out is None and initial is None and where is True:
-        if (found := reduce_directly(exact.reduction, x, axes, keepdims, ufunc, reducer.dtype)) is not None:
+        if (
+            found := reduce_directly(
+                exact.reduction, x, axes, keepdims, ufunc, reducer.dtype, is_cpu(x._device)
+            )
+        ) is not None:
             return found
         if wanted is None:
             return run_reduction(x._operand, axes, reducer, keepdims, (), ignored(ufunc, x.dtype))

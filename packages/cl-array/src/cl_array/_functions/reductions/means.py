@@ -11,13 +11,23 @@ from numpy.typing import DTypeLike
 
 from cl_array._array.arguments import ArrayLike, Axes, as_axes
 from cl_array._array.assignment import deliver
-from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import as_arrays, as_numbers, astype, full_like
 from cl_array._array.inspection import carried_dtype, result_type
+from cl_array._array.scalars import as_result
 from cl_array._array.views import broadcast_to, moveaxis
 from cl_array._base import exact
-from cl_array._base.dtypes import DType, checked_dtype, default_float, real_dtype, sum_dtype, working_dtype
+from cl_array._base.dtypes import (
+    FLOAT64,
+    DType,
+    checked_dtype,
+    default_float,
+    real_dtype,
+    sum_dtype,
+    working_dtype,
+)
 from cl_array._base.errstate import is_acting
+from cl_array._base.tuning import is_cpu
 from cl_array._functions.elementwise import choosing, ufuncs
 from cl_array._functions.elementwise.choosing import masked
 from cl_array._functions.elementwise.composites import replace_nan
@@ -45,9 +55,12 @@ def _quotient(
     count: Any = max(math.prod([x.shape[axis] for axis in axes]) - lost, 0)
     is_plain = where is True and x.size and not is_acting()  # Only separate steps report their errors.
     if is_plain and dtype.kind in "fc" and (x.dtype.kind != "c" or dtype.kind == "c"):
-        if (total := reduce_directly(exact.reduction, x, axes, keepdims, np.add, dtype)) is not None:
-            return total / float(count)
         is_short = exact.is_short_sum(x.shape, axes, dtype)
+        # A CPU's kernel divides a sum of float32 before it rounds it.
+        if is_short or dtype == FLOAT64 or not is_cpu(x.device):
+            total = reduce_directly(exact.reduction, x, axes, keepdims, np.add, dtype, False)
+            if total is not None:
+                return total / float(count)
         reducer = (
             reducers.summing_in_order(dtype, True) if is_short else reducers.summing(dtype, x.device, True)
         )

@@ -10,7 +10,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 import cl_core as cl
-from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.clarray import CLArray
+from cl_array._array.scalars import as_result
 from cl_array._base.language import compiler
 from cl_array._functions.linalg.products import matmul
 from cl_array._jit.ir.expressions import WIDE, Var

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 import cl_core as cl
-from cl_array._array.clarray import CLArray, as_result
+from cl_array._array.clarray import CLArray
 from cl_array._array.creation import asarray
+from cl_array._array.scalars import as_result
 from cl_array._jit.front.inputs import package_of
 from cl_array._jit.ir.kinds import NUMBER_DTYPES, single
 

@@ -1,0 +1,118 @@
+"""The shape, strides and offset that a key of integers and slices selects."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import operator
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from cl_array._array.arguments import MAX_RANK, check_rank, invalid_index, out_of_bounds, too_many_indices
+from cl_array._array.subscripts import BASIC_ENTRIES, raise_if_from_key
+from cl_array._base.exact import MISTAKES
+from cl_array._base.layout import Ints
+from cl_array._lazy.graph import Node
+from cl_core.extend import View
+
+_ORIGIN = 1 << (8 * ctypes.sizeof(ctypes.c_size_t) - 2)
+# NumPy's ABI puts an array's address first in the object, and `ctypes.data` takes five times as long.
+_word_at, _HEADER = ctypes.c_size_t.from_address, object.__basicsize__
+
+
+def _position(entry: Any, axis: int, extent: int) -> int:
+    try:
+        index = operator.index(entry)
+    except TypeError:
+        raise invalid_index(type(entry).__name__) from None
+    if not -extent <= index < extent:
+        raise out_of_bounds(index, axis, extent)
+    return index % extent
+
+
+def selected(extents: Ints, steps: Ints, key: Sequence[Any]) -> tuple[Ints, Ints, int]:
+    """The shape, strides and added offset that a key with no array selects from a shape and strides."""
+    unnamed = len(extents)
+    ellipses = 0
+    for entry in key:
+        if type(entry) is slice:
+            unnamed -= 1
+        elif entry is Ellipsis:
+            ellipses += 1
+        elif entry is not None:
+            unnamed -= 1
+    if ellipses > 1 or unnamed < 0:
+        raise too_many_indices(len(extents), len(extents) - unnamed, ellipses)
+
+    shape: list[int] = []
+    strides: list[int] = []
+    shift = axis = 0
+    for entry in key:
+        if type(entry) is slice:
+            start, stop, step = entry.indices(extents[axis])
+            count = len(range(start, stop, step))
+            shape.append(count)
+            strides.append(steps[axis] * (step if count > 1 else 1))
+            shift += steps[axis] * start if count else 0
+            axis += 1
+        elif entry is None:
+            shape.append(1)
+            strides.append(0)
+        elif entry is Ellipsis:
+            shape += extents[axis : axis + unnamed]
+            strides += steps[axis : axis + unnamed]
+            axis += unnamed
+        else:
+            shift += steps[axis] * _position(entry, axis, extents[axis])
+            axis += 1
+    shape += extents[axis:]
+    strides += steps[axis:]
+    if len(shape) > MAX_RANK:
+        check_rank(len(shape))
+    return tuple(shape), tuple(strides), shift
+
+
+@functools.lru_cache(4096)
+def _stand_in(shape: Ints, strides: Ints) -> Any:
+    """A NumPy array with a layout and no memory. Its elements have no bytes, so nothing can touch any."""
+    interface = {"version": 3, "data": (_ORIGIN, True), "shape": shape, "strides": strides, "typestr": "|V0"}
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def part_of(node: Node, key: Any) -> Node | None:
+    """The node for the view that a valid key of `BASIC_ENTRIES` selects of a stored node; else None."""
+    view: Any = node.view
+    if type(key) is tuple:
+        if not BASIC_ENTRIES.issuperset(map(type, key)):
+            return None
+        if ... not in key:
+            key += (...,)
+    elif type(key) is not slice:
+        if type(key) not in BASIC_ENTRIES:
+            return None
+        key = key if key is ... else (key, ...)
+    try:
+        part = _stand_in(view.shape, view.strides)[key]
+    except MISTAKES as error:
+        raise_if_from_key(error)
+        return None
+    shape, offset = part.shape, view.offset + _word_at(id(part) + _HEADER).value - _ORIGIN
+    view = View(view.allocation, offset, shape, part.strides, view.dtype, view.writable)
+    root, weight = node.root or node, 4 + 2 * len(shape)  # This is `graph.alias`, written out.
+    return Node(
+        shape,
+        part.size,
+        view.dtype,
+        root.device,
+        view,
+        None,
+        (),
+        weight,
+        root.owner,
+        root.consumers,
+        root.watch,
+        root,
+    )

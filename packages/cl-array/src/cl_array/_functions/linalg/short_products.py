@@ -1,0 +1,98 @@
+"""The products that loops are made of, of vectors and small matrices. Dispatch is most of their cost."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from cl_array._array import direct
+from cl_array._array.clarray import CLArray
+from cl_array._base import exact, tuning
+from cl_array._base.dtypes import DType, fitted
+from cl_array._base.language import HAS_COMPILER, clc
+from cl_array._base.layout import new_view, restrided
+from cl_array._functions.elementwise.application import product_node
+from cl_array._functions.host import uses_numpy
+from cl_array._functions.kernels import kernel
+from cl_array._functions.reductions import folds
+from cl_array._lazy import schedule
+from cl_array._lazy.graph import Node, stored
+from cl_array._planning import reducers
+from cl_core.extend import View
+
+
+def _directly(function: exact.Exact, left: CLArray, right: CLArray, *options: Any) -> CLArray | None:
+    if not tuning.is_small(right.size, right._device) or (x := direct.readable(left)) is None:
+        return None
+    y = direct.readable(right)
+    return None if y is None else direct.attempt(function, left._device, *options, x, y)
+
+
+def _summed(first: Node, second: Node, axis: int) -> CLArray | None:
+    """The sums of the products of two nodes along an axis, in one fused reduction."""
+    if first.weight + second.weight >= schedule.MAX_WEIGHT:
+        return None
+    dtype = first.dtype
+    reducer = reducers.folding(np.add, dtype, first.device)
+    return folds.run_reduction(product_node(first, second), (axis,), reducer, False, (), dtype.type(0))
+
+
+@kernel
+def _multiply_in_order(left: Any, right: Any, out: Any) -> None:
+    row, column = clc.global_id(0), clc.global_id(1)
+    total = out.dtype.type(0)
+    for level in range(left.shape[1]):
+        total += left[row, level] * right[level, column]
+    out[row, column] = total
+
+
+def _as_matrix(view: View, axis: int) -> View:
+    """A matrix as it is, or a vector with a new axis of extent 1 at some position."""
+    if len(view.shape) == 2:
+        return view
+    return restrided(view, (*view.shape, 1) if axis else (1, *view.shape), view.strides * 2)
+
+
+def _in_order(left: CLArray, right: CLArray, dtype: DType) -> CLArray:
+    first, second = left.__cl_view__(), right.__cl_view__()
+    result = new_view(first.shape[:-1] + second.shape[1:], dtype, left._device)
+    out = _as_matrix(result, len(first.shape) - 1)
+    _multiply_in_order(_as_matrix(first, 0), _as_matrix(second, 1), out, global_size=out.shape)
+    return CLArray(result)
+
+
+def short_product(left: Any, right: Any) -> CLArray | None:
+    """`left @ right`, if they are vectors or small matrices of one real dtype. A mistake gives None too."""
+    if (
+        type(left) is not CLArray
+        or type(right) is not CLArray
+        or (device := left._device) is not right._device
+    ):
+        return None
+    first, second = left._made or left._host, right._made or right._host
+    dtype, ranks = first.dtype, (len(first.shape), len(second.shape))
+    if dtype != second.dtype or dtype not in exact.DTYPES or not (0 < ranks[0] < 3 and 0 < ranks[1] < 3):
+        return None
+    if (length := first.shape[-1]) != second.shape[0] or not (first.size and second.size):
+        return None
+    is_plain = HAS_COMPILER and dtype.kind != "b" and fitted(dtype, device) is dtype
+    if ranks == (1, 1):
+        if (result := _directly(exact.dot, left, right, device.type == "cpu")) is not None or not is_plain:
+            return result
+        return _summed(left._operand, right._operand, 0)
+    size = first.size // length * second.size // length
+    if uses_numpy(device):
+        return _directly(exact.product_by_blas, left, right) if 1 < size <= tuning.DIRECT_UP_TO else None
+    if not is_plain:
+        return None
+    if length <= tuning.SHORT_PRODUCT and size * length <= tuning.TINY_PRODUCT:
+        result = _directly(exact.product_in_order, left, right)
+        return _in_order(left, right, dtype) if result is None else result
+    if ranks == (2, 2) or size * length > tuning.SMALL_PRODUCT:
+        return None
+    if (result := _directly(exact.product_by_sums, left, right)) is not None:
+        return result
+    if ranks == (2, 1):
+        return _summed(left._operand, right._operand, 1)
+    return _summed(stored(_as_matrix(left.__cl_view__(), 1)), right._operand, 0)
