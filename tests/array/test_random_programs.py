@@ -9,6 +9,7 @@ import cl_array as xp
 import cl_compiler as clc
 from array_checks import same, sample
 from cl_array._base import exact, tuning
+from cl_core._memory import claims
 
 SIDE = 4
 # Every variable is a square of integers, so any two combine and every result is exact.
@@ -139,11 +140,13 @@ def test_random_program_agrees_with_numpy(device, seed):
 
 
 # Rows, halves and whole squares fall on either side of these sizes.
+@pytest.mark.mirrored
 @pytest.mark.parametrize(
     ("limit", "seed"),
     [
         (SIDE, 0),
-        *((SIDE * SIDE, seed) for seed in range(20)),
+        *((SIDE * SIDE, seed) for seed in range(8)),
+        *(pytest.param(SIDE * SIDE, seed, marks=pytest.mark.slow) for seed in range(8, 40)),
         *(pytest.param(limit, seed, marks=pytest.mark.slow) for limit in (1, 4, 12) for seed in range(1, 20)),
     ],
 )
@@ -151,6 +154,10 @@ def test_random_program_agrees_with_numpy_where_numpy_does_the_small_work(device
     if not exact.matches_numpy(device):
         pytest.skip("this device has no direct path")
     monkeypatch.setattr(tuning, "DIRECT_UP_TO", limit)
+    # A GPU's arrays then come to the host at every chance, or now and then; as small ones, or as large ones.
+    monkeypatch.setattr(claims, "_STREAK", 4 + seed % 2 * 4)
+    monkeypatch.setattr(claims, "_DOWNLOAD_PRICE", seed % 2)
+    monkeypatch.setattr(claims, "SMALL_MIRROR", 0 if seed % 3 == 2 else claims.SMALL_MIRROR)
     run_beside_numpy(seed, 40)
 
 

@@ -29,6 +29,8 @@ COMPLEX_NUMBERS = frozenset({complex, np.complex64, np.complex128})
 MISTAKES = (ArithmeticError, IndexError, TypeError, ValueError)
 """What NumPy raises for bad operands."""
 
+_sum: Any = np.add.reduce
+
 _HAS_DENORMALS = 1  # A bit of OpenCL's `single_fp_config`.
 _LONGEST_LIST_SUM = 96
 _MOST_SUMMED_BY_AXIS = 1 << 12
@@ -143,7 +145,7 @@ def _rounded_sum(values: Any) -> Any:
         # Adding and subtracting a large power of two splits off high parts, whose sum has no rounding error.
         large = math.ldexp(2, math.frexp(bound)[1])
         highs = (flat + large) - large
-        high, low = float(np.add.reduce(highs)), float(np.add.reduce(flat - highs))
+        high, low = float(_sum(highs)), float(_sum(flat - highs))
     else:
         high = math.fsum(numbers)
         low = math.fsum([*numbers, -high])
@@ -168,8 +170,8 @@ def _rounded_sums(values: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
     large = math.ldexp(2, math.frexp(bound)[1])
     highs = (values + large) - large
     high, low = (
-        np.add.reduce(highs, axes, None, None, keepdims),
-        np.add.reduce(values - highs, axes, None, None, keepdims),
+        _sum(highs, axes, None, None, keepdims),
+        _sum(values - highs, axes, None, None, keepdims),
     )
     least = count * bound * 2.0**-48
     if np.minimum.reduce(magnitudes, None) < least and magnitudes[magnitudes < least].any():
@@ -183,8 +185,8 @@ def _rounded_single_sums(values: Any, axes: tuple[int, ...], keepdims: bool, is_
     """Correctly rounded sums of float32, if a kernel is sure to give them."""
     count, wide = math.prod([values.shape[axis] for axis in axes]), values.astype(FLOAT64)
     total, bound = (
-        np.add.reduce(wide, axes, None, None, keepdims),
-        np.add.reduce(abs(wide), axes, None, None, keepdims),
+        _sum(wide, axes, None, None, keepdims),
+        _sum(abs(wide), axes, None, None, keepdims),
     )
     doubt = bound * (count * 2.0**-51 if is_wide else count * count * 2.0**-46)
     result = (total + doubt).astype(FLOAT32)

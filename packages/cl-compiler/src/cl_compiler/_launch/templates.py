@@ -133,7 +133,7 @@ class _TemplateWriter(Writer):
         unit = source.array.layout.element.size
         if source.place == FIRST_WORD:
             return f"(o{entry.number}.offset // {unit})"
-        words = (*entry.extents, *[stride // unit for stride in entry.strides])
+        words: tuple[Count | int, ...] = (*entry.extents, *[stride // unit for stride in entry.strides])
         return self.number(words[source.place - FIRST_WORD - 1])
 
     def allocation(self, buffer: Memory) -> str:

@@ -5,7 +5,8 @@ command on that memory uploads if the host has written it. A claim lasts until t
 memory is exported, mapped or freed. All of those change `Storage.queue`, so the holder tests a claim by
 comparing that one attribute with `HOST`.
 
-Whether a claim is granted follows from the commands so far, and not from how far the device has got.
+Whether a claim is granted follows from the commands so far, and not from how far the device has got, unless
+the queue depends on work from elsewhere.
 """
 
 from __future__ import annotations
@@ -66,6 +67,9 @@ def _is_private(storage: Storage) -> bool:
 
 def _may_wait(stream: Stream) -> bool:
     """Whether a queue is sure to finish its work with no help from the host."""
+    if stream.is_held:
+        with stream.device._state.lock:
+            stream.is_held = not stream.is_idle()
     return not (stream.exposed or stream.is_held)
 
 

@@ -260,6 +260,7 @@ def _node_or_number(array: CLArray) -> Any:
 def build_binary(ufunc: np.ufunc, first: Any, second: Any) -> Node:
     """The fast path of `build` for two inputs and one output. Unusual operands go to `build`."""
     left, right, largest = first, second, -1
+    kind: Any
     if type(first) is CLArray:
         left = first._made or _node_or_number(first)
         if type(second) is CLArray and second._device is not first._device:
@@ -278,12 +279,12 @@ def build_binary(ufunc: np.ufunc, first: Any, second: Any) -> Node:
                 is_constant = type(second) in (int, float) and second in _CONSTANT_EXPONENTS
                 if is_constant and (operation := _float_power(node.dtype, second, node.device)):
                     operands, largest = (node,), node.size
-            elif type(right) in _NUMBERS:
-                operation, number, largest = _shortcut(ufunc, node.dtype, type(right), node.device)
+            elif (kind := type(right)) in _NUMBERS:
+                operation, number, largest = _shortcut(ufunc, node.dtype, kind, node.device)
                 operands = (node, number(right))
-        elif type(right) is Node and type(left) in _NUMBERS:
+        elif type(right) is Node and (kind := type(left)) in _NUMBERS:
             node = right
-            operation, number, largest = _shortcut(ufunc, type(left), node.dtype, node.device)
+            operation, number, largest = _shortcut(ufunc, kind, node.dtype, node.device)
             operands = (number(left), node)
     except OverflowError:
         largest = -1

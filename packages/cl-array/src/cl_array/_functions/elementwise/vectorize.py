@@ -88,8 +88,8 @@ def _run_now(call: Node, results: list[Node]) -> list[CLArray]:
     with schedule.lock:
         if call.size:
             schedule.split_to_fit(call)
-        targets = compute_anew(results)
-    return [as_result(CLArray(target.view)) for target in targets if target.view]
+        views = compute_anew(results)
+    return [as_result(CLArray(view)) for view in views]
 
 
 def _chosen(otypes: Sequence[DTypeLike], inferred: Any, device: cl.Device) -> Any:

@@ -8,8 +8,10 @@ import numpy as np
 
 from cl_array._array import direct
 from cl_array._array.clarray import CLArray
+from cl_array._array.float_errors import check_sums
 from cl_array._base import exact, tuning
 from cl_array._base.dtypes import DType, fitted
+from cl_array._base.errstate import is_acting
 from cl_array._base.language import HAS_COMPILER, clc
 from cl_array._base.layout import new_view, restrided
 from cl_array._functions.elementwise.application import product_node
@@ -80,19 +82,23 @@ def short_product(left: Any, right: Any) -> CLArray | None:
     if ranks == (1, 1):
         if (result := _directly(exact.dot, left, right, device.type == "cpu")) is not None or not is_plain:
             return result
-        return _summed(left._operand, right._operand, 0)
+        return None if is_acting() else _summed(left._operand, right._operand, 0)
     size = first.size // length * second.size // length
     if uses_numpy(device):
         return _directly(exact.product_by_blas, left, right) if 1 < size <= tuning.DIRECT_UP_TO else None
     if not is_plain:
         return None
-    if length <= tuning.SHORT_PRODUCT and size * length <= tuning.TINY_PRODUCT:
-        result = _directly(exact.product_in_order, left, right)
-        return _in_order(left, right, dtype) if result is None else result
-    if ranks == (2, 2) or size * length > tuning.SMALL_PRODUCT:
+    is_tiny = length <= tuning.SHORT_PRODUCT and size * length <= tuning.TINY_PRODUCT
+    if not is_tiny and (ranks == (2, 2) or size * length > tuning.SMALL_PRODUCT):
         return None
-    if (result := _directly(exact.product_by_sums, left, right)) is not None:
+    if (
+        result := _directly(exact.product_in_order if is_tiny else exact.product_by_sums, left, right)
+    ) is not None:
         return result
+    if is_acting():
+        check_sums(np.matmul, dtype, left, right)
+    if is_tiny:
+        return _in_order(left, right, dtype)
     if ranks == (2, 1):
         return _summed(left._operand, right._operand, 1)
     return _summed(stored(_as_matrix(left.__cl_view__(), 1)), right._operand, 0)

@@ -165,11 +165,8 @@ def fold(
         reduction = functools.partial(ufunc.reduce, axis=axes, dtype=reducer.dtype)
         check_sums(reduction, reducer.dtype, chosen, can_grow=ufunc is np.multiply)
     if form.size and out is None and initial is None and where is True:
-        if (
-            found := reduce_directly(
-                exact.reduction, x, axes, keepdims, ufunc, reducer.dtype, is_cpu(x._device)
-            )
-        ) is not None:
+        found = reduce_directly(exact.reduction, x, axes, keepdims, ufunc, reducer.dtype, is_cpu(x._device))
+        if found is not None:
             return found
         if wanted is None:
             return run_reduction(x._operand, axes, reducer, keepdims, (), ignored(ufunc, x.dtype))
