@@ -28,7 +28,7 @@ from cl_array._array.clarray import CLArray
 from cl_array._array.usages import UNSEEN, VALUE, OwnUsage, is_lent, lend
 from cl_array._base import tuning
 from cl_array._base.dtypes import DType
-from cl_array._base.errstate import quiet
+from cl_array._base.errstate import ignoring, is_acting, quiet
 from cl_array._base.exact import DTYPES, IF_ROUNDED, MISTAKES, NUMBERS, matches_numpy
 from cl_array._base.layout import broadcast, restrided
 from cl_array._base.order import order_of_copy, strides_in
@@ -228,6 +228,9 @@ def _operands(operands: Sequence[Any]) -> tuple[list[Any], cl.Device] | None:
 def attempt(function: Callable[..., Any], device: cl.Device, *arguments: Any) -> CLArray | None:
     """The array for what a function returns, unless that is None."""
     try:
+        # A function that declines must not have reported an error, since the kernels' path will.
+        if is_acting() and ignoring().run(function, *arguments) is None:
+            return None
         result = quiet().run(function, *arguments)
     except MISTAKES:
         return None

@@ -148,7 +148,9 @@ def write(array: CLArray, key: Any, value: Any) -> bool:
     if (plain := _plain_key(key)) is None:
         return False
     entries, is_basic = plain
-    if not (is_basic or _selects_few(array, entries)) or (host := claimed(array, False)) is None:
+    if not (is_basic or _selects_few(array, entries)):
+        return False
+    if (values := readable(value) if is_array else value) is None or (host := claimed(array, False)) is None:
         return False
     if is_basic:
         entries = entries if ... in entries else (*entries, ...)
@@ -157,8 +159,6 @@ def write(array: CLArray, key: Any, value: Any) -> bool:
                 return False
         except MISTAKES:
             return False
-    if (values := readable(value) if is_array else value) is None:
-        return False
     if is_array and values.dtype != host.dtype:
         if (values := quiet().run(exact.cast, values, host.dtype)) is None:
             return False

@@ -12,7 +12,7 @@ import numpy as np
 from cl_array._array import upcalls
 from cl_array._array.usages import VALUE
 from cl_array._base import exact, tuning
-from cl_array._base.errstate import quiet
+from cl_array._base.errstate import DEFAULT, is_acting, quiet, run_ignoring, settings
 from cl_array._base.exact import MISTAKES, NUMBERS
 from cl_array._base.layout import broadcast
 from cl_core.extend import HOST
@@ -30,6 +30,8 @@ _IN_PLACE: dict[np.ufunc, _Binary] = {
     np.bitwise_and: operator.iand, np.bitwise_or: operator.ior, np.bitwise_xor: operator.ixor,
 }  # fmt: skip
 
+_DECLINED = (*MISTAKES, RuntimeError)
+
 _new = object.__new__
 _ndarray = np.ndarray
 
@@ -42,6 +44,8 @@ def is_foreign(other: object) -> bool:
 
 
 def _stay_small(x: Any, y: Any) -> bool:
+    if x.size * y.size <= tuning.DIRECT_UP_TO:
+        return True
     shape = broadcast(x.shape, y.shape)
     return shape is not None and math.prod(shape) <= tuning.DIRECT_UP_TO
 
@@ -51,24 +55,27 @@ def binary_directly(ufunc: np.ufunc, otherwise: _Binary, is_reflected: bool = Fa
     function = exact.UFUNCS[ufunc]
 
     def directly(self: Any, other: Any) -> Any:
-        x = self._host
-        if self._usage.queue is not HOST or not (self._is_scalar or x.size <= tuning.DIRECT_UP_TO):
+        x, kind = self._host, type(self)
+        if self._usage.queue is not HOST or (settings() is not DEFAULT and is_acting()):
             return otherwise(self, other)
-        kind = type(self)
+        if not self._is_scalar and x.size > tuning.DIRECT_UP_TO:
+            return otherwise(self, other)
         if type(other) is kind:
             y = other._host
             if other._usage.queue is not HOST or other._device is not self._device:
                 return otherwise(self, other)
-            if not (other._is_scalar or x.shape == y.shape or _stay_small(x, y)):
+            if not other._is_scalar and not (
+                y.size <= tuning.DIRECT_UP_TO if self._is_scalar else x.shape == y.shape or _stay_small(x, y)
+            ):
                 return otherwise(self, other)
         elif type(other) in NUMBERS:
             y = other
         else:
             return otherwise(self, other)
         try:
-            values = quiet().run(function, y, x) if is_reflected else quiet().run(function, x, y)
-        except MISTAKES:
-            values = None
+            values = run_ignoring(function, y, x) if is_reflected else run_ignoring(function, x, y)
+        except _DECLINED:
+            return otherwise(self, other)
         if values is None:
             return otherwise(self, other)
         result = _new(kind)
@@ -173,10 +180,11 @@ def unary_directly(ufunc: np.ufunc, otherwise: _Unary) -> _Unary:
 
     def directly(self: Any) -> Any:
         x = self._host
-        if self._usage.queue is HOST and (self._is_scalar or (is_exact and x.size <= tuning.DIRECT_UP_TO)):
+        is_ready = self._usage.queue is HOST and (settings() is DEFAULT or not is_acting())
+        if is_ready and (self._is_scalar or (is_exact and x.size <= tuning.DIRECT_UP_TO)):
             try:
-                values = quiet().run(function, x)
-            except MISTAKES:
+                values = run_ignoring(function, x)
+            except _DECLINED:
                 values = None
             if values is not None and (is_exact or type(values) in NUMBERS):
                 result = _new(type(self))

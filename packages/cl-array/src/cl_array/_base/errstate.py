@@ -11,11 +11,14 @@ import numpy as np
 _IGNORING = contextvars.Context()
 _IGNORING.run(np.seterr, all="ignore")
 (_VARIABLE,) = _IGNORING  # NumPy keeps its settings in a context variable, as an object that never changes.
-_settings, _DEFAULT = _VARIABLE.get, contextvars.Context().run(_VARIABLE.get)
+settings, DEFAULT = _VARIABLE.get, contextvars.Context().run(_VARIABLE.get)
+
+run_ignoring = _IGNORING.copy().run
+"""Calls a function with all errors ignored. It raises RuntimeError if another call is under way."""
 
 
 @functools.lru_cache(64)
-def _context(settings: object) -> contextvars.Context:
+def _context(current: object) -> contextvars.Context:
     """A context with the current settings, but without their warnings."""
     actions: dict[str, Any] = {
         name: action for name, action in np.geterr().items() if action not in ("ignore", "warn")
@@ -30,9 +33,14 @@ def _context(settings: object) -> contextvars.Context:
 
 def quiet() -> contextvars.Context:
     """A context in which NumPy does not warn, since kernels cannot. Its other actions still apply."""
-    return _IGNORING.copy() if _settings() is _DEFAULT else _context(_settings()).copy()
+    return _IGNORING.copy() if settings() is DEFAULT else _context(settings()).copy()
+
+
+def ignoring() -> contextvars.Context:
+    """A context in which NumPy ignores all errors."""
+    return _IGNORING.copy()
 
 
 def is_acting() -> bool:
     """Whether some floating-point error is to raise, call, print or log."""
-    return _settings() is not _DEFAULT and _context(_settings()) is not _IGNORING
+    return settings() is not DEFAULT and _context(settings()) is not _IGNORING
