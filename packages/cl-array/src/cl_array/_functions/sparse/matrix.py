@@ -24,7 +24,7 @@ from cl_array._base.language import clc
 from cl_array._functions.host import host_form
 from cl_array._functions.kernels import generate, kernel
 from cl_array._functions.sparse.rows import Rows
-from cl_core.extend import HOST, Selector, claim
+from cl_core.extend import Selector
 
 
 def _scipy() -> Any:
@@ -208,8 +208,7 @@ class Compressed:
         vector = direct.readable(x)
         if vector is None or vector.dtype != self.dtype or vector.shape != self.shape[1:]:
             return None
-        values = data._host if data._usage.queue is HOST else direct.twin_of(data)
-        if values is None or not (data._usage.queue is HOST or claim(data._usage, False)):
+        if (values := direct.claimed(data, write=False)) is None:
             return None
         matrix = self._on_host
         if matrix is None or matrix.data is not values:

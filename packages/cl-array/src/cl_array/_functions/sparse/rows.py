@@ -209,9 +209,8 @@ class Rows:
         self._height = int(joins[-1, 2]) if len(joins) else self.shape[0]
         self.has_long_rows = bool(np.diff(matrix.indptr).max(initial=0) > sizes[1])
         is_small = matrix.nnz + self.shape[0] <= tuning.SPARSE_DIRECT_UP_TO and not len(joins)
-        self.on_host = (
-            matrix if is_small and direct.serves(device) and _rounds_products(self._matrix_type) else None
-        )
+        is_served = is_cpu(device) and direct.serves(device)  # A GPU's kernel adds in another order.
+        self.on_host = matrix if is_small and is_served and _rounds_products(self._matrix_type) else None
         """SciPy's matrix of this pattern, if that gives a product's bits sooner than a kernel."""
 
     def _constant(self, values: NDArray[Any]) -> CLArray:
