@@ -1,4 +1,4 @@
-"""Matrix products, sorts, scans and indexing: against NumPy on a CPU, and against CuPy on a GPU."""
+"""Sorts, scans and indexing: against NumPy on a CPU, and against CuPy on a GPU."""
 
 import os
 
@@ -54,12 +54,6 @@ def normal(shape, dtype="f4"):
     return rng.standard_normal(shape, dtype)
 
 
-def product(name, left, right, target):
-    step = max(len(left) // 16, 1)
-    check = near(left[::step].astype("f8") @ right.astype("f8"), 1e-4, step)
-    return case(name, lambda np, a, b: a @ b, (left, right), check, target)
-
-
 def running_sum(name, values, axis, target):
     step = max(len(values) // 1000, 1)
     check = near(values.cumsum(axis, "f8")[::step].copy(), 2e-3, step)
@@ -103,22 +97,10 @@ def cases(options):
     side, sort_power, scan_power = (
         (256, 14, 16) if options.quick else (2048, 22, 24) if cpu else (4096, 26, 28)
     )
-    matmul_target, sort_target, scan_target = (1.1, 1.1, 1.1) if cpu else (1 / 0.7, 2, 1)
-    keys, steps, half = 2**sort_power, 2**scan_power, side // 2
+    sort_target, scan_target = (1.1, 1.1) if cpu else (2, 1)
+    keys, steps = 2**sort_power, 2**scan_power
     sized, scanned = f"2^{sort_power}", f"2^{scan_power}"
     makers = {
-        f"matmul float32 {side}": lambda name: product(
-            name, normal((side, side)), normal((side, side)), matmul_target
-        ),
-        f"matmul float32 {side - 3}": lambda name: product(
-            name, normal((side - 3, side - 3)), normal((side - 3, side - 3)), None
-        ),
-        f"matmul float32 ({sized}, 3) by (3, 3)": lambda name: product(
-            name, normal((keys, 3)), normal((3, 3)), None
-        ),
-        f"matmul float32 {2 * side} by a vector": lambda name: product(
-            name, normal((2 * side, 2 * side)), normal(2 * side), None
-        ),
         f"sort float32 {sized}, stable": lambda name: sorting(name, stable_sort, normal(keys), sort_target),
         f"sort float32 {sized}, rows of 1024": lambda name: sorting(
             name, stable_sort, normal((keys // 1024, 1024)), None
@@ -141,10 +123,6 @@ def cases(options):
         f"random float32 {sized}": lambda name: drawing(name, "random", keys, 1 / 2, 1 / 12),
         f"standard_normal float32 {sized}": lambda name: drawing(name, "standard_normal", keys, 0, 1),
     }
-    if "fp64" in cl.device().features:
-        makers[f"matmul float64 {half}"] = lambda name: product(
-            name, normal((half, half), "f8"), normal((half, half), "f8"), matmul_target if cpu else None
-        )
     if cpu:
         makers[f"sort float32 {sized}, not stable"] = lambda name: sorting(
             name, lambda np, a: np.sort(a, stable=False), normal(keys), sort_target

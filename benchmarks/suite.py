@@ -10,6 +10,7 @@ NAMES = (
     "kernels",
     "arrays",
     "algorithms",
+    "products",
     "linalg_fft",
     "sparse_special",
     "ensemble",

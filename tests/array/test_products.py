@@ -6,6 +6,8 @@ import pytest
 import cl_array as xp
 import cl_core as cl
 from array_checks import agree, both_refuse, fitted, same, whole_numbers
+from cl_array._base import tuning
+from cl_array._functions.linalg import tilings
 
 
 def operands(left, right, dtype="f4"):
@@ -54,9 +56,51 @@ def test_an_infinity_stays_in_its_row_and_column(device):
 
 
 def test_a_product_large_enough_for_the_largest_tiles(device):
-    # Only NVIDIA's GPUs have large tiles for wider elements.
-    for dtype in ("f4", "f8", "c8", "i8") if "ptx" in device.features else ("f4",):
+    for dtype in ("f2", "f4", "f8", "c8", "c16", "i8") if "ptx" in device.features else ("f4",):
         agree(lambda np, a, b: a @ b, *operands((2100, 19), (19, 2101), dtype))
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((700, 300), (300,)),
+        ((300,), (300, 700)),
+        ((3, 30_000), (30_000, 9)),
+        ((200_000,), (200_000, 2)),
+        ((2, 200_000), (200_000,)),
+        ((5, 40, 50), (5, 50, 2)),
+    ],
+)
+def test_thin_products_in_either_memory_order(device, left, right):
+    agree(lambda np, a, b: (a @ b, np.asfortranarray(a) @ np.asfortranarray(b)), *operands(left, right))
+
+
+def test_float16_is_summed_in_float32(device):
+    ones = np.ones((40, 5000), "f2")
+    agree(lambda np, a: (a @ a.T, a @ a[0]), ones)
+
+
+def test_the_search_for_a_tiling_runs_once_and_changes_no_bit(monkeypatch, tmp_path):
+    monkeypatch.setenv("CL_CORE_CACHE_DIR", str(tmp_path))
+    gpu = cl.device("baseline").restricted(compute_units=1)
+    rng = np.random.default_rng(0)
+    left, right = (
+        xp.asarray(rng.standard_normal(shape, "f4"), device=gpu) for shape in [(256, 99), (99, 256)]
+    )
+    from_table, timed = (left @ right).get(), []
+
+    def seconds(run, tiling):
+        run(tiling).wait()
+        timed.append(tiling)
+        return tiling.rows * tiling.columns
+
+    monkeypatch.setattr(tuning, "SEARCH_PRODUCT", (256, 16))
+    monkeypatch.setattr(tilings, "_LARGE", {4: [(128, 128, 256, 8, 2), (32, 32, 64, 8, 2)]})
+    monkeypatch.setattr(tilings, "_seconds", seconds)
+    for _ in range(2):
+        monkeypatch.setattr(tilings, "_found", {})  # As in a new process.
+        assert (left @ right).get().tobytes() == from_table.tobytes()
+        assert len(timed) == 2 and [*tilings._found.values()] == timed[1:]
 
 
 def test_a_thin_product_needs_no_room_for_all_its_terms(device):

@@ -205,6 +205,14 @@ def test_spirv_runs_with_checked_arguments_where_the_device_takes_it(device, mod
             cl.Program(il=damaged)
 
 
+def test_a_kernel_without_parameters_beside_one_with_some(hardware):
+    program = cl.Program("kernel void idle() {} kernel void put(global float *a, float x) { a[0] = x; }")
+    values = np.zeros(1, np.float32)
+    program.kernel("idle")(global_size=1)
+    program.kernel("put")(values, 3, global_size=1)
+    assert values[0] == 3
+
+
 def test_a_warning_with_a_line_does_not_hide_an_error_without_one(hardware):
     source = "void absent(void);\n#warning look here\nkernel void call() { absent(); }"
     sources = cl.Program("kernel void nothing(int n) {}")._executable._sources

@@ -28,7 +28,7 @@ from cl_compiler._collective.sub_groups import (
     sub_group_size,
 )
 from cl_compiler._collective.tiles.layout import Tiling
-from cl_compiler._collective.tiles.tile import Tile, load_tile, zero_tile
+from cl_compiler._collective.tiles.tile import Tile, zero_tile
 from cl_compiler._collective.vectors import load_vector, store_vector
 from cl_compiler._errors import CompileError, RaceError
 from cl_compiler._intrinsics import (
@@ -78,7 +78,6 @@ __all__ = [
     "group_scan",
     "has_feature",
     "kernel",
-    "load_tile",
     "load_vector",
     "local_array",
     "local_id",

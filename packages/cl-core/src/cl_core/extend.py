@@ -25,6 +25,7 @@ from ._memory.overlap import overlap
 from ._memory.staging import Staging, stage
 from ._memory.transfer import copy, fill, read, write
 from ._memory.view import View
+from ._programs.cache import remembered
 from ._programs.dispatch import group_limit, parameter_limit
 from ._programs.options import CAUTIOUS, NO_VECTORISER
 from ._runtime.allocation import Allocation
@@ -68,6 +69,7 @@ __all__ = [
     "prepare_launch",
     "quirks",
     "read",
+    "remembered",
     "share",
     "stage",
     "track",

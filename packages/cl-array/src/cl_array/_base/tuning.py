@@ -16,6 +16,7 @@ from cl_core.extend import quirks
 GROUP = 256  # The work-items in a group of the GPU algorithms, unless a device or a kernel allows fewer.
 SMALLEST_GROUP = 32
 SMALL_GROUP = 64
+LOCAL_BYTES_FOR_DRIVER = 256  # A driver may keep some local memory for itself.
 VECTOR = 8  # The lanes of a CPU's vector.
 THIN = 16  # A shorter axis does not fill a vector register, or a GPU's memory transaction.
 SHORT_LINE = 32  # One work-item reduces or scans a line of up to this length.
@@ -62,13 +63,17 @@ CPU_SECOND_PASS_FROM = 1 << 19
 CORES_TO_SHARE_A_SCAN = 4  # Sharing takes two passes, which beat one only with this many cores for a line.
 
 # Matrix products.
-THIN_PRODUCT = 12  # A result with fewer rows or columns would leave most of a tile idle.
+THIN_PRODUCT = 4  # A result with up to this many rows or columns would leave most of a tile idle.
+CPU_THIN_PRODUCT = 11
 SHORT_PRODUCT = 16  # One work-item computes a sum of up to this length.
+FEW_RESULTS = 256  # On a GPU it does so only for matrices with fewer elements than this.
 TINY_PRODUCT = 1 << 11  # So few multiplications are done one by one, in an order that NumPy can follow.
 SMALL_PRODUCT = 1 << 20  # A matrix of up to this size times a vector is one fused reduction.
-PRODUCT_SPLIT_LENGTH = 512  # The shortest part of the summed axis that is worth a group of its own.
+PRODUCT_SPLIT_LENGTH = 256  # The shortest part of the summed axis that is worth a group of its own.
+SEARCH_PRODUCT = 2048, 512  # The side and the summed axis from which, and with which, tilings are timed.
 INTEGER_PRODUCT_KERNEL_FROM = 1 << 18  # NumPy has BLAS for floats only. This counts multiplications.
-THIN_GROUPS_PER_UNIT = 8
+THIN_GROUPS_PER_UNIT = 4
+THIN_SPLIT_FROM = 48  # The rounds of loads that take as long as a launch.
 
 # Sparse matrices. Sizes count entries and rows together.
 SPARSE_GROUP, SPARSE_BATCH = 128, 4  # A GPU's group, and the entries that each work-item loads at once.

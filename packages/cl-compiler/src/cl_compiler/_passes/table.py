@@ -120,7 +120,7 @@ def _signature(job: Job) -> None:
     kernel, used = job.kernel, walk.uses(job.kernel.body)
     kernel.buffers = [buffer for buffer in kernel.buffers if buffer in used.memories]
     kernel.local_pointers = [pointer for pointer in kernel.local_pointers if pointer in used.memories]
-    # NVIDIA's driver cannot build a kernel that has no parameter at all.
+    # On NVIDIA's driver, a kernel that has no parameter at all takes three builds.
     spare = [] if kernel.buffers else kernel.parameters[-1:]
     kernel.parameters = [scalar for scalar in kernel.parameters if scalar in used.parameters] or spare
     kernel.log = job.log if job.log.memory in used.memories else None

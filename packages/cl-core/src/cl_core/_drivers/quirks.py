@@ -40,6 +40,8 @@ class Quirks:
     """It has a disk cache of its own, whose key has the build options and not all of its variables."""
     needs_linker: bool = False
     """It runs `ld` for every kernel, and aborts the process if there is none."""
+    empty_signature_error: str | None = None
+    """What it says when asked to describe the parameters of a kernel that has none."""
     prints_warning_counts: bool = True
     """Its compiler writes "1 warning generated" to stderr, unless warnings are off."""
 
@@ -129,7 +131,12 @@ _POCL = Quirks(
 )
 # With its own defaults, PoCL 7 gives wrong results for some branches after a barrier or a loop.
 _POCL_7 = (("POCL_WORK_GROUP_METHOD", "cbs"), ("POCL_FORCE_PARALLEL_OUTER_LOOP", "0"))
-_NVIDIA = Quirks("nvidia", understates_group_limit=True, longest_kernel=16_000)
+_NVIDIA = Quirks(
+    "nvidia",
+    empty_signature_error="Parsing error near '}'",
+    understates_group_limit=True,
+    longest_kernel=16_000,
+)
 
 _MESA = Quirks("mesa", overstates_sub_groups=True, skips_half_rounding=True, contraction_relaxes=True)
 

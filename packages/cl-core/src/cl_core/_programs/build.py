@@ -19,8 +19,8 @@ from .._drivers.settings import BuildMode
 from .._runtime import lines
 from .._runtime.waiting import error_name
 from . import cache, spirv
-from .options import CAUTIOUS, NO_VECTORISER
-from .signature import Parameter, from_description, from_driver
+from .options import CAUTIOUS, DESCRIBE_PARAMETERS, NO_VECTORISER
+from .signature import Parameter, descriptions, from_description, from_driver
 from .sources import Sources
 
 _TRIVIAL = b"kernel void check(global int *a) { a[0] = 1; }"
@@ -91,6 +91,20 @@ def _build_here(job: _Job) -> Built:
     return Built(raw, log_of(raw, device))
 
 
+def _build_around_empty_signatures(job: _Job) -> Built:
+    """Build without describing parameters, and describe a copy in which every kernel has at least one."""
+    built = _build_here(replace(job, flags=[flag for flag in job.flags if flag != DESCRIBE_PARAMETERS]))
+    names = built.raw.get_info(pyopencl.program_info.KERNEL_NAMES).strip("\0").split(";")
+    empty = [name for name in names if not new_kernel(built.raw, name).num_args]
+    macros = "".join(f"#define {name}(nothing) {name}(int cl_core_unused)\n" for name in empty)
+    try:
+        copy = _build_here(replace(job, code=macros.encode() + job.code))
+    except _Failure:  # Another kernel calls such a one.
+        return built
+    recorded = {name: [] if name in empty else descriptions(new_kernel(copy.raw, name)) for name in names}
+    return replace(built, recorded=recorded)
+
+
 def _ask_helper(job: _Job, mode: BuildMode) -> dict[str, Any]:
     driver, folder = quirks(job.device), ""
     with contextlib.suppress(FileNotFoundError):
@@ -132,7 +146,13 @@ def _compile_in_helper(job: _Job) -> dict[str, Any]:
 
 def _attempt(job: _Job) -> Built:
     if not job.device._state.uses_helper:
-        return _build_here(job)
+        try:
+            return _build_here(job)
+        except _Failure as failure:
+            symptom = quirks(job.device).empty_signature_error
+            if not (symptom and symptom in failure.log and job.kind == "source"):
+                raise
+        return _build_around_empty_signatures(job)
     try:
         reply = _compile_in_helper(job)
     except Unavailable as reason:

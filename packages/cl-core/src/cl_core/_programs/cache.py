@@ -7,6 +7,7 @@ import os
 import re
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -112,6 +113,14 @@ def store(name: str, data: bytes) -> None:
             _trim(place, most - most // 10)
             written = 0
         _written_since_trim[place] = written
+
+
+def remembered(device: Device, question: str, find: Callable[[], bytes]) -> bytes:
+    """The answer to a question about a device, such as which kernel is fastest: cached, or else `find()`."""
+    name = key("answer", question, fingerprint(device))
+    if (answer := load(name)) is None:
+        store(name, answer := find())
+    return answer
 
 
 def _trim(place: Path, keep: int) -> None:

@@ -15,6 +15,7 @@ NO_VECTORISER = "-cl-core-no-vectoriser"
 """The option that keeps Intel's CPU runtime from vectorising across work-items. No driver sees it."""
 CAUTIOUS = "-cl-core-cautious"
 """The option that turns off its faulty optimisations of loops. `NO_VECTORISER` implies it."""
+DESCRIBE_PARAMETERS = "-cl-kernel-arg-info"
 
 
 def split_options(options: str | Sequence[str]) -> tuple[list[str], list[Path], dict[str, object]]:
@@ -50,7 +51,7 @@ def source_flags(flags: list[str], sources: Sources, device: Device) -> list[str
         raise BuildError(
             f"OpenCL C {major}.{minor} was asked for, and {device} takes up to {most}.{most_minor}"
         )
-    added = ["-cl-kernel-arg-info"]
+    added = [DESCRIBE_PARAMETERS]
     if "fp64" in device._state.hardware.features - device.features:
         added.append("-cl-single-precision-constant")
     if "-Werror" not in flags and quirks(device).prints_warning_counts:

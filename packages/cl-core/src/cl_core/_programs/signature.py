@@ -83,14 +83,17 @@ def from_description(name: str, type_name: str, address: int, qualifiers: int) -
     return _built_in(Parameter(name.strip("\0"), space, type_name, const), type_name)
 
 
-def from_driver(kernel: Any) -> list[Parameter] | None:
-    """The parameters of a pyopencl kernel, or None if the driver does not have them."""
+def descriptions(kernel: Any) -> list[tuple[str, str, int, int]]:
+    """What the driver says of each parameter of a pyopencl kernel."""
     info = pyopencl.kernel_arg_info
     questions = info.NAME, info.TYPE_NAME, info.ADDRESS_QUALIFIER, info.TYPE_QUALIFIER
+    return [tuple(kernel.get_arg_info(index, each) for each in questions) for index in range(kernel.num_args)]
+
+
+def from_driver(kernel: Any) -> list[Parameter] | None:
+    """The parameters of a pyopencl kernel, or None if the driver does not have them."""
     try:
-        answers = [
-            [kernel.get_arg_info(index, each) for each in questions] for index in range(kernel.num_args)
-        ]
+        answers = descriptions(kernel)
     except pyopencl.Error:
         return None
     return [from_description(*each) for each in answers]

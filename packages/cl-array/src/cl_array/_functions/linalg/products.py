@@ -20,14 +20,13 @@ from cl_array._array.views import broadcast_to, diagonal, moveaxis
 from cl_array._base import tuning
 from cl_array._base.dtypes import FLOAT16, FLOAT32, fitted
 from cl_array._base.errstate import is_acting
-from cl_array._base.language import clc
-from cl_array._base.layout import padded, pieces
+from cl_array._base.layout import padded
 from cl_array._base.tuning import is_cpu
 from cl_array._functions.elementwise.composites import conjugated
 from cl_array._functions.host import on_host, uses_numpy
-from cl_array._functions.kernels import kernel
+from cl_array._functions.linalg.partial_sums import sum_dtype
 from cl_array._functions.linalg.short_products import short_product
-from cl_array._functions.linalg.tiled_product import tiled_product
+from cl_array._functions.linalg.tiled_product import multiply_into
 from cl_array._functions.reductions import folds
 
 
@@ -50,38 +49,6 @@ def sum_of_products(left: CLArray, right: CLArray, axis: int | None) -> CLArray:
     return folds.sum(left * right, axis=axis, dtype=left.dtype)
 
 
-@kernel(fma=True)
-def _multiply_each(left: Any, right: Any, out: Any) -> None:
-    batch, row, column = clc.global_id(0), clc.global_id(1), clc.global_id(2)
-    total = out.dtype.type(0)
-    for level in range(left.shape[2]):
-        total += left[batch, row, level] * right[batch, level, column]
-    out[batch, row, column] = total
-
-
-def _plain_product(left: CLArray, right: CLArray) -> CLArray:
-    """The products of stacks of matrices, with a work-item for each element of the result."""
-    result = allocate((*left.shape[:2], right.shape[2]), left.dtype, left.device)
-    _multiply_each(left, right, result, global_size=result.shape)
-    return result
-
-
-def _split_product(left: CLArray, right: CLArray) -> CLArray:
-    """The products of stacks of matrices. A long sum for few tiles is cut up, to keep the device busy."""
-    batches, rows, length = left.shape
-    columns = right.shape[2]
-    wanted = 2 * left.device.compute_units // (batches * pieces(rows, 64) * pieces(columns, 64))
-    parts = min(wanted, length // tuning.PRODUCT_SPLIT_LENGTH)
-    if parts < 2 or batches > 1:
-        return tiled_product(left, right)
-    each = length // parts
-    whole = parts * each
-    lefts = moveaxis(left[0, :, :whole].reshape(rows, parts, each), 1, 0)
-    rights = right[0, :whole].reshape(parts, each, columns)
-    total = folds.sum(tiled_product(lefts, rights), axis=0, dtype=left.dtype, keepdims=True)
-    return total + matmul(left[..., whole:], right[:, whole:]) if whole < length else total
-
-
 def _product_of_stacks(left: CLArray, right: CLArray, batch: tuple[int, ...]) -> CLArray:
     (rows, length), columns, dtype = left.shape[-2:], right.shape[-1], left.dtype
     shape = (*batch, rows, columns)
@@ -100,19 +67,27 @@ def _product_of_stacks(left: CLArray, right: CLArray, batch: tuple[int, ...]) ->
         # One matrix for the whole stack: the stack is one tall matrix.
         tall = _product_of_stacks(left.reshape(-1, length), right.reshape(length, columns), ())
         return tall.reshape(shape)
-    # The array of all products is never materialised, but must pass the check on allocation size.
-    fits = work * max(dtype.itemsize, 4) <= left.device.max_allocation_size
-    if min(rows, columns) < tuning.THIN_PRODUCT and length > tuning.SHORT_PRODUCT and fits:
-        return sum_of_products(left[..., None], right[..., None, :, :], -2)
-
-    # Narrow types are computed in 32 bits. Integers wrap to the same result, and booleans count.
-    working = dtype if dtype.itemsize >= 4 else np.dtype(np.int32 if dtype.kind in "iu" else np.float32)
+    if is_cpu(left.device):
+        # The array of all products is never materialised, but must pass the check on allocation size.
+        fits = work * max(dtype.itemsize, 4) <= left.device.max_allocation_size
+        if min(rows, columns) <= tuning.CPU_THIN_PRODUCT and length > tuning.SHORT_PRODUCT and fits:
+            return sum_of_products(left[..., None], right[..., None, :, :], -2)
+    # Booleans are counted, and a CPU's kernel has no narrow types.
+    working = sum_dtype(dtype) if dtype.kind == "b" or is_cpu(left.device) else dtype
     left, right = (
         broadcast_to(x.astype(working, copy=False), batch + x.shape[-2:]).reshape(-1, *x.shape[-2:])
         for x in (left, right)
     )
-    product = _plain_product if length <= tuning.SHORT_PRODUCT or is_cpu(left.device) else _split_product
-    return product(left, right).reshape(shape).astype(dtype, copy=False)
+    result = allocate((len(left), rows, columns), working, left.device)
+    multiply_into(result, left, right)
+    return result.reshape(shape).astype(dtype, copy=False)
+
+
+def _needs_no_preparation(left: CLArray, right: CLArray) -> bool:
+    """Whether a GPU's kernels take two operands as they are."""
+    are_stacks = left.ndim == right.ndim == 3 and len(left) == len(right)
+    fit = are_stacks or (left.ndim <= 2 and right.ndim <= 2)
+    return fit and left.shape[-1] > 0 and left.dtype.kind != "b" and not is_cpu(left.device)
 
 
 def _product_over(x1: ArrayLike, x2: ArrayLike, axes: Sequence[Any]) -> CLArray:
@@ -155,9 +130,14 @@ def matmul(
         raise ValueError(f"matmul: shapes {left.shape} and {right.shape} have a mismatch in the summed axis")
     if left.ndim == right.ndim == 1:
         return deliver(sum_of_products(left, right, None), out)
-    batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     if is_acting():
         check_sums(np.matmul, left.dtype, left, right)
+    if _needs_no_preparation(left, right):
+        shape = left.shape[:-1] + (right.shape[-1:] if right.ndim > 1 else ())
+        result = allocate(shape, left.dtype, left.device)
+        multiply_into(result, left, right)
+        return deliver(result, out)
+    batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     shape = batch + left.shape[-2:-1] + (right.shape[-1:] if right.ndim > 1 else ())
     left, right = left if left.ndim > 1 else left[None], right if right.ndim > 1 else right[:, None]
     result = _product_of_stacks(left, right, batch)

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
-import numpy as np
-
+import cl_core as cl
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate
 from cl_array._base import tuning
 from cl_array._base.dtypes import DType
 from cl_array._base.groups import in_groups
-from cl_array._base.language import clc
+from cl_array._base.language import clc, compiler
 from cl_array._base.layout import pieces
 from cl_array._functions.kernels import divided, kernel
+from cl_array._functions.linalg.partial_sums import add_parts, matrix_of, sum_dtype
 
 _LOADS = 8
 """The elements that a work-item loads before it uses any."""
 
 
-class _Shape(NamedTuple):
+class _Group(NamedTuple):
     """A group takes some rows of a matrix, and each row is shared among some lanes."""
 
     rows: int
@@ -27,98 +28,95 @@ class _Shape(NamedTuple):
     by_rows: bool
     """Whether the matrix's memory runs along its rows, so that neighbouring items are lanes of one."""
     vectors: int
-    sums: DType
+    transposed: bool
 
 
-def matrix_of(stack: Any, batch: Any) -> Any:
-    """In a kernel: one matrix of a stack. A matrix stands for all of them, and a vector is one column."""
-    if stack.ndim == 1:
-        return stack[:, None]
-    return stack if stack.ndim == 2 else stack[batch]
-
-
-def sum_dtype(dtype: DType) -> DType:
-    """The dtype in which products are added. Narrow integers wrap to the same result."""
-    return dtype if dtype.itemsize >= 4 else np.dtype(np.float32 if dtype.kind == "f" else np.int32)
-
-
-def _add(sums: Any, value: Any, vectors: Any, batch: Any, level: Any) -> Any:
-    wide = sums[0].dtype.type(value)
-    if vectors is None:
-        return (sums[0] + wide,)
-    factors = matrix_of(vectors, batch)[level]
-    return (*[wide * factors[at] + sums[at] for at in range(len(sums))],)
+def _add(sums: Any, value: Any, factors: Any) -> Any:
+    return (*[sums[at].dtype.type(value) * factors[at] + sums[at] for at in range(len(sums))],)
 
 
 @kernel(fma=True)
 def _multiply(matrices: Any, vectors: Any, out: Any, parts: Any, reach: Any, constants: clc.Const) -> None:
-    """`out[b * parts + p]` gets the sums over the p-th `reach` of the summed axis. No vectors mean ones."""
-    shape: Any = constants
-    height, length = matrices.shape[-2:]
-    item, lanes = clc.local_id(0), shape.lanes
-    own, lane = (item // lanes, item % lanes) if shape.by_rows else (item % shape.rows, item // shape.rows)
-    number, block = divided(clc.group_id(0), (height + shape.rows - 1) // shape.rows)
+    """`out[b * parts + p]` gets the sums over the p-th `reach` of the summed axis."""
+    group: Any = constants
+    height, length = matrix_of(matrices, 0, group.transposed).shape
+    item, lanes = clc.local_id(0), group.lanes
+    own, lane = (item // lanes, item % lanes) if group.by_rows else (item % group.rows, item // group.rows)
+    number, block = divided(clc.group_id(0), (height + group.rows - 1) // group.rows)
     batch, part = divided(number, parts)
-    row = block * shape.rows + own
-    line = matrix_of(matrices, batch)[min(row, height - 1)]
+    row = block * group.rows + own
+    line = matrix_of(matrices, batch, group.transposed)[min(row, height - 1)]
+    factors = matrix_of(vectors, batch, group.transposed)
     level, stop = part * reach + lane, min(part * reach + reach, length)
-    sums = (*[shape.sums.type(0) for _ in range(shape.vectors)],)
+    dtype = compiler.constant_call(sum_dtype, line.dtype)
+    sums = (*[dtype.type(0) for _ in range(group.vectors)],)
     while level + (_LOADS - 1) * lanes < stop:
         values = [line[level + at * lanes] for at in range(_LOADS)]
         for at in clc.unroll(range(_LOADS)):
-            sums = _add(sums, values[at], vectors, batch, level + at * lanes)
+            sums = _add(sums, values[at], factors[level + at * lanes])
         level += _LOADS * lanes
     for rest in range(level, stop, lanes):
-        sums = _add(sums, line[rest], vectors, batch, rest)
+        sums = _add(sums, line[rest], factors[rest])
 
-    shared = clc.local_array((shape.vectors, shape.rows * lanes), shape.sums)
+    shared = clc.local_array((group.vectors, group.rows * lanes), dtype)
     for step in clc.unroll(range(clc.popcount(lanes - 1))):
         half = lanes >> step + 1
         if half <= lane < 2 * half:
-            for at in clc.unroll(range(shape.vectors)):
+            for at in clc.unroll(range(group.vectors)):
                 shared[at, item] = sums[at]
         clc.barrier()
         if lane < half:
-            other = item + (half if shape.by_rows else half * shape.rows)
-            sums = (*[sums[at] + shared[at, other] for at in range(shape.vectors)],)
+            other = item + (half if group.by_rows else half * group.rows)
+            sums = (*[sums[at] + shared[at, other] for at in range(group.vectors)],)
     if lane == 0 and row < height:
-        for at in clc.unroll(range(shape.vectors)):
-            matrix_of(out, number)[row, at] = sums[at]
+        for at in clc.unroll(range(group.vectors)):
+            matrix_of(out, number, group.transposed)[row, at] = out.dtype.type(sums[at])
 
 
-def _power_of_two(least: int) -> int:
-    return 1 << max(least - 1, 0).bit_length()
+@functools.lru_cache(1024)
+def _plan(
+    device: cl.Device, dtype: DType, items: int, sizes: tuple[int, ...], by_rows: bool, transposed: bool
+) -> tuple[_Group, int, int, int]:
+    """The shape of a group, how many there are, and into how many parts of what length the sum is cut."""
+    batches, height, length, vectors = sizes
+    room = device.local_memory_size - tuning.LOCAL_BYTES_FOR_DRIVER
+    while items > tuning.SMALLEST_GROUP and items * vectors * max(dtype.itemsize, 4) > room:
+        items //= 2
+    wanted = tuning.THIN_GROUPS_PER_UNIT * device.compute_units
+    # Only a few shapes of group are used, since each is compiled by itself.
+    if length <= 4 or (length < 32 and not by_rows):
+        lanes = 1
+    elif by_rows:
+        is_low = batches * height * 32 < wanted * items // 2
+        lanes = items if is_low and length >= 8 * items else 32 if length >= 64 else 4
+    else:
+        lanes = items // (32 if batches * height >= 16 * wanted and height > 16 else 16 if height > 8 else 8)
+    groups = batches * pieces(height, items // lanes)
+    # Cutting the sum takes a second launch, which pays only if a group would otherwise take longer.
+    rounds = length // (_LOADS * lanes)
+    parts = max(1, min(wanted // groups, rounds // 2)) if rounds >= tuning.THIN_SPLIT_FROM else 1
+    reach = pieces(length, parts * lanes) * lanes
+    return _Group(items // lanes, lanes, by_rows, vectors, transposed), groups * parts, parts, reach
 
 
-def thin_product(out: CLArray, matrices: CLArray, vectors: CLArray | None) -> None:
-    """`out[...] = matrices @ vectors`, for operands as `matrix_of` takes them."""
-    device, (height, length), strides = out.device, matrices.shape[-2:], matrices.strides
-    batches, count = out.shape[0] if out.ndim == 3 else 1, out.shape[-1] if out.ndim > 1 else 1
-    by_rows = height == 1 or abs(strides[-1]) <= abs(strides[-2])
-    sums, wanted = sum_dtype(matrices.dtype), tuning.THIN_GROUPS_PER_UNIT * device.compute_units
+def thin_product(out: CLArray, left: CLArray, right: CLArray, sizes: tuple[int, int, int, int]) -> None:
+    """`out[...] = left @ right`, given the batches, the rows, the length of the sum and the columns."""
+    batches, rows, length, columns = sizes
+    transposed = left.ndim == 1 or (rows < columns and right.ndim > 1)
+    matrices, vectors = (right, left) if transposed else (left, right)
+    across, along = matrices.strides[:-3:-1] if transposed else matrices.strides[-2:]
+    sizes = (batches, columns, length, rows) if transposed else sizes
+    by_rows = sizes[1] == 1 or abs(along) <= abs(across)
 
     def launch(items: int) -> None:
-        # Only a few shapes of group are used, since each is compiled by itself.
-        if by_rows:
-            few = batches * height * 32 < wanted * items
-            lanes = items if length >= 4 * items and few else 32 if length >= 64 else 4
-        else:
-            lanes = items // (32 if height > 8 else 8) if length >= 32 else 1
-        groups = batches * pieces(height, items // lanes)
-        parts = max(1, min(wanted // groups, length // (2 * _LOADS * lanes)))
-        if batches > 1 or vectors is None or length < 8 * _LOADS * lanes:
-            parts = 1
-        reach = pieces(length, parts * lanes) * lanes
-        target = out if parts == 1 else allocate((parts, height, count), sums, device)
-        shape = _Shape(items // lanes, lanes, by_rows, count, sums)
-        sizes = {"global_size": groups * parts * items, "local_size": items}
-        _multiply(matrices, vectors, target, parts, reach, shape, **sizes)
+        group, groups, parts, reach = _plan(out.device, out.dtype, items, sizes, by_rows, transposed)
+        target, items = out, group.rows * group.lanes
         if parts > 1:
-            add_parts(out, target)
+            target = allocate((batches * parts, rows, columns), sum_dtype(out.dtype), out.device)
+        _multiply(
+            matrices, vectors, target, parts, reach, group, global_size=groups * items, local_size=items
+        )
+        if parts > 1:
+            add_parts(out, target.mT if out.ndim == 1 and transposed else target, parts)
 
-    in_groups(device, launch)
-
-
-def add_parts(out: CLArray, parts: CLArray) -> None:
-    """`out[...] = parts.sum(axis=0)`, where `out` is in C order or has only one long axis."""
-    thin_product(out.reshape(-1), parts.reshape(len(parts), -1).T, None)
+    in_groups(out.device, launch, tuning.GROUP if by_rows else 2 * tuning.GROUP)

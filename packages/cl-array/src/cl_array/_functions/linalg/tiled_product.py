@@ -1,29 +1,35 @@
-"""The GPU's product of stacks of matrices, in which a group computes a tile of the result."""
+"""The product of stacks of matrices by kernels. In all but the thinnest, a group computes a tile."""
 
 from __future__ import annotations
 
-import operator
+from collections.abc import Callable
 from typing import Any
 
+import cl_core as cl
 from cl_array._array.clarray import CLArray
-from cl_array._array.creation import allocate
+from cl_array._array.creation import allocate, zeros
+from cl_array._base import tuning
+from cl_array._base.dtypes import DType
 from cl_array._base.groups import in_groups
 from cl_array._base.language import clc
 from cl_array._base.layout import pieces
 from cl_array._functions.kernels import divided, kernel
-from cl_array._functions.linalg.thin_product import matrix_of
+from cl_array._functions.linalg import tilings
+from cl_array._functions.linalg.partial_sums import add_parts, matrix_of, sum_dtype
+from cl_array._functions.linalg.thin_product import thin_product
 
 _BAND = 8
 """Groups that run together take this many rows of tiles, so that they share operands in the cache."""
+_DEEPEST_PANEL = 128
 
 
-def _from_zero(value: Any) -> Any:
-    return value.dtype.type(0) - value
+def _subtracted(product: Any, old: Any) -> Any:
+    return old - product
 
 
 @kernel(fma=True)
-def multiply_tiles(left: Any, right: Any, out: Any, parts: Any, reach: Any, constants: clc.Const) -> None:
-    """With several parts, `out[b * parts + p]` gets the sums over the p-th `reach` of the summed axis."""
+def _multiply_tiles(left: Any, right: Any, out: Any, parts: Any, reach: Any, constants: clc.Const) -> None:
+    """`out[b * parts + p]` gets the sums over the p-th `reach` of the summed axis."""
     plan: Any = constants
     tiling, subtract = plan
     height, width = out.shape[-2:]
@@ -37,36 +43,77 @@ def multiply_tiles(left: Any, right: Any, out: Any, parts: Any, reach: Any, cons
     summed = slice(part * reach, part * reach + reach)
     a, b = matrix_of(left, batch)[rows, summed], matrix_of(right, batch)[summed, columns]
     target = matrix_of(out, number)[rows, columns]
-    if subtract:
-        clc.load_tile(target, tiling).map(operator.neg).add_product(a, b).map(_from_zero).store(target)
-    else:
-        clc.zero_tile(target.shape, a.dtype, tiling).add_product(a, b).store(target)
+    tile = clc.zero_tile(target.shape, a.dtype, tiling).add_product(a, b)
+    (tile.map(_subtracted, target) if subtract else tile).store(target)
+
+
+@kernel(fma=True)
+def _multiply_each(left: Any, right: Any, out: Any) -> None:
+    batch, row, column = clc.global_id(0), clc.global_id(1), clc.global_id(2)
+    a, b = matrix_of(left, batch), matrix_of(right, batch)
+    total = out.dtype.type(0)
+    for level in range(a.shape[1]):
+        total += a[row, level] * b[level, column]
+    matrix_of(out, batch)[row, column] = total
+
+
+def _launch(tiling: Any, shape: tuple[int, int, int], *arguments: Any, subtract: bool = False) -> cl.Event:
+    size = tilings.groups(tiling, *shape) * tiling.items
+    event: cl.Event = _multiply_tiles(
+        *arguments, (tiling, subtract), global_size=size, local_size=tiling.items
+    )
+    return event
+
+
+def _trial(device: cl.Device, dtype: DType) -> Callable[[Any], cl.Event]:
+    side, length = tuning.SEARCH_PRODUCT
+    left, right = (zeros(shape, dtype=dtype, device=device) for shape in ((side, length), (length, side)))
+    out = allocate((side, side), dtype, device)
+    return lambda tiling: _launch(tiling, (1, side, side), left, right, out, 1, length)
+
+
+def _by_tiles(out: CLArray, left: CLArray, right: CLArray, sizes: tuple[int, ...], subtract: bool) -> None:
+    (batches, rows, length, columns), device, dtype = sizes, out.device, out.dtype
+    # A long sum for few tiles is cut up, to keep the device busy. That must not depend on the tiling.
+    parts, reach, target = 1, length, out
+    if length >= 4 * tuning.PRODUCT_SPLIT_LENGTH:
+        wanted = 4 * device.compute_units // (batches * pieces(rows, 64) * pieces(columns, 64))
+        if (most := min(wanted, length // tuning.PRODUCT_SPLIT_LENGTH)) > 2:
+            reach = pieces(length, most * _DEEPEST_PANEL) * _DEEPEST_PANEL
+            parts = pieces(length, reach)
+            target = allocate((batches * parts, rows, columns), sum_dtype(dtype), device)
+    shape, (side, depth) = (batches * parts, rows, columns), tuning.SEARCH_PRODUCT
+
+    def launch(items: int) -> None:
+        tiling = tilings.from_table(device, dtype, items, shape)
+        if batches * rows * columns >= side * side and length >= depth:
+            tiling = tilings.searched(tiling, device, dtype, items, lambda: _trial(device, dtype))
+        _launch(tiling, shape, left, right, target, parts, reach, subtract=subtract and parts == 1)
+
+    in_groups(device, launch)
+    if parts > 1:
+        add_parts(out, target, parts, subtract)
 
 
 def multiply_into(out: CLArray, left: CLArray, right: CLArray, subtract: bool = False) -> None:
-    """`out[...] = left @ right`, or `out -= left @ right`, for stacks of one dtype.
+    """`out[...] = left @ right`, or `out -= left @ right`, for numbers of one dtype.
 
-    No element of `out` may be one of an operand.
+    Each has up to three axes, and a matrix stands for a whole stack. Without `subtract`, one operand may be a
+    vector. No element of `out` may be one of an operand.
     """
-    if abs(out.strides[-2]) < abs(out.strides[-1]):
+    if not out.size:
+        return
+    if out.ndim > 1 and abs(out.strides[-2]) < abs(out.strides[-1]) and out.shape[-2] > 1:
         out, left, right = out.mT, right.mT, left.mT
-
-    def launch(items: int) -> None:
-        tiling = (
-            clc.Tiling(64, 64, 128)
-            if items >= 128 and out.itemsize < 16
-            else clc.Tiling(32, 32, min(items, 128))
-        )
-        groups = out.shape[0] * pieces(out.shape[1], tiling.rows) * pieces(out.shape[2], tiling.columns)
-        sizes = {"global_size": groups * tiling.items, "local_size": tiling.items}
-        multiply_tiles(left, right, out, 1, left.shape[-1], (tiling, subtract), **sizes)
-
-    if out.size:
-        in_groups(out.device, launch)
-
-
-def tiled_product(left: CLArray, right: CLArray) -> CLArray:
-    """The products of two stacks of matrices of one dtype."""
-    result = allocate((*left.shape[:2], right.shape[2]), left.dtype, left.device)
-    multiply_into(result, left, right)
-    return result
+    batches, length = len(out) if out.ndim == 3 else 1, left.shape[-1]
+    rows, columns = left.shape[-2] if left.ndim > 1 else 1, right.shape[-1] if right.ndim > 1 else 1
+    sizes = batches, rows, length, columns
+    is_tiny = length <= tuning.SHORT_PRODUCT and rows * columns < tuning.FEW_RESULTS
+    if subtract:
+        _by_tiles(out, left, right, sizes, subtract)
+    elif out.ndim > 1 and out.itemsize >= 4 and (is_tiny or tuning.is_cpu(out.device)):
+        _multiply_each(left, right, out, global_size=(batches, rows, columns))
+    elif min(rows, columns) <= tuning.THIN_PRODUCT:
+        thin_product(out, left, right, sizes)
+    else:
+        _by_tiles(out, left, right, sizes, subtract)

@@ -31,7 +31,7 @@ _LOAD = """static inline uint4 {name}(ulong address)
 _COPY = """static inline void {name}(ulong to, ulong from, int size, int exists)
 {{
     __asm__ volatile("{{ .reg .pred p; setp.eq.s32 p, %2, 0;"
-                     "cp.async.{cache}.shared.global [%0], [%1], {size}, p; }}"
+                     "cp.async.{cache}.shared.global.L2::128B [%0], [%1], {size}, p; }}"
                      :: "r"((uint)to), "l"(from), "r"(exists) : "memory");
 }}"""
 _HIDE = """static inline {type} {name}({type} value)

@@ -43,7 +43,7 @@ def write(array: Any, index: tuple[int, ...], values: tuple[Any, ...]) -> None:
     store_vector(array, index, np.array(values).astype(array.dtype))
 
 
-def entry(array: Any, index: int) -> Any:
+def entry(array: Any, index: Any) -> Any:
     """`array[index]`."""
     return array[index]
 

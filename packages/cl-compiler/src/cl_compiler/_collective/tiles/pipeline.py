@@ -11,8 +11,6 @@ from cl_compiler._collective.tiles.layout import Layout
 from cl_compiler._collective.tiles.products import Parts
 from cl_compiler._intrinsics import barrier, has_feature, unroll
 
-LATE = 2
-
 
 def _fetch(sources: Any, layout: Layout, slot: Any, start: int, length: int) -> Any:
     depth = np.int32(min(length - start, layout.depth))  # GPUs compare faster in 32 bits.
@@ -38,16 +36,13 @@ def _run(sums: Parts, layout: Layout, firsts: Any, seconds: Any, length: int, it
     rights = [products.own_view(source.panels, layout, item, False) for source in seconds]
     for slot in range(ahead):
         _stage(sources, layout, slot, *_fetch(sources, layout, slot, slot * layout.depth, length))
-    # With two slots, a copy needs all the time that it can get. With more, the arithmetic can start first.
-    is_early = ahead < LATE or not firsts[0].in_background
     empty, full = np.int32(ahead), np.int32(0)
     for step in range((length + layout.depth - 1) // layout.depth):
         _wait(ahead - 1)
-        start = (step + ahead) * layout.depth
-        early = _fetch(sources, layout, empty, start, length) if is_early else None
+        depth, fetched = _fetch(sources, layout, empty, (step + ahead) * layout.depth, length)
         left, right = [accesses.entry(x, full) for x in lefts], [accesses.entry(x, full) for x in rights]
         sums = products.add_panels(sums, layout, left, right)
-        _stage(sources, layout, empty, *(early or _fetch(sources, layout, empty, start, length)))
+        _stage(sources, layout, empty, depth, fetched)
         empty, full = full, np.int32(0) if full == ahead else full + np.int32(1)
     _wait(0)
     return sums

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from cl_compiler._collective.groups import group_reduce
 from cl_compiler._collective.sub_groups import place_in_group
 from cl_compiler._collective.tiles import accesses, pipeline
-from cl_compiler._collective.tiles.layout import Layout, Tiling, first_line, lay_out, place
+from cl_compiler._collective.tiles.layout import WIDEST_ACCESS, Layout, Tiling, first_line, lay_out, place
 from cl_compiler._collective.tiles.products import Parts
 from cl_compiler._intrinsics import constant_call, has_feature, unroll
 from cl_compiler._typing.values import DType
@@ -45,12 +45,6 @@ def _item(layout: Layout, length: int = 0) -> int:
         if common != length:
             raise ValueError("the work-items of a group must give a tile the same arrays")
     return item % layout.items
-
-
-def _spans(layout: Layout, matrix: Any) -> tuple[int, bool]:
-    """How many of an item's columns to move at once, and whether a matrix allows that."""
-    count = min(layout.columns.run, max(1, 16 // matrix.itemsize))
-    return count, count > 1 and accesses.has_vectors(matrix, count) and matrix.shape[1] % count == 0
 
 
 def _rows_and_columns(layout: Layout, item: int, count: int) -> tuple[Any, Any]:
@@ -103,25 +97,49 @@ class Tile:
             sums = pipeline.add_product(sums, layout, left.T, right, item)
         return Tile(self.shape, layout, sums)
 
-    def map(self, function: Callable[[Any], Any]) -> Tile:
-        """The tile of `function(element)`, in the same dtype."""
-        layout = self._layout
-        values = [layout.sums.type(function(self._sum(at))) for at in range(len(self._sums[0]))]
-        return Tile(self.shape, layout, _split(values, layout))
+    def map(self, function: Callable[..., Any], matrix: NDArray[Any] | None = None) -> Tile:
+        """The tile of `function(element)`, in the same dtype.
+
+        With a matrix of the tile's shape, the function gets that one's element too.
+        """
+        layout, sums = self._layout, self._sums
+        if matrix is None:
+            sums = _split([layout.sums.type(function(self._sum(at))) for at in range(len(sums[0]))], layout)
+        else:
+            item, count, has_vectors = self._meet(matrix, "map")
+            if matrix.shape[0] > 0 and matrix.shape[1] > 0:
+                if has_vectors:
+                    sums = self._combine(function, matrix, item, count)
+                else:
+                    sums = self._combine(function, matrix, item, 1)
+        return Tile(self.shape, layout, sums)
 
     def store(self, out: NDArray[Any]) -> None:
         """`out[...] = self`, for an array of the same shape. Other items see it after a barrier."""
-        accesses.require_matrix(out, "store")
-        item = _item(self._layout)
-        if accesses.checks_bounds() and out.shape != self.shape:
-            raise ValueError(
-                f"a tile of shape {self.shape} cannot be stored in an array of shape {out.shape}"
-            )
-        count, has_vectors = _spans(self._layout, out)
+        item, count, has_vectors = self._meet(out, "store")
         if has_vectors:
             self._store(out, item, count)
         else:
             self._store(out, item, 1)
+
+    def _meet(self, matrix: Any, caller: str) -> tuple[int, int, bool]:
+        """This item's position, how many of its columns to move at once, and whether a matrix allows that."""
+        accesses.require_matrix(matrix, caller)
+        item = _item(self._layout)
+        if accesses.checks_bounds() and matrix.shape != self.shape:
+            raise ValueError(f"a tile of shape {self.shape} does not match an array of shape {matrix.shape}")
+        count = min(self._layout.columns.run, max(1, WIDEST_ACCESS // matrix.itemsize))
+        return item, count, count > 1 and accesses.has_vectors(matrix, count) and matrix.shape[1] % count == 0
+
+    def _combine(self, function: Any, matrix: Any, item: int, count: int) -> Parts:
+        rows, columns = _rows_and_columns(self._layout, item, count)
+        values: tuple[Any, ...] = ()
+        for row in rows:
+            for column in columns:
+                index = min(row, matrix.shape[0] - 1), min(column, matrix.shape[1] - count)
+                values = (*values, *accesses.read(matrix, index, count))
+        kind = self._layout.sums.type
+        return _split([kind(function(self._sum(at), values[at])) for at in range(len(values))], self._layout)
 
     def _sum(self, at: int) -> Any:
         if len(self._sums) == 1:
@@ -150,25 +168,3 @@ def zero_tile(shape: tuple[int, int], dtype: DTypeLike, tiling: Tiling) -> Tile:
         )
     zeros = (*[layout.real.type(0) for _ in range(tiling.rows * tiling.columns // tiling.items)],)
     return Tile((rows, columns), layout, (zeros, zeros) if layout.sums.kind == "c" else (zeros,))
-
-
-def _load(matrix: Any, layout: Layout, item: int, count: int) -> Parts:
-    rows, columns = _rows_and_columns(layout, item, count)
-    values: tuple[Any, ...] = ()
-    for row in rows:
-        for column in columns:
-            index = min(row, matrix.shape[0] - 1), min(column, matrix.shape[1] - count)
-            values = (*values, *accesses.read(matrix, index, count))
-    return _split([layout.sums.type(value) for value in values], layout)
-
-
-def load_tile(matrix: NDArray[Any], tiling: Tiling, dtype: DTypeLike | None = None) -> Tile:
-    """A tile with the elements of a matrix, for products of matrices of a dtype, by default its own."""
-    accesses.require_matrix(matrix, "load_tile")
-    tile = zero_tile((matrix.shape[0], matrix.shape[1]), matrix.dtype if dtype is None else dtype, tiling)
-    layout, sums = tile._layout, tile._sums
-    item = _item(layout)
-    count, has_vectors = _spans(layout, matrix)
-    if matrix.shape[0] > 0 and matrix.shape[1] > 0:
-        sums = _load(matrix, layout, item, count) if has_vectors else _load(matrix, layout, item, 1)
-    return Tile(tile.shape, layout, sums)
