@@ -94,9 +94,7 @@ def drawing(name, method, size, mean, variance):
 
 def cases(options):
     cpu = cl.device().type == "cpu"
-    side, sort_power, scan_power = (
-        (256, 14, 16) if options.quick else (2048, 22, 24) if cpu else (4096, 26, 28)
-    )
+    sort_power, scan_power = (14, 16) if options.quick else (22, 24) if cpu else (26, 28)
     sort_target, scan_target = (1.1, 1.1) if cpu else (2, 1)
     keys, steps = 2**sort_power, 2**scan_power
     sized, scanned = f"2^{sort_power}", f"2^{scan_power}"

@@ -140,6 +140,11 @@ def kernel(function: Callable[..., None] | None = None, /, **options: Any) -> Ca
     return launch
 
 
+def view_kernel(**options: Any) -> Callable[[Callable[..., None]], Callable[[], Any]]:
+    """Decorate a kernel that takes views rather than arrays, and so launches sooner. `name()` gives it."""
+    return lambda function: functools.cache(lambda: build_kernel(function, **options))
+
+
 @kernel
 def _generate(function: Any, target: Any, *arguments: Any) -> None:
     index = clc.global_id(0)

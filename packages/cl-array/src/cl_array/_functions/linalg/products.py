@@ -24,10 +24,12 @@ from cl_array._base.layout import padded
 from cl_array._base.tuning import is_cpu
 from cl_array._functions.elementwise.composites import conjugated
 from cl_array._functions.host import on_host, uses_numpy
-from cl_array._functions.linalg.partial_sums import sum_dtype
+from cl_array._functions.linalg.product_operands import sum_dtype
 from cl_array._functions.linalg.short_products import short_product
 from cl_array._functions.linalg.tiled_product import multiply_into
 from cl_array._functions.reductions import folds
+
+_PLAIN_RANKS = frozenset({(2, 2), (2, 1), (1, 2), (3, 3)})
 
 
 def promoted(name: str, first: ArrayLike, second: ArrayLike) -> tuple[CLArray, CLArray]:
@@ -83,11 +85,25 @@ def _product_of_stacks(left: CLArray, right: CLArray, batch: tuple[int, ...]) ->
     return result.reshape(shape).astype(dtype, copy=False)
 
 
-def _needs_no_preparation(left: CLArray, right: CLArray) -> bool:
-    """Whether a GPU's kernels take two operands as they are."""
-    are_stacks = left.ndim == right.ndim == 3 and len(left) == len(right)
-    fit = are_stacks or (left.ndim <= 2 and right.ndim <= 2)
-    return fit and left.shape[-1] > 0 and left.dtype.kind != "b" and not is_cpu(left.device)
+def _as_they_are(left: Any, right: Any) -> CLArray | None:
+    """The product on a GPU, if its kernels take two operands with no preparation."""
+    if (
+        type(left) is not CLArray
+        or type(right) is not CLArray
+        or (device := left._device) is not right._device
+    ):
+        return None
+    first, second, dtype = left.shape, right.shape, left.dtype
+    ranks = len(first), len(second)
+    if is_cpu(device) or dtype is not right.dtype or ranks not in _PLAIN_RANKS or first[:-2] != second[:-2]:
+        return None
+    if not 0 < first[-1] == second[-min(ranks[1], 2)]:
+        return None
+    if dtype.kind not in "iufc" or fitted(dtype, device) is not dtype or is_acting():
+        return None
+    result = allocate(first[:-1] + second[1:][-1:], dtype, device)
+    multiply_into(result, left, right)
+    return result
 
 
 def _product_over(x1: ArrayLike, x2: ArrayLike, axes: Sequence[Any]) -> CLArray:
@@ -123,6 +139,8 @@ def matmul(
         return deliver(matmul(x1, x2), out, casting)
     if (small := short_product(x1, x2)) is not None:
         return deliver(small, out)
+    if (result := _as_they_are(x1, x2)) is not None:
+        return deliver(result, out)
     left, right = promoted("matmul", x1, x2)
     if not (left.ndim and right.ndim):
         raise ValueError("matmul: an operand is a scalar; use * to scale an array")
@@ -132,11 +150,6 @@ def matmul(
         return deliver(sum_of_products(left, right, None), out)
     if is_acting():
         check_sums(np.matmul, left.dtype, left, right)
-    if _needs_no_preparation(left, right):
-        shape = left.shape[:-1] + (right.shape[-1:] if right.ndim > 1 else ())
-        result = allocate(shape, left.dtype, left.device)
-        multiply_into(result, left, right)
-        return deliver(result, out)
     batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     shape = batch + left.shape[-2:-1] + (right.shape[-1:] if right.ndim > 1 else ())
     left, right = left if left.ndim > 1 else left[None], right if right.ndim > 1 else right[:, None]

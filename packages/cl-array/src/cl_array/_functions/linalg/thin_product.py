@@ -6,15 +6,14 @@ import functools
 from typing import Any, NamedTuple
 
 import cl_core as cl
-from cl_array._array.clarray import CLArray
-from cl_array._array.creation import allocate
 from cl_array._base import tuning
 from cl_array._base.dtypes import DType
 from cl_array._base.groups import in_groups
 from cl_array._base.language import clc, compiler
-from cl_array._base.layout import pieces
-from cl_array._functions.kernels import divided, kernel
-from cl_array._functions.linalg.partial_sums import add_parts, matrix_of, sum_dtype
+from cl_array._base.layout import new_view, pieces
+from cl_array._functions.kernels import divided, view_kernel
+from cl_array._functions.linalg.product_operands import add_parts, matrix_of, sum_dtype, transposes
+from cl_core.extend import View
 
 _LOADS = 8
 """The elements that a work-item loads before it uses any."""
@@ -35,7 +34,7 @@ def _add(sums: Any, value: Any, factors: Any) -> Any:
     return (*[sums[at].dtype.type(value) * factors[at] + sums[at] for at in range(len(sums))],)
 
 
-@kernel(fma=True)
+@view_kernel(fma=True)
 def _multiply(matrices: Any, vectors: Any, out: Any, parts: Any, reach: Any, constants: clc.Const) -> None:
     """`out[b * parts + p]` gets the sums over the p-th `reach` of the summed axis."""
     group: Any = constants
@@ -99,24 +98,23 @@ def _plan(
     return _Group(items // lanes, lanes, by_rows, vectors, transposed), groups * parts, parts, reach
 
 
-def thin_product(out: CLArray, left: CLArray, right: CLArray, sizes: tuple[int, int, int, int]) -> None:
+def thin_product(out: View, left: View, right: View, sizes: tuple[int, int, int, int]) -> None:
     """`out[...] = left @ right`, given the batches, the rows, the length of the sum and the columns."""
-    batches, rows, length, columns = sizes
-    transposed = left.ndim == 1 or (rows < columns and right.ndim > 1)
-    matrices, vectors = (right, left) if transposed else (left, right)
-    across, along = matrices.strides[:-3:-1] if transposed else matrices.strides[-2:]
-    sizes = (batches, columns, length, rows) if transposed else sizes
+    (batches, rows, length, columns), device = sizes, out.allocation.device
+    if transposed := len(left.shape) == 1 or (rows < columns and len(right.shape) > 1):
+        left, right, sizes = right, left, (batches, columns, length, rows)
+        along, across = left.strides[-2:]
+    else:
+        across, along = left.strides[-2:]
     by_rows = sizes[1] == 1 or abs(along) <= abs(across)
 
     def launch(items: int) -> None:
-        group, groups, parts, reach = _plan(out.device, out.dtype, items, sizes, by_rows, transposed)
+        group, groups, parts, reach = _plan(device, out.dtype, items, sizes, by_rows, transposed)
         target, items = out, group.rows * group.lanes
         if parts > 1:
-            target = allocate((batches * parts, rows, columns), sum_dtype(out.dtype), out.device)
-        _multiply(
-            matrices, vectors, target, parts, reach, group, global_size=groups * items, local_size=items
-        )
+            target = new_view((batches * parts, rows, columns), sum_dtype(out.dtype), device)
+        _multiply()(left, right, target, parts, reach, group, global_size=groups * items, local_size=items)
         if parts > 1:
-            add_parts(out, target.mT if out.ndim == 1 and transposed else target, parts)
+            add_parts(out, transposes(target) if len(out.shape) == 1 and transposed else target, parts)
 
-    in_groups(out.device, launch, tuning.GROUP if by_rows else 2 * tuning.GROUP)
+    in_groups(device, launch, tuning.GROUP if by_rows else 2 * tuning.GROUP)

@@ -7,16 +7,17 @@ from typing import Any
 
 import cl_core as cl
 from cl_array._array.clarray import CLArray
-from cl_array._array.creation import allocate, zeros
+from cl_array._array.creation import zeros
 from cl_array._base import tuning
 from cl_array._base.dtypes import DType
 from cl_array._base.groups import in_groups
 from cl_array._base.language import clc
-from cl_array._base.layout import pieces
-from cl_array._functions.kernels import divided, kernel
+from cl_array._base.layout import new_view, pieces
+from cl_array._functions.kernels import divided, view_kernel
 from cl_array._functions.linalg import tilings
-from cl_array._functions.linalg.partial_sums import add_parts, matrix_of, sum_dtype
+from cl_array._functions.linalg.product_operands import add_parts, matrix_of, sum_dtype, transposes
 from cl_array._functions.linalg.thin_product import thin_product
+from cl_core.extend import View
 
 _BAND = 8
 """Groups that run together take this many rows of tiles, so that they share operands in the cache."""
@@ -27,7 +28,7 @@ def _subtracted(product: Any, old: Any) -> Any:
     return old - product
 
 
-@kernel(fma=True)
+@view_kernel(fma=True)
 def _multiply_tiles(left: Any, right: Any, out: Any, parts: Any, reach: Any, constants: clc.Const) -> None:
     """`out[b * parts + p]` gets the sums over the p-th `reach` of the summed axis."""
     plan: Any = constants
@@ -47,7 +48,7 @@ def _multiply_tiles(left: Any, right: Any, out: Any, parts: Any, reach: Any, con
     (tile.map(_subtracted, target) if subtract else tile).store(target)
 
 
-@kernel(fma=True)
+@view_kernel(fma=True)
 def _multiply_each(left: Any, right: Any, out: Any) -> None:
     batch, row, column = clc.global_id(0), clc.global_id(1), clc.global_id(2)
     a, b = matrix_of(left, batch), matrix_of(right, batch)
@@ -59,7 +60,7 @@ def _multiply_each(left: Any, right: Any, out: Any) -> None:
 
 def _launch(tiling: Any, shape: tuple[int, int, int], *arguments: Any, subtract: bool = False) -> cl.Event:
     size = tilings.groups(tiling, *shape) * tiling.items
-    event: cl.Event = _multiply_tiles(
+    event: cl.Event = _multiply_tiles()(
         *arguments, (tiling, subtract), global_size=size, local_size=tiling.items
     )
     return event
@@ -68,12 +69,12 @@ def _launch(tiling: Any, shape: tuple[int, int, int], *arguments: Any, subtract:
 def _trial(device: cl.Device, dtype: DType) -> Callable[[Any], cl.Event]:
     side, length = tuning.SEARCH_PRODUCT
     left, right = (zeros(shape, dtype=dtype, device=device) for shape in ((side, length), (length, side)))
-    out = allocate((side, side), dtype, device)
+    out = new_view((side, side), dtype, device)
     return lambda tiling: _launch(tiling, (1, side, side), left, right, out, 1, length)
 
 
-def _by_tiles(out: CLArray, left: CLArray, right: CLArray, sizes: tuple[int, ...], subtract: bool) -> None:
-    (batches, rows, length, columns), device, dtype = sizes, out.device, out.dtype
+def _by_tiles(out: View, left: View, right: View, sizes: tuple[int, ...], subtract: bool) -> None:
+    (batches, rows, length, columns), device, dtype = sizes, out.allocation.device, out.dtype
     # A long sum for few tiles is cut up, to keep the device busy. That must not depend on the tiling.
     parts, reach, target = 1, length, out
     if length >= 4 * tuning.PRODUCT_SPLIT_LENGTH:
@@ -81,7 +82,7 @@ def _by_tiles(out: CLArray, left: CLArray, right: CLArray, sizes: tuple[int, ...
         if (most := min(wanted, length // tuning.PRODUCT_SPLIT_LENGTH)) > 2:
             reach = pieces(length, most * _DEEPEST_PANEL) * _DEEPEST_PANEL
             parts = pieces(length, reach)
-            target = allocate((batches * parts, rows, columns), sum_dtype(dtype), device)
+            target = new_view((batches * parts, rows, columns), sum_dtype(dtype), device)
     shape, (side, depth) = (batches * parts, rows, columns), tuning.SEARCH_PRODUCT
 
     def launch(items: int) -> None:
@@ -101,19 +102,22 @@ def multiply_into(out: CLArray, left: CLArray, right: CLArray, subtract: bool = 
     Each has up to three axes, and a matrix stands for a whole stack. Without `subtract`, one operand may be a
     vector. No element of `out` may be one of an operand.
     """
-    if not out.size:
+    first, second, target = left.__cl_view__(), right.__cl_view__(), out.__cl_view__()
+    shape, strides = target.shape, target.strides
+    if 0 in shape:
         return
-    if out.ndim > 1 and abs(out.strides[-2]) < abs(out.strides[-1]) and out.shape[-2] > 1:
-        out, left, right = out.mT, right.mT, left.mT
-    batches, length = len(out) if out.ndim == 3 else 1, left.shape[-1]
-    rows, columns = left.shape[-2] if left.ndim > 1 else 1, right.shape[-1] if right.ndim > 1 else 1
+    if len(shape) > 1 and abs(strides[-2]) < abs(strides[-1]) and shape[-2] > 1:
+        target, first, second = transposes(target), transposes(second), transposes(first)
+    batches, length = shape[0] if len(shape) == 3 else 1, first.shape[-1]
+    rows = first.shape[-2] if len(first.shape) > 1 else 1
+    columns = second.shape[-1] if len(second.shape) > 1 else 1
     sizes = batches, rows, length, columns
     is_tiny = length <= tuning.SHORT_PRODUCT and rows * columns < tuning.FEW_RESULTS
     if subtract:
-        _by_tiles(out, left, right, sizes, subtract)
-    elif out.ndim > 1 and out.itemsize >= 4 and (is_tiny or tuning.is_cpu(out.device)):
-        _multiply_each(left, right, out, global_size=(batches, rows, columns))
-    elif min(rows, columns) <= tuning.THIN_PRODUCT:
-        thin_product(out, left, right, sizes)
+        _by_tiles(target, first, second, sizes, subtract)
+    elif len(shape) > 1 and (is_tiny or tuning.is_cpu(out._device)) and target.dtype.itemsize >= 4:
+        _multiply_each()(first, second, target, global_size=(batches, rows, columns))
+    elif rows <= tuning.THIN_PRODUCT or columns <= tuning.THIN_PRODUCT:
+        thin_product(target, first, second, sizes)
     else:
-        _by_tiles(out, left, right, sizes, subtract)
+        _by_tiles(target, first, second, sizes, subtract)
