@@ -48,6 +48,8 @@ class Deferral:
 
     memories: frozenset[Memory]
     position: Position | None
+    is_early: bool = False
+    """The opposite case: a generator that is computed here, where Python would wait for each use."""
 
 
 @dataclass(frozen=True, slots=True)

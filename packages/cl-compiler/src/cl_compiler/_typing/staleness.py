@@ -15,9 +15,10 @@ from cl_compiler._typing.aliasing import Access, Copies, Deferral, Event, Repeat
 _REMEDY = "Use the expression before that, or assign it to a row of a work array, as in `work[i] = ...`."
 
 
-def _flat(events: list[Event]) -> Iterator[Event]:
+def flat(events: list[Event]) -> Iterator[Event]:
+    """Some events, with those of loops in line."""
     for event in events:
-        yield from _flat(event.events) if isinstance(event, Repeat) else (event,)
+        yield from flat(event.events) if isinstance(event, Repeat) else (event,)
 
 
 def _line(position: Position | None) -> str:
@@ -25,12 +26,22 @@ def _line(position: Position | None) -> str:
     return f"line {found.line}" if found else "another line"
 
 
+def too_early(deferral: Deferral, changed: str, position: Position | None) -> Refusal:
+    """The refusal of a generator whose input changes between its items."""
+    problem = (
+        f"the generator of {_line(deferral.position)} is computed at once, but {changed} changes meanwhile"
+    )
+    return Refusal(
+        problem, "Write plain loops, or a list comprehension if the old values are meant.", position
+    )
+
+
 class _Replay:
     def __init__(self, events: list[Event], overlap: Callable[[Memory, Memory], bool]) -> None:
         self._overlap = overlap
         self._shared = dict.fromkeys(
             event.memory
-            for event in _flat(events)
+            for event in flat(events)
             if isinstance(event, Access) and event.write and event.memory.space is not Space.PRIVATE
         )
         self._clock = 0
@@ -46,7 +57,7 @@ class _Replay:
                 case Use():
                     self._use(event)
                 case Repeat(body):
-                    for later in _flat(body):  # The iteration before has done all that the body does.
+                    for later in flat(body):  # The iteration before has done all that the body does.
                         self._note_changes(later)
                     self.run(body)
                 case _:
@@ -68,6 +79,8 @@ class _Replay:
             if time > self._made[deferral] and any(
                 read is written or self._overlap(read, written) for read in deferral.memories
             ):
+                if deferral.is_early:
+                    raise too_early(deferral, f"`{written.name or 'an array'}`", use.position)
                 cause = _line(None if isinstance(event, Copies) else getattr(event, "position", None))
                 if isinstance(event, Synchronisation):
                     cause = f"other work-items, which synchronise at {cause},"
@@ -80,5 +93,5 @@ class _Replay:
 
 def check(events: list[Event], overlap: Callable[[Memory, Memory], bool]) -> None:
     """Replay a kernel's events as if every branch ran. `overlap` says if two memories may share bytes."""
-    if any(isinstance(event, Use) for event in _flat(events)):
+    if any(isinstance(event, Use) for event in flat(events)):
         _Replay(events, overlap).run(events)

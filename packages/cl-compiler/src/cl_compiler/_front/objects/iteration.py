@@ -53,8 +53,8 @@ class Generator(Transient):
     source: Sequence
     produce: Callable[[PyValue, Callable[[Operand], None]], PyValue]
     """The element for one item of the source. It first passes each `if` clause's result to a callback."""
-    exhaust: Callable[[Sequence], tuple[PyValue, ...]]
-    """All the elements for a source."""
+    exhaust: Callable[[], Sequence]
+    """Computes all the elements at once."""
     noun = "a generator"
 
 
@@ -109,8 +109,8 @@ def sequence_of(context: Context, value: PyValue) -> Sequence:
             return replace(_fixed(items), item=lambda place: _fixed(changing.items).item(place))
         case Host(dict()):
             return _fixed(as_tuple(context.call(context.attribute(value, "keys"))))
-        case Generator(source, _, exhaust):
-            return _fixed(exhaust(source))
+        case Generator(exhaust=exhaust):
+            return exhaust()
         case tuple() | str() | frozenset() | enum.EnumType():
             return _fixed(tuple(value))
     raise Refusal(f"a kernel cannot iterate over {describe(value)}", "Use a range, an array or a tuple.")

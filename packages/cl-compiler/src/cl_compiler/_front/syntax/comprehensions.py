@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from cl_compiler._errors import Refusal
 from cl_compiler._front.control.interpreter import Interpreter
@@ -11,6 +12,8 @@ from cl_compiler._front.control.scope import Frame, assigned_names
 from cl_compiler._front.objects import mutation
 from cl_compiler._front.objects.iteration import Generator, Sequence, sequence_of, unpack
 from cl_compiler._ir.types import Constant, Operand
+from cl_compiler._typing import staleness
+from cl_compiler._typing.aliasing import Access, Deferral, Use
 from cl_compiler._typing.values import PyValue
 
 
@@ -30,14 +33,39 @@ def comprehend(context: Interpreter, node: ast.GeneratorExp | ast.ListComp) -> P
                 keep(context.condition(test))
             return context.evaluate(node.elt)
 
-    def exhaust(items: Sequence) -> tuple[PyValue, ...]:
+    def exhaust() -> Sequence:
+        first = len(context.kernel.events)
         with context.within(frame):
-            return tuple(_run_clauses(context, node, 0, items))
+            items = sequence_of(context, tuple(_run_clauses(context, node, 0, source)))
+        return (
+            items if isinstance(node, ast.ListComp) else _computed_early(context, node, outer, items, first)
+        )
 
-    generator = Generator(source, produce, exhaust)
     if isinstance(node, ast.ListComp):
-        return mutation.new_list(context, unpack(context, generator))
-    return generator if len(node.generators) == 1 else sequence_of(context, generator)
+        return mutation.new_list(context, unpack(context, exhaust()))
+    return Generator(source, produce, exhaust) if len(node.generators) == 1 else exhaust()
+
+
+def _computed_early(
+    context: Interpreter, node: ast.GeneratorExp, outer: Frame, items: Sequence, first_event: int
+) -> Sequence:
+    """A generator's items, each refused if Python, which computes it only when asked, could get another."""
+    events = staleness.flat(context.kernel.events[first_event:])
+    read = frozenset(event.memory for event in events if isinstance(event, Access) and not event.write)
+    deferral = Deferral(read, context.position, is_early=True)
+    context.kernel.events.append(deferral)
+    names = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+    names -= {name for clause in node.generators for name in assigned_names(clause.target)}
+    seen = {name: outer.variables[name] for name in sorted(names) if name in outer.variables}
+
+    def item(place: Operand) -> PyValue:
+        context.kernel.events.append(Use(deferral, context.position))
+        for name, value in seen.items():
+            if outer.variables.get(name) is not value:
+                raise staleness.too_early(deferral, f"`{name}`", context.position)
+        return items.item(place)
+
+    return replace(items, item=item)
 
 
 def _run_clauses(
