@@ -209,3 +209,18 @@ def test_one_seed_also_serves_jit():
     assert found[0] == found[1] != found[2] == found[3]
     xp.random.seed(7)
     assert np.random.random() == np.random.RandomState(7).random()
+
+
+def test_a_variance_far_below_another_is_kept(device):
+    x = xp.random.default_rng(0).multivariate_normal([0, 0], [[1e10, 9], [9, 1e-8]], 4000).get()
+    assert abs(x[:, 1].std() / 1e-4 - 1) < 0.05 and abs(np.corrcoef(x.T)[0, 1] - 0.9) < 0.02
+
+
+def test_lists_text_and_reversed_bounds_work_as_in_numpys_module():
+    xp.random.seed(0)
+    xp.random.shuffle(cards := list(range(20)))
+    assert cards != sorted(cards) == list(range(20))
+    assert xp.random.choice(["a", "b"], p=xp.asarray([0, 1], "f4")) == "b"
+    assert sorted(xp.random.permutation(["a", "b"])) == ["a", "b"]
+    x = xp.random.uniform(5, 1, 500)
+    assert 1 < x.min() < 1.1 and 4.9 < x.max() <= 5

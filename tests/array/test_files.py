@@ -68,3 +68,31 @@ def test_columns_of_text_stay_on_the_host():
     names, sizes = xp.loadtxt(["ab 1", "cd 2"], dtype=kinds, unpack=True)
     assert names.tolist() == ["ab", "cd"]
     same(sizes, np.int32([1, 2]))
+
+
+def test_another_byte_order_is_read_but_never_written_as_the_native_one(device):
+    swapped = np.array([1, 2], ">i4")
+    for read in (xp.frombuffer(swapped.tobytes(), ">i4"), xp.asarray(swapped, swapped.dtype)):
+        assert read.tolist() == [1, 2]
+    for make in (
+        lambda: read.astype(">i4"),
+        lambda: xp.zeros(2, [("size", ">u2")]),
+        lambda: xp.array([1], ">f4"),
+    ):
+        with pytest.raises(TypeError, match="byte order"):
+            make()
+
+
+def test_a_write_through_frombuffer_is_never_lost(device):
+    a = xp.frombuffer(buffer := bytearray(4), np.uint8)
+    if "shared_memory" in device.features:
+        a += 1
+        assert buffer == b"\1" * 4
+    else:
+        with pytest.raises(ValueError, match="read-only"):
+            a += 1
+
+
+def test_a_file_keeps_fortran_order(tmp_path):
+    xp.save(tmp_path / "a.npy", xp.ones((2, 3), "f4").T)
+    assert xp.isfortran(xp.load(tmp_path / "a.npy"))

@@ -1,5 +1,8 @@
 """Arguments mean what they do in NumPy, or are refused."""
 
+import collections
+import fractions
+
 import numpy as np
 import pytest
 
@@ -149,3 +152,24 @@ def test_clip_promotes_its_three_operands_at_once(device):
         a, top = np.arange(3).astype(own), np.full(3, 5, high)
         found, expected = xp.clip(xp.asarray(a), low, xp.asarray(top)), np.clip(a, low, top)
         assert found.dtype == expected.dtype and found.tolist() == expected.tolist()
+
+
+def test_equality_with_any_object_is_element_wise():
+    host = np.arange(3, dtype="i4")
+    for other in (fractions.Fraction(1), collections.deque([0, 5, 2]), object()):
+        same(xp.asarray(host) == other, host == other)
+        same(other != xp.asarray(host), other != host)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "np.zeros(2, int).__setitem__(0, (a * np.nan).sum())",
+        "np.copyto(a, a, where=a)",
+        "np.cov(a, dtype=int)",
+        "np.cov(a, ddof=1.5)",
+        "np.nan_to_num(a, nan=np.ones((2, 3), 'f4'))",
+    ],
+)
+def test_what_has_no_right_answer_is_refused(source):
+    both_refuse(evaluated(source), sample(3))

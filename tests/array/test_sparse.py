@@ -224,3 +224,10 @@ def test_a_small_product_on_a_cpu_has_the_kernels_bits_and_sees_new_data(direct)
             product = matrix @ x
         assert not names and product.tolist() == by_kernel.tolist()
         matrix.data[::2] *= 3
+
+
+def test_numbers_beside_a_matrix_mean_what_they_do_in_scipy():
+    matrix = csr_array(np.eye(2, dtype="f4"))
+    assert_array_equal(sum([matrix, matrix.dot(2)]).toarray().get(), 3 * np.eye(2))
+    with pytest.raises(ValueError, match="ambiguous"):
+        bool(matrix)

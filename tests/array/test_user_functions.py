@@ -167,3 +167,11 @@ def test_a_python_number_must_fit_otypes(device):
         doubled(xp.asarray(np.uint8([5, 128]))).get()
     with pytest.raises(ValueError, match="NaN"):
         xp.vectorize(lambda x: (float(x), x), otypes=[np.int8, np.float32])(xp.full(1, np.nan, "f4"))[0].get()
+
+
+def test_narrow_integers_reach_a_vectorized_function_as_python_ints(device):
+    a, b = np.uint8([200, 2]), np.uint8([100, 9])
+    for function, otypes in ((lambda x, y: (x + y) // 2, None), (lambda x, y: x * y - 50, [int])):
+        same(xp.vectorize(function, otypes)(xp.asarray(a), b), np.vectorize(function, otypes)(a, b))
+    with pytest.raises(OverflowError, match="otypes"):
+        xp.vectorize(lambda x: x * x)(xp.asarray(a)).get()

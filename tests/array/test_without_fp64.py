@@ -1,5 +1,6 @@
 """On a device without fp64, integers never pass through float32, and stored float64 loses nothing."""
 
+import operator
 import pickle
 
 import numpy as np
@@ -75,3 +76,13 @@ def test_such_an_array_converts_to_single_precision_and_refuses_to_compute():
     for call in (lambda: array + 1, array.sum, lambda: array @ array, lambda: xp.where(True, array, 0)):
         with pytest.raises(TypeError, match=r"fp64.*astype\(float32\)"):
             call()
+
+
+def test_integers_compare_with_floats_exactly():
+    host = np.array([1_700_000_000, 1_700_000_001, -3])
+    with cl.use_device("baseline"):
+        a = xp.asarray(host)
+        for compare in (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne):
+            for other in (1_700_000_000.5, 1_700_000_001.0, -2.5, 1e30, np.inf, np.float32([1.7e9] * 3)):
+                assert compare(a, other).tolist() == compare(host, other).tolist()
+        assert xp.less(1_700_000_000.5, a).tolist() == [False, True, False]

@@ -122,7 +122,6 @@ standard_gamma = _shared.standard_gamma
 standard_normal = _shared.standard_normal
 standard_t = _shared.standard_t
 triangular = _shared.triangular
-uniform = _shared.uniform
 vonmises = _shared.vonmises
 wald = _shared.wald
 weibull = _shared.weibull
@@ -154,6 +153,13 @@ def set_state(state: dict[str, Any]) -> None:
     if not (isinstance(state, dict) and "draws" in state):
         raise TypeError("set_state takes what cl_array.random.get_state gave; for NumPy's, use a RandomState")
     _shared.__setstate__(state)
+
+
+def uniform(low: Any = 0.0, high: Any = 1.0, size: Any = None, *, dtype: Any = None) -> CLArray:
+    """Floats that are uniform between two bounds. Unlike a `Generator`, it takes two numbers in any order."""
+    if isinstance(low, int | float) and isinstance(high, int | float) and high < low:
+        return -_shared.uniform(-low, -high, size, dtype=dtype)
+    return _shared.uniform(low, high, size, dtype=dtype)
 
 
 def rand(*shape: int) -> CLArray:

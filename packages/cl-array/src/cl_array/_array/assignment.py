@@ -12,7 +12,7 @@ from cl_array._array.clarray import CLArray
 from cl_array._array.creation import asarray, check_conversion
 from cl_array._array.inspection import ndim, result_type
 from cl_array._array.transfer import host_data
-from cl_array._base.dtypes import DType
+from cl_array._base.dtypes import BOOL, DType
 from cl_array._base.errstate import is_acting
 from cl_array._base.layout import Shape, broadcast, padded, restrided
 from cl_array._lazy.graph import Node, converted, stored
@@ -102,6 +102,8 @@ def copyto(dst: CLArray, src: ArrayLike, casting: Any = "same_kind", where: Arra
         value = value.reshape(value.shape[spare:])
     checked_output(dst, value.shape, value.dtype, casting)
     if where is not True:
+        if getattr(where, "dtype", BOOL) != BOOL:
+            raise TypeError(f"`where` must be boolean, not {where.dtype}")
         value = upcalls.choosing.where(where, value.astype(dst.dtype, copy=False), dst)
     assign(dst, value)
 

@@ -67,8 +67,6 @@ def asarray(
         if view is None:
             return _from_host(a, dtype, order, device, copy, access or "rw")
         checked_dtype(view.dtype, view.allocation.device)
-        if not view.dtype.isnative:
-            raise TypeError(f"device memory of byte-swapped dtype {view.dtype} cannot be used")
         a = CLArray(view)
     array: CLArray = a
     place = array.device if device is None else cl.device(device)
@@ -107,6 +105,8 @@ def _from_host(
     if starts_with_array and (result := _from_scalars(data, dtype)) is not None:
         return result
     place = cl.device(device)
+    if dtype is not None and isinstance(data, np.ndarray) and not data.dtype.isnative and data.dtype == dtype:
+        dtype = _native(data.dtype)
     wanted = None if dtype is None else checked_dtype(dtype, place)
     if type(data) is not np.ndarray and isinstance(data, np.ndarray) and hasattr(data, "mask"):
         raise TypeError("a CLArray has no mask; upload the data and the mask of a masked array separately")
@@ -118,8 +118,9 @@ def _from_host(
         joined = upcalls.joining.stack([asarray(part, dtype, device=place) for part in data])
         return asarray(joined, order="F" if order_letter(order, "K") == "F" else "C", access=access)
     if wanted is None:
+        own = _native(host.dtype)
         is_typed = isinstance(data, np.ndarray | np.generic) and not isinstance(data, float | complex)
-        wanted = checked_dtype(host.dtype if is_typed else fitted(host.dtype, place), place)
+        wanted = checked_dtype(own if is_typed else fitted(own, place), place)
     if copy is False:
         if wanted != host.dtype:
             raise ValueError(f"unable to avoid a copy, since {host.dtype} must become {wanted}")
@@ -131,6 +132,10 @@ def _from_host(
     is_kept = letter == "K" and not host.flags.c_contiguous
     layout = iteration_order((host.shape, host.strides)) if is_kept else order_like(host, letter)
     return upload(host, wanted, place, layout, access)
+
+
+def _native(dtype: DType) -> DType:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
 def _from_scalars(data: Any, dtype: DTypeLike | None) -> CLArray | None:
@@ -331,7 +336,7 @@ def _layout_like(
     place = x.device if device is None and isinstance(x, CLArray) else cl.device(device)
     extents = x.shape if shape is None else as_shape(shape)
     layout = order_like(x, order_letter(order, "K"), len(extents))
-    return extents, checked_dtype(x.dtype if dtype is None else dtype, place), place, layout
+    return extents, checked_dtype(_native(x.dtype) if dtype is None else dtype, place), place, layout
 
 
 def empty_like(

@@ -162,6 +162,8 @@ def _write_part(part: Node, value: Any) -> bool:
 
 def write(array: CLArray, key: Any, value: Any) -> None:
     """`array[key] = value`."""
+    if type(value) is CLArray and value._is_scalar and value.dtype.kind == "f" and array.dtype.kind == "i":
+        value = float(value)  # NumPy raises if such a scalar does not fit, so this waits.
     node = array._made
     if node is not None and node.view is not None and (part := part_of(node, key)):
         if _is_for_numpy(node, part) and direct_indexing.write(array, key, value):

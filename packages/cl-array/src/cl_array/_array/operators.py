@@ -118,7 +118,14 @@ def _equality(ufunc: np.ufunc) -> _Binary:
         # Python's fallback would compare identities, and give one bool for the whole array.
         if other is None or isinstance(other, str | bytes):
             return upcalls.creation.full(self.shape, ufunc is np.not_equal, device=self.device)
-        return general(self, other)
+        result = general(self, other)
+        if result is NotImplemented:
+            result = getattr(type(other), "__eq__" if ufunc is np.equal else "__ne__")(other, self)
+        if result is NotImplemented:
+            compared = ufunc(np.asarray(self), other)
+            result = upcalls.creation.asarray(compared, device=self.device)
+            return result if result.ndim else result[()]
+        return result
 
     return binary_directly(ufunc, equality)
 

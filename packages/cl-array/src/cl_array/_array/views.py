@@ -372,8 +372,6 @@ def laid_over(buffer: Any, shape: Any, dtype: Any, offset: Any, strides: Any, or
 def reinterpret(x: CLArray, dtype: DTypeLike | None) -> CLArray:
     """`x.view(dtype)`."""
     new = x.dtype if dtype is None else checked_dtype(dtype, x.device)
-    if dtype is not None and not np.dtype(dtype).isnative:
-        raise TypeError(f"a device cannot view memory as the byte-swapped dtype {np.dtype(dtype)}")
     view = x.__cl_view__()
     shape, strides = view.shape, view.strides
     if new.itemsize != x.itemsize:

@@ -51,12 +51,15 @@ def default_float(device: cl.Device) -> DType:
 
 
 def checked_dtype(wanted: Any, device: cl.Device) -> DType:
-    """The dtype that a user asked for, in native byte order; a TypeError if the device cannot hold it."""
+    """The dtype that a user asked for; a TypeError if the device cannot hold it."""
     if wanted is None or wanted is float or wanted is complex:
         return fitted(np.dtype(wanted), device)
     dtype: np.dtype[Any] = np.dtype(wanted)
     if not dtype.isnative:
-        dtype = dtype.newbyteorder("=")
+        raise TypeError(
+            f"a CLArray cannot have the byte order of {dtype}; use dtype.newbyteorder('='), "
+            "and for a file convert on the host, as in a.get().astype(dtype)"
+        )
     if dtype.names is not None:
         for name in dtype.names:
             checked_dtype(dtype[name].base, device)

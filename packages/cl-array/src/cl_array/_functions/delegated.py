@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ import cl_core as cl
 from cl_array._array.arguments import ArrayLike, common_device
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import asarray
+from cl_array._array.views import broadcast_to
 from cl_array._base.dtypes import NUMBER_DTYPES
 from cl_array._functions.host import call_on_host, host_form, uploaded
 from cl_core.extend import Selector
@@ -91,7 +93,6 @@ diag_indices_from = _indices_from("diag_indices_from")
 tril_indices_from = _indices_from("tril_indices_from")
 triu_indices_from = _indices_from("triu_indices_from")
 
-frombuffer = computed("frombuffer")
 fromiter = computed("fromiter")
 fromstring = computed("fromstring")
 
@@ -114,6 +115,19 @@ format_float_positional = answered("format_float_positional")
 format_float_scientific = answered("format_float_scientific")
 min_scalar_type = answered("min_scalar_type")
 ndenumerate = answered("ndenumerate")
+
+
+def frombuffer(
+    buffer: Any, dtype: Any = float, count: int = -1, offset: int = 0, *, device: Selector | None = None
+) -> Any:
+    """A buffer as a vector. A writable one is shared if the device can, and else copied as read-only."""
+    place = common_device([buffer]) if device is None else cl.device(device)
+    host = np.frombuffer(host_form(buffer), dtype, count, offset)
+    if host.flags.writeable and not isinstance(buffer, CLArray):
+        with contextlib.suppress(TypeError, ValueError):
+            return asarray(host, device=place, copy=False)
+    result = on_device(host, place, may_narrow=dtype in (None, float, complex))
+    return broadcast_to(result, result.shape) if host.flags.writeable and type(result) is CLArray else result
 
 
 class poly1d(np.poly1d):

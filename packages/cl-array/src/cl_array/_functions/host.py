@@ -18,6 +18,7 @@ from cl_array._array.scalars import as_result
 from cl_array._array.transfer import downloaded, host_data
 from cl_array._base.dtypes import fitted, lacks_double
 from cl_array._base.language import require_compiler
+from cl_array._base.order import order_like
 from cl_array._base.tuning import is_cpu
 from cl_core.extend import host_work
 
@@ -80,6 +81,8 @@ def on_host(label: str, *inputs: CLArray, outputs: Sequence[CLArray] = ()) -> It
 def host_form(value: Any) -> Any:
     """A value with its CLArrays downloaded, even those inside lists, tuples, dicts and slices."""
     if isinstance(value, CLArray):
+        if value.ndim > 1 and order_like(value, "A"):  # A file records Fortran order.
+            return value.T.get().T
         return value.get()[()] if value._is_scalar else value.get()
     if type(value) is dict:
         return {key: host_form(each) for key, each in value.items()}

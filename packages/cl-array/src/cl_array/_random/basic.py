@@ -19,12 +19,22 @@ from cl_array._array.scalars import as_result
 from cl_array._array.transfer import host_data
 from cl_array._array.views import broadcast_shapes
 from cl_array._base import tuning
-from cl_array._base.dtypes import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType, checked_dtype
+from cl_array._base.dtypes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    UINT64,
+    DType,
+    UnsupportedDType,
+    checked_dtype,
+)
 from cl_array._base.layout import Shape
 from cl_array._functions import sorting
 from cl_array._functions.analysis import sets
 from cl_array._functions.elementwise import ufuncs
 from cl_array._functions.elementwise.choosing import where
+from cl_array._functions.host import host_form
 from cl_array._functions.indexing import taking
 from cl_array._functions.primitives import cumulative, sampling, searching
 from cl_array._functions.reductions import folds
@@ -117,6 +127,10 @@ class BasicGenerator:
         with _counting:
             self._draws += 1
             return sampling.Draw(self._key, self._draws - 1)
+
+    def _numpys(self) -> Any:
+        """NumPy's generator with a seed from this one, for one draw on the host."""
+        return np.random.default_rng(sampling.seeds_of(self._next()))
 
     def _place(self, *values: Any) -> cl.Device:
         """The device of any arrays among some values; else the generator's, or the current one."""
@@ -229,14 +243,20 @@ class BasicGenerator:
         device = self._place(x)
         if isinstance(x, int | np.integer) or (isinstance(x, CLArray) and x._is_scalar):
             return self._order(max(operator.index(x), 0), device)
-        array = asarray(x, device=device)
+        try:
+            array = asarray(x, device=device)
+        except UnsupportedDType:
+            return self._numpys().permutation(x, axis)  # type: ignore[no-any-return]
         axis = as_axis(axis, array.ndim)
         return taking.take(array, self._order(array.shape[axis], device), axis)
 
-    def shuffle(self, x: CLArray, axis: int = 0) -> None:
-        """Put the slices of an array along an axis in random order, in place."""
-        check_target("shuffle", x)
-        x[...] = self.permutation(x, axis)
+    def shuffle(self, x: Any, axis: int = 0) -> None:
+        """Put the items of a list, or the slices of an array along an axis, in random order, in place."""
+        if isinstance(x, list | np.ndarray):
+            self._numpys().shuffle(x, axis)
+        else:
+            check_target("shuffle", x)
+            x[...] = self.permutation(x, axis)
 
     def choice(
         self,
@@ -252,7 +272,10 @@ class BasicGenerator:
         The order is always random, which `shuffle=False` allows too.
         """
         device, shape = self._place(a, p), result_shape(size)
-        array = asarray(a, device=device) if np.ndim(a) else None
+        try:
+            array = asarray(a, device=device) if np.ndim(a) else None
+        except UnsupportedDType:  # Text and objects stay on the host.
+            return self._numpys().choice(a, size, replace, host_form(p), axis, shuffle)  # type: ignore[no-any-return]
         population = operator.index(a) if array is None else array.shape[as_axis(axis, array.ndim)]
         count = math.prod(shape)
         refuse(count and population <= 0, "a cannot be empty unless no samples are taken")

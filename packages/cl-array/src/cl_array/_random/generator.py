@@ -42,7 +42,7 @@ class Generator(BasicGenerator):
 
     def _on_host(self, name: str, *arguments: Any, **options: Any) -> Any:
         device = self._place(*arguments, *options.values())
-        method = getattr(np.random.default_rng(sampling.seeds_of(self._next())), name)
+        method = getattr(self._numpys(), name)
         drawn = call_on_host(method, arguments, options)
         return on_device(np.array(drawn)[()] if isinstance(drawn, int | float) else drawn, device)
 
@@ -162,9 +162,12 @@ class Generator(BasicGenerator):
         mean, cov = np.asarray(host_form(mean)), np.asarray(host_form(cov))
         # An empty draw makes NumPy's checks.
         np.random.default_rng(0).multivariate_normal(mean, cov, 0, check_valid, tol, method=method)
-        variances, axes = np.linalg.eigh(cov.astype(FLOAT64))
+        # Factoring the correlations keeps a variable whose variance is far below another's.
+        spreads = np.sqrt(abs(cov.diagonal()), dtype=FLOAT64)
+        divisors = np.where(spreads > 0, spreads, 1)
+        variances, axes = np.linalg.eigh(cov / divisors / divisors[:, None])
         variances[abs(variances) < abs(variances).max() * mean.size * np.finfo(FLOAT64).eps] = 0
-        factor = asarray((axes * np.sqrt(abs(variances))).T, float, device=device)
+        factor = asarray((axes * np.sqrt(abs(variances))).T * divisors, float, device=device)
         shape = (*as_shape(() if size is None else size), mean.size)
         normals = sampling.normals(self._next(), shape, factor.dtype, device)
         return normals @ factor + asarray(mean, float, device=device)

@@ -107,6 +107,10 @@ def cov(
     device = arrays[0].device
     if dtype is None:
         dtype = fitted(np.result_type(*(array.dtype for array in arrays), FLOAT64), device)
+    elif np.dtype(dtype).kind not in "fc":
+        raise TypeError(f"a covariance cannot have the dtype {np.dtype(dtype)}")
+    if ddof is not None and ddof != int(ddof):
+        raise ValueError("ddof must be integer")
     rows = [array.reshape(1, -1) if array.ndim < 2 else array if rowvar else array.T for array in arrays]
     data = (rows[0] if y is None else concatenate(rows)).astype(checked_dtype(dtype, device), copy=False)
     lost = int(not bias) if ddof is None else ddof

@@ -17,7 +17,15 @@ from cl_array._array.clarray import CLArray
 from cl_array._array.creation import asarray
 from cl_array._array.pending import pending_array
 from cl_array._array.views import broadcast_shapes
-from cl_array._base.dtypes import BOOL, NUMBER_DTYPES, DType, check_computable, checked_dtype, fitted
+from cl_array._base.dtypes import (
+    BOOL,
+    NUMBER_DTYPES,
+    DType,
+    check_computable,
+    checked_dtype,
+    fitted,
+    lacks_double,
+)
 from cl_array._base.errstate import is_acting
 from cl_array._base.exact import COMPLEX_NUMBERS, NUMBERS
 from cl_array._base.language import require_compiler
@@ -160,6 +168,10 @@ def _resolve(
     if not all(each in NUMBER_DTYPES for each in resolved):
         raise TypeError(f"{ufunc.__name__} does not take operands of {', '.join(map(str, kinds))}")
     loop = tuple(NUMBER_DTYPES[fitted(each, device)] for each in resolved)
+    if ufunc in _COMPARISONS and resolved[0] != loop[0] and loop[0].kind == "f":
+        # float32 would round the integers, so they keep their dtypes, and the kernel compares exactly.
+        own = [kind if isinstance(kind, np.dtype) and kind.kind in "iu" else loop[0] for kind in kinds]
+        loop = (*own, BOOL)
     # float_power computes in double precision, which a device may lack.
     function = np.power if ufunc is np.float_power else ufunc
     needed = casts(arrays, loop[: ufunc.nin])
@@ -169,7 +181,7 @@ def _resolve(
 @functools.cache
 def _constant_power(cast: type | None, dtype: DType, exponent: Any) -> Operation:
     def power(base: Any) -> Any:
-        return np.power(base, exponent)
+        return np.sqrt(base) if exponent == 0.5 else np.power(base, exponent)
 
     return Operation(power, (cast,), dtype, 0.25 if exponent == 2 else 1.5, original=power)
 
@@ -192,6 +204,16 @@ def build(
     """The node for one output of a ufunc. Pass it at once to `pending_array` or `put_result`."""
     values, kinds, device = classify(operands)
     arrays = array_kinds(values)
+    if ufunc in _COMPARISONS and None in arrays and lacks_double(device):
+        place = arrays.index(None)
+        other = values[1 - place]
+        if other.dtype.kind in "iu" and isinstance(values[place], float) and math.isfinite(values[place]):
+            # float32 would round the number, but an integer next to it compares with integers as it does.
+            low, high = math.floor(values[place]), math.ceil(values[place])
+            if low != high and ufunc in (np.equal, np.not_equal):
+                return combine(_constant_truth(ufunc is np.not_equal), [other], device)
+            bound = high if (ufunc in (np.less, np.greater_equal)) == bool(place) else low
+            return build(ufunc, (operands[0], bound) if place else (bound, operands[1]), dtype, casting)
     if dtype is not None:
         dtype = checked_dtype(dtype, device)
     operations, loop = _resolve(ufunc, kinds, arrays, device, dtype, casting)
@@ -230,8 +252,9 @@ def _shortcut(
     kinds = tuple(kind if any(kind is weak for weak in _WEAK) else np.dtype(kind) for kind in given)
     (operation,), loop = _resolve(ufunc, kinds, arrays, device, None, "same_kind")
     number = loop[0 if isinstance(left, type) else len(kinds) - 1].type
-    # A power never takes the fast path, because `build` must inspect its exponent.
-    return operation, number, -1 if operation.function is np.power else device.max_allocation_size // 16
+    # `build` must inspect the exponent of a power, and without fp64 a float that is compared with integers.
+    is_inspected = operation.function is np.power or (ufunc in _COMPARISONS and loop[0].kind != loop[1].kind)
+    return operation, number, -1 if is_inspected else device.max_allocation_size // 16
 
 
 @functools.cache

@@ -111,6 +111,8 @@ def nan_to_num(
     def replace(part: CLArray) -> CLArray:
         highest, lowest = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
         chosen = select([ufuncs.isnan(part), part == np.inf, part == -np.inf], [nan, highest, lowest], part)
+        if chosen.shape != part.shape:
+            raise ValueError(f"the replacements do not broadcast to the shape {part.shape}")
         return chosen.astype(part.dtype, copy=False)
 
     result = _by_parts(replace, x) if x.dtype.kind == "c" else replace(x)

@@ -39,19 +39,32 @@ def _as(number: Any, result: Any) -> Any:
         if result != result:
             raise ValueError("cannot convert float NaN to integer")
         if not np.iinfo(number).min - 1 < result < np.iinfo(number).max + 1:
-            raise OverflowError(f"the result {result} is out of bounds for the dtype in `otypes`")
+            raise OverflowError(
+                f"the result {result} is out of bounds for its dtype; give a wider one in `otypes`"
+            )
     return number(result)
 
 
 @functools.cache
-def _calling(count: int, dtype: DType | None) -> Operation:
+def _calling(casts: tuple[type | None, ...], dtype: DType | None) -> Operation:
     """The operation that calls its first operand, so that each launch checks what that function captures."""
     if dtype is None:
-        return Operation(_call, (None,) * (count + 1), np.dtype(bool), FUNCTION_COST, is_opaque=True)
+        return Operation(_call, (None, *casts), np.dtype(bool), FUNCTION_COST, is_opaque=True)
     number = dtype.type
     return Operation(
-        lambda *all: _as(number, _call(*all)), (None,) * (count + 1), dtype, FUNCTION_COST, is_opaque=True
+        lambda *all: _as(number, _call(*all)), (None, *casts), dtype, FUNCTION_COST, is_opaque=True
     )
+
+
+def _is_narrow(kind: OperandType) -> bool:
+    return isinstance(kind, np.dtype) and kind.kind in "iu" and kind.itemsize < 8
+
+
+def _infer(function: Any, frozen: object, kinds: tuple[OperandType, ...], device: cl.Device) -> list[Any]:
+    known = [] if frozen is None else _known(frozen, kinds, device)
+    if not known:
+        known[:] = compiler.infer(function, kinds, device)
+    return known
 
 
 @functools.cache
@@ -104,10 +117,13 @@ def _chosen(otypes: Sequence[DTypeLike], inferred: Any, device: cl.Device) -> An
 class Vectorized:
     """What `vectorize` gives."""
 
-    def __init__(self, function: Callable[..., Any], otypes: Sequence[DTypeLike] | None) -> None:
+    def __init__(
+        self, function: Callable[..., Any], otypes: Sequence[DTypeLike] | None = None, widens: bool = False
+    ) -> None:
+        """`widens` passes narrow integers as Python ints, as NumPy's `vectorize` does, so that none wraps."""
         functools.update_wrapper(self, function, updated=())
         self.__wrapped__: Callable[..., Any] = function
-        self._otypes = otypes
+        self._otypes, self._widens = otypes, widens
 
     def __call__(self, *operands: ArrayLike, out: Any = None) -> Any:
         require_compiler()
@@ -124,21 +140,22 @@ class Vectorized:
 
         function = self.__wrapped__
         frozen, is_complete = frozen_copy(function)
-        known = [] if frozen is None else _known(frozen, kinds, device)
-        if not known:
-            known[:] = compiler.infer(function, kinds, device)
-        dtypes, has_effects = known
+        casts = tuple([int if self._widens and _is_narrow(kind) else None for kind in kinds])
+        passed = tuple([cast or kind for cast, kind in zip(casts, kinds, strict=True)])
+        inferred, has_effects = _infer(function, frozen, passed, device)
         if self._otypes is not None:
-            inferred, dtypes = dtypes, _chosen(self._otypes, dtypes, device)
-            has_effects |= not isinstance(dtypes, tuple) and dtypes.kind in "iu" and dtypes != inferred
+            dtypes = _chosen(self._otypes, inferred, device)
+        else:  # NumPy too finds the dtype from a call with its own scalars.
+            dtypes = _infer(function, frozen, kinds, device)[0] if any(casts) else inferred
+        has_effects |= not isinstance(dtypes, tuple) and dtypes.kind in "iu" and dtypes != inferred
 
         if isinstance(dtypes, tuple):
             if out is not None or any(isinstance(dtype, tuple) for dtype in dtypes):
                 raise TypeError("a function with several results takes no `out`, and each must be a number")
-            call = combine(_calling(len(values), None), [function, *values], device)
+            call = combine(_calling(casts, None), [function, *values], device)
             picks = [combine(_picking(*each), [call], device) for each in enumerate(dtypes)]
             return tuple(_run_now(call, picks))
-        operation = _calling(len(values), dtypes)
+        operation = _calling(casts, dtypes)
         if is_complete and not has_effects and _is_settled(function, frozen):
             return deliver(pending_array(combine(operation, [frozen, *values], device)), out)
         call = combine(operation, [function, *values], device)
@@ -167,7 +184,9 @@ def vectorize(
     if isinstance(pyfunc, Vectorized):
         otypes, pyfunc = pyfunc._otypes if otypes is None else otypes, pyfunc.__wrapped__
     is_looped = excluded or signature is not None
-    result = looped(pyfunc, otypes, excluded, cache, signature) if is_looped else Vectorized(pyfunc, otypes)
+    result = (
+        looped(pyfunc, otypes, excluded, cache, signature) if is_looped else Vectorized(pyfunc, otypes, True)
+    )
     result.__doc__ = doc or result.__doc__
     return result
 
@@ -178,5 +197,5 @@ def accumulator_dtype(op: Callable[[Any, Any], Any], dtype: DType, device: cl.De
     while dtype not in tried:
         tried.append(dtype)
         nothing = allocate((0,), dtype, device)
-        dtype = result_type(nothing, vectorize(op)(nothing, nothing))
+        dtype = result_type(nothing, Vectorized(op)(nothing, nothing))
     return dtype

@@ -33,7 +33,7 @@ from cl_array._functions.elementwise import choosing, ufuncs
 from cl_array._functions.elementwise.application import build
 from cl_array._functions.elementwise.choosing import masked
 from cl_array._functions.elementwise.ufunc import numpy_ufunc
-from cl_array._functions.elementwise.vectorize import accumulator_dtype, vectorize
+from cl_array._functions.elementwise.vectorize import Vectorized, accumulator_dtype
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node
 from cl_array._lazy.selections import among_neutrals
@@ -337,4 +337,4 @@ def reduce(
         return _constant(a, axes, keepdims, 0 if first is None else first, dtype)
     a = a.astype(dtype, copy=False)
     result = run_reduction(a._operand, axes, reducers.ordered(dtype), keepdims, (op,))
-    return result if first is None else vectorize(op)(first, result).astype(dtype, copy=False)
+    return result if first is None else Vectorized(op)(first, result).astype(dtype, copy=False)

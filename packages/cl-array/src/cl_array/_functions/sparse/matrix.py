@@ -248,8 +248,8 @@ class Compressed:
         return NotImplemented if is_foreign(other) else self.T._product(self._dense(other).T).T
 
     def dot(self, other: Any) -> Any:
-        """`self @ other`."""
-        return self @ other
+        """`self @ other`, or `self * other` for a number."""
+        return self * other if np.isscalar(other) else self @ other
 
     def _factors(self, other: ArrayLike) -> Any:
         """For each entry, the element of a number or array that broadcasts to the matrix."""
@@ -293,6 +293,8 @@ class Compressed:
     def _added(self, function: Callable[..., Any], other: Any) -> Any:
         if is_sparse_matrix(other):
             return self._by_scipy(function, other)
+        if type(other) is int and not other:  # `sum` starts from 0.
+            return self._with(function(self.data, 0))
         if not np.ndim(other):
             raise TypeError("adding a number would fill a sparse matrix; add it to toarray()")
         return function(self.toarray(), other)
@@ -310,6 +312,9 @@ class Compressed:
 
     def __eq__(self, other: object) -> bool:
         raise TypeError("sparse matrices on a device cannot be compared; compare their toarray() or get()")
+
+    def __bool__(self) -> bool:
+        raise ValueError("the truth value of a sparse matrix is ambiguous; test `nnz`, or `is None`")
 
     def __array__(self, *arguments: Any, **options: Any) -> Any:
         raise TypeError("a sparse matrix is no dense array; use toarray(), or get() for SciPy's functions")
