@@ -169,6 +169,7 @@ def test_a_python_number_must_fit_otypes(device):
         xp.vectorize(lambda x: (float(x), x), otypes=[np.int8, np.float32])(xp.full(1, np.nan, "f4"))[0].get()
 
 
+@pytest.mark.filterwarnings("ignore:overflow encountered")  # NumPy finds the dtype with its own scalars.
 def test_narrow_integers_reach_a_vectorized_function_as_python_ints(device):
     a, b = np.uint8([200, 2]), np.uint8([100, 9])
     for function, otypes in ((lambda x, y: (x + y) // 2, None), (lambda x, y: x * y - 50, [int])):
