@@ -8,7 +8,7 @@ import cl_core as cl
 from fuzz import stored, workers
 from fuzz.programs import generate
 from fuzz.reduction import reduce
-from fuzz.trial import targets_of, trial
+from fuzz.trial import Outcome, targets_of, trial
 from fuzz.vectors import force_vectors
 from restrictions import resolve
 
@@ -17,15 +17,32 @@ def _work(pipe, options):
     if options.vectors:
         force_vectors(setattr, options.vectors)
     every = [options.target] if options.target else targets_of(cl.device())
-    while (seed := pipe.recv()) is not None:
-        program = generate(seed, "fp64" in cl.device().features)
+    while (request := pipe.recv()) is not None:
+        seed, smaller = request if isinstance(request, tuple) else (request, None)
+        program = smaller or generate(seed, "fp64" in cl.device().features)
         # Each kind of program and each style of launch still meets each target.
         targets = [every[seed // 10 % len(every)]] if options.once else every
-        outcome = trial(program, seed, targets, options.once)
-        if outcome.disagreement and options.reduce:
-            program = reduce(program, seed, targets, outcome.disagreement.kind)
+        try:
             outcome = trial(program, seed, targets, options.once)
+        except (NameError, TypeError, KeyError):  # CPython needed a statement that is gone.
+            if not smaller:
+                raise
+            outcome = Outcome(collections.Counter(), None)
         pipe.send((outcome, program))
+
+
+def _reduced(program, seed, problem, options):
+    """A smaller program with the same kind of disagreement, and that disagreement."""
+    with workers.isolated(_work, options) as ask:
+
+        def disagrees(smaller):
+            nonlocal problem
+            found = ask((seed, smaller)).disagreement
+            if same := bool(found and found.kind == problem.kind):
+                problem = found
+            return same
+
+        return reduce(program, disagrees), problem
 
 
 def main():
@@ -33,11 +50,10 @@ def main():
     workers.add_arguments(parser)
     parser.add_argument("--target", choices=["spirv", "opencl-c"], help="default: each that the device takes")
     parser.add_argument("--vectors", type=int, help="vectorise all that can be, for registers of these bits")
-    modes = parser.add_mutually_exclusive_group()
-    modes.add_argument(
+    parser.add_argument(
         "--once", action="store_true", help="build and launch each kernel once, for more kernels"
     )
-    modes.add_argument("--reduce", action="store_true", help="shrink each program that disagrees")
+    parser.add_argument("--reduce", action="store_true", help="shrink each program that disagrees")
     options = parser.parse_args()
     if options.device:
         cl.set_device(resolve(options.device))
@@ -49,6 +65,8 @@ def main():
             failed[problem.kind].append(seed)
             print(f"\nseed {seed}: {problem.kind}", flush=True)
             program = program or generate(seed, "fp64" in device.features)
+            if options.reduce:
+                program, problem = _reduced(program, seed, problem, options)
             if options.save:
                 options.save.mkdir(parents=True, exist_ok=True)
                 (options.save / f"{seed}.txt").write_text(stored.dumps(program, seed), "utf-8")

@@ -3,25 +3,20 @@
 import ast
 import copy
 
-from fuzz.trial import trial
 
-_ESSENTIAL = ("barrier", "tile")
-"""Without its statements that name these, a program could race."""
-
-
-def _blocks(tree):
-    return [
-        block
-        for node in ast.walk(tree)
-        for field in ("body", "orelse")
-        if isinstance(block := getattr(node, field, None), list) and block
-    ]
+def _blocks(node):
+    """Each block before those inside it, which are left out if they have been removed by then."""
+    for field in ("body", "orelse"):
+        if isinstance(block := getattr(node, field, None), list) and block:
+            yield block
+            for statement in reversed(block):
+                yield from _blocks(statement)
 
 
-def _replacements(statement, loop):
+def _replacements(statement, loop, essential):
     """What may stand in for a statement. A `while` loop keeps what ends it."""
     text = ast.unparse(statement)
-    if isinstance(statement, ast.Pass) or any(word in text for word in _ESSENTIAL):
+    if isinstance(statement, ast.Pass) or any(word in text for word in essential):
         return []
     if loop and any(isinstance(node, ast.Name) and node.id[0] in "nx" for node in ast.walk(statement)):
         return []
@@ -31,10 +26,12 @@ def _replacements(statement, loop):
 def _smaller(tree):
     """Change the tree in each way in turn. A change stays if the caller sends True."""
     in_while = {id(inner) for node in ast.walk(tree) if isinstance(node, ast.While) for inner in node.body}
+    # Without its barriers, a program that reads its local array could race.
+    essential = ("barrier", "tile") if ast.unparse(tree).count("tile[") > 1 else ()
     for block in _blocks(tree):
         for place in reversed(range(len(block))):
             before = copy.copy(block)
-            for replacement in _replacements(block[place], id(block[place]) in in_while):
+            for replacement in _replacements(block[place], id(block[place]) in in_while, essential):
                 block[place : place + 1] = replacement
                 block += [ast.Pass()] * (not block)
                 if (yield):
@@ -42,8 +39,8 @@ def _smaller(tree):
                 block[:] = before
 
 
-def reduce(program, seed, targets, kind):
-    """The program without the statements that its disagreement does not need."""
+def reduce(program, disagrees):
+    """The program without the statements that it does not need for `disagrees(program)` to be true."""
     tree = ast.parse(program.text)
     changes, kept = _smaller(tree), None
     while True:
@@ -52,12 +49,5 @@ def reduce(program, seed, targets, kind):
         except StopIteration:
             return program
         candidate = program._replace(text=ast.unparse(tree) + "\n")
-        if candidate.text == program.text:
-            kept = True
-            continue
-        try:
-            problem = trial(candidate, seed, targets).disagreement
-        except (NameError, TypeError, KeyError):  # CPython needed the statement.
-            problem = None
-        if kept := bool(problem and problem.kind == kind):
+        if kept := candidate.text == program.text or disagrees(candidate):
             program = candidate

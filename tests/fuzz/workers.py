@@ -1,6 +1,7 @@
 """What campaigns share: their options, their worker processes and their summary."""
 
 import collections
+import contextlib
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -13,13 +14,13 @@ from restrictions import resolve
 
 
 def _seeds(text):
-    first, _, end = text.partition(":")
-    return range(int(first), int(end or int(first) + 1))
+    first, *rest = map(int, text.split(":"))
+    return range(first, *rest or [first + 1])
 
 
 def add_arguments(parser):
     """Give a command line the options that `outcomes` reads."""
-    parser.add_argument("seeds", type=_seeds, help="one seed, or FIRST:END")
+    parser.add_argument("seeds", type=_seeds, help="one seed, FIRST:END or FIRST:END:STEP")
     parser.add_argument("--device", help="a selector (default: the default device)")
     parser.add_argument("--processes", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no seed after this long")
@@ -91,6 +92,26 @@ def outcomes(work, options):
     for worker in idle:
         worker.give(None)
         worker.process.join()
+
+
+@contextlib.contextmanager
+def isolated(work, options):
+    """A function that gives the outcome of one request, from a worker that is replaced if it dies."""
+    worker = _Worker(work, options)
+
+    def ask(request):
+        nonlocal worker
+        worker.give(request)
+        worker.pipe.poll(options.patience)
+        outcome, program = worker.take()
+        if program is None:
+            worker = _Worker(work, options)
+        return outcome
+
+    try:
+        yield ask
+    finally:
+        worker.end()
 
 
 def summarise(device, options, counts, failed, started):
