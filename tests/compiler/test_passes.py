@@ -120,6 +120,21 @@ def private_loop(x, k):
     x[1] = copy[3]
 
 
+def guarded_rounds(x, k):
+    for _ in range(len(k)):
+        if clc.local_id() == 0:
+            x[0] += 1
+        clc.barrier()
+
+
+def kept_over_a_barrier(x, k):
+    if clc.local_id() > 2:
+        return
+    pair = x[:2].copy()
+    clc.barrier()
+    x[0] = pair[k[0] & 1]
+
+
 def free_sum(x, k):
     total = x[0]
     for j in independent(range(len(x))):
@@ -151,7 +166,9 @@ CASES = {
     "id-comparisons": (one_item, INTEL),
     "private-widths": (private_table, GPU),
     "loop-fences": (plain_sum, POCL),
+    "loop-heads": (guarded_rounds, INTEL),
     "private-accesses": (private_loop, INTEL),
+    "unwritten-privates": (kept_over_a_barrier, INTEL),
     "signature": (sine, GPU),
 }
 ARGUMENTS = np.zeros(8, np.float32), np.zeros(8, np.int32)

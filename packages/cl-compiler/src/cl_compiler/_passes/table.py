@@ -18,11 +18,13 @@ from cl_compiler._passes.checks.prove import prove
 from cl_compiler._passes.checks.reports import ReportLowering
 from cl_compiler._passes.drivers.id_comparisons import protect_guards
 from cl_compiler._passes.drivers.loop_fences import fence_loops
+from cl_compiler._passes.drivers.loop_heads import start_with_barriers
 from cl_compiler._passes.drivers.private_accesses import protect_accesses
 from cl_compiler._passes.drivers.private_widths import widen_private_arrays
 from cl_compiler._passes.drivers.quotients import correct_quotients, is_inexact
 from cl_compiler._passes.drivers.sum_order import keep_order
 from cl_compiler._passes.drivers.unwritten_locals import clear_unwritten
+from cl_compiler._passes.drivers.unwritten_privates import clear_private_arrays
 from cl_compiler._passes.drivers.zero_quotients import guard_zeros
 from cl_compiler._passes.functions.expansion import correct_functions, expand_functions
 from cl_compiler._passes.simplify.simplifier import simplify
@@ -151,7 +153,9 @@ PASSES = (
     Pass("id-comparisons", lambda job: protect_guards(job.kernel), "quirks.bounds_loops_by_ids"),
     Pass("private-widths", lambda job: widen_private_arrays(job.kernel), "tuning.widens_private"),
     Pass("loop-fences", lambda job: fence_loops(job.kernel), "quirks.misjudges_loops"),
+    Pass("loop-heads", lambda job: start_with_barriers(job.kernel.body), "quirks.copies_barriers"),
     Pass("private-accesses", lambda job: protect_accesses(job.kernel), "quirks.misjudges_accesses"),
+    Pass("unwritten-privates", lambda job: clear_private_arrays(job.kernel), "quirks.drops_unwritten_paths"),
     Pass("signature", _signature),
 )
 

@@ -30,6 +30,8 @@ class Quirks:
     """Options to prepend to environment variables that the driver reads once, for its first context."""
     cautious_switches: Settings = ()
     """More `switches`, for generated code only, since hand-written code would be slower with them."""
+    retry_switches: Settings = ()
+    """More `cautious_switches`, for builds without the vectoriser, such as the one after a crash."""
     defaults: Settings = ()
     """Values for variables that the driver reads whenever it compiles. The user's own values win."""
     without_vectoriser: Settings = ()
@@ -58,6 +60,10 @@ class Quirks:
     """It turns a comparison with an id into the bounds of its loop over a group, and gets some wrong."""
     misjudges_accesses: bool = False
     """Its vector code miscompiles run-time indices of private arrays, and stores of two floats."""
+    drops_unwritten_paths: bool = False
+    """It can delete a path that leaves a private array unwritten, even if that path never reads it."""
+    copies_barriers: bool = False
+    """It can unroll a loop with a barrier for only some of a group's items."""
     misses_exact_powers: bool = False
     """Its float64 `pow` can be an ulp off where the result is exact, as for `13.0 ** 4.0`."""
     longest_kernel: int = sys.maxsize
@@ -92,6 +98,8 @@ _INTEL_CPU = Quirks(
     reorders_sums=True,
     bounds_loops_by_ids=True,
     misjudges_accesses=True,
+    drops_unwritten_paths=True,
+    copies_barriers=True,
     misses_exact_powers=True,
     longest_kernel=60_000,
     longest_vectorised=16_000,
@@ -111,10 +119,13 @@ _INTEL_2026_2_CAUTIOUS = (
     # This pass joins the tests by which all items skip a whole kernel, and can drop the first of them.
     "-opt-disable=sycl-kernel-wg-loop-bound -opt-bisect-verbose=false",
 )
+# This pass, which recomputes values rather than keep them over a barrier, can crash.
+_INTEL_2026_2_RETRY = "-opt-disable=sycl-kernel-reduce-cross-barrier-values"
 _INTEL_2026_2 = replace(
     _INTEL_CPU,
     switches=(("CL_CONFIG_LLVM_OPTIONS", " ".join(_INTEL_2026_2_SWITCHES)),),
     cautious_switches=(("CL_CONFIG_LLVM_OPTIONS", " ".join(_INTEL_2026_2_CAUTIOUS)),),
+    retry_switches=(("CL_CONFIG_LLVM_OPTIONS", _INTEL_2026_2_RETRY),),
     bounds_loops_by_ids=False,
 )
 _POCL = Quirks(

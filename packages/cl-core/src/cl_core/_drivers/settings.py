@@ -30,6 +30,7 @@ def switches(quirks: Quirks, mode: BuildMode) -> dict[str, str]:
     for name, words in (
         *quirks.switches,
         *(quirks.cautious_switches if mode != "normal" else ()),
+        *(quirks.retry_switches if mode == "scalar" else ()),
     ):
         variables[name] = f"{words} {variables.get(name, os.environ.get(name, ''))}".strip()
     return variables | dict(quirks.without_vectoriser if mode == "scalar" else ())

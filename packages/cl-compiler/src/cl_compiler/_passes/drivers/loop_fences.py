@@ -39,11 +39,11 @@ class _Fencer(Builder):
                 if followed and _may_get_barriers(step):
                     body[place : place + 1] = self._fenced(step)
                 else:
-                    self.visit(step.body, followed or any(map(_may_branch, step.body)))
+                    self.visit(step.body, followed or any(map(may_branch, step.body)))
             elif type(step) in walk.BODIES:
                 for inner in walk.bodies(step):
                     self.visit(inner, followed)
-            followed = followed or _may_branch(step)
+            followed = followed or may_branch(step)
 
     def _fenced(self, loop: nodes.Statement) -> nodes.Body:
         # Each test has its own number, so that none follows from another.
@@ -54,14 +54,14 @@ class _Fencer(Builder):
         return self.body
 
 
-def _may_branch(step: nodes.Statement) -> bool:
+def may_branch(step: nodes.Statement) -> bool:
     """Whether a statement has a branch, once the driver has inlined its library."""
     if type(step) is nodes.Compute:
         saturates = step.op is Op.CONVERT and step.operands[0].type.is_float and step.result.type.is_integer
         return saturates or type(step.op) is Builtin
     if type(step) is nodes.For:
         fixed = all(type(one) is Constant for one in walk.operands(step))
-        return not fixed or any(map(_may_branch, step.body))
+        return not fixed or any(map(may_branch, step.body))
     return type(step) is nodes.Call or type(step) in walk.BODIES
 
 
