@@ -319,11 +319,15 @@ def test_an_integer_that_is_joined_with_a_float_is_not_rounded_in_silence(device
             if x < best:
                 best, out[0] = x, k
 
+    def parity(a, out):
+        if (a[0] if a[0] > 0 else 0.5) % 2:
+            out[0] = 1
+
     def as_float(a, out):
         out[0] = a[0] if a[0] > 0 else 0.0
 
     large = np.int64([2**60 + 2, 2**60 + 1])
-    for function in (least, place):
+    for function in (least, place, parity):
         agree(function, np.int64([2**60, 7, 9]), zeros(1, dtype=np.int64))
         with pytest.raises(OverflowError, match=r"(?s)cannot hold it exactly.*sys\.maxsize"):
             clc.kernel(function)(large, zeros(1, dtype=np.int64), global_size=1)

@@ -76,6 +76,13 @@ def _reachable(pending: list[Any], neighbours: Callable[[Holder], Sequence[Holde
     return found
 
 
+def _needs_digits(step: nodes.Compute, integers: set[Holder]) -> bool:
+    """Whether an operation shows the last digits of operands that may be integers."""
+    if step.op is Builtin.FMOD or (step.op is Op.CONVERT and step.result.type.is_integer):
+        return step.operands[0] in integers
+    return step.op in COMPARISONS and integers.issuperset(step.operands)
+
+
 class _Flow:
     """Which values and variables each is made from."""
 
@@ -170,7 +177,7 @@ class _Flow:
         return [each for each in step.operands if each.type.is_float] if step.op in _KEEP_INTEGERS else ()
 
     def read_as_integers(self) -> set[Holder]:
-        """The floats that the user's code turns into integers, or compares with what may be an integer."""
+        """The floats that the user's code turns into integers, divides with remainder, or compares with integers."""
         users: defaultdict[Holder, list[Holder]] = defaultdict(list)
         for holder in (*self._definitions, *self._copies):
             if holder.type.is_float:
@@ -182,8 +189,7 @@ class _Flow:
         reads = [
             step
             for step in steps
-            if step.position and not step.position.internal and integers.issuperset(step.operands)
-            if step.op in COMPARISONS or (step.op is Op.CONVERT and step.result.type.is_integer)
+            if step.position and not step.position.internal and _needs_digits(step, integers)
         ]
         return _reachable([each for step in reads for each in step.operands], self._float_sources)
 
