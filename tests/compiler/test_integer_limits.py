@@ -320,7 +320,7 @@ def test_an_integer_that_is_joined_with_a_float_is_not_rounded_in_silence(device
                 best, out[0] = x, k
 
     def parity(a, out):
-        if (a[0] if a[0] > 0 else 0.5) % 2:
+        if (a[0] if a[0] > 0 else 0.5) % 2 == 0:
             out[0] = 1
 
     def as_float(a, out):

@@ -177,7 +177,7 @@ class _Flow:
         return [each for each in step.operands if each.type.is_float] if step.op in _KEEP_INTEGERS else ()
 
     def read_as_integers(self) -> set[Holder]:
-        """The floats that the user's code turns into integers, divides with remainder, or compares with integers."""
+        """The floats that the user's code uses where it needs all the digits of an integer."""
         users: defaultdict[Holder, list[Holder]] = defaultdict(list)
         for holder in (*self._definitions, *self._copies):
             if holder.type.is_float:
