@@ -226,3 +226,38 @@ def test_a_gpu_keeps_one_sum_of_shifted_terms_and_not_each_term():
         xp.jit(spread)(a)
         after = device.pool_statistics()
     assert after.used_bytes + after.held_bytes - before < 2 * a.nbytes
+
+
+def test_a_cpu_goes_through_a_matrix_once_for_its_rows_and_its_columns(device):
+    def normal(a, x):
+        return (a @ x) @ a
+
+    def both(a, x):
+        a += 1
+        return a.max(axis=0), a @ x
+
+    rows = 32 * device.compute_units + 3
+    for function in (normal, both):
+        agrees(function, numbers(rows, 70) % 2, numbers(70) % 2)
+
+
+def test_triangular_nests_that_go_down_columns(device):
+    def eliminate(a, b):
+        for row in range(1, len(a)):
+            for column in range(row):
+                a[row, column] = (a[row, column] - a[row, :column] @ a[:column, column]) % 5
+            for column in range(row, len(a)):
+                a[row, column] = (a[row, column] - a[row, :row] @ a[:row, column]) % 5
+        for row in range(len(a)):
+            for step in range(b.shape[1]):
+                a[row, : row + 1] += b[row, step] * b[: row + 1, step]
+
+    agrees(eliminate, numbers(90, 90), numbers(90, 130))
+
+
+def test_a_row_that_a_statement_overwrites_is_set_aside(device):
+    def shortest(a):
+        for via in range(len(a)):
+            a[:] = np.minimum(a, a[:, via, None] + a[via] - 1) % 7
+
+    agrees(shortest, numbers(60, 60))

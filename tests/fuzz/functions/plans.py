@@ -15,6 +15,7 @@ from cl_array._jit.back.program import flattened
 from cl_array._jit.back.steps import Host, Launch, Team
 from cl_array._jit.host import regions
 from cl_array._jit.ir.statements import Loop, Product, While, walk
+from cl_array._jit.passes.forms import sweeps
 from cl_core.extend import quirks
 
 
@@ -65,6 +66,7 @@ def at_random(seed, simulates=False):
         mock.patch.multiple(planning, _GPU_CHUNKS=chunks),
         mock.patch.multiple(sharing, WIDTHS=widths, fastest=fastest),
         nvidias_teams(rng.random() < 0.5, simulates),
+        mock.patch.multiple(sweeps, _FEWEST_ROWS=0, _ROWS=2),
         mock.patch.object(estimates.Sizes, "extent", lambda sizes, value: chosen[value]),
         mock.patch.multiple(estimates, uncompiled=lambda *arguments: math.inf, **machines),
     ):

@@ -157,6 +157,23 @@ class _Statements(Expressions):
             lines = [f"for {name} in range({self.pick(*spans, *triangles)}):", *_indented(lines)]
         return lines
 
+    def sweep(self):
+        """Sums along the rows and down the columns of matrices, which the passes for CPUs reorder."""
+        (one, other), (x, y) = self.rng.choices(MATRICES, k=2), self.rng.choices(VECTORS, k=2)
+        inner = self.pick(f"{x}[d]", f"{one}[e, d]", f"{other}[d, e]")
+        terms = self.pick(f"{x}[:d]", f"{one}[e, :d]"), self.pick(f"{other}[:d, d]", f"{one}[:d, d]")
+        update = self.pick(
+            f"{inner} = ({inner} - {terms[0]} @ {terms[1]}) % 5",
+            f"{one}[e, : e + 1] += {other}[: e + 1, d]",
+            f"{one}[...] = np.minimum({one}, {other}[:, d, None] + {other}[e])",
+        )
+        return self.pick(
+            ["for e in range(N):", f"    for d in range({self.pick('e', 'N')}):", f"        {update}"],
+            ["for e in range(N):", f"    for d in range({self.pick('e', 'N')}):", f"        {update}"],
+            [f"{y} = ({one} @ {x}) @ {other} % 7"],
+            [f"{one} += 1", f"{y}, {x}[:] = {x} @ {one} % 7, {other} @ {y} % 7"],
+        )
+
     def independent(self):
         """A `prange` whose claim is true, whatever the arguments overlap."""
         self.counters.append("g")
@@ -178,6 +195,7 @@ class _Statements(Expressions):
             self.on_arrays: (4, 4, 1, 0.3)[nesting],
             self.rebinding: (1, 1.2, 0.3, 0.1)[nesting],
             self.nest: (5, 1, 0, 0)[nesting],
+            self.sweep: (1, 0.2, 0, 0)[nesting],
             self.branch: 0.8,
             self.leaving: (0.1, 0.7, 0.7, 0.7)[nesting],
             self.independent: 0.3 * (nesting < 2),

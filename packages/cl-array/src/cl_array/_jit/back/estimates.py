@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,13 @@ from cl_array._jit.passes.lowering import adjacency
 UNKNOWN_COUNT = 24
 """The iterations of a loop whose length only the data tell."""
 _SHORTEST_VECTOR_LOOP = 8
+_LANES, _OUTER_LANES = 8, 16
+"""Those of a CPU's vectors, in an innermost loop and in a loop around others."""
+_VECTOR_GAIN = 6
+_DRIVERS_VECTORS = 1.4
+"""How much longer a driver's vectors of work-items take than ours of iterations."""
+_GATHER = 0.3
+"""For each lane, an access to elements that are not side by side."""
 _COMPILED_GAIN = 100
 """How much faster a loop over elements is in a library than in CPython."""
 
@@ -55,7 +63,7 @@ class Machine(NamedTuple):
 
 
 CPU = Machine(
-    launch=9_000, wait=12_000, operation=0.3, access=0.15, flops=25, eager=30_000, eager_element=0.3
+    launch=7_000, wait=10_000, operation=0.3, access=0.15, flops=25, eager=30_000, eager_element=0.3
 )
 GPU = Machine(launch=10_000, wait=30_000, operation=4, access=25, flops=200, eager=30_000, eager_element=0.01)
 _CACHE_LINE = 64
@@ -176,6 +184,18 @@ def _branch(choice: If, estimate: Callable[[Body], Estimate]) -> Estimate:
     return Estimate(0).plus(estimate(choice.then), then).plus(estimate(choice.otherwise), otherwise)
 
 
+def _runs_in_step(loop: Loop) -> bool:
+    """Whether all iterations of a loop go round its inner loops equally often, and need no scratch array."""
+    inner = list(walk(loop.body))
+    if any(isinstance(s, While | Product) or (isinstance(s, Allocate) and s.buffer.shape) for s in inner):
+        return False
+    loops = [each for each in inner if isinstance(each, Loop)]
+    varying = loop.effects.assigns - {each.counter for each in loops}
+    ends = [end for each in loops for end in (each.start, each.count)]
+    is_even = all(varying.isdisjoint(end.variables) for end in ends)
+    return is_even and not any(jumps(each.body) for each in (loop, *loops))
+
+
 class Estimator:
     """Times statements within one kernel."""
 
@@ -189,18 +209,22 @@ class Estimator:
         accesses = sum(type(node) is Load and bool(node.operands) for node in nodes(values))
         return (cost(values) + 0.5) * self.machine.operation + accesses * self.machine.access
 
-    def _vector_gain(self, loop: Loop) -> float:
-        """How much faster a loop is as vectors on a CPU, or 0 if it cannot or should not be marked so."""
-        if not (self.on_cpu and can_share(loop) and loop.step is ONE) or has_loops(loop.body):
-            return 0
-        if jumps(loop.body) or any(isinstance(s, Allocate) and s.buffer.shape for s in walk(loop.body)):
-            return 0
-        is_short = self.sizes.extent(loop.count) < _SHORTEST_VECTOR_LOOP
-        if is_short or (type(loop.count) is Const and loop.count.head < 16):
-            return 0
-        if calls_functions(loop.body):
-            return 8
-        return 6 if adjacency(body_values(loop.body), loop.counter) >= 0 else 1
+    def _may_be_vectors(self, loop: Loop) -> bool:
+        """Whether a CPU can run a loop's iterations as the lanes of vectors, and it has enough of them."""
+        if not (self.on_cpu and can_share(loop) and loop.step is ONE and _runs_in_step(loop)):
+            return False
+        shortest = _OUTER_LANES if has_loops(loop.body) or type(loop.count) is Const else _LANES
+        return self.sizes.extent(loop.count) >= shortest
+
+    def as_items(self, fastest: Loop, body: Body) -> float:
+        """For an iteration of a nest, as a work-item that a CPU's driver may run in a vector with others."""
+        count, alone = self.sizes.extent(fastest.count), self.serial(body, vectors=False).time + 1
+        if _runs_in_step(replace(fastest, body=body)):
+            gain = alone / (self._in_lanes(body, fastest.counter) * _DRIVERS_VECTORS + 0.25)
+        else:
+            is_consecutive = adjacency(body_values(body), fastest.counter) >= 0
+            gain = 4.0 if calls_functions(body) else 2.5 if is_consecutive else 0.9
+        return alone / max(gain * count / (count + _LANES / 2), 0.8)
 
     def serial(self, body: Body, vectors: bool = True) -> Estimate:
         """For one work-item. The choices are the loops to vectorise, if it may use `vectors`."""
@@ -223,13 +247,32 @@ class Estimator:
         if not isinstance(statement, Loop):
             return own
         count, each = self.sizes.extent(statement.count), self.serial(statement.body, vectors)
-        if vectors and (gain := self._vector_gain(statement)):
-            own = Estimate(own.time + 3, frozenset({statement}))
-            if gain > 1:
-                return own.plus(each, count / gain)
-        if self.on_cpu and not has_loops(statement.body):
-            own = own.plus(Estimate(self._misses(statement, count)), count)
-        return own.plus(each, count)
+        misses = self._misses(statement, count) if self.on_cpu and not has_loops(statement.body) else 0
+        scalar = own.plus(each, count).plus(Estimate(misses), count)
+        if not (vectors and self._may_be_vectors(statement)):
+            return scalar
+        lanes = _OUTER_LANES if has_loops(statement.body) else _LANES
+        rest = count % lanes if type(statement.count) is Const else lanes / 2
+        alone = self.serial(statement.body, vectors=False).time
+        time = own.time + 3 + (alone + misses) * rest
+        time += (self._in_lanes(statement.body, statement.counter) + misses) * (count - rest)
+        is_better = time < scalar.time or lanes == _LANES
+        return Estimate(time, frozenset({statement})) if is_better else scalar
+
+    def _in_lanes(self, body: Body, counter: Var) -> float:
+        """The time for one lane of a vector whose lanes have consecutive values of a counter."""
+        time = 0.0
+        for statement in body:
+            values = own_values(statement)
+            apart = sum(adjacency([node], counter) < 0 for node in nodes(values) if type(node) is Load)
+            time += self._own(statement) / _VECTOR_GAIN + apart * _GATHER
+            if isinstance(statement, Loop):
+                count = self.sizes.extent(statement.count)
+                misses = 0 if has_loops(statement.body) else self._misses(statement, count) / _LANES
+                time += count * (self._in_lanes(statement.body, counter) + misses)
+            elif isinstance(statement, If):
+                time += self._in_lanes(statement.then + statement.otherwise, counter)
+        return time
 
     def _misses(self, loop: Loop, count: float) -> float:
         """What an iteration loses on a CPU to accesses that jump from row to row."""

@@ -27,13 +27,14 @@ from cl_array._jit.ir.expressions import (
     Const,
     Expr,
     Var,
+    call,
     const,
     negated,
     product,
     quotient,
 )
 from cl_array._jit.ir.facts import at_least_zero
-from cl_array._jit.ir.kinds import INT
+from cl_array._jit.ir.kinds import COMPLEX, INT, Kind
 from cl_array._jit.ir.statements import (
     Allocate,
     Assign,
@@ -58,6 +59,7 @@ Failure = tuple[Callable[..., object] | None, Origin]
 """What raises the exception for a failed check, or None for an overflow, and where the check is."""
 
 
+_LANES = 16
 _PASSED_PLACES = 6
 _OTHER_WORDS = 16
 """For the arrays of slots, the log of failures and the launch's sizes."""
@@ -106,6 +108,14 @@ def _sum_overflows(left: int, right: int, result: int) -> bool:
 
 def _product_overflows(left: int, right: int, result: int) -> bool:
     return bool(clc.mul_hi(left, right) != result >> 63)
+
+
+def _modulus(value: Any) -> Any:
+    """`abs` of a complex128. Only where its square is out of range does it need the slower `hypot`."""
+    square = value.real * value.real + value.imag * value.imag
+    if 1e-290 < square < 1e290 or value == 0:
+        return np.sqrt(square)
+    return abs(value)
 
 
 _OVERFLOWS: dict[Any, Callable[..., bool]] = {
@@ -182,6 +192,8 @@ class KernelWriter(Writer):
             return result
         if node.head in _DIVISIONS and node.kind == INT and type(node.operands[1]) is not Const:
             return self.call(_DIVISIONS[node.head], *operands)
+        if node.head is abs and node.operands[0].kind == Kind(COMPLEX.dtype):
+            return self.call(_modulus, *operands)
         return super().operation(node, operands)
 
     def fail(self, failure: Callable[..., object] | None, shown: Sequence[Expr]) -> None:
@@ -301,6 +313,11 @@ class KernelWriter(Writer):
         first, last = (quotient(iterations(loops) * each, blocks) for each in (block, block + 1))
         if len(loops) == 1:
             (loop,) = loops
+            if loop in self.vectors:  # Only the last run then has iterations that fill no vector.
+                count = iterations(loops)
+                whole = quotient(count + _LANES - 1, _LANES)
+                first, last = (quotient(whole * each, blocks) * _LANES for each in (block, block + 1))
+                last = call(min, INT, last, count)
             items = self.bounds(
                 replace(loop, start=loop.start + loop.step * first, stop=loop.start + loop.step * last)
             )

@@ -18,11 +18,12 @@ from cl_array._jit.back.scratch import is_private, scratch_sizes
 from cl_array._jit.back.steps import Form, Inline, Launch, Team
 from cl_array._jit.back.syntax import assign, name
 from cl_array._jit.back.teams import TeamWriter
-from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, Expr, Var, const, quotient
+from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, Expr, Var, call, const, quotient
 from cl_array._jit.ir.kinds import INT, INT64
 from cl_array._jit.ir.statements import Body
 from cl_array._jit.passes.forms.reshaping import fastest_last, nest_of
 
+BLOCKS_PER_CORE = 16
 _AXES = 3
 
 
@@ -121,7 +122,13 @@ def write_launch(step: Launch, slots: Slots, on_device: Collection[Var], device:
     for buffer, size in scratch.items():
         writer.scratch[buffer] = Scratch(ONE, worker * size) if on_cpu else Scratch(workers, worker)
     share = writer.block_of if step.form is Form.BLOCKS else writer.deal
-    share(loops, worker, workers, lambda: writer.body(body))
+    if scratch and on_cpu:  # There may be only a worker for each core, so each takes several blocks in turn.
+        writer.own.add(block := Var(INT))
+        blocks = call(min, INT, iterations(loops), const(BLOCKS_PER_CORE * device.compute_units))
+        turns = writer.call(range, *writer.values(worker, blocks, workers))
+        writer.loop(block, turns, lambda: share(loops, block, blocks, lambda: writer.body(body)))
+    else:
+        share(loops, worker, workers, lambda: writer.body(body))
     return Written(writer, (workers,), 1 if on_cpu else None, scratch, workers, iterations(loops))
 
 

@@ -12,9 +12,9 @@ from cl_array._jit.back import meeting
 from cl_array._jit.back.estimates import (
     Estimator,
     Sizes,
-    calls_functions,
 )
 from cl_array._jit.back.kernels import takes_parameters
+from cl_array._jit.back.launches import BLOCKS_PER_CORE
 from cl_array._jit.back.scratch import is_private, scratch_sizes
 from cl_array._jit.back.sharing import Sharing
 from cl_array._jit.back.steps import Form, Host, Inline, Launch, Step, Team
@@ -43,8 +43,7 @@ from cl_array._jit.ir.statements import (
     with_bodies,
 )
 from cl_array._jit.passes.context import inside, with_facts
-from cl_array._jit.passes.forms import edges, jamming, pooling, promotion, reshaping
-from cl_array._jit.passes.lowering import adjacency
+from cl_array._jit.passes.forms import edges, jamming, pooling, promotion, reshaping, transposing
 
 _HOST_STATEMENT = 100
 _ALLOCATION = 3_000
@@ -53,9 +52,9 @@ _GPU_CHUNKS = 1024
 _GAP = 3_000
 """What a GPU loses between two kernels, while the host is ahead of it."""
 _LARGEST_KERNEL = 4_000
-_SHORT = 4
 _LANES = 16
-_BLOCKS = 16
+_LEAST_GAIN_OF_COPY = 1.5
+_WAKING, _CROWDING = 4_000, 1.15
 
 
 class Choice(NamedTuple):
@@ -222,6 +221,9 @@ class Planner:
             )
             yield Choice(time if each.time < math.inf else math.inf, (Host(statement, (each.steps,)),))
             yield from self._parallel(statement, facts)
+            if self.on_cpu and (body := self._derive(transposing.with_transposes, statement)) is not None:
+                other = self._block(self._learnt(body), facts)
+                yield Choice(other.time * _LEAST_GAIN_OF_COPY, other.steps)
         elif not isinstance(statement, Assign | Check) and not statement.effects.writes:
             yield Choice(_HOST_STATEMENT, (Host(statement),))
 
@@ -282,22 +284,20 @@ class Planner:
         estimator, cores = self.estimator, self.estimator.units
         for loops, body, items in () if has_scratch else self._nests(loop):
             if items >= _LANES * cores:
-                time = estimator.serial(body, vectors=False).time + 1
-                yield time * items / cores / self._lanes(loops, body), Launch(loop, len(loops), Form.ITEMS)
+                time = estimator.as_items(reshaping.fastest_last(loops, body)[-1], body) * items
+                yield _on_all_cores(time / cores), Launch(loop, len(loops), Form.ITEMS)
         split = self._learnt([self._derive(_with_vector_loops, loop)])[0]
         for loops, body, items in self._nests(cast(Loop, split)):
             each = estimator.serial([split] if len(loops) == 1 else body)
             time = each.time if len(loops) == 1 else (each.time + 3 * len(loops)) * items
-            share = math.ceil(min(items, _BLOCKS * cores) / cores) / max(min(items, _BLOCKS * cores), 1)
-            yield time * share, Launch(loops[0], len(loops), Form.BLOCKS, vectors=each.loops)
+            blocks = min(math.ceil(items / _LANES) if split in each.loops else items, BLOCKS_PER_CORE * cores)
+            share = math.ceil(blocks / cores) / max(blocks, 1)
+            yield _on_all_cores(time * share), Launch(loops[0], len(loops), Form.BLOCKS, vectors=each.loops)
 
-    def _lanes(self, loops: list[Loop], body: Body) -> float:
-        """How much a CPU's driver gains by running neighbouring work-items as one vector."""
-        fastest = reshaping.fastest_last(loops, body)[-1]
-        count = self.estimator.sizes.extent(fastest.count)
-        is_consecutive = adjacency(body_values(body), fastest.counter) >= 0
-        gain = 4.0 if calls_functions(body) else 2.5 if is_consecutive else 1.1
-        return max(gain * count / (count + _SHORT), 0.8)
+
+def _on_all_cores(time: float) -> float:
+    """What a CPU's launch takes. Its cores must wake, and fetch what another core wrote in the last one."""
+    return _WAKING + time * _CROWDING
 
 
 def _for_vectors(body: Body) -> Body:

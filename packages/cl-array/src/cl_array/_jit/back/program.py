@@ -48,7 +48,6 @@ from cl_array._jit.ir.statements import (
 )
 
 _RUN = "run"
-_CPU_WORKERS_PER_CORE = 16
 _GPU_ITEMS_PER_UNIT = 2048
 
 
@@ -333,7 +332,7 @@ class _ProgramWriter(Writer):
 
     def _count_workers(self, written: launches.Written, step: Step) -> None:
         assert isinstance(step, Launch) and written.workers is not None
-        each = _CPU_WORKERS_PER_CORE if self.device.type == "cpu" else _GPU_ITEMS_PER_UNIT // step.width
+        each = launches.BLOCKS_PER_CORE if self.device.type == "cpu" else _GPU_ITEMS_PER_UNIT // step.width
         nbytes = total(size * buffer.dtype.itemsize for buffer, size in written.scratch.items())
         tasks, size = self.values(written.tasks, nbytes)
         if written.scratch or step.form is Form.BLOCKS:

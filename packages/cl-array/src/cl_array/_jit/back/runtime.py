@@ -23,6 +23,7 @@ from cl_core.extend import Allocation, GroupSizeError, View
 STATUS = np.dtype(np.int64)
 """Every kernel that can fail writes the first slot of this dtype, so its last write waits for them all."""
 _SCRATCH_BYTES = 1 << 28
+_SCRATCH_PER_CORE = 1 << 16
 _SPARE_BYTES = 1 << 22
 _BRIEF_SECONDS = 0.01
 LAST_WAIT = 0
@@ -143,7 +144,11 @@ class Run:
 
     def workers(self, wanted: int, nbytes: int) -> int:
         """How many work-items or groups may each have so much scratch memory."""
-        return max(min(wanted, min(_SCRATCH_BYTES, self.device.max_allocation_size) // max(nbytes, 1)), 1)
+        if not nbytes:
+            return wanted or 1
+        if self.device.type == "cpu":  # More workers than cores only even out the load.
+            wanted = min(wanted, self.device.compute_units * max(_SCRATCH_PER_CORE // nbytes, 1))
+        return max(min(wanted, min(_SCRATCH_BYTES, self.device.max_allocation_size) // nbytes), 1)
 
     def _wait(self, number: int) -> None:
         if (brief := self._brief) is not None:

@@ -28,6 +28,7 @@ from cl_array._jit.ir.expressions import (
     TRUE,
     ZERO,
     Buffer,
+    Call,
     Checked,
     Const,
     Expr,
@@ -259,6 +260,23 @@ def _unmasked(operands: Sequence[Value], mask: View, ndim: int) -> list[Value]:
     return [each.data if isinstance(each, Masked) else each for each in operands]
 
 
+def _is_stretched(view: View, other: View) -> bool:
+    """Whether one operand is repeated along an axis of another."""
+    pairs = zip([*view.shape[::-1], *[ONE] * other.ndim], other.shape[::-1], strict=False)
+    return any(own is ONE and extent is not ONE for own, extent in pairs)
+
+
+def _set_aside(t: Tracer, view: View) -> View:
+    """A copy of a part of a matrix. Fusion removes it, unless the result goes back into the matrix.
+
+    For `a[:] = f(a, a[k])`, it is then the row that stays in memory, and not all of the result.
+    """
+    is_part = sum(extent is not ONE for extent in view.shape) < sum(n is not ONE for n in view.buffer.shape)
+    if not is_part or view.buffer in t.available or any(type(node) is Call for node in nodes(view.indices)):
+        return view
+    return copy(t, view, None, view.order)
+
+
 def elementwise(t: Tracer, operands: Sequence[Value], dtype: DType, function: Callable[..., Expr]) -> Value:
     """Apply a function, which adds no statement, to the elements of broadcast operands."""
     if masked := next((each for each in operands if isinstance(each, Masked)), None):
@@ -270,6 +288,8 @@ def elementwise(t: Tracer, operands: Sequence[Value], dtype: DType, function: Ca
     views = [each for each in operands if isinstance(each, View)]
     if not views:
         return numbers.as_type(function(*operands), dtype)
+    if t.loop_depth:
+        views = [_set_aside(t, v) if any(_is_stretched(v, other) for other in views) else v for v in views]
     shape, stretched = broadcast(t, views)
     remaining = iter(stretched)
     sources = [next(remaining) if isinstance(each, View) else t.pin(each) for each in operands]

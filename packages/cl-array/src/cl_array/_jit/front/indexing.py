@@ -146,6 +146,7 @@ def _parts(t: Tracer, key: Value) -> list[Value]:
 
 def _apply(t: Tracer, view: View, key: Value) -> _Key:
     parts = _parts(t, key)
+    t.spend(2 * len(parts))
     width = [
         p.ndim if isinstance(p, View) and p.dtype.kind == "b" else p is not None and p is not ...
         for p in parts

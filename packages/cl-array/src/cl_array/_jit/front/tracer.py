@@ -179,9 +179,8 @@ class Tracer(abc.ABC):
             return buffer.sources is not None or other.sources is not None or may_alias(buffer, other)
 
         self.written.add(buffer)
-        self.available = {
-            key: entry for key, entry in self.available.items() if not any(map(is_touched, entry[1]))
-        }
+        touched = set(filter(is_touched, set().union(*[entry[1] for entry in self.available.values()])))
+        self.available = {key: entry for key, entry in self.available.items() if touched.isdisjoint(entry[1])}
         self.stale.update(copy for copy, source in self.stand_ins.items() if is_touched(source))
 
     def proves(self, condition: Expr) -> bool:

@@ -5,6 +5,7 @@ Sums and products of Python ints are kept as polynomials, which is what proofs a
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
@@ -20,6 +21,9 @@ WIDE = 1 << 63
 """The magnitude of an integer about which nothing is known."""
 SMALL = 1 << 31
 """Extents, and the integer arguments that are not treated as wide, are below this."""
+
+_REMEMBERED = 4096
+"""Results of each operation on polynomials. Proofs repeat the same few many times."""
 
 next_serial = itertools.count().__next__
 _NOTHING: frozenset[Any] = frozenset()
@@ -46,23 +50,16 @@ class Expr:
         return _node(type(self), self.head, self.kind, tuple(operands))
 
     def __add__(self, other: Expr | int) -> Expr:
-        total = dict(terms(self))
-        for monomial, coefficient in terms(other).items():
-            total[monomial] = total.get(monomial, 0) + coefficient
-        return polynomial(total)
+        return _sum(self, other, 1)
 
     def __mul__(self, other: Expr | int) -> Expr:
-        total: Terms = {}
-        for (left, one), (right, two) in itertools.product(terms(self).items(), terms(other).items()):
-            monomial = tuple(sorted(left + right, key=_serial))
-            total[monomial] = total.get(monomial, 0) + one * two
-        return polynomial(total)
+        return _product(self, other)
 
     def __neg__(self) -> Expr:
         return self * -1
 
     def __sub__(self, other: Expr | int) -> Expr:
-        return self + -other
+        return _sum(self, other, -1)
 
     def __rsub__(self, other: int) -> Expr:
         return -self + other
@@ -200,8 +197,9 @@ def counter(name: str = "", limit: int = SMALL) -> Var:
     return Var(INT, name, limit, is_extent=True)
 
 
+@functools.lru_cache(_REMEMBERED)
 def terms(value: Expr | int) -> Terms:
-    """An integer as a polynomial."""
+    """An integer as a polynomial, which callers must not change."""
     if isinstance(value, int):
         return {(): value}
     if type(value) is Const:
@@ -226,6 +224,23 @@ def polynomial(given: Terms) -> Expr:
     return _node(Poly, head, INT, tuple(atom for monomial, _ in kept for atom in monomial))
 
 
+@functools.lru_cache(_REMEMBERED)
+def _sum(left: Expr, right: Expr | int, sign: int) -> Expr:
+    found = dict(terms(left))
+    for monomial, coefficient in terms(right).items():
+        found[monomial] = found.get(monomial, 0) + sign * coefficient
+    return polynomial(found)
+
+
+@functools.lru_cache(_REMEMBERED)
+def _product(left: Expr, right: Expr | int) -> Expr:
+    found: Terms = {}
+    for (first, one), (second, two) in itertools.product(terms(left).items(), terms(right).items()):
+        monomial = tuple(sorted(first + second, key=_serial)) if first and second else first + second
+        found[monomial] = found.get(monomial, 0) + one * two
+    return polynomial(found)
+
+
 def total(parts: Iterable[Expr]) -> Expr:
     """The sum of integers."""
     found: Terms = {}
@@ -240,6 +255,7 @@ def product(parts: Iterable[Expr]) -> Expr:
     return math.prod(parts, start=ONE)
 
 
+@functools.lru_cache(_REMEMBERED)
 def split(value: Expr, atom: Expr) -> tuple[Expr, Expr]:
     """`factor` and `rest` such that the value is `factor * atom + rest`."""
     factor: Terms = {}
@@ -395,6 +411,8 @@ def magnitude(value: Expr) -> int:
             return magnitude(operands[0])
         if function in (operator.mod, wrap, within):
             return magnitude(operands[1])
+        if (function, operands[0].head) in ((min, max), (max, min)):  # A clamp lies between its two ends.
+            return max(magnitude(operands[1]), min(map(magnitude, operands[0].operands)))
         if function in (min, max, select):
             return max(map(magnitude, operands[-2:]))
         if function is operator.and_ and (masks := [e.head for e in operands if type(e) is Const]):

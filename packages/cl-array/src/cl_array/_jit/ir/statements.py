@@ -181,6 +181,8 @@ class Loop(Statement):
     """Why it is not independent."""
     in_library: bool = False
     """Whether it stands for a part of a library's function, and so costs CPython little."""
+    column_sums: tuple[Buffer, Any] | None = None
+    """If it only combines each row into a vector, which it may do in any order: that, and the operation."""
 
     @functools.cached_property
     def count(self) -> Expr:

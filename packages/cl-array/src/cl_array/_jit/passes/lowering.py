@@ -116,13 +116,19 @@ class _Lowering:
         return [Allocate(origin, buffer), *loops] if statement.fresh else loops
 
     def element(self, statement: Map, value: Expr | None = None) -> Body:
-        store = Store(statement.origin, statement.buffer, statement.indices, value or statement.value)
-        body = self.scalar(store)
-        return (
-            body
-            if statement.condition is TRUE
-            else self.scalar(If(statement.origin, statement.condition, body, []))
+        origin, place, value = (
+            statement.origin,
+            (statement.buffer, statement.indices),
+            value or statement.value,
         )
+        if statement.condition is TRUE:
+            return self.scalar(Store(origin, *place, value))
+        if not self.by_rows:
+            return self.scalar(If(origin, statement.condition, self.scalar(Store(origin, *place, value)), []))
+        # A CPU stores a vector under a mask lane by lane, so it writes the other elements back instead.
+        element = Var(value.kind)
+        choice = If(origin, statement.condition, self.scalar(Assign(origin, element, value)), [])
+        return [Assign(origin, element, load(*place)), *self.scalar(choice), Store(origin, *place, element)]
 
     def accumulated(self, statement: Map) -> Body:
         """For a reduction down columns, loops that go a row at a time, to keep a CPU's reads in order."""
@@ -144,10 +150,11 @@ class _Lowering:
             return nest(origin, [column], [width], body)
 
         step = row(self.scalar(Store(origin, totals, (column,), combined(function, total, value))))
+        sums = (totals, function) if len(counters) == 1 else None
         body = [
             Allocate(origin, totals),
             *row([Store(origin, totals, (column,), neutral(function, value.kind))]),
-            *nest(origin, counters, extents, step, independent=False),
+            *nest(origin, counters, extents, step, independent=False, column_sums=sums),
             *row(
                 self.element(
                     statement, rewrite(statement.value, lambda node: total if node is found[0] else None)

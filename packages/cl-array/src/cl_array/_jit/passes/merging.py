@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections import Counter
 from collections.abc import Callable, Mapping
 
@@ -43,7 +42,7 @@ def moved(loop: Loop, position: Expr) -> Body | None:
     return substituted(loop.body, {loop.counter: loop.start + position})
 
 
-def _commute(one: Statement, other: Statement) -> bool:
+def commute(one: Statement, other: Statement) -> bool:
     """Whether two statements, of which one cannot fail, give the same results in either order."""
     pairs = (one.effects, other.effects), (other.effects, one.effects)
     return all(
@@ -60,7 +59,7 @@ def _walks_along(loop: Loop) -> list[bool]:
     return [adjacency(body_values(each.body), each.counter) >= 0 for each in inner]
 
 
-def _merged(first: Loop, second: Loop, facts: Facts, overtakes: bool) -> Loop | None:
+def _merged(first: Loop, second: Loop, facts: Facts) -> Loop | None:
     """One loop for two, if it is independent, and as much a plain nest as they were."""
     if not (first.independent and second.independent) or first.step is not ONE or jumps(first.body):
         return None
@@ -89,12 +88,12 @@ def _merged(first: Loop, second: Loop, facts: Facts, overtakes: bool) -> Loop | 
     )
     if dependence.conflict(loop, facts):
         return None
-    inner = _merge_neighbours(loop.body, inside(loop, facts), overtakes)
+    inner = _merge_neighbours(loop.body, inside(loop, facts))
     counts = [sum(isinstance(each, Loop) for each in part) for part in (inner, first.body, body)]
     return dataclasses.replace(loop, body=inner) if counts[0] <= max(counts[1:]) else None
 
 
-def _merge_neighbours(body: Body, facts: Facts, overtakes: bool) -> Body:
+def _merge_neighbours(body: Body, facts: Facts) -> Body:
     made: Body = []
     previous: Loop | None = None
     place = 0
@@ -102,10 +101,10 @@ def _merge_neighbours(body: Body, facts: Facts, overtakes: bool) -> Body:
     delayed: Body = []  # Those of the statements since the previous loop that cannot go before it.
     for statement, known in with_facts(body, facts):
         if previous is not None and isinstance(statement, Loop):
-            can_reach = all(_commute(each, statement) for each in delayed) and (
+            can_reach = all(commute(each, statement) for each in delayed) and (
                 not delayed or {*_walks_along(previous)} == {*_walks_along(statement)}
             )
-            if can_reach and (loop := _merged(previous, statement, known, overtakes)) is not None:
+            if can_reach and (loop := _merged(previous, statement, known)) is not None:
                 made[place:] = [*(each for each in between if each not in delayed), loop, *delayed]
                 previous, place, between = loop, len(made) - len(delayed) - 1, list(delayed)
                 continue
@@ -115,17 +114,15 @@ def _merge_neighbours(body: Body, facts: Facts, overtakes: bool) -> Body:
             previous, place, between, delayed = statement, len(made) - 1, [], []
         elif previous is None or not isinstance(statement, Allocate | Assign | Store):
             previous = None
-        elif isinstance(statement, Store) or not all(_commute(statement, e) for e in (previous, *delayed)):
+        elif isinstance(statement, Store) or not all(commute(statement, e) for e in (previous, *delayed)):
             delayed.append(statement)
-            previous = previous if overtakes else None
     return made
 
 
-def merge(body: Body, facts: Facts, overtakes: bool) -> Body:
-    """Merge loops at every depth. If one `overtakes`, it may pass statements that wait for the other."""
-    inner = functools.partial(merge, overtakes=overtakes)
+def merge(body: Body, facts: Facts) -> Body:
+    """Merge loops at every depth. One may pass statements that wait for the other."""
     pairs = with_facts(body, facts)
-    return _merge_neighbours([descend(each, known, inner) for each, known in pairs], facts, overtakes)
+    return _merge_neighbours([descend(each, known, merge) for each, known in pairs], facts)
 
 
 def without_axis(

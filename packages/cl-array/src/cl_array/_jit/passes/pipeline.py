@@ -14,7 +14,7 @@ from cl_array._jit.ir.facts import Facts
 from cl_array._jit.ir.statements import Body, Origin
 from cl_array._jit.passes import fusion, lowering, merging, pruning
 from cl_array._jit.passes.assuming import assume_checks
-from cl_array._jit.passes.forms import reshaping
+from cl_array._jit.passes.forms import recurrences, reshaping, sweeps
 from cl_array._jit.passes.parallelising import Parallelising
 
 
@@ -41,5 +41,7 @@ def optimise(
     body = reshaping.in_memory_order(Parallelising(fastmath, atomic_dtypes).body(body, facts))
     if not on_cpu:
         body = reshaping.parallel_outside(body, facts)
-    body = merging.contract(merging.merge(body, facts, overtakes=not on_cpu), kept)
+    else:
+        body = sweeps.in_one_pass(recurrences.along_rows(body, facts), facts, device.compute_units)
+    body = merging.contract(merging.merge(body, facts), kept)
     return Optimised(body if on_cpu else assume_checks(body, facts, keeps_facts=False), fuser.fused)

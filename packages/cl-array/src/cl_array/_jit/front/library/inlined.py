@@ -14,11 +14,23 @@ from cl_array._jit.front.library import ceilings, recipes
 from cl_array._jit.front.tracer import Tracer
 from cl_array._jit.front.values import Masked, Unsupported, Value, require_packed
 from cl_array._jit.ir.arrays import View
-from cl_array._jit.ir.expressions import ONE, ZERO, Expr, both, call, compare, const, product, quotient, retag
+from cl_array._jit.ir.expressions import (
+    ONE,
+    SMALL,
+    ZERO,
+    Expr,
+    both,
+    call,
+    compare,
+    const,
+    product,
+    quotient,
+    retag,
+)
 from cl_array._jit.ir.kinds import INT, INT64, DType
 
 _LARGEST_MATRIX = 12
-_CPU_BLOCK, _GPU_BLOCK = 8192, 256
+_CPU_BLOCK, _GPU_BLOCK, _TILE = 8192, 256, 1024
 _RTOL, _ATOL, _TEN = const(1e-5), const(1e-8), const(10)
 
 
@@ -52,21 +64,26 @@ def _histogram(
     _require(t, "histogram", is_plain, beats_numpy=True)
     line, *others = (t.call(np.ravel, each) for each in given)
     count, dtype = numbers.as_integer(t, bins), np.dtype(np.float64 if others else np.int64)
+    _require(t, "histogram", t.facts.holds(SMALL - 1 - count), beats_numpy=True)
     edges = t.call(recipes.bin_edges, line, count, tuple(t.call(float, each) for each in ends or ()) or None)
-    parts = const(2 * t.device.compute_units if t.device.type == "cpu" and not t.loop_depth else 1)
-    return t.trusted(recipes.histogram, line, others[0] if others else None, edges, parts, dtype), edges
+    on_cpu, weights = t.device.type == "cpu", others[0] if others else None
+    parts = const(2 * t.device.compute_units if on_cpu and not t.loop_depth else 1)
+    tile = const(_TILE) if on_cpu else line.size + 1
+    return t.trusted(recipes.histogram, line, weights, edges, parts, tile, dtype), edges
 
 
 def _flatnonzero(t: Tracer, a: Value) -> View:
     flags = t.call(np.ravel, arrays.as_array(t, a, np.dtype(bool)))
     _require(t, "nonzero", True, beats_numpy=True)
     block = const(_CPU_BLOCK if t.device.type == "cpu" else _GPU_BLOCK)
+    available = dict(t.available)  # The loops below write no array but their own.
     starts = t.trusted(recipes.block_starts, flags, block)
     total = numbers.to_int(t, indexing.read(t, starts, const(-1)))
     count = t.pin(call(min, INT, call(max, INT, total, ZERO), flags.size))  # The bounds are for proofs.
     t.facts = t.facts.given(both(compare(operator.ge, count, 0), compare(operator.le, count, flags.size)))
     found = arrays.allocate(t, (count,), np.dtype(np.int64))
     t.trusted(recipes.fill_positions, found, flags, starts, block)
+    t.available = available
     return found
 
 

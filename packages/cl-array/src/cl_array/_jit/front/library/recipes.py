@@ -31,7 +31,8 @@ def bin_edges(x: Any, count: int, ends: Any) -> Any:
     if ends is not None:
         low, high = ends
     elif len(x):
-        low, high = float(x.min()), float(x.max())
+        least, most = x.min(), x.max()
+        low, high = float(least), float(most)
     if count < 1:
         raise ValueError("`bins` must be positive, when an integer")
     if not (low <= high and np.isfinite(low) and np.isfinite(high)):
@@ -44,21 +45,24 @@ def bin_edges(x: Any, count: int, ends: Any) -> Any:
     return edges
 
 
-def histogram(x: Any, weights: Any, edges: Any, parts: int, dtype: Any) -> Any:
-    """The counts of `np.histogram`. Each part of the data has counts of its own."""
+def histogram(x: Any, weights: Any, edges: Any, parts: int, tile: int, dtype: Any) -> Any:
+    """The counts of `np.histogram`. Each part of the data has its own, and a last one for values outside.
+
+    The bins of a tile of values are found first, so that the additions do not wait for the divisions.
+    """
     count, low, high = len(edges) - 1, edges[0], edges[-1]
-    counts = np.zeros((parts, count), dtype)
+    counts = np.zeros((parts, count + 1), dtype)
     for part in range(parts):
-        for place in prange(part * len(x) // parts, (part + 1) * len(x) // parts):
-            value = x[place]
-            if low <= value <= high:
-                guess = min(max(int(((value - low) / (high - low) * count).astype(np.int64)), 0), count - 1)
-                if value < edges[guess]:  # The division can miss by one bin.
-                    guess = max(guess - 1, 0)
-                elif value >= edges[guess + 1]:
-                    guess = min(guess + 1, count - 1)
-                counts[part, guess] += 1 if weights is None else weights[place]
-    return counts.sum(axis=0)
+        bins, stop = np.empty(tile, np.int32), (part + 1) * len(x) // parts
+        for start in range(part * len(x) // parts, stop, tile):
+            for place in range(min(tile, stop - start)):
+                value = x[start + place]
+                guess = min(max(int(((value - low) / (high - low) * count).astype(np.int32)), 0), count - 1)
+                guess += int(value >= edges[guess + 1]) - int(value < edges[guess])  # It can miss by one bin.
+                bins[place] = min(guess, count - 1) if (low <= value) & (value <= high) else count
+            for place in prange(min(tile, stop - start)):
+                counts[part, bins[place]] += 1 if weights is None else weights[start + place]
+    return counts[:, :count].sum(axis=0)
 
 
 def block_starts(flags: Any, block: int) -> Any:

@@ -12,6 +12,7 @@ from cl_array._jit.front.syntax import calls, exits, liveness
 from cl_array._jit.front.syntax.branches import branch
 from cl_array._jit.front.syntax.expressions import condition
 from cl_array._jit.front.syntax.scopes import Edge, Interpreter
+from cl_array._jit.front.tracer import COSTLY
 from cl_array._jit.front.values import (
     UNBOUND,
     MaybeBound,
@@ -22,7 +23,7 @@ from cl_array._jit.front.values import (
     Unsupported,
     Value,
 )
-from cl_array._jit.ir.expressions import ONE, ZERO, Const, Expr, Var, const, magnitude
+from cl_array._jit.ir.expressions import ONE, ZERO, Const, Expr, Var, const, is_fixed, magnitude
 from cl_array._jit.ir.kinds import INT
 from cl_array._jit.ir.statements import Body, Break, Continue, Loop, While
 
@@ -59,6 +60,7 @@ def _settle(
     needed = names, [name for name in names if name in scope.liveness.after[node]]
     seen = {name: [t.held(scope, before, name)] for name in names}
     for attempt in range(_ATTEMPTS):
+        t.spend(2 * COSTLY)
         join = joins.Join(t, in_loop=True, hopeful=attempt < _HOPEFUL_ATTEMPTS, rounds=rounds)
         top = {name: join.merge(values, name) for name, values in seen.items()}
         if may_peel and any(_is_newly_mixed(top[name], seen[name][0]) for name in names) and runs_once():
@@ -148,7 +150,7 @@ def run_for(t: Interpreter, node: ast.For) -> None:
     is_straight = not exits.contains(node.body, ast.Break, ast.Continue)
     ends = span.start, span.stop, span.step
     known = range(*[each.head for each in ends]) if all(type(each) is Const for each in ends) else None
-    if known is not None and not known:
+    if (known is not None and not known) or _is_skipped(t, span):
         return
 
     def once(value: Expr) -> None:
@@ -183,6 +185,12 @@ def run_for(t: Interpreter, node: ast.For) -> None:
 
 def _runs_once(t: Interpreter, span: Range) -> bool:
     return t.facts.holds((span.stop - span.start if span.ascending else span.start - span.stop) - 1)
+
+
+def _is_skipped(t: Interpreter, span: Range) -> bool:
+    """Whether the inputs leave a loop no iteration. Its variables then keep their types exactly."""
+    distance = span.stop - span.start if span.ascending else span.start - span.stop
+    return is_fixed(distance) and not t.facts.holds(distance - 1) and t.facts.holds(-distance)
 
 
 def _counted(

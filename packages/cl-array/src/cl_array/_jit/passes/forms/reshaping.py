@@ -45,6 +45,8 @@ from cl_array._jit.passes.forms.wavefronts import by_diagonals
 from cl_array._jit.passes.lowering import adjacency
 
 _NARROWEST_STRIP = 32
+_WIDEST_STRIP = 2048
+"""So that a strip stays in the cache from one iteration of the serial loop to the next."""
 
 
 class Nest(NamedTuple):
@@ -237,7 +239,8 @@ def interchanged(loop: Loop, facts: Facts, strips: int) -> list[Loop]:
         forms.append(dataclasses.replace(outer, body=[deeper[-1]]))
     if strips:
         width = call(max, INT, quotient(count + 8 * strips - 1, 8 * strips) * 8, const(_NARROWEST_STRIP))
-        strip = counter(limit=strips)
+        width = call(min, INT, width, const(_WIDEST_STRIP))
+        strip = counter(limit=magnitude(count))
         ends = strip * width, call(min, INT, strip * width + width, count)
         narrowed: dict[Loop, Body] = {
             each: [dataclasses.replace(each, start=each.start + ends[0], stop=each.start + ends[1])]
