@@ -73,7 +73,7 @@ PRODUCT_SPLIT_LENGTH = 256  # The shortest part of the summed axis that is worth
 SEARCH_PRODUCT = 2048, 512  # The side and the summed axis from which, and with which, tilings are timed.
 INTEGER_PRODUCT_KERNEL_FROM = 1 << 18  # NumPy has BLAS for floats only. This counts multiplications.
 THIN_GROUPS_PER_UNIT = 4
-THIN_SPLIT_FROM = 48  # The rounds of loads that take as long as a launch.
+THIN_SPLIT_FROM = 24  # The rounds of loads that take as long as a launch.
 
 # Sparse matrices. Sizes count entries and rows together.
 SPARSE_GROUP, SPARSE_BATCH = 128, 4  # A GPU's group, and the entries that each work-item loads at once.

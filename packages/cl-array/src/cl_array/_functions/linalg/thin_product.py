@@ -15,8 +15,8 @@ from cl_array._functions.kernels import divided, view_kernel
 from cl_array._functions.linalg.product_operands import add_parts, matrix_of, sum_dtype, transposes
 from cl_core.extend import View
 
-_LOADS = 8
-"""The elements that a work-item loads before it uses any."""
+_LOADS = 16
+"""The most elements that a work-item loads before it uses any."""
 
 
 class _Group(NamedTuple):
@@ -49,13 +49,12 @@ def _multiply(matrices: Any, vectors: Any, out: Any, parts: Any, reach: Any, con
     level, stop = part * reach + lane, min(part * reach + reach, length)
     dtype = compiler.constant_call(sum_dtype, line.dtype)
     sums = (*[dtype.type(0) for _ in range(group.vectors)],)
-    while level + (_LOADS - 1) * lanes < stop:
-        values = [line[level + at * lanes] for at in range(_LOADS)]
-        for at in clc.unroll(range(_LOADS)):
-            sums = _add(sums, values[at], factors[level + at * lanes])
-        level += _LOADS * lanes
-    for rest in range(level, stop, lanes):
-        sums = _add(sums, line[rest], factors[rest])
+    for loads in (_LOADS // min(group.vectors, 2), 4, 1):
+        while level + (loads - 1) * lanes < stop:
+            values = [line[level + at * lanes] for at in range(loads)]
+            for at in clc.unroll(range(loads)):
+                sums = _add(sums, values[at], factors[level + at * lanes])
+            level += loads * lanes
 
     shared = clc.local_array((group.vectors, group.rows * lanes), dtype)
     for step in clc.unroll(range(clc.popcount(lanes - 1))):
@@ -93,7 +92,7 @@ def _plan(
     groups = batches * pieces(height, items // lanes)
     # Cutting the sum takes a second launch, which pays only if a group would otherwise take longer.
     rounds = length // (_LOADS * lanes)
-    parts = max(1, min(wanted // groups, rounds // 2)) if rounds >= tuning.THIN_SPLIT_FROM else 1
+    parts = max(1, min(wanted // groups, rounds)) if rounds >= tuning.THIN_SPLIT_FROM else 1
     reach = pieces(length, parts * lanes) * lanes
     return _Group(items // lanes, lanes, by_rows, vectors, transposed), groups * parts, parts, reach
 
