@@ -196,8 +196,7 @@ class Rows:
     def __init__(self, matrix: Any, device: cl.Device, order: NDArray[Any] | None = None) -> None:
         """Take the pattern of one of SciPy's CSR arrays, which has been checked."""
         self.shape: tuple[int, int] = (int(matrix.shape[0]), int(matrix.shape[1]))
-        self.device = device
-        self._matrix_type: Any = type(matrix)
+        self.device, self._matrix_type = device, type(matrix)
         self.indptr, self.indices = self._constant(matrix.indptr), self._constant(matrix.indices)
         # A kernel takes views in less time than arrays.
         self._pattern = self.indptr.__cl_view__(), self.indices.__cl_view__()
@@ -210,7 +209,7 @@ class Rows:
         self.has_long_rows = bool(np.diff(matrix.indptr).max(initial=0) > sizes[1])
         is_small = matrix.nnz + self.shape[0] <= tuning.SPARSE_DIRECT_UP_TO and not len(joins)
         is_served = is_cpu(device) and direct.serves(device)  # A GPU's kernel adds in another order.
-        self.on_host = matrix if is_small and is_served and _rounds_products(self._matrix_type) else None
+        self.on_host = matrix if is_small and is_served and _rounds_products(matrix.__class__) else None
         """SciPy's matrix of this pattern, if that gives a product's bits sooner than a kernel."""
 
     def _constant(self, values: NDArray[Any]) -> CLArray:
