@@ -6,21 +6,69 @@ That makes Gauss-Seidel sweeps and dynamic programming over a table parallel, wi
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import operator
+from typing import cast
 
 from cl_array._jit.ir.bounds import Bounds
 from cl_array._jit.ir.expressions import ONE, Var, both, compare, magnitude
 from cl_array._jit.ir.facts import Facts
 from cl_array._jit.ir.kinds import INT
-from cl_array._jit.ir.statements import Assign, Break, If, Loop, jumps
-from cl_array._jit.passes import dependence
+from cl_array._jit.ir.statements import Assign, Body, Break, If, Loop, Statement, effects, jumps
+from cl_array._jit.passes import dependence, merging
 from cl_array._jit.passes.accumulation import can_share, reduction_of
+from cl_array._jit.passes.context import inside
 
 _SLOPES = (1, 2)
 
 
+def _parts(body: Body) -> list[Body]:
+    """Each of the user's loops by itself, and the runs of statements between them."""
+    parts: list[Body] = [[]]
+    for each in body:
+        if isinstance(each, Loop) and each.counter.head and not each.carried and each.step is ONE:
+            parts += [[each], []]
+        else:
+            parts[-1].append(each)
+    return parts
+
+
+def _as_one_loop(body: Body, facts: Facts) -> Body:
+    """One loop for several whose ranges follow each other, as along a row of a factorisation.
+
+    What stands between them runs at the position where the earlier one stops.
+    """
+    parts = _parts(body)
+    loops = [cast(Loop, each) for (each,) in parts[1::2]]
+    if all(each.independent for each in loops) or jumps(body):
+        return body
+    used = [effects(part) for part in parts]
+    for one, other in itertools.permutations(used, 2):
+        if not one.assigns.isdisjoint(other.uses) or not one.defines.isdisjoint(other.buffers):
+            return body
+    ends = [end for each in loops for end in (each.start, each.stop)]
+    if any(end.buffers for end in ends) or not facts.holds(*(b - a for a, b in itertools.pairwise(ends))):
+        return body
+    first = loops[0]
+    position, made = Var(INT, first.counter.head, max(map(magnitude, ends)) + 1), list[Statement]()
+    for place, part in enumerate(parts):
+        if place % 2:
+            loop = loops[place // 2]
+            if (moved := merging.moved(loop, position - loop.start)) is None:
+                return body
+            start, stop, part = loop.start, loop.stop, moved
+        else:
+            stop = (start := ends[max(place - 1, 0)]) + 1
+        is_inside = both(compare(operator.ge, position, start), compare(operator.lt, position, stop))
+        made += [If(part[0].origin, is_inside, part, [])] if part else []
+    stop = ends[-1] + int(bool(parts[-1]))
+    return [Loop(first.origin, position, first.start, stop, ONE, made)]
+
+
 def by_diagonals(outer: Loop, facts: Facts) -> Loop | None:
     """A serial loop over diagonals around an independent one, if that keeps every dependence."""
+    if len(outer.body) > 1:
+        outer = dataclasses.replace(outer, body=_as_one_loop(outer.body, inside(outer, facts)))
     if len(outer.body) != 1 or not isinstance(inner := outer.body[0], Loop) or inner.independent:
         return None
     signs = [1 if each.ascending else -1 for each in (outer, inner)]
