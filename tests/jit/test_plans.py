@@ -1,5 +1,7 @@
 """What runs in parallel, what is fused, and what `explain` says of it."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -80,7 +82,7 @@ def test_a_float_sum_keeps_its_order_unless_under_prange(device):
         return s
 
     assert "summed in order" in agrees(total, RNG.random(20_000, np.float32))
-    assert "a launch" in agrees(any_order, numbers(1_500_000))
+    assert re.search("a launch|each compute unit", agrees(any_order, numbers(1_500_000)))
 
 
 def test_overlapping_arguments_make_a_loop_serial(device):
@@ -101,6 +103,7 @@ def test_new_sizes_and_numbers_compile_nothing(device, monkeypatch):
         for i in range(1, len(a) - 1):
             a[i] += weight * (a[i - 1] + a[i + 1])
 
+    monkeypatch.setattr(regions, "helper_of", lambda device: None)
     smooth(numbers(3000), 0.1)
     monkeypatch.setattr(cl, "Program", None)
     for size, weight in ((3001, 0.2), (9000, 0.3), (50_000, -0.1)):

@@ -8,7 +8,7 @@ import pytest
 import cl_array as xp
 import cl_compiler as clc
 import cl_core as cl
-from cl_array._jit.back import meeting, sharing
+from cl_array._jit.back import meeting, planning, sharing
 from cl_array._jit.back.steps import Team
 from cl_array._jit.host import regions
 from fuzz.functions import plans
@@ -72,7 +72,7 @@ def test_each_team_computes_pythons_answer_without_a_race(team):
         plans.nvidias_teams(meets=team is Team.DEVICE, simulates=True),
         mock.patch.object(regions, "helper_of", lambda device: None),
         mock.patch.multiple(sharing, WIDTHS=(4,), fastest=fastest),
-        mock.patch.object(sharing.Sharing, "start", lambda _, own: 1e9 * (own < team)),
+        mock.patch.object(planning, "start_of", lambda crew: 1e9 * (crew.team < team)),
         clc.simulate(library=True),
     ):
         kinds = run(eliminate, numbers(9, 5), numbers(3)) | run(relax, numbers(11), 1)
@@ -117,3 +117,43 @@ def test_a_check_that_became_a_precondition_still_raises():
         assert_same(a, np.full(50, 12, np.float32))
         with pytest.raises(ZeroDivisionError):
             compiled(a, 3, 0.0)
+
+
+def factorise_by_rows(a):
+    for i in range(len(a)):
+        for j in range(i):
+            a[i, j] = (a[i, j] - a[i, :j] @ a[:j, j]) % 5
+        a[i, i] += a[i, :i].sum() % 3
+        for j in range(i + 1, len(a)):
+            a[i, j] = (a[i, j] - a[i, :i] @ a[:i, j]) % 7
+
+
+def tall_sums(x):
+    return x.sum(axis=0), np.average(x[:4, 0])
+
+
+def add_at(bins, keys, weights):
+    np.add.at(bins, keys, weights)
+
+
+def ordered_sum(x):
+    total = np.float32(0)
+    for i in range(len(x)):
+        total += np.sum(x[i] * x[i]) * 1025
+    return (total,)
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "said"),
+    [
+        (factorise_by_rows, [numbers(40, 40)], "serial over the diagonals"),
+        (tall_sums, [numbers(90_000, 5)], "parallel"),
+        (add_at, [numbers(3), RNG.integers(-3, 3, 80_000), numbers(80_000)], "parallel"),
+        (ordered_sum, [numbers(3000, 50)], "parallel over i"),
+    ],
+    ids=lambda each: getattr(each, "__name__", ""),
+)
+def test_a_gpu_finds_parallel_work_in(function, arguments, said):
+    with cl.use_device("baseline"):
+        assert said in xp.jit(function, strict=True).explain(*map(xp.array, arguments))
+        run(function, *arguments)

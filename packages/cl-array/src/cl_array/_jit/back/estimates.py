@@ -65,7 +65,7 @@ class Machine(NamedTuple):
 CPU = Machine(
     launch=7_000, wait=10_000, operation=0.3, access=0.15, flops=25, eager=30_000, eager_element=0.3
 )
-GPU = Machine(launch=10_000, wait=30_000, operation=4, access=25, flops=200, eager=30_000, eager_element=0.01)
+GPU = Machine(launch=14_000, wait=30_000, operation=4, access=25, flops=200, eager=30_000, eager_element=0.01)
 _CACHE_LINE = 64
 _CACHE = 1 << 20
 _FAR = 1009

@@ -14,7 +14,7 @@ from cl_array._jit.ir.expressions import Expr, Var, quotient
 from cl_array._jit.ir.facts import at_least_zero
 from cl_array._jit.ir.kinds import INT
 from cl_array._jit.ir.statements import Body, Loop
-from cl_array._jit.passes.forms.batching import Loaded, loads_first
+from cl_array._jit.passes.forms.batching import Loaded, batch_of, loads_first
 
 
 class ItemWriter(KernelWriter):
@@ -52,14 +52,14 @@ class ItemWriter(KernelWriter):
     def serial_loop(self, loop: Loop) -> None:
         if loop in self.vectors:
             loaded = self._loaded(loop.body, None if loop.independent else loop)
-            stride = loop.step * loaded.batch
-            end = self.named(loop.start + stride * quotient(at_least_zero(loop.count), loaded.batch))
+            stride = loop.step * (batch := batch_of(len(loaded.loads)))
+            end = self.named(loop.start + stride * quotient(at_least_zero(loop.count), batch))
             self.own.add(first := Var(INT))
 
             def start(offset: int) -> None:
                 self.lines.append(assign(self.name_of(loop.counter), self.value(first + loop.step * offset)))
 
-            starts = [functools.partial(start, offset) for offset in range(loaded.batch)]
+            starts = [functools.partial(start, offset) for offset in range(batch)]
             items = self.bounds(replace(loop, stop=end, step=stride))
             self.loop(first, items, lambda: self._batch(loaded, [loop.counter], starts))
             loop = replace(loop, start=end)

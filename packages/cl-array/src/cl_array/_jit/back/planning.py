@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
 import cl_core as cl
-from cl_array._jit.back import meeting
 from cl_array._jit.back.estimates import (
     Estimator,
     Sizes,
@@ -16,7 +15,7 @@ from cl_array._jit.back.estimates import (
 from cl_array._jit.back.kernels import takes_parameters
 from cl_array._jit.back.launches import BLOCKS_PER_CORE
 from cl_array._jit.back.scratch import is_private, scratch_sizes
-from cl_array._jit.back.sharing import Sharing
+from cl_array._jit.back.sharing import Crew, Sharing, crews_of, start_of
 from cl_array._jit.back.steps import Form, Host, Inline, Launch, Step, Team
 from cl_array._jit.ir.arrays import View
 from cl_array._jit.ir.combiners import IN_ORDER
@@ -43,7 +42,7 @@ from cl_array._jit.ir.statements import (
     with_bodies,
 )
 from cl_array._jit.passes.context import inside, with_facts
-from cl_array._jit.passes.forms import edges, jamming, pooling, promotion, reshaping, transposing
+from cl_array._jit.passes.forms import edges, jamming, pooling, promotion, reshaping, staging, transposing
 
 _HOST_STATEMENT = 100
 _ALLOCATION = 3_000
@@ -52,6 +51,7 @@ _GPU_CHUNKS = 1024
 _GAP = 3_000
 """What a GPU loses between two kernels, while the host is ahead of it."""
 _LARGEST_KERNEL = 4_000
+_FEW_TERMS, _MOST_TERMS, _FEW_RESULTS = 32, 1 << 24, 2048
 _LANES = 16
 _LEAST_GAIN_OF_COPY = 1.5
 _WAKING, _CROWDING = 4_000, 1.15
@@ -92,8 +92,8 @@ class Planner:
         self._results = {each.buffer for each in results if isinstance(each, View)}
         self._from_data = _data_dependent(body)
         self._derived: dict[Any, Any] = {}
-        self._teams = [Team.ITEM] if self.on_cpu else [Team.GROUP, *[Team.DEVICE] * meeting.can_meet(device)]
-        """Those that can run a kernel of inline steps."""
+        self._stages: set[Statement] = set()
+        self._crews = [Crew(Team.ITEM, 1)] if self.on_cpu else crews_of(device)
         self.estimator = Estimator(Sizes({}), self.on_cpu, device.compute_units)
 
     def plan(self, inputs: dict[Var, Any]) -> Choice:
@@ -112,26 +112,23 @@ class Planner:
         return self._derived[make, statement]
 
     def _block(self, body: Body, facts: Facts) -> Choice:
-        """Neighbouring inline statements share a launch, so keep the best plan that ends in each team's."""
-        closed, opened = Choice(0, ()), dict.fromkeys(self._teams, _IMPOSSIBLE)
+        """Neighbouring inline statements share a launch, so keep the best plan that ends in each crew's."""
+        closed, opened = Choice(0, ()), dict.fromkeys(self._crews, _IMPOSSIBLE)
         for statement, known in with_facts(body, facts):
             if self._is_light(statement):
                 light = (Host(statement),) if isinstance(statement, Allocate) else (Inline(statement),)
-                time = _ALLOCATION if isinstance(statement, Allocate) else _HOST_STATEMENT
+                time: float = _ALLOCATION if isinstance(statement, Allocate) else _HOST_STATEMENT
                 if not self._from_data.isdisjoint(statement.effects.uses):  # Its size ends a kernel.
                     time += self.estimator.machine.wait + self.estimator.machine.launch
                 step = Choice(time, light)
-                closed, opened = closed.then(step), {team: each.then(step) for team, each in opened.items()}
+                closed, opened = closed.then(step), {crew: each.then(step) for crew, each in opened.items()}
                 continue
             best = min(closed, *opened.values(), key=_time)
             closed = best.then(self._alone(statement, known))
-            for team, so_far in opened.items():
-                fresh = best.then(Choice(self._start(team), ()))
-                opened[team] = min(so_far, fresh, key=_time).then(self._inline(statement, known, team))
+            for crew, so_far in opened.items():
+                fresh = best.then(Choice(self.estimator.machine.launch + start_of(crew), ()))
+                opened[crew] = min(so_far, fresh, key=_time).then(self._inline(statement, known, crew))
         return min([closed, *opened.values()], key=_time)
-
-    def _start(self, team: Team) -> float:
-        return self.estimator.machine.launch + self._sharing.start(team)
 
     def _is_light(self, statement: Statement) -> bool:
         """Whether the host can run a statement without waiting, between those of one kernel."""
@@ -172,7 +169,7 @@ class Planner:
         found = pooling.pooled(self._tuned([statement], facts), carried, live & statement.effects.defines)
         return found if found and self._fits(found.body) else None
 
-    def _inline(self, statement: Statement, facts: Facts, team: Team) -> Choice:
+    def _inline(self, statement: Statement, facts: Facts, crew: Crew) -> Choice:
         if jumps([statement]) or (pooled := self._derive(self._pooled, statement, facts)) is None:
             return _IMPOSSIBLE
         time, steps = 0.0, list[Step]()
@@ -185,7 +182,7 @@ class Planner:
                 serial = self.estimator.serial([each])
                 best = serial.time, Inline(each, vectors=serial.loops)
             else:
-                best = self._sharing.inline(each, team)
+                best = self._sharing.inline(each, crew)
             time += best[0]
             steps.append(best[1])
         return Choice(time, tuple(steps))
@@ -224,11 +221,31 @@ class Planner:
             if self.on_cpu and (body := self._derive(transposing.with_transposes, statement)) is not None:
                 other = self._block(self._learnt(body), facts)
                 yield Choice(other.time * _LEAST_GAIN_OF_COPY, other.steps)
+            yield from () if self.on_cpu or statement in self._stages else self._staged(statement, facts)
         elif not isinstance(statement, Assign | Check) and not statement.effects.writes:
             yield Choice(_HOST_STATEMENT, (Host(statement),))
 
     def _waiting(self, value: Expr) -> float:
         return 0 if self._from_data.isdisjoint(value.variables) else self.estimator.machine.wait
+
+    def _staged(self, loop: Loop, facts: Facts) -> Iterator[Choice]:
+        """The forms in stages that may pay at these sizes. None has much memory between its stages."""
+        extent, forms = self.estimator.sizes.extent, list[Any]()
+        count = math.prod(extent(each.count) for each in reshaping.nest_of(loop, 16 * loop.independent).loops)
+        if not loop.independent:
+            forms += [staging.terms_first] * (_FEW_TERMS < count < _MOST_TERMS)
+        elif count < _FEW_RESULTS:
+            forms += [staging.in_parts] * any(
+                extent(each.count) > _FEW_RESULTS for each in walk(loop.body) if isinstance(each, Loop)
+            )
+        elif arrays := staging.counted_into(loop):
+            forms += [staging.with_copies] * all(
+                math.prod(map(extent, each.shape)) < _FEW_RESULTS for each in arrays
+            )
+        for make in forms:
+            if (stages := self._derive(make, loop)) is not None:
+                self._stages.update(walk(stages))
+                yield self._block(self._learnt(stages), facts)
 
     def _parallel(self, loop: Loop, facts: Facts) -> Iterator[Choice]:
         cores = self.device.compute_units
@@ -247,7 +264,10 @@ class Planner:
         *allocations, chunks, combination = self._learnt(self._derive(reshaping.in_chunks, flat, most))
         if not any(function in IN_ORDER for _, function in loop.reductions) or self._fits([combination]):
             launch = min(self._launches(cast(Loop, chunks), facts), key=_time, default=_IMPOSSIBLE)
-            finish = self._inline(combination, facts, self._teams[0])
+            finish = min(
+                (self._inline(combination, facts, each) for each in self._crews if each.team < Team.DEVICE),
+                key=_time,
+            )
             time = (
                 launch.time + finish.time + self.estimator.machine.launch / 2 + _ALLOCATION * len(allocations)
             )

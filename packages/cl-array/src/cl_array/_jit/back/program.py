@@ -7,6 +7,7 @@ control flow, or the size of a launch or allocation, depends on it.
 from __future__ import annotations
 
 import ast
+import functools
 import itertools
 import operator
 from collections import Counter
@@ -22,7 +23,7 @@ from cl_array._jit.back import launches, meeting, runtime, syntax
 from cl_array._jit.back.kernels import Failure, takes_parameters
 from cl_array._jit.back.runtime import STATUS, Failed, Slots
 from cl_array._jit.back.scratch import scratch_sizes
-from cl_array._jit.back.steps import Form, Host, Inline, Launch, Step, Team
+from cl_array._jit.back.steps import LARGEST_CODE, Form, Host, Inline, Launch, Step, Team, code_size
 from cl_array._jit.back.syntax import UNCHECKED, Writer, applied, assign, item, method, name, pack
 from cl_array._jit.ir.arrays import AXES, View
 from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, Const, Expr, Var, negated, product, split, total
@@ -156,6 +157,7 @@ class _ProgramWriter(Writer):
         self.origin: Any = None
         self._waits = itertools.count(runtime.LAST_WAIT + 1)
         self.is_bounded = True
+        self._code_size = functools.cache(code_size)
 
     def _wait(self) -> ast.expr:
         return ast.Constant(next(self._waits))
@@ -243,8 +245,9 @@ class _ProgramWriter(Writer):
             together = effects(each.statement for each in (*self.pending, step))
             sizes = (scratch_sizes([step.statement]) or {}).values()
             is_known = all(size.variables.isdisjoint(together.assigns) for size in sizes)
-            teams = {each.team for each in (*self.pending, step)} - {Team.ITEM}
-            if not is_known or len(teams) > 1 or not takes_parameters(together, self.device):
+            teams = {(each.team, each.width) for each in (*self.pending, step) if each.team is not Team.ITEM}
+            is_long = bool(teams) and sum(map(self._code_size, (*self.pending, step))) > LARGEST_CODE
+            if is_long or not is_known or len(teams) > 1 or not takes_parameters(together, self.device):
                 self.flush()
         self.pending.append(step)
 

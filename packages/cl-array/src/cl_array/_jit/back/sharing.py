@@ -7,17 +7,19 @@ figures are those of NVIDIA's H200, in nanoseconds.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 import cl_core as cl
-from cl_array._jit.back import layout
+from cl_array._jit.back import layout, meeting
 from cl_array._jit.back.estimates import Sizes
 from cl_array._jit.back.scratch import is_private
-from cl_array._jit.back.steps import LAUNCHES, Inline, Launch, Share, Team
-from cl_array._jit.ir.costs import cost
-from cl_array._jit.ir.expressions import Const, Expr, Load, Var, nodes
+from cl_array._jit.back.steps import LARGEST_CODE, LAUNCHES, Inline, Launch, Share, Team, code_size
+from cl_array._jit.ir.costs import cost, cost_of
+from cl_array._jit.ir.expressions import Buffer, Const, Expr, Load, Var, nodes
 from cl_array._jit.ir.statements import (
     Allocate,
     Assign,
@@ -36,36 +38,53 @@ from cl_array._jit.ir.statements import (
     walk,
 )
 from cl_array._jit.passes.accumulation import can_share
-from cl_array._jit.passes.forms.batching import loads_first
+from cl_array._jit.passes.forms.batching import LOADS_IN_FLIGHT, batch_of, loads_first
 from cl_array._jit.passes.forms.reshaping import fastest_last, nest_of
 
 WIDTHS = (32, 256, 1024)
 """The groups to try. Each is a power of two."""
 
-_OPERATION, _ISSUE = 3.0, 0.01
+_OPERATION, _ISSUE = 3.0, 0.007
 """The latency and the work of one addition by one item."""
-_INDEX, _DIVISION = 2, 12
+_INDEX, _DIVISION = 2, 8
 """In additions: an address, and finding one more counter from the number of an iteration."""
-_BARRIER = {Team.WARP: 10, Team.COLUMN: 80, Team.GROUP: 50, Team.DEVICE: 950}
-_REDUCTION = {Team.WARP: 150, Team.COLUMN: 400, Team.GROUP: 350, Team.DEVICE: 1900}
+_BARRIER = {Team.WARP: 10, Team.COLUMN: 80, Team.GROUP: 50, Team.DEVICE: 1100}
+_REDUCTION = {Team.WARP: 150, Team.COLUMN: 400, Team.GROUP: 350, Team.DEVICE: 2200}
+_HANDED = 0.7
+"""How often a statement that one part of a team runs needs a barrier of its own."""
+_CROWD = 5000
+"""The width at which barriers, scalars and spilled registers would double the time of a kernel."""
 _ENROLMENT = 3000
 _RESIDENT = 2048
 """The items that a compute unit holds in a launch."""
 _SECTOR = 32
-_ATOMIC = 0.5
+_SCATTERED = 0.05
+_ATOMIC, _TURN = 0.5, 1.0
+_WIDE = 1024
+"""In such a group, an item has few registers."""
+_UNROLLED = 8
 _LARGEST_BATCHED = 120
 _SCRATCH_BYTES = 1 << 25
 
+_Step = TypeVar("_Step", Inline, Launch)
+
 
 class _Level(NamedTuple):
-    """A level of the memory: the largest array that stays in it, its latency, and the work of a byte."""
+    """A level of the memory."""
 
     nbytes: float
-    latency: float
+    """The largest array that stays in it."""
+    latency: tuple[float, float]
+    """In a kernel of the whole device, and in one of a single group, whose cache keeps what it last used."""
     byte: float
+    """The work of moving one."""
 
 
-_LEVELS = _Level(1 << 16, 90, 0.008), _Level(1 << 24, 260, 0.018), _Level(math.inf, 550, 0.032)
+_LEVELS = (
+    _Level(160_000, (200, 70), 0.005),
+    _Level(1 << 24, (320, 190), 0.018),
+    _Level(math.inf, (550, 330), 0.032),
+)
 
 
 class Cost(NamedTuple):
@@ -100,8 +119,33 @@ class _Place(NamedTuple):
     width: int
     lane: Var | None = None
     """For an item or a column, the counter in which its neighbours differ."""
+    is_single: bool = False
+    """Whether the kernel has one group."""
     is_dealt: bool = False
     """Whether it is inside a loop that is dealt out, so that it can have no scratch memory of its own."""
+
+
+class Crew(NamedTuple):
+    """The team of a kernel of inline steps, and the width of its groups."""
+
+    team: Team
+    width: int
+
+
+def _widths_of(device: cl.Device) -> list[int]:
+    return sorted({min(each, 1 << device.max_work_group_size.bit_length() - 1) for each in WIDTHS})
+
+
+def crews_of(device: cl.Device) -> list[Crew]:
+    """Those to try on a GPU."""
+    widths = _widths_of(device)
+    across = widths[-2:] if meeting.can_meet(device) else []
+    return [*(Crew(Team.GROUP, each) for each in widths), *(Crew(Team.DEVICE, each) for each in across)]
+
+
+def start_of(crew: Crew) -> float:
+    """What a kernel takes before its first statement."""
+    return _ENROLMENT if crew.team is Team.DEVICE else 0
 
 
 def fastest(options: Iterable[Cost]) -> Cost:
@@ -118,6 +162,16 @@ def _waits(rounds: float, batch: int) -> float:
     return rounds / batch + (batch - 1) / 2
 
 
+def _trimmed(step: _Step) -> _Step:
+    """A step without its batches, if they make too much code."""
+    is_batched = step.vectors or any(each.batch > 1 for each in step.shared)
+    if not is_batched or code_size(step) <= LARGEST_CODE:
+        return step
+    return replace(
+        step, shared=frozenset(each._replace(batch=1) for each in step.shared), vectors=frozenset()
+    )
+
+
 class Sharing:
     """The estimates for one GPU and one set of sizes."""
 
@@ -126,13 +180,12 @@ class Sharing:
         self._local_bytes = device.local_memory_size
         self._derived = derived
         """What holds for all sizes."""
-        self._widths = sorted(
-            {min(each, 1 << device.max_work_group_size.bit_length() - 1) for each in WIDTHS}
-        )
+        self._widths = _widths_of(device)
         warps = [Team.WARP] * layout.has_warps(device)
         self._smaller = {Team.WARP: [Team.ITEM], Team.COLUMN: [Team.ITEM]}
         self._smaller[Team.GROUP] = [Team.ITEM, *warps, Team.COLUMN]
         self._smaller[Team.DEVICE] = [*self._smaller[Team.GROUP], Team.GROUP]
+        self._stride, self._nbytes = functools.cache(sizes.stride), functools.cache(self._count_bytes)
         self._memo: dict[Any, Cost] = {}
 
     def _items(self, team: Team, width: int) -> int:
@@ -140,13 +193,17 @@ class Sharing:
             return min(layout.WARP, width)
         return 1 if team is Team.ITEM else width * (self.units if team is Team.DEVICE else 1)
 
+    def _count_bytes(self, buffer: Buffer) -> float:
+        return math.prod(map(self.sizes.extent, buffer.shape)) * buffer.dtype.itemsize
+
     def _level(self, access: Expr) -> _Level:
-        nbytes = math.prod(map(self.sizes.extent, access.head.shape)) * access.head.dtype.itemsize
+        nbytes = self._nbytes(access.head)
         return next(each for each in _LEVELS if nbytes <= each.nbytes)
 
-    def _straight(self, body: Body, lane: Var | None) -> Cost:
+    def _straight(self, body: Body, place: _Place) -> Cost:
         """For one item, the statements of a body without what is nested in them."""
-        if (key := (lane, *body)) in self._memo:
+        lane = place.lane if place.team is Team.ITEM else None
+        if (key := (lane, place.is_single, *body)) in self._memo:
             return self._memo[key]
         values = [value for each in body for value in own_values(each)]
         loads = {node for each in body for node in nodes(expressions(each)) if type(node) is Load}
@@ -156,32 +213,37 @@ class Sharing:
         work, seen = (operations + _INDEX * len(found)) * _ISSUE, set()
         for access in found:
             size = access.head.dtype.itemsize
-            nbytes = min(self.sizes.stride(access, lane) * size, _SECTOR) if lane is not None else 0
+            nbytes = min(self._stride(access, lane) * size, _SECTOR) if lane is not None else 0
             is_near = (kind := (access.head, access in loads)) in seen  # As a stencil's other points are.
             work += nbytes * (_LEVELS[0] if is_near else self._level(access)).byte
-            work += _ATOMIC / 2 * (nbytes >= _SECTOR)
+            work += _SCATTERED * (nbytes >= _SECTOR)
             seen.add(kind)
-        work += _ATOMIC * sum(isinstance(each, Store) and each.atomic for each in body)
+        for store in (each for each in body if isinstance(each, Store) and each.atomic):
+            sectors = self._nbytes(store.buffer) / _SECTOR  # The additions to each take turns.
+            work += max(_ATOMIC, _TURN * self.units / max(sectors, 1))
         read = [each for each in found if each in loads]
-        stall = max((self._level(each).latency for each in read), default=0)
+        stall = max((self._level(each).latency[place.is_single] for each in read), default=0)
         loaded = {each.variable for each in body if isinstance(each, Assign) and each.value.buffers}
         gathers = [
             e for e in read if any(at.buffers or not loaded.isdisjoint(at.variables) for at in e.operands)
         ]
-        again = max((self._level(each).latency for each in gathers), default=0)
-        self._memo[key] = Cost(operations * _OPERATION + stall + again, work, stall)
+        again = max((self._level(each).latency[place.is_single] for each in gathers), default=0)
+        chains = 2 * sum(
+            each for each in map(cost_of, nodes(values)) if each > 3
+        )  # Each step awaits the last.
+        self._memo[key] = Cost((operations + chains) * _OPERATION + stall + again, work, stall)
         return self._memo[key]
 
-    def _batch(self, body: Body, serial: Loop | None = None) -> int:
+    def _batch(self, body: Body, serial: Loop | None = None, in_flight: int = LOADS_IN_FLIGHT) -> int:
         """For how many iterations an item can load ahead."""
         if (key := (serial, *body)) not in self._derived:
             is_plain = not has_loops(body) and not jumps(body) and cost(body_values(body)) <= _LARGEST_BATCHED
-            self._derived[key] = loads_first(body, serial).batch if is_plain else 1
-        return int(self._derived[key])
+            self._derived[key] = len(loads_first(body, serial).loads) * is_plain
+        return batch_of(self._derived[key], in_flight)
 
     def _body(self, body: Body, place: _Place) -> Cost:
         if place.team is Team.ITEM:
-            total = self._straight(body, place.lane)
+            total = self._straight(body, place)
             body = [each for each in body if bodies(each)]
         else:
             total = Cost(0)
@@ -206,6 +268,8 @@ class Sharing:
         if not isinstance(statement, Loop):
             return Cost(0).plus(each, self.sizes.rounds(statement) if isinstance(statement, While) else 1)
         count = self.sizes.extent(statement.count)
+        if place.team is Team.ITEM and type(statement.count) is Const and count <= _UNROLLED:
+            each = each._replace(time=each.time - each.stall * (1 - 1 / max(count, 1)))
         options = [Cost(0).plus(each, count)]
         if place.team is Team.ITEM and type(statement.step) is Const and type(statement.count) is not Const:
             batch = self._batch(statement.body, None if statement.independent else statement)
@@ -220,16 +284,16 @@ class Sharing:
         items = self._items(team, place.width)
         is_common = not all(map(is_private, used.writes))
         if bodies(statement):
-            followed = self._straight([statement], None).plus(self._nested(statement, place))
+            followed = self._straight([statement], place).plus(self._nested(statement, place))
             is_forced = layout.must_follow(statement)
             if is_forced or any(each.within is team for each in followed.shared):
                 yield followed
             if is_forced:
                 return
-        alone = self._body([statement], _Place(Team.ITEM, 0))
+        alone = self._body([statement], _Place(Team.ITEM, 0, None, place.is_single))
         copies = max(items / layout.WARP, 1) if not is_common else 1
         yield alone._replace(
-            time=alone.time + _BARRIER[team] * is_common / 2, work=alone.work * layout.WARP * copies / 4
+            time=alone.time + _BARRIER[team] * is_common * _HANDED, work=alone.work * layout.WARP * copies / 4
         )
         if not has_loops([statement]):
             return
@@ -238,7 +302,7 @@ class Sharing:
                 continue
             if (found := self._statement(statement, place._replace(team=smaller))).shared:
                 rivals = 1 if is_common else place.width / size
-                time = max(found.time, found.work * rivals) + _BARRIER[team] * is_common / 2
+                time = max(found.time, found.work * rivals) + _BARRIER[team] * is_common * _HANDED
                 yield Cost(time, found.work * rivals, 0, found.choices | {Share(statement, team, smaller)})
         if isinstance(statement, Loop) and can_share(statement):
             ending = _REDUCTION[team] * (1 + (len(statement.reductions) - 1) / 4) * bool(statement.reductions)
@@ -257,7 +321,7 @@ class Sharing:
         """Whether each team that takes iterations can have the arrays that they allocate."""
         arrays = [each.buffer for each in walk(body) if isinstance(each, Allocate) and each.buffer.shape]
         arrays = [each for each in arrays if team is not Team.ITEM or not is_private(each)]
-        nbytes = sum(math.prod(map(self.sizes.extent, each.shape)) * each.dtype.itemsize for each in arrays)
+        nbytes = sum(map(self._nbytes, arrays))
         return not arrays or (not is_dealt and nbytes * copies <= _SCRATCH_BYTES)
 
     def _suits_columns(self, body: Body, width: int) -> bool:
@@ -281,6 +345,7 @@ class Sharing:
         if any(not each.shape for each in loop.effects.writes - loop.effects.defines):
             return
         nests = self._nests(loop)
+        in_flight = LOADS_IN_FLIGHT // (2 if place.width >= _WIDE else 1)
         for loops, body, neighbours in nests[:1] if is_launch and not has_loops(nests[0][1]) else nests:
             depth = len(loops)
             count = math.prod(self.sizes.extent(each.count) for each in loops)
@@ -293,15 +358,23 @@ class Sharing:
                 if not is_launch and not self._has_room(body, team, min(teams, count), place.is_dealt):
                     continue
                 inner = _Place(
-                    team, place.width * (size > 1), lane if team in (Team.ITEM, Team.COLUMN) else None, True
+                    team,
+                    place.width * (size > 1),
+                    lane if team in (Team.ITEM, Team.COLUMN) else None,
+                    place.is_single,
+                    True,
                 )
                 each = self._body(body, inner)
                 if team is not Team.ITEM and not any(share.within is team for share in each.shared):
                     continue
                 finding = _DIVISION * (depth - 1) * (size > 1 or not is_launch)
-                work = (each.work + finding * _ISSUE * size) * count
+                work = (each.work + finding * _ISSUE * size) * max(count, layout.WARP / size)
                 rounds = math.ceil(count / teams)
-                most = self._batch(body) if team is Team.ITEM and not is_launch and count >= 2 * teams else 1
+                most = (
+                    self._batch(body, None, in_flight)
+                    if team is Team.ITEM and not is_launch and count >= 2 * teams
+                    else 1
+                )
                 waits, batch = min(
                     (_waits(rounds, 1 << power), 1 << power) for power in range(most.bit_length())
                 )
@@ -312,20 +385,14 @@ class Sharing:
                 share = Share(loop, place.team, team, depth, batch)
                 yield Cost(_overlapped(latency, work / max(units, 1)), work, 0, each.choices | {share})
 
-    def inline(self, statement: Statement, team: Team) -> tuple[float, Inline]:
+    def inline(self, statement: Statement, crew: Crew) -> tuple[float, Inline]:
         """The best way to run a statement in the kernel of one group, or of the whole device."""
-        options = {}
-        for width in self._widths if team is Team.GROUP and has_loops([statement]) else self._widths[-1:]:
-            found = self._statement(statement, _Place(team, width))
-            options[found._replace(time=found.time * (1 + width / 8192), work=0)] = width
-        best = fastest(options)
+        best = self._statement(statement, _Place(crew.team, crew.width, None, crew.team is Team.GROUP))
         if not best.shared:
-            return best.time, Inline(statement, vectors=best.batched)
-        return best.time, Inline(statement, best.shared, best.batched, options[best], team)
-
-    def start(self, team: Team) -> float:
-        """What a team's kernel takes before its first statement."""
-        return _ENROLMENT if team is Team.DEVICE else 0
+            return best.time, _trimmed(Inline(statement, vectors=best.batched))
+        step = _trimmed(Inline(statement, best.shared, best.batched, crew.width, crew.team))
+        time = best.time * (1 + crew.width / _CROWD)
+        return time if code_size(step) <= 2 * LARGEST_CODE else math.inf, step
 
     def launch(self, loop: Loop) -> Iterator[tuple[float, Launch]]:
         """The best way, if any, to run an independent loop as a launch."""
@@ -342,4 +409,4 @@ class Sharing:
                     )
         if options:
             best = fastest(options)
-            yield best.time, options[best]
+            yield best.time, _trimmed(options[best])

@@ -6,7 +6,12 @@ import enum
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cl_array._jit.ir.statements import Loop, Statement
+from cl_array._jit.ir.expressions import nodes
+from cl_array._jit.ir.statements import Loop, Statement, bodies, own_values
+
+LARGEST_CODE = 5_000
+"""The `code_size` up to which a GPU's driver builds a kernel in a second or two."""
+_SERIAL_COPIES, _SHARING, _REDUCTION = 9, 40, 300
 
 
 class Form(enum.Enum):
@@ -90,3 +95,18 @@ class Host:
 
 
 Step = Inline | Launch | Host
+
+
+def code_size(step: Inline | Launch) -> int:
+    """Roughly how many operations a GPU's kernel has for a step, with each copy of a batched loop."""
+    copies = {each.statement: each.batch + (each.batch > 1) for each in step.shared if each.depth}
+    copies |= dict.fromkeys(step.vectors, _SERIAL_COPIES)
+
+    def size(statement: Statement) -> int:
+        inner = sum(size(each) for body in bodies(statement) for each in body) * copies.get(statement, 1)
+        shared = (
+            _SHARING + _REDUCTION * len(getattr(statement, "reductions", ())) if statement in copies else 0
+        )
+        return sum(len(node.operands) for node in nodes(own_values(statement))) + 1 + inner + shared
+
+    return size(step.statement if isinstance(step, Inline) else step.loop)

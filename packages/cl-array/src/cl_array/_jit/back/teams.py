@@ -10,6 +10,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
+import itertools
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -20,7 +21,7 @@ import numpy as np
 import cl_core as cl
 from cl_array._base.language import clc
 from cl_array._jit.back import layout, meeting, syntax
-from cl_array._jit.back.hazards import Hazards, accesses, joined
+from cl_array._jit.back.hazards import Access, Hazards, accesses, joined
 from cl_array._jit.back.items import ItemWriter
 from cl_array._jit.back.kernels import Scratch
 from cl_array._jit.back.runtime import Slots
@@ -44,7 +45,7 @@ from cl_array._jit.ir.expressions import (
     nodes,
     product,
 )
-from cl_array._jit.ir.facts import at_least_zero
+from cl_array._jit.ir.facts import Facts, Preconditions, at_least_zero
 from cl_array._jit.ir.kinds import INT, DType, Kind
 from cl_array._jit.ir.statements import (
     Allocate,
@@ -68,8 +69,10 @@ from cl_array._jit.ir.statements import (
     walk,
     with_bodies,
 )
+from cl_array._jit.passes import dependence
 from cl_array._jit.passes.forms.reshaping import fastest_last, nest_of
 
+_MOST_PAIRS = 16
 _FEW_WARPS = 8
 """Each item adds up the totals of so many warps faster than one warp could tell it their sum."""
 _MEETING = "words", "goal", "patience"
@@ -94,16 +97,21 @@ class TeamWriter(ItemWriter):
         super().__init__(body, slots, on_device, batched)
         self.shared = {(each.statement, each.within): each for each in shared}
         self.width, self.device, self.layout = width, device, layout.Layout(self)
-        self.hazards = Hazards(team, self._write_barrier)
+        self.hazards = Hazards(team, self._write_barrier, self._are_apart)
         self.kept: set[Var] = set()
         """The variables that outlive the kernel."""
         self.memory: dict[Buffer, Expr] = {}
         """The elements that the host allocates for each scratch array: in a launch, for each worker."""
-        self._bounds = Bounds(body)
+        self._bounds, self._facts = Bounds(body), Facts(Preconditions(enabled=False))
         self._users: defaultdict[Var, list[Statement]] = defaultdict(list)
+        self._reassigned: set[Var] = set()
+        """The variables that are set after they have been used or set."""
         for each in walk(body):
             for variable in () if isinstance(each, Product) else with_bodies(each, lambda _: []).effects.uses:
                 self._users[variable].append(each)
+            if isinstance(each, Assign):
+                self._reassigned.update([each.variable] * (each.variable in self._users))
+                self._users.setdefault(each.variable, [])
         self._own_arrays = layout.own_arrays(body, team, self.shared)
         self._enrolment: list[ast.stmt] = []
         self._sizes = scratch_sizes(body) or {}
@@ -124,7 +132,7 @@ class TeamWriter(ItemWriter):
     @contextlib.contextmanager
     def within(self, team: Team) -> Iterator[None]:
         """Write for a team whose earlier accesses need no barrier."""
-        outer, self.hazards = self.hazards, Hazards(team, self._write_barrier)
+        outer, self.hazards = self.hazards, Hazards(team, self._write_barrier, self._are_apart)
         yield
         if any(each.buffer in self._local for each in self.hazards.pending):
             self.hazards.barrier(team)  # The next team to use that memory does not know of these accesses.
@@ -217,10 +225,26 @@ class TeamWriter(ItemWriter):
         self._do(clc.barrier)
         self._stop_after_failure()
 
-    def access(self, reads: Iterable[Buffer], writes: Iterable[Buffer], scope: Team) -> None:
+    def access(
+        self, reads: Iterable[Buffer], writes: Iterable[Buffer], scope: Team, source: Statement | None = None
+    ) -> None:
         """Write any barrier that some accesses need."""
         own = self._own_arrays
-        self.hazards.add(accesses(set(reads) - own, set(writes) - own, scope))
+        self.hazards.add(accesses(set(reads) - own, set(writes) - own, scope, source))
+
+    def _are_apart(self, one: Access, other: Access) -> bool:
+        """Whether two statements provably touch different elements of an array."""
+        if one.source is None or other.source is None:
+            return False
+        sides = [
+            {each for each in dependence.accesses([source]) if (each.buffer, each.writes) == side[:2]}
+            for side, source in ((one, one.source), (other, other.source))
+        ]
+        changing = self._reassigned | one.source.effects.assigns | other.source.effects.assigns
+        pairs = list(itertools.product(*sides))
+        return 0 < len(pairs) <= _MOST_PAIRS and all(
+            dependence.never_meet(first, second, changing, self._facts) for first, second in pairs
+        )
 
     def by_first(self, team: Team, write: Callable[[], object]) -> None:
         """Write statements for the first of the teams of some kind."""
@@ -266,7 +290,7 @@ class TeamWriter(ItemWriter):
             super().statement(statement)
         elif share is not None and share.depth:
             used = statement.effects
-            self.access(used.reads - used.defines, used.writes - used.defines, self.team)
+            self.access(used.reads - used.defines, used.writes - used.defines, self.team, statement)
             self._share(share)
         elif layout.is_followed(statement, self.team, self.shared):
             self._follow(statement)
@@ -306,11 +330,11 @@ class TeamWriter(ItemWriter):
         """The first smaller team runs a statement. If that writes nothing in common, each of them does."""
         used = statement.effects
         if used.writes <= self._own_arrays:
-            self.access(used.reads, (), self.team)
+            self.access(used.reads, (), self.team, statement)
             with self.within(team):
                 self.statement(statement)
             return
-        self.access(used.reads, used.writes, team)
+        self.access(used.reads, used.writes, team, statement)
         self._tell(self._results([statement]), team, lambda: self.statement(statement))
 
     def _results(self, body: Body) -> list[Var | Buffer]:

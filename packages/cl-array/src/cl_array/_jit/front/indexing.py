@@ -38,6 +38,7 @@ from cl_array._jit.ir.kinds import INT, DType
 from cl_array._jit.ir.statements import If, Map, Store
 
 _FEW = 256
+_Combine = Callable[[Expr, Expr], Expr]
 
 
 @functools.cache
@@ -341,24 +342,36 @@ def write(t: Tracer, view: View, key: Value, value: Value) -> None:
         _scatter(t, _without_masks(t, applied), value, view.dtype, lambda old, new: new)
 
 
-def update(t: Tracer, view: View, key: Value, value: View, combine: Callable[[Expr, Expr], Expr]) -> None:
-    """Combine values into the elements that index arrays select, one after another."""
+def update(t: Tracer, view: View, key: Value, value: View, combine: _Combine | None) -> None:
+    """Combine values into the elements that index arrays select, in turn. Or else add them in any order."""
     applied = _apply(t, view, key)
     if not applied.arrays or any(each.dtype.kind == "b" for each in applied.arrays.values()):
         raise Unsupported("it updates elements that no index array selects", library=True)
-    if t.device.type != "cpu" and not t.facts.holds(*[_FEW - each.size for each in applied.arrays.values()]):
+    is_serial = t.device.type != "cpu" and combine is not None
+    if is_serial and not t.facts.holds(*[_FEW - each.size for each in applied.arrays.values()]):
         raise Unsupported("it updates many elements in turn, which a GPU's library does faster", library=True)
     _scatter(t, applied, value, value.dtype, combine)
 
 
-def _scatter(t: Tracer, key: _Key, value: Value, dtype: DType, combine: Callable[[Expr, Expr], Expr]) -> None:
+def _scatter(t: Tracer, key: _Key, value: Value, dtype: DType, combine: _Combine | None) -> None:
     copies = {axis: arrays.copy(t, indices) for axis, indices in key.arrays.items()}
     shape, place = _gathered(t, replace(key, arrays=copies))
     source, position = arrays.source_for(t, value, shape, dtype), arrays.positions(shape)
     counters: Any = tuple(each for each in position if each is not ZERO)
     extents = tuple(each for each in shape if each is not ONE)
     buffer, indices = key.view.buffer, place(position)
-    element = combine(load(buffer, indices), source(position))
+    element = source(position) if combine is None else combine(load(buffer, indices), source(position))
     may_repeat = key.found != key.arrays.keys()
-    t.emit(Map(t.origin, buffer, indices, element, counters, extents, ordered=may_repeat))
+    t.emit(
+        Map(
+            t.origin,
+            buffer,
+            indices,
+            element,
+            counters,
+            extents,
+            ordered=may_repeat or not combine,
+            adds=not combine,
+        )
+    )
     t.note_write(key.view)

@@ -35,7 +35,7 @@ compiling = threading.RLock()
 _ENTRY = 18_000
 _STAGING = 4_000
 _TRANSFER = 25_000
-_BYTES_PER_NANOSECOND = 6
+_BYTES_PER_NANOSECOND = 4
 _DETOUR, _HELPER_FACTOR = 200_000, 2
 """Beside a GPU, a CPU starts cold, and its driver may be the slower PoCL."""
 _TINY = 4

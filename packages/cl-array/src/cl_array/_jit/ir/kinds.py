@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+import cl_core as cl
+
 DType: TypeAlias = np.dtype[Any]
 
 NUMBER_DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQefdFD"))
@@ -56,3 +58,9 @@ def single(dtype: DType) -> DType:
 def integer_range(dtype: DType) -> tuple[int, int]:
     """The least and the greatest value of an integer or boolean dtype."""
     return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+
+
+def atomic_dtypes(device: cl.Device) -> frozenset[DType]:
+    """Those for which atomic additions are worth having on a device."""
+    widest = 0 if device.type == "cpu" else 8 if "int64_atomics" in device.features else 4
+    return frozenset(each for each in map(np.dtype, "iIfqQd") if each.itemsize <= widest)

@@ -133,6 +133,8 @@ class Map(Statement):
     """Whether two positions may write one element, as with an index array, so that the last must win."""
     factors: tuple[View, View] | None = None
     """For a matrix product, its operands, which a library may multiply instead."""
+    adds: bool = False
+    """Whether it adds the value to the element instead, in any order."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from cl_array._jit.ir.arrays import may_alias
@@ -180,6 +180,24 @@ def _apart(loop: Loop, one: Access, other: Access, facts: Facts, level: Expr | N
         else:
             return False
     return True
+
+
+def never_meet(one: Access, other: Access, changing: Collection[Var], facts: Facts) -> bool:
+    """Whether two accesses touch different elements, if only some variables change between them."""
+    pairs, names = subscripts(one, other), []
+    for side, access in enumerate((one, other)):
+        ends = [
+            end for e in access.context if isinstance(e, Loop) for end in (e.start, e.stop, e.step, e.counter)
+        ]
+        values = [*ends, *(e for e in access.context if isinstance(e, Expr)), *(pair[side] for pair in pairs)]
+        ordered = [v for value in values for v in sorted(value.variables, key=operator.attrgetter("serial"))]
+        names.append(
+            {v: Var(v.kind, v.head, v.limit, v.is_extent) for v in dict.fromkeys(ordered) if v in changing}
+        )
+        facts = learn(facts, access.context, names[side])
+    return any(
+        facts.differs(substitute(left, names[0]) - substitute(right, names[1])) for left, right in pairs
+    )
 
 
 def _is_vouched_for(loop: Loop, one: Access, other: Access) -> bool:

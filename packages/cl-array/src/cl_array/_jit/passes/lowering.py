@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 
 from cl_array._jit.ir.combiners import combined, neutral
@@ -109,7 +110,7 @@ class _Lowering:
             statement.counters,
             statement.extents,
             self.element(statement),
-            independent=not statement.ordered,
+            independent=not statement.ordered or (statement.adds and not self.by_rows),
         )
         if statement.factors is not None:
             loops = [Product(origin, buffer, statement.factors, loops)]
@@ -121,8 +122,10 @@ class _Lowering:
             (statement.buffer, statement.indices),
             value or statement.value,
         )
+        if statement.adds and self.by_rows:
+            value = combined(operator.add, load(*place), value)
         if statement.condition is TRUE:
-            return self.scalar(Store(origin, *place, value))
+            return self.scalar(Store(origin, *place, value, statement.adds and not self.by_rows))
         if not self.by_rows:
             return self.scalar(If(origin, statement.condition, self.scalar(Store(origin, *place, value)), []))
         # A CPU stores a vector under a mask lane by lane, so it writes the other elements back instead.

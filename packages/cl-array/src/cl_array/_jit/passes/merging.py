@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections import Counter
 from collections.abc import Callable, Mapping
 
 from cl_array._jit.ir.arrays import may_alias
-from cl_array._jit.ir.expressions import ONE, Buffer, Const, Expr, Load, Var, load, rewrite, split
+from cl_array._jit.ir.expressions import ONE, Buffer, Const, Expr, Load, Var, load, nodes, rewrite, split
 from cl_array._jit.ir.facts import Facts
 from cl_array._jit.ir.statements import (
     Allocate,
@@ -59,7 +60,21 @@ def _walks_along(loop: Loop) -> list[bool]:
     return [adjacency(body_values(each.body), each.counter) >= 0 for each in inner]
 
 
-def _merged(first: Loop, second: Loop, facts: Facts) -> Loop | None:
+def _walks_across(loop: Loop) -> set[bool]:
+    """For the reductions in a loop, whether they jump from row to row. A GPU shares each kind its own way."""
+    inner = [each for each in walk([loop]) if isinstance(each, Loop) and not has_loops(each.body)]
+    return {
+        any(
+            adjacency([node], each.counter) < 0
+            for node in nodes(body_values(each.body))
+            if type(node) is Load
+        )
+        for each in inner
+        if each.reductions
+    }
+
+
+def _merged(first: Loop, second: Loop, facts: Facts, on_cpu: bool) -> Loop | None:
     """One loop for two, if it is independent, and as much a plain nest as they were."""
     if not (first.independent and second.independent) or first.step is not ONE or jumps(first.body):
         return None
@@ -88,12 +103,12 @@ def _merged(first: Loop, second: Loop, facts: Facts) -> Loop | None:
     )
     if dependence.conflict(loop, facts):
         return None
-    inner = _merge_neighbours(loop.body, inside(loop, facts))
+    inner = _merge_neighbours(loop.body, inside(loop, facts), on_cpu)
     counts = [sum(isinstance(each, Loop) for each in part) for part in (inner, first.body, body)]
     return dataclasses.replace(loop, body=inner) if counts[0] <= max(counts[1:]) else None
 
 
-def _merge_neighbours(body: Body, facts: Facts) -> Body:
+def _merge_neighbours(body: Body, facts: Facts, on_cpu: bool) -> Body:
     made: Body = []
     previous: Loop | None = None
     place = 0
@@ -104,7 +119,9 @@ def _merge_neighbours(body: Body, facts: Facts) -> Body:
             can_reach = all(commute(each, statement) for each in delayed) and (
                 not delayed or {*_walks_along(previous)} == {*_walks_along(statement)}
             )
-            if can_reach and (loop := _merged(previous, statement, known)) is not None:
+            ways = () if on_cpu else (_walks_across(previous), _walks_across(statement))
+            can_reach &= not (ways and all(ways) and ways[0] != ways[1])
+            if can_reach and (loop := _merged(previous, statement, known, on_cpu)) is not None:
                 made[place:] = [*(each for each in between if each not in delayed), loop, *delayed]
                 previous, place, between = loop, len(made) - len(delayed) - 1, list(delayed)
                 continue
@@ -119,10 +136,10 @@ def _merge_neighbours(body: Body, facts: Facts) -> Body:
     return made
 
 
-def merge(body: Body, facts: Facts) -> Body:
+def merge(body: Body, facts: Facts, on_cpu: bool) -> Body:
     """Merge loops at every depth. One may pass statements that wait for the other."""
-    pairs = with_facts(body, facts)
-    return _merge_neighbours([descend(each, known, merge) for each, known in pairs], facts)
+    pairs, inner = with_facts(body, facts), functools.partial(merge, on_cpu=on_cpu)
+    return _merge_neighbours([descend(each, known, inner) for each, known in pairs], facts, on_cpu)
 
 
 def without_axis(

@@ -27,7 +27,7 @@ from cl_array._jit.ir.expressions import (
     quotient,
     retag,
 )
-from cl_array._jit.ir.kinds import INT, INT64, DType
+from cl_array._jit.ir.kinds import INT, INT64, DType, atomic_dtypes
 
 _LARGEST_MATRIX = 12
 _CPU_BLOCK, _GPU_BLOCK, _TILE = 8192, 256, 1024
@@ -191,9 +191,14 @@ def _array_equal(t: Tracer, a1: Value, a2: Value) -> Value:
 def ufunc_at(t: Tracer, a: Value, indices: Value, b: Value, /, *, ufunc: np.ufunc) -> None:
     """`ufunc.at`, which applies a function once for each time that an index occurs."""
     name = f"{ufunc.__name__}.at"
-    _require(t, name, isinstance(a, View) and ufunc.nin == 2 and ufunc is not np.power, beats_numpy=True)
+    adds = ufunc is np.add and isinstance(a, View) and a.dtype in atomic_dtypes(t.device)
+    if not adds:
+        _require(t, name, isinstance(a, View) and ufunc.nin == 2 and ufunc is not np.power, beats_numpy=True)
     operand = arrays.as_array(t, b)
     *types, dtype = numbers.loop_types(t, ufunc, [arrays.kind_of_operand(each) for each in (a, operand)])
+    if adds and dtype == a.dtype:
+        indexing.update(t, a, indices, arrays.as_array(t, operand, dtype), None)
+        return
     _require(t, name, np.can_cast(dtype, a.dtype, "same_kind"), beats_numpy=True)
 
     def combine(old: Expr, new: Expr) -> Expr:

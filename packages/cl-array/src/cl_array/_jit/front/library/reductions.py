@@ -191,6 +191,14 @@ def _mean(t: Tracer, a: Value, axis: Value = None, dtype: Value = None, *, keepd
     return _averaged(t, source.fold(operator.add, carrier, carrier), source.count(), wanted)
 
 
+def _average(t: Tracer, a: Value, axis: Value = None, *, keepdims: Value = FALSE) -> Value:
+    """`np.average` without weights."""
+    view = arrays.as_array(t, a)
+    if not t.facts.holds(*(extent - 1 for extent in view.shape)):
+        raise Unsupported("it takes the average of an array that may be empty", library=True)
+    return _mean(t, view, axis, keepdims=keepdims)
+
+
 def _squared(value: Expr) -> Expr:
     size = value if value.kind.family != "c" else call(abs, Kind(np.finfo(value.kind.dtype).dtype), value)
     return call(operator.mul, size.kind, size, size)
@@ -299,6 +307,7 @@ MEANINGS: dict[Any, Any] = {
     np.all: _reducer(np.logical_and),
     np.count_nonzero: count_nonzero,
     np.mean: _mean,
+    np.average: _average,
     np.var: _var,
     np.std: _std,
     np.ptp: _ptp,

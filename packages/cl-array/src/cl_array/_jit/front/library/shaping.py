@@ -283,7 +283,8 @@ def _repeat(t: Tracer, a: Value, repeats: Value, axis: Value = None) -> View:
         raise Unsupported("it repeats each element a different number of times", library=True)
     along, (count,) = axis_of(t, ZERO if axis is None else axis, view.ndim), creation.shape_of(t, repeats)
     shape = [extent * count if k == along else extent for k, extent in enumerate(view.shape)]
-    if type(count) is not Const and view.shape[along] is not ONE:  # A copy costs less than a division.
+    is_costly = t.device.type == "cpu" and type(count) is not Const  # There a copy beats a division.
+    if is_costly and view.shape[along] is not ONE:
         wide = [*view.shape[: along + 1], count, *view.shape[along + 1 :]]
         axes = [each for k, each in enumerate(AXES[: len(wide)]) if k != along + 1]
         return reshape(t, arrays.copy(t, view.remapped(wide, axes)), tuple(shape))

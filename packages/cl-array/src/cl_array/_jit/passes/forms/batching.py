@@ -34,7 +34,7 @@ from cl_array._jit.ir.statements import (
 )
 
 _MOST_LOADS = 32
-_LOADS_IN_FLIGHT = 24
+LOADS_IN_FLIGHT = 24
 _LARGEST_BATCH = 8
 _MAY_FAIL = frozenset(EXACT.values())
 
@@ -47,11 +47,11 @@ class Loaded(NamedTuple):
     loads: list[Assign]
     rest: Body
 
-    @property
-    def batch(self) -> int:
-        """For how many iterations the registers hold the loads."""
-        most = min(_LOADS_IN_FLIGHT // len(self.loads), _LARGEST_BATCH) if self.loads else 1
-        return 1 << max(most, 1).bit_length() - 1
+
+def batch_of(loads: int, in_flight: int = LOADS_IN_FLIGHT) -> int:
+    """For how many iterations the registers hold the loads."""
+    most = min(in_flight // loads, _LARGEST_BATCH) if loads else 1
+    return 1 << max(most, 1).bit_length() - 1
 
 
 def _differ(one: _Element, other: _Element) -> bool:
