@@ -18,13 +18,14 @@ from cl_compiler._library import (
     iterators,
     work_items,
 )
+from cl_compiler._library.factorisations import functions as factorisations
 from cl_compiler._typing.meanings import Meanings
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _MODULES = (
     *(_numbers, text, builtins, iterators, work_items),
-    *(array_creation, array_library, array_reductions, array_views),
+    *(array_creation, array_library, array_reductions, array_views, factorisations),
     *(atomics, groups, lanes, streams, sub_groups, vectors, accesses, tensor_cores),
 )
 MEANINGS = Meanings(*(module.meanings for module in _MODULES))

@@ -23,6 +23,10 @@ from cl_compiler._kernels.kernel import Kernel, launch_site, make_options, resiz
 from cl_compiler._kernels.template_site import TemplateSite
 from cl_compiler._language import alias, has_overload
 from cl_compiler._launch.templates import Count, Operand, Restrided, fill
+from cl_compiler._library.factorisations.householder import factor_qr, reflector
+from cl_compiler._library.factorisations.jacobi import factor_eigh, factor_svd
+from cl_compiler._library.factorisations.scaling import scale_for, times
+from cl_compiler._library.factorisations.teams import Team
 from cl_compiler._source import Definition, generated
 from cl_compiler._source.annotated import signature_of
 from cl_compiler._typing.libraries import is_library, register_library
@@ -32,12 +36,16 @@ __all__ = [
     "Definition",
     "Operand",
     "Restrided",
+    "Team",
     "TemplateSite",
     "acquire",
     "add_and_release",
     "alias",
     "constant_call",
     "definition",
+    "factor_eigh",
+    "factor_qr",
+    "factor_svd",
     "fill",
     "generated",
     "has_overload",
@@ -51,10 +59,13 @@ __all__ = [
     "library_kernel",
     "normals_from_bits",
     "read_only",
+    "reflector",
     "register_library",
     "resizable_site",
+    "scale_for",
     "signature_of",
     "stop_unless",
+    "times",
     "uniform_from_bits",
 ]
 

@@ -20,10 +20,17 @@ def _vector(values: Any) -> Any:
     return array
 
 
-def _matrix(values: Any) -> Any:
+def one_matrix(values: Any) -> Any:
+    """The argument of a function of `np.linalg` as an array."""
     array = np.asarray(values)
     if array.ndim != 2:
         refuse("in a kernel, this function takes only one matrix", "Apply it to each matrix in a loop.")
+    return array
+
+
+def square_matrix(values: Any) -> Any:
+    """`one_matrix` for a function that needs a square."""
+    array = one_matrix(values)
     if len(array) != array.shape[1]:
         raise np.linalg.LinAlgError("Last 2 dimensions of the array must be square")
     return array
@@ -162,7 +169,8 @@ def _sort(a: Any) -> Any:
     return result
 
 
-def _inexact(*arrays: Any) -> Any:
+def inexact(*arrays: Any) -> Any:
+    """The dtype in which `np.linalg` computes with some arrays."""
     return np.result_type(*[array.dtype if array.dtype.kind in "fc" else float for array in arrays])
 
 
@@ -187,15 +195,15 @@ def _eliminate(a: Any, b: Any) -> int:
 
 @meanings.overload(np.linalg.det)
 def _det(a: Any) -> Any:
-    matrix = _matrix(a)
-    upper = matrix.astype(_inexact(matrix))
+    matrix = square_matrix(a)
+    upper = matrix.astype(inexact(matrix))
     return _eliminate(upper, np.zeros((len(upper), 1), upper.dtype)) * np.prod(upper.diagonal())
 
 
 @meanings.overload(np.linalg.solve)
 def _solve(a: Any, b: Any) -> Any:
-    matrix, known = _matrix(a), np.asarray(b)
-    upper, result = matrix.astype(_inexact(matrix, known)), known.astype(_inexact(matrix, known))
+    matrix, known = square_matrix(a), np.asarray(b)
+    upper, result = matrix.astype(inexact(matrix, known)), known.astype(inexact(matrix, known))
     if len(result) != len(upper):
         raise ValueError("solve: the matrix and the right-hand side differ in their number of rows")
     rows = result[:, None] if result.ndim == 1 else result
@@ -211,5 +219,5 @@ def _solve(a: Any, b: Any) -> Any:
 
 @meanings.overload(np.linalg.inv)
 def _inv(a: Any) -> Any:
-    matrix = np.array(_matrix(a))
-    return np.linalg.solve(matrix, np.eye(len(matrix), dtype=_inexact(matrix)))
+    matrix = np.array(square_matrix(a))
+    return np.linalg.solve(matrix, np.eye(len(matrix), dtype=inexact(matrix)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from cl_compiler._errors import Refusal
 from cl_compiler._front.control.junctions import PathEnded
 from cl_compiler._front.control.scope import Frame
 from cl_compiler._ir import nodes
@@ -111,7 +112,7 @@ class Outliner:
                     context.emit(nodes.Return(context.position, returned))
                 if kernel.inline_demands != demands:
                     raise _NeedsInlining
-            except (_NeedsInlining, PathEnded):
+            except (_NeedsInlining, PathEnded, Refusal):  # It may need what only its caller knows.
                 self._inline_only.add(host.object.__code__)
                 raise _NeedsInlining from None
             function = nodes.Function(frame.name, parameters, tuple(one.type for one in returned), body)
