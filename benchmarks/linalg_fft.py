@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -24,12 +25,23 @@ def noise(shape: tuple[int, ...], dtype: str) -> np.ndarray:
 def positive(shape: tuple[int, ...], dtype: str) -> np.ndarray:
     """Well-conditioned, positive definite matrices."""
     a = noise(shape, dtype)
-    return (a + a.mT) / (4 * shape[-1] ** 0.5) + 2 * np.eye(shape[-1], dtype=dtype)
+    return (a + a.mT.conj()) / (4 * shape[-1] ** 0.5) + 2 * np.eye(shape[-1], dtype=dtype)
 
 
-def case(name: str, job: Job, arrays: list[np.ndarray], gpu_target: float | None) -> Case:
-    """`job(namespace, *arrays)` for each library. Each makes a new result at each call, and waits for it."""
-    expected = job(np, *(each.astype(np.promote_types(each.dtype, "f8")) for each in arrays))
+def on_host(result: Any) -> Any:
+    """Any library's array as NumPy's."""
+    return result if isinstance(result, np.ndarray | np.generic) else result.get()
+
+
+def case(
+    name: str, job: Job, arrays: list[np.ndarray], gpu_target: float | None, rebuild: Job | None = None
+) -> Case:
+    """`job(namespace, *arrays)` for each library. Each makes a new result at each call, and waits for it.
+
+    With `rebuild`, the result is a tuple of factors, from which it must give the first array.
+    """
+    wide = (each.astype(np.promote_types(each.dtype, "f8")) for each in arrays)
+    expected = arrays[0] if rebuild else job(np, *wide)
     ours = [xp.asarray(each) for each in arrays]
 
     def run() -> Any:
@@ -38,7 +50,7 @@ def case(name: str, job: Job, arrays: list[np.ndarray], gpu_target: float | None
         return result
 
     def is_right(result: Any) -> bool:
-        values = result if isinstance(result, np.ndarray | np.generic) else result.get()
+        values = rebuild(*map(on_host, result)) if rebuild else on_host(result)
         return bool(np.abs(values - expected).max() <= 1e-4 * np.abs(expected).max())
 
     peers: dict[str, Any] = {"cl_array": run}
@@ -58,6 +70,25 @@ def case(name: str, job: Job, arrays: list[np.ndarray], gpu_target: float | None
     return Case(name, peers, is_right, rounds=7, targets={"cupy": gpu_target} if gpu_target else {})
 
 
+REBUILD: dict[str, Job] = {
+    "eigh": lambda values, vectors: vectors * values[..., None, :] @ vectors.mT,
+    "svd": lambda u, values, vh: u * values[..., None, :] @ vh,
+    "qr": np.matmul,
+}
+
+
+def factorisation(function: str, shape: tuple[int, ...], dtype: str, name: str, target: float | None) -> Case:
+    """One function of `linalg`, on matrices that suit it."""
+    a = noise(shape, dtype) if function in ("svd", "qr", "lstsq") else positive(shape, dtype)
+    arrays = [a, noise((*shape[:-1], 1), dtype)] if function in ("solve", "lstsq") else [a]
+
+    def job(m: Any, *operands: Any) -> Any:
+        result = getattr(m.linalg, function)(*operands)
+        return result[0] if function == "lstsq" else result[1] if function == "slogdet" else result
+
+    return case(name, job, arrays, target, REBUILD.get(function))
+
+
 def cases(options: argparse.Namespace) -> Iterator[Case]:
     """Every case, in order."""
     on_cpu = cl.device().type == "cpu"
@@ -73,14 +104,13 @@ def cases(options: argparse.Namespace) -> Iterator[Case]:
     def algebra(function: str, shape: tuple[int, ...], dtype: str, target: float | None) -> Iterator[Case]:
         name = f"{function} of {' x '.join(map(str, shape))} {np.dtype(dtype)}"
         if options.wanted(name) and (double or dtype == "f4"):
-            arrays = [positive(shape, dtype)] + [noise((*shape[:-1], 1), dtype)] * (function == "solve")
-            yield case(name, lambda m, *operands: getattr(m.linalg, function)(*operands), arrays, target)
+            yield factorisation(function, shape, dtype, name, target)
 
     for power in (8,) if options.quick else (4, 6, 8, 10, 12, 13, 14, 16, 20):
         yield from transform("fft", (total >> power, 1 << power), "c8", 2)
     yield from transform("fft2", (side, side), "c8", 2)
     yield from algebra("solve", (count, 8, 8), "f4", 1)
-    yield from algebra("solve", (large, large), "f4", None)
+    yield from algebra("solve", (large, large), "f4", 1.5)
     if options.quick:
         return
     yield from transform("fft", (total >> 11, 1024), "c16", 2)
@@ -90,10 +120,23 @@ def cases(options: argparse.Namespace) -> Iterator[Case]:
     for length in (1000, 1009):
         yield from transform("fft", (total >> 10, length), "c8", None)
     yield from algebra("solve", (count, 8, 8), "f8", 1)
-    yield from algebra("solve", (count // 10, 32, 32), "f4", None)
     for function in ("inv", "det", "cholesky"):
         yield from algebra(function, (count, 4, 4), "f4", None)
-    yield from algebra("cholesky", (large, large), "f4", None)
+    yield from algebra("cholesky", (large, large), "f4", 1.5)
+    for function in ("solve", "cholesky", "inv", "slogdet"):
+        yield from algebra(function, (large, large), "f8", 1.5)
+        for dtype in ("f4", "f8"):
+            yield from algebra(function, (count // 10, 32, 32), dtype, 1.5)
+    for function, n, dtype in itertools.product(("solve", "cholesky", "inv"), (64, 512), ("f8", "c16")):
+        yield from algebra(function, (n, n), dtype, 1.5)
+    for dtype in ("f4", "f8"):
+        yield from algebra("eigh", (50_000, 3, 3), dtype, 0.5)
+        yield from algebra("svd", (20_000, 3, 3), dtype, 0.5)
+        yield from algebra("qr", (large, large), dtype, 3)
+    for function in ("eigh", "svd"):
+        yield from algebra(function, (2000, 32, 32), "f8", None)
+    for function, shape in itertools.product(("qr", "lstsq"), [(100_000, 32), (10_000, 256)]):
+        yield from algebra(function, shape, "f8", None)
     if options.wanted("norm"):
         yield case(f"norm of {total} float32", lambda m, x: m.linalg.norm(x), [noise((total,), "f4")], None)
 

@@ -106,10 +106,10 @@ def test_empty_stacks_and_matrices(device, shape):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda m, a: m.linalg.svd(a[:, :3], full_matrices=False),
+        lambda m, a: [abs(part) for part in m.linalg.svd(a[:, :3], full_matrices=False)],
         lambda m, a: m.linalg.svd(a, compute_uv=False),
         lambda m, a: (m.linalg.qr(a).R, m.linalg.qr(a, mode="r")),
-        lambda m, a: (m.linalg.eigh(a, "U").eigenvectors, m.linalg.eigvalsh(a)),
+        lambda m, a: (abs(m.linalg.eigh(a, "U").eigenvectors), m.linalg.eigvalsh(a)),
         lambda m, a: (*m.linalg.eig(a), m.linalg.eigvals(a)),
         lambda m, a: (m.linalg.pinv(a[:, :3]), m.linalg.matrix_rank(a), m.linalg.cond(a)),
         lambda m, a: m.linalg.lstsq(a[0, :, :3], a[1]),

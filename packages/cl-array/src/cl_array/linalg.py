@@ -13,20 +13,17 @@ from cl_array._array.views import matrix_transpose
 from cl_array._functions.linalg import products
 from cl_array._functions.linalg.chains import matrix_power, multi_dot
 from cl_array._functions.linalg.decompositions import (
-    cond,
     eig,
     eigh,
     eigvals,
     eigvalsh,
-    lstsq,
-    matrix_rank,
-    pinv,
     qr,
     svd,
     svdvals,
 )
 from cl_array._functions.linalg.norms import matrix_norm, norm, vector_norm
 from cl_array._functions.linalg.products import matmul, tensordot, vecdot
+from cl_array._functions.linalg.ranks import cond, lstsq, matrix_rank, pinv
 from cl_array._functions.linalg.solving import cholesky, det, inv, slogdet, solve, tensorinv, tensorsolve
 
 __all__ = [

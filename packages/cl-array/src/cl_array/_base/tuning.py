@@ -75,6 +75,15 @@ INTEGER_PRODUCT_KERNEL_FROM = 1 << 18  # NumPy has BLAS for floats only. This co
 THIN_GROUPS_PER_UNIT = 4
 THIN_SPLIT_FROM = 24  # The rounds of loads that take as long as a launch.
 
+# Factorisations. Sizes are sides of matrices, unless they say otherwise.
+FACTOR_BY_ITEMS_FROM = 256  # The matrices in a stack that is worth a kernel for its own shape.
+CPU_JACOBI_UP_TO = 64  # The elements of a matrix whose eigenvalues a CPU's kernel finds faster than LAPACK.
+CPU_FACTOR_KERNEL_FROM = 1 << 14  # The elements in a stack that is worth it, since LAPACK needs no compiling.
+FACTOR_STRIPS_UP_TO, CHOLESKY_STRIPS_UP_TO = 1024, 2048  # In a larger matrix, products do most of the work.
+FACTOR_PANEL, CHOLESKY_PANEL = 256, 512  # The summed axis of those products.
+QR_SHARE, QR_GROUPS_PER_UNIT = 1 << 11, 4  # The fewest elements of a panel for a group, and the most groups.
+BIDIAGONAL_ONE_GROUP_UP_TO = 128  # A larger matrix takes two launches for each column.
+
 # Sparse matrices. Sizes count entries and rows together.
 SPARSE_GROUP, SPARSE_BATCH = 128, 4  # A GPU's group, and the entries that each work-item loads at once.
 SPARSE_BLOCK = 896  # The short rows that a GPU's group multiplies at once, in local memory.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -11,11 +12,12 @@ from numpy.linalg import LinAlgError
 from cl_array._array import direct
 from cl_array._array.arguments import ArrayLike, check_numbers
 from cl_array._array.clarray import CLArray
-from cl_array._array.creation import as_arrays
+from cl_array._array.creation import as_arrays, zeros
+from cl_array._array.views import broadcast_to
 from cl_array._base.dtypes import FLOAT16, FLOAT64, fitted
 from cl_array._base.errstate import quiet
 from cl_array._base.language import require_compiler
-from cl_array._functions.host import on_host, uploaded, with_numpy
+from cl_array._functions.host import on_host, uploaded, uses_numpy, with_numpy
 
 
 def inexact(*values: ArrayLike) -> list[CLArray]:
@@ -30,10 +32,32 @@ def inexact(*values: ArrayLike) -> list[CLArray]:
     return [x if x.dtype == dtype else x.astype(dtype) for x in arrays]
 
 
-def check_square(a: CLArray) -> None:
-    """Refuse what is not a stack of square matrices."""
+def working_dtype(a: CLArray) -> np.dtype[Any]:
+    """What kernels compute in. On a CPU that is double precision, as in the LAPACK that they replace."""
+    return fitted(np.promote_types(a.dtype, FLOAT64), a.device) if uses_numpy(a.device) else a.dtype
+
+
+def as_stack(a: CLArray, batch: tuple[int, ...] | None = None) -> CLArray:
+    """Matrices with one leading axis, after any broadcast over the axes of a batch."""
+    if batch is not None and a.shape[:-2] != batch:
+        a = broadcast_to(a, batch + a.shape[-2:])
+    return a if a.ndim == 3 else a[None] if a.ndim == 2 else a.reshape(math.prod(a.shape[:-2]), *a.shape[-2:])
+
+
+def clear_flag(like: CLArray) -> CLArray:
+    """One zero, which a kernel sets to report a bad matrix."""
+    return zeros(1, np.int32, device=like.device)
+
+
+def check_matrices(a: CLArray) -> None:
+    """Refuse what is not a stack of matrices."""
     if a.ndim < 2:
         raise LinAlgError(f"{a.ndim}-dimensional array given. Array must be at least two-dimensional")
+
+
+def check_square(a: CLArray) -> None:
+    """Refuse what is not a stack of square matrices."""
+    check_matrices(a)
     if a.shape[-1] != a.shape[-2]:
         raise LinAlgError(f"Last 2 dimensions of the array must be square, and its shape is {a.shape}")
 

@@ -9,11 +9,12 @@ import numpy as np
 from cl_array._array.clarray import CLArray
 from cl_array._base.language import clc
 from cl_array._functions.kernels import kernel
+from cl_array._functions.linalg.operands import working_dtype
 
 
 def is_small(a: CLArray) -> bool:
     """Whether a matrix of a stack fits the registers of a work-item."""
-    return a.shape[-1] <= (8 if a.itemsize <= 8 else 6)
+    return a.shape[-1] <= (8 if working_dtype(a).itemsize <= 8 else 6)
 
 
 def magnitude(x: Any) -> Any:
