@@ -191,7 +191,7 @@ def test_a_large_angle_leaves_the_other_lanes_right():
 
 
 def test_work_items_get_vectors_once_a_launch_is_large(monkeypatch):
-    monkeypatch.setattr(tuning, "vectorises_items", lambda device: True)
+    monkeypatch.setattr(tuning, "vectorises_rows", lambda device: True)
     built, build = [], _pipeline.build
     monkeypatch.setattr(_pipeline, "build", lambda ir, code: built.append(ir.kernel) or build(ir, code))
 
@@ -207,3 +207,27 @@ def test_work_items_get_vectors_once_a_launch_is_large(monkeypatch):
         rises(u, out, global_size=u.shape, local_size=(2, 32))
         np.testing.assert_array_equal(out, np.diff(u, prepend=u[:, :1]))
     assert [kernel.whole_groups for kernel in built] == [False, True]
+
+
+@pytest.mark.parametrize("width", [17, 20, 31, 45])
+def test_vectors_of_work_items_end_each_row_where_its_padding_begins(width, monkeypatch):
+    monkeypatch.setattr(tuning, "vectorises_rows", lambda device: True)
+
+    @clc.kernel(boundscheck=False)
+    def count(out):
+        out[clc.global_id(0), clc.global_id(1)] += 1
+
+    out = np.zeros((520, 64), np.float32)
+    count(out, global_size=(513, width), local_size=(4, 32))
+    np.testing.assert_array_equal(out, np.pad(np.ones((513, width)), [(0, 7), (0, 64 - width)]))
+
+
+def test_a_queue_counts_the_work_items_in_vectors_as_its_work():
+    @clc.kernel
+    def clear(out):
+        out[clc.global_id()] = 0
+
+    out = cl.Buffer(1 << 16, np.float32)
+    with cl.Queue() as queue:
+        clear(out, global_size=len(out), local_size=256)
+        assert len(out) < queue._stream.work < 2 * len(out)

@@ -25,6 +25,7 @@ from cl_compiler._errors import BOTH_SIDES, CompileError, RaceError, Refusal
 from cl_compiler._front import entry
 from cl_compiler._front.entry import Argument, Translation
 from cl_compiler._ir import nodes, walk
+from cl_compiler._ir.operations import LaunchSize
 from cl_compiler._ir.positions import describe
 from cl_compiler._ir.text import render
 from cl_compiler._ir.types import Parameter, Position, Space, Type
@@ -49,6 +50,8 @@ _EXTRA_FRAMES = 10_000
 """Enough for the deepest nesting and the longest chain of calls that the limits allow."""
 _GROUP_STACK = 1 << 20
 """CPU drivers keep a whole group's private arrays on one thread's stack, and crash if it overflows."""
+_SHORT_KERNEL = 128
+"""So many statements add one short kernel's cost to the queue's estimate of an item's work."""
 _PACK_ARGUMENTS = "Pack numbers or arrays of one dtype in one array."
 _stack_lock = threading.Lock()
 _stages_running = 0
@@ -207,6 +210,12 @@ def build(lowered: Lowered, code: bytes | str) -> tuple[Launcher, int]:
         scalars="".join(_FORMATS[parameter.type] for parameter in kernel.parameters),
         reporter=LogDecoder(lowered.translation.sites, kernel.rank) if kernel.log else None,
         label=kernel.name,
+        repeats=[
+            place
+            for place, parameter in enumerate(kernel.parameters)
+            if isinstance(kernel.measures.get(parameter), LaunchSize)
+        ],
+        weight=None if kernel.item_length is None else 1 + kernel.item_length / _SHORT_KERNEL,
     )
     largest = launcher.max_work_group_size
     if device.raw.type & _CPU and lowered.private_bytes and not kernel.whole_groups:

@@ -107,11 +107,10 @@ def _translate(
     body, context.body = context.body, []
     bodies = [body, *(helper.body for helper in context.outliner.functions)]
     needless_checks.drop(bodies, draft)
-    if not draft.cooperative:
-        for axis in range(context.rank):
-            index = context.query(QueryOp.GLOBAL_ID, context.rank - 1 - axis)
-            inside = context.compute(Op.LT, index, importer.global_size(axis))
-            context.emit(nodes.Require(None, inside, None))
+    sizes = [] if draft.cooperative else [importer.global_size(axis) for axis in range(context.rank)]
+    for axis, size in enumerate(sizes):
+        index = context.query(QueryOp.GLOBAL_ID, context.rank - 1 - axis)
+        context.emit(nodes.Require(None, context.compute(Op.LT, index, size), None))
     importer.global_size(0)  # NVIDIA's driver needs a parameter, and the passes may drop all the others.
     inputs, options = draft.inputs, context.options
     kernel = nodes.KernelIR(
@@ -126,6 +125,7 @@ def _translate(
         fast_math=options.fastmath,
         ordered=options.ordered,
         across_items=options.across_items,
+        padded_from=[*reversed(sizes)],
     )
     return Translation(
         kernel, context.device, inputs, draft.sites, draft.cooperative, position, options.library

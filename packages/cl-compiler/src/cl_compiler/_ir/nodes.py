@@ -298,8 +298,12 @@ class KernelIR:
     """Whether a CPU may run neighbouring work-items as one vector."""
     lanes: int | None = None
     """For Intel's CPU runtime, how many items to run in one vector."""
+    padded_from: list[Operand] = field(default_factory=list)
+    """If a launch may be padded, the first id on each of OpenCL's axes whose items do nothing."""
     whole_groups: bool = False
     """Whether each group is launched as one work-item, which loops over the group's items."""
+    item_length: int | None = None
+    """With `whole_groups`, the statements of one of those items, unless it has a loop of its own."""
     measures: dict[Parameter, LaunchSize | Memory] = field(default_factory=dict)
     """The parameters that the vectoriser adds: the size of a group on an axis, or of a buffer in bytes."""
 

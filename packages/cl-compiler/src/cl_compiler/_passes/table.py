@@ -100,9 +100,8 @@ def _vectorise(job: Job) -> None:
     kernel, tuning = job.kernel, job.tuning
     if job.has_barriers or job.reports.prints or not has_room(kernel, job.device):
         return
-    if vectorise_loops(kernel, job.reports, tuning.vector_bits) or (
-        tuning.vectorises_items
-        and vectorise_items(kernel, job.reports, tuning.vector_bits, job.preconditions)
+    if vectorise_loops(kernel, job.reports, tuning.vector_bits) or vectorise_items(
+        kernel, job.reports, tuning, job.preconditions
     ):
         kernel.lanes = 1 if tuning.sets_lanes else None
 

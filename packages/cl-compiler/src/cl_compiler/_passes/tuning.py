@@ -38,8 +38,8 @@ class Tuning:
     """Whether loops over data run faster with no exit for a failure, and so with no branch in a check."""
     vector_bits: int
     """The size of a vector register, or 0 where we write no vector code."""
-    vectorises_items: bool
-    """Whether we run neighbouring work-items as one vector, rather than leave that to the driver."""
+    vectorises_rows: bool
+    """Whether our vectors of work-items are also for launches with several axes and no loops."""
     own_functions: bool
     """Whether our formulas for `sin`, `pow` and others beat the driver's."""
 
@@ -51,8 +51,9 @@ def vector_bits(device: Device) -> int:
     return device.vector_bits if is_fuzzed and device.type == "cpu" else 0
 
 
-def vectorises_items(device: Device) -> bool:
-    return quirks(device).driver == "pocl"
+def vectorises_rows(device: Device) -> bool:
+    """Intel's runtime is faster there, with its masked vector for the tail of each row."""
+    return quirks(device).driver != "intel-cpu"
 
 
 def tuning_for(device: Device, kernel: nodes.KernelIR) -> Tuning:
@@ -66,7 +67,7 @@ def tuning_for(device: Device, kernel: nodes.KernelIR) -> Tuning:
         widens_private=not on_cpu,
         defers_failures=not on_cpu,
         vector_bits=vector_bits(device),
-        vectorises_items=vectorises_items(device),
+        vectorises_rows=vectorises_rows(device),
         own_functions=quirks(device).driver == "pocl" and vector_bits(device) > 0,
     )
 

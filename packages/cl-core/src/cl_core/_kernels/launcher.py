@@ -15,6 +15,10 @@ class Launcher:
     `global uint *log, uint serial, uint reporter_id`.
 
     `launcher(allocations, local_bytes, scalars, global_size, local_size, wait_for=None)` returns an Event.
+
+    The queue estimates a launch's work, to choose how to wait. If each work-item loops over many elements,
+    `repeats` gives the places of the scalars whose product is their number, and `weight` the cost of one,
+    where a short kernel's is 1.
     """
 
     # With `__call__` in a slot, calling a launcher enters the generated function directly.
@@ -31,9 +35,20 @@ class Launcher:
         scalars: str = "",
         reporter: Reporter | None = None,
         label: str | None = None,
+        repeats: Sequence[int] = (),
+        weight: float | None = None,
     ) -> None:
         dispatch = Dispatch(
-            program._executable, name, writes, local_count, scalars, reporter, label, checks_access=True
+            program._executable,
+            name,
+            writes,
+            local_count,
+            scalars,
+            reporter,
+            label,
+            checks_access=True,
+            repeats=repeats,
+            weight=weight,
         )
         self.program = program
         self.device = program.device

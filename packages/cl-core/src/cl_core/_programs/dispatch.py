@@ -45,9 +45,9 @@ def bind(device, kernel, describe, reporter, reporter_id, check_local, weight{pr
         except BaseException:  # An argument may have been set, and not remembered.
             {remembered} = None
             raise
-        if global_size != last_size:
-            last_size, last_work = tuple(global_size), weight * (prod(global_size) + 256)
-            last_is_small = prod(global_size) <= SMALL_COMMAND
+        if {size} != last_size:
+            last_size = tuple({size})
+            last_work, last_is_small = weight * (prod(last_size) + 256), prod(last_size) <= SMALL_COMMAND
         stream.work += last_work
         stream.streak = stream.streak + 1 if last_is_small else 0
         return stream.raw, kernel, global_size, local_size, offset, waits, False, True
@@ -137,6 +137,7 @@ def _generate(
     slots: tuple[int, ...],
     reports: bool,
     checks_access: bool,
+    repeats: tuple[int, ...],
     prologue: str,
     prologue_names: tuple[str, ...],
 ) -> Callable[..., tuple[Command, Launch, Any]]:
@@ -173,6 +174,7 @@ def _generate(
         storages=", ".join(f"m{i}" for i in range(len(writes))),
         scalars=", ".join(values),
         set_arguments=("\n" + 12 * " ").join(set_arguments) or "pass",
+        size=f"(*global_size, {', '.join(values[i] for i in repeats)})" if repeats else "global_size",
         submit=submission,
         prologue=prologue + submission if prologue else "call = None",
     )
@@ -267,6 +269,8 @@ class Dispatch:
         kind: str = "kernel",
         checks_access: bool = False,
         prologue: Prologue | None = None,
+        repeats: Sequence[int] = (),
+        weight: float | None = None,
     ) -> None:
         if unknown := set(scalars) - set(_INTEGERS + "fd" + PACKED + OPAQUE):
             raise ValueError(f"unknown scalar format {min(unknown)!r}; the formats are {_INTEGERS}fd")
@@ -285,7 +289,7 @@ class Dispatch:
         describe = functools.partial(command, kind=kind, reports=reports, explain=check_sizes)
         source, names = prologue or ("", {})
         signature = tuple(map(bool, writes)), local_count, scalars, tuple(slots or range(count))
-        bind = _generate(*signature, reports, checks_access, source, tuple(names))
+        bind = _generate(*signature, reports, checks_access, tuple(repeats), source, tuple(names))
         self.command, self.launch, self.call = bind(
             device,
             kernel,
@@ -293,6 +297,6 @@ class Dispatch:
             reporter,
             next(_reporter_ids),
             check_local,
-            executable.weight,
+            executable.weight if weight is None else weight,
             **names,
         )

@@ -13,7 +13,7 @@ from cl_compiler._passes.tuning import is_slow
 from cl_compiler._passes.vectorise.accesses import spacing
 from cl_compiler._passes.vectorise.arithmetic import LANE_BY_LANE
 
-_WIDEST = 16
+_WIDEST, _NARROWEST = 16, 4
 _LONGEST = 3_000
 """A second copy of a longer body would cost the driver many seconds."""
 _LONGEST_DOUBLED = 300
@@ -40,9 +40,13 @@ def loop_widths(lanes: Lanes, register: int, has_totals: bool) -> list[int]:
     return [_WIDEST, narrow] if has_totals else [narrow]
 
 
-def item_width(lanes: Lanes, register: int) -> int:
-    """The lanes for work-items. AVX-512 has four times the room of AVX2 in its registers."""
-    return _doubled(lanes, register, _LONGEST_DOUBLED * (4 if register >= 512 else 1))
+def item_widths(lanes: Lanes, register: int, rank: int) -> list[int]:
+    """The lanes for work-items, widest first. With several axes, every row has a tail."""
+    # AVX-512 has four times the room of AVX2 in its registers.
+    width = _doubled(lanes, register, _LONGEST_DOUBLED * (4 if register >= 512 else 1))
+    steps = walk.walk(lanes.loop.body)
+    is_staged = rank > 1 and width == _WIDEST and len(steps) <= _LONGEST_DOUBLED and not has_loops(steps)
+    return [width, _NARROWEST] if is_staged else [width]
 
 
 def _doubled(lanes: Lanes, register: int, longest: int) -> int:
@@ -62,7 +66,7 @@ def _narrowest(lanes: Lanes, steps: nodes.Body, register: int) -> int:
     for step in steps:
         data += (each for each in walk.results(step) if each.type.is_float or type(step) is nodes.Load)
     bits = max((each.type.bits for each in data if each in lanes.varying), default=32)
-    width = min(max(register // bits, 4), _WIDEST)
+    width = min(max(register // bits, _NARROWEST), _WIDEST)
     if len(steps) > _LONGEST or not pays(lanes, width, register):
         raise Unsuitable
     return width

@@ -8,11 +8,23 @@ from cl_compiler._analysis.lanes import Lanes, Unsuitable
 from cl_compiler._analysis.liveness import Liveness
 from cl_compiler._analysis.preconditions import Preconditions
 from cl_compiler._ir import nodes, walk
-from cl_compiler._ir.builder import Builder, integer
-from cl_compiler._ir.operations import LaunchSize, Op, QueryOp
+from cl_compiler._ir.builder import FALSE, TRUE, Builder, integer
+from cl_compiler._ir.operations import Builtin, LaunchSize, Op, QueryOp
 from cl_compiler._ir.rewrite import substitute
-from cl_compiler._ir.types import Label, Memory, Operand, Parameter, Space, Type, Value, Variable, zero
+from cl_compiler._ir.types import (
+    Constant,
+    Label,
+    Memory,
+    Operand,
+    Parameter,
+    Space,
+    Type,
+    Value,
+    Variable,
+    zero,
+)
 from cl_compiler._passes.checks.reports import ReportLowering
+from cl_compiler._passes.tuning import Tuning
 from cl_compiler._passes.vectorise import costs
 from cl_compiler._passes.vectorise.loops import tidy, vector_loops
 
@@ -20,25 +32,30 @@ _MOST_PRIVATE_BYTES = 2048
 
 
 def vectorise_items(
-    kernel: nodes.KernelIR, reports: ReportLowering, register: int, preconditions: Preconditions
+    kernel: nodes.KernelIR, reports: ReportLowering, tuning: Tuning, preconditions: Preconditions
 ) -> bool:
     """Vectorise a kernel that has no barriers if that pays, and say whether it did."""
     if not kernel.across_items:
         return False
     (body,) = walk.bodies(kernel.body[0])
-    group = _Group(kernel.rank, reports)
+    steps = walk.walk(body)
+    has_loops = costs.has_loops(steps)
+    if kernel.rank > 1 and not has_loops and not tuning.vectorises_rows:
+        return False
+    group = _Group(kernel, reports)
     try:
         own = _private_arrays(body)
         loop = group.innermost(body)
         lanes = Lanes(loop, Liveness([loop]), (), own, {*reports.notes, *group.failed}, reports.end)
-        width = costs.item_width(lanes, register)
+        widths = costs.item_widths(lanes, tuning.vector_bits, kernel.rank)
     except Unsuitable:
         return False
-    if not costs.is_large(preconditions, kernel.rank, costs.has_loops(walk.walk(body))):
+    if not costs.is_large(preconditions, kernel.rank, has_loops):
         return False
-    statements = vector_loops(kernel, lanes, {}, [width])
+    statements = vector_loops(kernel, lanes, {}, widths)
     kernel.body = [nodes.Block(None, reports.end, group.around(statements))]
     kernel.whole_groups, reports.ids = True, group.failed
+    kernel.item_length = None if has_loops else len(steps)
     kernel.parameters = [*kernel.parameters, *group.sizes]
     kernel.measures |= {size: LaunchSize(QueryOp.LOCAL_SIZE, axis) for axis, size in enumerate(group.sizes)}
     tidy(kernel, lanes.notes)
@@ -65,9 +82,9 @@ def _private_arrays(body: nodes.Body) -> list[Memory]:
 class _Group(Builder):
     """Writes the loops over a group's items, and a copy of the kernel's body as one iteration of them."""
 
-    def __init__(self, rank: int, reports: ReportLowering) -> None:
+    def __init__(self, kernel: nodes.KernelIR, reports: ReportLowering) -> None:
         super().__init__()
-        axes = range(rank)
+        axes = range(kernel.rank)
         self.sizes = [Parameter(Type.I64, f"local_size{axis}") for axis in axes]
         self.failed = [Variable(Type.I64, "failed") for _ in axes]
         self._reports = reports
@@ -80,6 +97,11 @@ class _Group(Builder):
         self._stops = [
             self.compute(Op.ADD, *each, exact=True) for each in zip(self._starts, self.sizes, strict=True)
         ]
+        self._guards: dict[tuple[Op | Builtin, tuple[Operand, ...]], Constant] = {(Op.NOT, (TRUE,)): FALSE}
+        """The answers to the tests for padding, since the loops stop short of it."""
+        for axis, size in enumerate(kernel.padded_from):
+            item, self._stops[axis] = self._ids[axis], self.compute(Op.MIN, self._stops[axis], size)
+            self._guards |= {(Op.LT, (item, size)): TRUE, (Op.LE, (size, item)): FALSE}
         self._renamed: dict[Operand, Operand] = {}
 
     def _over(self, axis: int, label: Label, body: nodes.Body) -> nodes.For:
@@ -111,6 +133,12 @@ class _Group(Builder):
             copy = substitute(step, lambda operand: self._renamed.get(operand, operand))
             if type(step) is nodes.Query and step.axis < len(self.sizes) and (known := self._answer(step)):
                 self._renamed[step.result] = known
+            elif type(copy) is nodes.Compute and (copy.op, copy.operands) in self._guards:
+                self._renamed[copy.result] = self._guards[copy.op, copy.operands]
+            elif type(copy) is nodes.If and isinstance(copy.condition, Constant):
+                self._copy(walk.bodies(step)[0 if copy.condition.value else 1])
+                if self.body and type(self.body[-1]) in walk.JUMPS:
+                    return
             elif type(copy) is nodes.Assign and copy.variable in notes:
                 noting.append(copy)
             elif type(step) is nodes.Return or (
