@@ -11,7 +11,7 @@ from cl_array._base import exact, tuning
 
 pytestmark = [pytest.mark.mirrored, pytest.mark.usefixtures("mirroring")]
 
-SIDE = 80
+SIDE = 96
 assert SIDE * SIDE > tuning.MIRRORED_UP_TO
 
 

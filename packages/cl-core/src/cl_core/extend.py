@@ -30,7 +30,7 @@ from ._programs.dispatch import group_limit, parameter_limit
 from ._programs.options import CAUTIOUS, NO_VECTORISER
 from ._runtime.allocation import Allocation
 from ._runtime.pending import Pending, track, untrack
-from ._runtime.queue import drain
+from ._runtime.queue import drain, set_work_bound, work_bound
 from ._runtime.reports import LogLayout, Reporter
 
 __all__ = [
@@ -70,6 +70,7 @@ __all__ = [
     "quirks",
     "read",
     "remembered",
+    "set_work_bound",
     "share",
     "stage",
     "track",
@@ -77,5 +78,6 @@ __all__ = [
     "usage_of",
     "view_of",
     "view_of_twin",
+    "work_bound",
     "write",
 ]

@@ -20,7 +20,7 @@ from cl_array._array.operators import Operators, is_foreign
 from cl_array._array.scalars import ScalarProtocols, as_result
 from cl_array._array.subscripts import INDICES, Subscripts
 from cl_array._array.usages import UNSEEN, VALUE
-from cl_array._base.exact import NUMBERS
+from cl_array._base.exact import NUMBERS, REAL_NUMBERS
 from cl_array._base.layout import is_dense
 from cl_array._base.order import order_letter, order_like
 from cl_array._lazy import schedule
@@ -358,12 +358,12 @@ class CLArray(ScalarProtocols, Subscripts, Operators):
         return self.get().item()
 
     def __int__(self) -> int:
-        if type(self._host) in NUMBERS:
+        if type(self._host) in REAL_NUMBERS:
             return int(self._host)
         return int(self._real_number())
 
     def __float__(self) -> float:
-        if type(self._host) in NUMBERS:
+        if type(self._host) in REAL_NUMBERS:
             return float(self._host)
         if self._is_scalar and self.dtype.kind != "c":
             return float(upcalls.transfer.download(self))

@@ -29,8 +29,8 @@ from cl_array._array.usages import UNSEEN, VALUE, OwnUsage, is_lent, lend
 from cl_array._base import tuning
 from cl_array._base.dtypes import DType
 from cl_array._base.errstate import ignoring, is_acting, quiet
-from cl_array._base.exact import DTYPES, IF_ROUNDED, MISTAKES, NUMBERS, matches_numpy
-from cl_array._base.layout import broadcast, restrided
+from cl_array._base.exact import DTYPES, IF_ROUNDED, MISTAKES, NUMBERS, matches_numpy, typed
+from cl_array._base.layout import broadcast
 from cl_array._base.order import order_of_copy, strides_in
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, alias, stored
@@ -103,7 +103,8 @@ def _follow(array: Any) -> None:
     base, part = array._base, array._host
     _settle(base)
     shift = part.ctypes.data - array._usage.origin.ctypes.data if part.size else 0
-    view = restrided((base._made.root or base._made).view, part.shape, part.strides, shift)
+    allocation = (base._made.root or base._made).view.allocation
+    view = View(allocation, shift, part.shape, part.strides, part.dtype)
     node, (host, usage) = base._alias_node(view), _with_twin(view)
     array._made, array._host, array._usage = node, host, usage
 
@@ -248,7 +249,7 @@ def apply(function: Callable[..., Any], *operands: Any) -> CLArray | None:
         return None
     if "correctly_rounded_divide_sqrt" in found[1].features:
         function = IF_ROUNDED.get(function, function)
-    return attempt(function, found[1], *found[0])
+    return attempt(function, found[1], *typed(found[0]))
 
 
 def rearrange(function: Callable[..., Any], arrays: Sequence[CLArray], *options: Any) -> CLArray | None:

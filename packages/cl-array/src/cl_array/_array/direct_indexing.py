@@ -11,13 +11,11 @@ import numpy as np
 
 from cl_array._array.clarray import CLArray
 from cl_array._array.direct import apply, assigned, attempt, claimed, readable, serves, value_array, viewed
-from cl_array._array.direct_scalars import scalar_array
-from cl_array._array.subscripts import BASIC_ENTRIES, is_known_index
+from cl_array._array.subscripts import BASIC_ENTRIES
 from cl_array._base import exact, tuning
 from cl_array._base.dtypes import UINT64
 from cl_array._base.errstate import quiet
-from cl_array._base.exact import COMPLEX_NUMBERS, DTYPES, MISTAKES, NUMBERS
-from cl_core.extend import HOST, claim, host_twin, usage_of
+from cl_array._base.exact import DTYPES, MISTAKES, NUMBERS, REAL_NUMBERS
 
 
 def _plain_key(key: Any) -> tuple[tuple[Any, ...], bool] | None:
@@ -82,26 +80,9 @@ def _selects_few(array: CLArray, entries: tuple[Any, ...]) -> bool:
     return tuning.is_small(count * math.prod(map(math.prod, picks)), array._device)
 
 
-def _complex_twin(array: CLArray, key: Any, write: bool) -> tuple[Any, Any] | None:
-    """A twin of a stored complex array and its usage, for one use, if a key is an int for each axis."""
-    node, entries = array._made, key if type(key) is tuple else (key,)
-    if node is None or node.view is None or node.dtype.kind != "c" or not 0 < len(entries) == len(node.shape):
-        return None
-    if not all(type(entry) is int or is_known_index(entry) for entry in entries):
-        return None
-    allocation = node.view.allocation
-    return (host_twin(node.view), usage_of(allocation)) if claim(allocation, write) else None
-
-
 def read(array: CLArray, key: Any) -> CLArray | None:
     """`array[key]`."""
-    if _is_foreign(array, key):
-        twin = _complex_twin(array, key, write=False)
-        try:
-            return None if twin is None else scalar_array(twin[0][key], array._device)
-        except MISTAKES:
-            return None
-    if (plain := _plain_key(key)) is None:
+    if _is_foreign(array, key) or (plain := _plain_key(key)) is None:
         return None
     entries, is_basic = plain
     if not (is_basic or _selects_few(array, entries)) or (host := claimed(array, False)) is None:
@@ -117,33 +98,12 @@ def read(array: CLArray, key: Any) -> CLArray | None:
     return viewed(array, operator.getitem, entries) if part.size <= tuning.DIRECT_UP_TO else None
 
 
-def _write_complex_element(array: CLArray, key: Any, value: Any) -> bool:
-    if type(value) is CLArray and value._device is array._device:
-        value = value._host
-    if type(value) not in NUMBERS and type(value) not in COMPLEX_NUMBERS:
-        return False
-    if (twin := _complex_twin(array, key, write=True)) is None:
-        return False
-    host, usage = twin
-    with usage.lock:
-        if usage.queue is not HOST:
-            return False
-        usage.is_dirty = True
-        try:
-            quiet().run(host.__setitem__, key, value)
-        except MISTAKES:
-            return False
-    return True
-
-
 def write(array: CLArray, key: Any, value: Any) -> bool:
     """`array[key] = value`."""
-    if not serves(array._device):
+    if not serves(array._device) or _is_foreign(array, key):
         return False
-    if _is_foreign(array, key):
-        return _write_complex_element(array, key, value)
-    is_array = type(value) is CLArray
-    if not (value._device is array._device if is_array else type(value) in NUMBERS):
+    is_array, numbers = type(value) is CLArray, NUMBERS if array.dtype.kind == "c" else REAL_NUMBERS
+    if not (value._device is array._device if is_array else type(value) in numbers):
         return False
     if (plain := _plain_key(key)) is None:
         return False

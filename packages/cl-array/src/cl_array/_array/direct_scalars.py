@@ -9,27 +9,25 @@ import numpy as np
 import cl_core as cl
 from cl_array._array.clarray import CLArray
 from cl_array._array.direct import apply, readable, value_array
-from cl_array._array.usages import COMPLEX, VALUE
+from cl_array._array.usages import VALUE
 from cl_array._base import exact, tuning
 from cl_array._base.errstate import quiet
-from cl_array._base.exact import COMPLEX_NUMBERS, MISTAKES, NUMBERS, matches_numpy
+from cl_array._base.exact import MISTAKES, NUMBERS, OF_SCALARS, REAL_NUMBERS, matches_numpy
 from cl_core.extend import has_user_events
-
-_SCALARS = NUMBERS | COMPLEX_NUMBERS
 
 
 def _numbers_in(data: Any, devices: set[cl.Device]) -> list[Any] | None:
     numbers = []
     for each in data:
         if type(each) is CLArray:
-            if not each._is_scalar or (each._usage is not VALUE and each._usage is not COMPLEX):
+            if not each._is_scalar or each._usage is not VALUE:
                 return None
             devices.add(each._device)
             each = each._host
         elif type(each) in (list, tuple):
             if (each := _numbers_in(each, devices)) is None:
                 return None
-        elif type(each) not in NUMBERS and type(each) not in COMPLEX_NUMBERS:
+        elif type(each) not in NUMBERS:
             return None
         numbers.append(each)
     return numbers
@@ -59,20 +57,19 @@ def of_scalars(ufunc: np.ufunc, *operands: Any) -> CLArray | None:
             device, kind = each._device, (each._made or each._host).dtype.type
         else:
             kind = type(each)
-        if kind in COMPLEX_NUMBERS:
-            is_complex = True
-        elif kind not in NUMBERS:
+        if kind not in NUMBERS:
             return None
+        is_complex |= kind not in REAL_NUMBERS
     if device is None or not matches_numpy(device) or not (is_complex or exact.is_open(ufunc, operands[-1])):
         return None
-    if has_user_events() and not all(type(getattr(each, "_host", each)) in _SCALARS for each in operands):
+    if has_user_events() and not all(type(getattr(each, "_host", each)) in NUMBERS for each in operands):
         return None
-    numbers = [_number(each) if type(each) is CLArray else each for each in operands]
+    numbers = exact.typed([_number(each) if type(each) is CLArray else each for each in operands])
     try:
-        result = quiet().run(ufunc, *numbers)
+        result = quiet().run(OF_SCALARS.get(ufunc, ufunc), *numbers)
     except MISTAKES:
         return None
-    return scalar_array(result, device)
+    return value_array(result, device) if isinstance(result, np.generic) and type(result) in NUMBERS else None
 
 
 def small_binary(
@@ -82,7 +79,7 @@ def small_binary(
     if array._is_scalar and size == 1:
         other = right if left is array else left
         kind = (other._made or other._host).dtype.type if type(other) is CLArray else type(other)
-        is_real = kind in NUMBERS and (array._made or array._host).dtype.type in NUMBERS
+        is_real = kind in REAL_NUMBERS and (array._made or array._host).dtype.type in REAL_NUMBERS
         if (ufunc is np.power or not is_real) and (result := of_scalars(ufunc, left, right)) is not None:
             return result
     is_ready = tuning.is_small(size, array._device) and readable(array) is not None
@@ -91,13 +88,3 @@ def small_binary(
 
 def _number(scalar: CLArray) -> Any:
     return scalar._host if isinstance(scalar._host, np.generic) else scalar.get()[()]
-
-
-def scalar_array(number: Any, device: cl.Device) -> CLArray | None:
-    """The array for a NumPy scalar, if it is of `DTYPES` or complex."""
-    if type(number) not in NUMBERS and type(number) not in COMPLEX_NUMBERS:
-        return None
-    array = value_array(number, device)
-    if type(number) in COMPLEX_NUMBERS:
-        array._usage = COMPLEX
-    return array

@@ -14,7 +14,7 @@ from cl_array._array.geometry import part_of, selected
 from cl_array._array.pending import pending_array
 from cl_array._array.usages import UNSEEN
 from cl_array._base import tuning
-from cl_array._base.exact import NUMBERS
+from cl_array._base.exact import REAL_NUMBERS
 from cl_array._base.layout import Ints, dense_strides, same_elements
 from cl_array._lazy.graph import Node
 from cl_array._lazy.indexings import Window
@@ -153,7 +153,7 @@ def _write_part(part: Node, value: Any) -> bool:
             if not (given and given.offset == view.offset and same_elements(view, given)):
                 overwrite(part, source)
             return True
-    if type(value) not in NUMBERS:
+    if type(value) not in REAL_NUMBERS:
         return False
     release(part)
     fill(view, part.size, value)

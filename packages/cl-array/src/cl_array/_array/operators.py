@@ -13,7 +13,7 @@ from cl_array._array import upcalls
 from cl_array._array.usages import VALUE
 from cl_array._base import exact, tuning
 from cl_array._base.errstate import DEFAULT, is_acting, quiet, run_ignoring, settings
-from cl_array._base.exact import MISTAKES, NUMBERS
+from cl_array._base.exact import MISTAKES, NUMBERS, REAL_NUMBERS
 from cl_array._base.layout import broadcast
 from cl_core.extend import HOST
 
@@ -52,7 +52,8 @@ def _stay_small(x: Any, y: Any) -> bool:
 
 def binary_directly(ufunc: np.ufunc, otherwise: _Binary, is_reflected: bool = False) -> _Binary:
     """An operator that starts with the usual case of `direct.apply` written out: operands that are ready."""
-    function = exact.UFUNCS[ufunc]
+    is_product = ufunc is np.multiply
+    function = operator.mul if is_product else exact.UFUNCS[ufunc]
 
     def directly(self: Any, other: Any) -> Any:
         x, kind = self._host, type(self)
@@ -68,12 +69,16 @@ def binary_directly(ufunc: np.ufunc, otherwise: _Binary, is_reflected: bool = Fa
                 y.size <= tuning.DIRECT_UP_TO if self._is_scalar else x.shape == y.shape or _stay_small(x, y)
             ):
                 return otherwise(self, other)
-        elif type(other) in NUMBERS:
+        elif type(other) in REAL_NUMBERS:
             y = other
+        elif type(other) in NUMBERS:
+            y = exact.typed([other, x])[0]
         else:
             return otherwise(self, other)
         try:
             values = run_ignoring(function, y, x) if is_reflected else run_ignoring(function, x, y)
+            if is_product and (type(x) is _ndarray or type(y) is _ndarray) and values.dtype.kind == "c":
+                values = run_ignoring(exact.complex_product, x, y, values)
         except _DECLINED:
             return otherwise(self, other)
         if values is None:
@@ -159,7 +164,7 @@ def _in_place(ufunc: np.ufunc) -> _Binary:
             y = other if type(other) in NUMBERS else None
             if type(other) is type(self) and other._device is self._device:
                 y = other._host if other._usage.queue is HOST else None
-            if y is not None:
+            if y is not None and not (ufunc is np.multiply and x.dtype.kind == "c"):
                 with usage.lock:
                     if self._usage is usage and usage.queue is HOST:
                         usage.is_dirty = True

@@ -9,7 +9,7 @@ import numpy as np
 from cl_array._array import upcalls
 from cl_array._array.usages import VALUE, lend
 from cl_array._base import tuning
-from cl_array._base.exact import MISTAKES, NUMBERS
+from cl_array._base.exact import MISTAKES, REAL_NUMBERS
 from cl_core.extend import HOST
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ class Subscripts:
         if usage.queue is HOST and not (usage.readers or self._is_scalar):
             # A number, or an array of the same dtype, is ready.
             if type(value) is not type(self):
-                values = value if type(value) in NUMBERS else None
+                values = value if type(value) in REAL_NUMBERS else None
             elif value._usage.queue is HOST and value._device is self._device:
                 values = value._host if value._host.dtype is host.dtype else None
             else:

@@ -16,9 +16,10 @@ from numpy.typing import DTypeLike, NDArray
 import cl_core as cl
 from cl_array._array import upcalls
 from cl_array._array.clarray import CLArray
-from cl_array._array.usages import COMPLEX
+from cl_array._array.usages import VALUE
+from cl_array._base.exact import NUMBERS
 from cl_array._lazy import schedule
-from cl_array._lazy.graph import copied
+from cl_array._lazy.graph import Node, copied
 from cl_core.extend import HOST, export_host, read
 
 _strict = ContextVar("strict_transfers", default=False)
@@ -59,9 +60,20 @@ def host_data(data: Any, dtype: DTypeLike | None = None, copy: bool | None = Non
 def download(array: CLArray) -> NDArray[Any]:
     """An array's values as a new NumPy array."""
     host, usage = array._host, array._usage
-    if usage.queue is HOST or usage is COMPLEX:
+    if usage.queue is HOST:
         return np.array(host, order="C")
     node = array._node
+    values = _downloaded(node)
+    is_number = (
+        array._is_scalar and type(number := values[()]) in NUMBERS and upcalls.direct.serves(node.device)
+    )
+    if is_number and not (node.view and node.view.allocation.exported):
+        # A scalar does not change, so the host keeps it for its next use.
+        array._made, array._base, array._host, array._usage = None, None, number, VALUE
+    return values
+
+
+def _downloaded(node: Node) -> NDArray[Any]:
     while node.view is None:
         # A pending copy, such as `a[0]`, is read straight from its original.
         with schedule.lock:

@@ -23,9 +23,6 @@ class OwnUsage:
 
 UNSEEN, VALUE = OwnUsage(None), OwnUsage(HOST)
 
-COMPLEX = OwnUsage(None)
-"""That of a complex scalar in NumPy's form, which only `direct_scalars.of_scalars` computes on."""
-
 
 def lend(array: Any, values: Any) -> Any:
     """The usage for a view of a value's NumPy array, or `VALUE` if another thread has just changed it."""

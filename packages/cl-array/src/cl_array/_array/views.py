@@ -389,6 +389,8 @@ def reinterpret(x: CLArray, dtype: DTypeLike | None) -> CLArray:
 def _part(x: CLArray, number: int) -> CLArray:
     if isinstance(z := x._host, np.complexfloating):
         return direct.value_array(z.imag if number else z.real, x.device)
+    if (small := direct.viewed(x, np.imag if number else np.real)) is not None:
+        return small
     view = x.__cl_view__()
     offset = view.offset + number * x.itemsize // 2
     part = View(view.allocation, offset, x.shape, x.strides, real_dtype(x.dtype), view.writable)

@@ -7,9 +7,11 @@ from typing import TypeVar
 
 import cl_core as cl
 from cl_array._base.tuning import GROUP, SMALLEST_GROUP, group_size
-from cl_core.extend import GroupSizeError
+from cl_core.extend import GroupSizeError, set_work_bound, work_bound
 
 _T = TypeVar("_T")
+
+_WORK_OF_AN_ELEMENT = 2
 
 
 def in_groups(device: cl.Device, work: Callable[[int], _T], wanted: int = GROUP) -> _T:
@@ -26,6 +28,17 @@ def in_groups(device: cl.Device, work: Callable[[int], _T], wanted: int = GROUP)
             if group <= SMALLEST_GROUP:
                 raise
         group //= 2
+
+
+def with_work_of(size: float, device: cl.Device, launch: Callable[..., _T], *arguments: object) -> _T:
+    """`launch(*arguments)`, for kernels that loop over `size` elements in all.
+
+    cl-core takes any loop for endless. It would then wait in a slow way, and refuse claims on the results.
+    """
+    before = work_bound(device)
+    result = launch(*arguments)
+    set_work_bound(device, before + _WORK_OF_AN_ELEMENT * size)
+    return result
 
 
 def launch_groups(

@@ -42,7 +42,7 @@ MOST_FROZEN_COPIES = 4  # For this many sets of captured values, a vectorized fu
 # On a CPU, NumPy computes a result of up to this size in less time than it takes to describe it to a kernel.
 DIRECT_UP_TO = 1 << 15
 # Any other device needs copies for that, so only arrays of up to this size come to the host for it.
-MIRRORED_UP_TO = 1 << 12
+MIRRORED_UP_TO = 1 << 13
 
 # Element-wise kernels.
 COPY_KERNEL_FROM = 1 << 15

@@ -10,6 +10,7 @@ from typing import Any
 import cl_core as cl
 from cl_array._base import tuning
 from cl_array._base.dtypes import DType
+from cl_array._base.groups import with_work_of
 from cl_array._base.language import compiler
 from cl_array._base.layout import Ints
 from cl_array._base.tuning import BATCH, GROUP, THIN, group_size, is_cpu, vectorises_items
@@ -24,6 +25,7 @@ from cl_array._planning.expression import (
     mark_of,
     needs_own_vectors,
     parse_outline,
+    work_of,
 )
 from cl_array._planning.results import result_strides
 from cl_array._planning.shapes import ShapeClass, class_of
@@ -119,6 +121,8 @@ def _plan(outline: Outline, targets: Outline, shapes: ShapeClass, dtype: DType, 
     expression = FusedExpression(steps, results, patterns, ranks)
     kernel, extents, *sizes = _choose(expression, groups, device, crosses)
     site = compiler.TemplateSite(kernel, extents + template, shapes.largest, *sizes)  # type: ignore[arg-type]
+    if is_cpu(device) and extents:  # Its work-items loop.
+        return functools.partial(with_work_of, volume(axes) * work_of(outline), device, site.launch)
     if not crosses or sizes[1] is None:
         return site.launch
     counts = tuple(map(counted, groups))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -141,6 +142,15 @@ class FusedExpression(NamedTuple):
 def cost_of(steps: Sequence[Any]) -> float:
     """The cost of the arithmetic for one element, in the unit of `Operation.cost`."""
     return sum(step[0].cost for step in steps if step)
+
+
+@functools.lru_cache(4096)
+def work_of(outline: Outline) -> float:
+    """The time for one element, where a copy's is 1. It is infinite if a user's function might loop."""
+    operations = [mark for mark in outline if type(mark) is Operation]
+    if any(operation.is_opaque for operation in operations):
+        return math.inf
+    return 1 + sum(operation.cost for operation in operations) / FUNCTION_COST
 
 
 def calls_functions(steps: Sequence[Any]) -> bool:

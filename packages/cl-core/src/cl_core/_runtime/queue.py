@@ -140,6 +140,18 @@ def drain(device: Device, briefly: bool = False) -> None:
     current(device)._stream.drain(briefly)
 
 
+def work_bound(device: Device) -> float:
+    """A bound on the current queue's unfinished work, in work-items of a short kernel. It may be infinite."""
+    return current(device)._stream.work
+
+
+def set_work_bound(device: Device, bound: float) -> None:
+    """Replace the bound, after launching kernels whose loops the caller knows to be short."""
+    stream = current(device)._stream
+    if not stream.is_held:
+        stream.work = bound
+
+
 def settle(device: Device) -> None:
     """Wait for the calling thread's work on a device, unless a user event may be holding it back."""
     tail = current(device)._tail()

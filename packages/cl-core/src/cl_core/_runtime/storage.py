@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _FREED = Block(None, 0)
 
-SMALL_MIRROR = 1 << 15
+SMALL_MIRROR = 1 << 16
 """So many bytes are copied in little more time than one."""
 
 

@@ -20,7 +20,7 @@ TIMED = pyopencl.command_queue_properties.PROFILING_ENABLE
 _TINY_WORK = 1 << 15
 _SHORT_WORK = 1 << 23
 # A launch of so many work-items, or a copy of eight times as many bytes, takes less time than enqueuing it.
-SMALL_COMMAND = 1 << 12
+SMALL_COMMAND = 1 << 13
 # When tiny work outlasts a spin, the cores are busy, and spinning only delays the driver's threads.
 _SPINLESS_WAITS = 100
 

@@ -27,7 +27,7 @@ from cl_array._base.dtypes import (
     lacks_double,
 )
 from cl_array._base.errstate import is_acting
-from cl_array._base.exact import COMPLEX_NUMBERS, NUMBERS
+from cl_array._base.exact import NUMBERS
 from cl_array._base.language import require_compiler
 from cl_array._base.layout import broadcast
 from cl_array._base.tuning import FUNCTION_COST
@@ -41,8 +41,6 @@ OperandType = DType | type
 """An operand's dtype, or the class of a Python number, which is weakly typed as in NumPy 2."""
 
 _WEAK = (int, float, complex)
-
-_NUMBERS = NUMBERS | COMPLEX_NUMBERS
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
@@ -277,7 +275,7 @@ def build_unary(ufunc: np.ufunc, array: CLArray) -> Node:
 
 def _node_or_number(array: CLArray) -> Any:
     """For an array with no node. A scalar that the host has becomes a kernel's argument."""
-    return array._host if array._is_scalar and type(array._host) in _NUMBERS else array._operand
+    return array._host if array._is_scalar and type(array._host) in NUMBERS else array._operand
 
 
 def build_binary(ufunc: np.ufunc, first: Any, second: Any) -> Node:
@@ -302,10 +300,10 @@ def build_binary(ufunc: np.ufunc, first: Any, second: Any) -> Node:
                 is_constant = type(second) in (int, float) and second in _CONSTANT_EXPONENTS
                 if is_constant and (operation := _float_power(node.dtype, second, node.device)):
                     operands, largest = (node,), node.size
-            elif (kind := type(right)) in _NUMBERS:
+            elif (kind := type(right)) in NUMBERS:
                 operation, number, largest = _shortcut(ufunc, node.dtype, kind, node.device)
                 operands = (node, number(right))
-        elif type(right) is Node and (kind := type(left)) in _NUMBERS:
+        elif type(right) is Node and (kind := type(left)) in NUMBERS:
             node = right
             operation, number, largest = _shortcut(ufunc, kind, node.dtype, node.device)
             operands = (number(left), node)

@@ -24,6 +24,8 @@ from cl_array._functions.kernels import FusedInput, divided, elements, fused, ke
 from cl_array._functions.primitives.compaction import nonzero, pack
 from cl_core.extend import View
 
+_FEW_INDICES = 64  # The host sees that so few are distinct sooner than kernels deal with repeats.
+
 
 class Addressing(NamedTuple):
     """The kernel argument that locates selected elements. Strides count elements of `memory`."""
@@ -249,6 +251,10 @@ def select(a: CLArray, entries: Sequence[Any]) -> Selection:
     picks = _broadcast_picks(indices)
     arguments.check_rank(len(kept) + len(picks))
     distinct = not unchecked or math.prod(picks) == 1
+    if len(indices) == 1 and type(indices[0]) is np.ndarray and 1 < indices[0].size <= _FEW_INDICES:
+        distinct = (
+            len({index % max(found[0][1][0], 1) for index in indices[0].ravel().tolist()}) == indices[0].size
+        )
     for number, axis in unchecked.items():
         if math.prod(picks) or not indices[number].ndim:
             indices[number] = checked_indices(indices[number], axis, view.shape[axis], device)

@@ -9,7 +9,7 @@ import numpy as np
 from cl_array._array import direct
 from cl_array._array.clarray import CLArray
 from cl_array._array.float_errors import check_sums
-from cl_array._base import exact, tuning
+from cl_array._base import exact, exact_sums, tuning
 from cl_array._base.dtypes import DType, fitted
 from cl_array._base.errstate import is_acting
 from cl_array._base.language import HAS_COMPILER, clc
@@ -80,19 +80,23 @@ def short_product(left: Any, right: Any) -> CLArray | None:
         return None
     is_plain = HAS_COMPILER and dtype.kind != "b" and fitted(dtype, device) is dtype
     if ranks == (1, 1):
-        if (result := _directly(exact.dot, left, right, device.type == "cpu")) is not None or not is_plain:
+        if (
+            result := _directly(exact_sums.dot, left, right, device.type == "cpu")
+        ) is not None or not is_plain:
             return result
         return None if is_acting() else _summed(left._operand, right._operand, 0)
     size = first.size // length * second.size // length
     if uses_numpy(device):
-        return _directly(exact.product_by_blas, left, right) if 1 < size <= tuning.DIRECT_UP_TO else None
+        return _directly(exact_sums.product_by_blas, left, right) if 1 < size <= tuning.DIRECT_UP_TO else None
     if not is_plain:
         return None
     is_tiny = length <= tuning.SHORT_PRODUCT and size * length <= tuning.TINY_PRODUCT
     if not is_tiny and (ranks == (2, 2) or size * length > tuning.SMALL_PRODUCT):
         return None
     if (
-        result := _directly(exact.product_in_order if is_tiny else exact.product_by_sums, left, right)
+        result := _directly(
+            exact_sums.product_in_order if is_tiny else exact_sums.product_by_sums, left, right
+        )
     ) is not None:
         return result
     if is_acting():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,12 @@ import numpy as np
 import cl_core as cl
 from cl_array._array.arguments import ArrayLike
 from cl_array._array.clarray import CLArray
-from cl_array._array.creation import allocate, as_array, as_numbers, upload
+from cl_array._array.creation import allocate, as_array, as_numbers, from_result
 from cl_array._base.dtypes import BOOL, INT64
-from cl_array._base.groups import in_groups
+from cl_array._base.groups import in_groups, with_work_of
 from cl_array._base.language import clc
 from cl_array._base.layout import Shape, pieces
-from cl_array._base.tuning import cpu_chunk, is_cpu
+from cl_array._base.tuning import MIRRORED_UP_TO, cpu_chunk, is_cpu
 from cl_array._functions.construction import joining
 from cl_array._functions.kernels import FusedInput, element, fused, kernel
 from cl_array._functions.primitives.scanning import scanned
@@ -137,12 +138,16 @@ def tally(mask: CLArray, flags: FusedInput | None = None) -> Tally:
     found, view, source = Tally(), node.view, flags or fused(mask)
     if view is not None:
         view.allocation.defer(found)
-    counts, found.group = in_groups(device, lambda group: (_counts(source, mask.size, device, group), group))
-    if is_cpu(device):  # The host sums a few numbers sooner than a kernel starts.
+
+    def count(group: int) -> tuple[CLArray, int]:
+        return _counts(source, mask.size, device, group), group
+
+    counts, found.group = with_work_of(mask.size if view else math.inf, device, in_groups, device, count)
+    if counts.size <= MIRRORED_UP_TO:  # The host sums a few numbers sooner than a kernel starts.
         totals = counts.get().cumsum()
-        found.ends = counts if counts.size == 1 else upload(totals, INT64, device)
+        found.ends = counts if counts.size == 1 else from_result(totals, device)
     else:
-        found.ends = counts if counts.size == 1 else scanned(np.add, counts, 0)
+        found.ends = scanned(np.add, counts, 0)
         totals = found.ends[-1:].get()
     found.count = int(totals[-1])
     if view is not None:

@@ -13,6 +13,7 @@ from cl_array._array.pending import pending_array
 from cl_array._array.views import as_bits
 from cl_array._base import tuning
 from cl_array._base.dtypes import BOOL, DType, bits_dtype, fitted
+from cl_array._base.groups import with_work_of
 from cl_array._base.language import clc
 from cl_array._base.layout import is_contiguous, new_view
 from cl_array._base.tuning import cpu_chunk, is_cpu
@@ -37,7 +38,8 @@ def _pack_node(group: int, node: Node) -> View:
             values, mask, ends = node.operands
             out, bits = new_view(node.shape, node.dtype, node.device), bits_dtype(node.dtype)
             source = traced([stored(_retyped(values.view, bits))])
-            collect(traced([mask]), source, ends.view, group, mask.size, _retyped(out, bits))
+            arguments = (traced([mask]), source, ends.view, group, mask.size, _retyped(out, bits))
+            with_work_of(mask.size, node.device, collect, *arguments)
             schedule.settle(node, out)
     assert node.view is not None
     return node.view
@@ -86,5 +88,6 @@ def unpack(mask: CLArray, values: CLArray, target: CLArray) -> bool:
     if values.shape != (counted.count,) or counted.count * tuning.SPARSE_MASK < size:
         return False
     arguments = (fused(mask), values, counted.ends, target.reshape(-1), size, cpu_chunk(size, device))
-    _unpack_chunks(*arguments, global_size=counted.ends.size, local_size=1)
+    launch = functools.partial(_unpack_chunks, global_size=counted.ends.size, local_size=1)
+    with_work_of(size, device, launch, *arguments)
     return True

@@ -22,10 +22,19 @@ from cl_array._array.inspection import carried_dtype, result_type
 from cl_array._array.pending import pending_array
 from cl_array._array.scalars import as_result
 from cl_array._array.usages import UNSEEN
-from cl_array._base import exact, tuning
-from cl_array._base.dtypes import BOOL, INT64, NUMBER_DTYPES, DType, check_computable, checked_dtype, fitted
+from cl_array._base import exact, exact_sums, tuning
+from cl_array._base.dtypes import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    NUMBER_DTYPES,
+    DType,
+    check_computable,
+    checked_dtype,
+    fitted,
+)
 from cl_array._base.errstate import is_acting
-from cl_array._base.groups import in_groups
+from cl_array._base.groups import in_groups, with_work_of
 from cl_array._base.layout import Ints, reduced_shape
 from cl_array._base.order import strides_descend
 from cl_array._base.tuning import is_cpu
@@ -38,9 +47,10 @@ from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node
 from cl_array._lazy.selections import among_neutrals
 from cl_array._planning import reducers
+from cl_array._planning.expression import work_of
 from cl_array._planning.reducers import Reducer
 from cl_array._planning.reductions import plan_reduction
-from cl_core.extend import Allocation, View, finish, is_worth_waiting
+from cl_core.extend import HOST, Allocation, View
 
 _ORDERLESS = (np.add, np.maximum, np.minimum, np.logical_and, np.logical_or)
 
@@ -62,7 +72,6 @@ def run_reduction(
         if is_pending and (whole := among_neutrals(node, neutral)) is not None:
             node, over, final = whole, tuple(range(len(whole.shape))), (1,) if keepdims else ()
         outline, operands, _ = schedule.traced_for_reading(node, node.size)
-        is_brief = node.size <= tuning.DIRECT_UP_TO and is_cpu(device) and is_worth_waiting(device)
 
         def attempt(group: int) -> View:
             passes, shape, strides = plan_reduction(
@@ -82,11 +91,11 @@ def run_reduction(
                 inputs = outputs
             return outputs[0]
 
-        view = in_groups(device, attempt)
+        if is_cpu(device) and not reducer.ordered:
+            view = with_work_of(node.size * work_of(outline), device, in_groups, device, attempt)
+        else:
+            view = in_groups(device, attempt)
 
-    if is_brief:
-        # cl-core cannot tell that a kernel with a loop is short, so it would refuse a claim on the result.
-        finish(view.allocation)
     result = CLArray(view)
     result._is_scalar = not view.shape
     return result
@@ -151,6 +160,14 @@ def fold(
     """What `ufunc.reduce` does."""
     if type(x) is not CLArray or x._usage is UNSEEN:
         x = as_numbers(x, ufunc.__name__)
+    elif ufunc is np.add and axis is dtype is out is initial is None and where is True and not keepdims:
+        # Loops sum small vectors so often that this case of `reduce_directly` is written out.
+        values = x._host
+        is_ready = (
+            x._usage.queue is HOST and values.dtype is FLOAT64 and 0 < values.size <= tuning.DIRECT_UP_TO
+        )
+        if is_ready and (found := direct.attempt(exact_sums.rounded_sum, x._device, values)) is not None:
+            return found
     form = x._made or x._host
     axes = reduced_axes(axis, len(form.shape))
     if dtype is not None:
@@ -158,14 +175,16 @@ def fold(
     else:
         wanted = None if out is None else carried_dtype(ufunc, x, out)
     reducer = _reducer(ufunc, form.dtype, wanted, x._device)
-    if axis is not None and ufunc is np.add and exact.is_short_sum(form.shape, axes, reducer.dtype):
+    if axis is not None and ufunc is np.add and exact_sums.is_short_sum(form.shape, axes, reducer.dtype):
         reducer = reducers.summing_in_order(reducer.dtype)
     if is_acting() and ufunc in (np.add, np.multiply):
         chosen = x if where is True else masked(x, where, ufunc.identity)
         reduction = functools.partial(ufunc.reduce, axis=axes, dtype=reducer.dtype)
         check_sums(reduction, reducer.dtype, chosen, can_grow=ufunc is np.multiply)
     if form.size and out is None and initial is None and where is True:
-        found = reduce_directly(exact.reduction, x, axes, keepdims, ufunc, reducer.dtype, is_cpu(x._device))
+        found = reduce_directly(
+            exact_sums.reduction, x, axes, keepdims, ufunc, reducer.dtype, is_cpu(x._device)
+        )
         if found is not None:
             return found
         if wanted is None:
@@ -293,7 +312,7 @@ def _locator(name: str, beats: np.ufunc, summary: str) -> Callable[..., CLArray]
             if any(all(gaps, axes)):
                 raise ValueError("All-NaN slice encountered")
             a = choosing.where(gaps, -np.inf if beats is np.greater else np.inf, a)
-        result = reduce_directly(exact.position, a, axes, keepdims, beats)
+        result = reduce_directly(exact_sums.position, a, axes, keepdims, beats)
         if result is None:
             result = run_reduction(a._operand, axes, reducers.locating(beats, a.dtype), keepdims)
         return deliver(result, out)

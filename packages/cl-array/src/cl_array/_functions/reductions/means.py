@@ -16,7 +16,7 @@ from cl_array._array.creation import as_arrays, as_numbers, astype, full_like
 from cl_array._array.inspection import carried_dtype, result_type
 from cl_array._array.scalars import as_result
 from cl_array._array.views import broadcast_to, moveaxis
-from cl_array._base import exact
+from cl_array._base import exact_sums
 from cl_array._base.dtypes import (
     FLOAT64,
     DType,
@@ -55,10 +55,10 @@ def _quotient(
     count: Any = max(math.prod([x.shape[axis] for axis in axes]) - lost, 0)
     is_plain = where is True and x.size and not is_acting()  # Only separate steps report their errors.
     if is_plain and dtype.kind in "fc" and (x.dtype.kind != "c" or dtype.kind == "c"):
-        is_short = exact.is_short_sum(x.shape, axes, dtype)
+        is_short = exact_sums.is_short_sum(x.shape, axes, dtype)
         # A CPU's kernel divides a sum of float32 before it rounds it.
-        if is_short or dtype == FLOAT64 or not is_cpu(x.device):
-            total = reduce_directly(exact.reduction, x, axes, keepdims, np.add, dtype, False)
+        if is_short or dtype == FLOAT64 or (dtype.kind == "f" and not is_cpu(x.device)):
+            total = reduce_directly(exact_sums.reduction, x, axes, keepdims, np.add, dtype, False)
             if total is not None:
                 return total / float(count)
         reducer = (

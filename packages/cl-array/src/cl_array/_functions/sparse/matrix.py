@@ -205,7 +205,7 @@ class Compressed:
         data, host = self.data, self._rows.on_host
         if host is None or self.format != "csr" or x._device is not data._device:
             return None
-        vector = direct.readable(x)
+        vector = None if self.dtype.kind == "c" else direct.readable(x)
         if vector is None or vector.dtype != self.dtype or vector.shape != self.shape[1:]:
             return None
         if (values := direct.claimed(data, write=False)) is None:
