@@ -29,7 +29,7 @@ from ._programs.cache import remembered
 from ._programs.dispatch import group_limit, parameter_limit
 from ._programs.options import CAUTIOUS, NO_VECTORISER
 from ._runtime.allocation import Allocation
-from ._runtime.pending import Pending, track, untrack
+from ._runtime.pending import UNAFFECTED, Pending, track, untrack
 from ._runtime.queue import drain, set_work_bound, work_bound
 from ._runtime.reports import LogLayout, Reporter
 
@@ -38,6 +38,7 @@ __all__ = [
     "FEATURES",
     "HOST",
     "NO_VECTORISER",
+    "UNAFFECTED",
     "Allocation",
     "GroupSizeError",
     "Launcher",

@@ -97,6 +97,9 @@ def _general(ufunc: np.ufunc, is_reflected: bool = False) -> _Binary:
 
     def general(self: Any, other: Any) -> Any:
         size = (self._made or self._host).size
+        if size > tuning.DIRECT_UP_TO and size > 1 and (type(other) is type(self) or type(other) in NUMBERS):
+            pending_binary = upcalls.application.pending_binary
+            return pending_binary(ufunc, other, self) if is_reflected else pending_binary(ufunc, self, other)
         if type(other) is type(self):
             if (other_size := (other._made or other._host).size) > size:
                 size = other_size

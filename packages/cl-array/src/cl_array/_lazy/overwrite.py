@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from cl_array._base.layout import same_elements
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, converted, gather, nobody, remember
 from cl_array._lazy.launch import compute
-from cl_array._lazy.tracing import Trace, trace
+from cl_array._lazy.tracing import Trace
 from cl_array._planning.expression import conversion
 from cl_core.extend import overlap
 
@@ -29,12 +29,16 @@ def overwrite(target: Node, value: Node) -> None:
         traced = schedule.traced_for_reading(value, target.size)
 
         exported = allocation.exported
-        is_read = False
+        is_read = is_read_in_place = False
         for part in traced[2]:
             if (read := part.view) is not None:
                 if read.allocation is allocation:
                     is_read = True
-                    is_in_the_way = read is not view and not same_elements(view, read) and overlap(view, read)
+                    if read is view:
+                        continue
+                    is_same = same_elements(view, read)
+                    is_read_in_place |= is_same
+                    is_in_the_way = not is_same and overlap(view, read)
                 else:
                     is_in_the_way = exported and overlap(view, read)
             elif part.indexing is not None:
@@ -44,18 +48,33 @@ def overwrite(target: Node, value: Node) -> None:
             else:
                 continue
             if is_in_the_way:
-                _through_a_copy(target, value)
+                del traced
+                # Materialising the target's readers, as the write must, often removes the overlap too.
+                watch = (target.root or target).watch
+                is_changed = watch is not None and not watch.spent and watch.release()
+                (overwrite if is_changed else _through_a_copy)(target, value)
                 return
 
         if value.view is not None:
             if not (is_read and value.dtype == target.dtype and same_elements(view, value.view)):
                 _write(target, value, traced)
-        elif not is_read or value.owner() is None:
+        elif not is_read:
             _write(target, value, traced)
+        elif value.owner() is None:
+            _write_over_input(target, value, traced, () if is_read_in_place else _unaffected(value, target))
         elif value.shape == target.shape and value.dtype == target.dtype:
-            hand_over(target, value, lambda: _write(target, value, traced), _become_copy)
+            hand_over(target, value, lambda: _write_over_input(target, value, traced, ()), _become_copy)
         else:
             _through_a_copy(target, value)
+
+
+def _unaffected(value: Node, target: Node) -> list[Node]:
+    """The pending operands that a write leaves right, if the value reads its elements through no other node.
+
+    In `a[1:] -= a[0] * b`, the product reads the memory of `a` and has an owner, but can stay pending.
+    """
+    pending = [each for each in value.operands if type(each) is Node and each.view is None]
+    return [each for each in pending if all(part.view is not target.view for part in gather((each,), {}))]
 
 
 def release(target: Node) -> bool:
@@ -66,16 +85,31 @@ def release(target: Node) -> bool:
     watch = (target.root or target).watch
     if watch is None or watch.spent:
         return False
-    had_readers: bool = watch.evaluate()
+    with schedule.lock:
+        had_readers: bool = watch.release()
+        watch.spent = True
     target.view.allocation.forget(watch)  # type: ignore[union-attr]
     return had_readers
 
 
-def _write(target: Node, value: Node, traced: Trace) -> None:
-    if release(target) or value.dtype != target.dtype:
-        compute(converted(value, target.dtype), target)
-    else:
-        compute(value, target, traced)
+def _write(target: Node, value: Node, traced: Trace | None) -> None:
+    """Write a value that does not read the target's memory through a pending node."""
+    is_stale = release(target) or value.dtype != target.dtype
+    compute(converted(value, target.dtype), target, None if is_stale else traced)
+
+
+def _write_over_input(target: Node, value: Node, traced: Trace, spared: Sequence[Node]) -> None:
+    """Write a value that reads the target's memory. The watch stays, so other threads' writes must wait."""
+    watch = (target.root or target).watch
+    if watch is None or watch.spent:
+        _write(target, value, traced)
+        return
+    is_stale = watch.release(spared) or value.dtype != target.dtype
+    try:
+        watch.is_writing = True
+        compute(converted(value, target.dtype), target, None if is_stale else traced)
+    finally:
+        watch.is_writing = False
 
 
 def _through_a_copy(target: Node, value: Node) -> None:
@@ -83,7 +117,7 @@ def _through_a_copy(target: Node, value: Node) -> None:
         copy = conversion(value.dtype, value.dtype)
         value = Node(value.shape, value.size, value.dtype, value.device, None, copy, (value,))
     schedule.materialise((value,))
-    _write(target, value, trace((value,)))
+    _write(target, value, None)
 
 
 def hand_over(

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+
+import numpy as np
 
 from cl_array._base.tuning import LARGE
 from cl_array._lazy import dropped, graph
@@ -17,7 +19,7 @@ from cl_array._lazy.indexings import Packing, Window
 from cl_array._lazy.launch import compute_anew
 from cl_array._lazy.reuse import is_first_use, is_simple, worth_materialising
 from cl_array._lazy.tracing import Trace, trace
-from cl_core.extend import Allocation, View, track
+from cl_core.extend import UNAFFECTED, Allocation, View, track
 
 # A unit of weight is at most 4 bytes of kernel parameters, and every device allows 1024 bytes.
 MAX_WEIGHT = 216
@@ -30,27 +32,34 @@ lock = threading.RLock()
 class Watch:
     """Materialises a node's consumers just before its allocation is written. It fires once."""
 
-    __slots__ = ("__weakref__", "consumers", "spent")
+    __slots__ = ("__weakref__", "consumers", "is_writing", "spent")
 
     def __init__(self, node: Node, allocation: Allocation) -> None:
         self.consumers = node.consumers
         self.spent = False
+        # Whether the holder of the lock is writing, and has released the readers that the write affects.
+        self.is_writing = False
         allocation.defer(self)
         if allocation.nbytes >= LARGE and not self.spent:
             dropped.follow(node)
 
-    def evaluate(self) -> bool:
-        """Fire, and return whether that materialised anything."""
+    def release(self, spared: Container[Node] = ()) -> bool:
+        """Materialise the nearest readers that have an owner, and return whether any were. Hold the lock."""
+        if not (pending := still_pending(self.consumers)):
+            self.consumers.clear()
+            return False
+        readers = [node for node in graph.nearest_owned(pending) if node not in spared]
+        materialise_all(readers)
+        return bool(readers)
+
+    def evaluate(self) -> object:
         with lock:
-            if self.spent:
-                return False
-            readers = []
-            if pending := still_pending(self.consumers):
-                materialise_all(readers := graph.nearest_owned(pending))
-            else:
-                self.consumers.clear()
-            self.spent = True
-            return bool(readers)
+            if self.is_writing:
+                return UNAFFECTED
+            if not self.spent:
+                self.release()
+                self.spent = True
+        return None
 
 
 class _Unfinished:
@@ -97,15 +106,15 @@ def postpone(node: Node) -> None:
                     consumers.append(reference)
                     if not len(consumers) % PRUNE_EVERY:
                         prune(consumers)
-                    if operand.view is not None:
+                    if (view := operand.view) is not None:
                         if operand.watch is None or operand.watch.spent:
                             unwatched = True
-                        if operand.view.allocation.access == "w" and graph.copied(node) is None:
+                        if view.allocation.access == "w" and graph.copied(node) is None:
                             raise ValueError("an array that was made with access='w' cannot be computed on")
-                    elif type(operand.indexing) is Window:
+                    elif operand.indexing is not None:
                         unwatched = True
                 else:
-                    weight += number_weight(operand)
+                    weight += 2 if type(operand) is np.float64 else number_weight(operand)
             node.weight = weight
             if _unfinished is None:
                 _unfinished = _Unfinished()

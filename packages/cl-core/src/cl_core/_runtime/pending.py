@@ -9,7 +9,13 @@ class Pending(Protocol):
     """Deferred work that will read device memory."""
 
     def evaluate(self) -> object:
-        """Enqueue the work. Must do nothing the second time, and be safe to call from two threads."""
+        """Enqueue the work. Must do nothing the second time, and be safe to call from two threads.
+
+        It may instead return `UNAFFECTED`, if it knows that the coming write spares what it reads.
+        """
+
+
+UNAFFECTED = object()
 
 
 # Keyed by id, since the objects may be arrays, whose == is element-wise.
@@ -36,7 +42,8 @@ def evaluate_all(registry: Registry, *, keep_failed: bool) -> None:
             continue
         try:
             _active.add((thread, key))
-            pending.evaluate()
+            if pending.evaluate() is UNAFFECTED:
+                continue
         except Exception:
             if not keep_failed:
                 registry.pop(key, None)
