@@ -44,6 +44,15 @@ def same(ours, expected, rtol=0, label=""):
         np.testing.assert_array_equal(ours.get(), expected.astype(ours.dtype), label)
 
 
+def bits(values):
+    """What must be equal if two results have the same bits. Any NaN stands for any other."""
+    values = np.asarray(values)
+    if values.dtype.kind == "c":
+        return values.dtype, bits(values.real), bits(values.imag)
+    canonical = np.where(np.isnan(values), np.nan, values) if values.dtype.kind == "f" else values
+    return values.dtype, values.shape, canonical.tobytes()
+
+
 def agree(program, *hosts, rtol=0):
     """Check that `program(np, *arrays)` gives NumPy's result and leaves the arrays as NumPy does."""
     arrays, copies = [xp.asarray(host) for host in hosts], [host.copy() for host in hosts]

@@ -5,7 +5,7 @@ import pytest
 
 import cl_array as xp
 import cl_core as cl
-from array_checks import agree, both_refuse, same, whole_numbers
+from array_checks import agree, both_refuse, commands, same, whole_numbers
 
 CUBE = np.arange(60, dtype="f4").reshape(3, 4, 5)
 KEYS = [
@@ -182,3 +182,16 @@ def test_indices_on_another_device_are_refused(device):
     other = cl.device().restricted(name="the other one")
     with pytest.raises(ValueError, match="the other one"):
         xp.asarray(CUBE)[xp.asarray([0], device=other)]
+
+
+def test_indices_that_have_passed_are_checked_again_only_if_they_or_the_extent_change(device):
+    a, indices = xp.arange(6) * 2, xp.asarray([5, -6, 2])
+    assert a[indices].tolist() == [10, 0, 4]
+    with commands() as names:
+        again = a[indices]
+    assert len(names) == 1 and again.tolist() == [10, 0, 4]
+    with pytest.raises(IndexError, match="size 5"):
+        a[:5][indices]
+    indices[2] = 6
+    with pytest.raises(IndexError, match="index 6"):
+        a[indices]

@@ -10,7 +10,7 @@ import pytest
 import cl_array as xp
 import cl_compiler as clc
 import cl_core as cl
-from array_checks import agree, both_refuse, commands, evaluated, executed, same, sample
+from array_checks import agree, bits, both_refuse, commands, evaluated, executed, same, sample
 from cl_array._base import exact, tuning
 
 pytestmark = pytest.mark.mirrored
@@ -40,14 +40,6 @@ def by_kernels(program, *hosts):
         results = program(*map(xp.asarray, hosts))
         xp.evaluate(*results)
         return [result.get() for result in results]
-
-
-def bits(values):
-    values = np.asarray(values)
-    if values.dtype.kind == "c":
-        return values.dtype, bits(values.real), bits(values.imag)
-    canonical = np.where(np.isnan(values), np.nan, values) if values.dtype.kind == "f" else values
-    return values.dtype, values.shape, canonical.tobytes()
 
 
 def edges(dtype):

@@ -102,22 +102,39 @@ def test_a_long_loop_neither_keeps_compiling_nor_grows(device, builds, source):
     same(list(ours.values()), list(hosts.values()), rtol=1e-4)
 
 
-def test_a_length_that_changes_is_neither_analysed_nor_compiled_again(builds):
-    def step(np, a, b, k):
+def test_a_length_that_changes_is_neither_planned_nor_compiled_again(builds):
+    def step(np, a, b, m, k):
         a[:k] = (2 * b[:k] - a[k - 1 :: -1] * b[0]) % 5
         b[k] = (a[:k] @ (b[:k] + 1)) % 7
+        m[:k, :k] -= np.outer(m[:k, -1], m[-1, :k]) % 3
+        m[:k, 0] = m[:k, :k].sum(1, dtype="i4") % 5
 
-    def program(np, a, b):
-        for k in range(70, 120, 8):
-            step(np, a, b, k)
+    def program(np, a, b, m):
+        for k in range(70, 80):
+            step(np, a, b, m, k)
         compiled = len(builds)
         with cProfile.Profile() as profile:
-            for k in range(80, 120):
-                step(np, a, b, k)
+            for k in range(80, 119):
+                step(np, a, b, m, k)
         called = {getattr(entry.code, "co_name", "") for entry in profile.getstats()}
-        assert len(builds) == compiled and not called & {"parse_outline", "axes_of", "_arrange"}
+        assert len(builds) == compiled and not called & {"parse_outline", "arrange", "_make_plan", "digest"}
 
-    agree(program, sample(120, "i4"), sample(120, "i4", 1))
+    agree(program, sample(120, "i4"), sample(120, "i4", 1), sample((120, 120), "i4"))
+
+
+@pytest.mark.parametrize("side", [40, pytest.param(300, marks=pytest.mark.slow)])
+def test_plans_that_shapes_share_are_right_for_each(side):
+    def program(np, a, b):
+        # The widest slices have no gaps between their rows, so only their axes merge.
+        for rows, columns in itertools.product(
+            [*range(side - 9, side + 1, 3), 17, 1], [*range(side - 9, side + 1), 2]
+        ):
+            part = a[:rows, :columns]
+            b[:rows, :columns] += part
+            b[0, :columns] ^= part.sum(0, dtype="i4")
+            b[:rows, 1] ^= part.max(1) + part.sum(dtype="i4")
+
+    agree(program, sample((side, side), "i4"), sample((side, side), "i4", 1))
 
 
 def test_an_expression_allocates_only_its_result(device):

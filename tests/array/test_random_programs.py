@@ -1,6 +1,7 @@
 """Seeded random programs of operations, views, writes, launches and deletions, run beside NumPy."""
 
 import random
+import sys
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import cl_array as xp
 import cl_compiler as clc
 from array_checks import same, sample
 from cl_array._base import exact, tuning
+from cl_array._planning import elementwise, reductions
 from cl_core._memory import claims
 
 SIDE = 4
@@ -162,20 +164,38 @@ def test_random_program_agrees_with_numpy_where_numpy_does_the_small_work(device
 
 
 # Each threshold is moved so that the squares, their parts or their selections fall on its other side.
+PLANS = [elementwise._plan, elementwise.plan_elementwise, elementwise.plan_anew]
+PLANS += [reductions._plan_pass, reductions.plan_reduction]
+FREE_LAUNCHES = {"LAUNCH_COST": 0, "GPU_LAUNCH_COST": 0}
 THRESHOLDS = [
     {},
     {"DIRECT_UP_TO": 12},
     {"DIRECT_UP_TO": SIDE * SIDE},
-    {"SPARSE_MASK": 1.5, "SLICED_WEIGHT": 18},
-    {"PACK_COST": 0.05, "MOST_UNPACKED_USES": 1, "FUSED_PARTS": 1},
+    {"SPARSE_MASK": 1.5, "SLICED_WEIGHT": 18, **FREE_LAUNCHES},
+    {"PACK_COST": 0.05, "MOST_UNPACKED_USES": 1, "FUSED_PARTS": 1, **FREE_LAUNCHES},
     {"FUSED_RANK": 1, "FREE_ARITHMETIC": 0.3},
+    {
+        "LARGE": 1,
+        "COPY_KERNEL_FROM": 1,
+        "GPU_TUNED_FROM": 1,
+        "REDUCTION_BATCH_FROM": 1,
+        "FINELY_PLANNED_FROM": 0,
+        "MAX_WEIGHT": 40,
+    },
 ]
 
 
 @pytest.mark.parametrize(
     "seed", [0, 2, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, *range(3, 48)))]
 )
-def test_random_program_with_rolls_pads_and_masks_agrees_with_numpy(device, monkeypatch, seed):
+def test_random_program_with_rolls_pads_and_masks_agrees_with_numpy(device, monkeypatch, request, seed):
+    ours = [module for name, module in sys.modules.items() if name.startswith("cl_array._")]
     for name, value in THRESHOLDS[seed % len(THRESHOLDS)].items():
-        monkeypatch.setattr(tuning, name, value)
+        holders = [module for module in ours if name in vars(module)]
+        assert holders
+        for module in holders:
+            monkeypatch.setattr(module, name, value)
+    for cache in PLANS:  # Plans that were made under other thresholds would hide these.
+        cache.cache_clear()
+        request.addfinalizer(cache.cache_clear)
     run_beside_numpy(seed, 25, rearranges=True)

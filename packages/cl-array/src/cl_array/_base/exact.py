@@ -96,8 +96,20 @@ def _second_zero_wins(extreme: np.ufunc) -> bool:
     return all(np.signbit(extreme(z, -z)).all() and not np.signbit(extreme(-z, z)).any() for z in zeros)
 
 
+def _extreme(ufunc: np.ufunc) -> Exact:
+    def with_second_zero(first: Any, second: Any) -> Any:
+        result = ufunc(first, second)
+        if result.dtype.kind != "f":
+            return result
+        if type(result) is not np.ndarray:
+            return type(result)(second) if first == second else result
+        np.copyto(result, second, "unsafe", first == second)
+        return result
+
+    return _giving(ufunc if _second_zero_wins(ufunc) else with_second_zero, _REALS)
+
+
 EXTREMES: tuple[Any, ...] = (np.maximum, np.minimum)
-_INTEGERS = frozenset(dtype for dtype in _REALS if dtype.kind != "f")
 
 OPERATORS: dict[np.ufunc, Exact] = {
     np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul,
@@ -120,7 +132,7 @@ UFUNCS: dict[np.ufunc, Exact] = {
     np.absolute: _absolute,
     **{ufunc: _giving(ufunc, _REALS) for ufunc in _PLAIN},
     **{ufunc: _giving(ufunc, DTYPES) for ufunc in (np.positive, np.conjugate)},
-    **{f: _giving(f, _REALS if _second_zero_wins(f) else _INTEGERS) for f in EXTREMES},
+    **{f: _extreme(f) for f in EXTREMES},
     # OpenCL need not round a quotient or a root correctly in float32.
     np.divide: _giving(operator.truediv, _REALS - {FLOAT32}),
     np.floor_divide: _giving(operator.floordiv, _REALS - {FLOAT32}),

@@ -36,6 +36,10 @@ FUSED_RANK = 4  # Rolls, pads and joins of more axes, or of more parts, are copi
 FUSED_PARTS = 4
 PACK_COST = 8.0  # Packing a selection, or unpacking it, for each element of the mask.
 SPARSE_MASK = 16  # If a mask keeps less than one element in this many, its selection is packed at once.
+GPU_LAUNCH_COST = 1 << 24  # Against packing, which takes a launch, a GPU may do this much needless work.
+# A float sum of a selection of up to so many elements packs it first, as the direct path would. So its order
+# is the same on both paths.
+CPU_PACKED_SUM_UP_TO, GPU_PACKED_SUM_UP_TO = 1 << 15, 1 << 13
 MOST_UNPACKED_USES = 3  # A selection that this many kernels have read in place is packed for the next.
 MOST_FROZEN_COPIES = 4  # For this many sets of captured values, a vectorized function gets its own kernel.
 
@@ -45,6 +49,7 @@ DIRECT_UP_TO = 1 << 15
 MIRRORED_UP_TO = 1 << 13
 
 # Element-wise kernels.
+FINELY_PLANNED_FROM = 1 << 15  # With less work, extents between two powers of two share a plan.
 COPY_KERNEL_FROM = 1 << 15
 CPU_FILL_KERNEL_FROM, GPU_FILL_KERNEL_FROM = 1 << 17, 1 << 22
 GPU_TUNED_FROM = 1 << 20  # With less work, the choice of kernel makes no difference on a GPU.
@@ -57,6 +62,7 @@ CPU_TILE, GPU_TILE = (1, 256, 8), (1, 8, 32)  # The groups for operands whose me
 
 # Reductions and scans.
 SHORT_SUM = 7  # Up to this many floats along one of several axes are added without compensation.
+GPU_ONE_PASS = 128  # A work-item reads so many elements in less time than a second launch takes.
 REDUCTION_BATCH_FROM = 1 << 17
 CPU_ROWS = 8  # The rows that a core's prefetcher can follow at once, however far apart they are.
 CPU_SECOND_PASS_FROM = 1 << 19
@@ -108,6 +114,11 @@ FFT_RUN_BYTES = 64  # What neighbouring work-items must move together to use the
 def is_cpu(device: cl.Device) -> bool:
     """Whether to use the CPU form of an algorithm on a device."""
     return device.type == "cpu"
+
+
+def launch_cost(device: cl.Device) -> int:
+    """The cost of packing a selection, beyond that of its elements."""
+    return LAUNCH_COST if is_cpu(device) else GPU_LAUNCH_COST
 
 
 def is_small(size: int, device: cl.Device) -> bool:

@@ -125,7 +125,7 @@ def kernel(function: Callable[..., None] | None = None, /, **options: Any) -> Ca
     """Decorate a kernel of this library. It is made at its first launch, so importing needs no compiler."""
     if function is None:
         return lambda function: kernel(function, **options)
-    built = None
+    built: Any = None
 
     def launch(*arguments: Any, **sizes: Any) -> Any:
         nonlocal built
@@ -133,9 +133,22 @@ def kernel(function: Callable[..., None] | None = None, /, **options: Any) -> Ca
             built = build_kernel(function, **options)
         # Arrays are materialised first, because the graph's lock must be taken before the compiler's.
         if not _materialise_arrays(arguments):
-            return built(*arguments, **sizes)
+            return launch_resolved(arguments, **sizes)
         with schedule.lock:  # No write may come between reading the graph and enqueuing the kernel.
-            return built(*map(_resolved, arguments), **sizes)
+            return launch_resolved(tuple(map(_resolved, arguments)), **sizes)
+
+    @functools.lru_cache(256)
+    def site(readers: tuple[Any, ...]) -> Any:
+        return compiler.resizable_site(built)
+
+    def launch_resolved(
+        arguments: tuple[Any, ...], global_size: Any, local_size: Any = None, **others: Any
+    ) -> Any:
+        # A loop that passes different expressions in turn would otherwise search the variants each time.
+        readers = tuple([each.read for each in arguments if type(each) is FusedInput])
+        if readers and not others and len(arguments) == function.__code__.co_argcount:
+            return site(readers)(global_size, local_size, None, arguments)
+        return built(*arguments, global_size=global_size, local_size=local_size, **others)
 
     return launch
 

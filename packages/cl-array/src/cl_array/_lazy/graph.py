@@ -49,7 +49,7 @@ class Node:
     uncharged: int = 0  # The uses whose cost `reuse` has not worked out yet.
     indexing: Window | Placement | Packing | None = None  # None if the operation is element-wise.
     strides: Ints = ()  # For a pending node with an indexing, those that NumPy would give it.
-    tally: Any = None  # For a stored mask, what `compaction` has counted.
+    tally: Any = None  # For a stored mask, what `compaction` has counted; for indices, what `rows` has found.
 
 
 def stored(view: View) -> Node:

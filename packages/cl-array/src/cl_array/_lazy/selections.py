@@ -51,7 +51,9 @@ def _in_place(node: Node, others: Any, mask: Node | None = None) -> tuple[Node, 
         return None
     arithmetic = sum(part.operation.cost for part in found if part.operation is not None)
     packings = len(selections) + (mask is not None)
-    if arithmetic * (own.size - node.size) > tuning.PACK_COST * packings * own.size:
+    if arithmetic * (own.size - node.size) > packings * (
+        tuning.PACK_COST * own.size + tuning.launch_cost(node.device)
+    ):
         return None
     for each in selections:
         each.indexing.uses += 1
@@ -63,6 +65,9 @@ def _in_place(node: Node, others: Any, mask: Node | None = None) -> tuple[Node, 
 
 def among_neutrals(node: Node, neutral: Any) -> Node | None:
     """A node to reduce in place of an expression of selections. Hold the graph's lock until that is done."""
+    limit = tuning.CPU_PACKED_SUM_UP_TO if tuning.is_cpu(node.device) else tuning.GPU_PACKED_SUM_UP_TO
+    if node.size <= limit and neutral.dtype.kind in "fc" and neutral == 0:
+        return None
     found = _in_place(node, neutral)
     return None if found is None else found[0]
 

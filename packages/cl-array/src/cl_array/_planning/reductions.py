@@ -135,6 +135,8 @@ def _column_chunk(work: PassWork) -> int:
         return length
     if is_cpu(device):
         return max(tuning.CPU_ROWS, tuning.CPU_CACHE_BYTES // max(work.reduced[-1].pitch, 8))
+    if length <= tuning.GPU_ONE_PASS and work.size < tuning.GPU_TUNED_FROM:
+        return length
     return max(SHORT_LINE, work.gpu_chunk(length, volume(work.kept)))
 
 
@@ -170,6 +172,8 @@ def _by_lines(
         is_wide = length >= 8192 or (count < 1024 and length > 256) or count == 1
         lanes = width * _power_of_two((work.group if is_wide else 32 if length > 256 else 8) // width)
         chunk = max(work.gpu_chunk(length, count * lanes), SHORT_LINE * lanes)
+        if length <= tuning.GPU_ONE_PASS // 2 * lanes and work.size < tuning.GPU_TUNED_FROM:
+            chunk = length
     chunk = pieces(chunk, BATCH * lanes) * BATCH * lanes
     if is_cpu(device) and width > 1 and len(work.in_operands(line)) > 1:
         # The operands do not interleave the columns. Each becomes a line, with its share of the lanes.

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import NamedTuple
 
 from cl_array._base.layout import Ints
-from cl_array._base.tuning import THIN
+from cl_array._base.tuning import FINELY_PLANNED_FROM, THIN
 from cl_array._planning.expression import Outline
 
 
@@ -14,7 +15,7 @@ class ShapeClass(NamedTuple):
     """The shapes for which planning makes the same choices."""
 
     largest: Ints
-    """The extents to plan for. Short ones are exact, and the others at most an eighth too long."""
+    """The extents to plan for. Short ones are exact; for much work the rest are within an eighth."""
     exact: tuple[int | None, ...]
     """The extents themselves, where they are short or could let two axes merge."""
 
@@ -28,18 +29,18 @@ def _merging_extents(outline: Outline) -> frozenset[int]:
     return frozenset(outer // inner for steps in arrays for outer in steps for inner in steps)
 
 
-def rounded(extent: int) -> int:
-    """The largest extent of an extent's class."""
-    if extent <= THIN:
-        return extent
-    spare = extent.bit_length() - 4
+def _rounded(extent: int, bits: int) -> int:
+    """An extent rounded up to so many significant bits."""
+    spare = max(extent.bit_length() - bits, 0)
     return -(-extent >> spare) << spare
 
 
 def class_of(outline: Outline, shape: Ints) -> ShapeClass:
     """The class of an iteration's shape, given the marks of all its arrays."""
+    bits = 4 if math.prod(shape) > FINELY_PLANNED_FROM else 1
     if len(shape) == 1:
-        return ShapeClass((rounded(shape[0]),), (None,))
+        return ShapeClass((_rounded(shape[0], bits),), (None,))
     merging = _merging_extents(outline)
+    largest = [extent if extent <= THIN else _rounded(extent, bits) for extent in shape]
     exact = [extent if extent <= THIN or extent in merging else None for extent in shape]
-    return ShapeClass(tuple(map(rounded, shape)), tuple(exact))
+    return ShapeClass(tuple(largest), tuple(exact))

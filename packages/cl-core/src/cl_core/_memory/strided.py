@@ -10,6 +10,7 @@ from .._devices.device import Device
 from .._programs.dispatch import Dispatch
 from .._programs.executable import Executable
 from .._programs.sources import Sources
+from .._runtime.allocation import Allocation
 from .._runtime.command import Command, WaitFor, submit
 from .._runtime.event import Event
 from .._runtime.queue import current
@@ -71,13 +72,20 @@ def _simplify(target: View, source: View) -> tuple[int, int, list[tuple[int, int
     return to, start, merged
 
 
+def copy_bytes(
+    target: Allocation, to: int, origin: Allocation, start: int, nbytes: int, wait_for: WaitFor
+) -> Event:
+    """Copy a run of bytes to a place that it does not overlap."""
+    uses = origin._storage, target._storage
+    return submit(current(target.device), _COPY, uses, uses[1:], (*uses, nbytes, start, to), wait_for, nbytes)
+
+
 def copy_elements(target: View, source: View, wait_for: WaitFor = None) -> Event:
     """Copy whole elements between views of one shape that are not empty and do not overlap."""
     destination, origin = target.allocation, source.allocation
     to, start, ((run, _, _), *outer) = _simplify(target, source)
     if not outer:
-        queue, uses = current(destination.device), (origin._storage, destination._storage)
-        return submit(queue, _COPY, uses, uses[1:], (*uses, run, start, to), wait_for, run)
+        return copy_bytes(destination, to, origin, start, run, wait_for)
 
     word = math.gcd(16, run, to, start, *(stride for axis in outer for stride in axis[1:]))
     axes = [(run // word, 1, 1)] * (run > word) + [(n, a // word, b // word) for n, a, b in outer]

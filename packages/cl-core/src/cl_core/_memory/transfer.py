@@ -16,7 +16,7 @@ from .._runtime.queue import current
 from .._runtime.storage import SMALL_MIRROR, Mirror, Storage
 from .._runtime.stream import Stream
 from .overlap import overlap
-from .strided import copy_elements
+from .strided import copy_bytes, copy_elements
 from .view import View, bounds, byte_count, check_dtype, dense_strides, dense_view, is_contiguous, lay_over
 
 # Below this, copying bytes once more on the host costs less than waiting or a launch.
@@ -247,11 +247,13 @@ def fill(view: View, scalar: Any, wait_for: WaitFor = None) -> Event:
     allocation, nbytes = view.allocation, byte_count(view)
     if not nbytes:
         return mark(view, wait_for)
-    low, high = bounds(view)
+    low, high = view.offset, view.offset + nbytes
+    if not ((dense := is_contiguous(view)) and low >= 0 and high <= allocation.nbytes):
+        low, high = bounds(view)
     pattern = element.tobytes()
     if len(set(pattern)) == 1:
         pattern = pattern[:1]
-    if not (dense := is_contiguous(view)):
+    if not dense:
         ordered = sorted(zip(map(abs, view.strides), view.shape, strict=True), reverse=True)
         shape, strides = tuple(n for _, n in ordered), tuple(stride for stride, _ in ordered)
         dense = is_contiguous(View(allocation, low, shape, strides, view.dtype))
@@ -273,11 +275,18 @@ def copy(destination: View, source: View, wait_for: WaitFor = None) -> Event:
         raise ValueError(f"cannot copy shape {source.shape} into shape {destination.shape}")
     if destination.dtype != source.dtype:
         raise TypeError(f"cannot copy {source.dtype} into {destination.dtype}: a copy does not convert")
-    if not byte_count(source):
+    if not (nbytes := byte_count(source)):
         return mark(destination, wait_for)
+    target, origin = destination.allocation, source.allocation
+    if destination.strides == source.strides and source.dtype.names is None and is_contiguous(source):
+        # The usual case, two runs of bytes that are apart, needs none of the analysis below.
+        start, to = source.offset, destination.offset
+        is_apart = abs(start - to) >= nbytes if target is origin else not target.exported
+        fits = 0 <= start <= origin.nbytes - nbytes and 0 <= to <= target.nbytes - nbytes
+        if is_apart and fits and target.device is origin.device:
+            return copy_bytes(target, to, origin, start, nbytes, wait_for)
     bounds(destination)
     bounds(source)
-    target, origin = destination.allocation, source.allocation
     if target.device is not origin.device:
         if wait_for is not None:
             queue = current(origin.device)

@@ -71,6 +71,8 @@ def byte_count(view: View) -> int:
 def is_contiguous(view: View) -> bool:
     """Whether the elements lie side by side in C order."""
     expected = view.dtype.itemsize
+    if len(view.strides) == 1 and view.strides[0] == expected:
+        return True
     for extent, stride in zip(reversed(view.shape), reversed(view.strides), strict=True):
         if extent != 1 and stride != expected:
             return 0 in view.shape

@@ -21,6 +21,7 @@ from cl_array._base.language import require_compiler
 from cl_array._base.layout import Shape
 from cl_array._base.order import iteration_order
 from cl_array._functions.elementwise import choosing
+from cl_array._functions.indexing.rows import rows_at
 from cl_array._functions.indexing.scattering import scatter
 from cl_array._functions.indexing.selection import (
     Addressing,
@@ -32,6 +33,7 @@ from cl_array._functions.indexing.selection import (
     select,
 )
 from cl_array._functions.kernels import kernel
+from cl_array._functions.primitives.compaction import tally
 from cl_array._functions.primitives.masks import selected, unpack
 from cl_array._lazy.selections import write_in_place
 from cl_core.extend import View, overlap
@@ -82,6 +84,8 @@ def _is_leading_mask(a: CLArray, entries: list[Any]) -> bool:
 def read_indexed(a: CLArray, key: tuple[Any, ...]) -> CLArray:
     """`a[key]`, where the key has an array or a boolean in it."""
     require_compiler()
+    if len(key) == 1 and type(key[0]) is CLArray and (rows := rows_at(a, key[0])) is not None:
+        return rows
     entries = [as_entry(entry) for entry in key]
     if _is_leading_mask(a, entries) and entries[0].ndim == a.ndim:
         _, mask = as_arrays(a, entries[0])
@@ -133,14 +137,16 @@ def write_indexed(a: CLArray, key: tuple[Any, ...], value: ArrayLike) -> None:
     """`a[key] = value`, where the key has an array or a boolean in it."""
     require_compiler()
     entries = [as_entry(entry) for entry in key]
-    values = as_values(value, a)
-    if _is_leading_mask(a, entries) and not values.ndim:
+    is_masked = _is_leading_mask(a, entries)
+    is_number = is_masked and type(value) in (int, float) and fitted(a.dtype, a.device) == a.dtype
+    values: Any = np.asarray(value, a.dtype)[()] if is_number else as_values(value, a)
+    if is_masked and not values.ndim:
         # This needs no count, so it does not wait.
         _, mask = as_arrays(a, entries[0])
         if mask.ndim < a.ndim:
             mask = mask.reshape(mask.shape + (1,) * (a.ndim - mask.ndim))
         assign(a, choosing.where(mask, values, a))
-    elif not (_is_leading_mask(a, entries) and _write_masked(a, entries[0], values)):
+    elif not (is_masked and _write_masked(a, entries[0], values)):
         update(select(a, entries), values)
 
 
@@ -153,6 +159,8 @@ def _write_masked(a: CLArray, mask: Any, values: CLArray) -> bool:
     common_device((a, mask))
     if overlap(mask, view):
         return False
+    if not values.size and mask.size and not tally(mask).count:
+        return True
     if write_in_place(a._node, mask._node, values._node):
         return True
     return unpack(mask, _unaliased(values, view), a)

@@ -58,7 +58,9 @@ def selected(mask: CLArray, values: CLArray) -> CLArray:
     node = Node((counted.count,), counted.count, dtype, device, None, _SELECTING, operands)
     node.indexing, node.strides = Packing(functools.partial(_pack_node, counted.group)), (dtype.itemsize,)
     result = pending_array(node)
-    if counted.count * tuning.SPARSE_MASK < mask.size:
+    if counted.count * tuning.SPARSE_MASK < mask.size and mask.size * dtype.itemsize > tuning.launch_cost(
+        device
+    ):
         schedule.view_of(node)
     return result
 

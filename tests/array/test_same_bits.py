@@ -1,0 +1,83 @@
+"""A result has the same bits whatever was fused or copied, and whoever computed it."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import cl_array as xp
+from array_checks import bits, evaluated, fitted
+from cl_array._base import exact, tuning
+
+INPUTS = [
+    "a[1:, 1:]",
+    "a[1:, 1:] * b[0, 1:]",
+    "np.roll(a[1:, 1:], (3, -2), (0, 1))",
+    "(a + b)[:0:-1, 1:]",
+    "a.T[1:, 1:] * b[0, 1:, None]",
+]
+
+
+def cancelling(shape, seed):
+    """Numbers of which a compensated sum depends on the order: huge ones cancel, and leave their errors."""
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=shape) * 2.0 ** rng.integers(-4, 4, shape)
+    for axis in (0, 1):
+        lines = np.moveaxis(values, axis, 0)
+        count = (len(lines) - 1) // 4
+        lines[1 : 1 + count] *= 2.0 ** rng.integers(0, 60, (count, 1))
+        lines[len(lines) - count :] = -lines[1 : 1 + count]
+    return values.astype(fitted("f8"))
+
+
+def check_sums(source, shape):
+    a, b = xp.asarray(cancelling(shape, 0)), xp.ones(shape)
+    copy = evaluated(source)(xp, a, b).copy("K")
+    xp.evaluate(copy)
+    for axis in (None, 0, 1):
+        assert bits(evaluated(source)(xp, a, b).sum(axis).get()) == bits(copy.sum(axis).get()), axis
+
+
+@pytest.mark.parametrize("source", INPUTS[1:3])
+def test_a_sum_of_a_pending_array_is_that_of_its_copy(device, source):
+    check_sums(source, (70, 90))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", [(9, 9), (70, 90), (900, 4), (4, 900), (800, 700), (200_000, 4)], ids=str)
+@pytest.mark.parametrize("source", INPUTS)
+def test_a_sum_of_any_shape_of_input_is_that_of_its_copy(device, source, shape):
+    check_sums(source, shape)
+
+
+def test_the_order_of_these_sums_matters(device):
+    a = xp.asarray(cancelling((70, 90), 0)[1:, 1:])
+    assert bits(a.sum().get()) != bits(a.T.copy().sum().get())
+
+
+def relax(np, a, b):
+    for k in range(1, len(a) - 1):
+        a[k] = np.exp(-abs(a[k - 1] / 3)) + np.roll(b[k], 1) * (a[k, :k] @ b[:k, 0]) / 7
+        b[k, k] = np.tanh(a[k].mean()) + a[a > 0.5].sum() / a.size + np.roll(b, k).sum() / 50
+        b[1:] -= 0.01 * (b[:-1] @ a[k])[:, None] * a[0]
+    return a, b
+
+
+@pytest.mark.mirrored
+def test_a_program_gives_the_same_bits_at_every_threshold_and_with_any_waits(device, monkeypatch):
+    if not exact.matches_numpy(device):
+        pytest.skip("this device has no direct path")
+
+    class Waiting:
+        """The namespace, with a wait before each function."""
+
+        def __getattr__(self, name):
+            xp.synchronize()
+            return getattr(xp, name)
+
+    found = []
+    for limit, namespace in itertools.product([0, 1, 9, 81], [xp, Waiting()]):
+        monkeypatch.setattr(tuning, "DIRECT_UP_TO", limit)
+        arrays = map(xp.asarray, np.random.default_rng(0).random((2, 9, 9)))
+        found.append([bits(each.get()) for each in relax(namespace, *arrays)])
+    assert all(each == found[0] for each in found)
