@@ -152,3 +152,9 @@ def test_vdot_and_vecdot_conjugate_the_first(device):
 )
 def test_mistakes_raise_numpys_errors(device, mistake):
     both_refuse(mistake, whole_numbers((3, 4, 5)))
+
+
+def test_products_with_a_very_tall_matrix(device, monkeypatch):
+    monkeypatch.setattr(tuning, "TALL_PRODUCT_FROM", 2049)
+    tall, small = whole_numbers((2100, 3), low=-9, high=9), whole_numbers((3, 2), low=-9, high=9)
+    agree(lambda np, a, b: [a @ b, a[:2049] @ b[:, 0], a.T @ a[:, 1:], a[:2048] @ b], tall, small)

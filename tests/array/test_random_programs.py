@@ -176,7 +176,7 @@ THRESHOLDS = [
     {"FUSED_RANK": 1, "FREE_ARITHMETIC": 0.3},
     {
         "LARGE": 1,
-        "COPY_KERNEL_FROM": 1,
+        "COPY_KERNEL_FROM": 2,
         "GPU_TUNED_FROM": 1,
         "REDUCTION_BATCH_FROM": 1,
         "FINELY_PLANNED_FROM": 0,

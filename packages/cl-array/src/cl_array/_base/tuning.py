@@ -73,6 +73,7 @@ THIN_PRODUCT = 4  # A result with up to this many rows or columns would leave mo
 CPU_THIN_PRODUCT = 11
 SHORT_PRODUCT = 16  # One work-item computes a sum of up to this length.
 FEW_RESULTS = 256  # On a GPU it does so only for matrices with fewer elements than this.
+TALL_PRODUCT_FROM, TALL_PRODUCT_AREA = 1 << 16, 16  # One extent, and the product of the other two, on a CPU.
 TINY_PRODUCT = 1 << 11  # So few multiplications are done one by one, in an order that NumPy can follow.
 SMALL_PRODUCT = 1 << 20  # A matrix of up to this size times a vector is one fused reduction.
 PRODUCT_SPLIT_LENGTH = 256  # The shortest part of the summed axis that is worth a group of its own.

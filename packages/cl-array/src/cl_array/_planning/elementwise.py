@@ -57,6 +57,15 @@ def _has_long_rows(sizes: Ints, device: cl.Device) -> bool:
     return sizes[-1] >= 4 * tuning.VECTOR and math.prod(sizes[:-1]) >= 4 * device.compute_units
 
 
+def _is_scattered(expression: FusedExpression, last: Sequence[Axis]) -> bool:
+    """Whether a CPU's vectors would cost more to gather and scatter than they save, as for a field."""
+    if not last or cost_of(expression.steps) > tuning.FREE_ARITHMETIC:
+        return False
+    itemsizes = [step[0].dtype.itemsize for step in expression.steps if step] or [16]
+    *inputs, target = map(abs, last[-1].strides)
+    return target > itemsizes[-1] or max(inputs, default=0) > max(8, *itemsizes)
+
+
 def _choose(
     expression: FusedExpression, groups: Sequence[Sequence[Axis]], device: cl.Device, crosses: Sequence[bool]
 ) -> _Choice:
@@ -76,6 +85,8 @@ def _choose(
     if is_cpu(device) and needs_own_vectors(expression):
         runs = (*counts[:-1], counted(groups[-1], tuning.CPU_RUN))
         return kernels.run_kernel(expression), (counts[-1], tuning.CPU_RUN), runs, (1,) * len(sizes)
+    if is_cpu(device) and _is_scattered(expression, groups[-1]) and math.prod(sizes) >= tuning.CPU_SHARE:
+        return kernels.plain_kernel(expression, is_scalar=True), (), counts, None
     has_short_rows = len(sizes) > 1 and sizes[-1] < tuning.VECTOR
     if has_short_rows and vectorises_items(device) and calls_functions(expression.steps):
         return kernels.row_kernel(expression), counts[-1:], counts[:-1], None

@@ -27,8 +27,8 @@ def _writer(expression: FusedExpression) -> Callable[..., Any]:
 
 
 @functools.lru_cache(4096)
-def plain_kernel(expression: FusedExpression) -> Any:
-    """One element for each work-item."""
+def plain_kernel(expression: FusedExpression, is_scalar: bool = False) -> Any:
+    """One element for each work-item. With `is_scalar`, a CPU does not run several as one vector."""
     locate, evaluate, write = locator(expression), evaluator(expression), _writer(expression)
     axes = tuple(range(len(expression.ranks)))
 
@@ -36,7 +36,7 @@ def plain_kernel(expression: FusedExpression) -> Any:
         position = locate(arguments, (*[clc.global_id(axis) for axis in axes],))
         write(arguments, position, evaluate(arguments, position))
 
-    return build_kernel(elementwise)
+    return build_kernel(elementwise, across_items=not is_scalar)
 
 
 @functools.lru_cache(1024)

@@ -183,7 +183,9 @@ def _by_lines(
     room = volume(kept) * left * width if left > 1 else 0
     first, chunks = (counted(line), chunk, counted(outer)), counted(line, chunk)
     if is_cpu(device):
-        is_in_runs = len(inner) > 1 and inner[-1].extent >= THIN
+        is_in_runs = len(inner) > 1 and (
+            inner[-1].extent >= THIN or cost_of(work.steps) <= tuning.FREE_ARITHMETIC
+        )
         arrangement = arrange(work.layouts, [outer, inner[:-1], inner[-1:]] if is_in_runs else [outer, inner])
         lines = max(min(tuning.CPU_SHARE // volume(line), volume(outer) // device.compute_units), 1)
         kernel = line_strip_kernel(work.stage(arrangement, not room), width)

@@ -26,6 +26,7 @@ from cl_array._functions.elementwise.composites import conjugated
 from cl_array._functions.host import on_host, uses_numpy
 from cl_array._functions.linalg.product_operands import sum_dtype
 from cl_array._functions.linalg.short_products import short_product
+from cl_array._functions.linalg.tall_products import tall_product
 from cl_array._functions.linalg.tiled_product import multiply_into
 from cl_array._functions.reductions import folds
 
@@ -60,6 +61,8 @@ def _product_of_stacks(left: CLArray, right: CLArray, batch: tuple[int, ...]) ->
     if uses_numpy(left.device) and rows * columns > 1:
         if dtype == FLOAT16:
             return _product_of_stacks(left.astype(FLOAT32), right.astype(FLOAT32), batch).astype(FLOAT16)
+        if (tall := tall_product(left, right)) is not None:
+            return tall
         if dtype.kind in "fc" or work < tuning.INTEGER_PRODUCT_KERNEL_FROM:
             result = allocate(shape, dtype, left.device)
             with on_host("matmul", left, right, outputs=[result]) as operands:
