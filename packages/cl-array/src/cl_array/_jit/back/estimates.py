@@ -36,10 +36,12 @@ UNKNOWN_COUNT = 24
 _SHORTEST_VECTOR_LOOP = 8
 _LANES, _OUTER_LANES = 8, 16
 """Those of a CPU's vectors, in an innermost loop and in a loop around others."""
+_LARGEST_IN_VECTORS = 1_500
+"""The compiler leaves a longer body scalar."""
 _VECTOR_GAIN = 6
-_DRIVERS_VECTORS = 1.4
+_DRIVERS_VECTORS = 1.3
 """How much longer a driver's vectors of work-items take than ours of iterations."""
-_GATHER = 0.3
+_GATHER = 0.4
 """For each lane, an access to elements that are not side by side."""
 _COMPILED_GAIN = 100
 """How much faster a loop over elements is in a library than in CPython."""
@@ -213,6 +215,8 @@ class Estimator:
         """Whether a CPU can run a loop's iterations as the lanes of vectors, and it has enough of them."""
         if not (self.on_cpu and can_share(loop) and loop.step is ONE and _runs_in_step(loop)):
             return False
+        if sum(1 for _ in nodes(body_values(loop.body))) > _LARGEST_IN_VECTORS:
+            return False
         shortest = _OUTER_LANES if has_loops(loop.body) or type(loop.count) is Const else _LANES
         return self.sizes.extent(loop.count) >= shortest
 
@@ -224,7 +228,7 @@ class Estimator:
         else:
             is_consecutive = adjacency(body_values(body), fastest.counter) >= 0
             gain = 4.0 if calls_functions(body) else 2.5 if is_consecutive else 0.9
-        return alone / max(gain * count / (count + _LANES / 2), 0.8)
+        return alone / max(gain * count / (math.ceil(count / _LANES) * _LANES or 1), 0.8)
 
     def serial(self, body: Body, vectors: bool = True) -> Estimate:
         """For one work-item. The choices are the loops to vectorise, if it may use `vectors`."""

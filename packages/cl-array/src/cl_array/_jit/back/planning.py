@@ -196,7 +196,8 @@ class Planner:
         if isinstance(statement, If | Loop) and any(value.buffers for value in own_values(statement)):
             return  # The host reads no element.
         if isinstance(statement, Product):
-            call = machine.wait + machine.eager if self.on_cpu else machine.eager
+            # On a CPU, the library's threads and the driver's take the cores from each other.
+            call = machine.wait + machine.eager * 2.5 if self.on_cpu else machine.eager
             yield Choice(call + self.estimator.product(statement), (Host(statement),))
             yield self._block(statement.body, facts)
         elif isinstance(statement, If):

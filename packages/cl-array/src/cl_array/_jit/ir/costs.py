@@ -28,6 +28,7 @@ _SIMPLE: set[object] = {
 }
 _SIMPLE |= {np.logical_and, np.logical_or, np.logical_not, np.logical_xor, np.add, np.multiply, np.invert}
 _SIMPLE |= {np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.equal, np.not_equal, math.fabs, *COMPARISONS}
+_SIMPLE |= {np.floor, np.ceil, np.rint, np.trunc, np.copysign, np.signbit, np.fmin, np.fmax}
 
 
 def cost_of(node: Expr) -> int:

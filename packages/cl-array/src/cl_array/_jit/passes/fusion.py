@@ -107,6 +107,10 @@ class Fusion:
         if not _pays(producer, reads, self.storage):
             return False
 
+        is_dear = self.storage == CPU_STORAGE and cost([producer.value]) > _FEW
+        if is_dear and any(getattr(each.statement, "ordered", False) for each in users):
+            return False  # A CPU would compute it in a serial loop, with no vectors.
+
         def before(user: _Later) -> Body:
             return [each.statement for each in itertools.takewhile(lambda each: each is not user, later)]
 
