@@ -39,10 +39,12 @@ _LANES, _OUTER_LANES = 8, 16
 _LARGEST_IN_VECTORS = 1_500
 """The compiler leaves a longer body scalar."""
 _VECTOR_GAIN = 6
-_DRIVERS_VECTORS = 1.3
+_DRIVERS_VECTORS = 1.5
 """How much longer a driver's vectors of work-items take than ours of iterations."""
 _GATHER = 0.4
 """For each lane, an access to elements that are not side by side."""
+_STREAMS = 0.9
+"""The same if each lane walks along a row of its own. A CPU cannot prefetch for so many."""
 _COMPILED_GAIN = 100
 """How much faster a loop over elements is in a library than in CPython."""
 
@@ -228,7 +230,9 @@ class Estimator:
         else:
             is_consecutive = adjacency(body_values(body), fastest.counter) >= 0
             gain = 4.0 if calls_functions(body) else 2.5 if is_consecutive else 0.9
-        return alone / max(gain * count / (math.ceil(count / _LANES) * _LANES or 1), 0.8)
+        if count <= _LANES:  # Its groups are then narrower than its vectors.
+            return alone
+        return alone / max(gain * count / (math.ceil(count / _OUTER_LANES) * _OUTER_LANES), 0.8)
 
     def serial(self, body: Body, vectors: bool = True) -> Estimate:
         """For one work-item. The choices are the loops to vectorise, if it may use `vectors`."""
@@ -263,19 +267,20 @@ class Estimator:
         is_better = time < scalar.time or lanes == _LANES
         return Estimate(time, frozenset({statement})) if is_better else scalar
 
-    def _in_lanes(self, body: Body, counter: Var) -> float:
+    def _in_lanes(self, body: Body, counter: Var, gather: float = _GATHER) -> float:
         """The time for one lane of a vector whose lanes have consecutive values of a counter."""
         time = 0.0
         for statement in body:
             values = own_values(statement)
             apart = sum(adjacency([node], counter) < 0 for node in nodes(values) if type(node) is Load)
-            time += self._own(statement) / _VECTOR_GAIN + apart * _GATHER
+            time += self._own(statement) / _VECTOR_GAIN + apart * gather
             if isinstance(statement, Loop):
                 count = self.sizes.extent(statement.count)
                 misses = 0 if has_loops(statement.body) else self._misses(statement, count) / _LANES
-                time += count * (self._in_lanes(statement.body, counter) + misses)
+                slower = _STREAMS if count > _LANES else gather
+                time += count * (self._in_lanes(statement.body, counter, slower) + misses)
             elif isinstance(statement, If):
-                time += self._in_lanes(statement.then + statement.otherwise, counter)
+                time += self._in_lanes(statement.then + statement.otherwise, counter, gather)
         return time
 
     def _misses(self, loop: Loop, count: float) -> float:

@@ -53,7 +53,7 @@ _GAP = 3_000
 _LARGEST_KERNEL = 4_000
 _FEW_TERMS, _MOST_TERMS, _FEW_RESULTS = 32, 1 << 24, 2048
 _LANES = 16
-_LEAST_GAIN_OF_COPY = 1.5
+_LEAST_GAIN_OF_COPY = 1.2
 _WAKING, _CROWDING = 4_000, 1.15
 
 
@@ -93,6 +93,8 @@ class Planner:
         self._from_data = _data_dependent(body)
         self._derived: dict[Any, Any] = {}
         self._stages: set[Statement] = set()
+        self._transposed: set[Statement] = set()
+        """The statements that already work on transposed copies."""
         self._crews = [Crew(Team.ITEM, 1)] if self.on_cpu else crews_of(device)
         self.estimator = Estimator(Sizes({}), self.on_cpu, device.compute_units)
 
@@ -219,12 +221,17 @@ class Planner:
             )
             yield Choice(time if each.time < math.inf else math.inf, (Host(statement, (each.steps,)),))
             yield from self._parallel(statement, facts)
-            if self.on_cpu and (body := self._derive(transposing.with_transposes, statement)) is not None:
-                other = self._block(self._learnt(body), facts)
-                yield Choice(other.time * _LEAST_GAIN_OF_COPY, other.steps)
+            if self.on_cpu and statement not in self._transposed:
+                yield from self._with_transposes(statement, facts)
             yield from () if self.on_cpu or statement in self._stages else self._staged(statement, facts)
         elif not isinstance(statement, Assign | Check) and not statement.effects.writes:
             yield Choice(_HOST_STATEMENT, (Host(statement),))
+
+    def _with_transposes(self, loop: Loop, facts: Facts) -> Iterator[Choice]:
+        if (body := self._derive(transposing.with_transposes, loop)) is not None:
+            self._transposed.update(walk(body))
+            time, steps = self._block(self._learnt(body), facts)
+            yield Choice(time * _LEAST_GAIN_OF_COPY, steps)
 
     def _waiting(self, value: Expr) -> float:
         return 0 if self._from_data.isdisjoint(value.variables) else self.estimator.machine.wait

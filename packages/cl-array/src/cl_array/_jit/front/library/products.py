@@ -15,7 +15,17 @@ from cl_array._jit.front.library import elementwise, reductions, shaping
 from cl_array._jit.front.tracer import Tracer
 from cl_array._jit.front.values import Unsupported, Value
 from cl_array._jit.ir.arrays import AXES, View
-from cl_array._jit.ir.expressions import Const, Expr, call, compare, const, counter, magnitude, reduction
+from cl_array._jit.ir.expressions import (
+    Const,
+    Expr,
+    call,
+    compare,
+    const,
+    counter,
+    magnitude,
+    product,
+    reduction,
+)
 from cl_array._jit.ir.kinds import DType, Kind
 
 _SHORT = 4
@@ -44,6 +54,11 @@ def _matmul(t: Tracer, a: Value, b: Value, /, out: Value = None) -> Value:
     depth, other = left.shape[-1], right.shape[-min(right.ndim, 2)]
     t.require([compare(operator.eq, depth, other)], _misaligned, depth, other)
     depth, dtype = other if type(other) is Const else depth, _dtype(t, [left, right])
+    is_wide = not any(type(n) is Const and n.head <= _SHORT for n in (depth, right.shape[-1]))
+    if left.ndim > 2 == right.ndim and left.start is not None and is_wide and dtype.kind in "fc":
+        # A stack of matrices times one matrix is one product, which a library does best.
+        stacked = _matmul(t, shaping.reshape(t, left, (product(left.shape[:-1]), left.shape[-1])), right)
+        return elementwise.deliver(t, shaping.reshape(t, stacked, (*left.shape[:-1], right.shape[1])), out)
     rows, columns = left.shape[-2:-1], right.shape[-1:] if right.ndim > 1 else ()
     # These views serve only to map a position in the stack of results to one in each operand's stack.
     stacks = [View(view.buffer, view.shape[:-2], AXES[: view.ndim][:-2]) for view in (left, right)]

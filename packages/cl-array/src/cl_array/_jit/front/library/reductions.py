@@ -92,6 +92,14 @@ class _Source:
             axes = (*range(self.mask.ndim), *(each + self.mask.ndim - 1 for each in axes if each))
         self.axes = [each for each in view.order if each in axes]
 
+    def is_pairwise(self) -> bool:
+        """Whether NumPy may sum in pairs. It does so only along the axis that is fastest in memory."""
+        view = self.view
+        moving = [axis for axis in view.order if view.shape[axis] is not ONE]
+        if self.mask or not view.buffer.dense or len(view.indices) != len(view.buffer.shape) or not moving:
+            return True
+        return moving[-1] in self.axes or not self.t.facts.holds(view.shape[moving[-1]] - 2)
+
     def count(self) -> Expr:
         """How many elements go into each result."""
         inner = [axis for axis in self.axes if self.mask is None or axis >= self.mask.ndim]
@@ -152,7 +160,7 @@ def ufunc_reduce(
         source.require_elements(
             f"zero-size array to reduction operation {ufunc.__name__} which has no identity"
         )
-    carrier = accumulator(t, wanted, ufunc is np.add)
+    carrier = accumulator(t, wanted, ufunc is np.add and source.is_pairwise())
     return source.fold(
         function, carrier, wanted, lambda position: numbers.as_type(source.view.at(position), wanted)
     )
