@@ -169,7 +169,11 @@ def as_array(t: Tracer, value: Value, dtype: DType | None = None) -> View:
             raise Unsupported("an array is made from parts whose shapes may differ")
         return (const(len(items)), *first)
 
-    shape = shape_of(value, ())
+    try:
+        shape = shape_of(value, ())
+    except Unsupported as problem:
+        problem.library |= isinstance(value, Outside)  # NumPy converts a long list as well as anything could.
+        raise
     if dtype is None:
         for _, leaf in leaves:
             if type(leaf) is Const and leaf.kind == INT:

@@ -201,6 +201,15 @@ class Inputs:
         self.expect(f"len({outside.path}) == {len(outside.object)}")
         return [self.take(self.item(outside, place)) for place in range(len(outside.object))]
 
+    def is_unread(self, owner: Outside) -> bool:
+        """Whether the region takes neither the length nor an item of a list, under any of its names."""
+        for other in self._taken.values():
+            if isinstance(other, Outside) and type(other.object) is list and other.path != owner.path:
+                self.expect(f"({owner.path} is {other.path}) is {other.object is owner.object}")
+                if other.object is owner.object:
+                    return False
+        return not any(f"len({owner.path})" in line for line in self.lines)  # Items come after their number.
+
     def take(self, outside: Outside) -> Value:
         """The value that stands for an object."""
         if outside.path not in self._taken:

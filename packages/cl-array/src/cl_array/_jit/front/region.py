@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cl_array._jit.front import overlaps
+from cl_array._jit.front import appending, overlaps
 from cl_array._jit.front.inputs import Inputs
 from cl_array._jit.front.syntax import calls, exits, expressions, statements
 from cl_array._jit.front.syntax.liveness import Liveness, Names, assigned
@@ -30,7 +30,7 @@ from cl_array._jit.front.values import (
     require_packed,
 )
 from cl_array._jit.ir.arrays import View, may_alias, roots
-from cl_array._jit.ir.expressions import Expr
+from cl_array._jit.ir.expressions import Buffer, Expr
 from cl_array._jit.ir.facts import Preconditions
 from cl_array._jit.ir.statements import Body, Origin
 
@@ -174,7 +174,8 @@ def _traced(
         inputs.protect(written)
         if any(may_alias(*pair) for pair in t.apart):
             raise Unsupported(overlaps.REASON, library=True)
-        _check_results(t, results, body)
+        kept = _check_results(t, results, body)
+        results |= appending.finish(t, [*written, *kept])
     except Unsupported as problem:
         problem.place = len(body) - 1 if problem.place is None else problem.place
         raise
@@ -182,7 +183,8 @@ def _traced(
     return Region(t.body, results, on_device, any(buffer.is_input for buffer in written - inputs.hidden))
 
 
-def _check_results(t: Interpreter, results: dict[str, Value], body: Sequence[ast.stmt]) -> None:
+def _check_results(t: Interpreter, results: dict[str, Value], body: Sequence[ast.stmt]) -> set[Buffer]:
+    """Refuse a result that cannot outlive the region. Gives the arrays that the results may refer to."""
     kept: dict[str, list[View]] = {}
     name = ""
     try:
@@ -198,3 +200,4 @@ def _check_results(t: Interpreter, results: dict[str, Value], body: Sequence[ast
         places = [place for place, node in enumerate(body) if name in assigned([node])]
         problem.place = max(places, default=len(body) - 1)
         raise
+    return reachable

@@ -95,6 +95,9 @@ class Tracer(abc.ABC):
         """The lines on which `a[mask]` makes an array of the selected elements."""
         self.selections: dict[View, set[Origin]] = {}
         """For each mask, the other lines that select with it."""
+        self.logs: dict[object, Any] = {}
+        """For each list and type of item, what `appending` gathers."""
+        self.appended: set[Buffer] = set()
         self.loop_depth = 0
         self.names_device = False
         """Whether a function of cl_array is called, so that the results are CLArrays."""

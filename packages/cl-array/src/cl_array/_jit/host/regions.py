@@ -16,6 +16,7 @@ from cl_array._jit.back import estimates, runtime
 from cl_array._jit.back.planning import Planner
 from cl_array._jit.back.program import Program, write_program
 from cl_array._jit.back.steps import Step
+from cl_array._jit.front import appending
 from cl_array._jit.front.inputs import Inputs
 from cl_array._jit.front.region import Region, leaves
 from cl_array._jit.front.syntax import exits
@@ -117,6 +118,7 @@ class CompiledRegion:
         self._places = [place for place, each in enumerate(inputs.arrays) if each in reached]
         self._written = [each in written for each in self._buffers]
         self._states = [paths.index(each.path) for each in inputs.generators.values()]
+        self._appended = [name for name in region.results if name.startswith(appending.PREFIX)]
         self._make = maker(region.results, self._leaves, paths, inputs.objects)
         self._plans: dict[tuple[int, ...], Plan] = {}
         self._by_steps: dict[tuple[Step, ...], Plan] = {}
@@ -203,7 +205,11 @@ class CompiledRegion:
             if not self.on_device:  # Then no result is a slot, and no failure can come from outside.
                 program.spare_slots.append(run.slots)
             self._save_states(objects)
-            return self._make(exchange, computed, objects)
+            variables = self._make(exchange, computed, objects)
+            for name in self._appended:
+                extend, *arguments = variables.pop(name)
+                extend(*arguments)
+            return variables
         failure, origin = program.failures[number]
         try:
             runtime.fail(failure or inexact, values, origin)

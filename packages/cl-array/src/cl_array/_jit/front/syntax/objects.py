@@ -9,7 +9,7 @@ import types
 
 import numpy as np
 
-from cl_array._jit.front import arrays, indexing, joins, numbers
+from cl_array._jit.front import appending, arrays, indexing, joins, numbers
 from cl_array._jit.front.inputs import is_settled
 from cl_array._jit.front.library import creation, members, table
 from cl_array._jit.front.library.random import draws
@@ -81,6 +81,8 @@ def attribute(t: Tracer, owner: Value, name: str) -> Value:
         return members.member(t, owner, name)
     if isinstance(owner, Outside) and draws.is_generator(owner.object):
         return draws.method(t, owner, name)
+    if isinstance(owner, Outside) and type(owner.object) is list and name == "append":
+        return Method(appending.append, owner, native=True)
     if isinstance(owner, Outside):
         return _of_outside(t, owner, name)
     if isinstance(owner, Record) and name in owner.owner._fields:

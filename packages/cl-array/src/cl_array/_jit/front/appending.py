@@ -1,0 +1,123 @@
+"""`append` in a loop, to a list from outside the region.
+
+The items go into arrays, with a row for each time that the call may run. The host extends the list when the
+region ends, so the region itself must not look at the list.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cl_array._jit.front import arrays, numbers
+from cl_array._jit.front.tracer import Tracer
+from cl_array._jit.front.values import Items, Outside, Unsupported, Value, describe
+from cl_array._jit.ir.arrays import AXES, View, whole
+from cl_array._jit.ir.bounds import Bounds
+from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, Expr, Var, is_fixed, load, product, total
+from cl_array._jit.ir.facts import at_least_zero
+from cl_array._jit.ir.kinds import INT, INT64
+from cl_array._jit.ir.statements import Allocate, Assign, Body, Loop, Store, While, bodies
+
+PREFIX = "<appended "
+"""What the names of the results begin with that are a function and its arguments, for the host to call."""
+_MOST_BYTES = 1 << 28
+
+
+@dataclass(frozen=True)
+class Log:
+    """The items for one list. An item that is a tuple or a list has a column for each of its parts."""
+
+    owner: Outside
+    container: type | None
+    are_weak: tuple[bool, ...]
+    capacity: Var
+    count: Buffer
+    columns: list[View]
+
+
+def _form(t: Tracer, part: Value) -> tuple[Any, ...]:
+    """The dtype of a number or an array, whether it is Python's, and its shape."""
+    if isinstance(part, Expr) and part.kind.also is None:
+        return t.limited(part.kind.dtype), part.kind.weak, ()
+    if isinstance(part, View) and part.ndim and part.is_whole and all(map(is_fixed, part.shape)):
+        # A copy is as good as the array itself if this is the only time that it is appended.
+        is_new = part.buffer.sources is None and any(part.buffer in each.effects.defines for each in t.body)
+        if is_new and part.buffer not in t.appended and part.buffer not in t.stand_ins:
+            return part.dtype, False, part.shape
+    raise Unsupported(f"it appends {describe(part)}, which is not a number or a new array of a fixed shape")
+
+
+def append(t: Tracer, owner: Outside, item: Value) -> None:
+    """`owner.append(item)`."""
+    container = {tuple: tuple, Items: list}.get(type(item))
+    parts, forms = item if container else (item,), []
+    for part in parts:
+        forms.append(_form(t, part))
+        t.appended.update([part.buffer] if isinstance(part, View) else [])
+    if not t.loop_depth or not parts:
+        raise Unsupported(f"it appends to `{owner.label}`")
+    if (key := (owner.path, container, *forms)) not in t.logs:
+        capacity = Var(INT, "", _MOST_BYTES, is_extent=True)
+        columns = [whole(Buffer(dtype, (capacity, *shape), owner.label)) for dtype, _, shape in forms]
+        count, are_weak = Buffer(INT64.dtype, (ONE,), owner.label), tuple(each[1] for each in forms)
+        t.logs[key] = Log(owner, container, are_weak, capacity, count, columns)
+    log = t.logs[key]
+    t.emit(
+        Assign(t.origin, place := Var(INT, "", _MOST_BYTES, True), numbers.to_int(t, load(log.count, [ZERO])))
+    )
+    for part, column in zip(parts, log.columns, strict=True):
+        row = column.remapped(column.shape[1:], [place, *AXES])
+        arrays.assign(t, row, part)
+    t.emit(Store(t.origin, log.count, (ZERO,), numbers.as_type(place + 1, INT64.dtype)))
+
+
+def _times(body: Body, log: Log, bounds: Bounds) -> Iterator[Expr]:
+    """For each call among some statements, the most times that it runs."""
+    for statement in (each for each in body if log.count in each.effects.writes):
+        rounds = bounds.bound(statement.count, True) if isinstance(statement, Loop) else ONE
+        if rounds is None or isinstance(statement, While) or not is_fixed(rounds):
+            raise Unsupported(f"it appends to `{log.owner.label}` in a loop of unknown length")
+        yield from [ONE] * isinstance(statement, Store)
+        for inner in bodies(statement):
+            yield from (at_least_zero(rounds) * each for each in _times(inner, log, bounds))
+
+
+def _extend(log: Log, owner: list[Any], count: int, *columns: Any) -> None:
+    parts = []
+    for column, is_weak in zip(columns, log.are_weak, strict=True):
+        rows = column[:count].copy()
+        if rows.ndim == 1 and not isinstance(rows, np.ndarray):
+            rows = rows.get()
+        parts.append(rows.tolist() if is_weak else list(rows))
+    owner += map(log.container, zip(*parts, strict=True)) if log.container else parts[0]
+
+
+def finish(t: Tracer, exposed: Sequence[Buffer]) -> dict[str, Value]:
+    """Give the logs their memory, and make them results. The `exposed` arrays are written or kept."""
+    if not t.logs:
+        return {}
+    if not t.appended.isdisjoint(exposed):
+        raise Unsupported("an array that it appends is also written, or kept for later statements")
+    bounds, origin, results = Bounds(t.body), t.origin, {}
+    for log in t.logs.values():
+        if (capacity := total(_times(t.body, log, bounds))) is ZERO:
+            continue  # It belongs to a trace of a loop that was given up.
+        nbytes = total(product(each.shape[1:]) * each.dtype.itemsize for each in log.columns)
+        name = f"{PREFIX}{log.owner.path}>"
+        if name in results or not t.inputs.is_unread(log.owner):
+            raise Unsupported(f"it reads `{log.owner.label}`, or appends items of several types to it")
+        if not t.facts.holds(_MOST_BYTES - capacity * nbytes, _MOST_BYTES - capacity):
+            raise Unsupported(f"it may append over {_MOST_BYTES >> 20} MiB to `{log.owner.label}`")
+        t.body[:0] = [
+            Assign(origin, log.capacity, capacity),
+            *(Allocate(origin, each) for each in (log.count, *(column.buffer for column in log.columns))),
+            Store(origin, log.count, (ZERO,), numbers.as_type(ZERO, INT64.dtype)),
+        ]
+        count = t.pin(numbers.to_int(t, load(log.count, [ZERO])))
+        results[name] = functools.partial(_extend, log), log.owner, count, *log.columns
+    return results
