@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -13,13 +14,13 @@ from cl_compiler._errors import Refusal
 from cl_compiler._ir.operations import Op
 from cl_compiler._numbers.functions.casts import to_int
 from cl_compiler._numbers.functions.ufuncs import apply, fold
-from cl_compiler._numbers.library import integers
+from cl_compiler._numbers.library import integers, python_complexes
 from cl_compiler._numbers.scalars.conversion import as_index, convert, parts_as, refuse_complex, truth
 from cl_compiler._numbers.scalars.kinds import UINT64, check_promotion, kind_name, kind_of
 from cl_compiler._numbers.scalars.mixing import by_class, meet, mixed_of, operands_as
 from cl_compiler._numbers.ufunc_loops import overflow
 from cl_compiler._numbers.ufunc_loops.comparisons import RELATIONS, compare_exactly
-from cl_compiler._numbers.ufunc_loops.loops import LOOPS, compute
+from cl_compiler._numbers.ufunc_loops.loops import LOOPS, compute, library
 from cl_compiler._numbers.ufunc_loops.powers import python_power
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.meanings import Meanings
@@ -94,6 +95,11 @@ def operate(context: Context, function: Callable[..., Any], *numbers: Any) -> An
     if letter not in LOOPS[ufunc] or (ufunc in RELATIONS and symbol not in ("==", "!=")):
         names = " and ".join(kind_name(kind_of(context, number)) for number in numbers)
         raise Refusal(f"Python has no {symbol} for {names}")
+    if letter == "c" and ufunc.nin == 2 and sys.version_info >= (3, 14):
+        left, right = (each == "c" for each in letters)
+        if special := python_complexes.OPERATIONS.get((ufunc, left, right)):
+            first, second = (parts_as(context, number, dtype) for number in numbers)
+            return Scalar(dtype, library(special)(context, *first[: 1 + left], *second[: 1 + right]), True)
     typed = [Scalar(dtype, parts_as(context, number, dtype)) for number in numbers]
     return weaken(apply(context, ufunc, *typed))
 
