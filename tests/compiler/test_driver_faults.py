@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import os
 import subprocess
 import sys
@@ -259,3 +260,41 @@ def test_a_nest_with_no_iterations_is_skipped(target):
     for n in range(-2, 6):
         twice(out := np.zeros(8, np.float32), n, global_size=1)
         assert out.sum() == 2 * max(n - 2, 0)
+
+
+def test_a_wild_index_that_no_item_may_use_is_not_read(target):
+    @clc.kernel
+    def chosen(flags, table, place):
+        i = clc.global_id()
+        if flags[i]:
+            flags[i] = table[place]
+        for _ in range(flags[i]):
+            flags[i] += table[place]
+
+    flags = np.zeros(16, np.int64)
+    chosen(flags, flags.copy(), 2**40, global_size=16)
+    assert not flags.any()
+    flags[3] = 1
+    with pytest.raises(IndexError, match="work-item 3"):
+        chosen(flags, flags.copy(), 2**40, global_size=16)
+        cl.synchronize()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_gamma_function_that_stands_in_for_mesas(device, dtype, monkeypatch):
+    if dtype is np.float64 and "fp64" not in device.features:
+        pytest.skip("the device has no fp64")
+    monkeypatch.setattr(device, "_quirks", dataclasses.replace(quirks(device), has_rough_library=True))
+
+    @clc.kernel
+    def gamma(x):
+        x[clc.global_id()] = math.gamma(x[clc.global_id()])
+
+    top, rng = 33 if dtype is np.float32 else 168, np.random.default_rng(0)
+    x = np.r_[rng.uniform(-top, top, 2000), rng.uniform(-9, 9, 2000), 1e-30, -1e-30].astype(dtype)
+    special = np.array([0.0, -0.0, -3, -math.inf, math.inf, math.nan, 300, -182.17987, 1, 6, 10], dtype)
+    found = np.r_[x, special]
+    gamma(found, global_size=len(found))
+    np.testing.assert_array_max_ulp(found[: len(x)], np.array([*map(math.gamma, x.tolist())], dtype), 16)
+    wanted = [math.inf, -math.inf, math.nan, math.nan, math.inf, math.nan, math.inf, 0, 1, 120, 362880]
+    np.testing.assert_array_equal(found[len(x) :], wanted)

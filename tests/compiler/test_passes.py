@@ -162,6 +162,7 @@ CASES = {
     "functions": (sine, WITH_FMA),
     "exact-results": (logarithm, GPU),
     "quotients": (quotient, GPU),
+    "guarded-loads": (gather, _device("cpu", "rusticl", name="llvmpipe")),
     "sum-order": (plain_sum, INTEL),
     "id-comparisons": (one_item, INTEL),
     "private-widths": (private_table, GPU),

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import cl_core as cl
+from cl_core.extend import quirks
 
 SOURCE = """
 typedef float real;
@@ -146,6 +147,8 @@ def test_local_memory_is_sized_at_each_launch(device, kernel):
 
 
 def test_constant_and_null_pointers(kernel):
+    if quirks(cl.device()).loads_for_no_item:
+        pytest.skip("the driver reads through the null pointer")
     out, table = cl.Buffer(1, np.int32), cl.Buffer.from_host([5, 6], np.int32, access="r")
     for optional, expected in [(table, 11), (None, 106), (table, 11)]:
         kernel("look_up")(out, table, optional, global_size=1)

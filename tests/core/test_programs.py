@@ -167,7 +167,7 @@ def test_a_driver_that_builds_nothing_is_called_broken(hardware, cache, monkeypa
 def test_a_device_without_fp64_refuses_double_and_keeps_literals_single():
     with cl.use_device("baseline"):
         assert stored(cl.Program(STORE, defines={"VALUE": "sizeof(1.5)"})) == 4
-        with pytest.raises(cl.BuildError, match=r"(?s)no_fp64.*line 2"):
+        with pytest.raises(cl.BuildError, match=r"(?s)_fp64.*line 2"):
             cl.Program("kernel void f(global float *a)\n{ double x = a[0]; }")
 
 

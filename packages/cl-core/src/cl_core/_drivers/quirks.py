@@ -84,6 +84,10 @@ class Quirks:
     """It drops a conversion to float16 that is followed by one back."""
     contraction_relaxes: bool = False
     """Where it may contract a product and a sum, it also assumes that no number is infinite or NaN."""
+    has_rough_library: bool = False
+    """Its `tgamma` is inexact or wrong, and its emulated `fma` can give a zero the wrong sign."""
+    loads_for_no_item: bool = False
+    """It loads from an address that all items share, even in a branch that none of them takes."""
     misjudges_zero_quotients: bool = False
     """It gives garbage for a division by a constant zero, and 0 for a constant zero over any number."""
 
@@ -149,7 +153,13 @@ _NVIDIA = Quirks(
     longest_kernel=16_000,
 )
 
-_MESA = Quirks("mesa", overstates_sub_groups=True, skips_half_rounding=True, contraction_relaxes=True)
+_MESA = Quirks(
+    "mesa",
+    overstates_sub_groups=True,
+    skips_half_rounding=True,
+    contraction_relaxes=True,
+    has_rough_library=True,
+)
 
 
 def _version(text: str, prefix: str = "") -> tuple[int, ...]:
@@ -174,5 +184,8 @@ def identify(platform_name: str, platform_version: str, driver_version: str = ""
     if "NVIDIA" in platform_name:
         return replace(_NVIDIA, version=_version(driver_version))
     if platform_name == "rusticl":
-        return replace(_MESA, version=_version(driver_version), misjudges_zero_quotients="llvmpipe" in name)
+        on_cpu = "llvmpipe" in name
+        return replace(
+            _MESA, version=_version(driver_version), loads_for_no_item=on_cpu, misjudges_zero_quotients=on_cpu
+        )
     return Quirks(version=_version(driver_version))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -79,13 +80,14 @@ class Event:
 
     def _nanoseconds(self, moment: Any) -> int:
         self._finish()
-        try:
-            stamp: Any = self.raw.get_profiling_info(moment)
-        except pyopencl.Error:
+        stamp: Any = 0  # Which is also what Mesa gives for an event that has no times.
+        with contextlib.suppress(pyopencl.Error):
+            stamp = self.raw.get_profiling_info(moment)
+        if not stamp:
             raise DeviceError(
                 "this event has no times: only commands inside `with cl_core.profile():` or on a "
                 "Queue(timing=True) are timed, and user events never are"
-            ) from None
+            )
         return int(stamp)
 
     @property

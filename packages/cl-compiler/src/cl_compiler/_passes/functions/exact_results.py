@@ -102,8 +102,8 @@ def _hypot(x: Term, y: Term) -> Term:
     return squares.apply(Builtin.SQRT).unless(is_usual, lambda: x.apply(Builtin.HYPOT, y))
 
 
-def _gamma(x: Term) -> Term:
-    estimate = x.apply(Builtin.TGAMMA)
+def factorials(x: Term, estimate: Term) -> Term:
+    """Correct an estimate of gamma at whole numbers."""
     return estimate.replaced(_is_whole(x), estimate.apply(Builtin.RINT))
 
 
@@ -112,5 +112,5 @@ CORRECTED: dict[Op | Builtin, Callable[..., Term]] = {
     Builtin.LOG2: _log2,
     Builtin.LOG10: _log10,
     Builtin.HYPOT: _hypot,
-    Builtin.TGAMMA: _gamma,
+    Builtin.TGAMMA: lambda x: factorials(x, x.apply(Builtin.TGAMMA)),
 }

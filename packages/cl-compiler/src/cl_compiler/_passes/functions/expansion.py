@@ -9,7 +9,7 @@ from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.builder import TRUE
 from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._ir.types import Constant, Type
-from cl_compiler._passes.functions import exact_results, formulas
+from cl_compiler._passes.functions import exact_results, formulas, mesa_library
 from cl_compiler._passes.functions.terms import Term, TermBuilder
 from cl_core import Device
 from cl_core.extend import quirks
@@ -35,6 +35,8 @@ def correct_functions(kernel: nodes.KernelIR, device: Device) -> None:
     """Make the results exact that a float can hold. The libraries of CPU drivers need little of this."""
 
     def choose(step: nodes.Compute) -> _Formula | None:
+        if quirks(device).has_rough_library and step.op in mesa_library.REPLACED:
+            return mesa_library.REPLACED[step.op]
         if device.type == "cpu" and step.op is not Builtin.TGAMMA:
             is_double_power = step.op is Builtin.POW and step.result.type.element is Type.F64
             return exact_results.power if is_double_power and quirks(device).misses_exact_powers else None
