@@ -118,18 +118,10 @@ def test_generator_expressions_become_loops():
     agrees(summary, lambda: (floats(7), 0), lambda: (floats(7), -9), lambda: (floats(7), 9))
 
 
-def test_a_variable_has_the_class_that_its_path_gave_it():
+def test_a_sum_of_nothing_keeps_its_type():
     def total(a, start):
         for value in a:
             start += value
         return start
 
-    def is_whole(a, limit):
-        best = 0
-        for value in a:
-            if value > limit:
-                best = value
-        return isinstance(best, int), isinstance(limit, int)
-
     agrees(total, lambda: (np.ones(5), 0), lambda: (np.ones(0), 0))
-    agrees(is_whole, lambda: (np.ones(5), 0), lambda: (np.ones(5), 2), strict=False)

@@ -201,10 +201,6 @@ class Inputs:
         self.expect(f"len({outside.path}) == {len(outside.object)}")
         return [self.take(self.item(outside, place)) for place in range(len(outside.object))]
 
-    def is_given(self, number: Expr) -> bool:
-        """Whether a number stands for an object from outside."""
-        return any(each is number for each in self._taken.values())
-
     def is_unread(self, owner: Outside) -> bool:
         """Whether the region takes neither the length nor an item of a list, under any of its names."""
         for other in self._taken.values():

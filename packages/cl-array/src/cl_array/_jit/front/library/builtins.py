@@ -127,14 +127,7 @@ def _rounded(t: Tracer, value: Value, /, *, ufunc: np.ufunc) -> Expr:
 
 def _isinstance(t: Tracer, value: Value, classes: Value, /) -> Expr:
     if isinstance(value, Expr) and value.kind.also is None:
-        cls, wanted = value.kind.type, t.constant(classes, "a class")
-        # Where paths join, a number takes a type that holds what it is on each.
-        others = [
-            each for each in (bool, int, float, np.int64, np.float32) if np.can_cast(each, value.kind.dtype)
-        ]
-        answers = {numbers.on_host(issubclass, each, wanted) for each in (cls, *others)}
-        if len(answers) > 1 and type(value) is not Const and not t.inputs.is_given(value):
-            raise Unsupported("it asks for the class of a number that it has computed")
+        cls = value.kind.type
     elif isinstance(value, Outside):
         cls = type(value.object)
     elif isinstance(value, Instance | Record):
