@@ -15,8 +15,8 @@ from cl_array._base.groups import in_groups
 from cl_array._base.language import clc, compiler
 from cl_array._base.layout import pieces
 from cl_array._functions.elementwise import ufuncs
-from cl_array._functions.kernels import divided, generate, kernel
-from cl_array._functions.linalg.shares import Share, add_slots, scaled_reflector
+from cl_array._functions.kernels import divided, generate, kernel, view_kernel
+from cl_array._functions.linalg.shares import Share, add_slots, layout_of, scaled_reflector
 from cl_array._functions.reductions import folds
 
 _LANES = 8
@@ -29,25 +29,25 @@ def _scaled(index: Any, a: Any, largest: Any) -> Any:
     return compiler.scale_for(largest[i]).apply(a[i, row, column])
 
 
-@kernel(fma=True)
-def _reflect(work: Any, band: Any, first: Any, last: Any, lanes: Any, parts: Any) -> None:
+@view_kernel(fma=True)
+def _reflect(work: Any, band: Any, first: Any, last: Any, parts: Any, constants: clc.Const) -> None:
     """Take some steps, of which the even ones clear a column and the odd ones a row.
 
     A lane reflects one of the later lines. Each group finds the reflection for itself.
     """
     i, part = divided(clc.group_id(0), parts)
-    (slot, lane), slots, n = divided(clc.local_id(0), lanes), clc.local_size(0) // lanes, work.shape[1]
-    products = clc.local_array(clc.local_size(0), work.dtype)
-    squares = clc.local_array(clc.local_size(0), band.dtype)
+    plan: Any = constants
+    (lanes, slots), n = plan, work.shape[1]
+    slot, lane = divided(clc.local_id(0), lanes)
+    products, squares = clc.local_array(lanes * slots, work.dtype), clc.local_array(lanes * slots, band.dtype)
     for step in range(first, last):
         k, start = step >> 1, (step + 1) >> 1
         own = k + 1 + part * lanes + lane
-
         lines = work[i] if step & 1 else work[i].T
         x, y = lines[k], lines[own if own < n else k]
         head, top, rest = x[start], y[start], Share(start + 1 + slot, n if own < n else 0, slots)
         add_slots(products, rest.dot(x, y), lanes)
-        add_slots(squares, Share(start + 1 + clc.local_id(0), n, clc.local_size(0)).dot(x, x).real, 1)
+        add_slots(squares, Share(start + 1 + clc.local_id(0), n, lanes * slots).dot(x, x).real, 1)
         length, tau, factor = scaled_reflector(head, squares[0])
         weight = -tau.conjugate() * (top + factor.conjugate() * products[lane])
         if part == 0 and clc.local_id(0) == 0:
@@ -96,14 +96,17 @@ def singular_values(a: CLArray, failed: CLArray) -> CLArray:
 
     def reduce(group: int) -> None:
         work, lanes = generate(_scaled, a.shape, a.dtype, device, a, largest), 1 << (n - 1).bit_length()
+        views = work.__cl_view__(), band.__cl_view__()
         if lanes <= min(group, tuning.BIDIAGONAL_ONE_GROUP_UP_TO):
-            group = min(group, 8 * lanes)
-            _reflect(work, band, 0, steps, lanes, 1, global_size=count * group, local_size=group)
+            _reflect()(
+                *views, 0, steps, 1, layout_of(lanes, group), global_size=count * group, local_size=group
+            )
             return
+        plan = layout_of(_LANES, group)
         for step in range(steps):
             parts = max(1, pieces(n - 1 - step // 2, _LANES))
-            _reflect(
-                work, band, step, step + 1, _LANES, parts, global_size=count * parts * group, local_size=group
+            _reflect()(
+                *views, step, step + 1, parts, plan, global_size=count * parts * group, local_size=group
             )
 
     in_groups(device, reduce)

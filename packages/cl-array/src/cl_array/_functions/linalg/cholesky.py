@@ -16,7 +16,7 @@ from cl_array._base.groups import in_groups
 from cl_array._base.language import clc, compiler
 from cl_array._base.layout import pieces
 from cl_array._functions.elementwise.composites import conjugated
-from cl_array._functions.kernels import divided, kernel
+from cl_array._functions.kernels import divided, view_kernel
 from cl_array._functions.linalg import strips
 from cl_array._functions.linalg.tiled_product import multiply_into
 
@@ -82,7 +82,7 @@ def _factor_panel(lower: Any, out: Any, start: Any, row: Any, sums: Any, own: An
     return has_failed
 
 
-@kernel(fma=True)
+@view_kernel(fma=True)
 def _step(
     a: Any, work: Any, out: Any, failed: Any, start: Any, flags: Any, panels: Any, down: Any, each: Any,
     constants: clc.Const,
@@ -132,6 +132,7 @@ def lower_factors(a: CLArray) -> tuple[CLArray, CLArray]:
         group = min(largest, 32 if n <= block else 128)
         plan = strips.plan_of(block, 0 if n <= block else 16 if a.itemsize <= 8 else 8, group, 8)
         work = out if n <= block else allocate(a.shape, dtype, device) if wide == n else a.mT.copy()
+        views = [array.__cl_view__() for array in (a, work, out, failed)]
         for begin in range(0, n, wide):
             end = min(begin + wide, n)
             if begin:
@@ -142,11 +143,11 @@ def lower_factors(a: CLArray) -> tuple[CLArray, CLArray]:
             for start in range(begin, end, block):
                 below, follows = n - start - block, start > begin
                 each = panels = pieces(below, group - block) if below > 0 else 1
-                down, flags = pieces(below, group), follows + 2 * (start <= block and not begin)
+                down, flags = max(1, pieces(below, group)), follows + 2 * (start <= block and not begin)
                 if follows and start + block < end:
                     each += down * pieces(end - start - block, plan.width)
                 sizes = {"global_size": count * each * group, "local_size": group}
-                _step(a, work, out, failed, start, flags, panels, down, each, plan, **sizes)
+                _step()(*views, start, flags, panels, down, each, plan, **sizes)
 
     in_groups(device, factor)
     return out, failed

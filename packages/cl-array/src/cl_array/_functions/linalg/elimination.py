@@ -17,7 +17,7 @@ from cl_array._base import tuning
 from cl_array._base.groups import in_groups
 from cl_array._base.language import clc
 from cl_array._base.layout import pieces
-from cl_array._functions.kernels import divided, kernel
+from cl_array._functions.kernels import divided, kernel, view_kernel
 from cl_array._functions.linalg import strips
 from cl_array._functions.linalg.small import magnitude, multiplier
 from cl_array._functions.linalg.tiled_product import multiply_into
@@ -62,7 +62,7 @@ def _each_row(count: Any, rows: Any) -> Any:
     return clc.unroll(range(count)) if rows.size * rows.itemsize <= 2 * _REGISTER_BYTES else range(count)
 
 
-@kernel(fma=True)
+@view_kernel(fma=True)
 def _factor_panel(columns: Any, moves: Any, pivots: Any, failed: Any, start: Any, shape: clc.Const) -> None:
     """Factor the panel from `start` on. Each work-item owns `count` rows of it, and notes where they go.
 
@@ -130,7 +130,7 @@ def _factor_panel(columns: Any, moves: Any, pivots: Any, failed: Any, start: Any
                 moves[i, 1, row] = place
 
 
-@kernel(fma=True)
+@view_kernel(fma=True)
 def _follow_panel(
     columns: Any, moves: Any, first: Any, start: Any, stop: Any, last: Any, each: Any, constants: clc.Const
 ) -> None:
@@ -173,7 +173,7 @@ def _factor(columns: CLArray, failed: CLArray, largest: int) -> tuple[CLArray, C
     (count, total, n), device, itemsize = columns.shape, columns.device, columns.itemsize
     block = strips.block_for(device, itemsize) if n > 16 else 16
     moves, pivots = allocate((count, 2, block), _INT32, device), allocate((count, n), columns.dtype, device)
-    begin = 0
+    views, begin = [array.__cl_view__() for array in (columns, moves, pivots, failed)], 0
     while begin < n:
         is_last = n - begin <= tuning.FACTOR_STRIPS_UP_TO
         end = n if is_last else begin + tuning.FACTOR_PANEL
@@ -184,18 +184,14 @@ def _factor(columns: CLArray, failed: CLArray, largest: int) -> tuple[CLArray, C
             if not is_last:  # Narrow panels of one width fill the wide one exactly.
                 group, shape = largest, _panel_shape(pieces(n - begin, largest), block, itemsize)
             stop = min(start + shape[1], end)
-            _factor_panel(
-                columns, moves, pivots, failed, start, shape, global_size=count * group, local_size=group
-            )
+            _factor_panel()(*views, start, shape, global_size=count * group, local_size=group)
             first, width = start if is_last else begin, min(strips.STRIP, shape[1])
             width = 1 if total == stop + 1 and not start else width
             if each := (start - first) // width + pieces(total - stop, width):
                 group = strips.strip_group(count * each, n, largest)
                 plan = strips.plan_of(block, width, group, min(8, shape[1]))
                 bounds = first, start, stop, total if is_last else end, each
-                _follow_panel(
-                    columns, moves, *bounds, plan, global_size=count * each * group, local_size=group
-                )
+                _follow_panel()(*views[:2], *bounds, plan, global_size=count * each * group, local_size=group)
             start = stop
         if not is_last:
             solved = columns[:, end:, begin:end]

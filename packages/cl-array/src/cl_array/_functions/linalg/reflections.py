@@ -10,6 +10,8 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate
 from cl_array._base import tuning
@@ -17,10 +19,10 @@ from cl_array._base.groups import in_groups
 from cl_array._base.language import clc, compiler
 from cl_array._base.layout import pieces
 from cl_array._functions.elementwise import ufuncs
-from cl_array._functions.kernels import divided, generate, kernel
+from cl_array._functions.kernels import divided, generate, view_kernel
 from cl_array._functions.linalg import held_strips
 from cl_array._functions.linalg.block_reflections import reflect
-from cl_array._functions.linalg.shares import Share, add_slots, scaled_reflector
+from cl_array._functions.linalg.shares import Share, add_slots, layout_of, scaled_reflector
 from cl_array._functions.linalg.strips import block_for
 from cl_array._functions.reductions import folds
 
@@ -37,6 +39,7 @@ class _Panel(NamedTuple):
     factors: Any
     taus: Any
     lanes: Any
+    slots: Any
     lane: Any
     begin: Any
     end: Any
@@ -45,8 +48,7 @@ class _Panel(NamedTuple):
 
     def below(self, j: Any) -> Any:
         """Its rows after row j."""
-        slot = divided(clc.local_id(0), self.lanes)[0]
-        return Share(max(self.begin, j + 1) + slot, self.end, divided(clc.local_size(0), self.lanes)[0])
+        return Share(max(self.begin, j + 1) + clc.local_id(0) // self.lanes, self.end, self.slots)
 
     def products(self, j: Any) -> Any:
         """Its part of the product of its column and column j, below the diagonal."""
@@ -81,46 +83,35 @@ class _Panel(NamedTuple):
                 self.vectors[row, self.lane] = row == self.lane
 
 
-def _panel_of(
-    work: Any, vectors: Any, taus: Any, triangles: Any, start: Any, lanes: Any, part: Any, share: Any
-) -> Any:
-    """Work-items past the last column get no rows."""
-    block, item = triangles.shape[2], clc.local_id(0)
-    width, lane, own = min(block, vectors.shape[1] - start), item & (lanes - 1), triangles[start // block]
-    end = min((part + 1) * share, len(work) - start) if lane < width else 0
-    arrays = (
-        work[start:, start : start + width],
-        vectors[start:, start : start + width],
-        own,
-        own[2, 0],
-        taus[start:],
-    )
-    return _Panel(*arrays, lanes, min(lane, width - 1), part * share, end, part == 0 and item < width)
-
-
-@kernel(fma=True)
+@view_kernel(fma=True)
 def _factor_column(
-    work: Any, vectors: Any, taus: Any, triangles: Any, sums: Any, start: Any, lanes: Any, share: Any, j: Any
+    work: Any, vectors: Any, taus: Any, triangles: Any, sums: Any, share: Any, j: Any, constants: clc.Const
 ) -> None:
     """Groups share a panel's rows. They apply the reflection before column j, and take j's products.
 
     `sums[i, j & 1]` passes each group's products to the next launch, and last of all row j.
     """
+    plan: Any = constants
+    (lanes, slots), width = plan, work.shape[2]
     parts, item, zero = sums.shape[2] - 1, clc.local_id(0), work.dtype.type(0)
-    (i, part), table = divided(clc.group_id(0), parts), clc.local_array(clc.local_size(0), work.dtype)
-    panel = _panel_of(work[i], vectors[i], taus[i], triangles[i], start, lanes, part, share)
+    (i, part), table = divided(clc.group_id(0), parts), clc.local_array(lanes * slots, work.dtype)
+    arrays = work[i], vectors[i], triangles[i], triangles[i, 2, 0], taus[i]
+    end = min((part + 1) * share, work.shape[1]) if item % lanes < width else 0  # Spare lanes get no rows.
+    panel = _Panel(
+        *arrays, *plan, min(item % lanes, width - 1), part * share, end, part == 0 and item < width
+    )
     lane, given, factor = panel.lane, sums[i, 1 - (j & 1)].T, zero
     if j:
         head, top = given[j - 1, parts], given[lane, parts]
         factor = panel.factors[lane] if lane < j - 1 else zero
-        add_slots(table, Share(item // lanes, parts, clc.local_size(0) // lanes).total(given[lane]), lanes)
+        add_slots(table, Share(item // lanes, parts, slots).total(given[lane]), lanes)
         factor = panel.reflect(j - 1, table, head, top, factor)
         clc.barrier()
-    if j == panel.matrix.shape[1]:
+    if j == width:
         panel.store_vector(factor)
     else:
         add_slots(table, panel.products(j), lanes)
-        if item < panel.matrix.shape[1]:
+        if item < width:
             sums[i, j & 1, part, lane] = table[lane]
         if panel.leads:
             sums[i, j & 1, parts, lane] = panel.matrix[j, lane]
@@ -187,16 +178,18 @@ def _by_panels(work: CLArray, vectors: CLArray, taus: CLArray, group: int) -> CL
     block = min(steps, block_for(device, work.itemsize))
     triangles = allocate((count, pieces(steps, block), 3, block, block), dtype, device)
     most = pieces(tuning.QR_GROUPS_PER_UNIT * device.compute_units, count)
+    lanes = 1 << (block - 1).bit_length()
+    parts, plan = min(most, pieces(height * lanes, tuning.QR_SHARE)), layout_of(lanes, group)
+    sums = allocate((count, 2, parts + 1, lanes), dtype, device)
     for start in range(0, steps, block):
-        rows, width = height - start, min(block, steps - start)
-        lanes = 1 << (width - 1).bit_length()
-        parts = min(most, pieces(rows * lanes, tuning.QR_SHARE))
-        sums, share = allocate((count, 2, parts + 1, lanes), dtype, device), max(width, pieces(rows, parts))
-        arguments = work, vectors, taus, triangles, sums, start, lanes, share
-        for j in range(width + 1):
-            _factor_column(*arguments, j, global_size=count * parts * group, local_size=group)
-        if start + width < work.shape[2]:
-            reflect(vectors, triangles, start, work[:, start:, start + width :], is_adjoint=True)
+        stop = min(start + block, steps)
+        panel = np.s_[:, start:, start:stop]
+        arrays = work[panel], vectors[panel], taus[:, start:], triangles[:, start // block], sums
+        views, share = [array.__cl_view__() for array in arrays], max(block, pieces(height - start, parts))
+        for j in range(stop - start + 1):
+            _factor_column()(*views, share, j, plan, global_size=count * parts * group, local_size=group)
+        if stop < work.shape[2]:
+            reflect(vectors, triangles, start, work[:, start:, stop:], is_adjoint=True)
     return triangles
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -11,6 +12,12 @@ from cl_array._base.language import clc, compiler
 from cl_array._functions.linalg.strips import multiply_add
 
 _BATCH = 8
+
+
+@functools.cache
+def layout_of(lanes: int, group: int) -> tuple[int, int]:
+    """On the host: a group's lanes and slots, as one object, which a launch knows again at once."""
+    return lanes, group // lanes
 
 
 def add_slots(table: Any, value: Any, lanes: Any) -> None:
