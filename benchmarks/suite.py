@@ -14,6 +14,7 @@ NAMES = (
     "linalg_fft",
     "sparse_special",
     "ensemble",
+    "walks",
     "core",
     "compiler",
     "interfaces",

@@ -12,6 +12,7 @@ from cl_compiler._numbers.scalars.extras import mul_hi
 
 _MULTIPLIERS = np.uint64(0xD2511F53), np.uint64(0xCD9E8D57)
 _KEY_STEPS = np.uint32(0x9E3779B9), np.uint32(0xBB67AE85)
+_LOW_HALF = np.uint64(0xFFFFFFFF)
 _ROUNDS = 10
 
 
@@ -21,18 +22,14 @@ def _word(number: Any) -> Any:
 
 def philox(counter: tuple[Any, ...], key: tuple[Any, ...]) -> tuple[Any, Any, Any, Any]:
     """Philox4x32-10: four random uint32 words, fixed by a counter of four words and a key of two."""
-    a, b, c, d = [_word(word) for word in counter]
+    # Each word is the low half of 64 bits, which saves vector code from packing and unpacking it each round.
+    a, b, c, d = [np.uint64(_word(word)) for word in counter]
     low, high = [_word(word) for word in key]
     for _ in unroll(range(_ROUNDS)):
-        left, right = _MULTIPLIERS[0] * a, _MULTIPLIERS[1] * c
-        a, b, c, d = (
-            np.uint32(right >> 32) ^ b ^ low,
-            np.uint32(right),
-            np.uint32(left >> 32) ^ d ^ high,
-            np.uint32(left),
-        )
+        left, right = _MULTIPLIERS[0] * (a & _LOW_HALF), _MULTIPLIERS[1] * (c & _LOW_HALF)
+        a, b, c, d = right >> 32 ^ b ^ low, right, left >> 32 ^ d ^ high, left
         low, high = np.add(low, _KEY_STEPS[0]), np.add(high, _KEY_STEPS[1])
-    return a, b, c, d
+    return np.uint32(a), np.uint32(b), np.uint32(c), np.uint32(d)
 
 
 def _joined(high: Any, low: Any) -> Any:
