@@ -122,8 +122,8 @@ def test_a_long_stack_of_tiny_matrices_takes_one_kernel_on_a_cpu_too(device, nam
 
 @pytest.mark.parametrize("dtype", ["f4", pytest.param("c8", marks=slow)])
 def test_a_cpu_solves_a_long_stack_by_kernels_with_numpys_precision(device, dtype):
-    if device.type != "cpu":
-        pytest.skip("a GPU computes in the matrices' own precision")
+    if device.type != "cpu" or "fp64" not in device.features:
+        pytest.skip("the device computes in the matrices' own precision")
     a = hard_matrices((2400, 3, 3), dtype, "positive")["ill-conditioned"]
 
     def everything(m, a):
