@@ -19,7 +19,7 @@ from cl_array._array.clarray import CLArray
 from cl_array._array.pending import derive
 from cl_array._array.scalars import as_result_if
 from cl_array._array.transfer import host_data
-from cl_array._base import exact
+from cl_array._base import exact, tuning
 from cl_array._base.dtypes import DType, checked_dtype, fitted
 from cl_array._base.language import require_compiler
 from cl_array._base.layout import Shape, new_view, restrided
@@ -284,7 +284,19 @@ def empty(
     shape: ShapeLike, dtype: DTypeLike | None = None, order: str = "C", *, device: Selector | None = None
 ) -> CLArray:
     """An uninitialised array."""
-    return allocate(*_layout(shape, dtype, order, device))
+    return _unfilled(_layout(shape, dtype, order, device))
+
+
+def _unfilled(layout: _Layout) -> CLArray:
+    shape, dtype, device, order = layout
+    # A longer array may well be for a kernel to write, and would then be moved for nothing.
+    if (
+        order is None
+        and (size := math.prod(shape)) <= tuning.EMPTY_VALUE_UP_TO
+        and direct.takes(size, dtype, device)
+    ):
+        return direct.value_array(np.zeros(shape, dtype), device)
+    return allocate(*layout)
 
 
 def _filled(layout: _Layout, value: int) -> CLArray:
@@ -352,7 +364,7 @@ def empty_like(
     device: Selector | None = None,
 ) -> CLArray:
     """An uninitialised array with the shape, dtype and device of another."""
-    return allocate(*_layout_like(x, dtype, order, shape, device))
+    return _unfilled(_layout_like(x, dtype, order, shape, device))
 
 
 def zeros_like(

@@ -260,7 +260,8 @@ class Operators:
         return NotImplemented if is_foreign(other) else (self.__rfloordiv__(other), self.__rmod__(other))
 
     def __matmul__(self: Any, other: Any) -> CLArray:
-        return NotImplemented if is_foreign(other) else upcalls.products.matmul(self, other)
+        is_known = type(other) is type(self) or not is_foreign(other)
+        return upcalls.products.matmul(self, other) if is_known else NotImplemented
 
     def __rmatmul__(self: Any, other: Any) -> CLArray:
         return NotImplemented if is_foreign(other) else upcalls.products.matmul(other, self)

@@ -84,7 +84,9 @@ def _power(base: Any, exponent: Any) -> Any:
         or type(base) in (bool, int, float, complex)
     ):
         return None
-    if (kind := base.dtype.kind) != "f" and (kind in "bc" or type(exponent) is float):
+    if (kind := base.dtype.kind) == "c" and exponent == 2 and type(base) is np.ndarray:
+        return _multiply(base, base)
+    if kind != "f" and (kind in "bc" or type(exponent) is float):
         return None
     square = base * base
     return square if exponent == 2 else square * (base if exponent == 3 else square)

@@ -47,6 +47,7 @@ MOST_FROZEN_COPIES = 4  # For this many sets of captured values, a vectorized fu
 DIRECT_UP_TO = 1 << 15
 # Any other device needs copies for that, so only arrays of up to this size come to the host for it.
 MIRRORED_UP_TO = 1 << 13
+EMPTY_VALUE_UP_TO = 64  # So short an array from `empty` starts in NumPy's memory.
 
 # Element-wise kernels.
 FINELY_PLANNED_FROM = 1 << 15  # With less work, extents between two powers of two share a plan.

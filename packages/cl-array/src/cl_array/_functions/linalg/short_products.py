@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from cl_array._array import direct
 from cl_array._array.clarray import CLArray
 from cl_array._array.float_errors import check_sums
 from cl_array._base import exact, exact_sums, tuning
-from cl_array._base.dtypes import DType, fitted
+from cl_array._base.dtypes import FLOAT64, DType, fitted
 from cl_array._base.errstate import is_acting
 from cl_array._base.language import HAS_COMPILER, clc
 from cl_array._base.layout import new_view, restrided
@@ -21,7 +22,7 @@ from cl_array._functions.reductions import folds
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, stored
 from cl_array._planning import reducers
-from cl_core.extend import View
+from cl_core.extend import HOST, View
 
 
 def _directly(function: exact.Exact, left: CLArray, right: CLArray, *options: Any) -> CLArray | None:
@@ -65,14 +66,26 @@ def _in_order(left: CLArray, right: CLArray, dtype: DType) -> CLArray:
 
 
 def short_product(left: Any, right: Any) -> CLArray | None:
-    """`left @ right`, if they are vectors or small matrices of one real dtype. A mistake gives None too."""
+    """`left @ right`, if they are vectors or small matrices of one dtype. A mistake gives None too."""
     if (
         type(left) is not CLArray
         or type(right) is not CLArray
         or (device := left._device) is not right._device
     ):
         return None
-    first, second = left._made or left._host, right._made or right._host
+    first, second = left._host, right._host
+    if left._usage.queue is HOST is right._usage.queue and first.dtype is FLOAT64 is second.dtype:
+        # The commonest cases of what follows, written out.
+        if first.ndim == 1 and first.shape == second.shape and 0 < first.size <= tuning.DIRECT_UP_TO:
+            if (result := direct.attempt(exact_sums.dot, device, True, first, second)) is not None:
+                return result
+        elif (
+            first.ndim == second.ndim == 2
+            and second.size < len(first) * second.size <= tuning.DIRECT_UP_TO
+            and uses_numpy(device)
+        ):
+            return direct.attempt(operator.matmul, device, first, second)
+    first, second = left._made or first, right._made or second
     dtype, ranks = first.dtype, (len(first.shape), len(second.shape))
     if dtype != second.dtype or dtype not in exact.DTYPES or not (0 < ranks[0] < 3 and 0 < ranks[1] < 3):
         return None

@@ -112,6 +112,14 @@ def reduce_directly(
     return direct.attempt(function, x._device, *options, values, axes, keepdims)
 
 
+def sum_at_once(x: CLArray) -> CLArray | None:
+    """The usual case of `reduce_directly`, written out: the sum of all of a float64 array that is ready."""
+    values = x._host
+    if x._usage.queue is HOST and values.dtype is FLOAT64 and 0 < values.size <= tuning.DIRECT_UP_TO:
+        return direct.attempt(exact_sums.rounded_sum, x._device, values)
+    return None
+
+
 def reduced_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
     """The axes of a reduction. As in NumPy, a 0-d array takes axis 0 and -1."""
     if axis is None:
@@ -158,16 +166,11 @@ def fold(
     where: ArrayLike = True,
 ) -> CLArray:
     """What `ufunc.reduce` does."""
+    is_whole = ufunc is np.add and axis is dtype is out is initial is None and where is True and not keepdims
     if type(x) is not CLArray or x._usage is UNSEEN:
         x = as_numbers(x, ufunc.__name__)
-    elif ufunc is np.add and axis is dtype is out is initial is None and where is True and not keepdims:
-        # Loops sum small vectors so often that this case of `reduce_directly` is written out.
-        values = x._host
-        is_ready = (
-            x._usage.queue is HOST and values.dtype is FLOAT64 and 0 < values.size <= tuning.DIRECT_UP_TO
-        )
-        if is_ready and (found := direct.attempt(exact_sums.rounded_sum, x._device, values)) is not None:
-            return found
+    elif is_whole and (found := sum_at_once(x)) is not None:
+        return found
     form = x._made or x._host
     axes = reduced_axes(axis, len(form.shape))
     if dtype is not None:
