@@ -133,12 +133,12 @@ def claimed(array: CLArray, write: bool) -> Any:
 
     A pending array is materialised, if its result is worth waiting for.
     """
-    host, usage = array._host, array._usage
+    node, host, usage = array._made, array._host, array._usage
     if usage.queue is HOST and not (write and usage.readers):
         return host
-    if (array._made or host).dtype not in DTYPES or not serves(array._device):
+    if (node or host).dtype not in DTYPES or not serves(array._device):
         return None
-    if (node := array._made) is None and type(usage) is not OwnUsage:
+    if node is None and type(usage) is not OwnUsage:
         node = array._base._made  # type: ignore[union-attr]
     elif (node is None or node.view is None) and not (is_lent(usage) or is_worth_waiting(array._device)):
         return None
@@ -146,7 +146,9 @@ def claimed(array: CLArray, write: bool) -> Any:
     if not claim(view.allocation, write):
         return None
     if array._usage is UNSEEN:
-        array._host, array._usage = host_twin(view), usage_of(view.allocation)
+        twin = host_twin(view), usage_of(view.allocation)
+        if array._usage is UNSEEN:  # Another thread may have read a scalar meanwhile, which made it a value.
+            array._host, array._usage = twin
     return array._host
 
 

@@ -15,7 +15,7 @@ from cl_array._array.arguments import MAX_RANK, check_rank, invalid_index, out_o
 from cl_array._array.subscripts import BASIC_ENTRIES, raise_if_from_key
 from cl_array._base.exact import MISTAKES
 from cl_array._base.layout import Ints
-from cl_array._lazy.graph import Node
+from cl_array._lazy.graph import Node, alias
 from cl_core.extend import View
 
 _ORIGIN = 1 << (8 * ctypes.sizeof(ctypes.c_size_t) - 2)
@@ -85,6 +85,11 @@ def _stand_in(shape: Ints, strides: Ints) -> Any:
 def part_of(node: Node, key: Any) -> Node | None:
     """The node for the view that a valid key of `BASIC_ENTRIES` selects of a stored node; else None."""
     view: Any = node.view
+    if type(key) is int and len(view.shape) == 1 and 0 <= key < node.size:
+        element = View(
+            view.allocation, view.offset + key * view.strides[0], (), (), view.dtype, view.writable
+        )
+        return alias(node, element, 1)
     if type(key) is tuple:
         if not BASIC_ENTRIES.issuperset(map(type, key)):
             return None

@@ -62,7 +62,7 @@ def download(array: CLArray) -> NDArray[Any]:
     host, usage = array._host, array._usage
     if usage.queue is HOST:
         return np.array(host, order="C")
-    node = array._node
+    node = array._made or array._node
     values = _downloaded(node)
     is_number = (
         array._is_scalar and type(number := values[()]) in NUMBERS and upcalls.direct.serves(node.device)
@@ -80,7 +80,7 @@ def _downloaded(node: Node) -> NDArray[Any]:
             original = copied(node)
         if original is None:
             break
-        values = read(schedule.view_of(original))
+        values = read(original.view)  # type: ignore[arg-type]
         # If another thread wrote the original meanwhile, it materialised the copy first. Read that.
         with schedule.lock:
             if copied(node) is original:

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pyopencl
 from numpy.typing import ArrayLike, NDArray
 from pyopencl import _cl
 
+from .._base import fork
 from .._runtime import profile, waiting
 from .._runtime.allocation import Allocation
 from .._runtime.command import MARKER, UPLOAD, Command, WaitFor, submit
@@ -61,22 +63,29 @@ def hand_to_host(view: View, write: bool) -> tuple[NDArray[Any], Event | None]:
     return lay_over(view, storage.host_bytes()), written
 
 
-def _download(storage: Storage, offset: int, target: NDArray[Any]) -> Event:
-    """Read bytes into a contiguous array."""
+def _download(storage: Storage, offset: int, target: NDArray[Any]) -> Event | None:
+    """Read bytes into a contiguous array. Pass the result to `report` to raise failures."""
     queue = current(storage.device)
     stream, nbytes = queue._stream, target.nbytes
-    is_plain = storage.queue is queue and not storage.raw_exported
+    is_plain = storage.queue is queue and not (storage.raw_exported or stream.exposed)
     # Some drivers block in the call for a read, where Ctrl-C cannot reach, so wait for earlier work first.
     if not is_plain:
         storage.finish()
     if stream.last is not stream.finished:
         stream.wait(stream.last)
+    is_quiet = not (profile.active or fork.inherited) and stream.log.serial <= stream.log.checked
+    if is_plain and is_quiet and nbytes <= SMALL_MIRROR:
+        with storage.device._state.lock:
+            # A read that ends while an idle queue is locked leaves nothing for `submit` to order or record.
+            if storage.queue is queue and stream.last is stream.finished:
+                try:
+                    _DOWNLOAD.enqueue(stream.raw, storage.block.memory, target, offset, None, True)
+                except pyopencl.Error as error:
+                    raise waiting.failure(error.code) from None
+                stream.streak += 1
+                return storage.written
     event = submit(queue, _DOWNLOAD, (storage,), (), (storage, target, offset), None, nbytes)
-    if is_plain and nbytes < _SMALL and storage.used is event and not stream.is_held:
-        event.raw.wait()  # The call has waited already. This lets go of the array.
-        stream.finished, stream.work = event.raw, 0 if stream.last is event.raw else stream.work
-    else:
-        _finish_transfer(event)
+    _finish_transfer(event)
     return event
 
 
@@ -129,7 +138,7 @@ def read(view: View) -> NDArray[Any]:
         result = np.empty((), view.dtype)
         if not 0 <= view.offset <= view.allocation.nbytes - result.nbytes:
             bounds(view)
-        event: Event | None = _download(storage, view.offset, result)
+        event = _download(storage, view.offset, result)
     elif on_host and not (is_record or profile.active or 0 in view.shape):
         bounds(view)
         array, event = hand_to_host(view, False)
