@@ -11,6 +11,7 @@ import cl_core as cl
 from cl_array._jit.back import meeting, planning, sharing
 from cl_array._jit.back.steps import Team
 from cl_array._jit.host import regions
+from cl_array._jit.passes.forms import tiling
 from fuzz.functions import plans
 from jit_checks import assert_same
 
@@ -157,3 +158,13 @@ def test_a_gpu_finds_parallel_work_in(function, arguments, said):
     with cl.use_device("baseline"):
         assert said in xp.jit(function, strict=True).explain(*map(xp.array, arguments))
         run(function, *arguments)
+
+
+def test_a_gpus_items_share_loads_among_several_results():
+    def distances(x, y):
+        return (np.abs(x[:, None] - y).sum(axis=2),)
+
+    with cl.use_device("baseline"), mock.patch.object(tiling, "TILE", 3):
+        with mock.patch.object(tiling, "_side_by_side", wraps=tiling._side_by_side) as joining:
+            run(distances, numbers(601, 50), numbers(602, 50))
+        assert joining.called

@@ -63,7 +63,7 @@ def at_random(seed, simulates=False):
 
     with (
         mock.patch.object(regions, "helper_of", lambda device: None if device.type == "cpu" else cpu),
-        mock.patch.multiple(planning, _GPU_CHUNKS=chunks),
+        mock.patch.multiple(planning, _GPU_CHUNKS=chunks, _TILED_FROM=0),
         mock.patch.multiple(sharing, WIDTHS=widths, fastest=fastest),
         nvidias_teams(rng.random() < 0.5, simulates),
         mock.patch.multiple(sweeps, _FEWEST_ROWS=0, _ROWS=2),

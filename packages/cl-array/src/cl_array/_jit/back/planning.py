@@ -42,7 +42,16 @@ from cl_array._jit.ir.statements import (
     with_bodies,
 )
 from cl_array._jit.passes.context import inside, with_facts
-from cl_array._jit.passes.forms import edges, jamming, pooling, promotion, reshaping, staging, transposing
+from cl_array._jit.passes.forms import (
+    edges,
+    jamming,
+    pooling,
+    promotion,
+    reshaping,
+    staging,
+    tiling,
+    transposing,
+)
 
 _HOST_STATEMENT = 100
 _ALLOCATION = 3_000
@@ -52,6 +61,7 @@ _GAP = 3_000
 """What a GPU loses between two kernels, while the host is ahead of it."""
 _LARGEST_KERNEL = 4_000
 _FEW_TERMS, _MOST_TERMS, _FEW_RESULTS = 32, 1 << 24, 2048
+_TILED_FROM = 1 << 24
 _LANES = 16
 _LEAST_GAIN_OF_COPY = 1.2
 _WAKING, _CROWDING = 4_000, 1.15
@@ -250,10 +260,23 @@ class Planner:
             forms += [staging.with_copies] * all(
                 math.prod(map(extent, each.shape)) < _FEW_RESULTS for each in arrays
             )
+        if loop.independent and count >= _FEW_RESULTS:
+            yield from self._tiled(loop, facts, count)
         for make in forms:
             if (stages := self._derive(make, loop)) is not None:
                 self._stages.update(walk(stages))
                 yield self._block(self._learnt(stages), facts)
+
+    def _tiled(self, loop: Loop, facts: Facts, count: float) -> Iterator[Choice]:
+        """A nest with tiles along one axis, and along two, if its inner loops are long enough to matter."""
+        inner = (each for each in walk(reshaping.nest_of(loop).body) if isinstance(each, Loop))
+        work = count * math.prod(self.estimator.sizes.extent(each.count) for each in inner)
+        for _ in range(2 * (work > _TILED_FROM)):
+            if (body := self._derive(tiling.tiled, loop)) is None:
+                return
+            (loop,) = body
+            self._stages.update(walk(body))
+            yield from self._launches(loop, facts)
 
     def _parallel(self, loop: Loop, facts: Facts) -> Iterator[Choice]:
         cores = self.device.compute_units

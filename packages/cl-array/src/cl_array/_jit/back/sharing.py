@@ -49,7 +49,7 @@ _OPERATION, _ISSUE = 3.0, 0.007
 _INDEX, _DIVISION = 2, 8
 """In additions: an address, and finding one more counter from the number of an iteration."""
 _BARRIER = {Team.WARP: 10, Team.COLUMN: 80, Team.GROUP: 50, Team.DEVICE: 1100}
-_REDUCTION = {Team.WARP: 150, Team.COLUMN: 400, Team.GROUP: 350, Team.DEVICE: 2200}
+_REDUCTION = {Team.WARP: 150, Team.COLUMN: 550, Team.GROUP: 350, Team.DEVICE: 2200}
 _HANDED = 0.7
 """How often a statement that one part of a team runs needs a barrier of its own."""
 _CROWD = 5000
@@ -309,13 +309,13 @@ class Sharing:
             ending = max(ending, _BARRIER[team] * is_common)
             for found in self._dealt(statement, place, items):
                 yield found._replace(
-                    time=found.time + ending, work=found.work + self._ending(statement, items)
+                    time=found.time + ending, work=found.work + self._ending(statement, team, items)
                 )
 
     @staticmethod
-    def _ending(loop: Loop, items: float) -> float:
+    def _ending(loop: Loop, team: Team, items: float) -> float:
         """The work of a team's items that a shared loop takes even without iterations."""
-        return items * _ISSUE * (8 + 30 * len(loop.reductions))
+        return items * _ISSUE * (8 + 30 * len(loop.reductions)) * (3 if team is Team.COLUMN else 1)
 
     def _has_room(self, body: Body, team: Team, copies: float, is_dealt: bool) -> bool:
         """Whether each team that takes iterations can have the arrays that they allocate."""
@@ -346,7 +346,12 @@ class Sharing:
             return
         nests = self._nests(loop)
         in_flight = LOADS_IN_FLIGHT // (2 if place.width >= _WIDE else 1)
-        for loops, body, neighbours in nests[:1] if is_launch and not has_loops(nests[0][1]) else nests:
+        is_enough = (
+            math.prod(self.sizes.extent(each.count) for each in nests[0][0]) >= self.units * layout.WARP
+        )
+        for loops, body, neighbours in (
+            nests[:1] if is_launch and (is_enough or not has_loops(nests[0][1])) else nests
+        ):
             depth = len(loops)
             count = math.prod(self.sizes.extent(each.count) for each in loops)
             lane = place.lane if place.team is Team.COLUMN else neighbours
