@@ -96,6 +96,14 @@ def test_a_gpu_goes_on_without_the_groups_that_come_late(gpu, monkeypatch):
     run(relax, numbers(200_000) * 1000, 1)
 
 
+def test_a_gpus_groups_meet_on_any_queue_and_after_the_last_ticket(gpu, monkeypatch):
+    monkeypatch.setattr(meeting, "_LAST_TICKET", 2 * meeting._TICKET)
+    for _ in range(2):
+        with cl.Queue():
+            for _ in range(3):
+                run(relax, numbers(200_000) * 1000, 1)
+
+
 def test_a_failure_on_a_gpu_ends_the_wait_of_every_group(gpu):
     compiled, places = xp.jit(follow, strict=True), np.arange(100_000)
     a = np.arange(100_000, dtype=np.float32)

@@ -18,6 +18,7 @@ from cl_array._jit.back.runtime import GroupLaunch
 from cl_core import extend
 from cl_core.extend import Allocation, View
 
+_WORD = np.dtype(np.int64)
 _ROLL, _ARRIVALS, _WORDS = 0, 16, 32
 _COUNT_BITS = 16
 _COUNT = (1 << _COUNT_BITS) - 1
@@ -78,14 +79,12 @@ class DeviceLaunch(GroupLaunch):
         self.device = device
 
     def __call__(self, groups: tuple[int], arguments: tuple[Any, ...]) -> None:
-        """Launch so many groups. Each thread has its own words, so that its tickets are used in order."""
-        tickets = vars(_threads).setdefault("tickets", {})
-        words, ticket = tickets.get(self.device) or (None, _LAST_TICKET)
-        if ticket == _LAST_TICKET:
-            words, ticket = (
-                View(Allocation(self.device, 8 * _WORDS), 0, (_WORDS,), (8,), np.dtype(np.int64)),
-                0,
-            )
+        """Launch so many groups. Words serve one thread and queue, so that tickets are used in order."""
+        queue = id(cl.queue(self.device)), self.device
+        last, words, ticket = getattr(_threads, "latest", (None, None, 0))
+        if last != queue or ticket == _LAST_TICKET:
+            memory = Allocation(self.device, _WORD.itemsize * _WORDS)
+            words, ticket = View(memory, 0, (_WORDS,), (_WORD.itemsize,), _WORD), 0
             extend.fill(words, 0)
-        tickets[self.device] = words, ticket + _TICKET
+        _threads.latest = queue, words, ticket + _TICKET
         super().__call__(groups, (*arguments, words, ticket + _TICKET, _PATIENCE))
