@@ -176,3 +176,13 @@ def test_a_gpus_items_share_loads_among_several_results():
         with mock.patch.object(tiling, "_side_by_side", wraps=tiling._side_by_side) as joining:
             run(distances, numbers(601, 50), numbers(602, 50))
         assert joining.called
+
+
+def test_terms_that_are_computed_first_leave_no_variable_unbound():
+    def shift(b, c, v):
+        for i in range(len(b)):
+            b[i] += v[v[::-1].argmax()]
+            c[i] += b[i : i + 2].sum()
+
+    with cl.use_device("baseline"):
+        run(shift, numbers(200), numbers(200), numbers(200))

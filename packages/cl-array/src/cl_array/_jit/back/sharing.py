@@ -52,7 +52,7 @@ _BARRIER = {Team.WARP: 10, Team.COLUMN: 80, Team.GROUP: 50, Team.DEVICE: 1100}
 _REDUCTION = {Team.WARP: 150, Team.COLUMN: 550, Team.GROUP: 350, Team.DEVICE: 2200}
 _HANDED = 0.7
 """How often a statement that one part of a team runs needs a barrier of its own."""
-_CROWD = 5000
+_CROWD = 6000
 """The width at which barriers, scalars and spilled registers would double the time of a kernel."""
 _ENROLMENT = 3000
 _RESIDENT = 2048
@@ -62,6 +62,10 @@ _SCATTERED = 0.05
 _ATOMIC, _TURN = 0.5, 1.0
 _WIDE = 1024
 """In such a group, an item has few registers."""
+_FEW_ITEMS = 150
+"""A compute unit with only so many items works at half its rate."""
+_NARROW_COLUMNS = 1.5
+"""What reading short pieces of rows costs."""
 _UNROLLED = 8
 _LARGEST_BATCHED = 120
 _SCRATCH_BYTES = 1 << 25
@@ -123,6 +127,13 @@ class _Place(NamedTuple):
     """Whether the kernel has one group."""
     is_dealt: bool = False
     """Whether it is inside a loop that is dealt out, so that it can have no scratch memory of its own."""
+
+
+class _Nest(NamedTuple):
+    loops: list[Loop]
+    body: Body
+    fastest: Var
+    """The counter along which accesses are adjacent."""
 
 
 class Crew(NamedTuple):
@@ -333,11 +344,11 @@ class Sharing:
                 return False
         return width > layout.WARP
 
-    def _nests(self, loop: Loop) -> list[tuple[list[Loop], Body, Var]]:
-        """The loops, the body and the fastest counter of a nest at each depth, from the deepest."""
+    def _nests(self, loop: Loop) -> list[_Nest]:
+        """A nest at each depth, from the deepest."""
         if (key := (Sharing, loop)) not in self._derived:
             nests = [nest_of(loop, depth) for depth in range(len(nest_of(loop).loops), 0, -1)]
-            self._derived[key] = [(*each, fastest_last(*each)[-1].counter) for each in nests]
+            self._derived[key] = [_Nest(*each, fastest_last(*each)[-1].counter) for each in nests]
         return list(self._derived[key])
 
     def _dealt(self, loop: Loop, place: _Place, items: int, is_launch: bool = False) -> Iterator[Cost]:
@@ -345,50 +356,46 @@ class Sharing:
         if any(not each.shape for each in loop.effects.writes - loop.effects.defines):
             return
         nests = self._nests(loop)
-        in_flight = LOADS_IN_FLIGHT // (2 if place.width >= _WIDE else 1)
-        is_enough = (
-            math.prod(self.sizes.extent(each.count) for each in nests[0][0]) >= self.units * layout.WARP
-        )
-        for loops, body, neighbours in (
-            nests[:1] if is_launch and (is_enough or not has_loops(nests[0][1])) else nests
-        ):
-            depth = len(loops)
-            count = math.prod(self.sizes.extent(each.count) for each in loops)
-            lane = place.lane if place.team is Team.COLUMN else neighbours
-            for team in self._smaller[place.team] if has_loops(body) else [Team.ITEM]:
-                size = self._items(team, place.width)
-                teams = items // size
-                if team is Team.COLUMN and not self._suits_columns(body, place.width):
+        fills = self._iterations(nests[0].loops) >= self.units * layout.WARP
+        for nest in nests[:1] if is_launch and (fills or not has_loops(nests[0].body)) else nests:
+            for team in self._smaller[place.team] if has_loops(nest.body) else [Team.ITEM]:
+                teams = items // self._items(team, place.width)
+                copies = min(teams, self._iterations(nest.loops))
+                if team is Team.COLUMN and not self._suits_columns(nest.body, place.width):
                     continue
-                if not is_launch and not self._has_room(body, team, min(teams, count), place.is_dealt):
-                    continue
-                inner = _Place(
-                    team,
-                    place.width * (size > 1),
-                    lane if team in (Team.ITEM, Team.COLUMN) else None,
-                    place.is_single,
-                    True,
-                )
-                each = self._body(body, inner)
-                if team is not Team.ITEM and not any(share.within is team for share in each.shared):
-                    continue
-                finding = _DIVISION * (depth - 1) * (size > 1 or not is_launch)
-                work = (each.work + finding * _ISSUE * size) * max(count, layout.WARP / size)
-                rounds = math.ceil(count / teams)
-                most = (
-                    self._batch(body, None, in_flight)
-                    if team is Team.ITEM and not is_launch and count >= 2 * teams
-                    else 1
-                )
-                waits, batch = min(
-                    (_waits(rounds, 1 << power), 1 << power) for power in range(most.bit_length())
-                )
-                latency = rounds * (each.time + finding * _OPERATION - each.stall) + waits * each.stall
-                in_unit = layout.WARP / size if team < Team.COLUMN and not is_launch else place.width / size
-                in_unit = layout.WARP if is_launch and team is Team.ITEM else in_unit
-                units = min(self.units, math.ceil(count / in_unit)) if place.team is Team.DEVICE else 1
-                share = Share(loop, place.team, team, depth, batch)
-                yield Cost(_overlapped(latency, work / max(units, 1)), work, 0, each.choices | {share})
+                if is_launch or self._has_room(nest.body, team, copies, place.is_dealt):
+                    yield from self._dealt_to(nest, place, team, teams, is_launch)
+
+    def _iterations(self, loops: list[Loop]) -> float:
+        return math.prod(self.sizes.extent(each.count) for each in loops)
+
+    def _dealt_to(
+        self, nest: _Nest, place: _Place, team: Team, teams: int, is_launch: bool
+    ) -> Iterator[Cost]:
+        """For so many teams of a kind, unless their items would have nothing to share."""
+        size, count, depth = self._items(team, place.width), self._iterations(nest.loops), len(nest.loops)
+        lane = place.lane if place.team is Team.COLUMN else nest.fastest
+        lane = lane if team in (Team.ITEM, Team.COLUMN) else None
+        each = self._body(nest.body, _Place(team, place.width * (size > 1), lane, place.is_single, True))
+        if team is not Team.ITEM and not any(share.within is team for share in each.shared):
+            return
+        finding = _DIVISION * (depth - 1) * (size > 1 or not is_launch)
+        rounds, most = math.ceil(count / teams), 1
+        if team is Team.ITEM and not is_launch and count >= 2 * teams:
+            is_cramped = place.width >= _WIDE and not place.is_dealt
+            most = self._batch(nest.body, None, LOADS_IN_FLIGHT // (1 + is_cramped))
+        waits, batch = min((_waits(rounds, 1 << power), 1 << power) for power in range(most.bit_length()))
+        latency = rounds * (each.time + finding * _OPERATION - each.stall) + waits * each.stall
+        work = (each.work + finding * _ISSUE * size) * max(count, layout.WARP / size)
+        if team is Team.COLUMN and place.width < _WIDE:
+            work *= _NARROW_COLUMNS
+        is_spread = team is Team.ITEM or (team is Team.WARP and not is_launch)
+        together = (layout.WARP if is_spread else place.width) / size
+        units = min(self.units, math.ceil(count / together)) if place.team is Team.DEVICE else 1
+        is_lone = not is_launch and not place.is_dealt and place.team >= Team.GROUP
+        busy = work / max(units, 1) * (1 + _FEW_ITEMS / max(place.width, _FEW_ITEMS / 3) * is_lone)
+        share = Share(nest.loops[0], place.team, team, depth, batch)
+        yield Cost(_overlapped(latency, busy), work, 0, each.choices | {share})
 
     def inline(self, statement: Statement, crew: Crew) -> tuple[float, Inline]:
         """The best way to run a statement in the kernel of one group, or of the whole device."""

@@ -36,6 +36,7 @@ from cl_array._jit.ir.expressions import (
 from cl_array._jit.ir.kinds import BOOL, INT, INT64, DType, Kind
 from cl_array._jit.ir.statements import Loop
 
+_LONG_ROW = 512
 _COMBINERS: dict[np.ufunc, Any] = {
     np.add: operator.add,
     np.multiply: operator.mul,
@@ -279,7 +280,8 @@ def _norm(t: Tracer, x: Value, ord: Value = None, axis: Value = None, keepdims: 
 def _running(t: Tracer, a: Value, axis: Value = None, *, function: Any) -> View:
     view = shaping.ravel(t, a) if axis is None else arrays.as_array(t, a)
     along = shaping.axis_of(t, ZERO if axis is None else axis, view.ndim)
-    if not t.loop_depth and view.ndim == 1 and t.device.type != "cpu":
+    is_alone = not t.loop_depth and t.device.type != "cpu" and along == view.order[-1]
+    if is_alone and (view.ndim == 1 or t.facts.holds(view.shape[along] - _LONG_ROW)):
         raise Unsupported("a long running total is left to the library's parallel scan", library=True)
     made = arrays.copy(t, view, t.limited(np.cumsum(np.ones(1, view.dtype)).dtype))
     index, extent, rest = counter(limit=magnitude(view.shape[along])), view.shape[along], [*view.shape]

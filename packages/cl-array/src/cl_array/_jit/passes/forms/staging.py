@@ -39,6 +39,7 @@ from cl_array._jit.ir.statements import (
     effects,
     has_loops,
     jumps,
+    renamed,
     walk,
     with_expressions,
 )
@@ -59,6 +60,12 @@ def _around(loops: list[Loop], body: Body) -> Body:
     for loop in reversed(loops):
         body = [dataclasses.replace(loop, body=body)]
     return body
+
+
+def _with_own_variables(body: Body) -> Body:
+    """A first stage. A variable that the second one sets too would seem to pass from one to the other."""
+    assigned = dict.fromkeys(each.variable for each in walk(body) if isinstance(each, Assign))
+    return renamed(body, {each: Var(each.kind, each.head, each.limit, each.is_extent) for each in assigned})
 
 
 def long_reduction(loop: Loop) -> Loop | None:
@@ -111,7 +118,7 @@ def in_parts(loop: Loop) -> Body | None:
     return [
         Assign(origin, parts, wanted),
         *(Allocate(origin, array) for array in arrays.values()),
-        *nest(origin, [part], [parts], _around(loops, first)),
+        *nest(origin, [part], [parts], _around(loops, _with_own_variables(first))),
         *_around(loops, second),
     ]
 
@@ -221,6 +228,8 @@ def terms_first(loop: Loop) -> Body | None:
     loads = [Assign(origin, each, converted(load(array, place), each.kind)) for each, array in arrays.items()]
     return [
         *(Allocate(origin, array) for array in arrays.values()),
-        dataclasses.replace(loop, body=[*free, *stores], independent=True, carried=(), reason=""),
+        dataclasses.replace(
+            loop, body=_with_own_variables([*free, *stores]), independent=True, carried=(), reason=""
+        ),
         dataclasses.replace(loop, body=[*loads, *rest]),
     ]

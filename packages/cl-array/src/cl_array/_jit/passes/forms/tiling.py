@@ -64,7 +64,12 @@ def tiled(loop: Loop) -> Body | None:
     end = max((place + 1 for place, each in enumerate(body) if has_loops([each])), default=0)
     front, back = body[:end], body[end:]
     inner = [each for each in walk(front) if isinstance(each, Loop)]
-    if not inner or loop.reductions or not all(isinstance(each, Assign | Loop) for each in walk(front)):
+    if (
+        len(loops) < 2
+        or not inner
+        or loop.reductions
+        or not all(isinstance(each, Assign | Loop) for each in walk(front))
+    ):
         return None
     # A tile that sticks out repeats an iteration of another, and must not read what that one writes.
     is_shared = any(
