@@ -361,7 +361,8 @@ def _scatter(t: Tracer, key: _Key, value: Value, dtype: DType, combine: _Combine
     extents = tuple(each for each in shape if each is not ONE)
     buffer, indices = key.view.buffer, place(position)
     element = source(position) if combine is None else combine(load(buffer, indices), source(position))
-    may_repeat = key.found != key.arrays.keys()
+    # Positions from a mask are distinct, and one number may be written to an element in any order.
+    has_order = key.found != key.arrays.keys() and not isinstance(value, Expr)
     t.emit(
         Map(
             t.origin,
@@ -370,7 +371,7 @@ def _scatter(t: Tracer, key: _Key, value: Value, dtype: DType, combine: _Combine
             element,
             counters,
             extents,
-            ordered=may_repeat or not combine,
+            ordered=has_order or not combine,
             adds=not combine,
         )
     )

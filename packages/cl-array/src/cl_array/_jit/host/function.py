@@ -64,6 +64,7 @@ class JitFunction:
         self.__wrapped__: types.FunctionType = function
         self._options = options
         self._package = package_of(function)
+        self._rewritten: types.FunctionType | None = None
 
     def __repr__(self) -> str:
         return f"<jit function {self.__qualname__}>"
@@ -96,15 +97,18 @@ class JitFunction:
         device = _device_of((*arguments, *keywords.values()) if keywords else arguments)
         session = frames.Session(device or cl.device(), options, device is not None, self._package)
         session.observer = explanation.observe if explanation else None
+        if (made := self._rewritten) is None or made.__code__ is not host.rewritten.code:
+            made = self._rewritten = host.function_for(function)
+        made.__defaults__, made.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
         token = frames.session.set(session)
         try:
             if device is None:
-                return host.function_for(function)(*arguments, **keywords)
+                return made(*arguments, **keywords)
             if device is cl.device():
-                result = host.function_for(function)(*arguments, **keywords)
+                result = made(*arguments, **keywords)
             else:
                 with cl.use_device(device):
-                    result = host.function_for(function)(*arguments, **keywords)
+                    result = made(*arguments, **keywords)
         finally:
             frames.session.reset(token)
         given = set(map(id, (*arguments, *keywords.values())))
