@@ -44,6 +44,8 @@ from cl_array._jit.ir.statements import (
 from cl_array._jit.passes.context import established
 
 _MOST_PAIRS = 2000
+_SAMPLED_PAIRS = 50
+"""Of more than the most, so many are compared in search of a reason that the user can act on."""
 _Context = tuple[Loop | Expr, ...]
 """The loops around an access, and the conditions under which it runs, from the outside in."""
 
@@ -234,12 +236,11 @@ def conflict(loop: Loop, facts: Facts, reads_only: bool = False, level: Expr | N
         for one, other in pairs
         if not (one.atomic and other.atomic and one.buffer is other.buffer)
     ]
-    if len(pairs) > _MOST_PAIRS:
-        return f"it has over {_MOST_PAIRS} pairs of accesses to compare"
-    for one, other in pairs:
+    are_many = len(pairs) > _MOST_PAIRS
+    for one, other in pairs[:_SAMPLED_PAIRS] if are_many else pairs:
         if not _apart(loop, one, other, facts, level) and not (
             loop.claimed and _is_vouched_for(loop, one, other)
         ):
             second = "the same write" if one is other else _shown(other)
             return f"{_shown(one)} may meet {second} in another iteration"
-    return ""
+    return f"it has over {_MOST_PAIRS} pairs of accesses to compare" if are_many else ""
