@@ -7,6 +7,7 @@ each with sums of its own, and both loops take a few rows of a chunk while those
 from __future__ import annotations
 
 import dataclasses
+import functools
 
 from cl_array._jit.ir.combiners import combined, neutral
 from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, call, const, counter, load, magnitude, quotient
@@ -92,7 +93,8 @@ def _joined(body: Body, facts: Facts, chunks: int) -> tuple[Body, int] | None:
 def in_one_pass(body: Body, facts: Facts, cores: int) -> Body:
     """Join every such pair of loops."""
     pairs = list(with_facts(body, facts))
-    body = [descend(each, known, lambda *inner: in_one_pass(*inner, cores)) for each, known in pairs]
+    inner = functools.partial(in_one_pass, cores=cores)
+    body = [descend(each, known, inner) for each, known in pairs]
     if not any(isinstance(each, Loop) and each.column_sums for each in body):
         return body
     made: Body = []
