@@ -57,7 +57,8 @@ def test_a_loop_draws_the_hosts_stream_and_leaves_it_where_cpython_would(doubles
     (after, found), (expected_after, expected) = run(jitted, make), run(function, make)
     np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-12)
     assert_same(after, expected_after)
-    assert "the write of `random state`" in jitted.explain(make(3), found)
+    plan = jitted.explain(make(3), found)
+    assert "the write of `random state`" in plan and "a loop on the host" not in plan
 
 
 def draw(first, second, out):

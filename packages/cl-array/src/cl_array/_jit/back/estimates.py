@@ -18,6 +18,7 @@ from cl_array._jit.ir.statements import (
     If,
     Loop,
     Map,
+    Origin,
     Product,
     Statement,
     Store,
@@ -94,7 +95,8 @@ class Sizes:
         self._definitions: dict[Expr, Expr] = {}
         """The first value of each integer that statements set."""
         self._loops: dict[Expr, Loop] = {}
-        self._outermost: set[Statement] = set()
+        self._outermost: set[Origin] | None = None
+        """Where the `while` loops are that stand directly in the region, which is learnt first."""
 
     def of(self, value: Expr) -> float | None:
         """A typical value, or None if it depends on data."""
@@ -118,7 +120,7 @@ class Sizes:
     def rounds(self, loop: While) -> float:
         """A typical number of iterations. A loop that walks through arrays by itself may visit all of one."""
         is_wide = any(isinstance(each, Map) or getattr(each, "independent", 0) for each in walk(loop.body))
-        if is_wide or loop not in self._outermost:
+        if is_wide or loop.origin not in (self._outermost or ()):
             return UNKNOWN_COUNT
         stores = [each for each in walk(loop.body) if isinstance(each, Store)]
         moving = [e.buffer for e in stores if any(at.variables & loop.effects.assigns for at in e.indices)]
@@ -152,7 +154,8 @@ class Sizes:
 
     def learn(self, body: Body) -> None:
         """Work out the variables of some statements. One that a loop carries keeps its first value."""
-        self._outermost.update(body)
+        if self._outermost is None:
+            self._outermost = {each.origin for each in body if isinstance(each, While)}
         for statement in walk(body):
             if isinstance(statement, Assign) and statement.variable.kind.family == "i":
                 if statement.variable not in self._known and (found := self.of(statement.value)) is not None:
