@@ -116,7 +116,7 @@ def query(raw: pyopencl.Device, quirks: Quirks) -> Capabilities:
     generation = (raw.compute_capability_major_nv, raw.compute_capability_minor_nv) if nvidia else None
     present = {
         "fp16": "cl_khr_fp16" in extensions,
-        "fp64": "cl_khr_fp64" in extensions,
+        "fp64": "cl_khr_fp64" in extensions and not quirks.splits_double_fma,
         "spirv": spirv is not None,
         "subgroups": nvidia or bool({"cl_khr_subgroup_shuffle", "cl_intel_subgroups"} & extensions),
         "int64_atomics": {"cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"} <= extensions,

@@ -88,6 +88,8 @@ class Quirks:
     """Its `tgamma` is inexact or wrong, and its emulated `fma` can give a zero the wrong sign."""
     loads_for_no_item: bool = False
     """It loads from an address that all items share, even in a branch that none of them takes."""
+    splits_double_fma: bool = False
+    """Its float64 `fma` rounds twice, which breaks its `fmod` and `sin`, so its fp64 is not used."""
     misjudges_zero_quotients: bool = False
     """It gives garbage for a division by a constant zero, and 0 for a constant zero over any number."""
 
@@ -186,6 +188,10 @@ def identify(platform_name: str, platform_version: str, driver_version: str = ""
     if platform_name == "rusticl":
         on_cpu = "llvmpipe" in name
         return replace(
-            _MESA, version=_version(driver_version), loads_for_no_item=on_cpu, misjudges_zero_quotients=on_cpu
+            _MESA,
+            version=_version(driver_version),
+            loads_for_no_item=on_cpu,
+            splits_double_fma=on_cpu,
+            misjudges_zero_quotients=on_cpu,
         )
     return Quirks(version=_version(driver_version))
