@@ -120,7 +120,8 @@ def test_a_long_stack_of_tiny_matrices_takes_one_kernel_on_a_cpu_too(device, nam
     assert names.count("_by_items") == 1
 
 
-@pytest.mark.parametrize("dtype", ["f4", pytest.param("c8", marks=slow)])
+@slow
+@pytest.mark.parametrize("dtype", ["f4", "c8"])
 def test_a_cpu_solves_a_long_stack_by_kernels_with_numpys_precision(device, dtype):
     if device.type != "cpu" or "fp64" not in device.features:
         pytest.skip("the device computes in the matrices' own precision")
@@ -149,8 +150,9 @@ def test_inverses_are_as_good_as_lapacks(gpu, n, dtype):
     assert (errors[0] <= RATIO * errors[1]).all()
 
 
-@pytest.mark.parametrize("limits", [{}, pytest.param(SMALLEST, marks=slow)], ids=["", "smallest"])
-@pytest.mark.parametrize("dtype", ["f4", pytest.param("c16", marks=slow)])
+@slow
+@pytest.mark.parametrize("limits", [{}, SMALLEST], ids=["", "smallest"])
+@pytest.mark.parametrize("dtype", ["f4", "c16"])
 def test_singular_values_of_large_matrices(gpu, dtype, limits):
     a = np.concatenate(list(hard_matrices((1, 45, 45), dtype).values()))
     with as_gpu(dtype, **limits):
@@ -162,14 +164,16 @@ def test_singular_values_of_large_matrices(gpu, dtype, limits):
     assert (abs(ours - exact).max(axis=1) <= RATIO * np.maximum(theirs, floor)).all()
 
 
+@slow
 @pytest.mark.parametrize("n", [4, 40])
 def test_the_small_singular_values_of_a_diagonal_matrix_are_exact(gpu, n):
     values = np.array([3] * (n - 3) + [1e-9, 1e-25, 0], "f4")
     same(xp.linalg.svdvals(np.diag(values[::-1])), values)
 
 
+@slow
 @pytest.mark.parametrize("shape", [(2, 5, 3), (3, 5), (45, 34), (2, 1, 34, 77)])
-@pytest.mark.parametrize("dtype", ["f4", pytest.param("c8", marks=slow)])
+@pytest.mark.parametrize("dtype", ["f4", "c8"])
 def test_every_mode_of_qr_gives_numpys_signs(gpu, shape, dtype):
     def every_mode(m, a):
         return [m.linalg.qr(a, mode) for mode in ("reduced", "complete", "r", "raw")]
@@ -182,6 +186,7 @@ def test_a_tall_matrix_has_numpys_reflections(gpu):
     agree(lambda m, a: (m.linalg.qr(a), m.linalg.qr(a, "raw")), matrices((2, 4200, 35), "c8"), rtol=1e-4)
 
 
+@slow
 def test_the_deprecated_modes_of_qr(device):
     with pytest.warns(DeprecationWarning, match="deprecated"):
         agree(lambda m, a: (m.linalg.qr(a, "full"), m.linalg.qr(a, "e")), matrices((5, 3)), rtol=1e-5)
@@ -248,7 +253,8 @@ def test_a_singular_matrix_has_an_infinite_condition_number(device, order):
 
 @pytest.mark.parametrize("dtype", ["f4", pytest.param("c8", marks=slow)])
 @pytest.mark.parametrize(
-    ("shape", "sides"), [((70, 3), ()), ((75, 41), (2,)), ((5, 5), (2,)), ((4, 50), (2,))]
+    ("shape", "sides"),
+    [((70, 3), ()), *(pytest.param(shape, (2,), marks=slow) for shape in [(75, 41), (5, 5), (4, 50)])],
 )
 def test_least_squares_of_full_rank_stay_on_the_device(gpu, shape, sides, dtype, monkeypatch):
     monkeypatch.setattr("cl_array._functions.linalg.operands.with_numpy", None)
@@ -256,6 +262,7 @@ def test_least_squares_of_full_rank_stay_on_the_device(gpu, shape, sides, dtype,
     agree(lambda m, a, b: m.linalg.lstsq(a, b), a, b, rtol=1e-4)
 
 
+@slow
 def test_least_squares_of_lower_rank(device):
     a, b = matrices((70, 3)), matrices((70,), seed=1)
     agree(lambda m, a, b: m.linalg.lstsq(a * m.asarray([1, 1, 1e-3], "f4"), b, 0.01), a, b, rtol=1e-5)
@@ -310,6 +317,17 @@ def test_empty_stacks_and_matrices(device, shape):
         lambda m, a: (m.linalg.eigh(a), m.linalg.svd(a), m.linalg.qr(a), m.linalg.pinv(a)),
         np.zeros(shape, "f4"),
     )
+
+
+@slow
+def test_a_kernel_may_name_them_in_cl_array(device):
+    @clc.kernel
+    def diagonals(a, out):
+        out[clc.global_id()] = xp.linalg.qr(a[clc.global_id()]).R.diagonal()
+
+    a, out = matrices((5, 2, 2)), xp.zeros((5, 2), "f4")
+    diagonals(xp.asarray(a), out, global_size=5)
+    same(out, np.linalg.qr(a).R.diagonal(0, 1, 2), 1e-5)
 
 
 def test_jit_calls_them_inside_a_loop(device):

@@ -70,9 +70,8 @@ def full_matrices(m):
     return np.abs(u), np.abs(vh)
 
 
-@pytest.mark.parametrize(
-    "function", [modes, *(pytest.param(f, marks=slow) for f in (named_fields, values_alone, full_matrices))]
-)
+@slow
+@pytest.mark.parametrize("function", [modes, named_fields, values_alone, full_matrices])
 def test_options_mean_what_they_do_in_numpy(device, function):
     a = normal((5, 3, 2), "c8").astype("c8")
     for ours, expected in zip(in_kernel(function, a), zip(*map(function, a), strict=True), strict=True):

@@ -51,7 +51,8 @@ def link(namespace: ModuleType) -> None:
     for module in (*_ARRAY, *_ABOVE):
         setattr(upcalls, module.__name__.rpartition(".")[2], module)
     if HAS_COMPILER:
-        for name in namespace.__all__:
-            ours, theirs = getattr(namespace, name), vars(np).get(name)
-            if callable(ours) and callable(theirs) and ours is not theirs:
-                compiler.alias(ours, theirs)
+        for module, twin in ((namespace, np), (namespace.linalg, np.linalg)):
+            for name in module.__all__:
+                ours, theirs = getattr(module, name), vars(twin).get(name)
+                if callable(ours) and callable(theirs) and ours is not theirs:
+                    compiler.alias(ours, theirs)
