@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import functools
 import itertools
 import random
 import sys
@@ -11,6 +12,8 @@ import pytest
 
 import cl_array as xp
 import cl_compiler as clc
+import cl_core as cl
+from cl_array._base import tuning
 
 START = np.arange(1, 9, dtype=np.int32)
 # For each pair of statements and each order, the places at which the other thread runs.
@@ -230,3 +233,49 @@ def test_threads_that_race_freely_over_results_of_one_array_get_numpys_values(de
             assert [each.result(60) for each in found] == expected
     finally:
         sys.setswitchinterval(interval)
+
+
+# One side writes on the host, while the other's kernel takes the same array's memory for another part of it.
+ON_THE_HOST = ["a[1] = 7", "a[:2] += 1", "a[[0, 1]] = 7"]
+ON_THE_DEVICE = "put(a, 6, 9)"
+
+
+@pytest.mark.mirrored
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("start", ["np.array(START)", "np.array(START) + 0"])
+@pytest.mark.parametrize("write", ON_THE_HOST)
+def test_no_write_of_the_hosts_is_left_behind_when_an_array_goes_to_the_device(device, write, start):
+    if len(START) > tuning.DIRECT_UP_TO:
+        pytest.skip("the host does not write")
+
+    def prepared(ns):
+        names = {"np": ns, "START": START, "put": put_on_host if ns is np else put_on_device}
+        exec(f"a = {start}; a[3] = 0", names)
+        return names
+
+    exec(f"{write}; {ON_THE_DEVICE}", model := prepared(np))
+    exec(ON_THE_DEVICE, prepared(xp))
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        for first, second in itertools.permutations([write, ON_THE_DEVICE]):
+            for place in itertools.count(0, 1 if first == write else 7):
+                names, started = prepared(xp), []
+
+                def switch(names=names, started=started, second=second):
+                    started.append(pool.submit(exec, second, names))
+                    concurrent.futures.wait(started, 0.002)
+
+                run_with_hook(functools.partial(exec, first, names), place, switch)
+                if not started:
+                    break
+                started[0].result(60)
+                assert cl.extend.read(names["a"].__cl_view__()).tolist() == model["a"].tolist(), (
+                    first,
+                    place,
+                )
+    for place in itertools.count():
+        names = prepared(xp)
+        with contextlib.suppress(KeyboardInterrupt):
+            if run_with_hook(functools.partial(exec, ON_THE_DEVICE, names), place, interrupt) <= place:
+                break
+        exec(f"{write}; {ON_THE_DEVICE}", names)
+        assert values(names, "a") == values(model, "a"), f"after an interrupt at event {place}"
