@@ -137,6 +137,24 @@ def factorise_by_rows(a):
             a[i, j] = (a[i, j] - a[i, :i] @ a[:i, j]) % 7
 
 
+def ends_in_an_empty_loop(a, b):
+    for i in range(1, len(a)):
+        for j in range(1, i):
+            a[i, j] = (a[i, j - 1] + a[i - 1, j]) % 7
+        b[i] += 1
+        for j in range(i, len(a) - 1):
+            a[i, j] = (a[i, j - 1] + a[i - 1, j]) % 5
+
+
+def uneven_maxima(x, out):
+    for i in range(len(out)):
+        most = 0
+        for j in range(len(x)):
+            for k in range(i + 1):
+                most = max(most, int(x[j * (i + 1) + k & 1023]))
+        out[i] = most
+
+
 def tall_sums(x):
     return x.sum(axis=0), np.average(x[:4, 0])
 
@@ -156,6 +174,8 @@ def ordered_sum(x):
     ("function", "arguments", "said"),
     [
         (factorise_by_rows, [numbers(40, 40)], "serial over the diagonals"),
+        (ends_in_an_empty_loop, [numbers(200, 200), numbers(200)], "serial over the diagonals"),
+        (uneven_maxima, [numbers(90_000), numbers(3)], "parallel"),
         (tall_sums, [numbers(90_000, 5)], "parallel"),
         (add_at, [numbers(3), RNG.integers(-3, 3, 80_000), numbers(80_000)], "parallel"),
         (ordered_sum, [numbers(3000, 50)], "parallel over i"),
@@ -176,6 +196,21 @@ def test_a_gpus_items_share_loads_among_several_results():
         with mock.patch.object(tiling, "_side_by_side", wraps=tiling._side_by_side) as joining:
             run(distances, numbers(601, 50), numbers(602, 50))
         assert joining.called
+
+
+def test_a_second_stage_writes_nothing_past_an_array_after_the_first_has_failed():
+    def running(x, out):
+        total = np.float32(0)
+        for i in range(len(x)):
+            total += np.sum(x[i] * x[i])
+            out[i] = total
+
+    with cl.use_device("baseline"):
+        memory = xp.zeros(3000, np.float32)
+        with pytest.raises(IndexError, match="out of bounds"):
+            xp.jit(running, strict=True)(xp.array(numbers(3000, 50)), memory[:40])
+            cl.synchronize()
+        assert not memory.get()[40:].any()
 
 
 def test_terms_that_are_computed_first_leave_no_variable_unbound():

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import functools
 
-from cl_array._jit.ir.expressions import COMPARISONS, Expr, Var, is_fixed, nodes, sampled, substitute
+from cl_array._jit.ir.expressions import Expr, Var, is_fixed, sampled, substitute
 from cl_array._jit.ir.facts import Facts
-from cl_array._jit.ir.kinds import INT
 from cl_array._jit.ir.statements import Assign, Body, Check, Loop, While, walk, with_bodies
+from cl_array._jit.passes.context import guards
 
 _LARGEST = 60
 """The operations of a condition, which the host evaluates at each call."""
@@ -41,11 +41,7 @@ def assume_checks(body: Body, facts: Facts, keeps_facts: bool) -> Body:
             formulas[variable] = found
 
     def holds(check: Check) -> bool:
-        if keeps_facts and any(
-            node.head in COMPARISONS and node.operands[0].kind == INT
-            for node in nodes([check.condition])
-            if node.operands
-        ):
+        if keeps_facts and guards(check):
             return False
         condition = formula(check.condition)
         return condition is not None and bool(sampled(condition) and facts.assume(condition))

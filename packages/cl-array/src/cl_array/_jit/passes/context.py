@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from cl_array._jit.ir.expressions import FALSE, Expr, negated
+from cl_array._jit.ir.expressions import COMPARISONS, FALSE, Expr, negated, nodes
 from cl_array._jit.ir.facts import Facts
+from cl_array._jit.ir.kinds import INT
 from cl_array._jit.ir.statements import Body, Break, Check, Continue, If, Loop, Statement, with_bodies
 
 
@@ -19,6 +20,14 @@ def established(statement: Statement) -> Expr | None:
     if isinstance(statement, If) and _ends(statement.then) != _ends(statement.otherwise):
         return negated(statement.condition) if _ends(statement.then) else statement.condition
     return statement.condition if isinstance(statement, Check) else None
+
+
+def guards(statement: Statement) -> bool:
+    """Whether what follows a statement may owe it the proof that a subscript is in bounds."""
+    return (condition := established(statement)) is not None and any(
+        node.operands and node.head in COMPARISONS and node.operands[0].kind == INT
+        for node in nodes([condition])
+    )
 
 
 def with_facts(body: Body, facts: Facts) -> Iterator[tuple[Statement, Facts]]:

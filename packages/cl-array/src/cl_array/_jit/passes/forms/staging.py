@@ -44,6 +44,7 @@ from cl_array._jit.ir.statements import (
     with_expressions,
 )
 from cl_array._jit.passes.accumulation import can_share
+from cl_array._jit.passes.context import guards
 from cl_array._jit.passes.forms.reshaping import flattened, nest_of
 from cl_array._jit.passes.lowering import nest
 from cl_array._jit.passes.merging import moved, redirected
@@ -73,8 +74,9 @@ def long_reduction(loop: Loop) -> Loop | None:
     first = next((each for each in nest_of(loop).body if not isinstance(each, Assign)), None)
     if not (isinstance(first, Loop) and first.reductions and can_share(first)) or loop.reductions:
         return None
-    is_plain = not first.effects.writes and first.count.variables.isdisjoint(loop.effects.assigns)
-    return first if is_plain and not first.count.buffers else None
+    count = flattened(first).count
+    is_plain = not first.effects.writes and count.variables.isdisjoint(loop.effects.assigns)
+    return first if is_plain and not count.buffers else None
 
 
 def in_parts(loop: Loop) -> Body | None:
@@ -130,6 +132,7 @@ def counted_into(loop: Loop) -> list[Buffer]:
     others = used.reads | {each.buffer for each in stores if not each.atomic}
     found = {each.buffer for each in stores if each.atomic and len(each.indices) == len(each.buffer.shape)}
     others |= {each.buffer for each in stores if len(each.indices) != len(each.buffer.shape)}
+    others |= {each for each in found if each.sources is not None}  # A vector may have shrunk from its shape.
     return sorted(
         (e for e in found - used.defines if not any(may_alias(e, b) for b in others | found - {e})),
         key=_serial,
@@ -209,8 +212,10 @@ def terms_first(loop: Loop) -> Body | None:
     body = _pinned(loop.body[:end], loop, bound)
     free = [each for each in body if _is_free(each, loop, bound)]
     body += loop.body[end:]
-    rest = [each for each in body if each not in free]
-    needed = sorted(effects(free).assigns & effects(rest).uses, key=_serial)
+    # The second stage runs even if the first fails, so it repeats the checks of the subscripts that it forms.
+    early = effects(free).assigns
+    rest = [e for e in body if e not in free or (guards(e) and early.isdisjoint(e.effects.uses))]
+    needed = sorted(early & effects(rest).uses, key=_serial)
     if not needed or (not has_loops(free) and cost(body_values(free)) < FUNCTION):
         return None
     for variable in needed:

@@ -17,7 +17,7 @@ from cl_array._jit.ir.kinds import INT
 from cl_array._jit.ir.statements import Assign, Body, Break, If, Loop, Statement, effects, jumps
 from cl_array._jit.passes import dependence, merging
 from cl_array._jit.passes.accumulation import can_share, reduction_of
-from cl_array._jit.passes.context import inside
+from cl_array._jit.passes.context import guards, inside
 
 _SLOPES = (1, 2)
 
@@ -40,7 +40,8 @@ def _as_one_loop(body: Body, facts: Facts) -> Body:
     """
     parts = _parts(body)
     loops = [cast(Loop, each) for (each,) in parts[1::2]]
-    if all(each.independent for each in loops) or jumps(body):
+    # A later diagonal may be launched before the host knows that a check on an earlier one failed.
+    if all(each.independent for each in loops) or jumps(body) or any(map(guards, body)):
         return body
     used = [effects(part) for part in parts]
     for one, other in itertools.permutations(used, 2):
@@ -61,7 +62,7 @@ def _as_one_loop(body: Body, facts: Facts) -> Body:
             stop = (start := ends[max(place - 1, 0)]) + 1
         is_inside = both(compare(operator.ge, position, start), compare(operator.lt, position, stop))
         made += [If(part[0].origin, is_inside, part, [])] if part else []
-    stop = ends[-1] + int(bool(parts[-1]))
+    stop = ends[-1] + int(any(parts[::2]))  # The loops after any such statements may be empty.
     return [Loop(first.origin, position, first.start, stop, ONE, made)]
 
 
