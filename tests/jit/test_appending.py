@@ -50,6 +50,13 @@ def twice(a, kept, other):
     kept[0][0] = 7
 
 
+def one_row(a, kept, other):
+    row = [0, 1]
+    for _ in a:
+        kept.append(row)
+    kept[0][0] = 7
+
+
 def read_back(a, kept, other):
     for value in a:
         kept.append(value + len(other))
@@ -67,7 +74,7 @@ def endless(a, kept, other):
         kept.append(a.sum())
 
 
-@pytest.mark.parametrize("function", [written_later, twice, read_back, mixed, endless])
+@pytest.mark.parametrize("function", [written_later, twice, one_row, read_back, mixed, endless])
 def test_what_a_copy_cannot_stand_for_is_left_to_cpython(function):
     def run(a):
         kept = []

@@ -21,7 +21,7 @@ from cl_array._jit.ir.bounds import Bounds
 from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, Expr, Var, is_fixed, load, product, total
 from cl_array._jit.ir.facts import at_least_zero
 from cl_array._jit.ir.kinds import INT, INT64
-from cl_array._jit.ir.statements import Allocate, Assign, Body, Loop, Store, While, bodies
+from cl_array._jit.ir.statements import Allocate, Assign, Body, Loop, Map, Statement, Store, While, bodies
 
 PREFIX = "<appended "
 """What the names of the results begin with that are a function and its arguments, for the host to call."""
@@ -40,13 +40,18 @@ class Log:
     columns: list[View]
 
 
+def _allocates(statement: Statement, buffer: Buffer) -> bool:
+    # A branch that jumps is not complete until its loop is, so its effects must not be asked for.
+    return isinstance(statement, Allocate | Map) and buffer in statement.effects.defines
+
+
 def _form(t: Tracer, part: Value) -> tuple[Any, ...]:
     """The dtype of a number or an array, whether it is Python's, and its shape."""
     if isinstance(part, Expr) and part.kind.also is None:
         return t.limited(part.kind.dtype), part.kind.weak, ()
     if isinstance(part, View) and part.ndim and part.is_whole and all(map(is_fixed, part.shape)):
         # A copy is as good as the array itself if this is the only time that it is appended.
-        is_new = part.buffer.sources is None and any(part.buffer in each.effects.defines for each in t.body)
+        is_new = part.buffer.sources is None and any(_allocates(each, part.buffer) for each in t.body)
         if is_new and part.buffer not in t.appended and part.buffer not in t.stand_ins:
             return part.dtype, False, part.shape
     raise Unsupported(f"it appends {describe(part)}, which is not a number or a new array of a fixed shape")
@@ -55,6 +60,8 @@ def _form(t: Tracer, part: Value) -> tuple[Any, ...]:
 def append(t: Tracer, owner: Outside, item: Value) -> None:
     """`owner.append(item)`."""
     container = {tuple: tuple, Items: list}.get(type(item))
+    if container is list and item.is_named:
+        raise Unsupported("it appends a list that a variable holds, for which a copy cannot stand")
     parts, forms = item if container else (item,), []
     for part in parts:
         forms.append(_form(t, part))

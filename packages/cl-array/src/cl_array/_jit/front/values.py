@@ -79,6 +79,8 @@ class Items(tuple[Any, ...]):
 
     home: object = None
     """While only one variable can reach it, the body in which that was bound."""
+    is_named = False
+    """Whether it has been read from a variable."""
 
 
 class Record(tuple[Any, ...]):

@@ -103,7 +103,7 @@ class Interpreter(Tracer):
             self.require([maybe.is_bound], failure)
             value = maybe.value
         if isinstance(value, Items):
-            value.home = None
+            value.home, value.is_named = None, True
         return value
 
     def _outer(self, name: str) -> Value:
