@@ -21,7 +21,28 @@ def scattered(bins, weights):
     return totals
 
 
+def divided(a, b):
+    return np.divide(a, b, out=np.full_like(a, 7), where=b > 0)
+
+
+def product_into(a, x):
+    np.dot(a, x, out=(out := np.empty(len(a))))
+    return out
+
+
 CASES = {
+    "a ufunc's where": (divided, TABLE, TABLE[::-1]),
+    "dot into an array": (product_into, MATRIX, TABLE[:3]),
+    "accumulate": (lambda a: np.maximum.accumulate(a, 1) + np.add.accumulate(a), floats(3, 4)),
+    "tensordot": (lambda a, b: np.tensordot(a, b, ([2, 0], [0, 1])), floats(2, 3, 5), floats(5, 2, 6)),
+    "windows": (lambda a: np.lib.stride_tricks.sliding_window_view(a, (2, 3)).sum((2, 3)), floats(5, 6)),
+    "pad and append": (lambda a: np.append(np.pad(a, (7, 2), "wrap"), 1), TABLE),
+    "ix_": (lambda a, k: a[np.ix_(k, k[:2])] + a[np.diag_indices(2)], floats(5, 6), BINS),
+    "a comprehension": (lambda a: np.array([a[k] * k + a[:k].sum() for k in range(len(a))]), floats(5, 6)),
+    "a comprehension's sum": (lambda a: np.sum([x * k for k, x in enumerate(a)]), TABLE),
+    "solve in complex": (np.linalg.solve, MATRIX, TABLE[:3] + 1j),
+    "inv in complex64": (np.linalg.inv, np.complex64(MATRIX + 1j * DEFINITE)),
+    "det in complex": (np.linalg.det, MATRIX + 1j * DEFINITE),
     "add.at": (scattered, BINS, TABLE),
     "add.at out of bounds": (scattered, BINS + 1, TABLE),
     "bincount": (lambda x, w: np.bincount(x, w, 4) + np.bincount(x, minlength=2), BINS, TABLE),

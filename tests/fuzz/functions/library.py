@@ -48,7 +48,11 @@ M[m > 0]; M[:, a > 0]; M[a > 0][::-1] OP V; M[a > 0, b > 0]; V[a > 0] OP V[b > 0
 put(M, m > 0, M[w > 0]); put(M, (slice(None), a > 0), V[:, None]); put(V, a > 0, V[a > 0][::-1])
 *np.nonzero(A); np.argwhere(A); *np.histogram(M * 0.5, SMALL + 3)
 *np.histogram(V / 1, 3, (SMALL, 2.5), weights=V / 1)
-np.mgrid[SMALL:N, :n]; np.indices((n, 2), T); np.repeat(M, n, ALONG); shrunk(V, V, n)"""
+np.mgrid[SMALL:N, :n]; np.indices((n, 2), T); np.repeat(M, n, ALONG); shrunk(V, V, n)
+np.BINARY(A, X, out=M.copy(), where=m > 0); np.BINARY.accumulate(M, ALONG); np.append(X, X)
+np.pad(A, 2, 'wrap'); np.tensordot(A, A, 1); np.tensordot(M, M, (ALONG, ALONG))
+np.lib.stride_tricks.sliding_window_view(V, SMALL); M[np.ix_(idx, idx)]
+np.array([X OP a[j] for j in range(n)]); np.sum([each * S for each in A])"""
 _HEADER = """\
 import math
 

@@ -31,12 +31,21 @@ def deliver(t: Tracer, value: Value, out: Value) -> Value:
     return out
 
 
-def ufunc_call(t: Tracer, *operands: Value, ufunc: np.ufunc, out: Value = None) -> Value:
+def ufunc_call(t: Tracer, *operands: Value, ufunc: np.ufunc, out: Value = None, where: Value = TRUE) -> Value:
     """Call a ufunc."""
     if len(operands) == ufunc.nin + 1 and out is None:
         *inputs, out = operands
         operands = tuple(inputs)
-    return deliver(t, arrays.ufunc_of(t, ufunc, operands), out)
+    out = out[0] if type(out) is tuple and len(out) == 1 else out
+    if where is TRUE:
+        return deliver(t, arrays.ufunc_of(t, ufunc, operands), out)
+    mask = arrays.operand(t, where)
+    # An integer power could fail for an element that the mask leaves out.
+    if not isinstance(out, View) or arrays.kind_of_operand(mask).family != "b" or ufunc is np.power:
+        raise Unsupported("this use of `where` is left to NumPy", library=True)
+    value = arrays.as_array(t, arrays.ufunc_of(t, ufunc, operands))
+    arrays.require_same_kind(value, out.dtype)
+    return deliver(t, _where(t, mask, arrays.as_array(t, value, out.dtype), out), out)
 
 
 def ufunc_outer(t: Tracer, a: Value, b: Value, /, *, ufunc: np.ufunc) -> Value:

@@ -127,18 +127,19 @@ def _interp(t: Tracer, x: Value, xp: Value, fp: Value) -> Value:
 
 
 def _square(t: Tracer, name: str, a: Value, *others: View) -> View:
-    """A small real matrix, in float64 as NumPy computes."""
+    """A small matrix, in double precision as NumPy computes."""
     matrix = arrays.as_array(t, a)
-    is_real = all(each.dtype.kind in "iu" or each.dtype.char in "fd" for each in (matrix, *others))
+    dtypes, allowed = [each.dtype for each in (matrix, *others)], "fd" if name == "cholesky" else "fdFD"
+    is_number = all(each.kind in "iu" or each.char in allowed for each in dtypes)
     is_square = matrix.ndim == 2 and t.facts.equal(*matrix.shape)
-    _require(t, name, is_real and is_square and t.facts.holds(_LARGEST_MATRIX - matrix.shape[0]))
-    return arrays.as_array(t, matrix, t.limited(float))
+    _require(t, name, is_number and is_square and t.facts.holds(_LARGEST_MATRIX - matrix.shape[0]))
+    return arrays.as_array(t, matrix, t.limited(np.result_type(float, *dtypes)))
 
 
 def _narrowed(t: Tracer, value: Value, *given: View) -> Value:
-    if not all(each.dtype == np.float32 for each in given):
+    if not all(each.dtype.char in "fF" for each in given):
         return value
-    dtype = given[0].dtype
+    dtype = np.result_type(*[each.dtype for each in given])
     return numbers.as_type(value, dtype) if isinstance(value, Expr) else arrays.as_array(t, value, dtype)
 
 
@@ -164,7 +165,9 @@ def _solve(t: Tracer, a: Value, b: Value) -> Value:
 def _inverse(t: Tracer, a: Value) -> Value:
     given = arrays.as_array(t, a)
     matrix = _square(t, "inv", given)
-    return _narrowed(t, t.call(recipes.solve, matrix, t.call(np.eye, matrix.shape[0])), given)
+    return _narrowed(
+        t, t.call(recipes.solve, matrix, t.call(np.eye, matrix.shape[0], dtype=matrix.dtype)), given
+    )
 
 
 def _is_close(t: Tracer, a: Value, b: Value, rtol: Value = _RTOL, atol: Value = _ATOL) -> Value:

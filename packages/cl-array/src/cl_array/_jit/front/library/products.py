@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from cl_array._jit.front import arrays, indexing, numbers
 from cl_array._jit.front.library import elementwise, reductions, shaping
@@ -29,6 +30,7 @@ from cl_array._jit.ir.expressions import (
 from cl_array._jit.ir.kinds import DType, Kind
 
 _SHORT = 4
+_TWO = const(2)
 
 
 def _misaligned(left: int, right: int) -> None:
@@ -85,6 +87,20 @@ def _matmul(t: Tracer, a: Value, b: Value, /, out: Value = None) -> Value:
     return elementwise.deliver(t, made, out)
 
 
+def _dot_into(t: Tracer, a: Value, b: Value, out: Value = None) -> Value:
+    found = _dot(t, a, b)
+    if out is not None:  # Unlike a ufunc, it neither casts nor broadcasts.
+        are_arrays = isinstance(found, View) and isinstance(out, View)
+        if (
+            not are_arrays
+            or (found.dtype, found.ndim) != (out.dtype, out.ndim)
+            or out.start is None
+            or not all(map(t.facts.equal, found.shape, out.shape))
+        ):
+            raise Unsupported("`out` may not suit the product", library=True)
+    return elementwise.deliver(t, found, out)
+
+
 def _dot(t: Tracer, a: Value, b: Value) -> Value:
     left, right = arrays.as_array(t, a), arrays.as_array(t, b)
     if not left.ndim or not right.ndim:
@@ -114,6 +130,25 @@ def _outer(t: Tracer, a: Value, b: Value) -> Value:
         for view in (arrays.as_array(t, a), arrays.as_array(t, b))
     ]
     return elementwise.ufunc_outer(t, *lines, ufunc=np.multiply)
+
+
+def _tensordot(t: Tracer, a: Value, b: Value, axes: Value = _TWO) -> View:
+    views, given = (arrays.as_array(t, a), arrays.as_array(t, b)), t.constant(axes, "the axes")
+    ends = given if isinstance(given, tuple) else (range(-given, 0), range(given))
+    if len(ends) != 2 or (not isinstance(given, tuple) and given < 0):
+        raise Unsupported("this use of tensordot is left to NumPy", library=True)
+    matrices, shapes, depths = [], [], []
+    for view, end in zip(views, ends, strict=True):
+        summed = numbers.on_host(normalize_axis_tuple, end, view.ndim)
+        kept = [axis for axis in range(view.ndim) if axis not in summed]
+        shapes.append([view.shape[axis] for axis in kept])
+        depths.append([view.shape[axis] for axis in summed])
+        sizes = product(shapes[-1]), product(depths[-1])
+        matrices.append(shaping.reshape(t, view.transposed([*kept, *summed]), sizes))
+    if len(depths[0]) != len(depths[1]) or not all(map(t.facts.equal, *depths)):
+        raise Unsupported("the summed axes of a tensordot may differ", library=True)
+    found = _matmul(t, matrices[0], matrices[1].transposed([1, 0]))
+    return shaping.reshape(t, found, (*shapes[0], *shapes[1]))
 
 
 def _cross(t: Tracer, a: Value, b: Value) -> Value:
@@ -163,7 +198,8 @@ def _einsum(t: Tracer, subscripts: Value, /, *operands: Value) -> Value:
 
 MEANINGS: dict[Any, Any] = {
     np.matmul: _matmul,
-    np.dot: _dot,
+    np.dot: _dot_into,
+    np.tensordot: _tensordot,
     np.inner: _inner,
     np.vdot: _vdot,
     np.outer: _outer,

@@ -302,6 +302,15 @@ def _running(t: Tracer, a: Value, axis: Value = None, *, function: Any) -> View:
     return made
 
 
+def ufunc_accumulate(t: Tracer, array: Value, axis: Value = ZERO, *, ufunc: np.ufunc) -> View:
+    """`ufunc.accumulate`."""
+    view = arrays.as_array(t, array)
+    is_kept = view.dtype.kind == "f" or view.dtype == np.int64  # NumPy widens other integers for some ufuncs.
+    if axis is None or not is_kept or ufunc not in (np.add, np.multiply, np.minimum, np.maximum):
+        raise Unsupported("this use of accumulate is left to NumPy", library=True)
+    return _running(t, view, axis, function=_COMBINERS[ufunc])
+
+
 def _ptp(t: Tracer, a: Value, axis: Value = None) -> Value:
     return arrays.ufunc_of(
         t, np.subtract, [ufunc_reduce(t, a, axis, ufunc=each) for each in (np.maximum, np.minimum)]

@@ -326,7 +326,7 @@ def _pad(
         np.broadcast_to, t.constant(pad_width, "a width of padding"), (view.ndim, 2)
     ).tolist()
     if (
-        mode not in ("constant", "edge")
+        mode not in ("constant", "edge", "wrap")
         or np.min(widths) < 0
         or not t.facts.holds(*[e - 1 for e in view.shape])
     ):
@@ -336,6 +336,8 @@ def _pad(
 
     def element(position: Sequence[Expr]) -> Expr:
         inner = [at - before for at, (before, _) in zip(position, widths, strict=True)]
+        if mode == "wrap":
+            return view.at([call(operator.mod, INT, at, e) for at, e in zip(inner, view.shape, strict=True)])
         clipped = [
             call(min, INT, call(max, INT, at, ZERO), e - 1) for at, e in zip(inner, view.shape, strict=True)
         ]
@@ -349,6 +351,31 @@ def _pad(
     return arrays.define(
         t, [e + sum(pair) for e, pair in zip(view.shape, widths, strict=True)], view.dtype, element
     )
+
+
+def _append(t: Tracer, arr: Value, values: Value, axis: Value = None) -> View:
+    return _concatenate(t, (arr, values), axis)
+
+
+def _windows(t: Tracer, x: Value, window_shape: Value) -> View:
+    view, window = arrays.as_array(t, x), creation.shape_of(t, window_shape)
+    counts = [extent - width + 1 for extent, width in zip(view.shape, window, strict=False)]
+    if not 0 < len(window) == view.ndim <= len(AXES) // 2 or not t.facts.holds(
+        *[each - 1 for each in counts]
+    ):
+        raise Unsupported("these windows are left to NumPy", library=True)
+    shape = (*counts, *window)
+    moving = [ZERO if extent is ONE else axis for extent, axis in zip(shape, AXES, strict=False)]
+    position = [moving[axis] + moving[view.ndim + axis] for axis in range(view.ndim)]
+    return View(view.buffer, shape, view.place(position), False)
+
+
+def _open_mesh(t: Tracer, *args: Value) -> tuple[View, ...]:
+    lines = [arrays.as_array(t, each) for each in args]
+    if any(line.ndim != 1 or line.dtype.kind not in "iu" for line in lines):
+        raise Unsupported("this use of ix_ is left to NumPy", library=True)
+    keys = [tuple(_ALL if axis == own else None for axis in range(len(lines))) for own in range(len(lines))]
+    return tuple(indexing.read(t, line, key) for line, key in zip(lines, keys, strict=True))
 
 
 MEANINGS: dict[Any, Any] = {
@@ -384,4 +411,8 @@ MEANINGS: dict[Any, Any] = {
     np.tile: _tile,
     np.take: _take,
     np.pad: _pad,
+    np.append: _append,
+    np.ix_: _open_mesh,
+    np.diag_indices: lambda t, n: (t.call(np.arange, numbers.as_integer(t, n)),) * 2,
+    np.lib.stride_tricks.sliding_window_view: _windows,
 }

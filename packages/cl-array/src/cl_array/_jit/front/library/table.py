@@ -37,6 +37,7 @@ _MEANINGS |= {dtype.type: functools.partial(builtins.scalar_type, cls=dtype.type
 _UFUNC_METHODS: dict[str, Any] = {
     "outer": elementwise.ufunc_outer,
     "reduce": reductions.ufunc_reduce,
+    "accumulate": reductions.ufunc_accumulate,
     "at": inlined.ufunc_at,
 }
 _PURE = (np.finfo, np.iinfo, np.dtype, np.issubdtype, np.promote_types)

@@ -1,4 +1,4 @@
-"""`sum`, `min`, `max`, `any` and `all` of a comprehension, as functions with a loop."""
+"""`sum`, `min`, `max`, `any`, `all` and the array of a comprehension, as functions with a loop."""
 
 from __future__ import annotations
 
@@ -31,6 +31,16 @@ def consume(ITEMS, START):
             FOUND = True
     return {0} FOUND
 """
+_FILL = """
+def consume(ITEMS, START):
+    for PLACE, _ in ITEMS:
+        START[PLACE] = ELEMENT
+"""
+_PROBE = """
+def consume(ITEMS):
+    _ = ITEMS
+    return ELEMENT
+"""
 _TEMPLATES: dict[Any, str] = {
     sum: _SUM,
     min: _EXTREME.format("<"),
@@ -53,6 +63,8 @@ class _Filler(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.AST:
         if node.id == "ELEMENT":
             return self._node.elt
+        if node.id == "_":
+            return self._node.generators[0].target
         return ast.Name(f"<{node.id}>", node.ctx) if node.id.isupper() else node
 
     def visit_For(self, node: ast.For) -> ast.AST:
@@ -61,7 +73,8 @@ class _Filler(ast.NodeTransformer):
         for clause in reversed(clauses):
             for test in reversed(clause.ifs):
                 body = [ast.If(test, body, [])]
-            body = [ast.For(clause.target, node.iter if clause is clauses[0] else clause.iter, body, [])]
+            target, items = (node.target, node.iter) if clause is clauses[0] else (clause.target, clause.iter)
+            body = [ast.For(target, items, body, [])]
         return body[0]
 
 
@@ -70,13 +83,26 @@ def as_function(consumer: Any, node: _Comprehension, count: int) -> ast.Function
     if not any(consumer is each for each in _TEMPLATES) or count > 1 + (consumer is sum):
         return None
     is_eager = isinstance(node, ast.ListComp) and consumer in (any, all)  # It does not stop at a match.
-    if is_eager or any(isinstance(each, ast.NamedExpr | ast.Lambda) for each in ast.walk(node)):
+    return None if is_eager or _has_scope(node) else _filled(_TEMPLATES[consumer], node)
+
+
+def as_array_functions(node: ast.ListComp) -> tuple[ast.FunctionDef, ast.FunctionDef] | None:
+    """For a plain comprehension: the function of one item, and the one that fills an array from all."""
+    if len(node.generators) > 1 or node.generators[0].ifs or _has_scope(node):
         return None
-    made: dict[Any, ast.FunctionDef] = vars(node).setdefault("functions", {})
-    if consumer not in made:
-        template: Any = ast.parse(_TEMPLATES[consumer]).body[0]
+    return _filled(_PROBE, node), _filled(_FILL, node)
+
+
+def _has_scope(node: _Comprehension) -> bool:
+    return any(isinstance(each, ast.NamedExpr | ast.Lambda) for each in ast.walk(node))
+
+
+def _filled(text: str, node: _Comprehension) -> ast.FunctionDef:
+    made: dict[str, ast.FunctionDef] = vars(node).setdefault("functions", {})
+    if text not in made:
+        template: Any = ast.parse(text).body[0]
         for each in ast.walk(template):
             ast.copy_location(each, node)
         template.name = "<genexpr>"
-        made[consumer] = ast.fix_missing_locations(_Filler(node).visit(template))
-    return made[consumer]
+        made[text] = ast.fix_missing_locations(_Filler(node).visit(template))
+    return made[text]

@@ -15,14 +15,35 @@ import numpy as np
 from cl_array._jit.front import arrays, numbers
 from cl_array._jit.front.inputs import LONGEST_SEQUENCE
 from cl_array._jit.front.library import sparse
-from cl_array._jit.front.library.iteration import unpacked
+from cl_array._jit.front.library.iteration import as_stream, unpacked
 from cl_array._jit.front.syntax import consumers, lists, objects
 from cl_array._jit.front.syntax.branches import branch, truth
 from cl_array._jit.front.syntax.liveness import assigned
 from cl_array._jit.front.syntax.scopes import Closure, Interpreter
-from cl_array._jit.front.values import Instance, Items, Masked, Record, Unsupported, Value, describe
+from cl_array._jit.front.values import (
+    Instance,
+    Items,
+    Masked,
+    PathEnded,
+    Record,
+    Unsupported,
+    Value,
+    describe,
+)
 from cl_array._jit.ir.arrays import View
-from cl_array._jit.ir.expressions import FALSE, TRUE, Const, Expr, both, const, either, negated
+from cl_array._jit.ir.expressions import (
+    FALSE,
+    TRUE,
+    ZERO,
+    Const,
+    Expr,
+    both,
+    const,
+    counter,
+    either,
+    magnitude,
+    negated,
+)
 from cl_array._jit.ir.kinds import BOOL
 
 OPERATORS: dict[type, Any] = {
@@ -49,6 +70,8 @@ OPERATORS: dict[type, Any] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
 }
+_CONVERTING = (np.array, np.asarray, np.sum, np.prod, np.mean, np.min, np.max, np.argmin, np.argmax)
+"""The functions that only make an array of a list that is their first argument."""
 _CONSTANTS = (str, type, np.dtype, enum.Enum, type(None))
 
 
@@ -170,12 +193,12 @@ def define(t: Interpreter, node: ast.FunctionDef | ast.Lambda) -> Closure:
     return Closure(node, t.scope, {name.arg: t.evaluate(value) for name, value in pairs if value is not None})
 
 
-def comprehension(t: Interpreter, node: ast.ListComp | ast.GeneratorExp) -> Items:
-    """All the items of a comprehension, whose number must be known now."""
+def comprehension(t: Interpreter, node: ast.ListComp | ast.GeneratorExp, first: Value = None) -> Items:
+    """All the items of a comprehension, whose number must be known now. Its `first` iterable may be given."""
     outer, found = t.scope, []
     if any(isinstance(each, ast.NamedExpr | ast.Lambda) for each in ast.walk(node)):
         raise Unsupported("a comprehension has `:=` or `lambda`")
-    first = t.evaluate(node.generators[0].iter)
+    first = t.evaluate(node.generators[0].iter) if first is None else first
     names = frozenset(assigned(clause.target for clause in node.generators))
 
     def run(place: int, source: Value) -> None:
@@ -196,6 +219,30 @@ def comprehension(t: Interpreter, node: ast.ListComp | ast.GeneratorExp) -> Item
     return Items(found)
 
 
+def _as_array(t: Interpreter, node: ast.ListComp) -> Value:
+    """A list comprehension that NumPy will convert: as a loop that fills an array, unless it is short."""
+    source, functions = t.evaluate(node.generators[0].iter), consumers.as_array_functions(node)
+    stream = as_stream(t, source)
+    if functions is None or stream.unrolled or _is_short(stream.count - 1):
+        return comprehension(t, node, source)
+    probe, fill = (Closure(each, t.scope, {}) for each in functions)
+    place = counter(limit=magnitude(stream.count))
+    with t.into([], t.facts.inside(place, ZERO, stream.count)), t.repeatedly():
+        try:
+            model = arrays.as_array(t, t.call(probe, stream.item(place)))
+        except PathEnded:
+            raise Unsupported("it raises an exception in a comprehension") from None
+    is_even = all(
+        each.sample is not None or each.serial < place.serial for n in model.shape for each in n.variables
+    )
+    is_empty_too = model.dtype == np.float64 and not model.ndim  # That is what an empty list gives.
+    if not is_even or not (is_empty_too or t.facts.holds(stream.count - 1)):
+        raise Unsupported("the items of a comprehension may differ in shape, or there may be none")
+    made = arrays.allocate(t, (stream.count, *model.shape), model.dtype)
+    t.call(fill, t.call(enumerate, stream), made)
+    return made
+
+
 def _call(t: Interpreter, node: ast.Call) -> Value:
     function = t.evaluate(node.func)
     if node.args and not node.keywords and isinstance(first := node.args[0], ast.GeneratorExp | ast.ListComp):
@@ -205,10 +252,17 @@ def _call(t: Interpreter, node: ast.Call) -> Value:
             return t.call(Closure(loop, t.scope, {}), source, *start)
         if len(node.args) == 1 and (function is tuple or function is list):
             return t.call(function, comprehension(t, first))
-    arguments = _items(t, node.args)
+    if node.args and isinstance(node.args[0], ast.ListComp) and any(function is each for each in _CONVERTING):
+        arguments = (made := _as_array(t, node.args[0]), *_items(t, node.args[1:]))
+    else:
+        arguments, made = _items(t, node.args), None
     if any(keyword.arg is None for keyword in node.keywords):
         raise Unsupported("it passes arguments with `**`")
-    return t.call(function, *arguments, **{str(each.arg): t.evaluate(each.value) for each in node.keywords})
+    found = t.call(function, *arguments, **{str(each.arg): t.evaluate(each.value) for each in node.keywords})
+    is_cast = isinstance(made, View) and function in (np.array, np.asarray) and found.dtype != made.dtype
+    if is_cast and found.dtype.kind in "iu":  # NumPy checks that a list's items fit, and not an array's.
+        raise Unsupported("a comprehension is converted to another type of integer")
+    return found
 
 
 def _named(t: Interpreter, node: ast.NamedExpr) -> Value:
