@@ -127,6 +127,7 @@ def cases(options: argparse.Namespace) -> Iterator[Case]:
         yield from algebra(function, (large, large), "f8", 1.5)
         for dtype in ("f4", "f8"):
             yield from algebra(function, (count // 10, 32, 32), dtype, 1.5)
+    yield from algebra("solve", (large, large), "c16", 1.5)
     for function, n, dtype in itertools.product(("solve", "cholesky", "inv"), (64, 512), ("f8", "c16")):
         yield from algebra(function, (n, n), dtype, 1.5)
     for dtype in ("f4", "f8"):
