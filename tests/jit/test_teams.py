@@ -213,6 +213,20 @@ def test_a_second_stage_writes_nothing_past_an_array_after_the_first_has_failed(
         assert not memory.get()[40:].any()
 
 
+def test_a_negative_bin_is_not_counted_while_its_failure_is_on_the_way():
+    def weigh(keys, weights):
+        totals = np.zeros(5, np.float32)
+        for row in keys:
+            totals += np.bincount(np.minimum(row, 4), weights, 5)
+        return totals
+
+    keys = np.ones((2, 300_000), np.int64)
+    keys[0, :2000] = -(10**7) * np.arange(2000)
+    with cl.use_device("baseline"), pytest.raises(ValueError, match="no negative elements"):
+        xp.jit(weigh, strict=True)(xp.array(keys), xp.array(numbers(300_000)))
+        cl.synchronize()
+
+
 def test_terms_that_are_computed_first_leave_no_variable_unbound():
     def shift(b, c, v):
         for i in range(len(b)):

@@ -20,7 +20,8 @@ def bincount(x: Any, keep: Any, weights: Any, minlength: Any, fits: bool, dtype:
         length = max(length, int((x if keep is None else np.where(keep, x, -1)).max()) + 1)
     counts = np.zeros(length, dtype)
     for place in prange(len(x)):  # So that a GPU may add the weights in any order.
-        if keep is None or keep[place]:
+        # This loop may be launched before the host knows that a check above has failed.
+        if (keep is None or keep[place]) and (x[place] >= 0) & (x[place] < length):
             counts[x[place]] += 1 if weights is None else weights[place]
     return counts
 
