@@ -83,3 +83,17 @@ def test_what_a_copy_cannot_stand_for_is_left_to_cpython(function):
         return kept
 
     agrees(run, lambda: (floats(5),), strict=False)
+
+
+def test_a_comprehension_keeps_arrays_and_not_their_contents():
+    def step(u):
+        u += 1
+        return u
+
+    def rounds(u):
+        for _ in range(2):
+            u = np.array([(step(u)[:],) for _ in range(len(u))]).sum(axis=0)[0]
+        return u
+
+    agrees(rounds, lambda: (floats(20),), strict=False)
+    agrees(lambda u: np.array([step(u).copy() for _ in range(len(u))]), lambda: (floats(20),))

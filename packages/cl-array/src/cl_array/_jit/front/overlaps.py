@@ -27,10 +27,14 @@ def _numpy_reads_what_it_wrote() -> bool:
     return bool(square[2, 2] != 5)
 
 
+def may_share(one: Buffer, other: Buffer) -> bool:
+    """Whether two buffers could share memory, while a handle's sources are not known yet."""
+    return one.sources is not None or other.sources is not None or may_alias(one, other)
+
+
 def may_meet(target: Buffer, source: Buffer) -> bool:
-    """Whether such an assignment could depend on its order. A handle's sources are not known yet."""
-    is_handle = target.sources is not None or source.sources is not None
-    return (is_handle or may_alias(target, source)) and _numpy_reads_what_it_wrote()
+    """Whether such an assignment could depend on its order."""
+    return may_share(target, source) and _numpy_reads_what_it_wrote()
 
 
 def _line(view: View) -> list[tuple[Expr, Expr]]:

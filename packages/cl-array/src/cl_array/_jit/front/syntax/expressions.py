@@ -6,13 +6,14 @@ import ast
 import dataclasses
 import enum
 import inspect
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from cl_array._jit.front import arrays, numbers
+from cl_array._jit.front import arrays, numbers, overlaps
 from cl_array._jit.front.inputs import LONGEST_SEQUENCE
 from cl_array._jit.front.library import sparse
 from cl_array._jit.front.library.iteration import as_stream, unpacked
@@ -35,6 +36,7 @@ from cl_array._jit.ir.expressions import (
     FALSE,
     TRUE,
     ZERO,
+    Buffer,
     Const,
     Expr,
     both,
@@ -45,6 +47,7 @@ from cl_array._jit.ir.expressions import (
     negated,
 )
 from cl_array._jit.ir.kinds import BOOL
+from cl_array._jit.ir.statements import Body, effects
 
 OPERATORS: dict[type, Any] = {
     ast.Add: operator.add,
@@ -219,6 +222,13 @@ def comprehension(t: Interpreter, node: ast.ListComp | ast.GeneratorExp, first: 
     return Items(found)
 
 
+def _memory_of(t: Interpreter, item: Value) -> list[Buffer]:
+    """The arrays that an item of a list refers to, until NumPy converts the list."""
+    if isinstance(item, View):
+        return [t.stand_ins.get(item.buffer, item.buffer)]
+    return [buffer for part in arrays.sequence(t, item) or () for buffer in _memory_of(t, part)]
+
+
 def _as_array(t: Interpreter, node: ast.ListComp) -> Value:
     """A list comprehension that NumPy will convert: as a loop that fills an array, unless it is short."""
     source, functions = t.evaluate(node.generators[0].iter), consumers.as_array_functions(node)
@@ -227,11 +237,17 @@ def _as_array(t: Interpreter, node: ast.ListComp) -> Value:
         return comprehension(t, node, source)
     probe, fill = (Closure(each, t.scope, {}) for each in functions)
     place = counter(limit=magnitude(stream.count))
-    with t.into([], t.facts.inside(place, ZERO, stream.count)), t.repeatedly():
+    body: Body = []
+    with t.into(body, t.facts.inside(place, ZERO, stream.count)), t.repeatedly():
         try:
-            model = arrays.as_array(t, t.call(probe, stream.item(place)))
+            model = arrays.as_array(t, item := t.call(probe, stream.item(place)))
         except PathEnded:
             raise Unsupported("it raises an exception in a comprehension") from None
+    used = effects(body)
+    own = {each for each in used.defines if each.sources is None}
+    pairs = itertools.product(used.writes - own, set(_memory_of(t, item)) - own)
+    if any(overlaps.may_share(*pair) for pair in pairs):
+        raise Unsupported("a comprehension changes an array that its earlier items may refer to")
     is_even = all(
         each.sample is not None or each.serial < place.serial for n in model.shape for each in n.variables
     )
