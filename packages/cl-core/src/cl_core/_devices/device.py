@@ -222,7 +222,9 @@ class DeviceList(list[Device]):
 
 def make_device(raw: pyopencl.Device, platform: Platform) -> Device:
     """A new device with all that its driver offers."""
-    return Device(raw, platform, raw.name.strip(), query(raw, platform._quirks))
+    return Device(
+        raw, platform, raw.name.strip(), query(raw, identify(platform.name, platform.version, name=raw.name))
+    )
 
 
 def quirks(device: Device) -> Quirks:
