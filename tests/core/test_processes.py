@@ -114,7 +114,9 @@ def test_a_script_may_end_with_work_queued(run, ending):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
-def test_ctrl_c_ends_each_kind_of_wait_and_then_the_process(script, environment):
+def test_ctrl_c_ends_each_kind_of_wait_and_then_the_process(script, environment, hardware):
+    if "llvmpipe" in hardware.name:
+        pytest.skip("the driver blocks a query of a running kernel's status")
     command = script("""
     import asyncio, signal
     signal.signal(signal.SIGINT, signal.default_int_handler)
