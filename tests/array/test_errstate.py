@@ -17,7 +17,8 @@ RAISING = """1 / x; x / x; np.log(x); np.sqrt(-x); huge * 2; huge ** 2; np.exp(-
     i[1] + i[1]; np.divide(1, x, out=odd); huge.sum(); huge.prod(); huge.mean(); huge.cumsum()
     x[:0].mean(); x.var(ddof=3); huge[None] @ huge[:, None]"""
 PASSING = """x * 0; odd + 1; i + i; odd < 1; odd.sum(); np.divide(1, x, out=odd, where=x > 0); np.nanmean(odd)
-    np.isclose(odd, odd); np.sinc(x); huge.sum(where=huge < 2); np.nan_to_num(odd); np.where(x > 0, odd, 0)"""
+    np.isclose(odd, odd); np.sinc(x); huge.sum(where=huge < 2); np.nan_to_num(odd); np.where(x > 0, odd, 0)
+    np.linalg.pinv(np.diag(x)); np.linalg.cond(np.diag(x))"""
 
 
 def outcome(text, namespace):

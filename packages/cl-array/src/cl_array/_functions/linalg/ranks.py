@@ -55,7 +55,7 @@ def pinv(a: ArrayLike, rcond: Any = None, hermitian: bool = False, *, rtol: Any 
     if a.ndim < 2 or not has_svd_kernels(a, True):
         return lapack_result(np.linalg.pinv, a, hermitian=hermitian, rtol=downloaded(rtol))
     u, values, vh = svd(a, full_matrices=False, hermitian=hermitian)
-    inverses = where(values > _cutoff(a, values, rtol), 1 / values, 0)
+    inverses = 1 / where(values > _cutoff(a, values, rtol), values, math.inf)
     return matmul(conjugated(vh.mT), inverses[..., None] * conjugated(u.mT))
 
 
@@ -80,12 +80,14 @@ def cond(x: ArrayLike, p: Any = None) -> CLArray:
         return lapack_result(np.linalg.cond, a, p=p)
     if is_spectral:
         values = svdvals(a)
-        ratios = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+        with np.errstate(all="ignore"):
+            ratios = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
     else:
         check_square(a)
         inverses = solve_stack(as_stack(a), None)[0].reshape(a.shape)
         is_regular = folds.all(ufuncs.isfinite(inverses), axis=(-2, -1), keepdims=True)
-        ratios = norm(a, p, (-2, -1)) * norm(where(is_regular, inverses, math.nan), p, (-2, -1))
+        with np.errstate(all="ignore"):
+            ratios = norm(a, p, (-2, -1)) * norm(where(is_regular, inverses, math.nan), p, (-2, -1))
     has_nan = folds.any(ufuncs.isnan(a), axis=(-2, -1))
     return as_result(where(ufuncs.isnan(ratios) & ~has_nan, math.inf, ratios))
 
