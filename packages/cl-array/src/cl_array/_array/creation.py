@@ -27,7 +27,6 @@ from cl_array._base.order import Order, fortran, iteration_order, order_letter, 
 from cl_array._base.tuning import LARGE
 from cl_array._lazy import schedule
 from cl_array._lazy.launch import compute, fill
-from cl_array._lazy.overwrite import overwrite
 from cl_array._planning.expression import conversion
 from cl_core import extend
 from cl_core.extend import Selector
@@ -175,10 +174,8 @@ def _duplicate(array: CLArray, device: cl.Device, order: Order, access: str) -> 
     is_computable = device is array.device and fitted(array.dtype, device) == array.dtype
     if not is_computable or access != "rw" or array.__cl_view__().allocation.access != "rw":
         extend.copy(result.__cl_view__(), array.__cl_view__())
-    elif array.size and array._node.view is not None:
-        compute(array._node, result._node)
     elif array.size:
-        overwrite(result._node, array._node)
+        compute(array._node, result._node)
     return result
 
 

@@ -47,9 +47,9 @@ class Translation:
     sites: list[Site]
     cooperative: bool
     position: Position | None
+    """Where the kernel is defined."""
     library: bool = False
     """Whether the kernel is a library's, whose launches are trusted."""
-    """Where the kernel is defined."""
 
 
 def translate(

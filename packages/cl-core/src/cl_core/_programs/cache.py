@@ -63,9 +63,8 @@ def _installation(device: Device) -> str:
 
 def fingerprint(device: Device) -> str:
     """All that decides the built code apart from the program and its options, as text for a cache key."""
-    variables = build_variables(
-        quirks(device), "cautious"
-    )  # A program's options say if it has fewer switches.
+    # A program's options say if it has fewer switches.
+    variables = build_variables(quirks(device), "cautious")
     settings = sorted(item for item in variables.items() if item[0] not in _HARMLESS)
     return repr(
         [_installation(device._state.hardware), sorted(device.features), sorted(device.extensions), settings]
