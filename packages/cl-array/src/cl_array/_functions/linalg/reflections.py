@@ -98,7 +98,7 @@ def _factor_column(
     arrays = work[i], vectors[i], triangles[i], triangles[i, 2, 0], taus[i]
     end = min((part + 1) * share, work.shape[1]) if item % lanes < width else 0  # Spare lanes get no rows.
     panel = _Panel(
-        *arrays, *plan, min(item % lanes, width - 1), part * share, end, part == 0 and item < width
+        *arrays, lanes, slots, min(item % lanes, width - 1), part * share, end, part == 0 and item < width
     )
     lane, given, factor = panel.lane, sums[i, 1 - (j & 1)].T, zero
     if j:
