@@ -118,4 +118,4 @@ def test_an_axis_that_the_driver_finds_too_long_is_explained(monkeypatch):
 
     monkeypatch.setattr(pyopencl, "enqueue_nd_range_kernel", refuse)
     with pytest.raises(ValueError, match="4,294,967,296 work-items on one axis"):
-        mark(np.zeros(1, np.int32), global_size=2**32)
+        mark(np.zeros(1, np.int32), global_size=2**32, local_size=2)  # Too short a group for vectors.

@@ -12,7 +12,6 @@ from cl_compiler._numbers.scalars.extras import mul_hi
 
 _MULTIPLIERS = np.uint64(0xD2511F53), np.uint64(0xCD9E8D57)
 _KEY_STEPS = np.uint32(0x9E3779B9), np.uint32(0xBB67AE85)
-_LOW_HALF = np.uint64(0xFFFFFFFF)
 _ROUNDS = 10
 
 
@@ -20,14 +19,19 @@ def _word(number: Any) -> Any:
     return np.uint32(np.int64(number))  # By way of int64, which the host wraps as a device does.
 
 
+def holder_of_words() -> Any:
+    """The type whose low 32 bits hold a word between rounds. A CPU's kernels use another."""
+    return np.uint32
+
+
 def philox(counter: tuple[Any, ...], key: tuple[Any, ...]) -> tuple[Any, Any, Any, Any]:
     """Philox4x32-10: four random uint32 words, fixed by a counter of four words and a key of two."""
-    # Each word is the low half of 64 bits, which saves vector code from packing and unpacking it each round.
-    a, b, c, d = [np.uint64(_word(word)) for word in counter]
+    held = holder_of_words()
+    a, b, c, d = [held(_word(word)) for word in counter]
     low, high = [_word(word) for word in key]
     for _ in unroll(range(_ROUNDS)):
-        left, right = _MULTIPLIERS[0] * (a & _LOW_HALF), _MULTIPLIERS[1] * (c & _LOW_HALF)
-        a, b, c, d = right >> 32 ^ b ^ low, right, left >> 32 ^ d ^ high, left
+        left, right = _MULTIPLIERS[0] * np.uint32(a), _MULTIPLIERS[1] * np.uint32(c)
+        a, b, c, d = held(right >> 32) ^ b ^ low, held(right), held(left >> 32) ^ d ^ high, held(left)
         low, high = np.add(low, _KEY_STEPS[0]), np.add(high, _KEY_STEPS[1])
     return np.uint32(a), np.uint32(b), np.uint32(c), np.uint32(d)
 

@@ -14,7 +14,13 @@ from numpy.typing import DTypeLike
 
 from cl_compiler import _numbers
 from cl_compiler._collective import seeds
-from cl_compiler._collective.philox import integer_from_bits, normals_from_bits, philox, uniform_from_bits
+from cl_compiler._collective.philox import (
+    holder_of_words,
+    integer_from_bits,
+    normals_from_bits,
+    philox,
+    uniform_from_bits,
+)
 from cl_compiler._errors import Refusal
 from cl_compiler._front.arrays import elements
 from cl_compiler._intrinsics import global_id, global_size, launch_rank, running_item, unroll, work_item
@@ -171,3 +177,9 @@ def _restart(number: Any = None) -> None:
     _set("rekey", _as_bits(number) ^ _launch_seed())
     _set("block", 0)
     _set("has_spare", 0)
+
+
+@meanings.lowers(holder_of_words)
+def _holder_of_words(context: Context) -> Any:
+    """With 64 bits, vector code need not pack and unpack the words in each round. A GPU would be slower."""
+    return np.uint64 if context.device.type == "cpu" else np.uint32
