@@ -55,16 +55,23 @@ def test_the_order_of_these_sums_matters(device):
     assert bits(a.sum().get()) != bits(a.T.copy().sum().get())
 
 
-def relax(np, a, b):
+def relax(np, function, a, b):
     for k in range(1, len(a) - 1):
-        a[k] = np.exp(-abs(a[k - 1] / 3)) + np.roll(b[k], 1) * (a[k, :k] @ b[:k, 0]) / 7
+        a[k] = getattr(np, function)(-abs(a[k - 1] / 3)) + np.roll(b[k], 1) * (a[k, :k] @ b[:k, 0]) / 7
         b[k, k] = np.tanh(a[k].mean()) + a[a > 0.5].sum() / a.size + np.roll(b, k).sum() / 50
         b[1:] -= 0.01 * (b[:-1] @ a[k])[:, None] * a[0]
     return a, b
 
 
 @pytest.mark.mirrored
-def test_a_program_gives_the_same_bits_at_every_threshold_and_with_any_waits(device, monkeypatch):
+@pytest.mark.parametrize("function", ["square", "exp"])
+def test_a_program_gives_the_same_bits_at_every_threshold_and_with_any_waits(
+    device, function, monkeypatch, request
+):
+    if function == "exp" and "Portable Computing Language" in repr(device):
+        request.applymarker(
+            pytest.mark.xfail(reason="the last bit of PoCL's exp varies by kernel", strict=False)
+        )
     if not exact.matches_numpy(device):
         pytest.skip("this device has no direct path")
 
@@ -79,5 +86,5 @@ def test_a_program_gives_the_same_bits_at_every_threshold_and_with_any_waits(dev
     for limit, namespace in itertools.product([0, 1, 9, 81], [xp, Waiting()]):
         monkeypatch.setattr(tuning, "DIRECT_UP_TO", limit)
         arrays = map(xp.asarray, np.random.default_rng(0).random((2, 9, 9)))
-        found.append([bits(each.get()) for each in relax(namespace, *arrays)])
+        found.append([bits(each.get()) for each in relax(namespace, function, *arrays)])
     assert all(each == found[0] for each in found)
