@@ -120,8 +120,9 @@ def searched(
     candidates = [*dict.fromkeys(_fitted(fields, device, dtype, most_items) for fields in _large(dtype))]
 
     def search() -> bytes:
-        run = trial()
-        return json.dumps(min(candidates, key=lambda tiling: _seconds(run, tiling))).encode()
+        with cl.Queue(device):  # The user's queue may be held back.
+            run = trial()
+            return json.dumps(min(candidates, key=lambda tiling: _seconds(run, tiling))).encode()
 
     if (key := (device, dtype, most_items)) not in _found:
         answer = remembered(device, f"the fastest tiling for {dtype} among {candidates}", search)

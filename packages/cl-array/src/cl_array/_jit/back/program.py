@@ -26,7 +26,21 @@ from cl_array._jit.back.scratch import scratch_sizes
 from cl_array._jit.back.steps import LARGEST_CODE, Form, Host, Inline, Launch, Step, Team, code_size
 from cl_array._jit.back.syntax import UNCHECKED, Writer, applied, assign, item, method, name, pack
 from cl_array._jit.ir.arrays import AXES, View
-from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, Const, Expr, Var, negated, product, split, total
+from cl_array._jit.ir.expressions import (
+    ONE,
+    ZERO,
+    Buffer,
+    Checked,
+    Const,
+    Expr,
+    Load,
+    Var,
+    negated,
+    nodes,
+    product,
+    split,
+    total,
+)
 from cl_array._jit.ir.kinds import INT
 from cl_array._jit.ir.statements import (
     Allocate,
@@ -41,7 +55,9 @@ from cl_array._jit.ir.statements import (
     Loop,
     Product,
     Statement,
+    Store,
     While,
+    body_values,
     effects,
     has_loops,
     walk,
@@ -117,6 +133,17 @@ def _device_variables(steps: Sequence[Step]) -> set[Var]:
     ):
         found |= more
     return found
+
+
+def _follows_unchecked(statements: list[Statement]) -> bool:
+    """Whether an integer that an earlier kernel stored is used as an index with no check, as recipes may."""
+    own, every, values = effects(statements), [*walk(statements)], [*nodes(body_values(statements))]
+    indices = [index for each in every if isinstance(each, Store) for index in each.indices]
+    indices += [index for each in values if isinstance(each, Load) for index in each.operands]
+    conditions = [each.condition for each in every if isinstance(each, Check)]
+    conditions += [each.operands[1] for each in values if isinstance(each, Checked)]
+    followed = {buffer for index in indices for buffer in index.buffers if not buffer.is_input}
+    return bool(followed - own.defines - {buffer for condition in conditions for buffer in condition.buffers})
 
 
 def _temporaries(steps: Sequence[Step]) -> set[Buffer]:
@@ -329,8 +356,10 @@ class _ProgramWriter(Writer):
         reads_integers = any(
             each.kind.family in "ib" for each in own.uses - own.assigns if each in self.on_device
         )
-        return reads_integers or any(
-            isinstance(each, While) or not data.isdisjoint(each.count.variables) for each in loops
+        return (
+            reads_integers
+            or _follows_unchecked(statements)
+            or any(isinstance(each, While) or not data.isdisjoint(each.count.variables) for each in loops)
         )
 
     def _count_workers(self, written: launches.Written, step: Step) -> None:
