@@ -65,13 +65,9 @@ def relax(np, function, a, b):
 
 @pytest.mark.mirrored
 @pytest.mark.parametrize("function", ["square", "exp"])
-def test_a_program_gives_the_same_bits_at_every_threshold_and_with_any_waits(
-    device, function, monkeypatch, request
-):
+def test_a_program_gives_the_same_bits_at_every_threshold_and_with_any_waits(device, function, monkeypatch):
     if function == "exp" and "Portable Computing Language" in repr(device):
-        request.applymarker(
-            pytest.mark.xfail(reason="the last bit of PoCL's exp varies by kernel", strict=False)
-        )
+        pytest.skip("PoCL's exp of a vector and of a scalar can differ in the last bit")
     if not exact.matches_numpy(device):
         pytest.skip("this device has no direct path")
 

@@ -95,7 +95,7 @@ def _factor_column(
     (lanes, slots), width = plan, work.shape[2]
     parts, item, zero = sums.shape[2] - 1, clc.local_id(0), work.dtype.type(0)
     (i, part), table = divided(clc.group_id(0), parts), clc.local_array(lanes * slots, work.dtype)
-    arrays = work[i], vectors[i], triangles[i], triangles[i, 2, 0], taus[i]
+    arrays: tuple[Any, Any, Any, Any, Any] = work[i], vectors[i], triangles[i], triangles[i, 2, 0], taus[i]
     end = min((part + 1) * share, work.shape[1]) if item % lanes < width else 0  # Spare lanes get no rows.
     panel = _Panel(
         *arrays, lanes, slots, min(item % lanes, width - 1), part * share, end, part == 0 and item < width
