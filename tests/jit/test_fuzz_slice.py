@@ -24,7 +24,10 @@ def run(seeds, **options):
 
 def test_random_functions_agree_with_cpython_and_compile(device):
     counts = run(range(16), count=2)
-    assert counts["functions that run in part in CPython"] <= 1 and counts["calls that agree"] >= 24
+    # On a GPU the library's `nonzero` is the faster one, so it is left to CPython on purpose.
+    by_choice = 0 if device.type == "cpu" else counts["refusals: it calls nonzero()"]
+    assert counts["functions that run in part in CPython"] - by_choice <= 1
+    assert counts["calls that agree"] >= 24
     for plan in CPU_PLANS if device.type == "cpu" else GPU_PLANS:
         assert counts[f"functions with {plan}"], plan
 
