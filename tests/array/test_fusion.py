@@ -110,11 +110,11 @@ def test_a_length_that_changes_is_neither_planned_nor_compiled_again(builds):
         m[:k, 0] = m[:k, :k].sum(1, dtype="i4") % 5
 
     def program(np, a, b, m):
-        for k in range(70, 80):
+        for k in range(70, 92):  # From 8,192 items, PoCL compiles the matrix's kernel once more, as vectors.
             step(np, a, b, m, k)
         compiled = len(builds)
         with cProfile.Profile() as profile:
-            for k in range(80, 119):
+            for k in range(92, 119):
                 step(np, a, b, m, k)
         called = {getattr(entry.code, "co_name", "") for entry in profile.getstats()}
         assert len(builds) == compiled and not called & {"parse_outline", "arrange", "_make_plan", "digest"}
