@@ -106,18 +106,4 @@ def part_of(node: Node, key: Any) -> Node | None:
         return None
     shape, offset = part.shape, view.offset + _word_at(id(part) + _HEADER).value - _ORIGIN
     view = View(view.allocation, offset, shape, part.strides, view.dtype, view.writable)
-    root, weight = node.root or node, 4 + 2 * len(shape)  # This is `graph.alias`, written out.
-    return Node(
-        shape,
-        part.size,
-        view.dtype,
-        root.device,
-        view,
-        None,
-        (),
-        weight,
-        root.owner,
-        root.consumers,
-        root.watch,
-        root,
-    )
+    return alias(node, view, part.size)

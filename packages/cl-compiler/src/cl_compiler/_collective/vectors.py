@@ -26,7 +26,7 @@ meanings = Meanings()
 
 
 _LONGEST = 64
-_WIDEST_ACCESS = 16
+WIDEST_ACCESS = 16
 
 
 def _past_the_end(start: int, count: int) -> str:
@@ -125,7 +125,7 @@ class _Run:
                 move(index, slice(done, done + width), aligned)
                 done += width
 
-        widest = min(_WIDEST_ACCESS // type.size, 1 << total.bit_length() - 1)
+        widest = min(WIDEST_ACCESS // type.size, 1 << total.bit_length() - 1)
         if widest == 1 or not has_aligned_base(context, memory):
             cover(widest, False)
             return

@@ -30,7 +30,7 @@ def transposes(view: View) -> View:
     return restrided(view, shape[:-2] + shape[:-3:-1], strides[:-2] + strides[:-3:-1])
 
 
-def sum_dtype(dtype: DType) -> DType:
+def accumulator_dtype(dtype: DType) -> DType:
     """The dtype in which products are added. Narrow integers wrap to the same result."""
     return dtype if dtype.itemsize >= 4 else np.dtype(np.float32 if dtype.kind == "f" else np.int32)
 

@@ -24,7 +24,7 @@ from cl_array._base.layout import padded
 from cl_array._base.tuning import is_cpu
 from cl_array._functions.elementwise.composites import conjugated
 from cl_array._functions.host import on_host, uses_numpy
-from cl_array._functions.linalg.product_operands import sum_dtype
+from cl_array._functions.linalg.product_operands import accumulator_dtype
 from cl_array._functions.linalg.short_products import short_product
 from cl_array._functions.linalg.tall_products import tall_product
 from cl_array._functions.linalg.tiled_product import multiply_into
@@ -78,7 +78,7 @@ def _product_of_stacks(left: CLArray, right: CLArray, batch: tuple[int, ...]) ->
         if min(rows, columns) <= tuning.CPU_THIN_PRODUCT and length > tuning.SHORT_PRODUCT and fits:
             return sum_of_products(left[..., None], right[..., None, :, :], -2)
     # Booleans are counted, and a CPU's kernel has no narrow types.
-    working = sum_dtype(dtype) if dtype.kind == "b" or is_cpu(left.device) else dtype
+    working = accumulator_dtype(dtype) if dtype.kind == "b" or is_cpu(left.device) else dtype
     left, right = (
         broadcast_to(x.astype(working, copy=False), batch + x.shape[-2:]).reshape(-1, *x.shape[-2:])
         for x in (left, right)

@@ -12,7 +12,7 @@ from cl_array._base.groups import in_groups
 from cl_array._base.language import clc, compiler
 from cl_array._base.layout import new_view, pieces
 from cl_array._functions.kernels import divided, view_kernel
-from cl_array._functions.linalg.product_operands import add_parts, matrix_of, sum_dtype, transposes
+from cl_array._functions.linalg.product_operands import accumulator_dtype, add_parts, matrix_of, transposes
 from cl_core.extend import View
 
 _LOADS = 16
@@ -47,7 +47,7 @@ def _multiply(matrices: Any, vectors: Any, out: Any, parts: Any, reach: Any, con
     line = matrix_of(matrices, batch, group.transposed)[min(row, height - 1)]
     factors = matrix_of(vectors, batch, group.transposed)
     level, stop = part * reach + lane, min(part * reach + reach, length)
-    dtype = compiler.constant_call(sum_dtype, line.dtype)
+    dtype = compiler.constant_call(accumulator_dtype, line.dtype)
     sums = (*[dtype.type(0) for _ in range(group.vectors)],)
     for loads in (_LOADS // min(group.vectors, 2), 4, 1):
         while level + (loads - 1) * lanes < stop:
@@ -111,7 +111,7 @@ def thin_product(out: View, left: View, right: View, sizes: tuple[int, int, int,
         group, groups, parts, reach = _plan(device, out.dtype, items, sizes, by_rows, transposed)
         target, items = out, group.rows * group.lanes
         if parts > 1:
-            target = new_view((batches * parts, rows, columns), sum_dtype(out.dtype), device)
+            target = new_view((batches * parts, rows, columns), accumulator_dtype(out.dtype), device)
         _multiply()(left, right, target, parts, reach, group, global_size=groups * items, local_size=items)
         if parts > 1:
             add_parts(out, transposes(target) if len(out.shape) == 1 and transposed else target, parts)

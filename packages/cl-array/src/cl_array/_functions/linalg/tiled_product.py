@@ -15,7 +15,7 @@ from cl_array._base.language import clc
 from cl_array._base.layout import new_view, pieces
 from cl_array._functions.kernels import divided, view_kernel
 from cl_array._functions.linalg import tilings
-from cl_array._functions.linalg.product_operands import add_parts, matrix_of, sum_dtype, transposes
+from cl_array._functions.linalg.product_operands import accumulator_dtype, add_parts, matrix_of, transposes
 from cl_array._functions.linalg.thin_product import thin_product
 from cl_core.extend import View
 
@@ -82,7 +82,7 @@ def _by_tiles(out: View, left: View, right: View, sizes: tuple[int, ...], subtra
         if (most := min(wanted, length // tuning.PRODUCT_SPLIT_LENGTH)) > 2:
             reach = pieces(length, most * _DEEPEST_PANEL) * _DEEPEST_PANEL
             parts = pieces(length, reach)
-            target = new_view((batches * parts, rows, columns), sum_dtype(dtype), device)
+            target = new_view((batches * parts, rows, columns), accumulator_dtype(dtype), device)
     shape, (side, depth) = (batches * parts, rows, columns), tuning.SEARCH_PRODUCT
 
     def launch(items: int) -> None:

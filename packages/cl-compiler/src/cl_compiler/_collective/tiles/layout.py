@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from cl_compiler._collective.vectors import WIDEST_ACCESS
 from cl_compiler._typing.values import DType
 
 WARP = 32
-WIDEST_ACCESS = 16
 _MOST_SUMS = 256
 
 

@@ -12,8 +12,9 @@ from numpy.typing import DTypeLike, NDArray
 from cl_compiler._collective.groups import group_reduce
 from cl_compiler._collective.sub_groups import place_in_group
 from cl_compiler._collective.tiles import accesses, pipeline
-from cl_compiler._collective.tiles.layout import WIDEST_ACCESS, Layout, Tiling, first_line, lay_out, place
+from cl_compiler._collective.tiles.layout import Layout, Tiling, first_line, lay_out, place
 from cl_compiler._collective.tiles.products import Parts
+from cl_compiler._collective.vectors import WIDEST_ACCESS
 from cl_compiler._intrinsics import constant_call, has_feature, unroll
 from cl_compiler._typing.values import DType
 
