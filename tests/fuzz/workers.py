@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import cl_core as cl
+from cl_core.extend import quirks
 from fuzz.trial import Disagreement, Outcome
 from restrictions import resolve
 
@@ -34,6 +35,9 @@ def _serve(work, pipe, options):
     os.environ.update(CL_CORE_CACHE_SIZE="0", POCL_KERNEL_CACHE="0", CUDA_CACHE_DISABLE="1")
     if options.device:
         cl.set_device(resolve(options.device))
+    # PoCL compiles a kernel once more for a binary, and runs nothing of that. A crash here is caught anyway.
+    if quirks(cl.device()).group_size_variable:
+        cl.device()._state.uses_helper = False
     work(pipe, options)
 
 
