@@ -117,6 +117,7 @@ class Device:
         self.sub_group_size = capabilities.sub_group_size
         self.vector_bits = capabilities.vector_bits
         self.compute_capability = capabilities.compute_capability
+        self.has_watchdog = capabilities.has_watchdog
 
         self._capabilities = capabilities
         self._quirks = identify(platform.name, platform.version, self.driver_version, raw.name)

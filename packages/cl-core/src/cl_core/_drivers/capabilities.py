@@ -59,6 +59,7 @@ class Capabilities:
     sub_group_size: int | None
     vector_bits: int
     compute_capability: tuple[int, int] | None
+    has_watchdog: bool
 
 
 def versions(text: str, prefix: str) -> list[tuple[int, int]]:
@@ -147,6 +148,7 @@ def query(raw: pyopencl.Device, quirks: Quirks) -> Capabilities:
         sub_group_size=32 if nvidia else None,
         vector_bits=32 * raw.native_vector_width_float,
         compute_capability=generation,
+        has_watchdog=nvidia and bool(raw.kernel_exec_timeout_nv),
     )
 
 

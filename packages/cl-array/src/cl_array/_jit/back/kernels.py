@@ -96,9 +96,8 @@ def _remainder(dividend: Any, divisor: Any) -> Any:
 
 
 def _unsigned_divmod(dividend: int, divisor: int) -> tuple[int, int]:
-    whole = (
-        int(np.uint32(dividend) // np.uint32(divisor)) if dividend < 1 << 32 else _divided(dividend, divisor)
-    )
+    is_narrow = dividend | divisor < 1 << 32
+    whole = int(np.uint32(dividend) // np.uint32(divisor)) if is_narrow else _divided(dividend, divisor)
     return whole, dividend - whole * divisor
 
 

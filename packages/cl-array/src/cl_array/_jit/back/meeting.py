@@ -26,7 +26,7 @@ _COUNT = (1 << _COUNT_BITS) - 1
 _FAILED = 1 << 49
 _TICKET = 1 << 50
 _LAST_TICKET = _TICKET << 12
-_VOLTA = 7
+_VOLTA = (7, 0)
 _PATIENCE = 1 << 18
 """How often a group looks for the others. That takes about a tenth of a second."""
 
@@ -35,9 +35,8 @@ _threads = threading.local()
 
 def can_meet(device: cl.Device) -> bool:
     """Whether a device's groups can exchange data, in a kernel that no watchdog ends."""
-    if not {"ptx", "int64_atomics"} <= device.features:
-        return False
-    return bool(device.raw.compute_capability_major_nv >= _VOLTA and not device.raw.kernel_exec_timeout_nv)
+    has_atomics = {"ptx", "int64_atomics"} <= device.features
+    return has_atomics and (device.compute_capability or ()) >= _VOLTA and not device.has_watchdog
 
 
 def enrol(words: Any, ticket: int, patience: int, answer: Any) -> tuple[int, int]:

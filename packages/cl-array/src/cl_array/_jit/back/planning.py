@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
@@ -19,7 +20,7 @@ from cl_array._jit.back.sharing import Crew, Sharing, crews_of, start_of
 from cl_array._jit.back.steps import Form, Host, Inline, Launch, Step, Team
 from cl_array._jit.ir.arrays import View
 from cl_array._jit.ir.combiners import IN_ORDER
-from cl_array._jit.ir.expressions import Expr, Var, nodes
+from cl_array._jit.ir.expressions import Buffer, Expr, Var, nodes
 from cl_array._jit.ir.facts import Facts
 from cl_array._jit.ir.statements import (
     Allocate,
@@ -37,6 +38,7 @@ from cl_array._jit.ir.statements import (
     effects,
     has_loops,
     jumps,
+    own_effects,
     own_values,
     walk,
     with_bodies,
@@ -100,6 +102,11 @@ class Planner:
         self.body, self.facts, self.device = body, facts, device
         self.on_cpu = device.type == "cpu"
         self._results = {each.buffer for each in results if isinstance(each, View)}
+        self._users: defaultdict[Buffer, set[Statement]] = defaultdict(set)
+        for each in walk(body):
+            used = own_effects(each)
+            for buffer in used.reads | used.writes:
+                self._users[buffer].add(each)
         self._from_data = _data_dependent(body)
         self._derived: dict[Any, Any] = {}
         self._stages: set[Statement] = set()
@@ -176,9 +183,8 @@ class Planner:
             return None
         carried = getattr(statement, "carried", ())
         inner = set(walk([statement]))
-        elsewhere = [each for each in walk(self.body) if each not in inner and not bodies(each)]
-        live = self._results.union(*[each.effects.reads | each.effects.writes for each in elsewhere])
-        found = pooling.pooled(self._tuned([statement], facts), carried, live & statement.effects.defines)
+        live = [e for e in statement.effects.defines if e in self._results or not self._users[e] <= inner]
+        found = pooling.pooled(self._tuned([statement], facts), carried, live)
         return found if found and self._fits(found.body) else None
 
     def _inline(self, statement: Statement, facts: Facts, crew: Crew) -> Choice:

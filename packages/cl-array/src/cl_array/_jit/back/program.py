@@ -60,8 +60,8 @@ from cl_array._jit.ir.statements import (
     body_values,
     effects,
     has_loops,
+    own_effects,
     walk,
-    with_bodies,
 )
 
 _RUN = "run"
@@ -93,11 +93,7 @@ def _own(step: Step) -> Effects:
     """What a step does, without the steps nested in it."""
     if isinstance(step, Launch):
         return step.loop.effects
-    return (
-        with_bodies(step.statement, lambda body: []).effects
-        if isinstance(step, Host)
-        else step.statement.effects
-    )
+    return own_effects(step.statement) if isinstance(step, Host) else step.statement.effects
 
 
 def _is_scalar(step: Step) -> bool:
@@ -270,8 +266,8 @@ class _ProgramWriter(Writer):
             return
         if self.pending:
             together = effects(each.statement for each in (*self.pending, step))
-            sizes = (scratch_sizes([step.statement]) or {}).values()
-            is_known = all(size.variables.isdisjoint(together.assigns) for size in sizes)
+            sizes = [(scratch_sizes([each.statement]) or {}).values() for each in (*self.pending, step)]
+            is_known = all(size.variables.isdisjoint(together.assigns) for each in sizes for size in each)
             teams = {(each.team, each.width) for each in (*self.pending, step) if each.team is not Team.ITEM}
             is_long = bool(teams) and sum(map(self._code_size, (*self.pending, step))) > LARGEST_CODE
             if is_long or not is_known or len(teams) > 1 or not takes_parameters(together, self.device):

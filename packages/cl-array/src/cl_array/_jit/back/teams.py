@@ -66,8 +66,8 @@ from cl_array._jit.ir.statements import (
     expressions,
     has_loops,
     jumps,
+    own_effects,
     walk,
-    with_bodies,
 )
 from cl_array._jit.passes import dependence
 from cl_array._jit.passes.forms.reshaping import fastest_last, nest_of
@@ -107,7 +107,7 @@ class TeamWriter(ItemWriter):
         self._reassigned: set[Var] = set()
         """The variables that are set after they have been used or set."""
         for each in walk(body):
-            for variable in () if isinstance(each, Product) else with_bodies(each, lambda _: []).effects.uses:
+            for variable in () if isinstance(each, Product) else own_effects(each).uses:
                 self._users[variable].append(each)
             if isinstance(each, Assign):
                 self._reassigned.update([each.variable] * (each.variable in self._users))
@@ -213,8 +213,11 @@ class TeamWriter(ItemWriter):
 
     def _write_barrier(self, team: Team) -> None:
         self._do(clc.sub_group_barrier if team is Team.WARP else clc.barrier)
-        if team is not Team.DEVICE:
-            return
+        if team is Team.DEVICE:
+            self._meet()
+        self._stop_after_failure()
+
+    def _meet(self) -> None:
         self.lines.append(assign("goal", applied(operator.add, name("goal"), self.value(self.layout.groups))))
 
         def meet() -> None:
@@ -223,7 +226,6 @@ class TeamWriter(ItemWriter):
 
         self.when(self._is_first(Team.ITEM, Team.GROUP), meet)
         self._do(clc.barrier)
-        self._stop_after_failure()
 
     def access(
         self, reads: Iterable[Buffer], writes: Iterable[Buffer], scope: Team, source: Statement | None = None
@@ -384,14 +386,9 @@ class TeamWriter(ItemWriter):
 
         self.access((), boxes, team)
         self.by_first(team, compute)
-        self._receive(boxes)
+        self.access(boxes, (), self.team)
         for result, box, kind in zip(results, boxes, kinds, strict=True):
             self.lines.append(assign(self.name_of(result), self.value(converted(load(box, [place]), kind))))
-
-    def _receive(self, boxes: Sequence[Buffer]) -> None:
-        self.access(boxes, (), self.team)
-        if boxes and self.team is not Team.DEVICE:
-            self._stop_after_failure()
 
     def deal_out(self, share: Share) -> None:
         """Write the iterations of a nest that fall to this item's team."""
@@ -474,7 +471,7 @@ class TeamWriter(ItemWriter):
             else:
                 self._reduce(reductions)
                 self.by_first(Team.ITEM, lambda: self.body(stores))
-        self._receive(tables)
+        self.access(tables, (), team)
         self.own.add(place := counter())
         steps: Body = [
             Assign(self.origin, v, combined(f, v, converted(load(table, [offset + stride * place]), v.kind)))

@@ -37,6 +37,8 @@ class Bounds:
                 self.loops[statement.counter] = statement
             elif isinstance(statement, Assign):
                 self.values.setdefault(statement.variable, []).append(statement.value)
+            for each in getattr(statement, "carried", ()):  # It also has its value from before the loop.
+                self.values.setdefault(each, []).append(each)
 
     def bound(self, value: Expr, upper: bool) -> Expr | None:
         """A value from outside the statements that an integer never passes."""

@@ -269,6 +269,11 @@ def with_bodies(statement: Statement, change: Callable[[Body], Body]) -> Stateme
     return dataclasses.replace(statement, **changed)
 
 
+def own_effects(statement: Statement) -> Effects:
+    """What a statement does without its bodies."""
+    return with_bodies(statement, lambda body: []).effects
+
+
 def with_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> Statement:
     """A statement with each expression of its own changed."""
     names = _EXPRESSIONS.get(type(statement), ())

@@ -9,7 +9,9 @@ import numpy as np
 
 from cl_array._jit.ir.combiners import IN_ORDER, larger, last, smaller
 from cl_array._jit.ir.expressions import EXACT, ONE, Call, Expr, Poly, Var, cast, retag, select, split
-from cl_array._jit.ir.statements import Assign, Loop, expressions, walk
+from cl_array._jit.ir.facts import Facts
+from cl_array._jit.ir.statements import Assign, Body, If, Loop, bodies, expressions, jumps, walk
+from cl_array._jit.passes.context import inside
 
 _COMMUTATIVE = (
     operator.add,
@@ -65,11 +67,29 @@ def _operations(value: Expr, total: set[Var]) -> set[Any]:
     return {None}
 
 
-def reduction_of(loop: Loop, variable: Var, reorder: bool) -> tuple[Any, str]:
+def _always_sets(body: Body, variable: Var, facts: Facts) -> bool:
+    """Whether every path through a loop's body sets a variable."""
+    for each in body:
+        if isinstance(each, Assign) and each.variable is variable:
+            return True
+        if isinstance(each, Loop) and (variable, last) in each.reductions and facts.holds(each.count - 1):
+            return True
+        if jumps([each]) and not (
+            isinstance(each, If)
+            and all(_always_sets(side, variable, facts) for side in bodies(each) if jumps(side))
+        ):
+            return False
+    return False
+
+
+def reduction_of(loop: Loop, variable: Var, reorder: bool, facts: Facts) -> tuple[Any, str]:
     """The operation that accumulates a carried variable, or else why there is none."""
-    statements = list(walk(loop.body))
+    statements, carried = (
+        list(walk(loop.body)),
+        f"`{variable.head}` is carried from one iteration to the next",
+    )
     if not any(variable in each.effects.uses for each in loop.body):
-        return last, ""
+        return (last, "") if _always_sets(loop.body, variable, inside(loop, facts)) else (None, carried)
     total = {variable}
     assignments = [each for each in statements if isinstance(each, Assign)]
     while (
@@ -83,7 +103,7 @@ def reduction_of(loop: Loop, variable: Var, reorder: bool) -> tuple[Any, str]:
         found.discard(operator.add)
     is_used = any(not total.isdisjoint(each.variables) for each in others)
     if len(found) != 1 or None in found or is_used or len(total.intersection(loop.carried)) > 1:
-        return None, f"`{variable.head}` is carried from one iteration to the next"
+        return None, carried
     if variable.kind.family in "fc" and not reorder and found <= {operator.add, operator.mul}:
         return (
             None,

@@ -151,14 +151,19 @@ def subscripts(one: Access, other: Access) -> list[tuple[Expr, Expr]]:
     return [pair for pair in pairs if not pair[0].buffers and not pair[1].buffers]
 
 
+def advances(index: Expr, counter: Var, changing: Collection[Var]) -> bool:
+    """Whether a subscript is different for each value of a counter, which is among the changing variables."""
+    factor, rest = split(index, counter)
+    is_steady = not rest.buffers and rest.variables.isdisjoint(changing)
+    return type(factor) is Const and factor.head != 0 and is_steady
+
+
 def _apart(loop: Loop, one: Access, other: Access, facts: Facts, level: Expr | None) -> bool:
     """Whether two accesses never meet in different iterations."""
     pairs = subscripts(one, other)
     inner = loop.effects.assigns | {e.counter for e in (*one.context, *other.context) if isinstance(e, Loop)}
-    for left, right in pairs:
-        factor, rest = split(left, loop.counter)
-        if left is right and type(factor) is Const and factor.head and rest.variables.isdisjoint(inner):
-            return True
+    if any(left is right and advances(left, loop.counter, inner) for left, right in pairs):
+        return True
     if not pairs:
         return False
     for first, second, flip in ((one, other, 1), (other, one, -1))[: 1 if one is other else 2]:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 
 from cl_array._jit.ir.arrays import may_alias
-from cl_array._jit.ir.expressions import ONE, Buffer, Const, Expr, Load, Var, load, nodes, rewrite, split
+from cl_array._jit.ir.expressions import ONE, Buffer, Expr, Load, Var, load, nodes, rewrite
 from cl_array._jit.ir.facts import Facts
 from cl_array._jit.ir.statements import (
     Allocate,
@@ -150,13 +150,7 @@ def without_axis(
     if any(len(indices) != len(buffer.shape) for indices in found):
         return None
     for axis, subscripts in enumerate(zip(*found, strict=True)):
-        factor, rest = split(subscripts[0], counter)
-        if (
-            len(set(subscripts)) == 1
-            and type(factor) is Const
-            and factor.head
-            and rest.variables.isdisjoint(changing)
-        ):
+        if len(set(subscripts)) == 1 and dependence.advances(subscripts[0], counter, changing):
             part = Buffer(buffer.dtype, buffer.shape[:axis] + buffer.shape[axis + 1 :], buffer.name)
             return redirected(body, {buffer: lambda at, k=axis, to=part: (to, at[:k] + at[k + 1 :])}), part
     return None

@@ -68,7 +68,7 @@ class Parallelising:
             if isinstance(each, Buffer):
                 reason = f"`{each.name}` is carried from one iteration to the next"
             else:
-                function, reason = reduction_of(loop, each, reorders)
+                function, reason = reduction_of(loop, each, reorders, facts)
                 reductions.append((each, function))
         if not reason and (reason := conflict(loop, facts)):
             atomic = with_atomics(loop, [each for each in self.atomic_dtypes if reorders or each.kind != "f"])

@@ -9,7 +9,7 @@ import dataclasses
 import operator
 
 from cl_array._jit.ir.arrays import may_alias
-from cl_array._jit.ir.expressions import Buffer, Const, Expr, Var, compare, load, split, substitute
+from cl_array._jit.ir.expressions import Buffer, Expr, Var, compare, load, substitute
 from cl_array._jit.ir.facts import Facts
 from cl_array._jit.ir.statements import Allocate, Assign, Body, If, Loop, Store, has_loops, jumps
 from cl_array._jit.passes import dependence
@@ -51,8 +51,7 @@ def _forwarded(loop: Loop) -> Body:
         if not isinstance(store, Store) or store.atomic or store.buffer in loop.effects.defines:
             continue
         buffer, origin = store.buffer, store.origin
-        moving = [split(index, loop.counter)[0] for index in store.indices if loop.counter in index.variables]
-        if not any(type(factor) is Const and factor.head for factor in moving):
+        if not any(dependence.advances(index, loop.counter, [loop.counter]) for index in store.indices):
             continue
         if any(index.buffers or not index.variables.isdisjoint(changing) for index in store.indices):
             continue

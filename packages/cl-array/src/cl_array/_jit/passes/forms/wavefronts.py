@@ -83,7 +83,7 @@ def by_diagonals(outer: Loop, facts: Facts) -> Loop | None:
     ):
         return None
     reductions = tuple(
-        (each, reduction_of(inner, each, False)[0]) for each in carried if isinstance(each, Var)
+        (each, reduction_of(inner, each, False, facts)[0]) for each in carried if isinstance(each, Var)
     )
     across = dataclasses.replace(outer, independent=True, reductions=reductions, reason="")
     if any(function is None for _, function in reductions) or not can_share(across):
