@@ -1,5 +1,7 @@
 """`np.errstate` raises and calls for CLArrays where it does for NumPy's arrays."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -48,3 +50,20 @@ def test_only_the_chosen_errors_act_and_only_inside_the_block(device):
     results.append(2 / x)
     assert seen == ["divide by zero"]
     np.testing.assert_equal([float(each[0]) for each in results], [np.inf, np.nan, np.inf])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda lib: lib.sinc,
+        lambda lib: lib.vectorize(lambda x: np.sqrt(1 - x)),
+        lambda lib: lib.vectorize(lambda x: (math.exp(-x), np.log(1 - x))[1]),
+    ],
+)
+def test_functions_with_a_kernel_of_their_own_raise(device, function):
+    good, bad = np.float32([0, 0.5]), np.float32([0, np.inf])
+    with np.errstate(all="raise"):
+        np.testing.assert_allclose(function(xp)(xp.asarray(good)).get(), function(np)(good), 1e-5)
+        for lib in (np, xp):
+            with pytest.raises(FloatingPointError, match="invalid"):
+                function(lib)(lib.asarray(bad))

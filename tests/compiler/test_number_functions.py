@@ -275,7 +275,7 @@ def test_sines_of_float32_keep_their_digits_at_every_size(target):
     @clc.kernel
     def sines(x, out):
         i = clc.global_id()
-        out[0, i], out[1, i] = math.sin(x[i]), math.cos(x[i])
+        out[0, i], out[1, i] = np.sin(x[i]), np.cos(x[i])
 
     # The first three are the float32 nearest to a multiple of a quarter turn.
     hard = [float.fromhex(text) for text in ("0x1.f37c8ap95", "0x1.47d0fep34", "0x1.f9cbe2p7")]

@@ -111,7 +111,7 @@ def test_python_ints_raise_as_in_python(target):
     assert out[0] == 3
 
 
-def test_float_arithmetic_never_raises(target):
+def test_without_checks_float_arithmetic_never_raises(target):
     inf, nan = math.inf, math.nan
     wanted = {
         "x / y": inf,
@@ -128,7 +128,7 @@ def test_float_arithmetic_never_raises(target):
         "y ** -1": inf,
         "x / 0": inf,
     }
-    np.testing.assert_equal(evaluate(wanted, np.float32, 1.0, 0.0), list(wanted.values()))
+    np.testing.assert_equal(evaluate(wanted, np.float32, 1.0, 0.0, boundscheck=False), list(wanted.values()))
 
 
 def test_without_checks_integers_wrap_and_floats_saturate(target):

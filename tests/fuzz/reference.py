@@ -1,7 +1,7 @@
 """Run a program in CPython, once for each work-item, with the documented differences applied.
 
-Those differences are: a NumPy float saturates when it is cast to an integer, float arithmetic never raises,
-and a Python int may raise once it outgrows 64 bits. Nothing here uses the compiler or its simulator.
+Those differences are: a NumPy float saturates when it is cast to an integer, and a Python int may raise
+once it outgrows 64 bits. Nothing here uses the compiler or its simulator.
 """
 
 import ast
@@ -79,12 +79,7 @@ class _Arithmetic:
     def __call__(self, function, *numbers):
         if function is operator.lshift and type(numbers[1]) is int and type(numbers[0]) in (int, bool):
             numbers = numbers[0], min(numbers[1], _LONGEST)
-        try:
-            result = function(*numbers)
-        except ZeroDivisionError:
-            if float not in map(type, numbers):
-                raise
-            result = float(function(*map(np.float64, numbers)))
+        result = function(*numbers)
         if _is_big(result[0] if type(result) is tuple else result):
             self.overflows.add(Failure(OverflowError, _line(), self.item))
             if type(result) is int and result.bit_length() > _LONGEST:

@@ -6,8 +6,10 @@ computes those again, and raises or reports as it would for its own arrays.
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -62,6 +64,17 @@ def check_elements(node: Node) -> None:
         numbers = [_picked(each, mask, node.shape) if type(each) is CLArray else each for each in operands]
     casts = zip(operation.casts, numbers, strict=True)
     quiet().run(function, *[number if cast is None else number.astype(cast) for cast, number in casts])
+
+
+def check_results(function: Callable[..., Any], results: Sequence[CLArray], operands: Sequence[Any]) -> None:
+    """Act on the errors that have left a NaN or an infinity in the results of an element-wise function."""
+    with np.errstate(all="ignore"):
+        masks = [~upcalls.namespace.isfinite(each) for each in results if each.dtype.kind in "fc"]
+        if not masks or not (mask := functools.reduce(operator.or_, masks)).any():
+            return
+        arrays = [_array_of(each) if type(each) is Node else each for each in operands]
+        numbers = [_picked(each, mask, mask.shape) if type(each) is CLArray else each for each in arrays]
+    quiet().run(function, *numbers)
 
 
 def _picked(array: CLArray, mask: Any, shape: tuple[int, ...]) -> Any:

@@ -1,7 +1,8 @@
-"""Remove the checks of integers that data flow shows to be unnecessary.
+"""Remove the checks of numbers that data flow shows to be unnecessary.
 
-The passes remove checks by range analysis. This removes three kinds that ranges cannot: those of counters,
-those of results whose upper bits nothing reads, and those of integers that are only used as floats.
+The passes remove checks by range analysis. This removes four kinds that ranges cannot: those of counters,
+those of results whose upper bits nothing reads, those of integers that are only used as floats, and those of
+float32 results for which infinity does as well as the true value.
 """
 
 from __future__ import annotations
@@ -31,6 +32,8 @@ _MODULAR: dict[Op | Builtin, tuple[int, ...]] = {
 """The places of the operands whose upper bits do not affect an operation's lower bits."""
 _REPEATABLE = frozenset({*_MODULAR, Op.CONVERT, Op.MIN, Op.MAX, Op.LE, Op.LT})
 _KEEP_INTEGERS = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.SELECT, Op.CONVERT, Builtin.FABS})
+_MAY_SHRINK: frozenset[Op | Builtin] = frozenset({Op.ADD, Op.SUB, Op.MUL})
+_KEEP_HUGE: frozenset[Op | Builtin] = _MAY_SHRINK | {Op.NEG, Op.SELECT, Builtin.FABS}
 _SHORT_UNSIGNED = (Type.U8, Type.U16, Type.U32)
 _WHOLE = integer(-1)
 _MOST_MASKS = 4
@@ -44,10 +47,11 @@ def _is_power_of_two(operand: Operand) -> bool:
 
 def drop(bodies: Sequence[nodes.Body], draft: KernelDraft) -> None:
     """Remove checks of a draft from its bodies, in place."""
-    checks, roundings = draft.overflow_checks, draft.rounding_checks
-    if not checks and not roundings:
+    checks, roundings, ranges = draft.overflow_checks, draft.rounding_checks, draft.range_checks
+    if not (checks or roundings or ranges):
         return
     checking = {step for _, check in (*checks, *roundings) for step in check}
+    checking.update(step for _, check, _ in ranges for step in check)
     steps = [step for body in bodies for step in walk.walk(body)]
     flow = _Flow([step for step in steps if step not in checking])
     readers, counters = flow.readers(draft.cast_numbers), flow.counters()
@@ -55,6 +59,10 @@ def drop(bodies: Sequence[nodes.Body], draft: KernelDraft) -> None:
     changed: dict[nodes.Statement, nodes.Body] = {
         step: [] for result, check in roundings if result not in exact for step in check
     }
+    needed = flow.needed_if_huge(steps, [result for result, *_ in ranges]) if ranges else ()
+    for result, check, lenient in ranges:
+        if result not in needed:
+            changed.update({step: [] for step in check[:-1]} | {check[-1]: lenient})
     for result, check in checks:
         masks = [mask for mask in readers.get(result, ()) if mask is not None]
         if isinstance(result, Constant):  # The builder has folded its check too.
@@ -192,6 +200,42 @@ class _Flow:
             if step.position and not step.position.internal and _needs_digits(step, integers)
         ]
         return _reachable([each for step in reads for each in step.operands], self._float_sources)
+
+    # Floats that may overflow.
+
+    def needed_if_huge(self, steps: nodes.Body, huge: Sequence[Holder]) -> set[Holder]:
+        """The floats for which infinity cannot stand in for a value past their range.
+
+        It can in the divisor of a number that is not `huge`, as in `1 / (1 + math.exp(x))`, in a comparison,
+        and in a float32 that is stored.
+        """
+
+        def sources(operations: frozenset[Op | Builtin], holder: Holder) -> Sequence[Holder]:
+            step = self._definitions.get(holder)
+            if step is None:
+                return self._copies.get(holder, ())
+            return step.operands if step.op in operations else ()
+
+        def behind(holders: list[Holder]) -> set[Holder]:
+            return _reachable(holders, functools.partial(sources, _KEEP_HUGE))
+
+        users: defaultdict[Holder, list[Holder]] = defaultdict(list)
+        for holder in (*self._definitions, *self._copies):
+            for source in sources(_KEEP_HUGE, holder):
+                users[source].append(holder)
+        large = _reachable([*huge], users.__getitem__)
+        read: list[Holder] = []
+        stored: list[Holder] = []
+        for step in steps:
+            if type(step) is nodes.Compute and step.op not in _KEEP_HUGE and step.op not in COMPARISONS:
+                read += () if step.op is Op.DIV and step.operands[0] not in large else step.operands
+            elif type(step) is nodes.Store:
+                stored += step.values
+            elif type(step) not in (nodes.Compute, nodes.Assign, nodes.Require):
+                read += walk.operands(step)
+        for holder in behind(stored):
+            read += sources(_MAY_SHRINK, holder) if holder in self._definitions else ()
+        return behind(read)
 
     # Counters.
 

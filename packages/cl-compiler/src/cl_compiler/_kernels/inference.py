@@ -15,6 +15,7 @@ from cl_compiler._front.arrays import elements
 from cl_compiler._front.entry import Argument
 from cl_compiler._ir import nodes, walk
 from cl_compiler._language import MEANINGS
+from cl_compiler._passes.simplify.simplifier import simplify
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.draft import Options
 from cl_compiler._typing.inputs import Seed
@@ -46,6 +47,11 @@ def _probe(note: Any, function: Callable[..., Any], *operands: Any) -> None:
     _observe(note, function(*operands))
 
 
+def _reports(body: nodes.Body) -> bool:
+    checks = (nodes.Require, nodes.Index, nodes.Print)
+    return any(isinstance(step, checks) and step.report for step in walk.walk(body))
+
+
 def infer(
     function: Callable[..., Any], dtypes: Sequence[DType | type], device: cl.Device
 ) -> tuple[DType | tuple[DType, ...], bool]:
@@ -65,8 +71,6 @@ def infer(
     if not seen:
         raise TypeError("the function raises an exception on every path, so its result has no dtype")
     kernel = translation.kernel
-    bodies = [kernel.body, *(helper.body for helper in kernel.functions)]
-    checks = (nodes.Require, nodes.Index, nodes.Print)
-    reports = any(isinstance(one, checks) and one.report for body in bodies for one in walk.walk(body))
+    reports = any(_reports(body) and _reports(simplify(body, body is kernel.body)) for body in kernel.bodies)
     draws = Seed() in translation.inputs.sources.values()
     return seen[-1], reports or draws or bool(walk.written_buffers(kernel))

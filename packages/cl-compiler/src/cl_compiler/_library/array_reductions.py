@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import replace
@@ -30,6 +31,7 @@ meanings = Meanings()
 
 
 _WHOLE = Slice(None, None, None)
+_BLOCK = 1024
 
 
 def _fold(
@@ -43,6 +45,29 @@ def _fold(
         context, shape, lambda at: transfer.store([(slot, step(merging.read(context, slot), at))])
     )
     return merging.read(context, slot)
+
+
+def _add_up(context: Context, shape: Indices, zero: Any, term: Callable[[Indices], PyValue]) -> PyValue:
+    """The sum of a term for each index. Long float32 sums go by blocks, or they would lose most digits."""
+    extents = [int(extent.value) if isinstance(extent, Constant) else math.inf for extent in shape]
+    if zero.dtype not in (np.float32, np.complex64) or math.prod(extents) <= _BLOCK:
+        return _fold(context, shape, zero, lambda total, at: context.call(np.add, total, term(at)))
+
+    def add_block(total: PyValue, at: Indices) -> PyValue:
+        start = context.compute(Op.MUL, at[0], integer(_BLOCK), exact=True)
+        count = context.compute(Op.MIN, context.compute(Op.SUB, shape[0], start, exact=True), integer(_BLOCK))
+
+        def add_row(part: PyValue, row: Indices) -> PyValue:
+            index = context.compute(Op.ADD, start, row[0], exact=True)
+            rest = _add_up(context, shape[1:], zero, lambda at: term((index, *at))) if shape[1:] else None
+            return context.call(np.add, part, term((index,)) if rest is None else rest)
+
+        return context.call(np.add, total, _fold(context, (count,), zero, add_row))
+
+    padded = context.compute(Op.ADD, shape[0], integer(_BLOCK - 1), exact=True)
+    return _fold(
+        context, (context.compute(Op.SHR, padded, integer(_BLOCK.bit_length() - 1)),), zero, add_block
+    )
 
 
 def _specialised(context: Context, a: PyValue) -> AnyArray:
@@ -75,10 +100,16 @@ def _accumulator(dtype: DType) -> DType:
 def _total(context: Context, array: AnyArray, function: PyValue, identity: int, dtype: DType) -> PyValue:
     inner = _accumulator(dtype).type
 
-    def step(total: PyValue, at: Indices) -> PyValue:
-        return context.call(function, total, context.call(inner, item(context, array, at)))
+    def term(at: Indices) -> PyValue:
+        return context.call(inner, item(context, array, at))
 
-    return context.call(dtype.type, _fold(context, array.shape, inner(identity), step))
+    if function is np.add:
+        total = _add_up(context, array.shape, inner(identity), term)
+    else:
+        total = _fold(
+            context, array.shape, inner(identity), lambda so_far, at: context.call(function, so_far, term(at))
+        )
+    return context.call(dtype.type, total)
 
 
 def _sum_dtype(context: Context, array: AnyArray, dtype: PyValue) -> DType:
@@ -126,13 +157,13 @@ def _mean(context: Context, a: PyValue, axis: PyValue = None) -> PyValue:
 def _squares(context: Context, row: AnyArray, centre: PyValue = None) -> PyValue:
     dtype = _float_dtype(context, row.dtype)
 
-    def step(total: PyValue, at: Indices) -> PyValue:
+    def term(at: Indices) -> PyValue:
         value = context.call(dtype.type, item(context, row, at))
         value = value if centre is None else context.call(np.subtract, value, centre)
-        return context.call(np.add, total, context.call(_square_modulus, value))
+        return context.call(_square_modulus, value)
 
     real = np.finfo(dtype).dtype
-    return context.call(real.type, _fold(context, row.shape, _accumulator(real).type(0), step))
+    return context.call(real.type, _add_up(context, row.shape, _accumulator(real).type(0), term))
 
 
 def _square_modulus(value: Any) -> Any:
@@ -247,13 +278,13 @@ def _inner(context: Context, left: AnyArray, right: AnyArray, conjugate: bool = 
     dtype = np.result_type(left.dtype, right.dtype)
     inner = _accumulator(dtype).type
 
-    def step(total: PyValue, at: Indices) -> PyValue:
+    def term(at: Indices) -> PyValue:
         one, other = (context.call(inner, item(context, side, at)) for side in (left, right))
         one = context.call(np.conjugate, one) if conjugate and dtype.kind == "c" else one
-        return context.call(np.add, total, context.call(np.multiply, one, other))
+        return context.call(np.multiply, one, other)
 
     shape = left.shape if isinstance(left.shape[0], Constant) else right.shape
-    return context.call(dtype.type, _fold(context, shape, inner(0), step))
+    return context.call(dtype.type, _add_up(context, shape, inner(0), term))
 
 
 def _require_same_length(context: Context, left: Operand, right: Operand) -> None:

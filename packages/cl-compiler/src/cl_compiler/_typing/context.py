@@ -63,6 +63,11 @@ class Context(Builder, abc.ABC):
     def checks_numbers(self) -> bool:
         """Whether the code being compiled raises for a number that does not fit, rather than wrapping it."""
 
+    @property
+    @abc.abstractmethod
+    def checks_floats(self) -> bool:
+        """Whether the code being compiled raises where Python's floats do, rather than give NaN."""
+
     def emit(self, statement: nodes.Statement) -> None:
         if isinstance(statement, (nodes.Barrier, nodes.SubGroup, nodes.Everyone)):
             self.kernel.keep_inline()

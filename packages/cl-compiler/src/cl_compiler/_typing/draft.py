@@ -93,6 +93,8 @@ class KernelDraft:
         """Each result of Python int arithmetic that may overflow, with the statements that check it."""
         self.rounding_checks: list[tuple[Operand, nodes.Body]] = []
         """Each float that an integer became where paths meet, with the statements that check its value."""
+        self.range_checks: list[tuple[Operand, nodes.Body, nodes.Body]] = []
+        """Each float32 that stands for a Python float, its check, and one that lets it become infinite."""
         self.cast_numbers: list[Operand] = []
         """The Python numbers that are cast to a NumPy integer. They must fit, even if that is unused."""
         self.half_bits: dict[Operand, Operand] = {}

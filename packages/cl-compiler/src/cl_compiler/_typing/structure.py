@@ -63,7 +63,7 @@ def split(value: Any) -> tuple[Any, tuple[Any, ...]] | None:
         case Scalar(dtype, parts, weak, None):
             return (Scalar, dtype, weak), parts
         case Scalar(dtype, parts, weak, Mixed() as mixed):
-            return (Mixed, dtype, weak, mixed.dtype, mixed.constant), (*parts, mixed.is_python)
+            return (Mixed, dtype, weak, mixed.dtype, mixed.constant, mixed.always), (*parts, mixed.is_python)
         case Array():
             form = (Array, value.memory, value.dtype, len(value.shape), value.read_only, value.alignment)
             return form, (value.offset, *value.shape, *value.strides)
@@ -91,7 +91,7 @@ def rebuild(model: Any, parts: Sequence[Any]) -> PyValue:
         case Scalar(dtype, _, weak, None):
             return Scalar(dtype, tuple(parts), weak)
         case Scalar(dtype, _, weak, Mixed() as mixed):
-            return Scalar(dtype, (parts[0],), weak, Mixed(mixed.dtype, parts[1], mixed.constant))
+            return Scalar(dtype, tuple(parts[:-1]), weak, dataclasses.replace(mixed, is_python=parts[-1]))
         case Array():
             end = 1 + len(model.shape)
             return dataclasses.replace(

@@ -37,12 +37,14 @@ STORAGE_TYPES: dict[DType, Type] = {**REGISTER_TYPES, BOOL: Type.U8, np.dtype(np
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Mixed:
-    """The two classes of a number that is a Python int on some paths, and a NumPy integer on others."""
+    """The two classes of a number that is one of Python's on some paths, and one of NumPy's on others."""
 
     dtype: DType
     is_python: Operand
     constant: int | None = None
     """The Python int, if it can only be one."""
+    always: bool = False
+    """Whether it is always Python's, and only held in a NumPy type, as `math.sqrt(float32)` is."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -57,7 +59,7 @@ class Scalar:
     """One operand, or the real and the imaginary."""
     weak: bool = False
     mixed: Mixed | None = None
-    """If set, `dtype` is the NumPy class where the Python int is sure to fit that, and else a weak int64."""
+    """Then an integer's `dtype` is the NumPy class if the Python int is sure to fit, else a weak int64."""
 
     @property
     def operand(self) -> Operand:

@@ -57,7 +57,7 @@ def clip(
 @functools.cache
 def _unary(function: Callable[..., Any], dtype: DType, cost: float) -> Operation:
     require_compiler()
-    return Operation(function, (None,), dtype, cost)
+    return Operation(function, (None,), dtype, cost, original=function if cost else None)
 
 
 def _parts(z: CLArray) -> tuple[CLArray, CLArray]:

@@ -14,10 +14,12 @@ from cl_array._array.arguments import ArrayLike
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate
+from cl_array._array.float_errors import check_results
 from cl_array._array.inspection import result_type
 from cl_array._array.pending import pending_array
 from cl_array._array.scalars import as_result
 from cl_array._base.dtypes import NUMBER_DTYPES, DType, check_computable, checked_dtype, fitted
+from cl_array._base.errstate import is_acting
 from cl_array._base.language import compiler, require_compiler
 from cl_array._base.tuning import FUNCTION_COST, MOST_FROZEN_COPIES
 from cl_array._functions.elementwise.application import OperandType, array_kinds, classify, combine
@@ -137,7 +139,15 @@ class Vectorized:
                 raise TypeError(f"a vectorized function takes numbers, not records of {kind}; pass fields")
             if not isinstance(kind, type) and type(values[place]) is not Node:
                 values[place] = kind.type(values[place])
+        if not is_acting():
+            return self._apply(values, kinds, device, out)
+        with np.errstate(all="ignore"):
+            result = self._apply(values, kinds, device, None)
+        several = result if isinstance(result, tuple) else (result,)
+        check_results(np.frompyfunc(self.__wrapped__, len(values), len(several)), several, values)
+        return result if out is None else deliver(result, out)
 
+    def _apply(self, values: list[Any], kinds: tuple[OperandType, ...], device: cl.Device, out: Any) -> Any:
         function = self.__wrapped__
         frozen, is_complete = frozen_copy(function)
         casts = tuple([int if self._widens and _is_narrow(kind) else None for kind in kinds])

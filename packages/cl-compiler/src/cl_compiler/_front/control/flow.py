@@ -168,7 +168,9 @@ def _first_mixed(context: Interpreter, name: str, slot: Slot, needed: Slot, ente
     if not (isinstance(slot, merging.NumberSlot) and isinstance(needed, merging.NumberSlot)):
         return None
     mixed = needed.sample.mixed
-    if mixed is None or slot.sample.mixed or not slot.sample.weak or slot.sample.dtype != INT64:
+    if mixed is None or mixed.dtype.kind not in "iu":
+        return None
+    if slot.sample.mixed or not slot.sample.weak or slot.sample.dtype != INT64:
         return None
     return merging.number_slot(context, name, [entering, mixed.dtype.type(0)])
 

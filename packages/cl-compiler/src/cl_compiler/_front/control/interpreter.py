@@ -21,6 +21,8 @@ from cl_compiler._typing.values import PyValue, Scalar
 
 _ON_BEHALF = ("cl_compiler._front.", "cl_compiler._library.", "cl_compiler._numbers.library.python_integers")
 """The modules whose functions, such as `sum`, work on their caller's numbers and so inherit its checks."""
+_BUILTINS = ("cl_compiler._library.builtins", "cl_compiler._library.iterators")
+"""Those of them that stand for Python's functions. The others stand for NumPy's, whose floats never raise."""
 
 
 @dataclass(slots=True)
@@ -101,6 +103,12 @@ class Interpreter(Context):
         if not frame.in_library:
             return options.boundscheck or options.library
         return self._caller_checks and module_of(frame.function.object).startswith(_ON_BEHALF)
+
+    @property
+    def checks_floats(self) -> bool:
+        """Whether the code being compiled raises where Python's floats do, rather than give NaN."""
+        is_pythons = not self.frame.in_library or module_of(self.frame.function.object) in _BUILTINS
+        return is_pythons and self.checks_numbers and not self.options.fastmath
 
     def point_at(self, node: ast.stmt | ast.expr | ast.pattern) -> Position | None:
         """Move the position to a node, and give the one before."""

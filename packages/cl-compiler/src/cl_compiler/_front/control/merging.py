@@ -99,7 +99,7 @@ def _visible(value: Any, horizon: int) -> bool:
 def number_slot(context: Context, name: str, numbers: Sequence[Any]) -> NumberSlot:
     """A slot that can hold each of some numbers."""
     sample = _numbers.meet(context, numbers)
-    flag = [Variable(Type.BOOL, f"{name}_is_int")] if sample.mixed else []
+    flag = [Variable(Type.BOOL, f"{name}_is_python")] if sample.mixed else []
     return NumberSlot(sample, (*(Variable(part.type, name) for part in sample.parts), *flag))
 
 

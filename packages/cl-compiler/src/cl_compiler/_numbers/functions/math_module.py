@@ -1,6 +1,6 @@
 """The functions of `math` and `cmath`.
 
-They return Python numbers, except that single-precision operands give a single-precision result.
+They return Python numbers. Those of single-precision operands are held in single precision.
 """
 
 from __future__ import annotations
@@ -15,16 +15,18 @@ from typing import Any, cast
 import numpy as np
 
 from cl_compiler._errors import Refusal
-from cl_compiler._ir.builder import integer
+from cl_compiler._ir.builder import TRUE, integer
 from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._ir.types import Type
 from cl_compiler._numbers.functions.casts import to_int
+from cl_compiler._numbers.functions.float_checks import check_function
 from cl_compiler._numbers.functions.operators import index, operate
 from cl_compiler._numbers.functions.ufuncs import apply, fold
 from cl_compiler._numbers.library import integers, python_integers, reals
 from cl_compiler._numbers.scalars.conversion import as_index, cast_constant, convert, refuse_complex, truth
 from cl_compiler._numbers.scalars.extras import fma
 from cl_compiler._numbers.scalars.kinds import FLOAT32, FLOAT64, PART, UINT64, check_promotion, kind_of
+from cl_compiler._numbers.scalars.mixing import python_if
 from cl_compiler._numbers.ufunc_loops.overflow import require_exact
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.meanings import Meanings
@@ -59,7 +61,8 @@ def _finish(context: Context, result: Any, dtype: DType, weak: bool) -> Any:
     elif letter != "f":
         dtype, weak = BOOL if letter == "b" else INT64, True
     if type(result) is Scalar:
-        return convert(context, result, dtype, weak)
+        number = convert(context, result, dtype, weak)
+        return python_if(number, TRUE) if context.checks_floats else number
     if weak:
         return result.item() if isinstance(result, np.generic) else result
     return cast_constant(result, dtype)
@@ -78,7 +81,9 @@ def evaluate(
     if result is None:
         operand = np.result_type(dtype, np.complex64) if complex_ else dtype
         check_promotion(context, name, [kind_of(context, number) for number in numbers], operand)
-        result = compute(context, *(convert(context, number, operand) for number in numbers))
+        operands = [convert(context, number, operand) for number in numbers]
+        result = compute(context, *operands)
+        check_function(context, function, operands, result)
     return _finish(context, result, dtype, weak)
 
 
@@ -159,7 +164,9 @@ def _ldexp(context: Context, x: Any, i: Any, /) -> Any:
     dtype, weak = _precision(context, (x,))
     result = fold(math.ldexp, (x, i))
     if result is None:
-        result = apply(context, np.ldexp, convert(context, x, dtype), exponent)
+        operands = convert(context, x, dtype), exponent
+        result = apply(context, np.ldexp, *operands)
+        check_function(context, math.ldexp, operands, result)
     return _finish(context, result, dtype, weak)
 
 

@@ -11,17 +11,20 @@ from typing import Any
 import numpy as np
 
 from cl_compiler._errors import Refusal
+from cl_compiler._ir.builder import FALSE, TRUE
 from cl_compiler._ir.operations import Op
 from cl_compiler._numbers.functions.casts import to_int
+from cl_compiler._numbers.functions.float_checks import check_divisor, check_function
 from cl_compiler._numbers.functions.ufuncs import apply, fold
 from cl_compiler._numbers.library import integers, python_complexes
 from cl_compiler._numbers.scalars.conversion import as_index, convert, parts_as, refuse_complex, truth
 from cl_compiler._numbers.scalars.kinds import UINT64, check_promotion, kind_name, kind_of
-from cl_compiler._numbers.scalars.mixing import by_class, meet, mixed_of, operands_as
+from cl_compiler._numbers.scalars.mixing import by_class, is_python, meet, mixed_of, operands_as, python_if
 from cl_compiler._numbers.ufunc_loops import overflow
 from cl_compiler._numbers.ufunc_loops.comparisons import RELATIONS, compare_exactly
 from cl_compiler._numbers.ufunc_loops.loops import LOOPS, compute, library
 from cl_compiler._numbers.ufunc_loops.powers import python_power
+from cl_compiler._typing import structure
 from cl_compiler._typing.context import Context
 from cl_compiler._typing.meanings import Meanings
 from cl_compiler._typing.values import BOOL, INT64, Mixed, Scalar, weak_integer
@@ -68,11 +71,39 @@ _LARGEST_CONSTANT_BITS = 1 << 16
 
 def operate(context: Context, function: Callable[..., Any], *numbers: Any) -> Any:
     """Apply one of OPERATORS."""
-    symbol, ufunc = OPERATORS[function]
+    ufunc = OPERATORS[function][1]
     if len(numbers) != ufunc.nin:
         raise Refusal(f"{function.__name__}() takes {ufunc.nin} operands, not {len(numbers)}")
     if ufunc not in RELATIONS and (place := _deciding_place(context, numbers)) is not None:
         return _on_mixed(context, function, numbers, place)
+    result = _operate(context, function, numbers)
+    return _as_pythons(context, function, numbers, result) if context.checks_floats else result
+
+
+def _as_pythons(context: Context, function: Callable[..., Any], numbers: tuple[Any, ...], result: Any) -> Any:
+    """Check an operation on floats, and mark its result, on the paths where all its operands are Python's."""
+    results = result if isinstance(result, tuple) else (result,)
+    first = results[0]
+    if type(first) is not Scalar or all(kind_of(context, number)[0].kind in "biu" for number in numbers):
+        return result
+    flag = functools.reduce(
+        functools.partial(context.compute, Op.AND), [is_python(context, n) for n in numbers]
+    )
+    if flag == FALSE:
+        return result
+    if first.dtype == BOOL:
+        return weaken(first) if flag == TRUE else first
+    ufunc = OPERATORS[function][1]
+    if ufunc in _DIVISIONS:
+        check_divisor(context, function, convert(context, numbers[1], first.dtype), flag)
+    elif ufunc is np.power:
+        check_function(context, function, [convert(context, n, first.dtype) for n in numbers], first, flag)
+    marked = tuple(python_if(each, flag) for each in results)
+    return marked if isinstance(result, tuple) else marked[0]
+
+
+def _operate(context: Context, function: Callable[..., Any], numbers: tuple[Any, ...]) -> Any:
+    symbol, ufunc = OPERATORS[function]
     letters = ""
     for number in numbers:
         dtype, weak = kind_of(context, number)
@@ -211,13 +242,13 @@ def extreme(context: Context, name: str, first: Any, second: Any) -> Any:
         return context.choose(condition, lambda: second, lambda: first)
     if dtype.kind not in "iu":
         condition = truth(context, operate(context, beats, second, first))
-        choices = (*operands_as(context, second, sample), *operands_as(context, first, sample))
-        return Scalar(dtype, (context.compute(Op.SELECT, condition, *choices),), weak)
+        choices = zip(operands_as(context, second, sample), operands_as(context, first, sample), strict=True)
+        return structure.rebuild(sample, [context.compute(Op.SELECT, condition, *pair) for pair in choices])
     if mixed is None:
         common = INT64 if has_int else dtype
         chosen = context.compute(op, *parts_as(context, first, common), *parts_as(context, second, common))
         return convert(context, Scalar(common, (chosen,)), dtype, weak)
     (left, left_is_int), (right, right_is_int) = (operands_as(context, n, sample) for n in (first, second))
     chosen = context.compute(op, left, right)
-    is_python = context.compute(Op.SELECT, context.compute(Op.EQ, chosen, left), left_is_int, right_is_int)
-    return Scalar(dtype, (chosen,), weak, Mixed(mixed.dtype, is_python, mixed.constant))
+    is_int = context.compute(Op.SELECT, context.compute(Op.EQ, chosen, left), left_is_int, right_is_int)
+    return structure.rebuild(sample, [chosen, is_int])

@@ -55,7 +55,7 @@ def require_fit(
     """Fail if a truncated run-time number is outside an integer dtype. `weak` picks `int()`'s message."""
     if type(number) is not Scalar or dtype.kind not in "iu" or number.dtype.kind not in "iuf":
         return
-    if not (context.checks_numbers or number.mixed):
+    if not (context.checks_numbers or (number.mixed and number.dtype.kind != "f")):
         return
     operand, target = number.operand, REGISTER_TYPES[dtype]
     with contextlib.ExitStack() as branch:

@@ -1,7 +1,8 @@
-"""Numbers that are a Python int on some paths and a NumPy integer on others, as in `k if c else a[i]`.
+"""Numbers that are Python's on some paths and NumPy's on others, as in `k if c else a[i]`.
 
-Such a number keeps its value, and a flag says which class it has. Only arithmetic with Python's numbers reads
-the flag, since only there do the classes give different answers, so in most kernels the flag is dead code.
+A flag says which class such a number has. An integer keeps its value and its arithmetic, and a float raises
+only where it is Python's. Only arithmetic with Python's numbers reads the flag, since only there do the
+classes give different answers, so in most kernels the flag is dead code.
 """
 
 from __future__ import annotations
@@ -19,8 +20,22 @@ from cl_compiler._typing.values import INT64, REGISTER_TYPES, DType, Mixed, Scal
 
 
 def mixed_of(number: Any) -> Mixed | None:
-    """What is known of a number's two classes, if it has two."""
-    return number.mixed if type(number) is Scalar else None
+    """What is known of an integer's two classes, if it has two."""
+    return number.mixed if type(number) is Scalar and number.dtype.kind in "iu" else None
+
+
+def is_python(context: Context, number: Any) -> Operand:
+    """Whether a number is one of Python's on the path that a work-item took."""
+    if type(number) is Scalar and number.mixed:
+        return TRUE if number.mixed.always else number.mixed.is_python
+    return TRUE if kind_of(context, number)[1] else FALSE
+
+
+def python_if(number: Scalar, flag: Operand) -> Scalar:
+    """A float or complex number that is one of Python's where a flag holds."""
+    if flag == (TRUE if number.weak else FALSE):
+        return number
+    return Scalar(number.dtype, number.parts, number.weak, Mixed(number.dtype, flag, always=flag == TRUE))
 
 
 def numpy_kind(context: Context, number: Any) -> Kind:
@@ -31,7 +46,7 @@ def numpy_kind(context: Context, number: Any) -> Kind:
 
 def as_numpy(context: Context, number: Any) -> Any:
     """A mixed number as its NumPy class, which it must fit. Others stay as they are."""
-    mixed = mixed_of(number)
+    mixed = number.mixed if type(number) is Scalar else None
     return number if mixed is None else fit(context, number, mixed.dtype)
 
 
@@ -52,6 +67,13 @@ def _constant(number: Any) -> int | None:
     return number.mixed.constant if number.mixed else None
 
 
+def _classes(context: Context, number: Any) -> tuple[bool, ...]:
+    """The values that `is_python` can have."""
+    if type(number) is Scalar and number.mixed:
+        return (True,) if number.mixed.always else (True, False)
+    return (kind_of(context, number)[1],)
+
+
 def meet(context: Context, numbers: Sequence[Any]) -> Scalar:
     """A placeholder Scalar whose type is the join of some numbers' types. Its operands mean nothing."""
     dtype, weak = join(context, [numpy_kind(context, number) for number in numbers])
@@ -64,6 +86,9 @@ def meet(context: Context, numbers: Sequence[Any]) -> Scalar:
             mixed = Mixed(dtype, FALSE, constants.pop() if len(constants) == 1 else None)
         elif ints:
             mixed, dtype, weak = Mixed(dtype, FALSE), INT64, True
+    elif dtype.kind in "fc" and context.checks_floats:
+        sides = {side for number in numbers for side in _classes(context, number)}
+        mixed = None if sides == {weak} else Mixed(dtype, FALSE, always=sides == {True})
     return Scalar(dtype, (Constant(REGISTER_TYPES[dtype], 0),) * (1 + (dtype.kind == "c")), weak, mixed)
 
 
@@ -74,6 +99,8 @@ def operands_as(context: Context, number: Any, sample: Scalar) -> tuple[Operand,
         require_same_value(context, number, Scalar(sample.dtype, parts))
     if sample.mixed is None:
         return parts
+    if sample.dtype.kind in "fc":
+        return *parts, is_python(context, number)
     mixed = mixed_of(number)
     return *parts, mixed.is_python if mixed else TRUE if _is_python_int(context, number) else FALSE
 

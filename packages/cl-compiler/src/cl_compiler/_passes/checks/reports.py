@@ -43,7 +43,7 @@ class ReportLowering(Builder):
         self._stop_values: tuple[Operand, ...] = ()
         self._everyone: tuple[Value, Variable, Label] | None = None
         self._inner_stops = 0
-        self._fails = False
+        self.fails = False
 
     @property
     def notes(self) -> list[Variable]:
@@ -61,7 +61,7 @@ class ReportLowering(Builder):
             return
         if len(function.results) == 1 and not (body and type(body[-1]) in walk.JUMPS):
             body.append(nodes.Return(None, (TRUE,)))
-        if self._fails:
+        if self.fails:
             function.body = self.body = [nodes.Block(None, self.end, body)]
             self._epilogue()
             self.emit(nodes.Return(None, self._stop_values))
@@ -107,7 +107,7 @@ class ReportLowering(Builder):
             body = branches[0]
         body[:] = [nodes.Block(None, self.end, body[:])]
         self.body, self.position = body, None
-        if self._fails:
+        if self.fails:
             with self.when(self.compute(Op.NE, self.read(self._site), _word(0))):
                 self._epilogue()
 
@@ -141,7 +141,7 @@ class ReportLowering(Builder):
     def _note(self, report: nodes.Report | None) -> None:
         if report is None:
             return
-        self._fails = True
+        self.fails = True
         self.assign(self._site, _word(report.site + 1))
         while len(self._slots) < len(report.values):
             self._slots.append(Variable(Type.I64, "shown"))

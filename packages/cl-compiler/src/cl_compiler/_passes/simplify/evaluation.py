@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cl_compiler._analysis.scope import Scope
+from cl_compiler._analysis.signs import Sign, Signs, implied
 from cl_compiler._analysis.survey import Survey
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.builder import FALSE, TRUE, Builder, fold
@@ -194,7 +195,15 @@ class Evaluator(Builder):
             elif source is not None and source.op is (Op.AND if truth else Op.OR):
                 pending += ((operand, truth) for operand in reversed(source.operands))
             else:
+                number, signs = implied(source, truth)
+                if number is not None:
+                    self.known.put((Sign, number), Constant(Type.I32, (signs & self._tested(number)).value))
                 self.learn(condition, truth)
+
+    def _tested(self, number: Operand) -> Sign:
+        """The signs that the conditions on this path leave a float."""
+        found = self.known.get((Sign, number))
+        return Sign(int(found.value)) if isinstance(found, Constant) else Sign.ANY
 
     def learn(self, condition: Value, truth: bool) -> None:
         """Record a condition that has no simpler parts."""
@@ -205,7 +214,7 @@ class Evaluator(Builder):
 
     def require(self, condition: Operand, report: nodes.Report | None) -> bool:
         """Check a condition. The report is the original's."""
-        if condition != TRUE:
+        if condition != TRUE and not Signs(self.definitions, self._tested).never(condition, False):
             self.emit(nodes.Require(self.position, condition, self.report(report)))
             self.assume(condition, True)
         return condition != FALSE

@@ -24,7 +24,7 @@ from cl_compiler._ir.types import (
     zero,
 )
 from cl_compiler._passes.checks.reports import ReportLowering
-from cl_compiler._passes.tuning import Tuning
+from cl_compiler._passes.tuning import Tuning, is_slow
 from cl_compiler._passes.vectorise import costs
 from cl_compiler._passes.vectorise.loops import tidy, vector_loops
 
@@ -40,7 +40,9 @@ def vectorise_items(
     (body,) = walk.bodies(kernel.body[0])
     steps = walk.walk(body)
     has_loops = costs.has_loops(steps)
-    if kernel.rank > 1 and not has_loops and not tuning.vectorises_rows:
+    # A driver's own vectoriser gives up on long arithmetic if an item can fail.
+    is_beyond_driver = has_loops or (reports.fails and any(map(is_slow, steps)))
+    if kernel.rank > 1 and not is_beyond_driver and not tuning.vectorises_rows:
         return False
     group = _Group(kernel, reports)
     try:

@@ -1,0 +1,140 @@
+"""Python's floats, `math` and `cmath` raise in a kernel as in CPython, and NumPy's floats never do."""
+
+import cmath
+import itertools
+import math
+
+import numpy as np
+import pytest
+
+import cl_compiler as clc
+import cl_core as cl
+from cl_compiler.extend import infer
+from compiler.number_oracle import define
+
+EDGES = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 1e4, -1e4, math.inf, -math.inf, math.nan]
+UNARY = "sqrt log log2 log10 log1p sin cos tan asin acos acosh atanh exp exp2 expm1 sinh cosh gamma lgamma"
+
+
+def outcome(function, row, *numbers, **options):
+    """The one result of a call, or the class and the first line of its exception."""
+    out = np.zeros(1, np.result_type(numbers[0], np.complex64))
+    try:
+        with np.errstate(all="ignore"):
+            function(row, out, *numbers, **options)
+        cl.synchronize()
+    except (ArithmeticError, ValueError) as error:
+        return type(error), str(error).splitlines()[0]
+    return out[0]
+
+
+def compare(expressions, cases, prelude="pass", raises=True):
+    """Each expression does what CPython does in each case, and fails in some of them if it `raises`."""
+    lines = "".join(f"    if which == {row}: out[0] = {each}\n" for row, each in enumerate(expressions))
+    function = define(f"def generated(which, out, x, y):\n    {prelude}\n{lines}")
+    function.__globals__.update(math=math, cmath=cmath)
+    compiled = clc.kernel(function)
+    for row, expression in enumerate(expressions):
+        failed = False
+        for case in cases:
+            wanted, found = outcome(function, row, *case), outcome(compiled, row, *case, global_size=1)
+            if isinstance(wanted, tuple) or isinstance(found, tuple):
+                failed = True
+                assert isinstance(found, tuple) and found == wanted, f"{expression} with {case}"
+            else:
+                np.testing.assert_allclose(found, wanted, 1e-5, 1e-30, err_msg=f"{expression} with {case}")
+        assert failed == raises, expression
+
+
+def test_math_raises_for_the_arguments_that_cpython_refuses(device):
+    cases = [(np.float32(x), 0.0) for x in EDGES]
+    compare([f"math.{name}(x)" for name in UNARY.split()], cases)
+
+
+def test_functions_of_two_numbers(device):
+    cases = [tuple(map(np.float32, each)) for each in itertools.product(EDGES[:7] + EDGES[-3:], repeat=2)]
+    compare(["math.pow(x, y)", "math.fmod(x, y)", "math.remainder(x, y)", "math.log(x, y)"], cases)
+
+
+def test_pythons_floats_raise_for_a_zero_divisor_and_numpys_do_not(device):
+    expressions = ["x / y", "x // y", "x % y", "divmod(x, y)[1]", "y ** -1.0", "y ** -abs(x)", "1 / y"]
+    compare(expressions, [(3.0, 0.0), (3.0, -0.0), (3.0, 2.0)])
+    compare(expressions, [(np.float32(3), np.float32(0))], raises=False)
+
+
+def test_complex_numbers(device):
+    cases = [(complex(*each), 0j) for each in ((0, 0), (1, 0), (1e4, 1), (0.5, -2))]
+    compare(["cmath.log(x)", "cmath.exp(x)", "cmath.atanh(x)", "1 / x", "x ** -1", "cmath.cosh(x)"], cases)
+
+
+def test_a_variable_raises_only_on_the_paths_where_it_is_pythons(device):
+    prelude = "total = 0.0\n    for k in range(y): total += x"
+    expressions = ["total / y", "1 / total", "1 / sum((x for k in range(y)), 0.0)"]
+    compare(expressions, [(np.float32(0), 0), (np.float32(0), 2)], prelude)
+    compare(["1 / max(x, 0.0)", "2.0 / math.sqrt(x * x)"], [(np.float32(x), 0) for x in (-1, 0, 2)])
+
+
+def test_a_comparison_of_a_result_of_math_is_pythons_bool(device):
+    compare(["(math.sqrt(x) < 9) + (math.sin(x) < 9)"], [(np.float32(4), 0)], raises=False)
+
+
+def test_an_answer_that_a_kernel_cannot_hold_is_refused(device):
+    @clc.kernel
+    def awkward(out, x, y):
+        out[0] = math.log(1 + math.exp(x)) + y**0.5
+
+    out = np.zeros(1, np.float32)
+    with pytest.raises(OverflowError, match=r"exp\(100.0\) is 2.68.*float32"):
+        awkward(out, np.float32(100), 1.0, global_size=1)
+    with pytest.raises(ValueError, match=r"\(-4.0\) \*\* \(0.5\) is complex"):
+        awkward(out, np.float32(1), -4.0, global_size=1)
+
+
+def test_float32_may_overflow_where_infinity_gives_pythons_answer(device):
+    expressions = ["1 / (1 + 2 * math.exp(x))", "math.exp(x) > 5", "1 / math.cosh(x) ** 2"]
+    compare(expressions, [(np.float32(x), 0) for x in (1, 100, 1000)])
+
+
+@pytest.mark.parametrize("options", [{"boundscheck": False}, {"fastmath": True}])
+def test_options_remove_the_checks(options):
+    def root(out, x):
+        out[0] = math.sqrt(x)
+
+    out = np.zeros(1, np.float32)
+    assert "@log" in clc.kernel(root).compile(out, 1.0).ir
+    assert "@log" not in clc.kernel(**options)(root).compile(out, 1.0).ir
+
+
+def test_signs_prove_checks_away():
+    def smooth(x, y):
+        y = math.sqrt(max(y, 0.0)) if x <= 0 else math.log(x)
+        return math.exp(-x * x) / math.sqrt(x * x + (x - y) ** 2 + 1e-3) + math.log(1 + abs(y))
+
+    def steep(x, y):
+        return math.exp(x * y)
+
+    single = [np.dtype(np.float32)] * 2
+    assert infer(smooth, single, cl.device()) == (np.float32, False)
+    assert infer(steep, single, cl.device()) == (np.float32, True)
+
+
+def test_a_long_float32_sum_keeps_its_digits(device):
+    @clc.kernel
+    def totals(out, a, b):
+        out[0], out[1], out[2], out[3] = np.sum(a), a @ a, np.var(a[1:] - 1), np.mean(b)
+
+    a = np.random.default_rng(0).random(300_001, np.float32) / 100 + np.float32(0.1)
+    out, wide = np.zeros(4, np.float32), a.astype(float)
+    totals(out, a, a[1:].reshape(-1, 30), global_size=1)
+    np.testing.assert_allclose(out, [wide.sum(), wide @ wide, wide[1:].var(), wide[1:].mean()], 5e-6)
+
+
+def test_a_guard_removes_only_the_checks_that_it_settles(device):
+    tests = ["x > 0", "x >= 0", "x < 0", "not x <= 0", "x != 0", "x > -1", "-1 >= x", "not x < 0.5", "x == 0"]
+    uses = ["math.sqrt(x)", "math.log(x)", "math.sqrt(-x)"]
+    rows = [
+        f"({uses[row % 3]} if {test} else {uses[(row + 1) % 3]}) + 1 / (x - 3)"
+        for row, test in enumerate(tests)
+    ]
+    rows += ["math.log(max(x, 0.0))", "math.sqrt(min(x, 0.0))", "math.log(x * x)", "1 / (abs(x) + 0 * x)"]
+    compare(rows, [(x, 0) for x in (*EDGES, -0.5)])
