@@ -4,7 +4,6 @@ import collections
 import contextlib
 import itertools
 import linecache
-import re
 import traceback
 import warnings
 
@@ -32,10 +31,6 @@ def load(text):
     namespace = {"__name__": "generated", "np": np, "prange": xp.prange}
     exec(compile(text, file, "exec"), namespace)
     return namespace["f"]
-
-
-def _text(function):
-    return "".join(linecache.getlines(function.__code__.co_filename))
 
 
 def _run(function, call, **options):
@@ -81,16 +76,16 @@ def _type_of(value):
     return dtype if isinstance(value, xp.CLArray) or value.ndim else (dtype, isinstance(value, np.ndarray))
 
 
-def _difference(found, expected, on_device, has_joins):
+def _difference(found, expected, on_device):
     if _values_differ(found, expected):
         places = np.flatnonzero((pool := _host(found[0])) != expected[0])
         return "value", f"at {places}: {pool[places]}, {found[1:]}\nnot {expected[0][places]}, {expected[1:]}"
     arrays = [place for place, each in enumerate(expected) if isinstance(each, np.ndarray)]
     for one, other in zip(found, expected, strict=True):
-        # A variable that is a Python number on some paths has the NumPy type on all.
-        if np.ndim(other) == 0 and (has_joins or on_device):
-            continue
-        if _type_of(one) != _type_of(other) or isinstance(one, xp.CLArray) != on_device:
+        if on_device and isinstance(other, np.generic):  # It may be a CLArray, or stay NumPy's.
+            one = one.get()[()] if isinstance(one, xp.CLArray) else one
+        is_placed = isinstance(one, xp.CLArray) == (on_device and isinstance(other, np.ndarray))
+        if _type_of(one) != _type_of(other) or not is_placed:
             return "type", f"{one!r}, expected {other!r}"
     for one, other in () if on_device else itertools.combinations(arrays, 2):
         if np.shares_memory(found[one], found[other]) != np.shares_memory(expected[one], expected[other]):
@@ -133,9 +128,7 @@ def _compare(function, compiled, call):
         )
     if isinstance(expected, Exception):
         return "", ("no exception", "".join(traceback.format_exception(expected)))
-    has_joins = "s" in function.__code__.co_varnames + function.__code__.co_cellvars
-    has_joins |= bool(re.search(r"(?<!\.)\bsum\(", _text(function)))  # It starts from the int 0.
-    problem = _difference(found, expected, call.on_device, has_joins)
+    problem = _difference(found, expected, call.on_device)
     if problem and problem[0] == "value" and _is_sensitive(function, call, expected):
         return "calls with huge numbers", None
     return "calls that agree", problem

@@ -158,6 +158,9 @@ class KernelWriter(Writer):
         )
         return item(self.parameter(dtype), self.parameter(const(place)) if is_passed else ast.Constant(place))
 
+    def type_of(self, kind: Kind) -> Any:
+        return kind.type if kind.weak else self.slots.limited(kind.dtype).type
+
     def variable(self, variable: Var) -> ast.expr:
         if variable not in self.own and variable not in self.on_device:
             return self.parameter(variable)
@@ -169,7 +172,7 @@ class KernelWriter(Writer):
         """Begin the kernel by reading a variable from its slot."""
         self.own.add(variable)
         self.prologue.append(
-            assign(self.name_of(variable), self.call(variable.kind.type, self.slot(variable)))
+            assign(self.name_of(variable), self.call(self.type_of(variable.kind), self.slot(variable)))
         )
 
     def element(self, buffer: Buffer, indices: Sequence[Expr]) -> ast.expr:

@@ -325,7 +325,10 @@ class _ProgramWriter(Writer):
                 return scratch[thing] if thing in scratch else name(self.name_of(thing))
             if isinstance(thing, np.dtype):
                 return self._slots(thing)
-            return ast.Constant(first) if thing is Failed else self.value(thing)
+            if thing is Failed:
+                return ast.Constant(first)
+            passed, value = writer.type_of(thing.kind), self.value(thing)
+            return value if passed is thing.kind.type else self.call(passed, value)
 
         sizes, arguments = pack(self.values(*written.global_size)), pack([*map(argument, writer.parameters)])
         kernel = launches.kernel_of(writer, across_items=written.local_size is None, **self.options)

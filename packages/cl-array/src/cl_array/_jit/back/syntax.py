@@ -26,7 +26,7 @@ from cl_array._jit.ir.expressions import (
     terms,
     within,
 )
-from cl_array._jit.ir.kinds import INT
+from cl_array._jit.ir.kinds import INT, Kind
 from cl_array._jit.ir.statements import Loop
 
 _BINARY: dict[Any, ast.operator] = {
@@ -175,7 +175,7 @@ class Writer:
             return self.variable(node)
         if type(node) is Const:
             literal = ast.Constant(node.head if node.kind.weak else node.head.item())
-            return literal if node.kind.weak else self.call(node.kind.type, literal)
+            return literal if node.kind.weak else self.call(self.type_of(node.kind), literal)
         if type(node) is Load:
             return self.element(node.head, node.operands)
         if type(node) is Poly:
@@ -207,9 +207,13 @@ class Writer:
                 self.call(np.int64, *operands)
             ]  # From there a narrower type wraps, and does not raise.
         if head is cast or head is retag:
-            return self.call(node.kind.type, *operands)
+            return self.call(self.type_of(node.kind), *operands)
         is_operator = head in _BINARY or head in _UNARY or head in _COMPARISONS
         return applied(head, *operands) if is_operator else self.call(head, *operands)
+
+    def type_of(self, kind: Kind) -> Any:
+        """The class for numbers of a kind."""
+        return kind.type
 
     def variable(self, variable: Var) -> ast.expr:
         """Read a variable."""

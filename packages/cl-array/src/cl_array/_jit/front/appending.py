@@ -7,20 +7,21 @@ region ends, so the region itself must not look at the list.
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from cl_array._jit.front import arrays, numbers
+from cl_array._jit.front import arrays, mixed, numbers
 from cl_array._jit.front.tracer import Tracer
-from cl_array._jit.front.values import Items, Outside, Unsupported, Value, describe
+from cl_array._jit.front.values import Items, Mixed, Outside, Unsupported, Value, describe
 from cl_array._jit.ir.arrays import AXES, View, whole
 from cl_array._jit.ir.bounds import Bounds
 from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, Expr, Var, is_fixed, load, product, total
 from cl_array._jit.ir.facts import at_least_zero
-from cl_array._jit.ir.kinds import INT, INT64
+from cl_array._jit.ir.kinds import INT, INT64, Kind
 from cl_array._jit.ir.statements import Allocate, Assign, Body, Loop, Map, Statement, Store, While, bodies
 
 PREFIX = "<appended "
@@ -34,7 +35,9 @@ class Log:
 
     owner: Outside
     container: type | None
-    are_weak: tuple[bool, ...]
+    kinds: tuple[Kind, ...]
+    makers: list[tuple[int, Callable[..., Any] | None]]
+    """For each part, its number of columns, and what makes a number from several."""
     capacity: Var
     count: Buffer
     columns: list[View]
@@ -46,14 +49,14 @@ def _allocates(statement: Statement, buffer: Buffer) -> bool:
 
 
 def _form(t: Tracer, part: Value) -> tuple[Any, ...]:
-    """The dtype of a number or an array, whether it is Python's, and its shape."""
-    if isinstance(part, Expr) and part.kind.also is None:
-        return t.limited(part.kind.dtype), part.kind.weak, ()
+    """For a number or an array: the dtype of its column, its own kind, and its shape."""
+    if isinstance(part, Expr):
+        return t.limited(part.kind.dtype), part.kind, ()
     if isinstance(part, View) and part.ndim and part.is_whole and all(map(is_fixed, part.shape)):
         # A copy is as good as the array itself if this is the only time that it is appended.
         is_new = part.buffer.sources is None and any(_allocates(each, part.buffer) for each in t.body)
         if is_new and part.buffer not in t.appended and part.buffer not in t.stand_ins:
-            return part.dtype, False, part.shape
+            return part.dtype, Kind(part.dtype), part.shape
     raise Unsupported(f"it appends {describe(part)}, which is not a number or a new array of a fixed shape")
 
 
@@ -62,17 +65,20 @@ def append(t: Tracer, owner: Outside, item: Value) -> None:
     container = {tuple: tuple, Items: list}.get(type(item))
     if container is list and item.is_named:
         raise Unsupported("it appends a list that a variable holds, for which a copy cannot stand")
-    parts, forms = item if container else (item,), []
+    given, forms = item if container else (item,), []
+    parts = [part for each in given for part in (mixed.parts(each) if isinstance(each, Mixed) else [each])]
     for part in parts:
         forms.append(_form(t, part))
         t.appended.update([part.buffer] if isinstance(part, View) else [])
     if not t.loop_depth or not parts:
         raise Unsupported(f"it appends to `{owner.label}`")
-    if (key := (owner.path, container, *forms)) not in t.logs:
+    layouts = [tuple(each.apart) if isinstance(each, Mixed) else None for each in given]
+    if (key := (owner.path, container, *forms, *layouts)) not in t.logs:
+        makers = [(len(mixed.parts(e)), mixed.maker(e)) if isinstance(e, Mixed) else (1, None) for e in given]
         capacity = Var(INT, "", _MOST_BYTES, is_extent=True)
         columns = [whole(Buffer(dtype, (capacity, *shape), owner.label)) for dtype, _, shape in forms]
-        count, are_weak = Buffer(INT64.dtype, (ONE,), owner.label), tuple(each[1] for each in forms)
-        t.logs[key] = Log(owner, container, are_weak, capacity, count, columns)
+        count, kinds = Buffer(INT64.dtype, (ONE,), owner.label), tuple(each[1] for each in forms)
+        t.logs[key] = Log(owner, container, kinds, makers, capacity, count, columns)
     log = t.logs[key]
     t.emit(
         Assign(t.origin, place := Var(INT, "", _MOST_BYTES, True), numbers.to_int(t, load(log.count, [ZERO])))
@@ -95,12 +101,17 @@ def _times(body: Body, log: Log, bounds: Bounds) -> Iterator[Expr]:
 
 
 def _extend(log: Log, owner: list[Any], count: int, *columns: Any) -> None:
-    parts = []
-    for column, is_weak in zip(columns, log.are_weak, strict=True):
+    items = []
+    for column, kind in zip(columns, log.kinds, strict=True):
         rows = column[:count].copy()
         if rows.ndim == 1 and not isinstance(rows, np.ndarray):
             rows = rows.get()
-        parts.append(rows.tolist() if is_weak else list(rows))
+        items.append(rows.tolist() if kind.weak else list(rows.astype(kind.dtype, copy=False)))
+    remaining = iter(items)
+    parts = [
+        map(make, *itertools.islice(remaining, number)) if make else next(remaining)
+        for number, make in log.makers
+    ]
     owner += map(log.container, zip(*parts, strict=True)) if log.container else parts[0]
 
 

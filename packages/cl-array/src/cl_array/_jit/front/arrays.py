@@ -160,7 +160,7 @@ def as_array(t: Tracer, value: Value, dtype: DType | None = None) -> View:
     def shape_of(part: Value, place: tuple[int, ...]) -> Shape:
         if (items := sequence(t, part)) is None:
             require_packed(part)
-            if not isinstance(part, View | Expr) or (isinstance(part, Expr) and part.kind.also is not None):
+            if not isinstance(part, View | Expr):
                 raise Unsupported(f"an array is made from {describe(part)}", library=True)
             leaves.append((place, part))
             return part.shape if isinstance(part, View) else ()
@@ -310,9 +310,6 @@ def ufunc_of(t: Tracer, ufunc: np.ufunc, given: Sequence[Value]) -> Value:
     operands = [operand(t, each) for each in given]
     kinds = list(map(kind_of_operand, operands))
     *types, dtype = numbers.loop_types(t, ufunc, kinds)
-    narrow = [kind if kind.also is None else Kind(kind.also) for kind in kinds]
-    if narrow != kinds and numbers.loop_types(t, ufunc, narrow)[-1] != dtype:
-        raise Unsupported("the result's type depends on which of two types a variable has")
     if all(isinstance(each, Expr) for each in operands):
         return numbers.ufunc_of(t, ufunc, operands)
     is_scalar = [isinstance(each, Expr) for each in operands]

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._jit.front import arrays, numbers
+from cl_array._jit.front import arrays, by_type, mixed, numbers
 from cl_array._jit.front.tracer import Tracer
-from cl_array._jit.front.values import Items, Masked, Unsupported, Value, require_packed
+from cl_array._jit.front.values import Items, Masked, Mixed, Unsupported, Value, require_packed
 from cl_array._jit.ir.arrays import AXES, View
 from cl_array._jit.ir.expressions import (
     ONE,
@@ -34,7 +34,7 @@ from cl_array._jit.ir.expressions import (
     within,
     wrap,
 )
-from cl_array._jit.ir.kinds import INT, DType
+from cl_array._jit.ir.kinds import INT, DType, Kind
 from cl_array._jit.ir.statements import If, Map, Store
 
 _FEW = 256
@@ -146,7 +146,7 @@ def _parts(t: Tracer, key: Value) -> list[Value]:
 
 
 def _apply(t: Tracer, view: View, key: Value) -> _Key:
-    parts = _parts(t, key)
+    parts = _parts(t, mixed.replaced(key, numbers.as_index))
     t.spend(2 * len(parts))
     width = [
         p.ndim if isinstance(p, View) and p.dtype.kind == "b" else p is not None and p is not ...
@@ -310,11 +310,17 @@ def read(t: Tracer, view: View, key: Value) -> Value:
 def is_basic(key: Value) -> bool:
     """Whether a subscript has no index array or mask."""
     parts = key if isinstance(key, tuple) and not isinstance(key, Items) else [key]
-    return all(part is None or part is ... or isinstance(part, Expr | slice) for part in parts)
+    return all(part is None or part is ... or isinstance(part, Expr | Mixed | slice) for part in parts)
 
 
 def write(t: Tracer, view: View, key: Value, value: Value) -> None:
     """`view[key] = value`."""
+    if isinstance(value, Mixed) and view.dtype.kind in "fc":
+        value = mixed.as_kind(value, Kind(view.dtype))
+    by_type.resolved(t, functools.partial(_write, t, view, key), value)
+
+
+def _write(t: Tracer, view: View, key: Value, value: Value) -> None:
     applied = _apply(t, view, key)
     if applied.is_element:
         require_packed(value)

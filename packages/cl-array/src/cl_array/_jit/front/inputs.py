@@ -250,8 +250,6 @@ class Inputs:
         kind = kind_of(found)
         assert kind is not None
         if kind.family != "i" or kind.dtype == np.uint64:
-            if not kind.weak and "fp64" not in self.device.features and single(kind.dtype) != kind.dtype:
-                return self._number(self.reach(f"{path}.item()", found.item(), outside.label))
             variable = Var(kind, outside.label, sample=found)
             self.numbers[variable] = path
             return variable

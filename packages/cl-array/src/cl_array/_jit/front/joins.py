@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cl_array._jit.front import mixed
 from cl_array._jit.front.tracer import Tracer, is_natural
 from cl_array._jit.front.values import (
     UNBOUND,
@@ -15,6 +16,8 @@ from cl_array._jit.front.values import (
     Items,
     MaybeBound,
     Mismatch,
+    Mixed,
+    Number,
     Outside,
     Value,
     describe,
@@ -33,40 +36,20 @@ from cl_array._jit.ir.expressions import (
     Expr,
     Var,
     const,
-    converted,
     magnitude,
     next_serial,
 )
 from cl_array._jit.ir.facts import Facts
-from cl_array._jit.ir.kinds import BOOL, INT, INT64, Kind
+from cl_array._jit.ir.kinds import BOOL, INT, Kind
 from cl_array._jit.ir.statements import Assign, Bind, Body
 
 _ORDINARY = WIDE >> 2
 _SMALL_STEP = 1 << 20
 """A variable that starts below `_ORDINARY` and moves by such steps would take days to overflow."""
-_FAMILIES = "bifc"
 
 
-def common_kind(values: Sequence[Expr]) -> Kind:
-    """The kind that holds each of some numbers."""
-    kinds = list(dict.fromkeys(value.kind for value in values))
-    if len(kinds) == 1:
-        return kinds[0]
-    family = max((kind.family for kind in kinds), key=_FAMILIES.index)
-    strong = [kind.dtype for kind in kinds if not kind.weak]
-    if family in "bi":
-        narrow = {
-            kind.dtype if kind.also is None else kind.also for kind in kinds if kind not in (INT, INT64)
-        }
-        narrow -= {BOOL.dtype} if family == "i" else set()
-        if np.dtype(np.uint64) in narrow or len(narrow) > 1:
-            raise Mismatch("it holds integers of different types")
-        widest = Kind(BOOL.dtype if family == "b" else INT.dtype, family == "b" or INT.dtype not in strong)
-        if narrow and widest.weak and all(not kind.weak for kind in kinds):
-            return Kind(narrow.pop())
-        return widest._replace(also=narrow.pop() if narrow else None)
-    weak = [kind.type() for kind in kinds if kind.weak]
-    return Kind(np.result_type(*strong, *weak), not strong)
+def _is_within(size: int, limit: int) -> bool:
+    return size <= limit + _SMALL_STEP * (limit >= _ORDINARY) or limit >= WIDE
 
 
 def same(one: Value, other: Value) -> bool:
@@ -113,6 +96,8 @@ class Join:
         self.shrinking: dict[Buffer, int] = {}
         """The vectors that are guessed to lose so many elements in each iteration. A shape is their first."""
         self._extents: list[tuple[Sequence[Expr], Var]] = []
+        self._earlier: dict[Mixed, Expr] = {}
+        """For a merged number, a tag from before the branch."""
         self.edges = 0
         self.serial = next_serial()
         """Later variables are made on the way to the join, and are out of scope there."""
@@ -121,7 +106,7 @@ class Join:
         """The value that may be any of some values. In a loop, every number is taken to change."""
         first = values[0]
         is_one = all(same(first, each) for each in values)
-        if is_one and not (self.in_loop and isinstance(first, Expr | MaybeBound)):
+        if is_one and not (self.in_loop and isinstance(first, Number | MaybeBound)):
             return first
         if any(each is UNBOUND or isinstance(each, MaybeBound) for each in values):
             present = [_bound(each)[1] for each in values if each is not UNBOUND]
@@ -135,13 +120,9 @@ class Join:
     def _fresh(self, values: Sequence[Value], name: str) -> Value:
         """A value that shares no variable with those of the edges, which may go out of scope."""
         first = values[0]
-        if all(isinstance(each, Expr) for each in values):
-            kind = common_kind(values)
-            size = max(map(magnitude, values)) if kind.family == "i" else 0
-            if self.in_loop:
-                size = _ORDINARY if size <= _ORDINARY + _SMALL_STEP else WIDE
-            natural = self.hopeful and all(is_natural(each, self.t.facts) for each in values)
-            return self._variable(kind, name, min(size, WIDE), natural)
+        if all(isinstance(each, Number) for each in values):
+            is_mixed = len(mixed.kinds_of(*values)) > 1
+            return self._mixed(values, name) if is_mixed else self._number(values, name)
         if all(isinstance(each, View) for each in values):
             return self._handle(values, name)
         parts = [part for each in values if (part := _parts(each)) is not None]
@@ -162,6 +143,44 @@ class Join:
             f"`{name}` may be {' or '.join(dict.fromkeys(map(describe, values)))}, of several sorts"
         )
 
+    def _widened(self, size: int) -> int:
+        """The bound for an integer that may grow in each iteration."""
+        if self.in_loop:
+            return _ORDINARY if size <= _ORDINARY + _SMALL_STEP else WIDE
+        return min(size, WIDE)
+
+    def _number(self, values: Sequence[Expr], name: str) -> Var:
+        kind = values[0].kind
+        size = max(map(magnitude, values)) if kind.family == "i" else 0
+        natural = self.hopeful and all(is_natural(each, self.t.facts) for each in values)
+        return self._variable(kind, name, self._widened(size), natural)
+
+    def _is_outer(self, value: Expr) -> bool:
+        return all(each.sample is not None or each.serial < self.serial for each in value.variables)
+
+    def _mixed(self, values: Sequence[Number], name: str) -> Mixed:
+        sizes = set(map(magnitude, mixed.cases(values, INT)))
+        form = mixed.form_of(self.t, values, self._widened(max(sizes)) if len(sizes) > 1 else 0)
+        apart = {}
+        for kind in form.apart:
+            first, *others = [
+                mixed.case_or_zero(each, kind) for each in values if kind in mixed.kinds_of(each)
+            ]
+            is_outer = type(first) is Const or (
+                self._is_outer(first) and (not self.in_loop or kind in mixed.kinds_of(values[0]))
+            )
+            is_kept = is_outer and all(each is first for each in others)
+            apart[kind] = first if is_kept else self._number([first, *others], name)
+        tag = self._variable(INT, f"the type of {name}", len(mixed.KINDS))
+        common = self._number([mixed.as_kind(each, form.common) for each in values], name)
+        leads = () if self.in_loop or apart else (mixed.shared_lead(values, each) for each in values)
+        lead = next((e for e in leads if e and all(map(self._is_outer, mixed.parts(e.start)))), None)
+        made = Mixed(form.kinds, tag, common, apart, form.limit, lead)
+        for each in values:
+            if isinstance(each, Mixed) and not self.in_loop and self._is_outer(each.tag):
+                self._earlier[made] = each.tag
+        return made
+
     def _variable(self, kind: Kind, name: str, limit: int, is_extent: bool = False) -> Var:
         variable = Var(kind, name, limit, is_extent)
         self.made[variable] = None
@@ -177,9 +196,7 @@ class Join:
             raise Mismatch(f"`{name}` keeps a reshaped or real view across a branch or loop")
         shape, loss = [], self._loss(views)
         for extents in zip(*[each.shape for each in views], strict=True):
-            is_outer = all(
-                each.sample is not None or each.serial < self.serial for each in extents[0].variables
-            )
+            is_outer = self._is_outer(extents[0])
             if loss or (is_outer and all(self.t.facts.equal(extents[0], each) for each in extents)):
                 shape.append(extents[0])
             else:
@@ -233,15 +250,11 @@ class Join:
         if isinstance(joined, MaybeBound) and joined.is_bound in self.made:
             return value is UNBOUND or self.fits(joined.value, _bound(value)[1], facts)
         if isinstance(joined, Var) and joined in self.made and isinstance(value, Expr):
-            if joined.is_extent and not is_natural(value, facts):
+            if value.kind != joined.kind or (joined.is_extent and not is_natural(value, facts)):
                 return False
-            try:
-                kind = common_kind([joined, value])
-            except Mismatch:
-                return False
-            return kind == joined.kind and (
-                kind.family != "i" or magnitude(value) <= joined.limit + _SMALL_STEP or joined.limit >= WIDE
-            )
+            return value.kind.family != "i" or _is_within(magnitude(value), joined.limit)
+        if isinstance(joined, Mixed) and joined.tag in self.made and isinstance(value, Number):
+            return self._fits_mixed(joined, value, facts)
         if isinstance(joined, View) and joined.buffer in self.made and isinstance(value, View):
             if joined.buffer in self.shrinking and joined.is_whole:  # As in a tuple, where it cannot shrink.
                 return False
@@ -262,6 +275,17 @@ class Join:
             return False
         return all(self.fits(one, other, facts) for one, other in zip(mine[1], theirs[1], strict=True))
 
+    def _fits_mixed(self, joined: Mixed, value: Number, facts: Facts) -> bool:
+        for kind in mixed.kinds_of(value):
+            if kind in joined.apart:
+                is_fit = self.fits(joined.apart[kind], mixed.case_or_zero(value, kind), facts)
+            else:
+                is_fit = kind in joined.kinds and mixed.holds(self.t, joined.common.kind, value, kind)
+                is_fit &= kind != INT or _is_within(magnitude(mixed.case(value, kind)), joined.limit)
+            if not is_fit:
+                return False
+        return self.fits(joined.common, mixed.as_kind(value, joined.common.kind), facts)
+
     def transfer(self, pairs: Sequence[tuple[Value, Value]]) -> Body:
         """The statements of one edge, which give merged values their contents all at once."""
         numbers: dict[Var, Expr] = {}
@@ -272,6 +296,18 @@ class Join:
                 is_bound, value = _bound(value)
                 visit(joined.is_bound, is_bound)
                 visit(joined.value, value)
+            elif isinstance(joined, Mixed) and joined.tag in self.made:
+                is_again = self.in_loop and self.edges > 0
+                value = mixed.zero(joined.kinds[0]) if value is UNBOUND else value
+                earlier = joined.tag if is_again else self._earlier.get(joined)
+                visit(joined.tag, mixed.continued(value, joined.kinds, earlier))
+                visit(joined.common, mixed.as_kind(value, joined.common.kind))
+                for kind, each in joined.apart.items():
+                    if kind in mixed.kinds_of(value) or not is_again:
+                        visit(
+                            each,
+                            mixed.case_or_zero(value, kind) if kind in mixed.kinds_of(value) else UNBOUND,
+                        )
             elif isinstance(joined, Var) and joined in self.made:
                 numbers[joined] = const(joined.kind.type(0)) if value is UNBOUND else value
             elif isinstance(joined, View) and joined.buffer in self.made:
@@ -295,7 +331,7 @@ class Join:
             handle: view for handle, view in views.items() if view.buffer is not handle or not view.is_whole
         }
         body: Body = [Bind(origin, tuple(moved), tuple(moved.values()))] if moved else []
-        numbers = {one: converted(other, one.kind) for one, other in numbers.items() if one is not other}
+        numbers = {one: other for one, other in numbers.items() if one is not other}
         late: Body = []
         for variable, value in numbers.items():
             if value.variables.isdisjoint(numbers.keys() - {variable}):

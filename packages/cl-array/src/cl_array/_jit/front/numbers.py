@@ -13,7 +13,7 @@ import numpy as np
 import cl_core as cl
 from cl_array._base.language import clc, compiler
 from cl_array._jit.front.tracer import Tracer, inexact
-from cl_array._jit.front.values import Unsupported, Value, describe
+from cl_array._jit.front.values import Inexact, Mixed, Unsupported, Value, describe
 from cl_array._jit.ir.expressions import (
     COMPARISONS,
     EXACT,
@@ -97,8 +97,29 @@ def truth(value: Expr) -> Expr:
     return compare(operator.ne, value, 0) if value.kind == INT else call(cast, BOOL, value)
 
 
+def as_index(value: Value) -> Value:
+    """An integer of whichever type, for a use that only its value matters to. Anything else is unchanged."""
+    is_integer = isinstance(value, Mixed) and all(kind.family == "i" for kind in value.kinds)
+    return value.common if is_integer and value.common.kind.family == "i" else value
+
+
+def _real(value: Any) -> Any:
+    return value.real
+
+
+def _imag(value: Any) -> Any:
+    return value.imag
+
+
+def part(value: Expr, is_real: bool) -> Expr:
+    """The real or the imaginary part of a complex number."""
+    half = FLOAT if value.kind.weak else Kind(np.finfo(value.kind.dtype).dtype)
+    return call(_real if is_real else _imag, half, value)
+
+
 def as_integer(t: Tracer, value: Value) -> Expr:
     """`operator.index(value)`."""
+    value = as_index(value)
     if number(value).kind.family != "i":
         raise Unsupported(f"an integer is needed here, not {describe(value)}")
     return to_int(t, value)
@@ -184,7 +205,7 @@ def _refusal(function: Any, types: tuple[Any, ...], device: cl.Device) -> str:
 
 def device_call(t: Tracer, function: Any, kind: Kind, *operands: Expr) -> Expr:
     """Call a function of the kernel language, if it takes operands of these types."""
-    types = tuple(each.kind.type if each.kind.weak else each.kind.dtype for each in operands)
+    types = tuple(each.kind.type if each.kind.weak else t.limited(each.kind.dtype) for each in operands)
     if problem := _refusal(function, types, t.device):
         raise Unsupported(problem)
     return call(function, kind, *operands)
@@ -194,14 +215,24 @@ def _negative_power(exponent: Any) -> object:
     return np.power(1, exponent)
 
 
-def loop_types(t: Tracer, ufunc: np.ufunc, kinds: Sequence[Kind]) -> list[DType]:
-    """The dtypes that a ufunc converts its operands to, and that of its result."""
+def _resolved_types(ufunc: np.ufunc, kinds: Sequence[Kind]) -> list[DType]:
     if ufunc.nout != 1 or ufunc.signature or len(kinds) != ufunc.nin:
         raise Unsupported(f"this use of {ufunc.__name__} is left to NumPy", library=True)
     given = [kind.type if kind.weak and kind.family != "b" else kind.dtype for kind in kinds]
     if all(kind.weak for kind in kinds):
         given = [kind.dtype for kind in kinds]
-    return [t.limited(dtype) for dtype in on_host(ufunc.resolve_dtypes, (*given, None))]
+    return list(on_host(ufunc.resolve_dtypes, (*given, None)))
+
+
+def loop_types(t: Tracer, ufunc: np.ufunc, kinds: Sequence[Kind]) -> list[DType]:
+    """The dtypes that a ufunc converts its operands to, and that of its result."""
+    return list(map(t.limited, _resolved_types(ufunc, kinds)))
+
+
+def scalar_types(t: Tracer, ufunc: np.ufunc, kinds: Sequence[Kind]) -> list[DType]:
+    """The same for scalars. A float64 from outside keeps its type, even where kernels lack it."""
+    is_double = any(not kind.weak and t.limited(kind.dtype) != kind.dtype for kind in kinds)
+    return _resolved_types(ufunc, kinds) if is_double else loop_types(t, ufunc, kinds)
 
 
 def prepare(t: Tracer, ufunc: np.ufunc, value: Expr, dtype: DType, place: int) -> Expr:
@@ -235,7 +266,7 @@ def ufunc_of(t: Tracer, ufunc: np.ufunc, operands: Sequence[Expr]) -> Expr:
     """A ufunc of scalars."""
     if all(type(each) is Const for each in operands) and ufunc.nout == 1:
         return number(lift(t, on_host(ufunc, *[each.head for each in operands])))
-    *types, dtype = loop_types(t, ufunc, [each.kind for each in operands])
+    *types, dtype = scalar_types(t, ufunc, [each.kind for each in operands])
     function = _OPERATORS.get(ufunc)
     if all(each.kind.family == "i" and each.kind.dtype != np.uint64 for each in operands):
         # Keep what can be proven about a subscript that is computed from NumPy's integers.
@@ -322,12 +353,33 @@ def require_finite(t: Tracer, result: Expr, function: Any, operands: Sequence[Ex
     return result
 
 
+def _complex_power(base: float, exponent: float) -> None:
+    raise Inexact(
+        ValueError(
+            f"({base}) ** {exponent} is complex, and compiled code has taken it for a float. "
+            "Make the base complex, or use np.power, which gives NaN"
+        )
+    )
+
+
+def _require_real_power(t: Tracer, base: Expr, exponent: Expr) -> None:
+    if (type(base) is Const and base.head >= 0) or (type(exponent) is Const and not exponent.head % 1 > 0):
+        return
+    is_fraction = call(operator.gt, BOOL, call(operator.mod, FLOAT, exponent, const(1.0)), const(0.0))
+    ends = call(operator.lt, BOOL, base, const(0.0)), call(operator.gt, BOOL, base, const(-math.inf))
+    t.require(
+        [negated(both(*ends, *[is_fraction] * (type(exponent) is not Const)))], _complex_power, base, exponent
+    )
+
+
 def _python_float(t: Tracer, function: Any, operands: Sequence[Expr]) -> Expr:
     kind = COMPLEX if any(each.kind == COMPLEX for each in operands) else FLOAT
     on_host(function, *[kind.type(1) for _ in operands])
     converted = [call(cast, kind, each) for each in operands]
     if function is operator.pow:
         converted[1] = operands[1] if type(operands[1]) is Const else converted[1]
+        if operands[1].kind == FLOAT == kind and not t.options.fastmath:
+            _require_real_power(t, *converted)
         return require_finite(t, call(function, kind, *converted), function, converted)
     if function in _DIVISIONS and not t.options.fastmath:
         t.require([truth(operands[1])], _redo(function), *operands)
@@ -345,22 +397,6 @@ def _python_operation(t: Tracer, function: Any, operands: Sequence[Expr]) -> Exp
     return _compared(function, *operands) if are_integers else call(function, BOOL, *map(_narrow, operands))
 
 
-def _mixed_operation(t: Tracer, function: Any, operands: Sequence[Expr]) -> Expr:
-    """Arithmetic that must be right whichever of its two types a variable has."""
-    kinds = [each.kind if each.kind.also is None else Kind(each.kind.also) for each in operands]
-    plain = [call(retag, each.kind._replace(also=None), each) for each in operands]
-    result = operate(t, function, *plain)
-    other = loop_types(t, UFUNCS[function], kinds)[-1]
-    if function in COMPARISONS or other == result.kind.dtype:
-        return result
-    if other.kind not in "iu" or result.kind.family != "i":
-        raise Unsupported("the result's type depends on which of two types a variable has")
-    mixed = [(each, kind.dtype) for each, kind in zip(plain, kinds, strict=True) if each.kind != kind]
-    may_be_narrow = either(*[both(*_fits(to_int(t, each), dtype)) for each, dtype in mixed])
-    t.require([either(both(*_fits(to_int(t, result), other)), negated(may_be_narrow))], inexact)
-    return call(retag, result.kind._replace(also=other), result)
-
-
 def operate(t: Tracer, function: Any, *operands: Expr) -> Expr:
     """One of Python's operators, or `abs`, on scalars."""
     if all(type(each) is Const for each in operands):
@@ -368,8 +404,6 @@ def operate(t: Tracer, function: Any, *operands: Expr) -> Expr:
         if function in (operator.pow, operator.lshift) and abs(values[1]) > _WIDEST_CONSTANT:
             raise Unsupported("a constant is too large")
         return number(lift(t, on_host(function, *values)))
-    if any(each.kind.also is not None for each in operands):
-        return _mixed_operation(t, function, operands)
     if operands[0].kind == COMPLEX and operands[-1].kind == Kind(FLOAT.dtype):
         operands = operands[0], call(cast, FLOAT, operands[-1])  # To Python's complex, a float64 is a float.
     if all(each.kind.weak for each in operands):

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 import copy
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cl_array._jit.front import appending, overlaps
+from cl_array._jit.front import appending, mixed, overlaps
 from cl_array._jit.front.inputs import Inputs
-from cl_array._jit.front.syntax import calls, exits, expressions, statements
+from cl_array._jit.front.syntax import branches, calls, exits, expressions, statements
 from cl_array._jit.front.syntax.liveness import Liveness, Names, assigned
 from cl_array._jit.front.syntax.scopes import Closure, Interpreter, Scope
 from cl_array._jit.front.tracer import Options
@@ -20,6 +20,7 @@ from cl_array._jit.front.values import (
     Masked,
     MaybeBound,
     Method,
+    Mixed,
     NeedsPacking,
     PathEnded,
     Range,
@@ -100,6 +101,9 @@ class _Syntax(Interpreter):
     def call(self, function: Value, /, *arguments: Value, **keywords: Value) -> Value:
         return calls.call(self, function, arguments, keywords)
 
+    def branch(self, condition: Expr, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
+        return branches.branch(self, condition, then, otherwise)
+
 
 def _refuse(t: Interpreter, node: ast.AST) -> Value:
     noun = _NOUNS.get(type(node), f"`{type(node).__name__.lower()}`")
@@ -115,6 +119,8 @@ def leaves(value: Value) -> Iterator[Expr | View]:
         raise Unsupported(
             f"{describe(value)} is kept for later statements", library=isinstance(value, Closure)
         )
+    elif isinstance(value, Mixed):
+        yield from mixed.parts(value)
     elif isinstance(value, MaybeBound):
         yield from leaves((value.is_bound, value.value))
     elif isinstance(value, slice | Range):

@@ -54,8 +54,10 @@ class Options:
 def inexact(*values: object) -> None:
     """The failure of integer arithmetic that compiled code cannot do as Python does."""
     raise Inexact(
-        "an integer has outgrown its type: in compiled code a Python int has 64 bits, and a variable that is "
-        "sometimes a NumPy integer must fit that type. Use np.int64 or np.uint64, which wrap, or a float"
+        OverflowError(
+            "an integer has outgrown its type: in compiled code a Python int has 64 bits. "
+            "Use np.int64 or np.uint64, which wrap, or a float"
+        )
     )
 
 
@@ -106,6 +108,10 @@ class Tracer(abc.ABC):
     @abc.abstractmethod
     def call(self, function: Value, /, *arguments: Value, **keywords: Value) -> Value:
         """Trace a call of any callable value."""
+
+    @abc.abstractmethod
+    def branch(self, condition: Expr, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
+        """Trace two sides of a condition, and give the value of the one that runs."""
 
     def spend(self, steps: int = 1) -> None:
         """Count towards the limit."""

@@ -1,17 +1,18 @@
 """What stands for Python's objects while a region is traced.
 
-A number is an `Expr` and an array is a `View`. Tuples and slices hold such values. None, strings, dtypes and
-the objects of NumPy and the standard library stand for themselves.
+A number is an `Expr` or a `Mixed`, and an array is a `View`. Tuples and slices hold such values. None,
+strings, dtypes and the objects of NumPy and the standard library stand for themselves.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from cl_array._jit.ir.arrays import View
 from cl_array._jit.ir.expressions import Expr
+from cl_array._jit.ir.kinds import Kind
 from cl_array._jit.ir.statements import Origin
 
 Value: TypeAlias = Any
@@ -49,8 +50,11 @@ class PathEnded(Exception):
     """The path that is being traced has jumped or raised."""
 
 
-class Inexact(OverflowError):
-    """Compiled code met an integer that it cannot treat as Python would."""
+class Inexact(Exception):
+    """Compiled code met a number that it cannot treat as Python would.
+
+    CPython runs the region instead. If it is too late for that, the argument is raised.
+    """
 
 
 UNBOUND = object()
@@ -62,6 +66,32 @@ class MaybeBound:
 
     is_bound: Expr
     value: Value
+
+
+class Lead(NamedTuple):
+    """A number is still `start`, or else has some kind and `beats` it, as a running maximum does."""
+
+    beats: Any
+    kind: Kind
+    start: Number
+
+
+@dataclass(frozen=True, eq=False)
+class Mixed:
+    """A number that has one of several kinds. `mixed` has its functions."""
+
+    kinds: tuple[Kind, ...]
+    tag: Expr
+    common: Expr
+    """The number, converted to a kind that suits them all."""
+    apart: dict[Kind, Expr]
+    """For each kind that this conversion would round, the number itself."""
+    limit: int
+    """A bound on its magnitude while it is a Python int."""
+    lead: Lead | None = None
+
+
+Number: TypeAlias = Expr | Mixed
 
 
 @dataclass(eq=False)
@@ -156,6 +186,8 @@ def describe(value: Value) -> str:
         return f"`{value.label}`, a {type(value.object).__name__}"
     if isinstance(value, Expr):
         return f"a number of type {value.kind.type.__name__}"
+    if isinstance(value, Mixed):
+        return f"a number that may be {' or '.join(kind.type.__name__ for kind in value.kinds)}"
     if isinstance(value, View):
         return f"a {value.ndim}-d array of {value.dtype}"
     if isinstance(value, MaybeBound):

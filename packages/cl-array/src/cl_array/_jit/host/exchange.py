@@ -10,7 +10,18 @@ import numpy as np
 
 import cl_core as cl
 from cl_array._array.clarray import CLArray
-from cl_array._jit.front.values import UNBOUND, Instance, Items, MaybeBound, Outside, Range, Record, Value
+from cl_array._jit.front import mixed
+from cl_array._jit.front.values import (
+    UNBOUND,
+    Instance,
+    Items,
+    MaybeBound,
+    Mixed,
+    Outside,
+    Range,
+    Record,
+    Value,
+)
 from cl_array._jit.ir import arrays
 from cl_core import extend
 from cl_core.extend import Allocation, View
@@ -164,6 +175,8 @@ def _construction(value: Value) -> tuple[Sequence[Value], Callable[..., Any]]:
     """The parts of a value, and what makes its object from theirs."""
     if isinstance(value, MaybeBound):
         return (value.is_bound, value.value), lambda is_bound, content: content if is_bound else UNBOUND
+    if isinstance(value, Mixed):
+        return mixed.parts(value), mixed.maker(value)
     if isinstance(value, tuple):
         cls: Any = (
             value.owner._make if isinstance(value, Record) else list if isinstance(value, Items) else tuple

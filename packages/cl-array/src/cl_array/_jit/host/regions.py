@@ -216,7 +216,7 @@ class CompiledRegion:
         except Inexact as error:
             if not self.region.writes_inputs and not self.options.strict:
                 return None
-            raised = OverflowError(*error.args)
+            (raised,) = error.args
             raised.__notes__ = error.__notes__
         except BaseException:
             self._save_states(objects)

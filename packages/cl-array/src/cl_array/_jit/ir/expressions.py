@@ -314,7 +314,7 @@ def call(function: Any, kind: Kind, *operands: Expr) -> Expr:
             return call(function, kind, first.operands[0])
         if first.kind == kind:
             return first
-        if type(first) is Const and kind.also is None and (function is retag or kind.family != "i"):
+        if type(first) is Const and (function is retag or kind.family != "i"):
             with np.errstate(all="ignore"):
                 return const(kind.type(first.head))
     elif kind == BOOL and function in (operator.and_, operator.or_):
@@ -336,6 +336,15 @@ def call(function: Any, kind: Kind, *operands: Expr) -> Expr:
 def converted(value: Expr, kind: Kind) -> Expr:
     """A number in another kind that holds it."""
     return call(retag if kind.family in "bi" else cast, kind, value)
+
+
+def bare(value: Expr) -> Expr:
+    """A value without the conversions that cannot change it."""
+    while type(value) is Call and (
+        value.head is retag or (value.head is cast and value.kind.dtype == value.operands[0].kind.dtype)
+    ):
+        value = value.operands[0]
+    return value
 
 
 def load(buffer: Buffer, indices: Sequence[Expr]) -> Expr:

@@ -20,8 +20,6 @@ class Kind(NamedTuple):
 
     dtype: DType
     weak: bool = False
-    also: DType | None = None
-    """For a variable that has a narrower type on some paths, that type. Arithmetic must suit both."""
 
     @property
     def type(self) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cl_array._jit.ir.combiners import IN_ORDER, larger, last, smaller
-from cl_array._jit.ir.expressions import EXACT, ONE, Call, Expr, Poly, Var, cast, retag, select, split
+from cl_array._jit.ir.expressions import EXACT, ONE, Call, Expr, Poly, Var, bare, select, split
 from cl_array._jit.ir.facts import Facts
 from cl_array._jit.ir.statements import Assign, Body, If, Loop, bodies, expressions, jumps, walk
 from cl_array._jit.passes.context import inside
@@ -32,18 +32,9 @@ def can_share(loop: Loop) -> bool:
     return loop.independent and not any(function in IN_ORDER for _, function in loop.reductions)
 
 
-def _bare(value: Expr) -> Expr:
-    """A value without the conversions that cannot change it."""
-    while type(value) is Call and (
-        value.head is retag or (value.head is cast and value.kind.dtype == value.operands[0].kind.dtype)
-    ):
-        value = value.operands[0]
-    return value
-
-
 def _operations(value: Expr, total: set[Var]) -> set[Any]:
     """The operations by which a value follows from a running total, with None if it does not."""
-    value = _bare(value)
+    value = bare(value)
     if type(value) is Var:
         return set() if value in total else {None}
     operands = [each for each in value.operands if not each.variables.isdisjoint(total)]
@@ -56,11 +47,11 @@ def _operations(value: Expr, total: set[Var]) -> set[Any]:
         if function in _COMMUTATIVE or function is EXACT[operator.add]:
             return {function} | _operations(operands[0], total)
     if type(value) is Call and function is select:
-        test, chosen, other = map(_bare, value.operands)
+        test, chosen, other = map(bare, value.operands)
         if test.variables.isdisjoint(total):
             return _operations(chosen, total) | _operations(other, total)
         if type(test) is Call and test.head in _KEEPS and chosen.variables.isdisjoint(total):
-            sides = tuple(map(_bare, test.operands))
+            sides = tuple(map(bare, test.operands))
             if sides in ((chosen, other), (other, chosen)):
                 is_larger = (_KEEPS[test.head] is larger) == (sides[0] is chosen)
                 return {larger if is_larger else smaller} | _operations(other, total)

@@ -6,17 +6,20 @@ import cmath
 import functools
 import math
 import operator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from cl_array._jit.front import arrays, joins, numbers
+from cl_array._jit.front import arrays, by_type, mixed, numbers
 from cl_array._jit.front.library import iteration, reductions
 from cl_array._jit.front.tracer import Tracer
 from cl_array._jit.front.values import (
     Instance,
     Items,
     Masked,
+    Mixed,
+    Number,
     Outside,
     Range,
     Record,
@@ -33,9 +36,7 @@ from cl_array._jit.ir.expressions import (
     cast,
     compare,
     const,
-    converted,
     retag,
-    select,
 )
 from cl_array._jit.ir.kinds import BOOL, COMPLEX, FLOAT, INT, Kind
 
@@ -44,11 +45,11 @@ def operate(t: Tracer, function: Any, *operands: Value) -> Value:
     """An operator on numbers and arrays."""
     if len(operands) != numbers.UFUNCS[function].nin:
         raise Unsupported(f"it raises TypeError: {function.__name__}() is given {len(operands)} arguments")
-    if all(isinstance(each, Expr) for each in operands):
-        return numbers.operate(t, function, *operands)
+    if all(isinstance(each, Number) for each in operands):
+        return by_type.operate(t, function, operands)
     if not any(isinstance(each, View | Masked) for each in operands):
         raise Unsupported(f"it applies `{function.__name__}` to {describe(operands[0])}")
-    return arrays.operate(t, function, operands)
+    return by_type.resolved(t, lambda *given: arrays.operate(t, function, given), *operands)
 
 
 def _scalar(t: Tracer, value: Value) -> Expr:
@@ -88,35 +89,39 @@ def _extreme_element(t: Tracer, line: View, function: Any) -> Expr:
     return numbers.number(t.call(reducer, line))
 
 
-def _extreme(t: Tracer, *arguments: Value, function: Any) -> Expr:
+def _extreme(t: Tracer, *arguments: Value, function: Any) -> Number:
     line = arguments[0] if len(arguments) == 1 else None
     if isinstance(line, View) and line.ndim == 1 and line.dtype.kind != "c":
         return _extreme_element(t, line, function)
     values = [
-        numbers.number(each)
+        each if isinstance(each, Mixed) else numbers.number(each)
         for each in (iteration.unpacked(t, arguments[0]) if len(arguments) == 1 else arguments)
     ]
     if not values:
         raise Unsupported("it raises ValueError: the sequence is empty")
 
-    def better(best: Expr, other: Expr) -> Expr:
-        wins = numbers.truth(numbers.operate(t, operator.lt if function is min else operator.gt, other, best))
-        if type(wins) is Const:
-            return other if wins.head else best
-        kind = joins.common_kind([best, other])
-        if kind.family == "i" and kind.dtype != np.uint64:
-            return call(retag, kind, call(function, INT, numbers.to_int(t, best), numbers.to_int(t, other)))
-        return call(select, kind, wins, converted(other, kind), converted(best, kind))
+    def better(best: Number, other: Number) -> Number:
+        wins = by_type.operate(t, operator.lt if function is min else operator.gt, [other, best])
+        found = mixed.choose(t, by_type.truth(t, wins), other, best)
+        kind = mixed.common_of(found).kind
+        if found in (best, other) or kind.family != "i" or kind.dtype == np.uint64:
+            return found
+        value = call(retag, kind, call(function, INT, mixed.as_kind(best, INT), mixed.as_kind(other, INT)))
+        return replace(found, common=value) if isinstance(found, Mixed) else value
 
     return functools.reduce(better, values)
 
 
 def _sum(t: Tracer, values: Value, /, start: Value = ZERO) -> Value:
+    if isinstance(values, View) and isinstance(start, Mixed):
+        return by_type.resolved(t, functools.partial(_sum, t), values, start)
     if isinstance(values, View) and values.ndim and isinstance(start, Expr):
         if values.ndim > 1 and not t.facts.holds(values.shape[0] - 1):
             raise Unsupported("it sums what may be no rows, which gives a number", library=True)
         dtype = numbers.loop_types(t, np.add, [start.kind, Kind(values.dtype)])[-1]
-        return operate(t, operator.add, start, t.call(np.sum, values, ZERO, dtype))
+        total = operate(t, operator.add, start, t.call(np.sum, values, ZERO, dtype))
+        has_items = compare(operator.gt, values.shape[0], 0)
+        return total if t.proves(has_items) else mixed.choose(t, has_items, total, start)
     return functools.reduce(functools.partial(operate, t, operator.add), iteration.unpacked(t, values), start)
 
 
@@ -126,7 +131,7 @@ def _rounded(t: Tracer, value: Value, /, *, ufunc: np.ufunc) -> Expr:
 
 
 def _isinstance(t: Tracer, value: Value, classes: Value, /) -> Expr:
-    if isinstance(value, Expr) and value.kind.also is None:
+    if isinstance(value, Expr):
         cls = value.kind.type
     elif isinstance(value, Outside):
         cls = type(value.object)

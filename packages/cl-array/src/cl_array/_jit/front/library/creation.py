@@ -90,8 +90,6 @@ def _new(t: Tracer, shape: Value, dtype: Value = None, order: Value = "C", *, va
 
 def _full(t: Tracer, shape: Value, fill_value: Value, dtype: Value = None, order: Value = "C") -> View:
     given = arrays.operand(t, fill_value)
-    if dtype is None and arrays.kind_of_operand(given).also is not None:
-        raise Unsupported("the result's type depends on which of two types a variable has")
     return _new(t, shape, dtype_of(t, dtype, arrays.kind_of_operand(given).dtype), order, value=given)
 
 
@@ -117,7 +115,7 @@ def _eye(t: Tracer, N: Value, M: Value = None, k: Value = ZERO, dtype: Value = N
 
 def _arange(t: Tracer, start: Value, stop: Value = None, step: Value = ONE, dtype: Value = None) -> View:
     ends = [numbers.number(each) for each in ((ZERO, start, step) if stop is None else (start, stop, step))]
-    dtypes = [each.kind.dtype if each.kind.also is None else each.kind.also for each in ends]
+    dtypes = [each.kind.dtype for each in ends]
     if all(each in (np.int32, np.uint32, np.int64) for each in dtypes):
         span = t.call(range, *ends)
         for narrow in set(dtypes[:2]) - {INT64.dtype}:  # NumPy subtracts the ends in their own type.

@@ -12,8 +12,8 @@ from cl_array._jit.front.library import creation
 from cl_array._jit.front.tracer import Tracer
 from cl_array._jit.front.values import Unsupported, Value, require_packed
 from cl_array._jit.ir.arrays import View
-from cl_array._jit.ir.expressions import TRUE, ZERO, Expr, call, const, select
-from cl_array._jit.ir.kinds import FLOAT, INT, DType, Kind, integer_range
+from cl_array._jit.ir.expressions import TRUE, ZERO, Expr, call, const, retag, select
+from cl_array._jit.ir.kinds import BOOL, INT, DType, Kind, integer_range
 
 _WHERE_WRAPS = np.lib.NumpyVersion(np.__version__) < "2.5.0"
 """Whether `np.where` wraps a Python int that the result's dtype cannot hold, rather than raise."""
@@ -56,8 +56,6 @@ def ufunc_outer(t: Tracer, a: Value, b: Value, /, *, ufunc: np.ufunc) -> Value:
 
 def _common_dtype(t: Tracer, values: list[Value]) -> DType:
     kinds = list(map(arrays.kind_of_operand, values))
-    if any(kind.also is not None for kind in kinds):
-        raise Unsupported("the result's type depends on which of two types a variable has")
     return t.limited(np.result_type(*[kind.type() if kind.weak else kind.dtype for kind in kinds]))
 
 
@@ -106,27 +104,21 @@ def _clip(
     return deliver(t, value, out)
 
 
-def _real(value: Any) -> Any:
-    return value.real
-
-
-def _imag(value: Any) -> Any:
-    return value.imag
-
-
 def part(t: Tracer, val: Value, *, is_real: bool) -> Value:
     """The real or the imaginary part."""
     value = arrays.operand(t, val)
     kind = arrays.kind_of_operand(value)
     if kind.family != "c":
-        if not is_real:
-            raise Unsupported("it takes the imaginary part of a real number", library=True)
-        return value
-    half = FLOAT if kind.weak else Kind(np.finfo(kind.dtype).dtype)
-    function = _real if is_real else _imag
+        if is_real:
+            return call(retag, INT, value) if kind == BOOL else value
+        if not isinstance(value, Expr):
+            raise Unsupported("it takes the imaginary part of real numbers", library=True)
+        return const(kind.type(0).imag)
     if isinstance(value, Expr):
-        return call(function, half, value)
-    made = arrays.elementwise(t, [value], half.dtype, lambda element: call(function, half, element))
+        return numbers.part(value, is_real)
+    made = arrays.elementwise(
+        t, [value], np.finfo(kind.dtype).dtype, lambda each: numbers.part(each, is_real)
+    )
     return arrays.stand_in(t, made, value) if isinstance(made, View) else made
 
 

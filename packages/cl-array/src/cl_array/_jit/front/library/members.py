@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from cl_array._jit.front import arrays, indexing, numbers
+from cl_array._jit.front import arrays, by_type, indexing, numbers
 from cl_array._jit.front.library import elementwise, shaping
 from cl_array._jit.front.tracer import Tracer
-from cl_array._jit.front.values import Masked, Method, Unsupported, Value, describe, require_packed
+from cl_array._jit.front.values import Masked, Method, Mixed, Unsupported, Value, describe, require_packed
 from cl_array._jit.ir.arrays import View
 from cl_array._jit.ir.expressions import ZERO, Expr, call, cast, const, product
 from cl_array._jit.ir.kinds import Kind
@@ -65,10 +66,18 @@ _METHODS: dict[str, Any] = {
 }
 
 
-def member(t: Tracer, owner: Expr | View | Masked, name: str) -> Value:
+def _call_method(name: str, t: Tracer, owner: Expr, /, *arguments: Value, **keywords: Value) -> Value:
+    return t.call(member(t, owner, name), *arguments, **keywords)
+
+
+def member(t: Tracer, owner: Expr | Mixed | View | Masked, name: str) -> Value:
     """`owner.name`."""
+    if isinstance(owner, Mixed):
+        if name in _METHODS or name in _AS_FUNCTIONS:
+            return Method(functools.partial(_call_method, name), owner, native=True)
+        return by_type.resolved(t, lambda each: member(t, each, name), owner)
     kind = arrays.kind_of_operand(owner)
-    if (isinstance(owner, Expr) and not hasattr(kind.type, name)) or kind.also is not None:
+    if isinstance(owner, Expr) and not hasattr(kind.type, name):
         raise Unsupported(f"it uses `{name}` of {describe(owner)}")
     if name in ("real", "imag"):
         return elementwise.part(t, owner, is_real=name == "real")

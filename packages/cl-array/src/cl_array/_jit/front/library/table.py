@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._jit.front import numbers
+from cl_array._jit.front import appending, by_type, numbers
 from cl_array._jit.front.inputs import package_of
 from cl_array._jit.front.library import (
     builtins,
@@ -40,6 +40,9 @@ _UFUNC_METHODS: dict[str, Any] = {
     "accumulate": reductions.ufunc_accumulate,
     "at": inlined.ufunc_at,
 }
+_PASSING_ON = (len, min, max, sum, pow, divmod, slice, tuple, list, zip, enumerate, reversed, range, prange)
+_TAKE_MIXED = {appending.append, *(_MEANINGS[each] for each in (*_PASSING_ON, *numbers.UFUNCS))}
+"""The meanings that take numbers whose type only the run decides."""
 _PURE = (np.finfo, np.iinfo, np.dtype, np.issubdtype, np.promote_types)
 """What is called while tracing, on constants."""
 
@@ -95,7 +98,13 @@ def invoke(
         inspect.signature(meaning).bind(t, *arguments, **keywords)
     except TypeError:
         raise Unsupported("a function is given arguments that only NumPy's own takes", library=True) from None
-    return meaning(t, *arguments, **keywords)
+    if meaning in _TAKE_MIXED:
+        return meaning(t, *arguments, **keywords)
+
+    def apply(given: tuple[Value, ...], *named: Value) -> Value:
+        return meaning(t, *given, **dict(zip(keywords, named, strict=True)))
+
+    return by_type.resolved(t, apply, arguments, *keywords.values())
 
 
 def call(t: Tracer, function: Any, arguments: tuple[Value, ...], keywords: dict[str, Value]) -> Value:

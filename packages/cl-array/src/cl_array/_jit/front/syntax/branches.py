@@ -8,10 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._jit.front import joins, numbers
+from cl_array._jit.front import by_type, joins, mixed
 from cl_array._jit.front.syntax.scopes import Edge, Interpreter
 from cl_array._jit.front.tracer import Tracer
-from cl_array._jit.front.values import Outside, PathEnded, TooLarge, Unsupported, Value, describe
+from cl_array._jit.front.values import (
+    Mixed,
+    Number,
+    Outside,
+    PathEnded,
+    TooLarge,
+    Unsupported,
+    Value,
+    describe,
+)
 from cl_array._jit.ir.arrays import View
 from cl_array._jit.ir.expressions import (
     COMPARISONS,
@@ -20,16 +29,13 @@ from cl_array._jit.ir.expressions import (
     Call,
     Const,
     Expr,
-    call,
     cast,
     const,
-    converted,
     is_fixed,
     nodes,
     retag,
     select,
 )
-from cl_array._jit.ir.kinds import BOOL
 from cl_array._jit.ir.statements import Body, If
 
 _VALUE = "<value>"
@@ -55,8 +61,8 @@ def truth(t: Tracer, value: Value) -> Expr:
     """`bool(value)`."""
     if isinstance(value, View) and all(extent is ONE for extent in value.shape):
         value = t.pin(value.at([ZERO] * value.ndim))
-    if isinstance(value, Expr):
-        return numbers.truth(value)
+    if isinstance(value, Number):
+        return by_type.truth(t, value)
     if isinstance(value, Outside) and type(value.object) is list:
         value = tuple(t.inputs.items(value))
     if value is None or isinstance(value, tuple | str):
@@ -66,6 +72,8 @@ def truth(t: Tracer, value: Value) -> Expr:
 
 def is_harmless(value: Value) -> bool:
     """Whether a value is a number that may be computed on a path that does not need it."""
+    if isinstance(value, Mixed):
+        return all(map(is_harmless, mixed.parts(value)))
     return isinstance(value, Expr) and all(
         each.head in _HARMLESS for each in nodes([value]) if type(each) is Call
     )
@@ -131,7 +139,7 @@ def _both(t: Interpreter, condition: Expr, sides: Iterable[Callable[[], Value]],
             continue
         values = [t.held(scope, edge.variables, name) for edge in edges]
         if not any(bodies) and all(map(is_harmless, values)):
-            merged[name] = _choice(condition, *values)
+            merged[name] = mixed.choose(t, condition, *values)
         else:
             merged[name], pairs[name] = join.merge(values, name), values
     for place, body in enumerate(bodies):
@@ -140,13 +148,3 @@ def _both(t: Interpreter, condition: Expr, sides: Iterable[Callable[[], Value]],
         t.emit(If(origin, condition, *bodies))
     scope.variables = merged
     return merged.pop(_VALUE)
-
-
-def _choice(condition: Expr, chosen: Expr, other: Expr) -> Expr:
-    kind = joins.common_kind([chosen, other])
-    chosen, other = converted(chosen, kind), converted(other, kind)
-    if kind == BOOL and type(other) is Const and not other.head:
-        return call(operator.and_, BOOL, condition, chosen)
-    if kind == BOOL and type(chosen) is Const and chosen.head:
-        return call(operator.or_, BOOL, condition, other)
-    return call(select, kind, condition, chosen, other)

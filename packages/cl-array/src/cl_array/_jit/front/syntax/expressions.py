@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dataclasses
 import enum
+import functools
 import inspect
 import itertools
 import operator
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._jit.front import arrays, numbers, overlaps
+from cl_array._jit.front import arrays, by_type, numbers, overlaps
 from cl_array._jit.front.inputs import LONGEST_SEQUENCE
 from cl_array._jit.front.library import sparse
 from cl_array._jit.front.library.iteration import as_stream, unpacked
@@ -25,6 +26,7 @@ from cl_array._jit.front.values import (
     Instance,
     Items,
     Masked,
+    Number,
     PathEnded,
     Record,
     Unsupported,
@@ -89,15 +91,15 @@ def operate(t: Interpreter, function: Any, *operands: Value) -> Value:
     if isinstance(first, Instance | Record) and inspect.isfunction(getattr(first.owner, name, None)):
         return t.call(objects.attribute(t, first, name), *operands[1:])
     if any(map(sparse.is_sparse, operands)):
-        return sparse.operate(t, function, operands)
+        return by_type.resolved(t, lambda *given: sparse.operate(t, function, given), *operands)
     if function is operator.matmul:
         return t.call(np.matmul, *operands)
-    if all(isinstance(each, Expr) for each in operands):
-        return numbers.operate(t, function, *operands)
+    if all(isinstance(each, Number) for each in operands):
+        return by_type.operate(t, function, operands)
     if any(isinstance(each, View | Masked) for each in operands) and not any(
         each is None for each in operands
     ):
-        return arrays.operate(t, function, operands)
+        return by_type.resolved(t, lambda *given: arrays.operate(t, function, given), *operands)
     if function is operator.add and type(first) is type(last) and type(first) in (tuple, Items):
         return type(first)((*first, *last))
     if function is operator.mul and type(first) in (tuple, Items) and _is_short(last):
@@ -240,7 +242,8 @@ def _as_array(t: Interpreter, node: ast.ListComp) -> Value:
     body: Body = []
     with t.into(body, t.facts.inside(place, ZERO, stream.count)), t.repeatedly():
         try:
-            model = arrays.as_array(t, item := t.call(probe, stream.item(place)))
+            item = t.call(probe, stream.item(place))
+            model = by_type.resolved(t, functools.partial(arrays.as_array, t), item)
         except PathEnded:
             raise Unsupported("it raises an exception in a comprehension") from None
     used = effects(body)

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
-from cl_array._jit.front import joins
+from cl_array._jit.front import joins, mixed
 from cl_array._jit.front.library.iteration import as_stream
 from cl_array._jit.front.syntax import calls, exits, liveness
 from cl_array._jit.front.syntax.branches import branch
@@ -17,6 +17,8 @@ from cl_array._jit.front.values import (
     UNBOUND,
     MaybeBound,
     Mismatch,
+    Mixed,
+    Number,
     PathEnded,
     Range,
     TooLarge,
@@ -120,11 +122,27 @@ def _settle(
             and all(e is finals[0] and type(e) is Const for e in finals)
         ):
             scope.variables[name] = finals[0]  # As when only a `return` ends a `while True`.
+        elif isinstance(after := scope.variables[name], Mixed):
+            carried = [edge.variables[name] for edge in edges]
+            scope.variables[name] = _mixed_after(after, seen[name][0], carried, finals, runs_once)
     return body, tuple(join.made)
 
 
+def _mixed_after(
+    top: Mixed, first: Value, carried: list[Value], finals: list[Value], runs_once: Callable[[], bool]
+) -> Number:
+    """A number after its loop, from its value before that, on each edge, and on those that may end it."""
+    if finals and all(isinstance(each, Number) for each in finals):
+        kinds = mixed.kinds_of(*finals)
+        if kinds != top.kinds and runs_once():
+            return mixed.narrowed(top, kinds)
+    lead = mixed.shared_lead(carried, top) if isinstance(first, Number) else None
+    return top if lead is None else mixed.after_lead(top, lead, first)
+
+
 def _is_newly_mixed(joined: Value, first: Value) -> bool:
-    return isinstance(joined, Expr) and joined.kind.also is not None and getattr(first, "kind", None) == INT
+    kinds = joined.kinds if isinstance(joined, Mixed) and getattr(first, "kind", None) == INT else ()
+    return any(kind.family == "i" and kind.dtype != INT.dtype for kind in kinds)
 
 
 def run_while(t: Interpreter, node: ast.While) -> None:

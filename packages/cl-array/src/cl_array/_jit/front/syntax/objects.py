@@ -9,7 +9,7 @@ import types
 
 import numpy as np
 
-from cl_array._jit.front import appending, arrays, indexing, joins, numbers
+from cl_array._jit.front import appending, arrays, indexing, mixed, numbers
 from cl_array._jit.front.inputs import is_settled
 from cl_array._jit.front.library import creation, members, table
 from cl_array._jit.front.library.random import draws
@@ -19,6 +19,7 @@ from cl_array._jit.front.values import (
     Items,
     Masked,
     Method,
+    Number,
     Outside,
     Record,
     Unsupported,
@@ -27,7 +28,7 @@ from cl_array._jit.front.values import (
     require_packed,
 )
 from cl_array._jit.ir.arrays import View
-from cl_array._jit.ir.expressions import Const, Expr, call, compare, const, converted, select
+from cl_array._jit.ir.expressions import Const, compare, const
 from cl_array._jit.ir.kinds import kind_of
 
 _MISSING = object()
@@ -77,7 +78,7 @@ def _of_outside(t: Tracer, owner: Outside, name: str) -> Value:
 
 def attribute(t: Tracer, owner: Value, name: str) -> Value:
     """`owner.name`."""
-    if isinstance(owner, View | Expr | Masked):
+    if isinstance(owner, View | Number | Masked):
         return members.member(t, owner, name)
     if isinstance(owner, Outside) and draws.is_generator(owner.object):
         return draws.method(t, owner, name)
@@ -123,13 +124,12 @@ def item(t: Tracer, owner: Value, key: Value) -> Value:
         part = items[slice(*t.constant((key.start, key.stop, key.step), "a slice of a tuple or list"))]
         return Items(part) if is_list else part
     index = numbers.as_integer(t, key)
-    if type(index) is Const or not items or not all(isinstance(each, Expr) for each in items):
+    if type(index) is Const or not items or not all(isinstance(each, Number) for each in items):
         return numbers.on_host(operator.getitem, items, t.constant(index, "an index of a tuple or list"))
     count = len(items)
     inside = [compare(operator.ge, index, -count), compare(operator.lt, index, count)]
     t.require(inside, functools.partial(_out_of_range, "list" if is_list else "tuple"))
-    place, kind = indexing.position_of(t, index, const(count), 0), joins.common_kind(items)
-    chosen = converted(items[-1], kind)
+    place, chosen = indexing.position_of(t, index, const(count), 0), items[-1]
     for number, each in enumerate(items[:-1]):
-        chosen = call(select, kind, compare(operator.eq, place, number), converted(each, kind), chosen)
+        chosen = mixed.choose(t, compare(operator.eq, place, number), each, chosen)
     return chosen

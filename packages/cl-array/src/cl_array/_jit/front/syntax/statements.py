@@ -7,14 +7,16 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from cl_array._jit.front import arrays, indexing
+from cl_array._jit.front import arrays, by_type, indexing, mixed
 from cl_array._jit.front.library.iteration import unpacked
 from cl_array._jit.front.syntax import expressions, lists, loops, objects
 from cl_array._jit.front.syntax.branches import branch
+from cl_array._jit.front.syntax.liveness import mentioned
 from cl_array._jit.front.syntax.scopes import Interpreter
 from cl_array._jit.front.syntax.versions import versioned
 from cl_array._jit.front.values import (
@@ -22,6 +24,8 @@ from cl_array._jit.front.values import (
     Instance,
     Items,
     Masked,
+    Mismatch,
+    Mixed,
     Outside,
     Stream,
     Unsupported,
@@ -34,6 +38,14 @@ from cl_array._jit.ir.expressions import FALSE, Expr, nodes
 from cl_array._jit.ir.kinds import INT
 
 _LARGEST_UNPINNED = 12
+_MOST_MIXED = 3
+
+
+def _settled(t: Interpreter, value: Expr, name: str = "") -> Expr:
+    """What a variable holds: a small formula of integers, which proofs can use, or else its value."""
+    if value.kind.family not in "fc" and len(list(nodes([value]))) <= _LARGEST_UNPINNED:
+        return value
+    return value if value.kind == INT and len(value.variables) > 3 and name else t.pin(value, name)
 
 
 def bind(t: Interpreter, target: ast.expr, value: Value) -> None:
@@ -41,10 +53,10 @@ def bind(t: Interpreter, target: ast.expr, value: Value) -> None:
     if isinstance(target, ast.Name):
         if target.id not in t.scope.names or isinstance(value, Stream):
             raise Unsupported(f"`{target.id}` is a global or nonlocal variable, or holds an iterator")
-        if isinstance(value, Expr) and (
-            value.kind.family in "fc" or len(list(nodes([value]))) > _LARGEST_UNPINNED
-        ):
-            value = value if value.kind == INT and len(value.variables) > 3 else t.pin(value, target.id)
+        if isinstance(value, Mixed):
+            value = replace(value, tag=_settled(t, value.tag), common=_settled(t, value.common, target.id))
+        elif isinstance(value, Expr):
+            value = _settled(t, value, target.id)
         if isinstance(value, View) and not value.buffer.name:
             value.buffer.name = target.id
         t.scope.variables = {**t.scope.variables, target.id: value}
@@ -153,10 +165,25 @@ def _augmented(t: Interpreter, node: ast.AugAssign) -> None:
 
 
 def _statement(rule: Callable[[Interpreter, Any], None], t: Interpreter, node: Any) -> None:
-    if t.loop_depth and all(isinstance(each, ast.Subscript) for each in getattr(node, "targets", ())):
-        versioned(t, lambda: rule(t, node))
-    else:
-        rule(t, node)
+    """Trace an assignment. If its arrays' dtypes depend on a variable's type, trace it for each of those."""
+    variables, facts, available, size = t.scope.variables, t.facts, dict(t.available), len(t.body)
+    try:
+        if t.loop_depth and all(isinstance(each, ast.Subscript) for each in getattr(node, "targets", ())):
+            versioned(t, lambda: rule(t, node))
+        else:
+            rule(t, node)
+    except Mismatch:
+        names = sorted(name for name in mentioned(node) if isinstance(variables.get(name), Mixed))
+        if not 0 < len(names) <= _MOST_MIXED:
+            raise
+        t.scope.variables, t.facts, t.available = variables, facts, available
+        del t.body[size:]
+
+        def again(value: Expr) -> None:
+            t.scope.variables = {**t.scope.variables, names[0]: value}
+            _statement(rule, t, node)
+
+        by_type.in_each(t, variables[names[0]], again)
 
 
 def _if(t: Interpreter, node: ast.If) -> None:
@@ -181,6 +208,10 @@ def _fail(t: Interpreter, exception: Value, arguments: list[ast.expr]) -> None:
             ]
             return lambda values: format(convert(inner(values)), form(values))
         value = node.value if isinstance(node, ast.Constant) else t.evaluate(node)
+        if isinstance(value, Mixed):
+            own, make = slice(len(shown), len(shown) + len(mixed.parts(value))), mixed.maker(value)
+            shown.extend(mixed.parts(value))
+            return lambda values: make(*values[own])
         if isinstance(value, Expr):
             shown.append(value)
             return operator.itemgetter(len(shown) - 1)
