@@ -73,7 +73,7 @@ def _type_of(value):
     if not isinstance(value, np.ndarray | np.generic | xp.CLArray):
         return type(value)
     dtype = value.dtype if "fp64" in cl.device().features else single(value.dtype)
-    return dtype if isinstance(value, xp.CLArray) or value.ndim else (dtype, isinstance(value, np.ndarray))
+    return dtype, isinstance(value, np.generic)
 
 
 def _difference(found, expected, on_device):
