@@ -36,7 +36,7 @@ class Log:
     owner: Outside
     container: type | None
     kinds: tuple[Kind, ...]
-    makers: list[tuple[int, Callable[..., Any] | None]]
+    makers: Sequence[tuple[int, Callable[..., Any] | None]]
     """For each part, its number of columns, and what makes a number from several."""
     capacity: Var
     count: Buffer
