@@ -118,6 +118,15 @@ def test_signs_prove_checks_away():
     assert infer(steep, single, cl.device()) == (np.float32, True)
 
 
+def test_a_gaussian_weight_needs_no_check():
+    @clc.kernel
+    def blur(out, x, width):
+        for u in range(-3, 4):
+            out[0] += math.exp(-(x * x) / (2 * width * width) - np.float32(u * u + 1) / 8)
+
+    assert "@log" not in blur.compile(np.zeros(1, np.float32), np.float32(1), 0.5).ir
+
+
 def test_a_long_float32_sum_keeps_its_digits(device):
     @clc.kernel
     def totals(out, a, b):

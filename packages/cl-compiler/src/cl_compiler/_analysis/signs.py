@@ -87,6 +87,20 @@ class Signs:
             self._found[number] = self._derive(step, depth + 1) if step and is_known else Sign.ANY
         return self._found[number] & self._tested(number)
 
+    def _is_square(self, number: Operand) -> bool:
+        """Whether it is a square times positive constants, as `2 * x * x` is. Such a number is never -0."""
+        while (step := self._definitions.get(number)) and number.type.is_float:
+            first, last = step.operands[0], step.operands[-1]
+            if step.op is Op.MUL and not (isinstance(first, Constant) and first.value > 0):
+                inner = self._definitions.get(first)
+                if inner is None or inner.op is not Op.MUL or inner.operands[1] is not last:
+                    return first is last
+                return isinstance(inner.operands[0], Constant) and inner.operands[0].value > 0
+            if step.op is not Op.MUL and step.op is not Op.CONVERT:
+                break
+            number = last
+        return False
+
     def _derive(self, step: nodes.Compute, depth: int) -> Sign:
         op, first, last = step.op, step.operands[0], step.operands[-1]
         of = functools.partial(self.of, depth=depth)
@@ -94,14 +108,14 @@ class Signs:
             return _sum(of(first), of(last) if op is Op.ADD else _negated(of(last)))
         if op is Op.NEG:
             return _negated(of(first))
-        if op is Op.MUL and first is last:
+        if self._is_square(step.result):
             return Sign.NATURAL
         if op is Op.MUL and (inner := self._definitions.get(first)):  # As in `-x * x` and `0.5 * x * x`.
             if inner.op is Op.NEG and inner.operands[0] is last:
                 return _negated(Sign.NATURAL)
             if inner.op is Op.MUL and inner.operands[1] is last:
                 return _product(of(inner.operands[0]), Sign.NATURAL)
-        if op is Op.MUL or (op is Op.DIV and Sign.ZERO not in of(last)):
+        if op is Op.MUL or (op is Op.DIV and (Sign.ZERO not in of(last) or self._is_square(last))):
             return _product(of(first), of(last))
         if op is Builtin.SQRT:
             return Sign.POSITIVE if of(first) == Sign.POSITIVE else Sign.NATURAL
@@ -111,6 +125,8 @@ class Signs:
                 number, signs = implied(self._definitions.get(first), truth)
                 found |= of(choice) & (signs if number is choice else Sign.ANY)
             return found
+        if op is Op.CONVERT and first.type.is_integer:
+            return self._tested(first)
         if op is Op.CONVERT and first.type.is_float:
             return of(first) | (Sign.ZERO if first.type.bits > step.result.type.bits else Sign(0))
         return _FIXED.get(op, Sign.ANY)

@@ -197,11 +197,11 @@ class Evaluator(Builder):
             else:
                 number, signs = implied(source, truth)
                 if number is not None:
-                    self.known.put((Sign, number), Constant(Type.I32, (signs & self._tested(number)).value))
+                    self.known.put((Sign, number), Constant(Type.I32, (signs & self.signs(number)).value))
                 self.learn(condition, truth)
 
-    def _tested(self, number: Operand) -> Sign:
-        """The signs that the conditions on this path leave a float."""
+    def signs(self, number: Operand) -> Sign:
+        """The signs that the conditions on this path leave a number."""
         found = self.known.get((Sign, number))
         return Sign(int(found.value)) if isinstance(found, Constant) else Sign.ANY
 
@@ -214,7 +214,7 @@ class Evaluator(Builder):
 
     def require(self, condition: Operand, report: nodes.Report | None) -> bool:
         """Check a condition. The report is the original's."""
-        if condition != TRUE and not Signs(self.definitions, self._tested).never(condition, False):
+        if condition != TRUE and not Signs(self.definitions, self.signs).never(condition, False):
             self.emit(nodes.Require(self.position, condition, self.report(report)))
             self.assume(condition, True)
         return condition != FALSE

@@ -9,6 +9,7 @@ from cl_compiler._analysis.invariants import Claim
 from cl_compiler._analysis.polynomials import Polynomial, constant, shift, subtract
 from cl_compiler._analysis.preconditions import Preconditions
 from cl_compiler._analysis.ranges import Ranges
+from cl_compiler._analysis.signs import Sign
 from cl_compiler._ir import nodes
 from cl_compiler._ir.operations import QueryOp
 from cl_compiler._ir.types import Constant, Label, Operand, Type, Value, Variable, next_serial
@@ -50,6 +51,17 @@ class RangeTracker(Simplifier):
 
     def learn(self, condition: Value, truth: bool) -> None:
         self.ranges.assume(condition, truth)
+
+    def signs(self, number: Operand) -> Sign:
+        if not number.type.is_integer:
+            return super().signs(number)
+        low = 0 if self._is_sum_of_squares(number) else self.ranges.span(number)[0]
+        return Sign.POSITIVE if low > 0 else Sign.NATURAL if low == 0 else Sign.ANY
+
+    def _is_sum_of_squares(self, number: Operand) -> bool:
+        """Whether it is one, as in `u * u + v * v`, that cannot wrap."""
+        terms = self.ranges.exact(number)
+        return all(factor > 0 and atoms[::2] == atoms[1::2] for atoms, factor in terms.items())
 
     def query(self, op: QueryOp, axis: int) -> Value:
         result = super().query(op, axis)
