@@ -8,7 +8,7 @@ import cl_core as cl
 from cl_array._base import exact, tuning
 from restrictions import resolve
 
-pytest_plugins = ["from_bytecode", "ir_verification", "spirv_validation"]
+pytest_plugins = ["default_device", "from_bytecode", "ir_verification", "spirv_validation"]
 
 DIRECT_UP_TO = tuning.DIRECT_UP_TO
 
