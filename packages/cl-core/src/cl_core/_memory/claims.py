@@ -11,7 +11,6 @@ the queue depends on work from elsewhere.
 
 from __future__ import annotations
 
-import ctypes
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -26,6 +25,7 @@ from .._runtime.event import report
 from .._runtime.queue import current
 from .._runtime.storage import SMALL_MIRROR, Mirror, Storage
 from .._runtime.stream import Stream
+from .host import address_of
 from .transfer import fetch
 from .view import View
 
@@ -207,17 +207,12 @@ def host_twin(view: View) -> NDArray[Any]:
     return array
 
 
-def _address(array: NDArray[Any]) -> int:
-    """`array.ctypes.data`, in a fifth of the time. NumPy's ABI puts it first in the object."""
-    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
-
-
 def view_of_twin(allocation: Allocation, array: NDArray[Any]) -> View:
     """The view for a NumPy view of a `host_twin` of an allocation."""
     storage = allocation._storage
     # Freed memory has no address, and no use of it gets as far as the offset.
-    start = storage.block.address if storage.mirror is None else _address(storage.mirror.data)
-    offset = _address(array) - start if start and array.size else 0
+    start = storage.block.address if storage.mirror is None else address_of(storage.mirror.data)
+    offset = address_of(array) - start if start and array.size else 0
     return View(allocation, offset, array.shape, array.strides, array.dtype, array.flags.writeable)
 
 

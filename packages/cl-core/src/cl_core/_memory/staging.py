@@ -124,6 +124,9 @@ class Staging:
 
     def finish(self, written: Sequence[bool]) -> None:
         """Wait, copy back the elements of the arrays that were written, and raise reported failures."""
+        if self._key is not None and not self._copied and self._is_over():
+            self._keep(self._key)
+            return
         last_uses: list[Event] = []
         for position, (view, changed) in enumerate(zip(self.views, written, strict=True)):
             storage = view.allocation._storage
@@ -138,6 +141,19 @@ class Staging:
         report_all(last_uses)
         if self._key is not None and not self._copied:
             self._keep(self._key)
+
+    def _is_over(self) -> bool:
+        """Whether the caller has already waited for every command on the arrays, and none has failed."""
+        for view in self.views:
+            if (used := view.allocation._storage.used) is not None:
+                stream, cause = used.queue._stream, used._cause
+                if (
+                    stream.finished is not stream.last
+                    or stream.exposed
+                    or (cause is not None and cause.is_open)
+                ):
+                    return False
+        return True
 
     def _keep(self, key: tuple[Any, ...]) -> None:
         """Let go of the arrays, which no command uses any more, and keep their views for another staging."""

@@ -132,12 +132,13 @@ def queue(device: Selector | None = None) -> Queue:
     return current(selection.device(device))
 
 
-def drain(device: Device, briefly: bool = False) -> None:
+def drain(device: Device, briefly: bool = False, spin_seconds: float = 0) -> None:
     """Wait for the current queue's commands, and leave their failures to later reads.
 
     `briefly` says that they take milliseconds at most. The wait is then faster, and Ctrl-C cannot end it.
+    Or else it may first spin, which suits commands that leave a core free.
     """
-    current(device)._stream.drain(briefly)
+    current(device)._stream.drain(briefly, spin_seconds)
 
 
 def work_bound(device: Device) -> float:

@@ -110,11 +110,18 @@ class Stream:
         """Whether the work since the last wait takes milliseconds at most. The answer ignores timing."""
         return self.work < _SHORT_WORK
 
-    def drain(self, briefly: bool) -> None:
+    def drain(self, briefly: bool, spin_seconds: float) -> None:
         """Wait for all commands so far. With `briefly`, they count as short work whatever their loops."""
-        if briefly and not waiting.user_events:
+        if (last := self.last) is None or last is self.finished:
+            return
+        if spin_seconds:
+            self.flush()
+            deadline = perf_counter() + spin_seconds
+            while waiting.status(last) > 0 and perf_counter() < deadline:
+                pass
+        elif briefly and not waiting.user_events:
             self.work = min(self.work, _TINY_WORK)
-        self.wait(self.last)
+        self.wait(last)
 
     def wait(self, event: pyopencl.Event | None) -> None:
         """Wait for one of this queue's commands, by spinning or sleeping as the amount of work suggests."""

@@ -16,6 +16,7 @@ from cl_array._jit.back.kernels import KernelWriter, Scratch, iterations
 from cl_array._jit.back.runtime import Slots
 from cl_array._jit.back.scratch import is_private, scratch_sizes
 from cl_array._jit.back.steps import Form, Inline, Launch, Team
+from cl_array._jit.back.stopping import StoppableWriter
 from cl_array._jit.back.syntax import assign, name
 from cl_array._jit.back.teams import TeamWriter
 from cl_array._jit.ir.expressions import ONE, ZERO, Buffer, Expr, Var, call, const, quotient
@@ -50,6 +51,10 @@ def _scratch(body: Body) -> dict[Buffer, Expr]:
     return {buffer: size for buffer, size in sizes.items() if not is_private(buffer)}
 
 
+def _on_cpu(device: cl.Device) -> type[KernelWriter]:
+    return StoppableWriter if {"int64_atomics", "shared_memory"} <= device.features else KernelWriter
+
+
 def write_inline(
     steps: Sequence[Inline], slots: Slots, on_device: Collection[Var], kept: Sequence[Var], device: cl.Device
 ) -> Written:
@@ -62,7 +67,7 @@ def write_inline(
             writer.lines.append(assign(writer.slot(variable), name(writer.name_of(variable))))
 
     if device.type == "cpu":
-        writer = KernelWriter(body, slots, on_device, vectors)
+        writer = _on_cpu(device)(body, slots, on_device, vectors)
         writer.scratch = dict.fromkeys(scratch := _scratch(body), Scratch(ONE, ZERO))
     else:
         shared = [each for step in steps for each in step.shared]
@@ -110,7 +115,7 @@ def write_launch(step: Launch, slots: Slots, on_device: Collection[Var], device:
         return _for_teams(step, slots, on_device, device)
     loops, body = nest_of(step.loop, step.depth)
     loops, on_cpu = loops if step.form is Form.BLOCKS else fastest_last(loops, body), device.type == "cpu"
-    writer = (KernelWriter if on_cpu else ItemWriter)([step.loop], slots, on_device, step.vectors)
+    writer = (_on_cpu(device) if on_cpu else ItemWriter)([step.loop], slots, on_device, step.vectors)
     scratch = _scratch([step.loop])
     if not scratch and step.form is Form.ITEMS:
         axes = [loops[:-2], loops[-2:-1], loops[-1:]] if len(loops) > _AXES else [[each] for each in loops]

@@ -75,10 +75,8 @@ class Program:
     function: Callable[..., tuple[Any, ...]]
     failures: list[Failure]
     device: cl.Device
-    is_bounded: bool
-    """Whether its kernels have no `while` loop."""
-    spare_slots: list[tuple[Any, ...]] = field(default_factory=list)
-    """Those of runs that have ended."""
+    spare_runs: list[runtime.Run] = field(default_factory=list)
+    """Those that have ended."""
 
 
 def flattened(steps: Sequence[Step]) -> Iterator[Step]:
@@ -179,7 +177,6 @@ class _ProgramWriter(Writer):
         """The arrays of slots of which the host has a current copy."""
         self.origin: Any = None
         self._waits = itertools.count(runtime.LAST_WAIT + 1)
-        self.is_bounded = True
         self._code_size = functools.cache(code_size)
 
     def _wait(self) -> ast.expr:
@@ -311,7 +308,6 @@ class _ProgramWriter(Writer):
         writer, first = written.writer, len(self.failures)
         self.failures += writer.failures
         statements = list(map(_statement, steps))
-        self.is_bounded &= not any(isinstance(each, While) for each in walk(statements))
         if self._trusts_data(statements):
             self.lines.append(ast.Expr(method(_RUN, "settle", self._wait())))
         scratch = {}
@@ -325,6 +321,8 @@ class _ProgramWriter(Writer):
                 return scratch[thing] if thing in scratch else name(self.name_of(thing))
             if isinstance(thing, np.dtype):
                 return self._slots(thing)
+            if thing is runtime.TOKEN:
+                return ast.Attribute(name(_RUN), "token", ast.Load())
             if thing is Failed:
                 return ast.Constant(first)
             passed, value = writer.type_of(thing.kind), self.value(thing)
@@ -340,8 +338,14 @@ class _ProgramWriter(Writer):
             made = self.call(compiler.resizable_site(kernel), sizes, group, nothing, arguments)
         else:
             made = self.call(runtime.GroupLaunch(kernel, written.local_size), sizes, arguments)
+        if can_stop := runtime.TOKEN in writer.parameters:
+            place = ast.Constant(self.slots.place(runtime.STOP)[1])
+            self.lines.append(ast.Expr(method(_RUN, "let_stop", self._slots(STATUS), place)))
         self.lines.append(ast.Expr(made))
-        if writer.failures:
+        if any(isinstance(each, While) and not each.ends for each in walk(statements)):
+            items = ast.Constant(1 if isinstance(steps[0], Inline) else 2)
+            self.lines.append(assign(ast.Attribute(name(_RUN), "endless"), items))
+        if writer.failures or can_stop:
             self.lines.append(assign(ast.Attribute(name(_RUN), "unsettled"), self._slots(STATUS)))
         if isinstance(steps[0], Inline):
             self.fetched = set()
@@ -392,6 +396,10 @@ class _ProgramWriter(Writer):
                 parts = [split(each, axis) for each in starts]
                 steps.append([factor for factor, _ in parts])
                 starts = [rest for _, rest in parts]
+        if buffer.dense:
+            size = self.slots.limited(buffer.dtype).itemsize
+            start, *strides = self.values(starts[0] * size, *(row[0] * size for row in steps))
+            return self.call(runtime.part, base, start, pack(strides), pack(self.values(*shape)))
         rows = [pack(self.values(*row)) for row in steps]
         return self.call(
             runtime.select, base, pack(self.values(*starts)), pack(rows), pack(self.values(*shape))
@@ -487,4 +495,4 @@ def write_program(
         body.insert(0, assign(pack([name(writer.name_of(("slots", each))) for each in counts]), either))
     module = ast.Module([syntax.function("program", parameters, body)], [])
     exec(compile(module, "<jit program>", "exec"), writer.namespace)
-    return Program(writer.namespace.pop("program"), writer.failures, device, writer.is_bounded)
+    return Program(writer.namespace.pop("program"), writer.failures, device)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import Any, NoReturn
@@ -15,17 +16,22 @@ from cl_array._array.scalars import as_result
 from cl_array._base.language import compiler
 from cl_array._functions.linalg.products import matmul
 from cl_array._jit.ir.expressions import WIDE, Var
-from cl_array._jit.ir.kinds import DType, single
+from cl_array._jit.ir.kinds import INT64, DType, single
 from cl_array._jit.ir.statements import Origin
 from cl_core import extend
 from cl_core.extend import Allocation, GroupSizeError, View
 
 STATUS = np.dtype(np.int64)
 """Every kernel that can fail writes the first slot of this dtype, so its last write waits for them all."""
+STOP, TOKEN = Var(INT64), object()
+"""The slot that stops a kernel when it holds a token, and the parameter for that token."""
+COPIED_BYTES = 1 << 16
+"""A result up to this size gets memory of NumPy's own, rather than keep the device's."""
+_KEPT_BYTES, _LEAST_CHARGE = 1 << 18, 1 << 13
 _SCRATCH_BYTES = 1 << 28
 _SCRATCH_PER_CORE = 1 << 16
 _SPARE_BYTES = 1 << 22
-_BRIEF_SECONDS = 0.01
+_BRIEF_SECONDS, _SPIN_SECONDS = 0.01, 0.005
 LAST_WAIT = 0
 
 
@@ -72,9 +78,17 @@ def select(
     return View(base.allocation, offset, shape, strides, base.dtype, base.writable)
 
 
+def part(base: View | None, start: int, steps: Sequence[int], shape: tuple[int, ...]) -> Any:
+    """The same for a dense array, with `start` and `steps` in bytes."""
+    if base is None:
+        return None
+    offset = base.offset if 0 in shape else base.offset + start
+    return View(base.allocation, offset, shape, tuple(steps), base.dtype, base.writable)
+
+
 def scalar(slots: View, place: int) -> CLArray:
     """A variable on the device, as the array that stands for a NumPy scalar."""
-    return as_result(CLArray(select(slots, (place,), (), ())))
+    return as_result(CLArray(part(slots, place * slots.dtype.itemsize, (), ())))
 
 
 def flat(view: View) -> View:
@@ -105,22 +119,46 @@ class GroupLaunch:
 
 
 class Run:
-    """One run of a region.
+    """The state of a region's run. If none of its results stays on the device, it serves later runs too.
 
-    A wait that Ctrl-C can end costs a CPU more than a short kernel does. So `brief` has the numbers of the
-    waits that were short the last time at these sizes, or is None if a kernel might never end.
+    A wait that Ctrl-C can end costs a CPU more than a short kernel does. So `waits` has the seconds that each
+    wait took the last time at these sizes, or is None where that says nothing of this time.
     """
 
-    __slots__ = ("_brief", "_spares", "device", "slots", "unsettled")
+    __slots__ = ("_spares", "_stop", "device", "endless", "slots", "token", "twins", "unsettled", "waits")
 
-    def __init__(self, device: cl.Device, brief: set[int] | None, slots: tuple[View, ...] = ()) -> None:
+    def __init__(self, device: cl.Device) -> None:
         self.device = device
-        self._brief = brief if brief is not None and extend.is_nearly_idle(device) else None
+        self.waits: dict[int, float] | None = None
         self._spares: dict[int, View] = {}
-        self.slots = slots
-        """The arrays of slots: those of an earlier run that has ended, or else none until `new_slots`."""
+        self.slots: tuple[View, ...] = ()
+        """The arrays of slots, from the first call of `new_slots` on."""
         self.unsettled: View | None = None
-        """The status slots, while a kernel that can fail has not been waited for."""
+        """The status slots, while a kernel that can fail or be stopped has not been waited for."""
+        self.endless = 0
+        """The work-items of the kernels since the last wait that might never end: none, one, or more."""
+        self.twins: dict[Allocation, Any] = {}
+        """A NumPy array on each allocation that the host may read in place, and that later runs use again."""
+        self.token = 0
+        self._stop: tuple[Any, int] | None = None
+
+    def let_stop(self, slots: View, place: int) -> None:
+        """Prepare for kernels that look at a slot for `token`."""
+        if self._stop is None:
+            extend.finish(slots.allocation)  # Its memory may have served work that is still under way.
+            self._stop, self.token = (
+                (extend.host_twin(slots), place),
+                int.from_bytes(os.urandom(8)) >> 2 | 1 << 62,
+            )
+
+    def stop(self) -> None:
+        """Make the kernels leave their `while` loops."""
+        if self._stop is not None:
+            self._stop[0][self._stop[1]] = self.token
+
+    def end(self) -> None:
+        """Let go of what a later run cannot use."""
+        self._spares.clear()
 
     def new_slots(self, sizes: Sequence[tuple[int, DType]]) -> tuple[View, ...]:
         """Allocate the arrays of slots."""
@@ -151,10 +189,14 @@ class Run:
         return max(min(wanted, min(_SCRATCH_BYTES, self.device.max_allocation_size) // nbytes), 1)
 
     def _wait(self, number: int) -> None:
-        if (brief := self._brief) is not None:
-            start = perf_counter()
-            extend.drain(self.device, number in brief)
-            (brief.add if perf_counter() - start < _BRIEF_SECONDS else brief.discard)(number)
+        if (waits := self.waits) is not None:
+            last, start = waits.get(number, math.inf), perf_counter()
+            if not self.endless:
+                extend.drain(self.device, last < _BRIEF_SECONDS)
+            else:
+                spins = self.endless == 1 < self.device.compute_units and last < _SPIN_SECONDS
+                extend.drain(self.device, False, _SPIN_SECONDS * spins)
+            waits[number], self.endless = perf_counter() - start, 0
 
     def settle(self, number: int) -> None:
         """Raise the failure of any kernel so far."""
@@ -185,6 +227,58 @@ class Run:
                 np.matmul(one, other, out.reshape(rows, columns))
             return result
         return flat(matmul(CLArray(left), CLArray(right)).__cl_view__())
+
+
+class HostRun(Run):
+    """For NumPy's arrays, on a device that shares the host's memory.
+
+    Its first small allocations serve the same ones of the next run, and the host reads them in place.
+    """
+
+    __slots__ = ("_kept", "_next", "_room")
+
+    def __init__(self, device: cl.Device) -> None:
+        super().__init__(device)
+        self._kept: list[View] = []
+        self._next, self._room = 0, _KEPT_BYTES
+
+    def _twinned(self, count: int, dtype: DType) -> View:
+        view = Run.allocate(self, count, dtype)
+        self.twins[view.allocation] = extend.host_twin(view)
+        return view
+
+    def new_slots(self, sizes: Sequence[tuple[int, DType]]) -> tuple[View, ...]:
+        self.slots = tuple([self._twinned(*each) for each in sizes])
+        return self.slots
+
+    def allocate(self, count: int, dtype: DType) -> View:
+        kept, place, nbytes = self._kept, self._next, count * dtype.itemsize
+        if not 0 < nbytes <= COPIED_BYTES:
+            return Run.allocate(self, count, dtype)
+        if place == len(kept) or kept[place].shape[0] != count or kept[place].dtype != dtype:
+            for view in kept[place:]:
+                self._room += max(self.twins.pop(view.allocation).nbytes, _LEAST_CHARGE)
+            del kept[place:]
+            if max(nbytes, _LEAST_CHARGE) > self._room:
+                return Run.allocate(self, count, dtype)
+            kept.append(self._twinned(count, dtype))
+            self._room -= max(nbytes, _LEAST_CHARGE)
+        self._next = place + 1
+        return kept[place]
+
+    def end(self) -> None:
+        self._spares.clear()
+        self._next = 0
+
+    def _wait(self, number: int) -> None:
+        if self.waits is None:
+            extend.drain(self.device)
+        else:
+            Run._wait(self, number)
+
+    def fetch(self, slots: View, number: int) -> Any:
+        self.finish(number)
+        return self.twins[slots.allocation]
 
 
 def fail(failure: Callable[..., object], values: Sequence[Any], origin: Origin) -> NoReturn:

@@ -27,6 +27,7 @@ from cl_core import extend
 
 LONGEST_SEQUENCE = 64
 _SHORT_ROW = 4
+_OWN_ATTRIBUTES = frozenset({"__closure__", "__code__", "__defaults__", "__dict__", "__globals__"})
 _LIBRARIES = frozenset({"numpy", "cl_array", "cl_compiler", "scipy", "numba"})
 _STANDARD = sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"), sys.base_exec_prefix
 
@@ -171,7 +172,10 @@ class Inputs:
 
     def attribute(self, owner: Outside, name: str) -> Outside:
         """An attribute that takes no code of the user's to read."""
-        text = f"getattr({owner.path}, {self.constant(sys.intern(name))})"
+        is_ours = name in _OWN_ATTRIBUTES
+        text = (
+            f"{owner.path}.{name}" if is_ours else f"getattr({owner.path}, {self.constant(sys.intern(name))})"
+        )
         return self.reach(text, getattr(owner.object, name), f"{owner.label}.{name}")
 
     def item(self, owner: Outside, key: Any, label: str = "") -> Outside:
@@ -181,7 +185,9 @@ class Inputs:
 
     def variable(self, cell: Outside, name: str) -> Value:
         """What a cell holds."""
-        return self.take(self.reach(f"contents({cell.path})", contents(cell.object), name))
+        found = contents(cell.object)
+        text = f"contents({cell.path})" if found is UNBOUND else f"{cell.path}.cell_contents"
+        return self.take(self.reach(text, found, name))
 
     def expect(self, condition: str) -> None:
         """Make the region apply only to calls that meet a condition."""
@@ -255,26 +261,27 @@ class Inputs:
             return variable
         size = abs(int(found))
         low, high = (0, SMALL) if size < SMALL else (SMALL, WIDE) if size < WIDE else (size, size + 1)
-        self.expect(
-            f"{low} <= abs(int({path})) < {high}" if size < WIDE else f"{path} == {self.constant(found)}"
-        )
+        text = path if kind.weak else f"int({path})"
+        self.expect(f"{low} <= abs({text}) < {high}" if size < WIDE else f"{path} == {self.constant(found)}")
         if size >= WIDE:
             return const(found)
         variable = Var(INT, outside.label, high - 1, sample=int(found))
-        self.numbers[variable] = path if kind.weak else f"int({path})"
+        self.numbers[variable] = text
         return call(retag, kind, variable)
 
     def _array(self, outside: Outside) -> View:
         found, path = outside.object, outside.path
         dtype, order = found.dtype, layout(found)
-        self.expect(f"{path}.dtype == {self.constant(dtype)} and {path}.ndim == {found.ndim}")
+        known = self.constant(dtype)
+        self.expect(f"({path}.dtype is {known} or {path}.dtype == {known}) and {path}.ndim == {found.ndim}")
         if dtype not in NUMBER_DTYPES or found.ndim > len(AXES):
             raise Unsupported(f"`{outside.label}` is a {found.ndim}-d array of {dtype}")
         if "fp64" not in self.device.features and single(dtype) != dtype:
             raise Unsupported(f"`{outside.label}` holds {dtype}, and {self.device.name} has no fp64")
         if type(found) is CLArray and found.device is not self.device:
             raise Unsupported(f"`{outside.label}` is on another device")
-        self.expect(f"layout({path}) == {order}")
+        is_usual = type(found) is np.ndarray and not order
+        self.expect(f"{path}.flags.carray or " * is_usual + f"layout({path}) == {order}")
         extents = self.reach(f"{path}.shape", found.shape, "")
         shape: list[Expr] = []
         for axis, extent in enumerate(found.shape):

@@ -10,6 +10,7 @@ import numpy as np
 
 import cl_core as cl
 from cl_array._array.clarray import CLArray
+from cl_array._jit.back.runtime import COPIED_BYTES
 from cl_array._jit.front import mixed
 from cl_array._jit.front.values import (
     UNBOUND,
@@ -25,9 +26,6 @@ from cl_array._jit.front.values import (
 from cl_array._jit.ir import arrays
 from cl_core import extend
 from cl_core.extend import Allocation, View
-
-_COPIED_BYTES = 1 << 16
-"""A result up to this size gets memory of NumPy's own, rather than keep the device's."""
 
 
 class _Interface:
@@ -55,12 +53,26 @@ def _describes(view: View, other: View) -> bool:
     )
 
 
+def _laid_over(memory: Any, view: View, writable: bool) -> Any:
+    if 0 in view.shape:
+        return np.empty(view.shape, view.dtype)
+    made = np.ndarray(view.shape, view.dtype, memory, view.offset, view.strides)
+    if not writable:
+        made.flags.writeable = False
+    return made
+
+
 class Exchange:
     """The arrays of one run of a region."""
 
-    def __init__(self, device: cl.Device, given: Sequence[Any], on_device: bool) -> None:
+    __slots__ = ("_staging", "_twins", "_wholes", "given", "on_device", "views")
+
+    def __init__(
+        self, device: cl.Device, given: Sequence[Any], on_device: bool, twins: dict[Allocation, Any]
+    ) -> None:
         self.given, self.on_device = given, on_device
-        hosts = [each for each in given if type(each) is np.ndarray]
+        self._twins = twins
+        hosts = [each for each in given if type(each) is np.ndarray] if on_device else given
         self._staging = extend.stage(device, hosts) if hosts else None
         self.views: list[View]
         if self._staging is not None and len(hosts) == len(given):
@@ -80,6 +92,10 @@ class Exchange:
     def array(self, view: View, writable: bool) -> Any:
         """The array for a view. It shares memory with the inputs and the other results as it should."""
         allocation = view.allocation
+        if allocation in self._twins:
+            if allocation not in self._wholes:
+                self._wholes[allocation] = self._twins[allocation].copy()
+            return _laid_over(self._wholes[allocation], view, writable)
         sharers = [(self.given[k], own) for k, own in enumerate(self.views) if own.allocation is allocation]
         for array, own in sharers:
             if _describes(view, own) and writable == own.writable and view.dtype == own.dtype:
@@ -95,13 +111,9 @@ class Exchange:
             return self._wholes.setdefault(allocation, CLArray(view))
         if allocation not in self._wholes:
             everything = _everything(allocation, view.dtype)
-            is_lent = allocation.on_host and allocation.nbytes > _COPIED_BYTES
+            is_lent = allocation.on_host and allocation.nbytes > COPIED_BYTES
             self._wholes[allocation] = extend.export_host(everything) if is_lent else extend.read(everything)
-        if 0 in view.shape:
-            return np.empty(view.shape, view.dtype)
-        made = np.ndarray(view.shape, view.dtype, self._wholes[allocation], view.offset, view.strides)
-        made.flags.writeable = writable
-        return made
+        return _laid_over(self._wholes[allocation], view, writable)
 
 
 class Detour(Exchange):
@@ -110,7 +122,7 @@ class Detour(Exchange):
     def __init__(self, device: cl.Device, given: Sequence[Any], home: cl.Device) -> None:
         self._originals, self._home = given, home
         hosts = [each if type(each) is np.ndarray else _downloaded(each) for each in given]
-        super().__init__(device, hosts, True)
+        super().__init__(device, hosts, True, {})
         self._moved: dict[Allocation, Allocation] = {}
 
     def finish(self, written: Sequence[bool]) -> None:
@@ -166,7 +178,10 @@ def maker(
                 made[place] = exchange.array(made[place], writable)
         for step in steps:
             made.append(step(made))
-        return dead | {name: made[place] for name, place in named}
+        variables = dead.copy()
+        for name, place in named:
+            variables[name] = made[place]
+        return variables
 
     return make
 

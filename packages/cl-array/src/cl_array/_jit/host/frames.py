@@ -9,7 +9,6 @@ import types
 import warnings
 import weakref
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -35,13 +34,20 @@ class Session:
 
     __slots__ = ("device", "idle", "key", "observer", "on_device", "options", "package", "runs")
 
-    def __init__(self, device: cl.Device, options: Options, on_device: bool, package: str) -> None:
+    def __init__(
+        self,
+        device: cl.Device,
+        options: Options,
+        on_device: bool,
+        package: str,
+        observer: Callable[..., None] | None,
+    ) -> None:
         self.device, self.options, self.on_device, self.package = device, options, on_device, package
         self.key = device, options, on_device
         self.runs = 0
         """The regions that have run."""
         self.idle: dict[object, tuple[int, int]] = {}
-        self.observer: Callable[..., None] | None = None
+        self.observer = observer
 
     def is_idle(self, what: object) -> bool:
         """Count a loop's iteration or a helper's call, and say whether many in a row have run no region."""
@@ -49,9 +55,6 @@ class Session:
         count = count + 1 if runs == self.runs else 0
         self.idle[what] = count, self.runs
         return count > _PATIENCE and not self.on_device and not self.options.strict
-
-
-session: ContextVar[Session] = ContextVar("session")
 
 
 class Host:
@@ -62,11 +65,15 @@ class Host:
         self.sites: dict[Any, list[Site | None]] = {}
         self.warned: set[Any] = set()
 
-    def function_for(self, original: types.FunctionType) -> types.FunctionType:
+    def sites_for(self, key: tuple[cl.Device, Options, bool]) -> list[Site | None]:
+        """The site of each place, where it has been reached."""
+        return self.sites.get(key) or self.sites.setdefault(key, [None] * len(self.rewritten.places))
+
+    def function_for(self, original: types.FunctionType, enter: Callable[..., Any]) -> types.FunctionType:
         """The function that does what the original would do now."""
         code = self.rewritten.code
         cells = dict(zip(original.__code__.co_freevars, original.__closure__ or (), strict=True))
-        cells[ENTER] = types.CellType(functools.partial(_enter, self, original))
+        cells[ENTER] = types.CellType(enter)
         made = types.FunctionType(
             code,
             original.__globals__,
@@ -95,10 +102,40 @@ def host_of(function: types.FunctionType) -> Host | Unsupported:
 
 
 def _enter(
-    host: Host, function: types.FunctionType, variables: types.FunctionType
+    host: Host, function: types.FunctionType, session: Session, variables: types.FunctionType
 ) -> tuple[Frame, list[bool]]:
-    frame = Frame(host, function, variables.__closure__ or ())
+    frame = Frame(host, function, variables.__closure__ or (), session)
     return frame, frame.plain
+
+
+AS_WRITTEN = object()
+"""What an outermost call returns at once, if the plain function is faster."""
+
+
+def outermost(
+    host: Host,
+    function: types.FunctionType,
+    key: tuple[cl.Device, Options, bool],
+    package: str,
+    observer: Callable[..., None] | None = None,
+) -> types.FunctionType:
+    """The function for a call from outside `jit`. If it is one region, that runs with no frame or session."""
+    sites, on_device = host.sites_for(key), key[2]
+    site = sites[0] = sites[0] or Site(host.rewritten, host.rewritten.places[0], *key)
+
+    def enter(variables: types.FunctionType) -> tuple[Any, list[bool] | None]:
+        cells = variables.__closure__ or ()
+        variant, entered = found = site.find(function, cells)
+        if variant.is_whole and observer is None and (region := variant.region) is not None:
+            plan = region.plan(entered)
+            if plan.program is not None and (values := region.run(plan, entered)) is not None:
+                return values[exits.RESULT] if values[exits.RETURNED] else None, None
+            if not on_device:
+                return AS_WRITTEN, None
+        frame = Frame(host, function, cells, Session(*key, package, observer), found)
+        return frame, frame.plain
+
+    return host.function_for(function, enter)
 
 
 def _is_innermost_loop(node: ast.stmt) -> bool:
@@ -113,6 +150,7 @@ class Frame:
         "_cells",
         "_done",
         "_end",
+        "_found",
         "_function",
         "_gave_up",
         "_host",
@@ -123,12 +161,19 @@ class Frame:
         "plain",
     )
 
-    def __init__(self, host: Host, function: types.FunctionType, cells: tuple[types.CellType, ...]) -> None:
-        self._host, self._function, self._cells = host, function, cells
-        self._session = current = session.get()
-        count = len(host.rewritten.places)
-        self._sites = host.sites.get(current.key) or host.sites.setdefault(current.key, [None] * count)
-        self.plain = [False] * count
+    def __init__(
+        self,
+        host: Host,
+        function: types.FunctionType,
+        cells: tuple[types.CellType, ...],
+        session: Session,
+        found: tuple[Variant, Any] | None = None,
+    ) -> None:
+        self._host, self._function, self._cells, self._session = host, function, cells, session
+        self._found = found
+        """The variant for the first place and its inputs, if they are known."""
+        self._sites = host.sites_for(session.key)
+        self.plain = [False] * len(self._sites)
         """For the place of each loop, whether it runs as it was written."""
         self._start = self._end = 0
         self._done = False
@@ -144,7 +189,8 @@ class Frame:
         current, place = self._session, self._host.rewritten.places[number]
         if (site := self._sites[number]) is None:
             site = self._sites[number] = Site(self._host.rewritten, place, *current.key)
-        variant, entered = site.find(self._function, self._cells)
+        variant, entered = self._found or site.find(self._function, self._cells)
+        self._found = None
         region, values, plan = variant.region, None, None
         if region is None:
             self._refused(place, variant)
@@ -216,4 +262,6 @@ class Frame:
         if is_foreign or self._gave_up or function is self._function or current.is_idle(code):
             return function
         host = host_of(function)
-        return host.function_for(function) if isinstance(host, Host) else function
+        if not isinstance(host, Host):
+            return function
+        return host.function_for(function, functools.partial(_enter, host, function, current))

@@ -12,6 +12,7 @@ import numpy as np
 
 import cl_core as cl
 from cl_array._array.clarray import CLArray
+from cl_array._base import errstate
 from cl_array._base.language import clc, require_compiler
 from cl_array._jit.front.inputs import package_of
 from cl_array._jit.front.tracer import Options
@@ -20,8 +21,6 @@ from cl_array._jit.host.explaining import Explanation
 from cl_array._jit.markers import PerformanceWarning
 
 _SEARCHED = 64
-_QUIET = frozenset({"ignore", "warn"})
-"""The ways to treat floating-point errors that compiled code may follow, since it does not look for them."""
 
 
 def _device_of(values: Any, depth: int = 0) -> cl.Device | None:
@@ -64,7 +63,8 @@ class JitFunction:
         self.__wrapped__: types.FunctionType = function
         self._options = options
         self._package = package_of(function)
-        self._rewritten: types.FunctionType | None = None
+        self._made: dict[tuple[cl.Device, bool], tuple[types.CodeType, types.FunctionType]] = {}
+        """For each device, with CLArrays or without: the code that was last called, and what runs for it."""
 
     def __repr__(self) -> str:
         return f"<jit function {self.__qualname__}>"
@@ -86,31 +86,35 @@ class JitFunction:
     def _run(
         self, arguments: tuple[Any, ...], keywords: dict[str, Any], explanation: Explanation | None = None
     ) -> Any:
-        function, options = self.__wrapped__, self._options
-        host = frames.host_of(function)
-        if not isinstance(host, frames.Host):
-            if options.strict:
-                raise clc.CompileError(f"{self.__name__}() cannot be compiled: {host.reason}")
-            return function(*arguments, **keywords)
-        if not _QUIET.issuperset(np.geterr().values()):
+        function = self.__wrapped__
+        if errstate.is_acting():  # Compiled code does not look for floating-point errors.
             return function(*arguments, **keywords)
         device = _device_of((*arguments, *keywords.values()) if keywords else arguments)
-        session = frames.Session(device or cl.device(), options, device is not None, self._package)
-        session.observer = explanation.observe if explanation else None
-        if (made := self._rewritten) is None or made.__code__ is not host.rewritten.code:
-            made = self._rewritten = host.function_for(function)
-        made.__defaults__, made.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
-        token = frames.session.set(session)
-        try:
-            if device is None:
-                return made(*arguments, **keywords)
-            if device is cl.device():
+        key = device or cl.device(), device is not None
+        code, made = self._made.get(key) or (None, function)
+        if code is not function.__code__ or explanation is not None:
+            host = frames.host_of(function)
+            if not isinstance(host, frames.Host):
+                if self._options.strict:
+                    raise clc.CompileError(f"{self.__name__}() cannot be compiled: {host.reason}")
+                return function(*arguments, **keywords)
+            observer = explanation.observe if explanation else None
+            made = frames.outermost(host, function, (key[0], self._options, key[1]), self._package, observer)
+            if explanation is None:
+                self._made[key] = function.__code__, made
+        if (
+            made.__defaults__ is not function.__defaults__
+            or made.__kwdefaults__ is not function.__kwdefaults__
+        ):
+            made.__defaults__, made.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+        if device is None:
+            result = made(*arguments, **keywords)
+            return function(*arguments, **keywords) if result is frames.AS_WRITTEN else result
+        if device is cl.device():
+            result = made(*arguments, **keywords)
+        else:
+            with cl.use_device(device):
                 result = made(*arguments, **keywords)
-            else:
-                with cl.use_device(device):
-                    result = made(*arguments, **keywords)
-        finally:
-            frames.session.reset(token)
         given = set(map(id, (*arguments, *keywords.values())))
         return bridging.mapped(lambda each: bridging.uploaded(each, device, True), result, given)
 

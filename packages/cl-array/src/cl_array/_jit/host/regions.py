@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import threading
@@ -29,6 +30,7 @@ from cl_array._jit.ir.expressions import Buffer, Expr, Var, is_fixed
 from cl_array._jit.ir.facts import Facts, Preconditions
 from cl_array._jit.ir.statements import Assign, Loop, Origin, While, effects, walk
 from cl_array._jit.passes.pipeline import optimise
+from cl_core import extend
 
 compiling = threading.RLock()
 """Held while a region is traced or planned, since equal expressions must be one object."""
@@ -51,7 +53,7 @@ class Plan:
     steps: tuple[Step, ...] = ()
     device: cl.Device | None = None
     fused: dict[Origin, set[Origin]] | None = None
-    brief_waits: set[int] = field(default_factory=set)
+    waits: dict[int, float] = field(default_factory=dict)
 
 
 def helper_of(device: cl.Device) -> cl.Device | None:
@@ -163,7 +165,7 @@ class CompiledRegion:
             if self.options.strict
             else self.on_device and not all(b.is_input for b in buffers)
         )
-        return Plan() if is_slower and not is_forced else replace(plan, brief_waits=set())
+        return Plan() if is_slower and not is_forced else replace(plan, waits={})
 
     def _write(self, steps: tuple[Step, ...], device: cl.Device) -> Program:
         options = {name: getattr(self.options, name) for name in ("fma", "fastmath", "default_float")}
@@ -180,35 +182,30 @@ class CompiledRegion:
         assert plan.program is not None
         program = plan.program()
         device = program.device
+        try:
+            run = program.spare_runs.pop()
+        except IndexError:
+            is_shared = not self.on_device and "shared_memory" in device.features and device.type == "cpu"
+            run = (runtime.HostRun if is_shared else runtime.Run)(device)
         if device is self.device or not self.on_device:
-            exchange = Exchange(device, arrays, self.on_device)
+            exchange = Exchange(device, arrays, self.on_device, run.twins)
         else:
             exchange = Detour(device, arrays, self.device)
+        run.waits = plan.waits if device.type == "cpu" and extend.is_nearly_idle(device) else None
         try:
-            slots = program.spare_slots.pop() if program.spare_slots else ()
-        except IndexError:  # Another thread took them.
-            slots = ()
-        run = runtime.Run(
-            device, plan.brief_waits if program.is_bounded and device.type == "cpu" else None, slots
-        )
-        try:
-            try:
-                computed = program.function(run, *numbers, *exchange.views)
-            finally:
-                try:
-                    (run.settle if self.on_device else run.finish)(runtime.LAST_WAIT)
-                finally:
-                    exchange.finish(self._written)
+            computed = self._complete(program, run, numbers, exchange)
         except runtime.Failed as failed:
             number, *values = failed.args
         else:
-            if not self.on_device:  # Then no result is a slot, and no failure can come from outside.
-                program.spare_slots.append(run.slots)
-            self._save_states(objects)
+            if self._states:
+                self._save_states(objects)
             variables = self._make(exchange, computed, objects)
+            if not self.on_device:  # Then no result is a slot, and no failure can come from outside.
+                run.end()
+                program.spare_runs.append(run)
             for name in self._appended:
-                extend, *arguments = variables.pop(name)
-                extend(*arguments)
+                lengthen, *arguments = variables.pop(name)
+                lengthen(*arguments)
             return variables
         failure, origin = program.failures[number]
         try:
@@ -223,6 +220,30 @@ class CompiledRegion:
             raise
         self._save_states(objects)
         raise raised
+
+    def _complete(
+        self, program: Program, run: runtime.Run, numbers: Sequence[Any], exchange: Exchange
+    ) -> Any:
+        """Run a program, and wait for its work on NumPy's arrays however it ends."""
+        wait = run.settle if self.on_device else run.finish
+        try:
+            try:
+                computed = program.function(run, *numbers, *exchange.views)
+            except (runtime.Failed, ArithmeticError, ValueError):
+                wait(runtime.LAST_WAIT)  # A kernel's failure came first.
+                raise
+            wait(runtime.LAST_WAIT)
+        except runtime.Failed:
+            exchange.finish(self._written)
+            raise
+        except BaseException:
+            run.stop()
+            for each in (lambda: wait(runtime.LAST_WAIT), lambda: exchange.finish(self._written)):
+                with contextlib.suppress(runtime.Failed):  # Kernels may fail on what a stopped one left.
+                    each()
+            raise
+        exchange.finish(self._written)
+        return computed
 
     def _save_states(self, objects: Sequence[Any]) -> None:
         """Move the random generators past the numbers that a run has drawn."""

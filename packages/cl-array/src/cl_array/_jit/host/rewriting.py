@@ -21,6 +21,7 @@ from cl_array._jit.front.syntax.statements import is_quiet
 from cl_array._jit.front.values import Unsupported
 
 ENTER, _FRAME, _PLAIN = "<enter>", "<frame>", "<plain>"
+"""A call begins with `frame, plain = enter(variables)`. If `plain` is None, `frame` is already its result."""
 MOST_STATEMENTS = 2_000
 _INSPECTING = frozenset({"locals", "vars", "eval", "exec", "dir"})
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
@@ -297,6 +298,8 @@ def rewrite(function: types.FunctionType) -> Rewritten:
     cells = ast.Lambda(nothing, ast.Tuple(list(map(_load, names)), ast.Load()))
     targets = ast.Tuple([ast.Name(_FRAME, ast.Store()), ast.Name(_PLAIN, ast.Store())], ast.Store())
     start = _at(body[0], ast.Assign([targets], ast.Call(_load(ENTER), [cells], [])))
+    is_over = ast.Compare(_load(_PLAIN), [ast.Is()], [ast.Constant(None)])
+    steps.insert(0, _at(body[0], ast.If(is_over, [ast.Return(_load(_FRAME))], [])))
     listed = copy.deepcopy(source.node.args)
     listed.defaults, listed.kw_defaults = [], [None] * len(listed.kwonlyargs)
     for each in ast.walk(listed):

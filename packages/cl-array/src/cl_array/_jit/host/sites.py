@@ -33,6 +33,8 @@ class Variant:
     """The statements that the region has, or 0 if CPython must run the first."""
     region: CompiledRegion | None = None
     problem: Unsupported | None = None
+    is_whole: bool = False
+    """Whether the region is the whole function, and sets none of its closure's variables."""
 
 
 def _as_refusal(error: Exception) -> Unsupported:
@@ -102,7 +104,12 @@ class Site:
                     statements[:count], live | liveness.always, around, inputs, self._options, preconditions
                 )
                 compiled = CompiledRegion(region, inputs, self._options, preconditions, self._on_device)
-                return Variant(compiled.enter, count, compiled), inputs.signature()
+                is_last = count == len(self._place.statements) or isinstance(
+                    statements[count - 1], ast.Return
+                )
+                is_whole = is_last and not self._place.number
+                is_whole &= region.results.keys().isdisjoint(function.__code__.co_freevars)
+                return Variant(compiled.enter, count, compiled, None, is_whole), inputs.signature()
             except Exception as error:
                 problem = _as_refusal(error)
                 count = min(count // 2 if problem.place is None else problem.place, count - 1)

@@ -201,6 +201,8 @@ class While(Statement):
 
     body: Body
     carried: tuple[Var | Buffer, ...] = ()
+    ends: bool = False
+    """Whether it is known to end."""
 
 
 @dataclass(frozen=True, eq=False)

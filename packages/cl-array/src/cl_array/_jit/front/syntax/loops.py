@@ -152,8 +152,8 @@ def run_while(t: Interpreter, node: ast.While) -> None:
         branch(t, condition(t, node.test), lambda: None, lambda: jump(t, leaves=True))
         return ZERO
 
-    origin = t.origin
-    t.emit(While(origin, *_settle(t, node, enter, lambda: True, False)))
+    origin, in_library = t.origin, calls.is_recipe(t.scope.function.object)
+    t.emit(While(origin, *_settle(t, node, enter, lambda: True, False), ends=in_library))
 
 
 def run_for(t: Interpreter, node: ast.For) -> None:
