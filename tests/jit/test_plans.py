@@ -187,7 +187,7 @@ def test_only_a_wait_that_was_short_and_must_end_is_made_deaf_to_ctrl_c(device, 
         pytest.skip("a wait for a GPU polls")
     asked, drain = [], runtime.extend.drain
     monkeypatch.setattr(
-        runtime.extend, "drain", lambda on, briefly: asked.append(briefly) or drain(on, briefly)
+        runtime.extend, "drain", lambda on, briefly, *spin: asked.append(briefly) or drain(on, briefly, *spin)
     )
 
     @xp.jit(strict=True)
@@ -201,11 +201,11 @@ def test_only_a_wait_that_was_short_and_must_end_is_made_deaf_to_ctrl_c(device, 
             a[0] += a[1]
 
     with cl.Queue():
-        for seconds in (60, 60, 0, 0):
-            monkeypatch.setattr(runtime, "_BRIEF_SECONDS", seconds)
-            counted(np.ones(50, np.float32))
-            searching(np.ones(50, np.float32))
-    assert asked == [False, True, True, False]
+        for size, seconds in enumerate((60, 60, 0), 50):
+            monkeypatch.setattr(runtime, "BRIEF_SECONDS", seconds)
+            counted(np.ones(size, np.float32))
+            searching(np.ones(size, np.float32))
+    assert asked == [False, False, True, False, False, False]
 
 
 def test_a_loop_that_keeps_many_numbers_fits_the_smallest_list_of_parameters(monkeypatch):

@@ -143,7 +143,10 @@ def trial(text, seed, count=4, simulate=False):
         plans.at_random(seed, simulate),
         clc.simulate(library=True) if simulate else contextlib.nullcontext(),
     ):
-        for call in arguments.calls(seed, dtype, count):
+        calls = list(arguments.calls(seed, dtype, count))
+        # With other data and the same numbers, a CPU records a run and then replays it.
+        calls += [calls[0]._replace(seed=calls[0].seed + each) for each in range(1, 1 if simulate else 4)]
+        for call in calls:
             ending, problem = _compare(function, lambda *given: jitted._run(given, {}, observer), call)
             if faults := [reason for reason in observer.refusals if reason.startswith("the compiler failed")]:
                 problem = "fault", faults[0]

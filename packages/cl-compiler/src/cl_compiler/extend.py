@@ -27,6 +27,7 @@ from cl_compiler._library.factorisations.householder import factor_qr, reflector
 from cl_compiler._library.factorisations.jacobi import factor_eigh, factor_svd
 from cl_compiler._library.factorisations.scaling import scale_for, times
 from cl_compiler._library.factorisations.teams import Team
+from cl_compiler._settings import simulates
 from cl_compiler._source import Definition, generated
 from cl_compiler._source.annotated import signature_of
 from cl_compiler._typing.libraries import is_library, register_library
@@ -64,6 +65,7 @@ __all__ = [
     "resizable_site",
     "scale_for",
     "signature_of",
+    "simulates",
     "stop_unless",
     "times",
     "uniform_from_bits",

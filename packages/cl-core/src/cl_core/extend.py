@@ -6,6 +6,7 @@ from ._devices.selection import Selector, activate
 from ._drivers.capabilities import FEATURES
 from ._kernels.launcher import Launcher
 from ._kernels.program import prepare_launch
+from ._kernels.recording import Recording
 from ._memory.claims import (
     HOST,
     Usage,
@@ -44,6 +45,7 @@ __all__ = [
     "Launcher",
     "LogLayout",
     "Pending",
+    "Recording",
     "Reporter",
     "Selector",
     "Staging",

@@ -286,17 +286,15 @@ class Dispatch:
         check_sizes = functools.partial(_check_sizes, label, device, limits.max_work_group_size)
         check_local(())
         command = functools.partial(Command, label, pyopencl.enqueue_nd_range_kernel)
-        describe = functools.partial(command, kind=kind, reports=reports, explain=check_sizes)
         source, names = prologue or ("", {})
         signature = tuple(map(bool, writes)), local_count, scalars, tuple(slots or range(count))
         bind = _generate(*signature, reports, checks_access, tuple(repeats), source, tuple(names))
-        self.command, self.launch, self.call = bind(
-            device,
-            kernel,
-            describe,
-            reporter,
-            next(_reporter_ids),
-            check_local,
-            executable.weight if weight is None else weight,
-            **names,
+        reporter_id, cost = next(_reporter_ids), executable.weight if weight is None else weight
+
+        def bound(own: pyopencl.Kernel, twin: Any = None) -> tuple[Command, Launch, Any]:
+            describe = functools.partial(command, kind=kind, reports=reports, explain=check_sizes, twin=twin)
+            return bind(device, own, describe, reporter, reporter_id, check_local, cost, **names)
+
+        self.command, self.launch, self.call = bound(
+            kernel, lambda: (bound(executable.new_kernel(name))[0], signature[3])
         )

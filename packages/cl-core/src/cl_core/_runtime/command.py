@@ -42,6 +42,8 @@ class Command:
     """Whether it is a launch that writes to the report log."""
     explain: Callable[[pyopencl.Error, tuple[Any, ...]], None] | None = None
     """May raise a better error when the driver refuses these arguments."""
+    twin: Callable[[], tuple[Command, Sequence[int]]] | None = None
+    """For a launch: makes the same command on a new kernel object, and gives its buffers' positions."""
 
 
 def _marking(stream: Stream, waits: Any, operands: object) -> tuple[Any, ...]:
@@ -134,6 +136,8 @@ def submit(
             stream.work += 1 + nbytes // 4
             stream.streak = stream.streak + 1 if nbytes <= 8 * SMALL_COMMAND else 0
 
+    if stream.captured is not None:
+        stream.captured.append((command, operands, waits))
     if profile.active and command.label:
         profile.record(command.label, command.kind, event, nbytes)
     if must_wait:

@@ -70,11 +70,11 @@ class Page(Block):
 
     __slots__ = ("failures_read", "last", "last_failed", "messages_read", "words")
 
-    def __init__(self, stream: Stream) -> None:
-        device, size, flags = stream.device, 4 * LogLayout.WORDS, pyopencl.mem_flags
+    def __init__(self, stream: Stream, words: int) -> None:
+        device, size, flags = stream.device, 4 * words, pyopencl.mem_flags
         self.words: memoryview | None = None
         if device._state.shares_memory:
-            zeros = np.zeros(LogLayout.WORDS, np.uint32)
+            zeros = np.zeros(words, np.uint32)
             memory = pyopencl.Buffer(device.context, flags.READ_WRITE | flags.USE_HOST_PTR, hostbuf=zeros)
             self.words = zeros.data
         else:
@@ -88,8 +88,8 @@ class Page(Block):
 class Log:
     """The reports of one queue. Launches are numbered from 1; those up to `checked` have been read."""
 
-    def __init__(self, stream: Stream) -> None:
-        self.device = stream.device
+    def __init__(self, stream: Stream, words: int = LogLayout.WORDS) -> None:
+        self.device, self._words = stream.device, words
         self.serial = self.checked = 0
         self.page: Page | None = None
         self.last_launch: pyopencl.Event | None = None
@@ -105,7 +105,7 @@ class Log:
         """Start a page for the next launches. The caller holds the device's lock."""
         if self not in logs:
             logs.append(self)
-        page = Page(stream)
+        page = Page(stream, self._words)
         self._pages += [page]
         self.page = page
         return page

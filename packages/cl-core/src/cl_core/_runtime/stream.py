@@ -48,6 +48,8 @@ class Stream:
         self.is_held = False
         # The command that was last waited for, which need not be waited for again.
         self.finished: pyopencl.Event | None = None
+        # While a `Recording` captures: each command, with its operands and what it waits for.
+        self.captured: list[tuple[Any, ...]] | None = None
         self.log = Log(self)
         # OpenCL fixes timing when a queue is made, so a profile swaps `raw` for a timed twin.
         self._twin: pyopencl.CommandQueue | None = None

@@ -10,10 +10,11 @@ import ast
 import functools
 import itertools
 import operator
+import types
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -75,6 +76,8 @@ class Program:
     function: Callable[..., tuple[Any, ...]]
     failures: list[Failure]
     device: cl.Device
+    rehearsal: Callable[..., tuple[Any, ...]] | None
+    """The function without its launches, if those depend on nothing but the numbers among its inputs."""
     spare_runs: list[runtime.Run] = field(default_factory=list)
     """Those that have ended."""
 
@@ -176,6 +179,9 @@ class _ProgramWriter(Writer):
         self.fetched: set[Any] = set()
         """The arrays of slots of which the host has a current copy."""
         self.origin: Any = None
+        self.launchers: list[str] = []
+        self.is_regular, self._has_fetched, self._loops = True, False, 0
+        """Whether nothing that the host reads from the device can affect a launch."""
         self._waits = itertools.count(runtime.LAST_WAIT + 1)
         self._code_size = functools.cache(code_size)
 
@@ -194,6 +200,8 @@ class _ProgramWriter(Writer):
         copy = self.name_of(("copy", dtype))
         if dtype not in self.fetched:
             self.fetched.add(dtype)
+            self._has_fetched = True
+            self.is_regular &= not self._loops
             self.lines.append(assign(copy, method(_RUN, "fetch", self._slots(dtype), self._wait())))
         return self.call(variable.kind.type, item(name(copy), ast.Constant(place)))
 
@@ -342,6 +350,8 @@ class _ProgramWriter(Writer):
             place = ast.Constant(self.slots.place(runtime.STOP)[1])
             self.lines.append(ast.Expr(method(_RUN, "let_stop", self._slots(STATUS), place)))
         self.lines.append(ast.Expr(made))
+        self.launchers.append(ast.unparse(cast(ast.Call, made).func))
+        self.is_regular &= not self._has_fetched
         if any(isinstance(each, While) and not each.ends for each in walk(statements)):
             items = ast.Constant(1 if isinstance(steps[0], Inline) else 2)
             self.lines.append(assign(ast.Attribute(name(_RUN), "endless"), items))
@@ -376,6 +386,7 @@ class _ProgramWriter(Writer):
 
     def _allocation(self, size: Expr, buffer: Buffer) -> ast.expr:
         arguments = self.value(size), self.outside(self.slots.limited(buffer.dtype))
+        self.is_regular &= not self._has_fetched
         if buffer not in self.temporaries:
             return method(_RUN, "allocate", *arguments)
         return method(_RUN, "reuse", ast.Constant(self.temporaries[buffer]), *arguments)
@@ -419,6 +430,8 @@ class _ProgramWriter(Writer):
         self.origin = statement.origin
         if not isinstance(statement, Allocate) or self._must_precede(statement.effects):
             self.flush()
+        self._loops += isinstance(statement, Loop | While)
+        self.is_regular &= not isinstance(statement, Product)
         match statement:
             case Allocate():
                 size = product(statement.buffer.shape)
@@ -453,6 +466,7 @@ class _ProgramWriter(Writer):
                 )
             case _:
                 self.lines.append(ast.Break() if isinstance(statement, Break) else ast.Continue())
+        self._loops -= isinstance(statement, Loop | While)
 
 
 _serial = operator.attrgetter("serial")
@@ -495,4 +509,7 @@ def write_program(
         body.insert(0, assign(pack([name(writer.name_of(("slots", each))) for each in counts]), either))
     module = ast.Module([syntax.function("program", parameters, body)], [])
     exec(compile(module, "<jit program>", "exec"), writer.namespace)
-    return Program(writer.namespace.pop("program"), writer.failures, device)
+    function = writer.namespace.pop("program")
+    skipped = writer.namespace | dict.fromkeys(writer.launchers, lambda *launch: None)
+    rehearsal = types.FunctionType(function.__code__.replace(), skipped) if writer.is_regular else None
+    return Program(function, writer.failures, device, rehearsal)

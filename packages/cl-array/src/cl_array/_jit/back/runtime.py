@@ -31,7 +31,7 @@ _KEPT_BYTES, _LEAST_CHARGE = 1 << 18, 1 << 13
 _SCRATCH_BYTES = 1 << 28
 _SCRATCH_PER_CORE = 1 << 16
 _SPARE_BYTES = 1 << 22
-_BRIEF_SECONDS, _SPIN_SECONDS = 0.01, 0.005
+BRIEF_SECONDS, _SPIN_SECONDS = 0.01, 0.005
 LAST_WAIT = 0
 
 
@@ -192,7 +192,7 @@ class Run:
         if (waits := self.waits) is not None:
             last, start = waits.get(number, math.inf), perf_counter()
             if not self.endless:
-                extend.drain(self.device, last < _BRIEF_SECONDS)
+                extend.drain(self.device, last < BRIEF_SECONDS)
             else:
                 spins = self.endless == 1 < self.device.compute_units and last < _SPIN_SECONDS
                 extend.drain(self.device, False, _SPIN_SECONDS * spins)

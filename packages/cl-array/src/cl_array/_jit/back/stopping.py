@@ -1,6 +1,6 @@
 """Let Ctrl-C stop a CPU's kernel in a `while` loop that may never end.
 
-Now and then such a loop compares a slot with a random token. The host writes that token when it gives up a run.
+Now and then such a loop compares a slot with a random token, which the host writes when it gives up a run.
 """
 
 from __future__ import annotations

@@ -116,6 +116,16 @@ class Exchange:
         return _laid_over(self._wholes[allocation], view, writable)
 
 
+class Replayed(Exchange):
+    """The arrays of a run that is recorded or replayed, with the recording's views of them."""
+
+    __slots__ = ()
+
+    def __init__(self, given: Sequence[Any], views: list[View], twins: dict[Allocation, Any]) -> None:
+        self.given, self.views, self._twins = given, views, twins
+        self.on_device, self._staging, self._wholes = False, None, {}
+
+
 class Detour(Exchange):
     """The arrays of a region that runs on a CPU, though its CLArrays are on another device."""
 

@@ -24,7 +24,8 @@ from cl_array._jit.front.syntax import exits
 from cl_array._jit.front.tracer import Options, inexact
 from cl_array._jit.front.values import Inexact
 from cl_array._jit.host.entry import entry_function
-from cl_array._jit.host.exchange import Detour, Exchange, maker
+from cl_array._jit.host.exchange import Detour, Exchange, Replayed, maker
+from cl_array._jit.host.replaying import Replays
 from cl_array._jit.ir.arrays import View, roots
 from cl_array._jit.ir.expressions import Buffer, Expr, Var, is_fixed
 from cl_array._jit.ir.facts import Facts, Preconditions
@@ -122,6 +123,9 @@ class CompiledRegion:
         self._states = [paths.index(each.path) for each in inputs.generators.values()]
         self._appended = [name for name in region.results if name.startswith(appending.PREFIX)]
         self._make = maker(region.results, self._leaves, paths, inputs.objects)
+        self._replays = Replays()
+        are_plain = all(each.dense and not each.overlaps for each in self._buffers)
+        self._can_replay = are_plain and not self.on_device and self.device.type == "cpu"
         self._plans: dict[tuple[int, ...], Plan] = {}
         self._by_steps: dict[tuple[Step, ...], Plan] = {}
 
@@ -181,28 +185,21 @@ class CompiledRegion:
             arrays = [arrays[place] for place in self._places]
         assert plan.program is not None
         program = plan.program()
-        device = program.device
         try:
-            run = program.spare_runs.pop()
-        except IndexError:
-            is_shared = not self.on_device and "shared_memory" in device.features and device.type == "cpu"
-            run = (runtime.HostRun if is_shared else runtime.Run)(device)
-        if device is self.device or not self.on_device:
-            exchange = Exchange(device, arrays, self.on_device, run.twins)
-        else:
-            exchange = Detour(device, arrays, self.device)
-        run.waits = plan.waits if device.type == "cpu" and extend.is_nearly_idle(device) else None
-        try:
-            computed = self._complete(program, run, numbers, exchange)
+            if (replay := self._replays.ready.pop(numbers, None)) is not None:
+                if (computed := replay.again(program, numbers, arrays)) is not None:
+                    variables = self._make(
+                        Replayed(arrays, replay.recording.views, replay.twins), computed, objects
+                    )
+                if not replay.is_spent:
+                    self._replays.ready[numbers] = replay
+            if replay is None or computed is None:
+                variables = self._launch(program, plan, entered, arrays, replay is None)
         except runtime.Failed as failed:
             number, *values = failed.args
         else:
             if self._states:
                 self._save_states(objects)
-            variables = self._make(exchange, computed, objects)
-            if not self.on_device:  # Then no result is a slot, and no failure can come from outside.
-                run.end()
-                program.spare_runs.append(run)
             for name in self._appended:
                 lengthen, *arguments = variables.pop(name)
                 lengthen(*arguments)
@@ -220,6 +217,43 @@ class CompiledRegion:
             raise
         self._save_states(objects)
         raise raised
+
+    def _launch(
+        self, program: Program, plan: Plan, entered: tuple[Any, ...], arrays: Sequence[Any], may_record: bool
+    ) -> dict[str, Any]:
+        """Run a program in the ordinary way, and give the new value of each variable."""
+        numbers, objects, device = entered[0], entered[2], program.device
+        waits = plan.waits if device.type == "cpu" and extend.is_nearly_idle(device) else None
+        may_record &= self._can_replay and program.rehearsal is not None
+        if (
+            may_record
+            and waits is not None
+            and (replay := self._replays.record(program, waits, numbers, arrays))
+        ):
+            replay.waits, exchange = waits, Replayed(arrays, replay.recording.views, replay.twins)
+            with replay.recording.capturing():
+                computed = self._complete(program, replay, numbers, exchange)
+            variables = self._make(exchange, computed, objects)
+            if replay.seal(computed):
+                self._replays.ready[numbers] = replay
+            else:
+                self._replays.give_up(numbers)
+            return variables
+        try:
+            run = program.spare_runs.pop()
+        except IndexError:
+            is_shared = not self.on_device and "shared_memory" in device.features and device.type == "cpu"
+            run = (runtime.HostRun if is_shared else runtime.Run)(device)
+        run.waits = waits
+        if device is self.device or not self.on_device:
+            given = Exchange(device, arrays, self.on_device, run.twins)
+        else:
+            given = Detour(device, arrays, self.device)
+        variables = self._make(given, self._complete(program, run, numbers, given), objects)
+        if not self.on_device:  # Then no result is a slot, and no failure can come from outside.
+            run.end()
+            program.spare_runs.append(run)
+        return variables
 
     def _complete(
         self, program: Program, run: runtime.Run, numbers: Sequence[Any], exchange: Exchange
