@@ -20,6 +20,13 @@ def amplified(x):
     return GAIN * x
 
 
+def test_a_vectorized_function_of_math_raises_as_in_numpy():
+    root = xp.vectorize(math.sqrt)
+    assert root(xp.asarray(np.float32([4, 9]))).tolist() == [2, 3]
+    with pytest.raises(ValueError, match=r"domain|nonnegative"):
+        root(xp.asarray(np.float32([4, -9]))).get()
+
+
 def test_vectorize_broadcasts_and_fuses():
     @xp.vectorize
     def ramp(x, y, slope):

@@ -14,7 +14,12 @@ from cl_compiler._front.objects import attributes
 from cl_compiler._front.syntax import calls, expressions, statements
 from cl_compiler._ir import nodes
 from cl_compiler._ir.types import Type, Value
-from cl_compiler._typing.values import PyValue, Unusable, weak_boolean
+from cl_compiler._typing.values import Host, PyValue, Unusable, weak_boolean
+
+
+def _raises_for_floats(function: PyValue) -> bool:
+    target = function.object if isinstance(function, Host) else function
+    return target is int or target is round or getattr(target, "__module__", "") in ("math", "cmath")
 
 
 class Translator(Interpreter):
@@ -66,9 +71,13 @@ class Translator(Interpreter):
     ) -> PyValue:
         self.ending = node is self.last_call and self.frame.returns is None
         self.call_chain.append(node)
+        frame = self.frame
+        is_variable = type(node.func) is ast.Name and node.func.id in frame.names
+        frame.for_user = frame.in_library and is_variable and _raises_for_floats(function)
         try:
             return calls.call(self, function, arguments, keywords)
         finally:
+            frame.for_user = False
             self.call_chain.pop()
 
     def everyone(self, function: PyValue, *arguments: PyValue) -> PyValue:

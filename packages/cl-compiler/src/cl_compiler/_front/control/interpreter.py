@@ -100,14 +100,15 @@ class Interpreter(Context):
     def checks_numbers(self) -> bool:
         """Whether the code being compiled raises for a number that does not fit, rather than wrapping it."""
         frame, options = self.frame, self.options
-        if not frame.in_library:
+        if not frame.in_library or frame.for_user:
             return options.boundscheck or options.library
         return self._caller_checks and module_of(frame.function.object).startswith(_ON_BEHALF)
 
     @property
     def checks_floats(self) -> bool:
         """Whether the code being compiled raises where Python's floats do, rather than give NaN."""
-        is_pythons = not self.frame.in_library or module_of(self.frame.function.object) in _BUILTINS
+        frame = self.frame
+        is_pythons = not frame.in_library or frame.for_user or module_of(frame.function.object) in _BUILTINS
         return is_pythons and self.checks_numbers and not self.options.fastmath
 
     def point_at(self, node: ast.stmt | ast.expr | ast.pattern) -> Position | None:

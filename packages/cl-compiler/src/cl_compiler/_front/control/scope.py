@@ -36,6 +36,8 @@ class Frame:
     loops: list[tuple[Junction, Junction]] = field(default_factory=list)
     """Where `break` and `continue` go."""
     has_closures: bool = False
+    for_user: bool = False
+    """Whether a library is calling a built-in that its user passed, which gets the user's checks."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
