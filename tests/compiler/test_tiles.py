@@ -1,5 +1,6 @@
 """Matrix products by a work-group."""
 
+import math
 import operator
 
 import numpy as np
@@ -89,6 +90,23 @@ def test_a_tile_is_carried_through_a_loop_and_reads_local_memory(device):
     stack, out = np.arange(-700, 68, dtype="f4").reshape(3, 16, 16), np.zeros((16, 16), "f4")
     total(stack, out, global_size=32, local_size=32)
     assert np.array_equal(out, abs(stack.sum(axis=0)))
+
+
+def test_map_is_called_only_on_the_elements_of_the_tile(device):
+    @clc.kernel
+    def logarithms(a, out, calls):
+        def count(product, other):
+            clc.atomic_add(calls, 0, 1)
+            return product + other
+
+        tile = clc.zero_tile(out.shape, a.dtype, clc.Tiling(16, 16, 32)).add_product(a, a.T)
+        tile.map(count, out).map(math.log).store(out)
+
+    a, out, calls = np.ones((5, 3), "f4"), np.zeros((5, 5), "f4"), np.zeros(1, "i4")
+    logarithms(a, out, calls, global_size=32, local_size=32)
+    assert np.allclose(out, math.log(3)) and calls[0] == 25
+    with pytest.raises(ValueError, match=r"domain|positive"):
+        logarithms(a, out - 9, calls, global_size=32, local_size=32)
 
 
 def test_the_simulator_agrees_and_finds_no_race():

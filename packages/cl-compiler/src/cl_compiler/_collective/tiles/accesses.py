@@ -58,6 +58,11 @@ def checks_bounds() -> bool:
     return True
 
 
+def spares_padding() -> bool:
+    """Whether `map` must skip what lies past a tile's shape. A library's unchecked kernel saves the tests."""
+    return True
+
+
 def require_matrix(matrix: Any, name: str) -> None:
     """Refuse all but a stored array with two axes. The simulator runs only what has compiled."""
 
@@ -140,3 +145,4 @@ def _joined(context: Context, dtype: DType, *parts: PyValue) -> Scalar:
 
 
 meanings.lowers(checks_bounds)(lambda context: context.options.boundscheck)
+meanings.lowers(spares_padding)(lambda context: context.options.boundscheck or not context.options.library)

@@ -105,7 +105,7 @@ class Tile:
         """
         layout, sums = self._layout, self._sums
         if matrix is None:
-            sums = _split([layout.sums.type(function(self._sum(at))) for at in range(len(sums[0]))], layout)
+            sums = self._apply(function, place_in_group()[0] % layout.items, [() for _ in sums[0]])
         else:
             item, count, has_vectors = self._meet(matrix, "map")
             if matrix.shape[0] > 0 and matrix.shape[1] > 0:
@@ -139,8 +139,19 @@ class Tile:
             for column in columns:
                 index = min(row, matrix.shape[0] - 1), min(column, matrix.shape[1] - count)
                 values = (*values, *accesses.read(matrix, index, count))
-        kind = self._layout.sums.type
-        return _split([kind(function(self._sum(at), values[at])) for at in range(len(values))], self._layout)
+        return self._apply(function, item, [(value,) for value in values])
+
+    def _apply(self, function: Any, item: int, others: Any) -> Parts:
+        """Call a function on each element that exists, since it may fail on the others or have effects."""
+        rows, columns = _rows_and_columns(self._layout, item, 1)
+        values: tuple[Any, ...] = ()
+        for at in unroll(range(len(others))):
+            value = self._sum(at)
+            row, column = rows[at // len(columns)], columns[at % len(columns)]
+            if not accesses.spares_padding() or (row < self.shape[0]) & (column < self.shape[1]):
+                value = self._layout.sums.type(function(value, *others[at]))
+            values = (*values, value)
+        return _split(values, self._layout)
 
     def _sum(self, at: int) -> Any:
         if len(self._sums) == 1:
