@@ -39,6 +39,19 @@ def test_philox_gives_the_known_answers(device, target):
     np.testing.assert_array_equal([clc.random.philox(row[:4], row[4:6]) for row in KNOWN], KNOWN[:, 6:])
 
 
+def test_a_python_float_is_not_zero_once_in_2_to_the_24_draws(device):
+    @clc.kernel(default_float=np.float32)
+    def draw(out, seed):
+        clc.random.seed(seed)
+        out[0] = clc.random.uniform(dtype=np.float32)
+        clc.random.seed(seed)
+        out[1] = math.log2(clc.random.uniform())
+
+    out = np.ones(2, np.float32)
+    draw(out, 12121362, global_size=1)
+    assert out.tolist() == [0, -25]
+
+
 def distance(samples, cdf):
     """Kolmogorov and Smirnov's statistic, scaled so that 1.95 is passed once in a thousand tries."""
     ordered = np.sort(samples.ravel().astype(float))

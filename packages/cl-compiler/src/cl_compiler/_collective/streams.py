@@ -119,8 +119,12 @@ def _next_half_block() -> tuple[Any, Any]:
 def uniform(low: Any = 0.0, high: Any = 1.0, dtype: DTypeLike | None = None) -> Any:
     """`low + (high - low) * u`, for the next u in [0, 1): a Python float unless a dtype is given."""
     drawn = drawn_dtype(dtype, "f")
-    fraction = uniform_from_bits(_next_half_block(), drawn)
+    words = _next_half_block()
+    fraction = uniform_from_bits(words, drawn)
     if dtype is None:
+        if drawn.itemsize < 8:
+            # One float32 in 2**24 is zero, for which `math.log(uniform())` would raise.
+            fraction = fraction if fraction else np.float32(2.0**-25)
         return low + (high - low) * float(fraction)
     return drawn.type(low + (high - low) * fraction)
 
