@@ -89,6 +89,23 @@ def test_a_short_reduction_has_several_accumulators():
     assert "f32x16" in vector_types(kernel, *arguments)
 
 
+def test_a_total_that_starts_as_a_python_float_gets_vectors(monkeypatch):
+    def inverse_total(x, out):
+        total = 0.0
+        for i in independent(range(len(x))):
+            if x[i] >= 0:
+                total += x[i]
+        out[0] = 1 / total
+
+    force_vectors(monkeypatch.setattr, 256)
+    kernel, out = clc.kernel(inverse_total), np.zeros(1, np.float32)
+    for place in (0, 37, 99):
+        same_as_python(kernel, inverse_total, np.float32(np.arange(100) == place) - 1, out)
+    with pytest.raises(ZeroDivisionError):
+        launch(kernel, np.full(100, -1, np.float32), out)
+    assert "f32x8" in vector_types(kernel, out.repeat(100), out)
+
+
 def running_sum(x, out):
     total = x[0]
     for i in independent(range(len(x))):

@@ -10,6 +10,7 @@ from typing import Any
 
 from cl_compiler._analysis.lanes import Unsuitable
 from cl_compiler._ir import nodes, walk
+from cl_compiler._ir.builder import FALSE, TRUE
 from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._ir.types import Constant, Operand, Type, Variable
 
@@ -48,6 +49,12 @@ def combiner(loop: nodes.For, variable: Variable) -> Combiner:
     Raises Unsuitable if there is none.
     """
     steps = walk.walk(loop.body)
+    uses = [
+        step for step in steps if isinstance(step, nodes.Read | nodes.Assign) and step.variable is variable
+    ]
+    for flag, op in ((FALSE, Op.AND), (TRUE, Op.OR)):  # A flag that iterations only clear, or only set.
+        if variable.type is Type.BOOL and all(type(s) is nodes.Assign and s.value == flag for s in uses):
+            return op
     definitions = {step.result: step for step in steps if type(step) is nodes.Compute}
     holders, count = {variable}, 0
     while count < (count := len(holders)):
