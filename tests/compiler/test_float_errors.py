@@ -67,6 +67,24 @@ def test_complex_numbers(device):
     compare(["cmath.log(x)", "cmath.exp(x)", "cmath.atanh(x)", "1 / x", "x ** -1", "cmath.cosh(x)"], cases)
 
 
+def test_complex_powers_and_logarithms_of_zero_and_infinity(device):
+    numbers = [0j, 1 + 0j, 2 + 0j, 1 + 1j, complex(math.inf, math.inf)]
+    compare(["cmath.log(x, y) * 0"], list(itertools.product(numbers, numbers[:-1])))
+    compare(["x ** y"], list(itertools.product(numbers[:-1], [*numbers[:-1], -1 + 0j])))
+    compare(["x ** -1 == 3"], [(each, 0j) for each in numbers])
+
+
+def test_parts_and_roundings_of_a_python_float_are_pythons(device):
+    expressions = ["1 / cmath.sqrt(x).imag", "1 / math.sqrt(x * x).conjugate()", "1 / round(math.sin(x), 2)"]
+    compare(expressions, [(np.float32(x), 0) for x in (0, -4)])
+
+
+def test_fsum_and_dist_take_their_items_as_floats(device):
+    cases = [(np.float32(x), np.float32(y)) for x in (1, math.inf) for y in (2, -math.inf, math.nan)]
+    compare(["math.fsum((x, y))"], cases)
+    compare(["math.dist((x, y), (y, x))"], [(np.uint8(3), np.uint8(5))], raises=False)
+
+
 def test_a_variable_raises_only_on_the_paths_where_it_is_pythons(device):
     prelude = "total = 0.0\n    for k in range(y): total += x"
     expressions = ["total / y", "1 / total", "1 / sum((x for k in range(y)), 0.0)"]
@@ -93,6 +111,44 @@ def test_an_answer_that_a_kernel_cannot_hold_is_refused(device):
 def test_float32_may_overflow_where_infinity_gives_pythons_answer(device):
     expressions = ["1 / (1 + 2 * math.exp(x))", "math.exp(x) > 5", "1 / math.cosh(x) ** 2"]
     compare(expressions, [(np.float32(x), 0) for x in (1, 100, 1000)])
+
+
+def test_float32_may_overflow_where_python_rounds_to_it_too(device):
+    expressions = ["y * math.exp(x) > 3", "y + math.exp(x)", "(1 + math.exp(x)) ** -1"]
+    expressions += ["1 / (1 + math.exp(x) + math.exp(y))"]
+    compare(expressions, [(np.float32(x), np.float32(2)) for x in (1, 100)], raises=False)
+
+
+def test_infinity_does_not_stand_in_where_it_would_change_the_answer(device):
+    @clc.kernel
+    def awkward(out, which, x, factor):
+        if which == 0:
+            out[0] = math.exp(x + 1) > math.exp(x)
+        elif which == 1:
+            out[0] = math.isinf(math.exp(x))
+        elif which == 2:
+            out[0] = 1 / (math.exp(x + 1) - math.exp(x))
+        elif which == 3:
+            out[0] = 1 / (math.exp(x) + math.sinh(-x))
+        elif which == 4:
+            out[0] = 1 / (1 + factor * math.exp(x))
+        else:
+            weights = np.array([math.exp(x)])
+            out[0] = weights[0] / weights.sum()
+
+    for which in range(6):
+        with pytest.raises(OverflowError, match=r"does not fit float32"):
+            awkward(np.zeros(1, np.float32), which, np.float32(100), 0.0, global_size=1)
+
+
+def test_a_zero_square_may_give_an_infinite_quotient(device):
+    compare(["math.sqrt(-1 / (x * x)) if x * x <= 0 else 1"], [(np.float32(x), 0) for x in (0, 2)])
+
+
+def test_a_function_of_math_that_a_library_is_given_has_its_checks():
+    single = [np.dtype(np.float32)]
+    can_fail = [infer(function, single, cl.device())[1] for function in (math.sqrt, int, math.atan, np.sqrt)]
+    assert can_fail == [True, True, False, False]
 
 
 @pytest.mark.parametrize("options", [{"boundscheck": False}, {"fastmath": True}])

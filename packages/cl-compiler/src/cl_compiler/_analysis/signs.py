@@ -115,8 +115,10 @@ class Signs:
                 return _negated(Sign.NATURAL)
             if inner.op is Op.MUL and inner.operands[1] is last:
                 return _product(of(inner.operands[0]), Sign.NATURAL)
-        if op is Op.MUL or (op is Op.DIV and (Sign.ZERO not in of(last) or self._is_square(last))):
+        if op is Op.MUL or (op is Op.DIV and Sign.ZERO not in of(last)):
             return _product(of(first), of(last))
+        if op is Op.DIV and self._is_square(last):
+            return _product(of(first), Sign.POSITIVE)
         if op is Builtin.SQRT:
             return Sign.POSITIVE if of(first) == Sign.POSITIVE else Sign.NATURAL
         if op is Op.SELECT:

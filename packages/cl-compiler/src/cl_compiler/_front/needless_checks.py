@@ -9,16 +9,16 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
+from cl_compiler._front.huge_floats import Holder, HugeFloats, reachable
 from cl_compiler._ir import nodes, walk
 from cl_compiler._ir.builder import Builder, integer
 from cl_compiler._ir.operations import COMPARISONS, Builtin, Op
-from cl_compiler._ir.types import MAX_EXTENT, Constant, Operand, Parameter, Type, Value, Variable
+from cl_compiler._ir.types import MAX_EXTENT, Constant, Operand, Parameter, Type, Value
 from cl_compiler._typing.draft import KernelDraft
 
-Holder: TypeAlias = Operand | Variable
 Mask: TypeAlias = Operand | None
 """What a value is ANDed with before use. Its upper bits matter only if that is negative. None never is."""
 
@@ -32,8 +32,6 @@ _MODULAR: dict[Op | Builtin, tuple[int, ...]] = {
 """The places of the operands whose upper bits do not affect an operation's lower bits."""
 _REPEATABLE = frozenset({*_MODULAR, Op.CONVERT, Op.MIN, Op.MAX, Op.LE, Op.LT})
 _KEEP_INTEGERS = frozenset({Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.SELECT, Op.CONVERT, Builtin.FABS})
-_MAY_SHRINK: frozenset[Op | Builtin] = frozenset({Op.ADD, Op.SUB, Op.MUL})
-_KEEP_HUGE: frozenset[Op | Builtin] = _MAY_SHRINK | {Op.NEG, Op.SELECT, Builtin.FABS}
 _SHORT_UNSIGNED = (Type.U8, Type.U16, Type.U32)
 _WHOLE = integer(-1)
 _MOST_MASKS = 4
@@ -53,13 +51,14 @@ def drop(bodies: Sequence[nodes.Body], draft: KernelDraft) -> None:
     checking = {step for _, check in (*checks, *roundings) for step in check}
     checking.update(step for _, check, _ in ranges for step in check)
     steps = [step for body in bodies for step in walk.walk(body)]
-    flow = _Flow([step for step in steps if step not in checking])
+    work = [step for step in steps if step not in checking]
+    flow = _Flow(work)
     readers, counters = flow.readers(draft.cast_numbers), flow.counters()
     exact = flow.read_as_integers() if roundings else ()
     changed: dict[nodes.Statement, nodes.Body] = {
         step: [] for result, check in roundings if result not in exact for step in check
     }
-    needed = flow.needed_if_huge(steps, [result for result, *_ in ranges]) if ranges else ()
+    needed = HugeFloats(work, [each[0] for each in ranges], draft.numpy_results).needed() if ranges else ()
     for result, check, lenient in ranges:
         if result not in needed:
             changed.update({step: [] for step in check[:-1]} | {check[-1]: lenient})
@@ -73,15 +72,6 @@ def drop(bodies: Sequence[nodes.Body], draft: KernelDraft) -> None:
             changed[check[-1]] = flow.unless_masked(check[-1], masks)
     for body in (*bodies, *(inner for step in steps for inner in walk.bodies(step))):
         body[:] = [new for step in body for new in changed.get(step, (step,))]
-
-
-def _reachable(pending: list[Any], neighbours: Callable[[Holder], Sequence[Holder]]) -> set[Holder]:
-    found: set[Holder] = set()
-    while pending:
-        if (holder := pending.pop()) not in found:
-            found.add(holder)
-            pending += neighbours(holder)
-    return found
 
 
 def _needs_digits(step: nodes.Compute, integers: set[Holder]) -> bool:
@@ -193,49 +183,13 @@ class _Flow:
                     users[source].append(holder)
         steps = self._definitions.values()
         converted = [s.result for s in steps if s.op is Op.CONVERT and s.operands[0].type.is_integer]
-        integers = _reachable(converted, users.__getitem__)
+        integers = reachable(converted, users.__getitem__)
         reads = [
             step
             for step in steps
             if step.position and not step.position.internal and _needs_digits(step, integers)
         ]
-        return _reachable([each for step in reads for each in step.operands], self._float_sources)
-
-    # Floats that may overflow.
-
-    def needed_if_huge(self, steps: nodes.Body, huge: Sequence[Holder]) -> set[Holder]:
-        """The floats for which infinity cannot stand in for a value past their range.
-
-        It can in the divisor of a number that is not `huge`, as in `1 / (1 + math.exp(x))`, in a comparison,
-        and in a float32 that is stored.
-        """
-
-        def sources(operations: frozenset[Op | Builtin], holder: Holder) -> Sequence[Holder]:
-            step = self._definitions.get(holder)
-            if step is None:
-                return self._copies.get(holder, ())
-            return step.operands if step.op in operations else ()
-
-        def behind(holders: list[Holder]) -> set[Holder]:
-            return _reachable(holders, functools.partial(sources, _KEEP_HUGE))
-
-        users: defaultdict[Holder, list[Holder]] = defaultdict(list)
-        for holder in (*self._definitions, *self._copies):
-            for source in sources(_KEEP_HUGE, holder):
-                users[source].append(holder)
-        large = _reachable([*huge], users.__getitem__)
-        read: list[Holder] = []
-        stored: list[Holder] = []
-        for step in steps:
-            if type(step) is nodes.Compute and step.op not in _KEEP_HUGE and step.op not in COMPARISONS:
-                read += () if step.op is Op.DIV and step.operands[0] not in large else step.operands
-            elif type(step) is nodes.Store:
-                stored += step.values
-            elif type(step) not in (nodes.Compute, nodes.Assign, nodes.Require):
-                read += walk.operands(step)
-        for holder in behind(stored):
-            read += sources(_MAY_SHRINK, holder) if holder in self._definitions else ()
-        return behind(read)
+        return reachable([each for step in reads for each in step.operands], self._float_sources)
 
     # Counters.
 

@@ -85,7 +85,8 @@ def _prod(iterable: Iterable[Any], *, start: Any = 1) -> Any:
 
 @meanings.overload(math.dist)
 def _dist(p: Any, q: Any) -> float:
-    return math.hypot(*[one - other for one, other in zip(p, q, strict=True)])
+    # `copysign` makes each coordinate a float, since a difference of NumPy's integers could wrap.
+    return math.hypot(*[math.copysign(x, x) - math.copysign(y, y) for x, y in zip(p, q, strict=True)])
 
 
 @meanings.overload(any)

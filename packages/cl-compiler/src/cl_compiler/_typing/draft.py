@@ -95,6 +95,8 @@ class KernelDraft:
         """Each float that an integer became where paths meet, with the statements that check its value."""
         self.range_checks: list[tuple[Operand, nodes.Body, nodes.Body]] = []
         """Each float32 that stands for a Python float, its check, and one that lets it become infinite."""
+        self.numpy_results: set[Operand] = set()
+        """The results of operators on a NumPy float32, which round a Python float to that type first."""
         self.cast_numbers: list[Operand] = []
         """The Python numbers that are cast to a NumPy integer. They must fit, even if that is unused."""
         self.half_bits: dict[Operand, Operand] = {}

@@ -25,7 +25,7 @@ from cl_compiler._numbers.scalars.kinds import (
     kind_name,
     kind_of,
 )
-from cl_compiler._numbers.scalars.mixing import as_numpy
+from cl_compiler._numbers.scalars.mixing import as_numpy, of_same_class
 from cl_compiler._numbers.ufunc_loops.floats import is_finite
 from cl_compiler._numbers.ufunc_loops.integers import magnitude
 from cl_compiler._typing.context import Context
@@ -39,7 +39,7 @@ def real_part(context: Context, number: Any) -> Any:
         return number.real
     if weak and dtype.kind == "b":
         return convert(context, number, INT64, True)
-    return Scalar(PART.get(dtype, dtype), number.parts[:1], weak)
+    return of_same_class(Scalar(PART.get(dtype, dtype), number.parts[:1], weak), number)
 
 
 def imaginary_part(context: Context, number: Any) -> Any:
@@ -47,7 +47,7 @@ def imaginary_part(context: Context, number: Any) -> Any:
     if type(number) is not Scalar:
         return number.imag
     if dtype.kind == "c":
-        return Scalar(PART[dtype], number.parts[1:], weak)
+        return of_same_class(Scalar(PART[dtype], number.parts[1:], weak), number)
     return (PYTHON_CLASSES[dtype.kind] if weak else dtype.type)(0).imag
 
 
@@ -57,7 +57,7 @@ def _conjugate(context: Context, number: Any) -> Any:
         return real_part(context, number)
     if type(number) is not Scalar:
         return number.conjugate()
-    return Scalar(dtype, apply(context, np.conjugate, number).parts, weak)
+    return of_same_class(Scalar(dtype, apply(context, np.conjugate, number).parts, weak), number)
 
 
 def _item(context: Context, number: Any) -> Any:

@@ -51,8 +51,12 @@ class _Tests:
     def numbers(self, *numbers: Operand) -> Operand:
         return self.all(*(self.apply(Op.EQ, x, x) for x in numbers))
 
-    def zero(self, x: Operand) -> Operand:
-        return self.apply(Op.EQ, x, 0)
+    def zero(self, *parts: Operand) -> Operand:
+        return self.all(*(self.apply(Op.EQ, x, 0) for x in parts))
+
+    def negative(self, x: Operand) -> Operand:
+        """Whether it is negative and finite."""
+        return self.all(self.less(x, 0), self.less(-math.inf, x))
 
     def pole(self, x: Operand) -> Operand:
         return self.all(self.apply(Op.LE, x, 0), self.apply(Op.EQ, x, self.apply(Builtin.FLOOR, x)))
@@ -68,16 +72,13 @@ def _outside_remainder(t: _Tests, x: Operand, y: Operand) -> Operand:
 
 
 def _outside_power(t: _Tests, x: Operand, y: Operand) -> Operand:
-    is_fraction: Operand
-    is_negative: Operand
-    if (exponent := known(y)) is not None:
-        if not math.isfinite(exponent):
-            return FALSE
-        is_fraction, is_negative = (TRUE if each else FALSE for each in (exponent % 1, exponent < 0))
-    else:
-        is_fraction = t.less(t.apply(Builtin.FLOOR, y), y)
-        is_negative = t.all(t.less(y, 0), t.less(-math.inf, y))
-    return t.any(t.all(is_fraction, t.less(x, 0), t.less(-math.inf, x)), t.all(is_negative, t.zero(x)))
+    exponent = known(y)
+    if exponent is None:
+        is_complex = t.all(t.less(t.apply(Builtin.FLOOR, y), y), t.negative(x))
+        return t.any(is_complex, t.all(t.negative(y), t.zero(x)))
+    if not math.isfinite(exponent):
+        return FALSE
+    return t.any(t.negative(x) if exponent % 1 else FALSE, t.zero(x) if exponent < 0 else FALSE)
 
 
 _DOMAINS: list[tuple[tuple[Function, ...], Callable[..., Operand]]] = [
@@ -132,6 +133,8 @@ def _overflows(t: _Tests, function: Function, parts: list[Operand], result: Oper
     exponent = known(parts[-1]) if function in (operator.pow, math.pow) else None
     if exponent is not None and 0 <= exponent <= (_LONGEST_PRODUCT if function is operator.pow else 1):
         return FALSE  # `x ** 2` is as fast as `x * x`, and overflows like it.
+    if exponent is not None and -math.inf < exponent < 0:
+        return t.infinite(result)  # An infinite base gives zero.
     return t.all(t.infinite(result), t.finite(*(part for part in parts if part.type.is_float)))
 
 
@@ -139,6 +142,19 @@ def _is_spoilt(t: _Tests, parts: list[Operand], results: list[Operand]) -> Opera
     """Whether a result is NaN though no operand is, or infinite though all are finite."""
     lost = t.all(t.apply(Op.NOT, t.numbers(*results)), t.numbers(*parts))
     return t.any(lost, t.all(t.infinite(*results), t.finite(*parts)))
+
+
+def _fails_as_complex(t: _Tests, function: Function, parts: list[Operand], results: list[Operand]) -> Operand:
+    """Python's powers, and its logarithms to a base, let infinite operands give NaN."""
+    if function is operator.pow:
+        x, y, real, imaginary = parts
+        if known(imaginary) == 0 and known(real) in range(_LONGEST_PRODUCT + 1):
+            return FALSE  # It overflows like a product, as a float's power does.
+        is_pole = t.all(t.zero(x, y), t.any(t.less(real, 0), t.apply(Op.NE, imaginary, 0)))
+        return t.any(is_pole, t.all(t.apply(Op.NOT, t.finite(*results)), t.finite(*parts)))
+    if function is cmath.log and parts[2:]:
+        return t.all(t.any(t.zero(parts[2]), t.apply(Op.EQ, parts[2], 1)), t.zero(parts[3]))
+    return _is_spoilt(t, parts, results)
 
 
 def _exception(function: Function, dtype: np.dtype[Any], *numbers: Any) -> Exception:
@@ -182,7 +198,8 @@ def check_function(
 
     if "c" in (dtype.kind, numbers[0].dtype.kind) or function is _FUSED:
         outputs = [part for each in results for part in each.parts]
-        context.body += [] if function in _TOTAL else check(lambda: _is_spoilt(t, parts, outputs))
+        if function not in _TOTAL:
+            context.body += check(lambda: _fails_as_complex(t, function, parts, outputs))
         return
     context.body += (strict := check(lambda: fails_in(first.type)))
     if first.type is Type.F32 and function in _EXPONENTIAL:

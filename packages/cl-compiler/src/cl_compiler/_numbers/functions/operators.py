@@ -18,7 +18,7 @@ from cl_compiler._numbers.functions.float_checks import check_divisor, check_fun
 from cl_compiler._numbers.functions.ufuncs import apply, fold
 from cl_compiler._numbers.library import integers, python_complexes
 from cl_compiler._numbers.scalars.conversion import as_index, convert, parts_as, refuse_complex, truth
-from cl_compiler._numbers.scalars.kinds import UINT64, check_promotion, kind_name, kind_of
+from cl_compiler._numbers.scalars.kinds import FLOAT32, UINT64, check_promotion, kind_name, kind_of
 from cl_compiler._numbers.scalars.mixing import by_class, is_python, meet, mixed_of, operands_as, python_if
 from cl_compiler._numbers.ufunc_loops import overflow
 from cl_compiler._numbers.ufunc_loops.comparisons import RELATIONS, compare_exactly
@@ -90,6 +90,8 @@ def _as_pythons(context: Context, function: Callable[..., Any], numbers: tuple[A
         functools.partial(context.compute, Op.AND), [is_python(context, n) for n in numbers]
     )
     if flag == FALSE:
+        if any(kind_of(context, n)[0] == FLOAT32 and is_python(context, n) == FALSE for n in numbers):
+            context.kernel.numpy_results.add(first.operand)
         return result
     if first.dtype == BOOL:
         return weaken(first) if flag == TRUE else first

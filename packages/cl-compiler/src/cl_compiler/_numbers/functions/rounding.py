@@ -15,6 +15,7 @@ from cl_compiler._numbers.functions.ufuncs import apply, fold
 from cl_compiler._numbers.library import python_integers, reals
 from cl_compiler._numbers.scalars.conversion import convert, refuse_complex
 from cl_compiler._numbers.scalars.kinds import FLOAT32, PART, UINT64, kind_of
+from cl_compiler._numbers.scalars.mixing import of_same_class
 from cl_compiler._numbers.ufunc_loops import overflow
 from cl_compiler._numbers.ufunc_loops.integers import magnitude
 from cl_compiler._numbers.ufunc_loops.loops import compute
@@ -70,6 +71,11 @@ def _round(context: Context, number: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
         return _to_integer("round", np.rint, context, number)
     refuse_complex(context, number, "round()")
+    result = _round_to_places(context, number, ndigits)
+    return of_same_class(result, number) if type(number) is Scalar else result
+
+
+def _round_to_places(context: Context, number: Any, ndigits: Any) -> Any:
     dtype, weak = kind_of(context, number)
     if not weak:
         return numpy_round(context, number, ndigits)

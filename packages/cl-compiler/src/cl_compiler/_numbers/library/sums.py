@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cl_compiler._typing.context import Context
 from cl_compiler._typing.meanings import Meanings
 
 meanings = Meanings(numeric=True)
@@ -52,19 +53,28 @@ def _rounded(limbs: Any) -> float:
     return math.ldexp(float(leading | inexact), exponent)
 
 
-@meanings.overload(math.fsum)
-def fsum(seq: Iterable[Any], /) -> float:
-    """Python's math.fsum(), except that infinities of both signs give NaN and no partial sum overflows."""
+def _fsum(seq: Iterable[Any], raises: bool) -> float:
+    """Python's math.fsum(), except that no partial sum overflows."""
     limbs = np.zeros(_LIMBS, np.int64)
-    special = 0.0
+    special, above, below = 0.0, False, False
     for item in seq:
         x = float(item)
         if math.isfinite(x):
             _add(limbs, x)
         else:
-            special += x
+            special, above, below = special + x, above | (x > 0), below | (x < 0)
+    if raises and above and below:
+        raise ValueError("-inf + inf in fsum")
     if special != 0:
         return special
     sign = _carry(limbs, 1) | 1
     _carry(limbs, sign)
-    return sign * _rounded(limbs)
+    total = _rounded(limbs)
+    if raises and math.isinf(total):
+        raise OverflowError("intermediate overflow in fsum")
+    return sign * total
+
+
+@meanings.lowers(math.fsum)
+def _lower_fsum(context: Context, seq: Any, /) -> Any:
+    return context.call(_fsum, seq, context.checks_floats)

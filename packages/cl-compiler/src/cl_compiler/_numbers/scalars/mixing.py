@@ -38,6 +38,13 @@ def python_if(number: Scalar, flag: Operand) -> Scalar:
     return Scalar(number.dtype, number.parts, number.weak, Mixed(number.dtype, flag, always=flag == TRUE))
 
 
+def of_same_class(result: Scalar, number: Scalar) -> Scalar:
+    """A part or a rounding of a number, which is Python's on the paths where a float or complex one is."""
+    if number.mixed is None or number.dtype.kind not in "fc":
+        return result
+    return python_if(result, TRUE if number.mixed.always else number.mixed.is_python)
+
+
 def numpy_kind(context: Context, number: Any) -> Kind:
     """A number's kind, which for a mixed one is that of its NumPy class."""
     mixed = mixed_of(number)
