@@ -11,6 +11,7 @@ from cl_compiler._ir.operations import Builtin, Op
 from cl_compiler._ir.types import Constant, Type
 from cl_compiler._passes.functions import exact_results, formulas, mesa_library
 from cl_compiler._passes.functions.terms import Term, TermBuilder
+from cl_compiler._passes.tuning import vector_bits
 from cl_core import Device
 from cl_core.extend import quirks
 
@@ -24,11 +25,17 @@ _FORMULAS: dict[Op | Builtin, _Formula] = {
     Builtin.ERF: formulas.erf,
     Builtin.ERFC: formulas.erfc,
 }
+# PoCL has other code for these at each width, so a result would depend on whether its kernel is vectorised.
+_ROUNDED_BY_WIDTH = frozenset(
+    {Builtin.EXP, Builtin.EXP2, Builtin.SINH, Builtin.COSH}
+    | {Builtin.ASIN, Builtin.ACOS, Builtin.ATAN, Builtin.ATAN2}
+)
 
 
 def expand_functions(kernel: nodes.KernelIR, device: Device) -> None:
-    """Write out the functions that are slow in PoCL's library."""
+    """Write out the functions that are slow in PoCL's library, and give others one result at any width."""
     _expand(kernel, partial(_formula, device=device))
+    _expand(kernel, partial(_in_a_whole_register, bits=vector_bits(device)))
 
 
 def correct_functions(kernel: nodes.KernelIR, device: Device) -> None:
@@ -52,12 +59,21 @@ def _expand(kernel: nodes.KernelIR, choose: _Choice) -> None:
 
 
 def _formula(step: nodes.Compute, device: Device) -> _Formula | None:
-    type = step.result.type
-    if type.lanes == 1 and not (type is Type.F32 and step.op in _PERIODIC):
-        return None
     if "fma" in device.features and "fp64" in device.features:
         return _FORMULAS.get(step.op)
     return partial(formulas.drivers_periodic, step.op) if step.op in _PERIODIC else None
+
+
+def _in_a_whole_register(step: nodes.Compute, bits: int) -> _Formula | None:
+    type = step.result.type
+    if step.op not in _ROUNDED_BY_WIDTH or type.lanes * type.bits >= bits:
+        return None
+
+    def widened(*operands: Term) -> Term:
+        first, *others = [operand.resized(bits // type.bits) for operand in operands]
+        return first.apply(step.op, *others).resized(type.lanes)
+
+    return widened
 
 
 def _rewrite(builder: TermBuilder, body: nodes.Body, choose: _Choice) -> None:

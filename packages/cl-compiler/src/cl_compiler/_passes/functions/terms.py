@@ -98,6 +98,16 @@ class Term:
             total = total.fma(self, coefficient)
         return total
 
+    def resized(self, lanes: int) -> Term:
+        """The first lanes, or the lanes repeated."""
+        own, type, compute = self.type.lanes, self.type.element.times(lanes), self.builder.compute
+        if own == 1:
+            return Term(self.builder, compute(Op.PACK, self.operand, type=type))
+        places = [Constant(Type.I32, lane % own) for lane in range(lanes)]
+        if lanes == 1:
+            return Term(self.builder, compute(Op.LANE, self.operand, *places, type=type))
+        return Term(self.builder, compute(Op.SHUFFLE, self.operand, self.operand, *places, type=type))
+
     def lane_by_lane(self, function: Builtin) -> Term:
         """Apply the driver's scalar function in a loop."""
         builder, lanes = self.builder, self.type.lanes
