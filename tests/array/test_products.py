@@ -154,6 +154,20 @@ def test_mistakes_raise_numpys_errors(device, mistake):
     both_refuse(mistake, whole_numbers((3, 4, 5)))
 
 
+@pytest.mark.parametrize(
+    "axes", [-1, 4, 1.5, (0, 5), ([0, 0], [0, 0]), ([0], [0, 1]), ([0, 7], [1, 0])], ids=str
+)
+def test_tensordot_treats_odd_axes_as_numpy_does(device, axes):
+    def outcome(namespace):
+        a = namespace.zeros((2, 3, 0), "f4")
+        try:
+            return namespace.tensordot(a, a, axes).shape
+        except (IndexError, TypeError, ValueError) as error:
+            return type(error)
+
+    assert outcome(xp) == outcome(np)
+
+
 def test_products_with_a_very_tall_matrix(device, monkeypatch):
     monkeypatch.setattr(tuning, "TALL_PRODUCT_FROM", 2049)
     tall, small = whole_numbers((2100, 3), low=-9, high=9), whole_numbers((3, 2), low=-9, high=9)

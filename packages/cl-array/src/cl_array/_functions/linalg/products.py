@@ -186,18 +186,24 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> CLArray:
     left, right = promoted("tensordot", a, b)
     if not isinstance(axes, Iterable):
         (count,) = as_integers(axes)
-        if count < 0:
-            raise ValueError(f"tensordot cannot sum over {count} axes")
         axes = range(-count, 0), range(count)
-    first, second = axes
+    first, second = map(as_integers, axes)
+    if len(set(first)) < len(first) or len(set(second)) < len(second):
+        raise ValueError("duplicate axes are not allowed in tensordot")
+    if len(first) != len(second):
+        raise ValueError(f"shape-mismatch for sum: {len(first)} axes against {len(second)}")
+    for one, other in zip(first, second, strict=True):
+        if not (-left.ndim <= one < left.ndim and -right.ndim <= other < right.ndim):
+            raise IndexError(
+                f"tensordot: axes {one} and {other} are not both in {left.shape} and {right.shape}"
+            )
+        if left.shape[one] != right.shape[other]:
+            raise ValueError(f"shape-mismatch for sum: lengths {left.shape[one]} and {right.shape[other]}")
     summed = as_axes(first, left.ndim), as_axes(second, right.ndim)
-    lengths = [[x.shape[axis] for axis in each] for x, each in zip((left, right), summed, strict=True)]
-    if lengths[0] != lengths[1]:
-        raise ValueError(f"shape-mismatch for sum: summed axes of lengths {lengths[0]} and {lengths[1]}")
     left = moveaxis(left, summed[0], range(left.ndim - len(summed[0]), left.ndim))
     right = moveaxis(right, summed[1], range(len(summed[1])))
     rows, columns = left.shape[: left.ndim - len(summed[0])], right.shape[len(summed[1]) :]
-    length = math.prod(lengths[0])
+    length = math.prod([left.shape[axis] for axis in first])
     product = matmul(left.reshape(math.prod(rows), length), right.reshape(length, math.prod(columns)))
     return product.reshape(rows + columns)
 
