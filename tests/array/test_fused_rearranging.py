@@ -155,8 +155,6 @@ def test_a_selection_keeps_its_values(source):
 def test_sparse_and_dense_masks(monkeypatch, count):
     for name in ("LAUNCH_COST", "GPU_LAUNCH_COST"):
         monkeypatch.setattr(tuning, name, 0)
-    for name in ("CPU_PACKED_SUM_UP_TO", "GPU_PACKED_SUM_UP_TO"):
-        monkeypatch.setattr(tuning, name, 10)
     assert 9 * tuning.SPARSE_MASK < 160 == 10 * tuning.SPARSE_MASK
     order = np.random.default_rng(0).permutation(160).astype("i4")
     a = np.where(order < count, whole_numbers(160), np.nan)

@@ -3,6 +3,7 @@
 import cProfile
 import gc
 import itertools
+import random
 import threading
 
 import numpy as np
@@ -12,6 +13,8 @@ import cl_array as xp
 import cl_compiler as clc
 import cl_core as cl
 from array_checks import agree, commands, same, sample
+from cl_array._lazy.forms import parameter_words
+from cl_array._planning.shapes import class_of
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -27,7 +30,10 @@ pytestmark = pytest.mark.usefixtures("device")
         ("a[1:] += a[:-1]", 2),
         ("a[1:, 1:] -= a[1:, :1] * a[0, 1:]", 1),
         ("t = a[0] * 2; a[1:] -= t; a[0] = 1; b[0] = t", 4),
-        ("t = a * 2; a += t; b[...] = t", 3),
+        ("t = a * 2; a += t; b[...] = t", 2),
+        ("a += a * a - b", 1),
+        ("t = np.exp(a); u = t * b; a -= u + t; c = t + u; del t, u", 2),
+        ("t = a[2:] + a[:-2]; u = a[1:-1] > 0; a[1:-1] = t * u + 1", 2),
         ("a[1:-1] += 0.5 * (a[2:] + a[:-2])", 2),
         ("c = ((a - b) ** 2).sum(axis=1)", 1),
         ("t = np.exp(a); c, d = t + b, t - b; del t", 1),
@@ -108,6 +114,9 @@ def test_a_length_that_changes_is_neither_planned_nor_compiled_again(builds):
         b[k] = (a[:k] @ (b[:k] + 1)) % 7
         m[:k, :k] -= np.outer(m[:k, -1], m[-1, :k]) % 3
         m[:k, 0] = m[:k, :k].sum(1, dtype="i4") % 5
+        t = m[:k, :k] + 1  # Its strides change too.
+        t[1:] -= t[0]
+        m[1:k, 1] = t[1:, 1:].max(1) % 5 + t[1:, 2]
 
     def program(np, a, b, m):
         for k in range(70, 92):  # From 8,192 items, PoCL compiles the matrix's kernel once more, as vectors.
@@ -135,6 +144,45 @@ def test_plans_that_shapes_share_are_right_for_each(side):
             b[:rows, 1] ^= part.max(1) + part.sum(dtype="i4")
 
     agree(program, sample((side, side), "i4"), sample((side, side), "i4", 1))
+
+
+def test_the_strides_of_a_plan_keep_the_real_order_and_merge_no_other_axes():
+    rng = random.Random(0)
+    for _ in range(3000):
+        shape = tuple(rng.choice([2, 3, 16, 17, 20, 32, 33, 272]) for _ in range(3))
+        strides, step = [], rng.choice([1, 4, 8, 24, 136])
+        for extent in shape:
+            strides.append(step * rng.choice([1, 1, 1, -1, 0]))
+            step = step * rng.choice([extent, extent, 1, 32, 64]) + rng.choice([0, 0, 16])
+        (typical,), largest, real = class_of((tuple(strides),), shape)
+        assert real == tuple(strides)
+        for outer, inner in itertools.permutations(range(3), 2):
+            if typical[outer] == largest[inner] * typical[inner]:
+                assert real[outer] == shape[inner] * real[inner], (shape, real)
+            if abs(real[outer]) > abs(real[inner]):
+                assert abs(typical[outer]) > abs(typical[inner]), (shape, real)
+
+
+def test_a_long_formula_is_one_kernel_if_the_device_has_the_parameters(device):
+    def formula(np, x):
+        terms = [x * k + 1 for k in range(64)]
+        while len(terms) > 1:
+            terms = [one * other - one for one, other in zip(terms[::2], terms[1::2], strict=True)]
+        return terms[0]
+
+    with commands() as names:
+        agree(formula, sample(9, "i4"))
+    assert (names.count("elementwise") == 1) == (parameter_words(device) > 512)
+
+
+def test_parts_that_are_stored_later_do_not_overfill_a_kernel(device):
+    def program(np, a):
+        parts = [~a for _ in range(100)]
+        total = sum(parts[1:], parts[0])
+        a[...] = 0
+        return total
+
+    agree(program, sample((2, 3), "i4"))
 
 
 def test_an_expression_allocates_only_its_result(device):

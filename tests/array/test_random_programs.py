@@ -10,6 +10,7 @@ import cl_array as xp
 import cl_compiler as clc
 from array_checks import same, sample
 from cl_array._base import exact, tuning
+from cl_array._lazy import forms
 from cl_array._planning import elementwise, reductions
 from cl_core._memory import claims
 
@@ -181,6 +182,8 @@ THRESHOLDS = [
         "REDUCTION_BATCH_FROM": 1,
         "FINELY_PLANNED_FROM": 0,
         "MAX_WEIGHT": 40,
+        "FORMULA_WEIGHT": 60,
+        "FORMULA_DEPTH": 2,
     },
 ]
 
@@ -198,4 +201,6 @@ def test_random_program_with_rolls_pads_and_masks_agrees_with_numpy(device, monk
     for cache in PLANS:  # Plans that were made under other thresholds would hide these.
         cache.cache_clear()
         request.addfinalizer(cache.cache_clear)
+    forms.known.clear()
+    request.addfinalizer(forms.known.clear)
     run_beside_numpy(seed, 25, rearranges=True)

@@ -55,6 +55,43 @@ def test_the_order_of_these_sums_matters(device):
     assert bits(a.sum().get()) != bits(a.T.copy().sum().get())
 
 
+def test_a_sum_of_a_large_selection_is_that_of_its_copy(device):
+    host = cancelling((210, 400), 0)[1:, 1:]
+    a, mask = xp.asarray(host), xp.asarray(np.broadcast_to(np.arange(399) % 3 > 0, host.shape).copy())
+    copy = xp.asarray(a[mask].get())
+    assert bits(copy.sum().get()) != bits(xp.where(mask, a, 0).sum().get())
+    assert [bits(x.get()) for x in (a[mask].sum(), a[mask].mean())] == [
+        bits(x.get()) for x in (copy.sum(), copy.mean())
+    ]
+
+
+INEXACT = [
+    "exp log sin arctan power",
+    "exp2 expm1 log2 log10 log1p cos tan",
+    "arcsin arccos arctan2 hypot cbrt",
+]
+INEXACT += ["sinh cosh tanh arcsinh arctanh sqrt divide"]
+
+
+@pytest.mark.parametrize(
+    ("names", "dtype"),
+    [
+        pytest.param(names, dtype, marks=[pytest.mark.slow] * (number > 0))
+        for number, (names, dtype) in enumerate(itertools.product(INEXACT, ["f8", "f4"]))
+    ],
+)
+def test_a_function_has_the_same_bits_in_vector_code_and_outside_it(device, names, dtype):
+    def results(x):
+        x = x * 1  # A step in common puts them into one kernel.
+        found = [f(*(x, x + 1)[: f.nin]) for f in (getattr(xp, name) for name in names.split())]
+        xp.evaluate(*found)
+        return np.stack([each.get() for each in found])
+
+    a = xp.asarray(np.random.default_rng(0).random(1 << 14).astype(fitted(dtype)))
+    in_pieces = np.hstack([results(a[start : start + 7]) for start in range(0, 210, 7)])
+    assert bits(in_pieces) == bits(results(a)[:, :210])
+
+
 def relax(np, function, a, b):
     for k in range(1, len(a) - 1):
         a[k] = getattr(np, function)(-abs(a[k - 1] / 3)) + np.roll(b[k], 1) * (a[k, :k] @ b[:k, 0]) / 7
@@ -66,8 +103,6 @@ def relax(np, function, a, b):
 @pytest.mark.mirrored
 @pytest.mark.parametrize("function", ["square", "exp"])
 def test_a_program_gives_the_same_bits_at_every_threshold_and_with_any_waits(device, function, monkeypatch):
-    if function == "exp" and "Portable Computing Language" in repr(device):
-        pytest.skip("PoCL's exp of a vector and of a scalar can differ in the last bit")
     if not exact.matches_numpy(device):
         pytest.skip("this device has no direct path")
 

@@ -48,3 +48,10 @@ def simulates(library: bool) -> bool:
     if library or _SIMULATE not in _VARIABLES:
         return False
     return os.environ.get("CL_COMPILER_SIMULATE", "").lower() not in _OFF
+
+
+def compiles_libraries_for(wanted: str | None) -> bool:
+    """`not simulates(True) and target() == wanted`, in one call."""
+    if (chosen := _chosen.get()) is not None and chosen[True]:
+        return False
+    return target() == wanted if _TARGET in _VARIABLES else wanted is None

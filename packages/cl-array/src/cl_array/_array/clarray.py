@@ -58,7 +58,7 @@ class CLArray(ScalarProtocols, Subscripts, Operators):
     """
 
     __module__ = "cl_array"
-    __slots__ = ("__weakref__", "_base", "_device", "_host", "_is_scalar", "_made", "_usage")
+    __slots__ = ("__weakref__", "_base", "_device", "_host", "_is_scalar", "_made", "_parts", "_usage")
     __array_priority__ = 100.0
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
@@ -70,6 +70,7 @@ class CLArray(ScalarProtocols, Subscripts, Operators):
     _base: CLArray | None
     # Whether NumPy would have given a scalar. Then `+=` makes a new array, and no view can write to this one.
     _is_scalar: bool
+    _parts: Any  # The cache of `geometry.part_of`. It is not set until then.
 
     def __init__(
         self,

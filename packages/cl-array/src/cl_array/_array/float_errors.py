@@ -19,15 +19,14 @@ from cl_array._array.clarray import CLArray
 from cl_array._array.pending import pending_array
 from cl_array._base import exact
 from cl_array._base.errstate import quiet
+from cl_array._lazy import graph
 from cl_array._lazy.graph import Node
-from cl_array._planning.expression import conversion
 
 _DIVISIONS = (np.floor_divide, np.remainder, np.fmod, np.divmod, np.reciprocal)
 
 
 def _array_of(node: Node) -> CLArray:
-    copy = conversion(node.dtype, node.dtype)
-    return pending_array(Node(node.shape, node.size, node.dtype, node.device, None, copy, (node,)))
+    return pending_array(graph.cast(node, node.dtype))
 
 
 def _suspects(node: Node, function: Any, operands: list[Any], minds_underflow: bool) -> Any:

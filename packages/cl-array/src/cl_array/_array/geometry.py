@@ -14,13 +14,16 @@ import numpy as np
 from cl_array._array.arguments import MAX_RANK, check_rank, invalid_index, out_of_bounds, too_many_indices
 from cl_array._array.subscripts import BASIC_ENTRIES, raise_if_from_key
 from cl_array._base.exact import MISTAKES
-from cl_array._base.layout import Ints
+from cl_array._base.layout import Ints, restrided
 from cl_array._lazy.graph import Node, alias
 from cl_core.extend import View
 
 _ORIGIN = 1 << (8 * ctypes.sizeof(ctypes.c_size_t) - 2)
 # NumPy's ABI puts an array's address first in the object, and `ctypes.data` takes five times as long.
 _word_at, _HEADER = ctypes.c_size_t.from_address, object.__basicsize__
+_MOST_PARTS = 32
+
+_ndarray = np.ndarray
 
 
 def _position(entry: Any, axis: int, extent: int) -> int:
@@ -82,28 +85,40 @@ def _stand_in(shape: Ints, strides: Ints) -> Any:
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
-def part_of(node: Node, key: Any) -> Node | None:
-    """The node for the view that a valid key of `BASIC_ENTRIES` selects of a stored node; else None."""
-    view: Any = node.view
-    if type(key) is int and len(view.shape) == 1 and 0 <= key < node.size:
-        element = View(
-            view.allocation, view.offset + key * view.strides[0], (), (), view.dtype, view.writable
-        )
-        return alias(node, element, 1)
+def part_of(array: Any, key: Any) -> Node | None:
+    """The node for the view that a valid key of `BASIC_ENTRIES` selects of a stored array; else None.
+
+    Loops take the same slices again and again, so an array keeps its latest parts.
+    """
+    node = array._made
+    cache: Any = getattr(array, "_parts", None)
     if type(key) is tuple:
-        if not BASIC_ENTRIES.issuperset(map(type, key)):
-            return None
-        if ... not in key:
-            key += (...,)
-    elif type(key) is not slice:
-        if type(key) not in BASIC_ENTRIES:
-            return None
-        key = key if key is ... else (key, ...)
+        for entry in key:
+            if type(entry) not in BASIC_ENTRIES:
+                return None
+    elif type(key) is int and len(node.shape) == 1 and 0 <= key < node.size:
+        view = node.view
+        return alias(node, restrided(view, (), (), key * view.strides[0]), 1)
+    elif type(key) not in BASIC_ENTRIES:
+        return None
+    if cache is None or cache[0] is not node:
+        cache = array._parts = node, _stand_in(node.shape, node.view.strides), dict[Any, Node]()
+    _, whole, parts = cache
     try:
-        part = _stand_in(view.shape, view.strides)[key]
+        if type(part := whole[key]) is not _ndarray:
+            part = whole[(*key, ...) if type(key) is tuple else (key, ...)]
     except MISTAKES as error:
         raise_if_from_key(error)
         return None
-    shape, offset = part.shape, view.offset + _word_at(id(part) + _HEADER).value - _ORIGIN
-    view = View(view.allocation, offset, shape, part.strides, view.dtype, view.writable)
-    return alias(node, view, part.size)
+    place = _word_at(id(part) + _HEADER).value, part.shape, part.strides
+    if (found := parts.get(place)) is None:
+        if len(parts) >= _MOST_PARTS:
+            parts.clear()
+        view = node.view
+        view = View(
+            view.allocation, view.offset + place[0] - _ORIGIN, place[1], place[2], view.dtype, view.writable
+        )
+        found = parts[place] = alias(node, view, part.size)
+    else:
+        found.watch = node.watch
+    return found  # type: ignore[no-any-return]

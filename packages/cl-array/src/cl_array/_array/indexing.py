@@ -16,11 +16,10 @@ from cl_array._array.usages import UNSEEN
 from cl_array._base import tuning
 from cl_array._base.exact import REAL_NUMBERS
 from cl_array._base.layout import Ints, dense_strides, same_elements
-from cl_array._lazy.graph import Node
+from cl_array._lazy.graph import Node, cast
 from cl_array._lazy.indexings import Window
 from cl_array._lazy.launch import fill
 from cl_array._lazy.overwrite import overwrite, release
-from cl_array._planning.expression import conversion
 from cl_core.extend import HOST, View, is_claimable, usage_of
 
 _ARRAY_INDICES = (CLArray, np.ndarray, list, tuple, range, bool, np.bool_)
@@ -100,7 +99,7 @@ def _is_for_numpy(node: Node, part: Node) -> bool:
 def read(array: CLArray, key: Any) -> CLArray:
     """`array[key]`."""
     node = array._made
-    if node is not None and node.view is not None and not array._is_scalar and (part := part_of(node, key)):
+    if node is not None and node.view is not None and not array._is_scalar and (part := part_of(array, key)):
         # Slicing alone claims nothing, since the slice may be for a kernel.
         if part.size <= tuning.DIRECT_UP_TO and (
             not part.shape or usage_of(node.view.allocation).queue is HOST
@@ -131,8 +130,7 @@ def read(array: CLArray, key: Any) -> CLArray:
 
 def _snapshot(element: Node) -> CLArray:
     """One number, which sees no later write. It is copied only if a write comes while it lives."""
-    dtype = element.dtype
-    return pending_array(Node((), 1, dtype, element.device, None, conversion(dtype, dtype), (element,)))
+    return pending_array(cast(element, element.dtype))
 
 
 def _write_part(part: Node, value: Any) -> bool:
@@ -165,7 +163,7 @@ def write(array: CLArray, key: Any, value: Any) -> None:
     if type(value) is CLArray and value._is_scalar and value.dtype.kind == "f" and array.dtype.kind == "i":
         value = float(value)  # NumPy raises if such a scalar does not fit, so this waits.
     node = array._made
-    if node is not None and node.view is not None and (part := part_of(node, key)):
+    if node is not None and node.view is not None and (part := part_of(array, key)):
         if _is_for_numpy(node, part) and direct_indexing.write(array, key, value):
             return
         if _write_part(part, value):

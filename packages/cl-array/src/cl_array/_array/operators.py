@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cl_array._array import upcalls
+from cl_array._array import recording, upcalls
 from cl_array._array.usages import VALUE
 from cl_array._base import exact, tuning
 from cl_array._base.errstate import DEFAULT, is_acting, quiet, run_ignoring, settings
@@ -56,9 +56,9 @@ def binary_directly(ufunc: np.ufunc, otherwise: _Binary, is_reflected: bool = Fa
     function = operator.mul if is_product else exact.UFUNCS[ufunc]
 
     def directly(self: Any, other: Any) -> Any:
-        x, kind = self._host, type(self)
         if self._usage.queue is not HOST or (settings() is not DEFAULT and is_acting()):
             return otherwise(self, other)
+        x, kind = self._host, type(self)
         if not self._is_scalar and x.size > tuning.DIRECT_UP_TO:
             return otherwise(self, other)
         if type(other) is kind:
@@ -92,31 +92,44 @@ def binary_directly(ufunc: np.ufunc, otherwise: _Binary, is_reflected: bool = Fa
     return directly
 
 
-def _general(ufunc: np.ufunc, is_reflected: bool = False) -> _Binary:
+def _small(ufunc: np.ufunc, is_reflected: bool) -> Callable[[Any, Any, int], CLArray | None]:
     function = exact.UFUNCS[ufunc]
+
+    def small(self: Any, other: Any, size: int) -> CLArray | None:
+        left, right = (other, self) if is_reflected else (self, other)
+        return upcalls.direct_scalars.small_binary(ufunc, function, self, left, right, size)
+
+    return small
+
+
+def _general(ufunc: np.ufunc, is_reflected: bool = False) -> _Binary:
+    small = _small(ufunc, is_reflected)
 
     def general(self: Any, other: Any) -> Any:
         size = (self._made or self._host).size
-        if size > tuning.DIRECT_UP_TO and size > 1 and (type(other) is type(self) or type(other) in NUMBERS):
-            pending_binary = upcalls.application.pending_binary
-            return pending_binary(ufunc, other, self) if is_reflected else pending_binary(ufunc, self, other)
         if type(other) is type(self):
-            if (other_size := (other._made or other._host).size) > size:
-                size = other_size
+            size = max(size, (other._made or other._host).size)
         elif type(other) not in NUMBERS and is_foreign(other):
             return NotImplemented
-        left, right = (other, self) if is_reflected else (self, other)
-        if size <= tuning.DIRECT_UP_TO or self._is_scalar:
-            result = upcalls.direct_scalars.small_binary(ufunc, function, self, left, right, size)
-            if result is not None:
-                return result
-        return upcalls.application.pending_binary(ufunc, left, right)
+        if (size <= tuning.DIRECT_UP_TO or self._is_scalar) and (
+            result := small(self, other, size)
+        ) is not None:
+            return result
+        pending_binary = upcalls.application.pending_binary
+        return pending_binary(ufunc, other, self) if is_reflected else pending_binary(ufunc, self, other)
 
     return general
 
 
+def _operator(ufunc: np.ufunc, general: _Binary, is_reflected: bool = False) -> _Binary:
+    """An operator that tries the usual cases of the direct path, and then those of the kernels' path."""
+    recorded = recording.binary(ufunc, _small(ufunc, is_reflected), general, is_reflected)
+    # A product is the same either way round, and a NaN's payload is left open.
+    return binary_directly(ufunc, recorded, is_reflected and ufunc is not np.multiply)
+
+
 def _forward(ufunc: np.ufunc) -> _Binary:
-    return binary_directly(ufunc, _general(ufunc))
+    return _operator(ufunc, _general(ufunc))
 
 
 def _equality(ufunc: np.ufunc) -> _Binary:
@@ -135,15 +148,16 @@ def _equality(ufunc: np.ufunc) -> _Binary:
             return result if result.ndim else result[()]
         return result
 
-    return binary_directly(ufunc, equality)
+    return _operator(ufunc, equality)
 
 
 def _reflected(ufunc: np.ufunc) -> _Binary:
-    return binary_directly(ufunc, _general(ufunc, is_reflected=True), is_reflected=True)
+    return _operator(ufunc, _general(ufunc, is_reflected=True), is_reflected=True)
 
 
-def _product(elementwise: _Binary) -> _Binary:
+def _product(is_reflected: bool) -> _Binary:
     """`*`, which for a list or a `np.matrix` is not always element-wise."""
+    elementwise = _general(np.multiply, is_reflected)
 
     def product(self: Any, other: Any) -> Any:
         if isinstance(other, _OWN_PRODUCT):
@@ -153,7 +167,7 @@ def _product(elementwise: _Binary) -> _Binary:
                 return NotImplemented  # Python then repeats the sequence.
         return elementwise(self, other)
 
-    return binary_directly(np.multiply, product)
+    return _operator(np.multiply, product, is_reflected)
 
 
 def _in_place(ufunc: np.ufunc) -> _Binary:
@@ -215,13 +229,14 @@ def unary_directly(ufunc: np.ufunc, otherwise: _Unary) -> _Unary:
 def _unary(ufunc: np.ufunc) -> _Unary:
     function = exact.UFUNCS[ufunc]
 
-    def unary(self: Any) -> CLArray:
+    def small(self: Any) -> CLArray | None:
         result = upcalls.direct_scalars.of_scalars(ufunc, self) if self._is_scalar else None
-        if result is None and (result := upcalls.direct.apply(function, self)) is None:
-            return upcalls.application.pending_unary(ufunc, self)
-        return result
+        return upcalls.direct.apply(function, self) if result is None else result
 
-    return unary_directly(ufunc, unary)
+    def general(self: Any) -> CLArray:
+        return upcalls.application.pending_unary(ufunc, self) if (result := small(self)) is None else result
+
+    return unary_directly(ufunc, recording.unary(ufunc, small, general))
 
 
 class Operators:
@@ -231,7 +246,7 @@ class Operators:
 
     __add__, __radd__, __iadd__ = _forward(np.add), _reflected(np.add), _in_place(np.add)
     __sub__, __rsub__, __isub__ = _forward(np.subtract), _reflected(np.subtract), _in_place(np.subtract)
-    __mul__, __rmul__ = _product(_general(np.multiply)), _product(_general(np.multiply, True))
+    __mul__, __rmul__ = _product(False), _product(True)
     __imul__ = _in_place(np.multiply)
     __truediv__, __rtruediv__, __itruediv__ = _forward(np.divide), _reflected(np.divide), _in_place(np.divide)
     __floordiv__, __rfloordiv__ = _forward(np.floor_divide), _reflected(np.floor_divide)

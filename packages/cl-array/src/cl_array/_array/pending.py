@@ -31,4 +31,4 @@ def pending_array(node: Node) -> CLArray:
 def derive(array: CLArray, operation: Operation) -> CLArray:
     """The pending result of an operation on one array."""
     node = array._operand
-    return pending_array(Node(node.shape, node.size, operation.dtype, node.device, None, operation, (node,)))
+    return pending_array(Node(node.shape, node.size, node.device, operation, (node,)))

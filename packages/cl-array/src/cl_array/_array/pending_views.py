@@ -18,7 +18,7 @@ from cl_array._base.exact import matches_numpy
 from cl_array._base.language import HAS_COMPILER
 from cl_array._base.layout import Ints, restrided
 from cl_array._lazy import schedule
-from cl_array._lazy.graph import Node, gather
+from cl_array._lazy.graph import Node, gather, indexed
 from cl_array._lazy.indexings import Packing, Window, through
 from cl_array._lazy.tracing import pending_strides
 from cl_array._planning.expression import Operation
@@ -114,9 +114,8 @@ def operand_of(array: CLArray) -> Node:
     if array._usage is UNSEEN:
         with schedule.lock:
             if array._made is None and (base := _base_node(array)).view is None and _is_cheap(base):
-                shape, size, dtype, window = array._host
-                node = Node(shape, size, dtype, base.device, None, _viewing(dtype), (base,))
-                node.indexing, node.strides = window, strides_of(array)
+                shape, _, dtype, window = array._host
+                node = indexed(shape, strides_of(array), _viewing(dtype), (base,), window)
                 schedule.postpone(node)
                 return node
     return array._node

@@ -32,14 +32,13 @@ FREE_ARITHMETIC = 3.5  # Up to this cost per element, arithmetic overlaps with t
 LAUNCH_COST = 1 << 18
 LARGE = 1 << 18  # An allocation of this many bytes is not kept alive just for a smaller pending result.
 SLICED_WEIGHT = 48  # A heavier pending array is materialised when an expression reads a view of it.
+MAX_WEIGHT = 216  # What one kernel computes of an expression; see `_lazy/weights.py`.
+FORMULA_WEIGHT, FORMULA_DEPTH = 1200, 48  # It takes more of a shallow one, if the device has the parameters.
 FUSED_RANK = 4  # Rolls, pads and joins of more axes, or of more parts, are copied at once.
 FUSED_PARTS = 4
 PACK_COST = 8.0  # Packing a selection, or unpacking it, for each element of the mask.
 SPARSE_MASK = 16  # If a mask keeps less than one element in this many, its selection is packed at once.
 GPU_LAUNCH_COST = 1 << 24  # Against packing, which takes a launch, a GPU may do this much needless work.
-# A float sum of a selection of up to so many elements packs it first, as the direct path would. So its order
-# is the same on both paths.
-CPU_PACKED_SUM_UP_TO, GPU_PACKED_SUM_UP_TO = 1 << 15, 1 << 13
 MOST_UNPACKED_USES = 3  # A selection that this many kernels have read in place is packed for the next.
 MOST_FROZEN_COPIES = 4  # For this many sets of captured values, a vectorized function gets its own kernel.
 

@@ -13,13 +13,15 @@ import cl_core as cl
 from cl_array._array.clarray import CLArray
 from cl_array._base.language import build_kernel, clc, compiler
 from cl_array._base.layout import new_view, restrided
+from cl_array._base.tuning import MAX_WEIGHT
 from cl_array._lazy import schedule
-from cl_array._lazy.graph import Node, gather, weigh
-from cl_array._lazy.reuse import is_first_use, worth_materialising
-from cl_array._lazy.tracing import trace
+from cl_array._lazy.graph import Node, gather
+from cl_array._lazy.reuse import worth_materialising
+from cl_array._lazy.tracing import trace_all
+from cl_array._lazy.weights import weigh
 from cl_array._planning.arrangement import arrange, axes_of, collapse
 from cl_array._planning.expression import FusedExpression, Outline, parse_outline, reader
-from cl_array._planning.shapes import ShapeClass, class_of
+from cl_array._planning.shapes import class_of
 
 _Groups = tuple[tuple[int, ...], ...]
 
@@ -53,33 +55,38 @@ class _PendingInput:
 def _materialise_reused(roots: Sequence[Node]) -> None:
     """Before a kernel reads some nodes, materialise their reused parts, and any that do not fit in it."""
     first = roots[0]
-    if first.size and len(roots) == 1 and is_first_use(trace(roots, packs=False)[2], first, first.size):
-        return
-    if first.size and (chosen := worth_materialising(roots, first.size, kept=False)):
-        schedule.materialise_all(chosen, release=False)
-    if not first.size or (len(roots) > 1 and weigh(gather(roots, {})) > schedule.MAX_WEIGHT):
+    if not first.size:
         schedule.materialise_all(roots)
+    elif len(roots) > 1:
+        _, _, parts, _, _, inner = trace_all(roots, first.size, packs=False)
+        candidates = [*inner, *[root for root in dict.fromkeys(roots) if root.view is None]]
+        schedule.materialise_all(worth_materialising(candidates, parts, first.size, roots), release=False)
+        if weigh(gather(roots, {})) > MAX_WEIGHT:
+            schedule.materialise_all(roots)
+    else:
+        schedule.traced_for_reading(first)
 
 
 @functools.lru_cache(4096)
-def _plan_class(outline: Outline, shapes: ShapeClass, groups: _Groups) -> FusedInput:
-    steps, results, layouts = parse_outline(outline, shapes.largest)
-    axes = axes_of(layouts, shapes)
+def _plan_class(outline: Outline, largest: tuple[int, ...], groups: _Groups) -> FusedInput:
+    steps, results, layouts = parse_outline(outline, largest)
+    axes = axes_of(layouts, largest)
     parts = [collapse([axes[axis] for axis in group]) for group in groups or (range(len(axes)),)]
-    template, patterns, ranks = arrange(layouts, parts)
+    template, patterns, ranks = arrange(layouts, parts, len(axes))
     return FusedInput(reader(FusedExpression(steps, results, patterns, ranks)), template)
 
 
 @functools.lru_cache(4096)
-def _plan(outline: Outline, shape: tuple[int, ...], groups: _Groups) -> FusedInput:
-    """An input with the template of its arguments in their place."""
-    return _plan_class(outline, class_of(outline, shape), groups)
+def _plan(outline: Outline, shape: tuple[int, ...], groups: _Groups) -> tuple[FusedInput, tuple[int, ...]]:
+    """An input with the template of its arguments in their place, and the shape to fill that with."""
+    outline, largest, strides = class_of(outline, shape)
+    return _plan_class(outline, largest, groups), shape + strides
 
 
 def traced(roots: Sequence[Node], groups: _Groups = ()) -> FusedInput:
     """Some nodes as a `@kernel`'s argument. Unless all are stored, hold the graph's lock to the launch."""
-    (outline, operands, _), shape = trace(roots), roots[0].shape
-    read, template = _plan(outline, shape, groups)
+    (outline, operands), shape = trace_all(roots)[:2], roots[0].shape
+    (read, template), shape = _plan(outline, shape, groups)
     return FusedInput(read, compiler.fill(template, operands, shape))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,10 @@ from cl_array._base.language import HAS_COMPILER
 from cl_array._base.layout import Ints, broadcast_strides, is_contiguous, restrided
 from cl_array._base.tuning import COPY_KERNEL_FROM, CPU_FILL_KERNEL_FROM, GPU_FILL_KERNEL_FROM, is_cpu
 from cl_array._lazy.graph import Node, copied
-from cl_array._lazy.tracing import Trace, pending_strides, trace
+from cl_array._lazy.tracers import Trace
+from cl_array._lazy.tracing import pending_strides, trace, trace_all
 from cl_array._planning.elementwise import plan_anew, plan_elementwise
-from cl_array._planning.expression import Operation, mark_of
+from cl_array._planning.expression import Operation, Outline, mark_of
 from cl_array._planning.results import result_strides
 from cl_core import extend
 from cl_core.extend import Allocation, View
@@ -59,23 +60,23 @@ def fill(view: View, size: int, value: Any) -> None:
         return
     element = np.empty((), dtype)
     element[()] = value
-    launch = plan_elementwise(
-        _constant(dtype), (mark_of(view.shape, view.strides),), view.shape, dtype, device
-    )
-    launch((element[()], view), view.shape)
+    marks = (mark_of(view.shape, view.strides),)
+    launch, shape = plan_elementwise(_constant(dtype), marks, view.shape, dtype, device)
+    launch((element[()], view), shape)
 
 
 def compute(root: Node, target: Node, traced: Trace | None = None) -> None:
     """Write a node into a stored target of its dtype that is not empty. `traced` is used up."""
-    outline, operands, _ = traced or trace((root,))
+    traced = traced or trace(root)
+    outline, operands = traced[0], traced[1]
     view: Any = target.view
     if len(operands) == 1 and copied(root) and _copy(operands[0], view, target.size):
         return
     shape = view.shape
     operands.append(view)
-    plan_elementwise(outline, (mark_of(shape, view.strides),), shape, view.dtype, target.device)(
-        operands, shape
-    )
+    mark = mark_of(shape, view.strides) if 1 in shape else view.strides
+    launch, shape = plan_elementwise(outline, (mark,), shape, view.dtype, target.device)
+    launch(operands, shape)
 
 
 def _new_view(node: Node, strides: Ints) -> View:
@@ -87,13 +88,26 @@ def compute_anew(roots: Sequence[Node], traced: Trace | None = None) -> list[Vie
     first = roots[0]
     if not first.size:
         return [_new_view(root, pending_strides(root)) for root in roots]
-    outline, operands, _ = traced or trace(roots)
+    traced = traced or trace_all(roots)
+    outline, operands = traced[0], traced[1]
     if len(operands) == len(roots) == 1 and copied(first):
         view = _new_view(first, result_strides(outline, first.shape)[0])
         if not _copy(operands[0], view, first.size):
-            plan_anew(outline, first.shape, first.dtype, first.device)[0]((operands[0], view), first.shape)
+            launch, shape, _ = plan_anew(outline, (), first.shape, first.dtype, first.device)
+            launch((operands[0], view), shape)
         return [view]
-    launch, strides = plan_anew(outline, first.shape, first.dtype, first.device)
+    launch, shape, strides = plan_anew(outline, (), first.shape, first.dtype, first.device)
     views = list(map(_new_view, roots, strides))
-    launch(operands + views, first.shape)
+    launch(operands + views, shape)
     return views
+
+
+def prepare_beside(
+    outline: Outline, operands: list[Any], target: Node, others: Sequence[Node]
+) -> tuple[Callable[[], Any], list[View]]:
+    """The launch that writes an outline's results to a target and to new memory for some nodes, and that."""
+    view: Any = target.view
+    marks = (mark_of(view.shape, view.strides),)
+    launch, shape, strides = plan_anew(outline, marks, view.shape, view.dtype, target.device)
+    views = list(map(_new_view, others, strides))
+    return functools.partial(launch, [*operands, view, *views], shape), views

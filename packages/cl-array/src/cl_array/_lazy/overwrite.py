@@ -3,120 +3,231 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
 from cl_array._base.layout import same_elements
-from cl_array._lazy import schedule
-from cl_array._lazy.graph import Node, converted, gather, nobody, remember
-from cl_array._lazy.launch import compute
-from cl_array._lazy.tracing import Trace
-from cl_array._planning.expression import conversion
+from cl_array._base.tuning import LARGE
+from cl_array._lazy import dropped, schedule
+from cl_array._lazy.graph import (
+    NEEDS_NO_WATCH,
+    Node,
+    cast,
+    converted,
+    form_for,
+    gather,
+    nearest_owned,
+    nobody,
+    remember,
+    still_pending,
+)
+from cl_array._lazy.indexings import Packing
+from cl_array._lazy.launch import compute, prepare_beside
+from cl_array._lazy.reuse import reused_by_reader
+from cl_array._lazy.tracers import Trace
+from cl_array._lazy.tracing import pending_strides, trace, trace_all
+from cl_array._lazy.weights import SURELY_FIT, fits
+from cl_array._planning.expression import Operation, conversion
 from cl_core.extend import overlap
 
 
-def overwrite(target: Node, value: Node) -> None:
+def overwrite(target: Node, value: Node, is_retry: bool = False) -> None:
     """Write a value into a stored node that is not empty and that the value broadcasts to."""
-    view = target.view
+    view, size = target.view, target.size
     assert view is not None
     allocation = view.allocation
     with schedule.lock:
-        if value.view is None and not value.weight:  # It is not in the graph, so its size is not yet limited.
-            weight = 0
-            for operand in value.operands:
-                weight += operand.weight if type(operand) is Node else 4
-            if weight >= schedule.MAX_WEIGHT:
-                schedule.split_to_fit(value)
-        traced = schedule.traced_for_reading(value, target.size)
+        traced = trace(value, size)
+        if len(traced[1]) * (2 + len(view.shape)) > SURELY_FIT:
+            traced = schedule.fitted(value, traced, target)
+        reused = () if is_retry else reused_by_reader(value, traced, size)
 
         exported = allocation.exported
-        is_read = is_read_in_place = False
-        for part in traced[2]:
-            if (read := part.view) is not None:
-                if read.allocation is allocation:
-                    is_read = True
-                    if read is view:
-                        continue
-                    is_same = same_elements(view, read)
-                    is_read_in_place |= is_same
-                    is_in_the_way = not is_same and overlap(view, read)
-                else:
-                    is_in_the_way = exported and overlap(view, read)
-            elif part.indexing is not None:
-                below = [each.view for each in gather((part,), {}) if each.view is not None]
-                is_read = is_read or any(each.allocation is allocation for each in below)
-                is_in_the_way = any(overlap(view, each) for each in below)
+        is_read = is_in_the_way = False
+        in_place: tuple[Node, ...] = ()
+        for part in traced[3]:
+            read = part.view
+            assert read is not None
+            if read.allocation is allocation:
+                is_read = True
+                if read is view or (read.offset == view.offset and same_elements(view, read)):
+                    in_place += (part,)
+                elif not is_in_the_way:
+                    is_in_the_way = overlap(view, read)
+            elif exported and not is_in_the_way:
+                is_in_the_way = overlap(view, read)
+        for part in traced[4]:
+            if exported or part.view.allocation is allocation:  # type: ignore[union-attr]
+                is_read, is_in_the_way = True, is_in_the_way or overlap(view, part.view)
+        if in_place and value.view is not None and value.dtype == target.dtype:
+            return
+
+        watch = (target.root or target).watch
+        pending = None
+        if not watch.spent and watch.consumers and not (pending := still_pending(watch.consumers)):
+            watch.consumers.clear()
+        readers = nearest_owned(pending) if pending else ()
+        if is_in_the_way:
+            # Materialising the target's readers, as the write must, often removes the overlap too.
+            groups = _in_groups([*reused, *readers], traced[2])
+            del traced, pending
+            if _materialise(groups):
+                overwrite(target, value, True)
             else:
-                continue
-            if is_in_the_way:
-                del traced
-                # Materialising the target's readers, as the write must, often removes the overlap too.
-                watch = (target.root or target).watch
-                is_changed = watch is not None and not watch.spent and watch.release()
-                (overwrite if is_changed else _through_a_copy)(target, value)
-                return
-
-        if value.view is not None:
-            if not (is_read and value.dtype == target.dtype and same_elements(view, value.view)):
-                _write(target, value, traced)
-        elif not is_read:
-            _write(target, value, traced)
-        elif value.owner() is None:
-            _write_over_input(target, value, traced, () if is_read_in_place else _unaffected(value, target))
-        elif value.shape == target.shape and value.dtype == target.dtype:
-            hand_over(target, value, lambda: _write_over_input(target, value, traced, ()), _become_copy)
+                _through_a_copy(target, value)
+        elif reused or readers:
+            _write_among(target, value, traced, reused, readers, in_place, is_read)
+        elif pending and is_read:
+            _write_watched(target, value, traced)
         else:
-            _through_a_copy(target, value)
+            if not watch.spent:
+                watch.retire(allocation)
+            _write(target, value, traced)
 
 
-def _unaffected(value: Node, target: Node) -> list[Node]:
-    """The pending operands that a write leaves right, if the value reads its elements through no other node.
+def _in_groups(nodes: Iterable[Node], parts: Container[Node]) -> dict[object, list[Node]]:
+    """Those of some nodes that are parts of one expression, by shape. The others come last, under None."""
+    groups: dict[object, list[Node]] = {}
+    others = []
+    for node in dict.fromkeys(nodes):
+        if node in parts:
+            groups.setdefault(node.shape, []).append(node)
+        else:
+            others.append(node)
+    if others:
+        groups[None] = others
+    return groups
 
-    In `a[1:] -= a[0] * b`, the product reads the memory of `a` and has an owner, but can stay pending.
+
+def _materialise(groups: dict[object, list[Node]]) -> bool:
+    for shape, nodes in groups.items():
+        (schedule.materialise_all if shape is None else schedule.materialise)(nodes)
+    return bool(groups)
+
+
+def _is_like_a_copy(value: Node, target: Node) -> bool:
+    """Whether a pending node has the shape, dtype and memory order that a copy of a stored one would."""
+    if value.shape != target.shape or value.dtype != target.dtype:
+        return False
+    is_in_c_order = value.form.is_in_c_order and target.form.is_in_c_order
+    return is_in_c_order or pending_strides(value) == target.view.strides  # type: ignore[union-attr]
+
+
+def _write_among(
+    target: Node,
+    value: Node,
+    traced: Trace | None,
+    reused: Sequence[Node],
+    readers: Sequence[Node],
+    in_place: Sequence[Node],
+    is_read: bool,
+) -> None:
+    """Write a value that is not in its own way, and materialise what must outlast that.
+
+    The value's own parts are further results of its kernel. In `a[1:] -= a[0] * b`, the product reads the
+    memory of `a` and has an owner, but no element that changes, so it stays pending.
     """
-    pending = [each for each in value.operands if type(each) is Node and each.view is None]
-    return [each for each in pending if all(part.view is not target.view for part in gather((each,), {}))]
+    assert traced is not None
+    parts, needed, is_handed_over = traced[2], list(reused), False
+    for reader in readers:
+        if reader not in parts:
+            needed.append(reader)
+        elif in_place and not gather((reader,), {}).keys().isdisjoint(in_place):
+            if reader is value and _is_like_a_copy(value, target):
+                is_handed_over = True
+            elif reader not in reused:
+                needed.append(reader)
+    places = traced[5]
+    places[value] = 0
+    beside = [node for node in needed if node.shape == target.shape and places.get(node) is not None]
+    if beside and not fits(traced[1], len(beside) + 1, target):
+        beside = []
+    if len(beside) < len(needed):
+        _materialise(_in_groups([node for node in needed if node not in beside], parts))
+        traced = None
+    if beside and dropped.candidates and target.size * target.dtype.itemsize >= LARGE:
+        traced = None if schedule.release_dropped((value,)) else traced
+    if traced is None:
+        beside = [node for node in beside if node.view is None]
+    if beside:
+        _write_beside(target, value, traced, beside, is_handed_over)
+    elif is_handed_over:
+        hand_over(target, value, lambda: _write_watched(target, value, traced), _become_copy)
+    elif is_read:
+        _write_watched(target, value, traced)
+    else:
+        release(target)
+        _write(target, value, traced)
 
 
-def release(target: Node) -> bool:
-    """Materialise the readers of a stored node that is about to be written, and say whether it had any.
+def release(target: Node) -> None:
+    """Materialise the readers of a stored node that is about to be written.
 
-    cl-core would do that as well, but more slowly, and too late for the writing kernel to read their results.
+    cl-core would do that as well, but more slowly.
     """
     watch = (target.root or target).watch
-    if watch is None or watch.spent:
-        return False
-    with schedule.lock:
-        had_readers: bool = watch.release()
-        watch.spent = True
-    target.view.allocation.forget(watch)  # type: ignore[union-attr]
-    return had_readers
+    if not watch.spent:
+        with schedule.lock:
+            watch.release()
+            watch.retire(target.view.allocation)  # type: ignore[union-attr]
 
 
 def _write(target: Node, value: Node, traced: Trace | None) -> None:
-    """Write a value that does not read the target's memory through a pending node."""
-    is_stale = release(target) or value.dtype != target.dtype
-    compute(converted(value, target.dtype), target, None if is_stale else traced)
+    if value.dtype is target.dtype or value.dtype == target.dtype:
+        compute(value, target, traced)
+    else:
+        compute(cast(value, target.dtype), target)
 
 
-def _write_over_input(target: Node, value: Node, traced: Trace, spared: Sequence[Node]) -> None:
+def _write_watched(target: Node, value: Node, traced: Trace | None) -> None:
     """Write a value that reads the target's memory. The watch stays, so other threads' writes must wait."""
     watch = (target.root or target).watch
-    if watch is None or watch.spent:
+    if watch.spent:
         _write(target, value, traced)
         return
-    is_stale = watch.release(spared) or value.dtype != target.dtype
     try:
         watch.is_writing = True
-        compute(converted(value, target.dtype), target, None if is_stale else traced)
+        _write(target, value, traced)
     finally:
         watch.is_writing = False
 
 
+def _write_beside(
+    target: Node, value: Node, traced: Trace | None, others: Sequence[Node], is_handed_over: bool
+) -> None:
+    """Write a value and materialise some of its parts, in one kernel."""
+    watch = (target.root or target).watch
+    is_watched = not watch.spent
+    if traced is None or value.dtype != target.dtype:
+        outline, operands = trace_all((converted(value, target.dtype), *others))[:2]
+    else:
+        outline, operands = (*traced[0], *map(traced[5].get, others)), traced[1]
+    launch, views = prepare_beside(outline, operands, target, others)
+
+    def finish() -> None:
+        for node, view in zip(others, views, strict=True):
+            schedule.settle(node, view)
+        if is_handed_over:
+            _become_copy(value, target)
+
+    try:
+        if is_watched:
+            watch.is_writing = True
+        launch()
+        finish()
+    except BaseException:
+        if views[0].allocation.last_write is not None:  # Their inputs have changed.
+            finish()
+        raise
+    finally:
+        if is_watched:
+            watch.is_writing = False
+
+
 def _through_a_copy(target: Node, value: Node) -> None:
     if value.view is not None:
-        copy = conversion(value.dtype, value.dtype)
-        value = Node(value.shape, value.size, value.dtype, value.device, None, copy, (value,))
+        value = cast(value, value.dtype)
     schedule.materialise((value,))
+    release(target)
     _write(target, value, None)
 
 
@@ -147,9 +258,19 @@ def hand_over(
         raise
 
 
-def _become_copy(value: Node, target: Node) -> None:
+def redefine(value: Node, operation: Operation, operands: tuple[Node, ...], packing: Packing | None) -> None:
+    """Make a node that is still pending into another operation, on stored nodes, with the same result."""
     if value.view is None:
-        value.operation, value.operands = conversion(value.dtype, value.dtype), (target,)
-        value.indexing, value.weight = None, target.weight + 1
-        remember(target.consumers, weakref.ref(value))
-        schedule.watch(target)
+        form = form_for(operation, operands, value.device)
+        weight = form.weight + sum([operand.weight for operand in operands])
+        value.operation, value.operands, value.indexing = operation, operands, packing
+        value.form, value.weight, value.watch = form, weight, NEEDS_NO_WATCH
+        value.strides = (value.dtype.itemsize,)
+        for operand in operands:
+            remember(operand.consumers, weakref.ref(value))
+        for operand in operands:
+            schedule.watch(operand)
+
+
+def _become_copy(value: Node, target: Node) -> None:
+    redefine(value, conversion(value.dtype, value.dtype), (target,), None)

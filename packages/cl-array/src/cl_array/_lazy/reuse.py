@@ -6,112 +6,102 @@ writing it to memory, it is materialised. Costs are in bytes of memory traffic f
 
 from __future__ import annotations
 
+import math
 from collections.abc import Container, Iterable, Sequence
+from operator import call
 
 from cl_array._base import tuning
-from cl_array._lazy.graph import Node, gather
+from cl_array._lazy.graph import Node
 from cl_array._lazy.indexings import Window
+from cl_array._lazy.tracers import Trace
 
 _LEAST_COST = 0.125
+# Most expressions are used once, so the cost of a first use is left until there is another.
+_UNCHARGED = 2.0**-10
 
 
-def _parts(node: Node, chosen: Container[Node], found: dict[Node, None]) -> dict[Node, None]:
-    """The nodes that computing a node would involve once the `chosen` ones are materialised."""
-    for operand in node.operands:
-        if type(operand) is Node and operand not in found:
-            found[operand] = None
-            if operand.view is None and operand not in chosen:
-                _parts(operand, chosen, found)
-    return found
+def _costs(node: Node, chosen: Container[Node], enough: float) -> tuple[float, float]:
+    """A node's arithmetic and traffic once the `chosen` nodes are stored, counted until they are `enough`.
 
-
-def is_simple(parts: Iterable[Node], roots: Container[Node], size: int) -> bool:
-    """Whether all pending parts but some roots are single-use temporaries, and cheap if they are broadcast.
-
-    `parts` are the nodes of a trace, for a kernel that computes `size` elements.
+    If a loop keeps extending an expression that it also uses, each iteration would compile anew. The traffic
+    is then infinite.
     """
-    repeated = 0.0
+    arithmetic = traffic = 0.0
+    parts, seen = [node], {node}
     for part in parts:
-        if part.view is None:
-            if type(part.indexing) is Window or len(part.consumers) > 1 or part.recompute_cost:
-                return False
-            if part.owner() is not None and part not in roots:
-                return False
-            if part.size != size:
-                repeated += part.operation.cost  # type: ignore[union-attr]
-    return repeated <= tuning.FREE_ARITHMETIC
+        arithmetic += part.operation.cost  # type: ignore[union-attr]
+        for operand in part.operands:
+            # Shifted views of one array are read from the cache.
+            if type(operand) is Node and (whole := operand.root or operand) not in seen:
+                seen.add(whole)
+                if operand.view is not None or operand in chosen:
+                    traffic += operand.dtype.itemsize * operand.size / node.size
+                else:
+                    parts.append(operand)
+                    if operand.recompute_cost and operand.owner() is None:
+                        traffic = math.inf
+        if arithmetic + traffic > enough:
+            break
+    return arithmetic, traffic
 
 
-def is_first_use(parts: Iterable[Node], root: Node, size: int) -> bool:
-    """Whether nothing is worth materialising for a kernel that reads a pending root. The use is counted."""
-    # The operands of a node that is not in the graph, as in `a += b * c`, are what the caller was given.
-    given = (root,) if root.weight else [each for each in root.operands if type(each) is Node]
-    for node in given:
-        if node.view is None and node.consumers:
-            return False
-    if not is_simple(parts, given, size):
-        return False
-    # Most expressions are used once, so the cost of this use is left until there is another.
-    for node in given:
-        if node.view is None and node.owner() is not None:
-            node.recompute_cost, node.uncharged = _LEAST_COST, 1
-    return True
+def worth_materialising(
+    candidates: Iterable[Node], parts: Container[Node], size: int, given: Sequence[object] = ()
+) -> list[Node]:
+    """Those of a trace's candidates to materialise, for a kernel that computes `size` elements.
 
-
-def worth_materialising(roots: Sequence[Node], size: int, kept: bool) -> list[Node]:
-    """The pending nodes to materialise, operands first, for a kernel that computes `size` elements of roots.
-
-    `kept` says that the kernel writes the roots themselves to their own memory.
+    The `given` nodes are the arguments of the current call, so their owners may be mere temporaries.
     """
-    root = roots[0]
-    nodes = gather(roots, {})
     chosen: dict[Node, None] = {}
-    viewed = [node.operands[0] for node in nodes if type(node.indexing) is Window]
-    for node in nodes:
-        if node.view is not None or (kept and node in roots):
+    for node in candidates:
+        is_shared = is_viewed = False
+        for consumer in filter(None, map(call, node.consumers)):
+            if consumer.view is None:
+                if consumer not in parts:
+                    is_shared = True
+                    break
+                if type(consumer.indexing) is Window:
+                    is_viewed = True
+        is_wanted = is_shared or node.owner() is not None
+        if is_wanted and not (is_shared or node.recompute_cost) and id(node) in map(id, given):
+            node.recompute_cost, is_wanted = _UNCHARGED, False
+        if not is_wanted and node.size >= size:
             continue
-        shared = False
-        for reference in node.consumers:
-            if (consumer := reference()) is not None and consumer.view is None and consumer not in nodes:
-                shared = True
-                break
-        wanted = shared or node.owner() is not None
-        if not wanted and node.size == size:
-            continue
-        # A view keeps its base alive, so the base of a root may have an owner only for the current call.
-        if wanted and node in viewed and (shared or node.recompute_cost or type(root.indexing) is not Window):
+        if is_wanted and is_viewed:
             chosen[node] = None
             continue
 
-        assert node.operation is not None
-        arithmetic, growing = node.operation.cost, False
-        # Shifted views of one array are read from the cache.
-        read: dict[Node, int] = {}
-        for part in _parts(node, chosen, {}):
-            if part.view is None and part not in chosen:
-                assert part.operation is not None
-                arithmetic += part.operation.cost
-                growing |= part.recompute_cost > 0 and part.owner() is None
-            else:
-                read[part.root or part] = part.dtype.itemsize * part.size
-        traffic = sum(read.values()) / node.size
-
+        itemsize = node.dtype.itemsize
+        enough = 3 * itemsize if is_wanted and node.size > 1 else math.inf
+        arithmetic, traffic = _costs(node, chosen, enough)
         if arithmetic > tuning.FREE_ARITHMETIC and arithmetic * (size - node.size) > tuning.LAUNCH_COST:
             chosen[node] = None
-        elif wanted and growing:
-            # A loop keeps extending an expression that it also uses. Each iteration would compile anew.
-            chosen[node] = None
-        elif wanted and node.size == 1 and arithmetic <= tuning.FREE_ARITHMETIC:
+        elif not is_wanted:
+            continue
+        elif node.size == 1 and arithmetic <= tuning.FREE_ARITHMETIC and traffic < math.inf:
             node.recompute_cost = 1.0
-        elif wanted:
-            itemsize = node.dtype.itemsize
-            recompute_cost = node.recompute_cost + (1 + node.uncharged) * max(
-                arithmetic + traffic - itemsize, _LEAST_COST
-            )
-            node.uncharged = 0
-            # A root always has an owner, but that may only be a temporary passed to the current call.
-            if recompute_cost > 2 * itemsize and (shared or node.recompute_cost or node not in roots):
+        else:
+            uses = 2 if node.recompute_cost == _UNCHARGED else 1
+            recompute_cost = node.recompute_cost + uses * max(arithmetic + traffic - itemsize, _LEAST_COST)
+            if recompute_cost > 2 * itemsize:
                 chosen[node] = None
             else:
                 node.recompute_cost = recompute_cost
     return list(chosen)
+
+
+def reused_by_reader(root: Node, traced: Trace, size: int) -> Sequence[Node]:
+    """`worth_materialising` for a kernel that reads a root, which it does not write to its own memory."""
+    candidates = traced[5]
+    if not root.weight:  # It is not in the graph. As in `a += b * c`, the caller was given its operands.
+        given = root.operands
+    elif root.view is not None:
+        return ()
+    else:
+        # A view keeps its base alive.
+        given = (root, *root.operands) if type(root.indexing) is Window else (root,)
+        if root.consumers or root.recompute_cost or root.size < size:
+            candidates[root] = 0
+        else:
+            root.recompute_cost = _UNCHARGED
+    return worth_materialising(candidates, traced[2], size, given) if candidates else ()

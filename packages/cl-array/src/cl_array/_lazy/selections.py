@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import weakref
 from typing import Any
 
 from cl_array._base import tuning
 from cl_array._lazy import schedule
-from cl_array._lazy.graph import Node, gather, remember
+from cl_array._lazy.graph import Node, gather
 from cl_array._lazy.indexings import Packing
-from cl_array._lazy.overwrite import hand_over, overwrite
+from cl_array._lazy.overwrite import hand_over, overwrite, redefine
 from cl_array._planning.expression import choice
 
 
@@ -29,9 +28,8 @@ def _spread(node: Node, found: dict[Node, Node], selections: list[Node]) -> Node
             return None
         operands.append(operand)
     mask = selections[0].operands[1]
-    found[node] = Node(
-        mask.shape, mask.size, node.dtype, node.device, None, node.operation, tuple(operands), node.weight
-    )
+    found[node] = Node(mask.shape, mask.size, node.device, node.operation, tuple(operands))
+    found[node].weight = node.weight
     return found[node]
 
 
@@ -57,17 +55,12 @@ def _in_place(node: Node, others: Any, mask: Node | None = None) -> tuple[Node, 
         return None
     for each in selections:
         each.indexing.uses += 1
-    whole = Node(
-        own.shape, own.size, node.dtype, node.device, None, choice(node.dtype), (own, spread, others)
-    )
+    whole = Node(own.shape, own.size, node.device, choice(node.dtype), (own, spread, others))
     return whole, selections[0]
 
 
 def among_neutrals(node: Node, neutral: Any) -> Node | None:
     """A node to reduce in place of an expression of selections. Hold the graph's lock until that is done."""
-    limit = tuning.CPU_PACKED_SUM_UP_TO if tuning.is_cpu(node.device) else tuning.GPU_PACKED_SUM_UP_TO
-    if node.size <= limit and neutral.dtype.kind in "fc" and neutral == 0:
-        return None
     found = _in_place(node, neutral)
     return None if found is None else found[0]
 
@@ -87,16 +80,8 @@ def write_in_place(target: Node, mask: Node, value: Node) -> bool:
         assert type(indexing) is Packing
 
         def become_selection(value: Node, target: Node) -> None:
-            if value.view is None:
-                operands = (target, mask, ends)
-                weight = 1 + target.weight + mask.weight + ends.weight
-                packing, strides = Packing(indexing.pack), (value.dtype.itemsize,)
-                value.operation, value.operands, value.indexing = operation, operands, packing
-                value.weight, value.strides = weight, strides
-                for operand in operands:
-                    remember(operand.consumers, weakref.ref(value))
-                for operand in operands:
-                    schedule.watch(operand)
+            assert operation is not None
+            redefine(value, operation, (target, mask, ends), Packing(indexing.pack))
 
         if any(part.view is not None and part.view.allocation is allocation for part in gather((value,), {})):
             hand_over(target, value, lambda: overwrite(target, whole), become_selection)

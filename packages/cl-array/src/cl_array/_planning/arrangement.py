@@ -11,7 +11,7 @@ import numpy as np
 from cl_array._base.language import compiler
 from cl_array._base.layout import Ints, stretched
 from cl_array._planning.expression import Counter, OperandLayouts, Pattern
-from cl_array._planning.shapes import ShapeClass
+from cl_array._planning.shapes import LONGEST_FIXED_STRIDE
 
 
 class Axis(NamedTuple):
@@ -20,11 +20,9 @@ class Axis(NamedTuple):
     extent: int
     """The largest in the class."""
     strides: Ints
-    """One for each operand that is an array."""
+    """One for each operand that is an array. They are typical of the class; see `ShapeClass`."""
     sources: Ints
     """The axes of the shape that are merged into it."""
-    exact: int | None
-    """The extent, if it is the same throughout the class."""
 
     @property
     def pitch(self) -> int:
@@ -41,13 +39,17 @@ class Arrangement(NamedTuple):
     ranks: Ints
 
 
-def axes_of(layouts: OperandLayouts, shapes: ShapeClass) -> list[Axis]:
+def axes_of(layouts: OperandLayouts, largest: Ints) -> list[Axis]:
     """The axes of the shapes that all operands broadcast to."""
-    strides = [stretched(*operand, len(shapes.largest)) for operand in layouts if operand is not None]
+    strides = [stretched(*operand, len(largest)) for operand in layouts if operand is not None]
     return [
-        Axis(extent, tuple(each[axis] for each in strides), (axis,), exact)
-        for axis, (extent, exact) in enumerate(zip(*shapes, strict=True))
+        Axis(extent, tuple(each[axis] for each in strides), (axis,)) for axis, extent in enumerate(largest)
     ]
+
+
+def largest_of(axes: Sequence[Axis]) -> Ints:
+    """What a launch would take for all of `axes_of`: the shape, and the strides after it."""
+    return (*[axis.extent for axis in axes], *[stride for axis in axes for stride in axis.strides])
 
 
 def volume(axes: Sequence[Axis]) -> int:
@@ -64,20 +66,24 @@ def collapse(axes: Sequence[Axis]) -> list[Axis]:
     """The fewest axes that visit the same elements in the same order."""
     merged: list[Axis] = []
     for axis in axes:
-        extent, strides, sources, exact = axis
+        extent, strides, sources = axis
         if extent == 1:
             continue
-        if merged and exact and merged[-1].strides == tuple([exact * stride for stride in strides]):
+        if merged and merged[-1].strides == tuple([extent * stride for stride in strides]):
             outer = merged.pop()
-            axis = Axis(
-                outer.extent * extent, strides, outer.sources + sources, outer.exact and outer.exact * exact
-            )
+            axis = Axis(outer.extent * extent, strides, outer.sources + sources)
         merged.append(axis)
     return merged
 
 
-def arrange(layouts: OperandLayouts, groups: Sequence[Sequence[Axis]]) -> Arrangement:
-    """The arrangement in which each group of axes is flattened into one index of the kernel.
+def _stride(axis: Axis, column: int, rank: int) -> compiler.Count | int:
+    if abs(axis.strides[column]) <= LONGEST_FIXED_STRIDE:
+        return axis.strides[column]
+    return compiler.Count((rank + axis.sources[-1] * len(axis.strides) + column,))
+
+
+def arrange(layouts: OperandLayouts, groups: Sequence[Sequence[Axis]], rank: int) -> Arrangement:
+    """The arrangement in which each group of the `rank` axes is flattened into one index of the kernel.
 
     Axes along which a view is broadcast are removed from it, so the kernel does not index them.
     """
@@ -96,7 +102,8 @@ def arrange(layouts: OperandLayouts, groups: Sequence[Sequence[Axis]]) -> Arrang
             patterns.append(used[0] if used else None)
         else:
             extents = tuple(counted([axes[place]]) for place in used)
-            template.append(compiler.Restrided(number, extents, tuple(axes[n].strides[column] for n in used)))
+            strides = tuple(_stride(axes[place], column, rank) for place in used)
+            template.append(compiler.Restrided(number, extents, strides))
             patterns.append(used)
         column += 1
     for group in groups:

@@ -15,7 +15,7 @@ from cl_array._base.language import compiler
 from cl_array._base.layout import Ints
 from cl_array._base.tuning import BATCH, GROUP, THIN, group_size, is_cpu, vectorises_items
 from cl_array._planning import elementwise_kernels as kernels
-from cl_array._planning.arrangement import Axis, arrange, axes_of, collapse, counted, volume
+from cl_array._planning.arrangement import Axis, arrange, axes_of, collapse, counted, largest_of, volume
 from cl_array._planning.expression import (
     FusedExpression,
     Outline,
@@ -28,11 +28,11 @@ from cl_array._planning.expression import (
     work_of,
 )
 from cl_array._planning.results import result_strides
-from cl_array._planning.shapes import ShapeClass, class_of
+from cl_array._planning.shapes import class_of
 from cl_core.extend import GroupSizeError
 
 Launch = Callable[[Sequence[Any], Ints], Any]
-"""Takes the traced operands with the targets' views after them, and the shape."""
+"""Takes the traced operands with the targets' views after them, and the shape with the strides after it."""
 
 _Choice = tuple[Any, tuple[Any, ...], tuple[Any, ...], Ints | None]
 """A kernel, the template of its first arguments, and its global and local size."""
@@ -115,11 +115,15 @@ def _or_plainly(in_tiles: Launch, plainly: Launch) -> Launch:
 
 
 @functools.lru_cache(4096)
-def _plan(outline: Outline, targets: Outline, shapes: ShapeClass, dtype: DType, device: cl.Device) -> Launch:
-    steps, results, layouts = parse_outline(outline, shapes.largest)
-    layouts += tuple(layout_of(mark, shapes.largest) for mark in targets)
+def _plan(marks: Outline, count: int, largest: Ints, dtype: DType, device: cl.Device) -> Launch:
+    """The launch for the marks of a class: an outline, and then those of `count` targets."""
+    outline, rank = marks[:-count], len(largest)
+    steps, results, layouts = parse_outline(outline, largest)
+    layouts += tuple(layout_of(mark, largest) for mark in marks[-count:])
+    axes = axes_of(layouts, largest)
+    largest = largest_of(axes)
     # Iterate in the target's memory order, so that neighbouring work-items write neighbouring elements.
-    axes = collapse(sorted(axes_of(layouts, shapes), key=lambda axis: -abs(axis.strides[-1])))
+    axes = collapse(sorted(axes, key=lambda axis: -abs(axis.strides[-1])))
     crosses: list[bool] = []
     if (crossing := _crossing(axes)) is not None:
         groups = [[axis for axis in axes[:-1] if axis is not crossing], [crossing], axes[-1:]]
@@ -128,32 +132,36 @@ def _plan(outline: Outline, targets: Outline, shapes: ShapeClass, dtype: DType, 
         groups = [axes[:-2], axes[-2:-1], axes[-1:]]
     else:
         groups = [[axis] for axis in axes] or [[]]
-    template, patterns, ranks = arrange(layouts, groups)
+    template, patterns, ranks = arrange(layouts, groups, rank)
     expression = FusedExpression(steps, results, patterns, ranks)
     kernel, extents, *sizes = _choose(expression, groups, device, crosses)
-    site = compiler.TemplateSite(kernel, extents + template, shapes.largest, *sizes)  # type: ignore[arg-type]
+    site = compiler.TemplateSite(kernel, extents + template, largest, *sizes)  # type: ignore[arg-type]
     if is_cpu(device) and extents:  # Its work-items loop.
         return functools.partial(with_work_of, volume(axes) * work_of(outline), device, site.launch)
     if not crosses or sizes[1] is None:
         return site.launch
     counts = tuple(map(counted, groups))
-    plain = compiler.TemplateSite(kernels.plain_kernel(expression), template, shapes.largest, counts)
+    plain = compiler.TemplateSite(kernels.plain_kernel(expression), template, largest, counts)
     return _or_plainly(site.launch, plain.launch)
 
 
 @functools.lru_cache(4096)
 def plan_elementwise(
     outline: Outline, targets: Outline, shape: Ints, dtype: DType, device: cl.Device
-) -> Launch:
-    """The launch that writes an expression's results into targets with some marks. The first has `dtype`."""
-    return _plan(outline, targets, class_of(outline + targets, shape), dtype, device)
+) -> tuple[Launch, Ints]:
+    """The launch that writes an expression's results into targets with some marks, and the shape to give it.
+
+    The first target has `dtype`.
+    """
+    marks, largest, strides = class_of(outline + targets, shape)
+    return _plan(marks, len(targets), largest, dtype, device), shape + strides
 
 
 @functools.lru_cache(4096)
 def plan_anew(
-    outline: Outline, shape: Ints, dtype: DType, device: cl.Device
-) -> tuple[Launch, tuple[Ints, ...]]:
-    """The launch that writes an expression's results to new memory, and the strides that they must have."""
-    strides = result_strides(outline, shape)
-    targets = tuple([mark_of(shape, each) for each in strides])
-    return plan_elementwise.__wrapped__(outline, targets, shape, dtype, device), strides
+    outline: Outline, given: Outline, shape: Ints, dtype: DType, device: cl.Device
+) -> tuple[Launch, Ints, tuple[Ints, ...]]:
+    """`plan_elementwise` where the results after the `given` targets go to new memory, and its strides."""
+    strides = result_strides(outline, shape, len(given))
+    targets = given + tuple([mark_of(shape, each) for each in strides])
+    return *plan_elementwise.__wrapped__(outline, targets, shape, dtype, device), strides

@@ -76,6 +76,7 @@ whose shape and memory order do not follow from its operands."""
 COUNTER, DECLARED = "counter", "declared"
 
 
+@functools.lru_cache(4096)
 def mark_of(shape: Ints, strides: Ints) -> tuple[int | None, ...]:
     """The mark of an array in an outline."""
     if 1 not in shape:

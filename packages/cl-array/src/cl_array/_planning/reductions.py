@@ -17,7 +17,16 @@ from cl_array._base.language import compiler
 from cl_array._base.layout import Ints, dense_strides, pieces, reduced_shape
 from cl_array._base.order import strides_in
 from cl_array._base.tuning import BATCH, SHORT_LINE, SMALLEST_GROUP, STRIP, THIN, is_cpu
-from cl_array._planning.arrangement import Arrangement, Axis, arrange, axes_of, collapse, counted, volume
+from cl_array._planning.arrangement import (
+    Arrangement,
+    Axis,
+    arrange,
+    axes_of,
+    collapse,
+    counted,
+    largest_of,
+    volume,
+)
 from cl_array._planning.expression import (
     FusedExpression,
     OperandLayouts,
@@ -31,7 +40,7 @@ from cl_array._planning.expression import (
 from cl_array._planning.reducers import Reducer
 from cl_array._planning.reduction_kernels import ReductionStage, column_kernel, line_kernel
 from cl_array._planning.results import result_order
-from cl_array._planning.shapes import ShapeClass, class_of
+from cl_array._planning.shapes import class_of
 from cl_array._planning.strip_kernels import column_strip_kernel, line_strip_kernel
 from cl_core.extend import quirks
 
@@ -75,6 +84,10 @@ class PassWork(NamedTuple):
         """The operands' axes for some of the contiguous array's. Fewer of them may merge."""
         return collapse([self.axes[source] for axis in axes for source in axis.sources])
 
+    def arranged(self, groups: Sequence[Sequence[Axis]]) -> Arrangement:
+        """The arrangement in which each group of the operands' axes is one index."""
+        return arrange(self.layouts, groups, len(self.axes))
+
     def stage(self, arrangement: Arrangement, is_last: bool) -> ReductionStage:
         """The cache key of the kernel. Batches unroll the expression, which pays only for large work."""
         expression = FusedExpression(self.steps, self.results, arrangement.patterns, arrangement.ranks)
@@ -107,9 +120,7 @@ class PassWork(NamedTuple):
             compiler.Restrided(number, (length,), (dtype.itemsize,)) for number, dtype in numbered
         )
         template = (*first, outputs, compiler.Operand(len(self.layouts) + len(dtypes)), *arrangement.template)
-        return compiler.TemplateSite(
-            kernel, template, tuple(axis.extent for axis in self.axes), *sizes
-        ).launch
+        return compiler.TemplateSite(kernel, template, largest_of(self.axes), *sizes).launch
 
 
 def _suits_strips(work: PassWork, columns: list[Axis]) -> bool:
@@ -143,7 +154,7 @@ def _column_chunk(work: PassWork) -> int:
 def _by_columns(work: PassWork) -> ReductionPass:
     kept, reduced, chunk = work.in_operands(work.kept), work.in_operands(work.reduced), _column_chunk(work)
     slabs, columns = kept[:-1], kept[-1:]
-    arrangement = arrange(work.layouts, [slabs, reduced, columns])
+    arrangement = work.arranged([slabs, reduced, columns])
     chunks, pitch = pieces(volume(reduced), chunk), volume(kept)
     room, stage = chunks * pitch if chunks > 1 else 0, work.stage(arrangement, chunks == 1)
     first, sizes = (counted(reduced), chunk, pitch), (counted(reduced, chunk), counted(slabs))
@@ -186,13 +197,13 @@ def _by_lines(
         is_in_runs = len(inner) > 1 and (
             inner[-1].extent >= THIN or cost_of(work.steps) <= tuning.FREE_ARITHMETIC
         )
-        arrangement = arrange(work.layouts, [outer, inner[:-1], inner[-1:]] if is_in_runs else [outer, inner])
+        arrangement = work.arranged([outer, inner[:-1], inner[-1:]] if is_in_runs else [outer, inner])
         lines = max(min(tuning.CPU_SHARE // volume(line), volume(outer) // device.compute_units), 1)
         kernel = line_strip_kernel(work.stage(arrangement, not room), width)
         extents = (*first, lines, lanes, counted(inner[-1:]))
         launch = work.site(kernel, extents, arrangement, room, (chunks, counted(outer, lines)), (1, 1))
     else:
-        arrangement, lines = arrange(work.layouts, [outer, inner]), work.group // lanes
+        arrangement, lines = work.arranged([outer, inner]), work.group // lanes
         kernel = line_kernel(work.stage(arrangement, not room), lines, lanes, width)
         sizes = (chunks, counted(outer, lines, lines), counted([], 1, lanes))
         launch = work.site(kernel, first, arrangement, room, sizes, (1, lines, lanes))
@@ -224,24 +235,24 @@ def _best_pass(work: PassWork) -> ReductionPass:
 @functools.lru_cache(4096)
 def _plan_pass(
     outline: Outline,
-    shapes: ShapeClass,
+    shape: Ints,
     dtype: DType | None,
     over: Ints,
     reducer: Reducer,
     device: cl.Device,
     group: int,
 ) -> tuple[ReductionPass, Ints]:
-    """A pass, and the axes that it keeps, in memory order. An input of states has no `dtype`."""
-    shape, is_first = shapes.largest, dtype is not None
+    """A class's pass, and the axes that it keeps, in memory order. An input of states has no `dtype`."""
+    is_first = dtype is not None
     steps, results, layouts = parse_outline(outline, shape)
     order = result_order(outline, shape) if is_first else None
     strides = strides_in(order, shape, reducer.dtype.itemsize)
-    dense = [Axis(shape[axis], (strides[axis],), (axis,), shape[axis]) for axis in order or range(len(shape))]
+    dense = [Axis(shape[axis], (strides[axis],), (axis,)) for axis in order or range(len(shape))]
     kept = [axis for axis in dense if axis.sources[0] not in over]
     reduced = [axis for axis in dense if axis.sources[0] in over]
     if reducer.ordered or reducer.follow:
         reduced.sort(key=lambda axis: axis.sources)
-    axes = axes_of(layouts, shapes)
+    axes = axes_of(layouts, shape)
     work = PassWork(
         steps, results, layouts, axes, collapse(kept), collapse(reduced), reducer, is_first, device, group
     )
@@ -268,16 +279,18 @@ def plan_reduction(
     group: int,
 ) -> ReductionPlan:
     """The launches that reduce an expression of some shape and dtype over some axes."""
-    last, order = _plan_pass(outline, class_of(outline, shape), dtype, over, reducer, device, group)
-    passes = [(last.launch, shape, last.room)]
+    outline, largest, real = class_of(outline, shape)
+    last, order = _plan_pass(outline, largest, dtype, over, reducer, device, group)
+    passes = [(last.launch, shape + real, last.room)]
     while last.room:
         outer, others, chunks, inner = [count.of(passes[-1][1]) for count in last.written]
         written, steps = (outer, others * chunks, inner), (others * chunks * last.pitch, last.pitch, 1)
         states = tuple(
             [mark_of(written, tuple([step * part.itemsize for step in steps])) for part in reducer.start]
         )
-        last, _ = _plan_pass(states, class_of(states, written), None, (1,), reducer, device, group)
-        passes.append((last.launch, written, last.room))
+        states, largest, real = class_of(states, written)
+        last, _ = _plan_pass(states, largest, None, (1,), reducer, device, group)
+        passes.append((last.launch, written + real, last.room))
     if not (order or keepdims):
         return ReductionPlan(passes, (), ())
     itemsize = reducer.dtype.itemsize

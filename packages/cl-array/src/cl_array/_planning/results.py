@@ -5,56 +5,56 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from cl_array._base.layout import Ints, Layout, broadcast, dense_strides
+from cl_array._base.layout import Ints, Layout, broadcast
 from cl_array._base.order import Order, iteration_order, order_of_copy, strides_descend, strides_in
-from cl_array._planning.expression import DECLARED, Outline, parse_outline
+from cl_array._planning.expression import Outline, parse_outline
+from cl_array._planning.shapes import class_of
 
 
 @functools.lru_cache(4096)
-def _sizes_if_in_c_order(outline: Outline, rank: int) -> Ints | None:
-    """The item size of each result, if all are in C order whatever the shape."""
-    steps, results, inputs = parse_outline(outline, (2,) * rank)
-    if any(type(mark) is tuple and DECLARED in mark for mark in outline):
-        return None
-    is_plain = all(steps[result] for result in results)
-    if not (is_plain and all(layout is None or strides_descend(*layout) for layout in inputs)):
-        return None
-    return tuple([steps[result][0].dtype.itemsize for result in results])
-
-
-@functools.lru_cache(4096)
-def result_strides(outline: Outline, shape: Ints) -> tuple[Ints, ...]:
-    """The strides that NumPy would give each result of some shape, computing one step at a time."""
-    if (itemsizes := _sizes_if_in_c_order(outline, len(shape))) is not None:
-        return tuple([dense_strides(shape, itemsize) for itemsize in itemsizes])
+def _orders(outline: Outline, shape: Ints) -> tuple[tuple[Order, int], ...]:
+    """The memory order and item size of each result of a class, computed one step at a time."""
     declared: dict[int, Layout] = {}
     steps, results, inputs = parse_outline(outline, shape, declared)
     remaining = iter(inputs)
     layouts: list[Any] = []
+    orders: list[Order] = []
     is_c_order: list[bool] = []
     for number, step in enumerate(steps):
+        order = None
         if step is None or number in declared:
             given = next(remaining) if step is None else None
             layouts.append(layout := declared.get(number, given))
             is_c_order.append(layout is None or strides_descend(*layout))
+            orders.append(None if layout is None or is_c_order[-1] else iteration_order(layout))
             continue
         operation, operands = step
         arrays = [layouts[operand] for operand in operands if layouts[operand] is not None]
         own: Any = functools.reduce(broadcast, [extents for extents, _ in arrays], ())  # type: ignore[arg-type]
         is_c_order.append(all(is_c_order[operand] for operand in operands))
-        if is_c_order[-1]:
-            order = None
-        elif operation.converts is not None:
+        if not is_c_order[-1] and operation.converts is not None:
             order = order_of_copy(own, arrays[0][1], operation.converts.itemsize)
-        else:
+        elif not is_c_order[-1]:
             order = iteration_order(*dict.fromkeys(arrays))
+        orders.append(order)
         layouts.append((own, strides_in(order, own, operation.dtype.itemsize)))
-    return tuple(layouts[result][1] for result in results)
+    return tuple(
+        (orders[result], steps[result][0].dtype.itemsize if steps[result] else 0) for result in results
+    )
 
 
-def result_order(outline: Outline, shape: Ints) -> Order:
-    """The memory order of an expression's one result, in which NumPy would visit its elements."""
-    if len(shape) < 2 or 0 in shape:
+@functools.lru_cache(4096)
+def result_strides(outline: Outline, shape: Ints, skipped: int = 0) -> tuple[Ints, ...]:
+    """The strides that NumPy would give each pending result of some shape, after the first `skipped`."""
+    outline, largest, _ = class_of(outline, shape)
+    return tuple(
+        [strides_in(order, shape, itemsize) for order, itemsize in _orders(outline, largest)[skipped:]]
+    )
+
+
+def result_order(outline: Outline, largest: Ints) -> Order:
+    """The order in which NumPy would visit the elements of the one result of a class."""
+    if len(largest) < 2 or 0 in largest:
         return None
-    (strides,) = result_strides(outline, shape)
-    return None if strides_descend(shape, strides) else iteration_order((shape, strides))
+    strides = strides_in(_orders(outline, largest)[0][0], largest, 1)
+    return None if strides_descend(largest, strides) else iteration_order((largest, strides))

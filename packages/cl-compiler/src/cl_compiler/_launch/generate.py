@@ -228,8 +228,8 @@ class Writer:
             "except PackError: refuse_integer(scalars)",
         ]
 
-    def function(self, parameters: str) -> Any:
-        body = "\n    ".join([*self.lines, "return event"])
+    def function(self, parameters: str, result: str = "event") -> Any:
+        body = "\n    ".join([*self.lines, f"return {result}"])
         exec(_compile(f"def launch({parameters}):\n    {body}"), self.namespace)
         return self.namespace.pop("launch")
 

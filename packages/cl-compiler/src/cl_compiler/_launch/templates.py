@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from cl_compiler import _settings
@@ -13,7 +15,7 @@ from cl_compiler._front.entry import Translation
 from cl_compiler._ir import nodes
 from cl_compiler._ir.operations import LaunchSize
 from cl_compiler._ir.types import Memory, Parameter
-from cl_compiler._launch.generate import Writer
+from cl_compiler._launch.generate import OTHER, Writer
 from cl_compiler._launch.planner import Sizes
 from cl_compiler._launch.preconditions import misses
 from cl_compiler._typing.inputs import ArrayInput, Word
@@ -21,6 +23,9 @@ from cl_compiler._typing.layout import FIRST_WORD
 from cl_compiler._typing.paths import Path, Step, Test
 from cl_core import Event
 from cl_core.extend import Launcher, View
+
+_MOST_SHAPES = 16
+_OPERAND = re.compile(r"\b[dmop]\d")  # The variables that come from operands.
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +56,8 @@ class Restrided:
 
     number: int
     extents: tuple[Count, ...]
-    strides: Sizes
+    strides: tuple[Count | int, ...]
+    """A stride that changes is one more number in the shape, where it may be negative."""
 
 
 Template: TypeAlias = tuple[Any, ...]
@@ -68,8 +74,9 @@ def fill(template: Template, operands: Sequence[Any], shape: Sizes) -> tuple[Any
         if kind is Restrided:
             view = operands[entry.number]
             extents = tuple([extent.of(shape) for extent in entry.extents])
-            if view.strides != entry.strides or view.shape != extents:
-                view = View(view.allocation, view.offset, extents, entry.strides, view.dtype, view.writable)
+            strides = tuple([step if isinstance(step, int) else step.of(shape) for step in entry.strides])
+            if view.strides != strides or view.shape != extents:
+                view = View(view.allocation, view.offset, extents, strides, view.dtype, view.writable)
             arguments.append(view)
         elif kind is Operand:
             arguments.append(operands[entry.number])
@@ -87,6 +94,7 @@ class _TemplateWriter(Writer):
         super().__init__(translation, lowered)
         self.template = template
         self.counts: dict[Count, str] = {}
+        self.misfits: list[str] = []  # The tests for strides that the variant was not compiled for.
 
     def entry(self, path: Path) -> Any:
         """The template's entry at the end of a path, or None if the path leads elsewhere."""
@@ -120,6 +128,10 @@ class _TemplateWriter(Writer):
         layout, view, dtype = array.layout, f"o{entry.number}", self.constant(array.layout.dtype)
         self.digests[array] = name = f"m{len(self.digests)}"
         self.lines.append(f"{name} = {view}.allocation")
+        for axis, stride in enumerate(entry.strides):
+            if isinstance(stride, Count):
+                test = f"!= {layout.dtype.itemsize}" if axis == layout.unit_axis else f"% {layout.alignment}"
+                self.misfits.append(f"({self.formula(stride)}) {test}")
         self.miss_if(
             f"({view}.dtype is not {dtype} and {view}.dtype != {dtype}) "
             f"or {view}.offset % {layout.alignment} or {view}.writable is not {layout.writable} "
@@ -133,8 +145,10 @@ class _TemplateWriter(Writer):
         unit = source.array.layout.element.size
         if source.place == FIRST_WORD:
             return f"(o{entry.number}.offset // {unit})"
-        words: tuple[Count | int, ...] = (*entry.extents, *[stride // unit for stride in entry.strides])
-        return self.number(words[source.place - FIRST_WORD - 1])
+        word = (*entry.extents, *entry.strides)[source.place - FIRST_WORD - 1]
+        if source.place - FIRST_WORD > len(entry.extents):
+            word = word // unit if isinstance(word, int) else replace(word, per=unit)
+        return self.number(word)
 
     def allocation(self, buffer: Memory) -> str:
         array = next(array for array in self.digests if array.array.memory is buffer)
@@ -158,7 +172,9 @@ def generate_for_template(
     `counts` are the numbers of operands and of axes. `group` is in OpenCL's order.
     """
     writer, inputs = _TemplateWriter(translation, lowered, template), translation.inputs
-    writer.namespace.update(launcher=launcher.__call__, group=group, wait_for=None, settings=_settings)
+    writer.namespace.update(
+        launcher=launcher.__call__, group=group, wait_for=None, compiles_for=_settings.compiles_libraries_for
+    )
     # The template fixes its own entries' types and lengths.
     varying = [
         each
@@ -167,7 +183,7 @@ def generate_for_template(
         and (kind is not Count or each.test is Test.VALUE)
     ]
     writer.host_objects(f"[{', '.join(f'o{number}' for number in range(counts[0]))}] = operands", varying)
-    writer.miss_if(f"settings.simulates(True) or settings.target() != {writer.constant(target)}")
+    writer.miss_if(f"not compiles_for({writer.constant(target)})")
     for array in inputs.arrays.values():
         if type(entry := writer.entry(array.path)) is Restrided:
             writer.restrided(array, entry)
@@ -179,13 +195,21 @@ def generate_for_template(
         item if size == 1 else f"-(-{item} // {(each := writer.constant(size))}) * {each}"
         for item, size in zip(items[::-1], group, strict=True)
     ]
-    writer.lines.append(f"items, padded = ({', '.join(items)},), ({', '.join(padded)},)")
-    for condition in misses(translation, preconditions, writer.leaf, writer.constant):
-        writer.miss_if(condition)
+    conditions = misses(translation, preconditions, writer.leaf, writer.constant)
+    of_shape = [each for each in conditions if not _OPERAND.search(each)]
+    for condition in conditions:
+        if condition not in of_shape:
+            writer.miss_if(condition)
     writer.call_launcher()
-    writer.lines[:0] = [
+    # What follows from the shape alone is worked out once for each.
+    lines, names = writer.lines, ", ".join(["items", "padded", *writer.counts.values()])
+    writer.lines = [
         f"[{', '.join(f'e{axis}' for axis in range(counts[1]))}] = shape",
         *(f"{name} = {writer.formula(count)}" for count, name in writer.counts.items()),
+        f"items, padded = ({', '.join(items)},), ({', '.join(padded)},)",
+        *(f"if {condition}: return None" for condition in (*writer.misfits, *of_shape)),
     ]
+    sizes = writer.constant(functools.lru_cache(_MOST_SHAPES)(writer.function("shape", names)))
+    writer.lines = [f"if (sizes := {sizes}(shape)) is None: return {OTHER}", f"{names} = sizes", *lines]
     launch: TemplateLaunch = writer.function("operands, shape")
     return launch

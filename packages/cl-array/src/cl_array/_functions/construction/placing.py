@@ -13,7 +13,7 @@ from cl_array._base.dtypes import NUMBER_DTYPES, fitted
 from cl_array._base.language import HAS_COMPILER
 from cl_array._base.layout import Ints, restrided
 from cl_array._base.order import Order, strides_in
-from cl_array._lazy.graph import POSITION_WEIGHT, Node
+from cl_array._lazy.graph import Node, indexed
 from cl_array._lazy.indexings import Placement
 from cl_array._planning.expression import Operation
 
@@ -45,11 +45,9 @@ def placed(
     The operation sees the arrays among its operands with their axes `by_order`.
     """
     nodes = [_transposed(each, order) if isinstance(each, CLArray) else each for each in operands]
-    weight, dtype = POSITION_WEIGHT * len(shape), operation.dtype
-    node = Node(shape, math.prod(shape), dtype, nodes[0].device, None, operation, tuple(nodes), weight)
-    node.indexing = Placement(by_order(range(len(shape)), order), by_order(starts, order))
-    node.strides = strides_in(order, shape, dtype.itemsize)
-    return pending_array(node)
+    placement = Placement(by_order(range(len(shape)), order), by_order(starts, order))
+    strides = strides_in(order, shape, operation.dtype.itemsize)
+    return pending_array(indexed(shape, strides, operation, tuple(nodes), placement))
 
 
 def _transposed(array: CLArray, order: Order) -> Node:

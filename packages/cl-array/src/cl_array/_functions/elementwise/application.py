@@ -16,6 +16,7 @@ from cl_array._array.assignment import assign, assign_node, checked_output
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import asarray
 from cl_array._array.pending import pending_array
+from cl_array._array.recording import CONSTANT_EXPONENTS
 from cl_array._array.views import broadcast_shapes
 from cl_array._base.dtypes import (
     BOOL,
@@ -26,12 +27,13 @@ from cl_array._base.dtypes import (
     fitted,
     lacks_double,
 )
-from cl_array._base.errstate import is_acting
+from cl_array._base.errstate import DEFAULT, is_acting, settings
 from cl_array._base.exact import NUMBERS
 from cl_array._base.language import require_compiler
 from cl_array._base.layout import broadcast
 from cl_array._base.tuning import FUNCTION_COST
-from cl_array._lazy import schedule
+from cl_array._lazy import forms, schedule
+from cl_array._lazy.forms import Form
 from cl_array._lazy.graph import Node, nobody
 from cl_array._lazy.overwrite import overwrite
 from cl_array._lazy.tracing import pending_strides
@@ -43,9 +45,6 @@ OperandType = DType | type
 _WEAK = (int, float, complex)
 
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
-
-# Powers that are a few multiplications or a root, and so are worth a kernel of their own.
-_CONSTANT_EXPONENTS = frozenset({2, 3, 4, -1, -2, 0.5, -0.5, 1.5})
 
 _CHEAP = (
     "add subtract multiply negative positive absolute fabs conjugate square sign signbit copysign maximum "
@@ -99,7 +98,7 @@ def _operand(value: Any, device: cl.Device) -> Any:
     return asarray(value, device=None if on_device else device)
 
 
-def combine(operation: Operation, values: Sequence[Any], device: cl.Device) -> Node:
+def combine(operation: Any, values: Sequence[Any], device: cl.Device, form: Form | None = None) -> Node:
     """The node for an operation on nodes and NumPy scalars, in the shape that they broadcast to."""
     shape = None
     for value in values:
@@ -118,7 +117,7 @@ def combine(operation: Operation, values: Sequence[Any], device: cl.Device) -> N
             f"cannot allocate {size * dtype.itemsize:,} bytes for shape {shape} on {device}: "
             f"its limit for one allocation is {device.max_allocation_size:,} bytes"
         )
-    return Node(shape, size, dtype, device, None, operation, tuple(values))
+    return Node(shape, size, device, operation, tuple(values), form)
 
 
 def casts(kinds: Sequence[OperandType | None], loop: Sequence[DType]) -> tuple[type | None, ...]:
@@ -231,46 +230,55 @@ def build(
         base, exponent = values
         if loop[1].kind == "i" and _has_negatives(operands[1]):
             raise ValueError("Integers to negative integer powers are not allowed.")
-        if arrays[1] is None and exponent in _CONSTANT_EXPONENTS:
+        if arrays[1] is None and exponent in CONSTANT_EXPONENTS:
             power = _constant_power(operation.casts[0], operation.dtype, exponent.real.item())
             return combine(power, [base], device)
     return combine(operation, values, device)
 
 
 @functools.cache
-def _shortcut(
-    ufunc: np.ufunc, left: OperandType, right: OperandType | None, device: cl.Device
-) -> tuple[Any, Any, int]:
-    """The operation, the type for a number, and the largest size that may take the fast path.
-
-    An operand is given by its dtype if it is an array, and else by its class.
-    """
-    given = (left,) if right is None else (left, right)
+def _usual_loop(
+    ufunc: np.ufunc, given: tuple[OperandType, ...], device: cl.Device
+) -> tuple[Operation, tuple[DType, ...]]:
+    """`_resolve` with no options. An array is given by its dtype, and a number by its class."""
     arrays = tuple(None if isinstance(kind, type) else kind for kind in given)
     kinds = tuple(kind if any(kind is weak for weak in _WEAK) else np.dtype(kind) for kind in given)
     (operation,), loop = _resolve(ufunc, kinds, arrays, device, None, "same_kind")
-    number = loop[0 if isinstance(left, type) else len(kinds) - 1].type
-    # `build` must inspect the exponent of a power, and without fp64 a float that is compared with integers.
-    is_inspected = operation.function is np.power or (ufunc in _COMPARISONS and loop[0].kind != loop[1].kind)
-    return operation, number, -1 if is_inspected else device.max_allocation_size // 16
+    return operation, loop
 
 
-@functools.cache
-def _float_power(dtype: DType, exponent: float, device: cl.Device) -> Operation | None:
-    """The operation for a real float to one of the constant powers."""
-    if dtype.kind != "f":
+def result_form(entry: tuple[Any, ...]) -> Form | None:
+    """The form for a ufunc and its operands' forms, or types if they are numbers. None means `build`."""
+    ufunc, *operands = entry
+    devices = {each.device for each in operands if type(each) is Form}
+    if len(devices) != 1 or ufunc is np.power or ufunc is np.float_power:  # An exponent must be inspected.
         return None
-    _resolve(np.power, (dtype, float), (dtype, None), device, None, "same_kind")
-    return _constant_power(None, dtype, float(exponent))
+    device = devices.pop()
+    operation, loop = _usual_loop(ufunc, tuple([x.dtype if type(x) is Form else x for x in operands]), device)
+    if (
+        ufunc in _COMPARISONS and loop[0].kind != loop[1].kind
+    ):  # So must a float among integers, without fp64.
+        return None
+    key = [each if type(each) is Form else loop[place].type for place, each in enumerate(operands)]
+    return forms.remember(entry, forms.form_of((operation, *key), device))  # type: ignore[no-any-return]
+
+
+def power_form(base: Form, exponent: float) -> Form | None:
+    """`result_form` for one of the constant powers."""
+    if base.dtype.kind != "f":
+        return None
+    _usual_loop(np.power, (base.dtype, float), base.device)
+    form = forms.form_of((_constant_power(None, base.dtype, float(exponent)), base), base.device)
+    return forms.remember((np.power, base, exponent), form)  # type: ignore[no-any-return]
 
 
 def build_unary(ufunc: np.ufunc, array: CLArray) -> Node:
     """The fast path of `build` for one input and one output."""
     node = array._made or array._operand
-    operation, _, largest = _shortcut(ufunc, node.dtype, None, node.device)
-    if node.size > largest:
+    form = forms.known.get(entry := (ufunc, node.form)) or result_form(entry)
+    if form is None or node.size > form.largest:
         return build(ufunc, (array,))
-    return Node(node.shape, node.size, operation.dtype, node.device, None, operation, (node,))
+    return Node(node.shape, node.size, node.device, form.operation, (node,), form)
 
 
 def _node_or_number(array: CLArray) -> Any:
@@ -280,8 +288,8 @@ def _node_or_number(array: CLArray) -> Any:
 
 def build_binary(ufunc: np.ufunc, first: Any, second: Any) -> Node:
     """The fast path of `build` for two inputs and one output. Unusual operands go to `build`."""
-    left, right, largest = first, second, -1
-    kind: Any
+    left, right, form = first, second, None
+    entry: tuple[Any, ...]
     if type(first) is CLArray:
         left = first._made or _node_or_number(first)
         if type(second) is CLArray and second._device is not first._device:
@@ -289,35 +297,37 @@ def build_binary(ufunc: np.ufunc, first: Any, second: Any) -> Node:
     if type(second) is CLArray:
         right = second._made or _node_or_number(second)
     try:
-        if type(left) is Node:
-            node = left
+        if type(node := left) is Node:
             if type(right) is Node:
-                operation, _, largest = _shortcut(ufunc, node.dtype, right.dtype, node.device)
+                form = forms.known.get(entry := (ufunc, node.form, right.form)) or result_form(entry)
                 operands: tuple[Any, ...] = (node, right)
-                if right.shape != node.shape and right.shape and largest >= 0:
-                    return combine(operation, operands, node.device)
+                if right.shape != node.shape and right.shape and form is not None:
+                    return combine(form.operation, operands, node.device, form)
             elif ufunc is np.power:
-                is_constant = type(second) in (int, float) and second in _CONSTANT_EXPONENTS
-                if is_constant and (operation := _float_power(node.dtype, second, node.device)):
-                    operands, largest = (node,), node.size
-            elif (kind := type(right)) in NUMBERS:
-                operation, number, largest = _shortcut(ufunc, node.dtype, kind, node.device)
-                operands = (node, number(right))
-        elif type(right) is Node and (kind := type(left)) in NUMBERS:
-            node = right
-            operation, number, largest = _shortcut(ufunc, kind, node.dtype, node.device)
-            operands = (number(left), node)
+                if type(second) in (int, float) and second in CONSTANT_EXPONENTS:
+                    form = forms.known.get((ufunc, node.form, second)) or power_form(node.form, second)
+                    operands = (node,)
+            elif type(right) in NUMBERS and (
+                form := forms.known.get(entry := (ufunc, node.form, type(right))) or result_form(entry)
+            ):
+                operands = (node, form.number(right))
+        elif (
+            type(node := right) is Node
+            and type(left) in NUMBERS
+            and (form := forms.known.get(entry := (ufunc, type(left), node.form)) or result_form(entry))
+        ):
+            operands = (form.number(left), node)
     except OverflowError:
-        largest = -1
-    if largest < 0 or node.size > largest:
+        form = None
+    if form is None or node.size > form.largest:
         return build(ufunc, (first, second))
-    return Node(node.shape, node.size, operation.dtype, node.device, None, operation, operands)
+    return Node(node.shape, node.size, node.device, form.operation, operands, form)
 
 
 def product_node(first: Node, second: Node) -> Node:
     """The product of two nodes that broadcast. Compute it at once, because its operands are not watched."""
-    operation = _shortcut(np.multiply, first.dtype, second.dtype, first.device)[0]
-    return combine(operation, (first, second), first.device)
+    form: Any = forms.known.get(entry := (np.multiply, first.form, second.form)) or result_form(entry)
+    return combine(form.operation, (first, second), first.device, form)
 
 
 def pending_unary(ufunc: np.ufunc, array: CLArray) -> CLArray:
@@ -333,8 +343,16 @@ def pending_binary(ufunc: np.ufunc, first: Any, second: Any) -> CLArray:
 def update(ufunc: np.ufunc, target: CLArray, other: Any) -> None:
     """An in-place operator, by a kernel."""
     old = target._made or target._node  # A view of a pending array must be read from its memory.
-    node = build_binary(ufunc, target, other)
-    is_plain = old.view is not None and old.view.writable and old.size > 0 and not is_acting()
+    view, given = old.view, other._made if type(other) is CLArray else None
+    if (
+        given is not None
+        and given.shape == old.shape
+        and (form := forms.known.get((ufunc, old.form, given.form)))
+    ):
+        node = Node(old.shape, old.size, old.device, form.operation, (old, given), form)
+    else:
+        node = build_binary(ufunc, target, other)
+    is_plain = view is not None and view.writable and old.size and (settings() is DEFAULT or not is_acting())
     if is_plain and node.dtype is old.dtype and node.shape == old.shape:
         overwrite(old, node)
     else:

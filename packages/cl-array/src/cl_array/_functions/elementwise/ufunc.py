@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from cl_array._array import direct, direct_scalars, upcalls
+from cl_array._array import direct, direct_scalars, recording, upcalls
 from cl_array._array.arguments import ArrayLike, Axes, are_numbers, common_device
 from cl_array._array.assignment import checked_output
 from cl_array._array.clarray import CLArray
@@ -37,19 +37,25 @@ class Ufunc:
         # The call with no options, if the first operand is a CLArray.
         self._plain: Any = self._without_options
         if self.nin == self.nout == 1:
-            self._plain = unary_directly(self._original, self._plain)
-        elif self._exact:
-            self._plain = binary_directly(self._original, self._plain)
+            self._plain = unary_directly(
+                self._original, recording.unary(self._original, self._small, self._plain)
+            )
+        elif self.nout == 1:
+            self._plain = recording.binary(self._original, lambda x, y, _: self._small(x, y), self._plain)
+            if self._exact:
+                self._plain = binary_directly(self._original, self._plain)
 
-    def _without_options(self, *operands: Any) -> CLArray:
+    def _small(self, *operands: Any) -> CLArray | None:
         first = operands[0]
         result = None
         if type(first) is not CLArray or first._is_scalar:
             result = direct_scalars.of_scalars(self._original, *operands)
-        if result is None and self._exact:
-            result = direct.apply(self._exact, *operands)
-        if result is not None:
+        return direct.apply(self._exact, *operands) if result is None and self._exact else result
+
+    def _without_options(self, *operands: Any) -> CLArray:
+        if (result := self._small(*operands)) is not None:
             return result
+        first = operands[0]
         if self.nin == 2:
             return pending_array(build_binary(self._original, *operands))
         is_array = type(first) is CLArray

@@ -28,6 +28,7 @@ from cl_array._functions.host import looped
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node
 from cl_array._lazy.launch import compute_anew
+from cl_array._lazy.tracing import trace
 from cl_array._planning.expression import Operation
 
 
@@ -102,7 +103,7 @@ def _run_now(call: Node, results: list[Node]) -> list[CLArray]:
     """Run a call exactly once, whether or not its results are ever used."""
     with schedule.lock:
         if call.size:
-            schedule.split_to_fit(call)
+            schedule.fitted(call, trace(call), call)
         views = compute_anew(results)
     return [as_result(CLArray(view)) for view in views]
 

@@ -19,7 +19,6 @@ from cl_array._functions.elementwise.application import product_node
 from cl_array._functions.host import uses_numpy
 from cl_array._functions.kernels import kernel
 from cl_array._functions.reductions import folds
-from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, stored
 from cl_array._planning import reducers
 from cl_core.extend import HOST, View
@@ -32,13 +31,13 @@ def _directly(function: exact.Exact, left: CLArray, right: CLArray, *options: An
     return None if y is None else direct.attempt(function, left._device, *options, x, y)
 
 
-def _summed(first: Node, second: Node, axis: int) -> CLArray | None:
+def _summed(first: Node, second: Node, axis: int) -> CLArray:
     """The sums of the products of two nodes along an axis, in one fused reduction."""
-    if first.weight + second.weight >= schedule.MAX_WEIGHT:
-        return None
     dtype = first.dtype
     reducer = reducers.folding(np.add, dtype, first.device)
-    return folds.run_reduction(product_node(first, second), (axis,), reducer, False, (), dtype.type(0))
+    return folds.run_reduction(
+        product_node(first, second), (axis,), reducer, False, (), folds.ignored(np.add, dtype)
+    )
 
 
 @kernel

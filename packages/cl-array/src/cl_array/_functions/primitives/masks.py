@@ -12,7 +12,7 @@ from cl_array._array.creation import allocate
 from cl_array._array.pending import pending_array
 from cl_array._array.views import as_bits
 from cl_array._base import tuning
-from cl_array._base.dtypes import BOOL, DType, bits_dtype, fitted
+from cl_array._base.dtypes import DType, bits_dtype, fitted
 from cl_array._base.groups import with_work_of
 from cl_array._base.language import clc
 from cl_array._base.layout import is_contiguous, new_view
@@ -20,12 +20,15 @@ from cl_array._base.tuning import cpu_chunk, is_cpu
 from cl_array._functions.kernels import FusedInput, element, fused, kernel, traced
 from cl_array._functions.primitives.compaction import collect, pack, tally
 from cl_array._lazy import schedule
-from cl_array._lazy.graph import Node, stored
+from cl_array._lazy.graph import Node, indexed, stored
 from cl_array._lazy.indexings import Packing
 from cl_array._planning.expression import Operation
 from cl_core.extend import View
 
-_SELECTING = Operation(np.compress, (None,) * 3, BOOL, 0)  # No kernel calls it; see `Packing`.
+
+@functools.cache
+def _selecting(dtype: DType) -> Operation:
+    return Operation(np.compress, (None,) * 3, dtype, 0)  # No kernel calls it; see `Packing`.
 
 
 def _retyped(view: View, dtype: DType) -> View:
@@ -55,8 +58,8 @@ def selected(mask: CLArray, values: CLArray) -> CLArray:
     if not counted.count:
         return allocate((0,), dtype, device)
     operands = (values._node, mask._node, counted.ends._node)
-    node = Node((counted.count,), counted.count, dtype, device, None, _SELECTING, operands)
-    node.indexing, node.strides = Packing(functools.partial(_pack_node, counted.group)), (dtype.itemsize,)
+    packing = Packing(functools.partial(_pack_node, counted.group))
+    node = indexed((counted.count,), (dtype.itemsize,), _selecting(dtype), operands, packing)
     result = pending_array(node)
     if counted.count * tuning.SPARSE_MASK < mask.size and mask.size * dtype.itemsize > tuning.launch_cost(
         device

@@ -52,7 +52,8 @@ from cl_array._planning.reducers import Reducer
 from cl_array._planning.reductions import plan_reduction
 from cl_core.extend import HOST, Allocation, View
 
-_ORDERLESS = (np.add, np.maximum, np.minimum, np.logical_and, np.logical_or)
+_ORDERLESS = (np.add, np.multiply, np.maximum, np.minimum)
+_LOGICAL = (np.logical_and, np.logical_or)
 
 
 def _flat(size: int, dtype: DType, device: cl.Device) -> View:
@@ -71,7 +72,7 @@ def run_reduction(
         is_pending = node.view is None and neutral is not None and len(over) == len(node.shape) == 1
         if is_pending and (whole := among_neutrals(node, neutral)) is not None:
             node, over, final = whole, tuple(range(len(whole.shape))), (1,) if keepdims else ()
-        outline, operands, _ = schedule.traced_for_reading(node, node.size)
+        outline, operands = schedule.traced_for_reading(node)[:2]
 
         def attempt(group: int) -> View:
             passes, shape, strides = plan_reduction(
@@ -150,8 +151,11 @@ def _reducer(ufunc: np.ufunc, given: DType, wanted: DType | None, device: cl.Dev
 
 @functools.cache
 def ignored(ufunc: np.ufunc, dtype: DType) -> Any:
-    """A number that may be put among the elements of a reduction, or None if its rounding would show that."""
-    is_exact = ufunc in _ORDERLESS or (dtype.kind in "iub" and ufunc is np.multiply)
+    """A number that may be put among the elements of a reduction, or None if the result could show that.
+
+    It would move floats to other places. That can change the rounding of a sum, or which of two zeros wins.
+    """
+    is_exact = ufunc in _LOGICAL or (dtype.kind in "iub" and ufunc in _ORDERLESS)
     return reducers.neutral(ufunc, dtype) if is_exact else None
 
 

@@ -65,7 +65,7 @@ def _quotient(
             reducers.summing_in_order(dtype, True) if is_short else reducers.summing(dtype, x.device, True)
         )
         divisor = type(reducer.start[0].real)(count)
-        return run_reduction(x._operand, axes, reducer, keepdims, (divisor,), x.dtype.type(0))
+        return run_reduction(x._operand, axes, reducer, keepdims, (divisor,))
     total = fold(np.add, x, axes, working, keepdims=keepdims, where=where)
     if where is not True:
         # `logical_or` broadcasts the mask to the shape of `x` without materialising anything.
