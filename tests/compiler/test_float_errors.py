@@ -141,6 +141,15 @@ def test_infinity_does_not_stand_in_where_it_would_change_the_answer(device):
             awkward(np.zeros(1, np.float32), which, np.float32(100), 0.0, global_size=1)
 
 
+def test_a_failure_on_a_float32_zero_says_that_it_may_be_an_underflow():
+    @clc.kernel
+    def normalise(out, x):
+        out[0] = 1 / math.exp(x)
+
+    with pytest.raises(ZeroDivisionError, match="below 1e-45"):
+        normalise(np.zeros(1, np.float32), np.float32(-200), global_size=1)
+
+
 def test_a_zero_square_may_give_an_infinite_quotient(device):
     compare(["math.sqrt(-1 / (x * x)) if x * x <= 0 else 1"], [(np.float32(x), 0) for x in (0, 2)])
 

@@ -103,6 +103,10 @@ _FUSED = getattr(math, "fma", None)  # From Python 3.13.
 _TOTAL = frozenset({cmath.sqrt, cmath.asin, cmath.acos, cmath.asinh, cmath.acosh, cmath.phase})
 """The complex functions that never raise."""
 _LONGEST_PRODUCT = 16
+_UNDERFLOW = (
+    "This zero is a float32, as is any result below 1e-45 in that type. "
+    "On a device with fp64, `math.exp(float(x))` and the like keep such results."
+)
 
 
 @functools.cache
@@ -162,6 +166,8 @@ def _exception(function: Function, dtype: np.dtype[Any], *numbers: Any) -> Excep
     try:
         answer = function(*numbers)
     except (ArithmeticError, ValueError) as error:
+        if dtype in (np.float32, np.complex64) and 0 in numbers:
+            error.add_note(_UNDERFLOW)
         return error.with_traceback(None)
     shown = " ** ".join(f"({each})" for each in numbers)
     if function is not operator.pow:
