@@ -17,6 +17,7 @@ from cl_array._jit.front.values import (
     Masked,
     NeedsPacking,
     Outside,
+    Range,
     Unsupported,
     Value,
     describe,
@@ -153,6 +154,9 @@ def sequence(t: Tracer, value: Value) -> tuple[Value, ...] | None:
 
 def as_array(t: Tracer, value: Value, dtype: DType | None = None) -> View:
     """`np.asarray(value, dtype)`."""
+    if isinstance(value, Range) and value.step is ONE and t.facts.holds(value.stop - value.start - 1):
+        fits = dtype is None or dtype.kind in "fc" or dtype == np.int64  # NumPy checks the items for others.
+        value = t.call(np.arange, value.start, value.stop) if fits else value
     if isinstance(value, View):
         return value if dtype is None or dtype == value.dtype else copy(t, value, dtype, value.order)
     leaves: list[tuple[tuple[int, ...], Value]] = []

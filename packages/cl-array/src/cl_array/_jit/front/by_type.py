@@ -221,7 +221,8 @@ def _outline(body: Body, result: Value) -> frozenset[tuple[Any, ...]]:
             found.add((place, each.kind.dtype, each.kind.weak, each.head if type(each) is Const else None))
             values.append(each)
         else:
-            found.add((place, each.dtype, each.ndim) if isinstance(each, View) else (place, type(each)))
+            sort = repr(each) if isinstance(each, type | np.dtype) else type(each)
+            found.add((place, each.dtype, each.ndim) if isinstance(each, View) else (place, sort))
             pending += each if isinstance(each, tuple) else ()
     for node in nodes(values):
         truncates = node.head is cast and node.kind.family == "i" and node.operands[0].kind.family == "f"

@@ -11,11 +11,12 @@ from typing import Any
 
 from cl_array._jit.front import appending, mixed, overlaps
 from cl_array._jit.front.inputs import Inputs
-from cl_array._jit.front.syntax import branches, calls, exits, expressions, statements
+from cl_array._jit.front.syntax import branches, calls, exits, expressions, raising, statements
 from cl_array._jit.front.syntax.liveness import Liveness, Names, assigned
 from cl_array._jit.front.syntax.scopes import Closure, Interpreter, Scope
 from cl_array._jit.front.tracer import Options
 from cl_array._jit.front.values import (
+    Flat,
     Instance,
     Masked,
     MaybeBound,
@@ -25,13 +26,14 @@ from cl_array._jit.front.values import (
     PathEnded,
     Range,
     Stream,
+    TooLarge,
     Unsupported,
     Value,
     describe,
     require_packed,
 )
 from cl_array._jit.ir.arrays import View, may_alias, roots
-from cl_array._jit.ir.expressions import Buffer, Expr
+from cl_array._jit.ir.expressions import Expr
 from cl_array._jit.ir.facts import Preconditions
 from cl_array._jit.ir.statements import Body, Origin
 
@@ -78,18 +80,21 @@ class _Syntax(Interpreter):
         return rule(self, node)
 
     def run(self, body: Sequence[ast.stmt]) -> None:
-        scope = self.scope
-        for node in body:
+        scope, part = self.scope, self.body
+        for place, node in enumerate(body):
             origin = Origin(
                 scope.source.file, scope.name, node.lineno, scope.source.line(node.lineno), scope.caller
             )
             self.origin = origin = (
                 scope.caller if scope.caller and calls.is_recipe(scope.function.object) else origin
             )
+            before = raising.Before(scope, scope.variables, len(part), self.facts, self.origin)
             try:
                 self.spend()
                 (statements.RULES.get(type(node)) or _refuse)(self, node)
             except Unsupported as problem:
+                if self.body is part and not isinstance(problem, TooLarge):
+                    raising.on_host(self, body[place:], before)
                 problem.origin = problem.origin or origin
                 if problem.place is None and scope is self.region:
                     problem.place = getattr(node, "place", None)
@@ -100,6 +105,9 @@ class _Syntax(Interpreter):
 
     def call(self, function: Value, /, *arguments: Value, **keywords: Value) -> Value:
         return calls.call(self, function, arguments, keywords)
+
+    def jumps_so_far(self) -> int:
+        return len(self.scope.loops[-1]) if self.scope.loops else -1
 
     def branch(self, condition: Expr, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
         return branches.branch(self, condition, then, otherwise)
@@ -114,7 +122,7 @@ def leaves(value: Value) -> Iterator[Expr | View]:
     """The numbers and arrays in a value that outlives its region."""
     if isinstance(value, Expr | View):
         yield value
-    elif isinstance(value, Closure | Method | Stream | Masked):
+    elif isinstance(value, Closure | Method | Stream | Flat | Masked):
         require_packed(value)
         raise Unsupported(
             f"{describe(value)} is kept for later statements", library=isinstance(value, Closure)
@@ -181,7 +189,7 @@ def _traced(
         if any(may_alias(*pair) for pair in t.apart):
             raise Unsupported(overlaps.REASON, library=True)
         kept = _check_results(t, results, body)
-        results |= appending.finish(t, [*written, *kept])
+        results |= appending.finish(t, written, kept)
     except Unsupported as problem:
         problem.place = len(body) - 1 if problem.place is None else problem.place
         raise
@@ -189,8 +197,8 @@ def _traced(
     return Region(t.body, results, on_device, any(buffer.is_input for buffer in written - inputs.hidden))
 
 
-def _check_results(t: Interpreter, results: dict[str, Value], body: Sequence[ast.stmt]) -> set[Buffer]:
-    """Refuse a result that cannot outlive the region. Gives the arrays that the results may refer to."""
+def _check_results(t: Interpreter, results: dict[str, Value], body: Sequence[ast.stmt]) -> list[View]:
+    """Refuse a result that cannot outlive the region. Gives the arrays among the results."""
     kept: dict[str, list[View]] = {}
     name = ""
     try:
@@ -206,4 +214,4 @@ def _check_results(t: Interpreter, results: dict[str, Value], body: Sequence[ast
         places = [place for place, node in enumerate(body) if name in assigned([node])]
         problem.place = max(places, default=len(body) - 1)
         raise
-    return reachable
+    return [view for views in kept.values() for view in views]

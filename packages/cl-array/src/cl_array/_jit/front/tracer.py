@@ -99,7 +99,8 @@ class Tracer(abc.ABC):
         """For each mask, the other lines that select with it."""
         self.logs: dict[object, Any] = {}
         """For each list and type of item, what `appending` gathers."""
-        self.appended: set[Buffer] = set()
+        self.appended: dict[Buffer, tuple[View, int]] = {}
+        """For each array that is appended: its column, and how many of its loop's jumps come before that."""
         self.loop_depth = 0
         self.names_device = False
         """Whether a function of cl_array is called, so that the results are CLArrays."""
@@ -112,6 +113,10 @@ class Tracer(abc.ABC):
     @abc.abstractmethod
     def branch(self, condition: Expr, then: Callable[[], Value], otherwise: Callable[[], Value]) -> Value:
         """Trace two sides of a condition, and give the value of the one that runs."""
+
+    @abc.abstractmethod
+    def jumps_so_far(self) -> int:
+        """How many paths have left this iteration of the function's innermost loop, or -1 outside loops."""
 
     def spend(self, steps: int = 1) -> None:
         """Count towards the limit."""

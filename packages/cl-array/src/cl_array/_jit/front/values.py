@@ -166,6 +166,13 @@ class Method:
 
 
 @dataclass(frozen=True, eq=False)
+class Flat:
+    """`a.flat`. It must be used where it is made."""
+
+    line: View
+
+
+@dataclass(frozen=True, eq=False)
 class Masked:
     """`a[mask]`, left in place: the elements of `data` where `mask`, over its leading axes, is true."""
 

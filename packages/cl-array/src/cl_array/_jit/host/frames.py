@@ -186,6 +186,15 @@ class Frame:
         """Run any region that begins at a place, and say whether CPython must run the statement there."""
         if self._start < number < self._end:
             return not self._done
+        while (values := self._region_at(number)) is not None:
+            if (
+                values.get(exits.LEFT, True) or self._returned
+            ):  # Otherwise a `while` loop has more iterations.
+                return False
+        return True
+
+    def _region_at(self, number: int) -> dict[str, Any] | None:
+        """Run the region at a place, if there is one, and give the variables that it has set."""
         current, place = self._session, self._host.rewritten.places[number]
         if (site := self._sites[number]) is None:
             site = self._sites[number] = Site(self._host.rewritten, place, *current.key)
@@ -205,7 +214,7 @@ class Frame:
             values is not None,
         )
         if region is None or values is None:
-            return True
+            return None
         current.runs += 1
         for name in self._host.rewritten.downloaded & values.keys() if region.on_device else ():
             if isinstance(values[name], np.generic):
@@ -216,7 +225,7 @@ class Frame:
                 cell.cell_contents = values[name]
                 if values[name] is UNBOUND:
                     del cell.cell_contents
-        return False
+        return values
 
     def _refused(self, place: Place, variant: Variant) -> None:
         problem, node = variant.problem, place.statements[0]

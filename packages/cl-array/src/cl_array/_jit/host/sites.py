@@ -9,19 +9,24 @@ from dataclasses import dataclass
 from typing import Any
 
 import cl_core as cl
+from cl_array._jit.front import appending
 from cl_array._jit.front.inputs import Inputs
 from cl_array._jit.front.region import Surroundings, trace
+from cl_array._jit.front.syntax import exits
 from cl_array._jit.front.tracer import Options
-from cl_array._jit.front.values import TooLarge, Unsupported
+from cl_array._jit.front.values import Range, TooLarge, Unsupported
 from cl_array._jit.host.entry import Entry, entry_function
 from cl_array._jit.host.regions import CompiledRegion, compiling
 from cl_array._jit.host.rewriting import Place, Rewritten
+from cl_array._jit.ir.expressions import ONE, ZERO, const
 from cl_array._jit.ir.facts import Preconditions
 from cl_array._jit.ir.statements import Origin
 
 _MOST_WITH_PRECONDITIONS = 12
 _MOST_VARIANTS = 64
 _LONGEST_REGION = 256
+_ROUNDS = 1024, 16
+"""A `while` loop that appends runs so many iterations at a time: the first number whose items have room."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,7 @@ class Site:
         around = Surroundings(function, rewritten.source, rewritten.names, cells, liveness.always)
         jumps = [place for place, node in enumerate(statements) if isinstance(node, ast.Return)]
         count = jumps[0] + 1 if jumps else len(statements)
+        chunks: list[int] = []
         while True:
             inputs = Inputs(self._device)
             preconditions = Preconditions(assuming)
@@ -100,18 +106,25 @@ class Site:
                     if isinstance(statements[count - 1], ast.Return)
                     else liveness.after[statements[count - 1]]
                 )
-                region = trace(
-                    statements[:count], live | liveness.always, around, inputs, self._options, preconditions
-                )
+                body = statements[:count]
+                if chunks:
+                    assert isinstance(body[0], ast.While)
+                    live |= liveness.at_top[body[0]] | {exits.LEFT}
+                    body = exits.in_rounds(body[0], Range(ZERO, const(chunks[0]), ONE, True))
+                region = trace(body, live | liveness.always, around, inputs, self._options, preconditions)
                 compiled = CompiledRegion(region, inputs, self._options, preconditions, self._on_device)
                 is_last = count == len(self._place.statements) or isinstance(
                     statements[count - 1], ast.Return
                 )
-                is_whole = is_last and not self._place.number
+                is_whole = is_last and not self._place.number and not chunks
                 is_whole &= region.results.keys().isdisjoint(function.__code__.co_freevars)
                 return Variant(compiled.enter, count, compiled, None, is_whole), inputs.signature()
             except Exception as error:
                 problem = _as_refusal(error)
+                is_loop = count == 1 and isinstance(statements[0], ast.While) and not statements[0].orelse
+                is_endless = is_loop and isinstance(problem, appending.Unbounded)
+                if chunks := chunks[1:] if chunks else [*_ROUNDS] * is_endless:
+                    continue
                 count = min(count // 2 if problem.place is None else problem.place, count - 1)
                 if not count:
                     conditions = *preconditions.assumed, *preconditions.unchanged()

@@ -36,6 +36,7 @@ from cl_array._jit.ir.expressions import (
     cast,
     compare,
     const,
+    negated,
     retag,
 )
 from cl_array._jit.ir.kinds import BOOL, COMPLEX, FLOAT, INT, Kind
@@ -130,20 +131,27 @@ def _rounded(t: Tracer, value: Value, /, *, ufunc: np.ufunc) -> Expr:
     return numbers.to_int(t, numbers.ufunc_of(t, ufunc, [number]) if number.kind.family == "f" else number)
 
 
-def _isinstance(t: Tracer, value: Value, classes: Value, /) -> Expr:
+def _type(t: Tracer, value: Value, /) -> type:
     if isinstance(value, Expr):
-        cls = value.kind.type
-    elif isinstance(value, Outside):
-        cls = type(value.object)
-    elif isinstance(value, Instance | Record):
-        cls = value.owner
-    elif value is None or isinstance(value, tuple | str):
-        cls = list if isinstance(value, Items) else type(value)
-    elif isinstance(value, View) and id(value) in t.inputs.objects:
-        cls = type(t.inputs.objects[id(value)].object)
-    else:
-        raise Unsupported(f"it asks for the class of {describe(value)}")
-    return const(numbers.on_host(issubclass, cls, t.constant(classes, "a class")))
+        cls: type = value.kind.type
+        return cls
+    if isinstance(value, Outside):
+        return type(value.object)
+    if isinstance(value, Instance | Record):
+        return value.owner
+    if value is None or isinstance(value, tuple | str):
+        return list if isinstance(value, Items) else type(value)
+    if isinstance(value, View) and id(value) in t.inputs.objects:
+        return type(t.inputs.objects[id(value)].object)
+    raise Unsupported(f"it asks for the class of {describe(value)}")
+
+
+def _isinstance(t: Tracer, value: Value, classes: Value, /) -> Expr:
+    return const(numbers.on_host(issubclass, _type(t, value), t.constant(classes, "a class")))
+
+
+def _is_complex(t: Tracer, x: Value) -> Expr:
+    return const(arrays.kind_of_operand(arrays.operand(t, x)).family == "c")
 
 
 def _math(t: Tracer, *arguments: Value, function: Any) -> Expr:
@@ -205,6 +213,9 @@ MEANINGS: dict[Any, Any] = {
     math.trunc: functools.partial(_rounded, ufunc=np.trunc),
     math.log: _log,
     isinstance: _isinstance,
+    type: _type,
+    np.iscomplexobj: _is_complex,
+    np.isrealobj: lambda t, x: negated(_is_complex(t, x)),
     slice: lambda t, *ends: numbers.on_host(slice, *ends),
     tuple: lambda t, items=(), /: tuple(iteration.unpacked(t, items)),
     list: lambda t, items=(), /: Items(iteration.unpacked(t, items)),

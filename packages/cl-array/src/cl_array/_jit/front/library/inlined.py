@@ -34,7 +34,8 @@ _CPU_BLOCK, _GPU_BLOCK, _TILE = 8192, 256, 1024
 _RTOL, _ATOL, _TEN = const(1e-5), const(1e-8), const(10)
 
 
-def _require(t: Tracer, name: str, is_suitable: bool, beats_numpy: bool = False) -> None:
+def require(t: Tracer, name: str, is_suitable: bool, beats_numpy: bool = False) -> None:
+    """Leave a call to the library, unless it is suitable, and in a loop or faster than NumPy's on a CPU."""
     if not is_suitable or not (t.loop_depth or (beats_numpy and t.device.type == "cpu")):
         raise Unsupported(f"it calls {name}()", library=True)
 
@@ -46,7 +47,7 @@ def _bincount(t: Tracer, x: Value, /, weights: Value = None, minlength: Value = 
     weights = None if weights is None else arrays.as_array(t, weights, dtype)
     is_plain = bins.ndim == 1 == getattr(weights, "ndim", 1) and bins.dtype.kind == "i"
     # With no elements, NumPy gives integers even for weights.
-    _require(t, "bincount", is_plain and (weights is None or t.facts.holds(bins.size - 1)))
+    require(t, "bincount", is_plain and (weights is None or t.facts.holds(bins.size - 1)))
     fits = any(t.facts.holds(length - 1 - most) for most in ceilings.of_elements(t, bins, keep))
     return t.trusted(recipes.bincount, bins, keep, weights, length, const(fits), dtype)
 
@@ -61,10 +62,10 @@ def _histogram(
     is_plain &= all(isinstance(each, Expr) and each.kind.dtype.char in "dl" for each in ends or ())
     is_plain &= all(each.dtype == np.float64 and each.ndim == values.ndim for each in given)
     is_plain = is_plain and all(map(t.facts.equal, values.shape, given[-1].shape))
-    _require(t, "histogram", is_plain, beats_numpy=True)
+    require(t, "histogram", is_plain, beats_numpy=True)
     line, *others = (t.call(np.ravel, each) for each in given)
     count, dtype = numbers.as_integer(t, bins), np.dtype(np.float64 if others else np.int64)
-    _require(t, "histogram", t.facts.holds(SMALL - 1 - count), beats_numpy=True)
+    require(t, "histogram", t.facts.holds(SMALL - 1 - count), beats_numpy=True)
     edges = t.call(recipes.bin_edges, line, count, tuple(t.call(float, each) for each in ends or ()) or None)
     on_cpu, weights = t.device.type == "cpu", others[0] if others else None
     parts = const(2 * t.device.compute_units if on_cpu and not t.loop_depth else 1)
@@ -74,7 +75,7 @@ def _histogram(
 
 def _flatnonzero(t: Tracer, a: Value) -> View:
     flags = t.call(np.ravel, arrays.as_array(t, a, np.dtype(bool)))
-    _require(t, "nonzero", True, beats_numpy=True)
+    require(t, "nonzero", True, beats_numpy=True)
     block = const(_CPU_BLOCK if t.device.type == "cpu" else _GPU_BLOCK)
     available = dict(t.available)  # The loops below write no array but their own.
     starts = t.trusted(recipes.block_starts, flags, block)
@@ -89,7 +90,7 @@ def _flatnonzero(t: Tracer, a: Value) -> View:
 
 def _nonzero(t: Tracer, a: Value) -> tuple[View, ...]:
     view = arrays.as_array(t, a)
-    _require(t, "nonzero", view.ndim > 0, beats_numpy=True)
+    require(t, "nonzero", view.ndim > 0, beats_numpy=True)
     places = _flatnonzero(t, view)
 
     def coordinate(axis: int, position: Sequence[Expr]) -> Expr:
@@ -114,7 +115,7 @@ def _each_key(t: Tracer, function: Any, table: View, keys: View, detail: Value, 
 def _searchsorted(t: Tracer, a: Value, v: Value, side: Value = "left") -> Value:
     table, keys = arrays.as_array(t, a), arrays.as_array(t, v)
     dtype = t.limited(np.result_type(table.dtype, keys.dtype))
-    _require(t, "searchsorted", table.ndim == 1 and dtype.kind != "c" and side in ("left", "right"))
+    require(t, "searchsorted", table.ndim == 1 and dtype.kind != "c" and side in ("left", "right"))
     keys = arrays.as_array(t, keys, dtype)  # Comparing with them converts the table's elements.
     return _each_key(t, recipes.search, table, keys, const(side == "right"), np.dtype(np.int64))
 
@@ -122,7 +123,7 @@ def _searchsorted(t: Tracer, a: Value, v: Value, side: Value = "left") -> Value:
 def _interp(t: Tracer, x: Value, xp: Value, fp: Value) -> Value:
     dtype = t.limited(float)
     points, table, values = (arrays.as_array(t, each, dtype) for each in (x, xp, fp))
-    _require(t, "interp", table.ndim == values.ndim == 1)
+    require(t, "interp", table.ndim == values.ndim == 1)
     return _each_key(t, recipes.interpolate, table, points, values, dtype)
 
 
@@ -132,7 +133,7 @@ def _square(t: Tracer, name: str, a: Value, *others: View) -> View:
     dtypes, allowed = [each.dtype for each in (matrix, *others)], "fd" if name == "cholesky" else "fdFD"
     is_number = all(each.kind in "iu" or each.char in allowed for each in dtypes)
     is_square = matrix.ndim == 2 and t.facts.equal(*matrix.shape)
-    _require(t, name, is_number and is_square and t.facts.holds(_LARGEST_MATRIX - matrix.shape[0]))
+    require(t, name, is_number and is_square and t.facts.holds(_LARGEST_MATRIX - matrix.shape[0]))
     return arrays.as_array(t, matrix, t.limited(np.result_type(float, *dtypes)))
 
 
@@ -154,7 +155,7 @@ def _of_matrix(name: str, recipe: Any) -> Callable[..., Value]:
 def _solve(t: Tracer, a: Value, b: Value) -> Value:
     given, right = arrays.as_array(t, a), arrays.as_array(t, b)
     matrix = _square(t, "solve", given, right)
-    _require(
+    require(
         t, "solve", right.ndim == 1 or (right.ndim == 2 and t.facts.holds(_LARGEST_MATRIX - right.shape[1]))
     )
     columns = right if right.ndim == 2 else indexing.read(t, right, (..., None))
@@ -172,7 +173,7 @@ def _inverse(t: Tracer, a: Value) -> Value:
 
 def _is_close(t: Tracer, a: Value, b: Value, rtol: Value = _RTOL, atol: Value = _ATOL) -> Value:
     one, other = arrays.operand(t, a), arrays.operand(t, b)
-    _require(t, "isclose", True, beats_numpy=True)
+    require(t, "isclose", True, beats_numpy=True)
     require_packed(one, other)
     if isinstance(other, Expr) and other.kind.weak and other.kind.family in "bif":
         other = t.call(float, other)
@@ -187,7 +188,7 @@ def _all_close(t: Tracer, a: Value, b: Value, rtol: Value = _RTOL, atol: Value =
 
 def _array_equal(t: Tracer, a1: Value, a2: Value) -> Value:
     one, other = arrays.as_array(t, a1), arrays.as_array(t, a2)
-    _require(t, "array_equal", one.ndim == other.ndim and all(map(t.facts.equal, one.shape, other.shape)))
+    require(t, "array_equal", one.ndim == other.ndim and all(map(t.facts.equal, one.shape, other.shape)))
     return numbers.truth(t.call(np.all, t.call(np.equal, one, other)))
 
 
@@ -196,13 +197,13 @@ def ufunc_at(t: Tracer, a: Value, indices: Value, b: Value, /, *, ufunc: np.ufun
     name = f"{ufunc.__name__}.at"
     adds = ufunc is np.add and isinstance(a, View) and a.dtype in atomic_dtypes(t.device)
     if not adds:
-        _require(t, name, isinstance(a, View) and ufunc.nin == 2 and ufunc is not np.power, beats_numpy=True)
+        require(t, name, isinstance(a, View) and ufunc.nin == 2 and ufunc is not np.power, beats_numpy=True)
     operand = arrays.as_array(t, b)
     *types, dtype = numbers.loop_types(t, ufunc, [arrays.kind_of_operand(each) for each in (a, operand)])
     if adds and dtype == a.dtype:
         indexing.update(t, a, indices, arrays.as_array(t, operand, dtype), None)
         return
-    _require(t, name, np.can_cast(dtype, a.dtype, "same_kind"), beats_numpy=True)
+    require(t, name, np.can_cast(dtype, a.dtype, "same_kind"), beats_numpy=True)
 
     def combine(old: Expr, new: Expr) -> Expr:
         return numbers.as_type(numbers.apply(t, ufunc, dtype, [numbers.as_type(old, types[0]), new]), a.dtype)

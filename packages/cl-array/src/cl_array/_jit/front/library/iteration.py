@@ -12,7 +12,16 @@ import numpy as np
 from cl_array._jit.front import arrays, indexing, numbers
 from cl_array._jit.front.inputs import LONGEST_SEQUENCE
 from cl_array._jit.front.tracer import Tracer, inexact
-from cl_array._jit.front.values import Range, Stream, Unsupported, Value, describe, require_packed
+from cl_array._jit.front.values import (
+    Flat,
+    Outside,
+    Range,
+    Stream,
+    Unsupported,
+    Value,
+    describe,
+    require_packed,
+)
 from cl_array._jit.ir.arrays import AXES, View
 from cl_array._jit.ir.expressions import (
     ONE,
@@ -51,10 +60,19 @@ def _range(t: Tracer, first: Value, stop: Value = None, step: Value = ONE, /, *,
     return Range(start, stop, step, indexing.direction(t, step), claimed)
 
 
+def as_range(t: Tracer, value: Value) -> Value:
+    """The `Range` for a range from outside the region. Anything else is unchanged."""
+    if not isinstance(value, Outside) or type(value.object) is not range:
+        return value
+    ends = [t.inputs.take(t.inputs.attribute(value, name)) for name in ("start", "stop", "step")]
+    return _range(t, *ends, claimed=False)
+
+
 def as_stream(t: Tracer, value: Value, is_new: bool = False) -> Stream:
     """The items of an iterable. `is_new` says that no variable holds it, so that nothing can change it."""
     if isinstance(value, Stream):
         return value
+    value = value.line if isinstance(value, Flat) else as_range(t, value)
     if isinstance(value, Range):
         count = indexing.length(t, value.start, value.stop, value.step, value.ascending)
         limit = max(magnitude(value.start), magnitude(value.stop))

@@ -8,16 +8,25 @@ from typing import Any
 import numpy as np
 
 from cl_array._jit.front import arrays, by_type, indexing, numbers
-from cl_array._jit.front.library import elementwise, shaping
+from cl_array._jit.front.library import elementwise, shaping, windows
 from cl_array._jit.front.tracer import Tracer
-from cl_array._jit.front.values import Masked, Method, Mixed, Unsupported, Value, describe, require_packed
+from cl_array._jit.front.values import (
+    Flat,
+    Masked,
+    Method,
+    Mixed,
+    Unsupported,
+    Value,
+    describe,
+    require_packed,
+)
 from cl_array._jit.ir.arrays import View
 from cl_array._jit.ir.expressions import ZERO, Expr, call, cast, const, product
 from cl_array._jit.ir.kinds import Kind
 
 _AS_FUNCTIONS = frozenset(
-    """all any argmax argmin astype clip cumprod cumsum diagonal dot max mean min nonzero prod ravel repeat
-    round searchsorted squeeze std sum swapaxes take trace var""".split()  # noqa: SIM905
+    """all any argmax argmin argsort astype clip cumprod cumsum diagonal dot max mean min nonzero prod ravel
+    repeat round searchsorted squeeze std sum swapaxes take trace var""".split()  # noqa: SIM905
 )
 
 
@@ -54,6 +63,10 @@ def _fill(t: Tracer, a: Value, value: Value) -> None:
     indexing.write(t, arrays.as_array(t, a), ..., numbers.number(value))
 
 
+def _sort(t: Tracer, a: Value) -> None:
+    indexing.write(t, arrays.as_array(t, a), ..., windows.sort(t, a))
+
+
 _METHODS: dict[str, Any] = {
     "reshape": lambda t, a, *shape: shaping.reshape(t, a, _one_or_many(shape)),
     "transpose": lambda t, a, *axes: shaping.transpose(t, a, _one_or_many(axes) if axes else None),
@@ -63,6 +76,7 @@ _METHODS: dict[str, Any] = {
     "conj": _conjugate,
     "conjugate": _conjugate,
     "fill": _fill,
+    "sort": _sort,
 }
 
 
@@ -89,6 +103,8 @@ def member(t: Tracer, owner: Expr | Mixed | View | Masked, name: str) -> Value:
         return kind.dtype if name == "dtype" else const(kind.dtype.itemsize)
     if name not in ("shape", "size", "ndim"):
         require_packed(owner)
+    if name == "flat" and isinstance(owner, View):
+        return Flat(shaping.ravel(t, owner))
     if name == "T":
         assert not isinstance(owner, Masked)
         return owner if isinstance(owner, Expr) else shaping.transpose(t, owner)

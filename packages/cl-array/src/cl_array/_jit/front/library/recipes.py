@@ -203,3 +203,58 @@ def sparse_product(indptr: Any, indices: Any, data: Any, shape: Any, x: Any) -> 
 def is_close(a: Any, b: Any, rtol: Any, atol: Any) -> Any:
     """`np.isclose`, where `b` holds floats."""
     return (np.abs(a - b) <= atol + rtol * np.abs(b)) & np.isfinite(b) | (a == b)
+
+
+def order_of(line: Any, values: Any) -> Any:
+    """Some values in the stable order of a short vector. Counting what comes first takes no branch."""
+    found, places = np.empty_like(values), np.arange(len(line))
+    for place in prange(len(line)):
+        own = line[place]
+        before = (line < own) | ((own != own) & (line == line))  # NaN sorts last.
+        after = (line > own) | ((line != line) & (own == own))
+        found[np.count_nonzero(before | (~after & (places < place)))] = values[place]
+    return found
+
+
+def median(ordered: Any) -> Any:
+    """That of a sorted vector."""
+    found = np.mean(ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1])
+    return found.dtype.type(np.nan) if len(ordered) and ordered[-1] != ordered[-1] else found
+
+
+def convolve(long: Any, short: Any, first: int, count: int) -> Any:
+    """Some elements of the full convolution of two vectors of one dtype."""
+    found = np.zeros(count, long.dtype)
+    for shift in range(len(short)):
+        weight, offset = short[shift], first - shift
+        for place in range(max(0, -offset), min(count, len(long) - offset)):
+            found[place] += weight * long[place + offset]
+    return found
+
+
+def slopes(f: Any, spacing: Any) -> Any:
+    """`np.gradient` of floats along their first axis, which has two elements or more."""
+    found = np.empty_like(f)
+    found[1:-1] = (f[2:] - f[:-2]) / (2.0 * spacing)
+    found[0] = (f[1] - f[0]) / spacing
+    found[-1] = (f[-1] - f[-2]) / spacing
+    return found
+
+
+def nan_position(a: Any, function: Any, worst: float) -> Any:
+    """`np.nanargmax` or `np.nanargmin` of all of an array of floats."""
+    if np.isnan(a).all():
+        raise ValueError("All-NaN slice encountered")
+    return function(np.where(np.isnan(a), worst, a))
+
+
+def nan_extreme(a: Any, function: Any, worst: float) -> Any:
+    """The same for `np.nanmax` or `np.nanmin`."""
+    found = function(np.where(np.isnan(a), worst, a))
+    return a.dtype.type(np.nan) if np.isnan(a).all() else found
+
+
+def nan_sum(a: Any, is_mean: bool) -> Any:
+    """The same for `np.nansum` or `np.nanmean`."""
+    total = np.where(np.isnan(a), 0, a).sum()
+    return a.dtype.type(total / np.count_nonzero(~np.isnan(a))) if is_mean else total

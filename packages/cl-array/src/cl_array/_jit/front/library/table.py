@@ -20,6 +20,7 @@ from cl_array._jit.front.library import (
     products,
     reductions,
     shaping,
+    windows,
 )
 from cl_array._jit.front.tracer import Tracer
 from cl_array._jit.front.values import Unsupported, Value, describe
@@ -29,7 +30,7 @@ from cl_array._jit.markers import prange
 
 LIBRARIES = ("numpy", "scipy", "cl_array", "numba")
 
-_MODULES = builtins, creation, elementwise, inlined, iteration, products, reductions, shaping
+_MODULES = builtins, creation, elementwise, inlined, iteration, products, reductions, shaping, windows
 _MEANINGS: dict[Any, Any] = {
     function: meaning for module in _MODULES for function, meaning in module.MEANINGS.items()
 }
@@ -41,7 +42,7 @@ _UFUNC_METHODS: dict[str, Any] = {
     "at": inlined.ufunc_at,
 }
 _PASSING_ON = (len, min, max, sum, pow, divmod, slice, tuple, list, zip, enumerate, reversed, range, prange)
-_TAKE_MIXED = {appending.append, *(_MEANINGS[each] for each in (*_PASSING_ON, *numbers.UFUNCS))}
+_TAKE_MIXED = {*appending.METHODS.values(), *(_MEANINGS[each] for each in (*_PASSING_ON, *numbers.UFUNCS))}
 """The meanings that take numbers whose type only the run decides."""
 _PURE = (np.finfo, np.iinfo, np.dtype, np.issubdtype, np.promote_types)
 """What is called while tracing, on constants."""
@@ -83,7 +84,7 @@ def is_library(function: Any) -> bool:
 def is_known(function: Any) -> bool:
     """Whether a region can contain a call of a library's function outside loops, given suitable arguments."""
     twin = numpy_twin(function)
-    if any(twin is each for each in inlined.MEANINGS):
+    if any(twin is each for each in (*inlined.MEANINGS, *windows.MEANINGS)):
         return False
     return meaning_of(twin) is not None or any(twin is each for each in (*_PURE, np.errstate))
 

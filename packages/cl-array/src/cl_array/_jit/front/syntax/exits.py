@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 import copy
 import itertools
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, cast
 
-RESULT, RETURNED = "<result>", "<returned>"
+from cl_array._jit.front.syntax.liveness import assigned
+
+RESULT, RETURNED, LEFT = "<result>", "<returned>", "<left>"
 _LOOPS = (ast.For, ast.While)
 _numbers = itertools.count()
 
@@ -77,6 +79,56 @@ def _without_else(body: Sequence[ast.stmt]) -> list[ast.stmt]:
     return made
 
 
+def in_rounds(node: ast.While, rounds: object) -> list[ast.stmt]:
+    """Some iterations of a loop with no `else`, one for each of `rounds`. They set `LEFT` if it has ended."""
+    leave = _beside(node, ast.If(node.test, [ast.Pass()], [ast.Break()]))
+    target, items = ast.Name("<round>", ast.Store()), ast.Constant(cast(Any, rounds))
+    loop = _changed(
+        _beside(node, ast.For(target, items, [], [])), body=_flag_breaks([leave, *node.body], LEFT)
+    )
+    return [_set(node, LEFT, False), loop]
+
+
+def _is_part_of_fixed(value: ast.expr | None, changed: Collection[str]) -> bool:
+    """Whether an expression gives a part of an array that a loop does not rebind, and calls nothing."""
+    inner = list(ast.walk(value)) if value else []
+    owners = [each.value for each in inner if isinstance(each, ast.Subscript)]
+    is_part = any(isinstance(each, ast.Name) and each.id not in changed for each in owners)
+    return is_part and not any(isinstance(each, ast.Call | ast.NamedExpr) for each in inner)
+
+
+def _returns_after(body: Sequence[ast.stmt]) -> list[ast.stmt]:
+    """Move a loop's `return a[k]` behind it. A kernel can hand `k` on, but not a view."""
+    made: list[ast.stmt] = []
+    for node in body:
+        if not isinstance(node, _LOOPS) or node.orelse or not contains(node.body, ast.Return):
+            made.append(node)
+            continue
+        moved: dict[str, ast.Return] = {}
+        loop = _changed(node, body=_breaking(node.body, assigned([node]), moved))
+        made += [*(_set(node, flag, False) for flag in moved), loop]
+        made += [
+            _beside(node, ast.If(ast.Name(flag, ast.Load()), [each], [])) for flag, each in moved.items()
+        ]
+    return made
+
+
+def _breaking(
+    body: Sequence[ast.stmt], changed: Collection[str], moved: dict[str, ast.Return]
+) -> list[ast.stmt]:
+    made: list[ast.stmt] = []
+    for node in body:
+        if isinstance(node, ast.Return) and _is_part_of_fixed(node.value, changed):
+            moved[flag := f"<returns {next(_numbers)}>"] = node
+            made += [_set(node, flag, True), _beside(node, ast.Break())]
+        elif isinstance(node, ast.If):
+            sides = {name: _breaking(getattr(node, name), changed, moved) for name in ("body", "orelse")}
+            made.append(_changed(node, **sides))
+        else:
+            made.append(node)
+    return made
+
+
 def _always_returns(body: Sequence[ast.stmt]) -> bool:
     return any(
         isinstance(node, ast.Return | ast.Raise)
@@ -119,4 +171,4 @@ def _without_returns(body: Sequence[ast.stmt], in_loop: bool) -> list[ast.stmt]:
 
 def flatten(body: Sequence[ast.stmt]) -> list[ast.stmt]:
     """Statements that set `RESULT` and `RETURNED` in place of returning."""
-    return [_set(body[0], RETURNED, False), *_without_returns(_without_else(body), False)]
+    return [_set(body[0], RETURNED, False), *_without_returns(_without_else(_returns_after(body)), False)]

@@ -109,6 +109,8 @@ def operate(t: Interpreter, function: Any, *operands: Value) -> Value:
             pairs = [truth(t, operate(t, operator.eq, *pair)) for pair in zip(first, last, strict=False)]
             equal = both(const(len(first) == len(last)), *pairs)
             return equal if function is operator.eq else negated(equal)
+        if {type(first), type(last)} in ({str, tuple}, {str, Items}):
+            return const(function is operator.ne)
         if all(isinstance(each, _CONSTANTS) for each in operands):
             return const(bool(numbers.on_host(function, first, last)))
     raise Unsupported(f"it applies `{function.__name__}` to {' and '.join(map(describe, operands))}")

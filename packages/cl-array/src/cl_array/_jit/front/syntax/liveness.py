@@ -46,7 +46,17 @@ def captured(body: Iterable[ast.stmt]) -> Names:
         if isinstance(node, ast.Call) and node.args and getattr(node.func, "id", "") in _CONSUMERS
     }
     scopes = (*_BINDERS, ast.Lambda, ast.GeneratorExp)
-    return mentioned(*[node for node in nodes if isinstance(node, scopes) and id(node) not in summed])
+    inner = [node for node in nodes if isinstance(node, scopes) and id(node) not in summed]
+    return frozenset[str]().union(*map(_free, inner))
+
+
+def _free(scope: ast.AST) -> Names:
+    """The names that an inner scope mentions, without a function's parameters."""
+    if not isinstance(scope, ast.FunctionDef | ast.Lambda):
+        return mentioned(scope)
+    parameters = {each.arg for each in ast.walk(scope.args) if isinstance(each, ast.arg)}
+    is_plain = not any(isinstance(each, ast.Lambda) for each in ast.walk(scope.args))
+    return mentioned(scope) - parameters if is_plain else mentioned(scope)
 
 
 def _killed(targets: Sequence[ast.expr]) -> Names:

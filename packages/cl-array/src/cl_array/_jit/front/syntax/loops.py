@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
+import operator
 from collections.abc import Callable
 from typing import Any
 
 from cl_array._jit.front import joins, mixed
-from cl_array._jit.front.library.iteration import as_stream
+from cl_array._jit.front.library.iteration import as_range, as_stream
 from cl_array._jit.front.syntax import calls, exits, liveness
 from cl_array._jit.front.syntax.branches import branch
 from cl_array._jit.front.syntax.expressions import condition
@@ -15,6 +16,7 @@ from cl_array._jit.front.syntax.scopes import Edge, Interpreter
 from cl_array._jit.front.tracer import COSTLY
 from cl_array._jit.front.values import (
     UNBOUND,
+    Items,
     MaybeBound,
     Mismatch,
     Mixed,
@@ -25,13 +27,13 @@ from cl_array._jit.front.values import (
     Unsupported,
     Value,
 )
-from cl_array._jit.ir.expressions import ONE, ZERO, Const, Expr, Var, const, is_fixed, magnitude
+from cl_array._jit.ir.expressions import ONE, ZERO, Const, Expr, Var, const, is_fixed, magnitude, sampled
 from cl_array._jit.ir.kinds import INT
-from cl_array._jit.ir.statements import Body, Break, Continue, Loop, While
+from cl_array._jit.ir.statements import Assign, Body, Break, Continue, If, Loop, While, jumps, walk
 
 _ATTEMPTS = 8
 _HOPEFUL_ATTEMPTS = 3
-_UNROLLED = 16
+_UNROLLED, _SHORT = 16, 4
 
 
 def jump(t: Interpreter, leaves: bool) -> None:
@@ -153,12 +155,43 @@ def run_while(t: Interpreter, node: ast.While) -> None:
         return ZERO
 
     origin, in_library = t.origin, calls.is_recipe(t.scope.function.object)
-    t.emit(While(origin, *_settle(t, node, enter, lambda: True, False), ends=in_library))
+    body, carried = _settle(t, node, enter, lambda: True, False)
+    t.emit(While(origin, body, carried, ends=in_library or _counts_up(body, carried)))
+
+
+def _counts_up(body: Body, carried: tuple[Any, ...]) -> bool:
+    """Whether a `while` loop, like a `for` loop, only goes on while a rising int is below a fixed bound."""
+    every = list(walk(body))
+    changing = {each.variable for each in every if isinstance(each, Assign)}
+    first = next((each for each in body if not isinstance(each, Assign)), None)
+    if (
+        not isinstance(first, If)
+        or first.then
+        or not first.otherwise
+        or not isinstance(first.otherwise[-1], Break)
+    ):
+        return False
+    tests = [first.condition]
+    for test in tests:
+        tests += test.operands if test.head is operator.and_ else ()
+        if test.head in (operator.lt, operator.le) and all(each.kind == INT for each in test.operands):
+            gap = test.operands[0] - test.operands[1]
+            if (
+                len(moving := gap.variables & changing) == 1
+                and not gap.buffers
+                and not moving.isdisjoint(carried)
+            ):
+                (counter,) = moving
+                steps = [e.value - counter for e in body if isinstance(e, Assign) and e.variable is counter]
+                is_rising = len(steps) == 1 and type(steps[0]) is Const and steps[0].head > 0
+                if is_rising and counter not in (gap - counter).variables and Continue not in jumps(body):
+                    return True
+    return False
 
 
 def run_for(t: Interpreter, node: ast.For) -> None:
     """Trace a `for` statement: as a loop, or else with its first iteration or all of them written out."""
-    source = t.evaluate(node.iter)
+    source = as_range(t, t.evaluate(node.iter))
     item: Callable[[Expr], Value]
     if isinstance(source, Range) and source.ascending is not None:
         span, item, unrolled = source, lambda value: value, False
@@ -177,6 +210,7 @@ def run_for(t: Interpreter, node: ast.For) -> None:
 
     if not unrolled:
         before = t.scope.variables, t.facts, len(t.body), t.origin
+        homes = [(each, each.home) for each in before[0].values() if isinstance(each, Items)]
         try:
             _counted(t, node, span, item, is_straight)
             return
@@ -185,6 +219,8 @@ def run_for(t: Interpreter, node: ast.For) -> None:
         except Unsupported as problem:
             t.scope.variables, t.facts, size, t.origin = before
             del t.body[size:]
+            for each, home in homes:
+                each.home = home
             is_pair = known is not None and len(known) <= 2  # Peeling would leave a loop of one round.
             if is_straight and isinstance(problem, Mismatch) and not is_pair and _runs_once(t, span):
                 with t.repeatedly():
@@ -193,12 +229,20 @@ def run_for(t: Interpreter, node: ast.For) -> None:
                 rest = Range(span.start + span.step, span.stop, span.step, span.ascending, span.claimed)
                 _counted(t, node, rest, item, False)
                 return
+            if is_straight and known is None and not problem.library and _is_short(span):
+                known = range(*t.constant(ends, "a range"))
             if not is_straight or known is None or len(known) > _UNROLLED:
                 raise
     if not is_straight or known is None:
         raise Unsupported("a loop over a tuple or list has `break`, `continue` or `return`")
     for value in known:
         once(const(value))
+
+
+def _is_short(span: Range) -> bool:
+    """Whether the inputs give a loop so few iterations that it may be compiled again for each number."""
+    ends = [sampled(each) if is_fixed(each) else None for each in (span.start, span.stop, span.step)]
+    return all(type(each) is int and abs(each) <= _SHORT for each in ends)
 
 
 def _runs_once(t: Interpreter, span: Range) -> bool:

@@ -15,6 +15,7 @@ from cl_array._jit.front.library import creation, members, table
 from cl_array._jit.front.library.random import draws
 from cl_array._jit.front.tracer import Tracer
 from cl_array._jit.front.values import (
+    Flat,
     Instance,
     Items,
     Masked,
@@ -29,7 +30,7 @@ from cl_array._jit.front.values import (
 )
 from cl_array._jit.ir.arrays import View
 from cl_array._jit.ir.expressions import Const, compare, const
-from cl_array._jit.ir.kinds import kind_of
+from cl_array._jit.ir.kinds import INT, kind_of
 
 _MISSING = object()
 _UNCHANGING = (str, type, np.dtype, type(None))
@@ -82,8 +83,8 @@ def attribute(t: Tracer, owner: Value, name: str) -> Value:
         return members.member(t, owner, name)
     if isinstance(owner, Outside) and draws.is_generator(owner.object):
         return draws.method(t, owner, name)
-    if isinstance(owner, Outside) and type(owner.object) is list and name == "append":
-        return Method(appending.append, owner, native=True)
+    if isinstance(owner, Outside) and type(owner.object) is list and name in appending.METHODS:
+        return Method(appending.METHODS[name], owner, native=True)
     if isinstance(owner, Outside):
         return _of_outside(t, owner, name)
     if isinstance(owner, Record) and name in owner.owner._fields:
@@ -107,11 +108,23 @@ def _out_of_range(noun: str) -> None:
     raise IndexError(f"{noun} index out of range")
 
 
+def flat_line(flat: Flat, key: Value) -> View:
+    """The vector that a subscript of `a.flat` applies to."""
+    if isinstance(key, tuple) or key is None or getattr(key, "dtype", None) == np.bool_:
+        raise Unsupported("this subscript of `flat` is left to NumPy", library=True)
+    return flat.line
+
+
 def item(t: Tracer, owner: Value, key: Value) -> Value:
     """`owner[key]`."""
     if isinstance(owner, View):
         return indexing.read(t, owner, key)
-    if isinstance(owner, Outside) and type(owner.object) is dict and isinstance(key, str):
+    if isinstance(owner, Flat):
+        found = indexing.read(t, flat_line(owner, key), key)
+        return arrays.copy(t, found) if isinstance(found, View) else found
+    is_key = isinstance(key, str) or getattr(key, "kind", None) == INT
+    if isinstance(owner, Outside) and type(owner.object) is dict and is_key:
+        key = t.constant(key, "the key of a dict")
         return t.inputs.take(numbers.on_host(t.inputs.item, owner, key))
     if isinstance(owner, Outside) and (owner.object is np.mgrid or owner.object is np.ogrid):
         return creation.grid(t, key, t.inputs.exactly(owner) is np.ogrid)

@@ -12,20 +12,22 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._jit.front import arrays, by_type, indexing, mixed
+from cl_array._jit.front import arrays, by_type, indexing
 from cl_array._jit.front.library.iteration import unpacked
-from cl_array._jit.front.syntax import expressions, lists, loops, objects
+from cl_array._jit.front.syntax import expressions, lists, loops, objects, raising
 from cl_array._jit.front.syntax.branches import branch
 from cl_array._jit.front.syntax.liveness import mentioned
 from cl_array._jit.front.syntax.scopes import Interpreter
 from cl_array._jit.front.syntax.versions import versioned
 from cl_array._jit.front.values import (
     UNBOUND,
+    Flat,
     Instance,
     Items,
     Masked,
     Mismatch,
     Mixed,
+    Number,
     Outside,
     Stream,
     Unsupported,
@@ -51,7 +53,7 @@ def _settled(t: Interpreter, value: Expr, name: str = "") -> Expr:
 def bind(t: Interpreter, target: ast.expr, value: Value) -> None:
     """Assign a value to a target."""
     if isinstance(target, ast.Name):
-        if target.id not in t.scope.names or isinstance(value, Stream):
+        if target.id not in t.scope.names or isinstance(value, Stream | Flat):
             raise Unsupported(f"`{target.id}` is a global or nonlocal variable, or holds an iterator")
         if isinstance(value, Mixed):
             value = replace(value, tag=_settled(t, value.tag), common=_settled(t, value.common, target.id))
@@ -64,7 +66,19 @@ def bind(t: Interpreter, target: ast.expr, value: Value) -> None:
         lists.set_item(t, target.value, t.evaluate(target.slice), value)
     elif isinstance(target, ast.Subscript):
         owner = t.evaluate(target.value)
-        indexing.write(t, _array(owner), t.evaluate(target.slice), value)
+        key = t.evaluate(target.slice)
+        if isinstance(owner, Flat):
+            owner = objects.flat_line(owner, key)
+            if not isinstance(value, Number):  # NumPy would repeat too few values, and drop too many.
+                value, chosen = arrays.as_array(t, value), indexing.read(t, owner, key)
+                if (
+                    not isinstance(chosen, View)
+                    or not chosen.ndim == value.ndim == 1
+                    or not t.facts.equal(chosen.size, value.size)
+                ):
+                    raise Unsupported("it assigns an array of another shape through `flat`", library=True)
+                value = arrays.copy(t, value)
+        indexing.write(t, _array(owner), key, value)
     elif isinstance(target, ast.Tuple | ast.List) and not any(
         isinstance(e, ast.Starred) for e in target.elts
     ):
@@ -132,6 +146,14 @@ def _require_in_place(current: View | Masked, value: Value) -> View:
 
 def _augmented(t: Interpreter, node: ast.AugAssign) -> None:
     function, target = expressions.OPERATORS[type(node.op)], node.target
+    if (
+        function is operator.add
+        and lists.own(t, target) is not None
+        and isinstance(node.value, ast.List | ast.Tuple)
+    ):
+        more = t.evaluate(node.value)
+        lists.change(t, target, lambda items: items.extend(more))
+        return
     if isinstance(target, ast.Name):
         bind(t, target, _updated(t, function, t.look_up(target.id), t.evaluate(node.value)))
         return
@@ -152,6 +174,7 @@ def _augmented(t: Interpreter, node: ast.AugAssign) -> None:
         _updated(t, function, current, t.evaluate(node.value))
         return
     key = t.evaluate(target.slice)
+    owner = objects.flat_line(owner, key) if isinstance(owner, Flat) else owner
     current = indexing.read(t, _array(owner), key)
     operand = t.evaluate(node.value)
     if indexing.is_basic(key):
@@ -208,13 +231,8 @@ def _fail(t: Interpreter, exception: Value, arguments: list[ast.expr]) -> None:
             ]
             return lambda values: format(convert(inner(values)), form(values))
         value = node.value if isinstance(node, ast.Constant) else t.evaluate(node)
-        if isinstance(value, Mixed):
-            own, make = slice(len(shown), len(shown) + len(mixed.parts(value))), mixed.maker(value)
-            shown.extend(mixed.parts(value))
-            return lambda values: make(*values[own])
-        if isinstance(value, Expr):
-            shown.append(value)
-            return operator.itemgetter(len(shown) - 1)
+        if isinstance(value, Number):
+            return raising.maker(value, shown)
         if isinstance(node, ast.Constant) or isinstance(value, str):
             return lambda values: value
         raise Unsupported(f"an exception is given {describe(value)}")
