@@ -199,6 +199,17 @@ def test_a_function_of_a_scalar_waits_for_it_and_launches_nothing(served):
     assert "elementwise" not in names and float(result) == np.sin(0.1) ** 1.5
 
 
+@pytest.mark.parametrize("extra", [0, 1])
+def test_a_function_of_a_tiny_array_leaves_it_on_the_host_and_has_a_kernels_bits(cpu, extra):
+    def program(a, z):
+        return [xp.tanh(a), abs(z), z / a, xp.arctan2(2, a), a**-1, xp.exp(a.reshape(1, -1)), xp.exp(a[::-1])]
+
+    x = sample(tuning.ROUND_TRIP_UP_TO + extra, "f8")
+    results = program(xp.asarray(x), xp.asarray(x + 1j))
+    assert {ran_directly(each) for each in results} == {not extra}
+    assert [bits(each.get()) for each in results] == list(map(bits, by_kernels(program, x, x + 1j)))
+
+
 def test_a_loop_over_small_slices_and_elements_launches_nothing(served):
     def program(np, a):
         for k in range(1, len(a)):

@@ -129,9 +129,16 @@ def test_selections_by_one_mask_are_not_packed(source, kernels):
     assert [name for name in names if name in ("elementwise", "reduction")][1:] == kernels
 
 
+def test_a_mask_that_is_written_twice_is_computed_once():
+    names = run("a[a > 2] = a[a > 2] * 3", sample(SHAPE, "i4"))
+    assert names.count("elementwise") == 2 and not [name for name in names if "pack" in name]
+
+
 @pytest.mark.parametrize(
     "source",
     [
+        "a[...] = np.arange(37) - 18; a[a < -2] = a[a > 2] + 1; a[a > 9] = a[a > 9][::-1]",
+        "a[...] = np.arange(37); b[...] = a[:, ::-1]; b[b > 9] = a[a > 9]; v = a[a > 9]; a[...] = a[:, ::-1].copy(); a[a > 9] = v",
         "v = a[m] * 2; w = v + 1; a[m] = v; c = v - 1; a[...] = 0",
         "v = a[m]; m[0] = ~m[0]; w = a[m]; a[m] = w + 1; a += 1",
         "v = a[m]; n = m.copy(); m[...] = m[::-1].copy(); a[m] = v; b[n] = a[m]",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex, TypeAlias
@@ -58,7 +59,12 @@ def as_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
     """Distinct axes as non-negative numbers, in the order given. None means all."""
     if axis is None:
         return tuple(range(ndim))
-    return tuple(normalize_axis_tuple(as_integers(axis), ndim))
+    return _normalised(as_integers(axis), ndim)
+
+
+@functools.lru_cache(256)
+def _normalised(axes: tuple[int, ...], ndim: int) -> tuple[int, ...]:
+    return tuple(normalize_axis_tuple(axes, ndim))
 
 
 def as_integers(values: Any) -> tuple[int, ...]:

@@ -344,7 +344,7 @@ class CLArray(ScalarProtocols, Subscripts, Operators):
         return bool(upcalls.folds.any(self == value))
 
     def __bool__(self) -> bool:
-        if self._is_scalar and self._usage is VALUE:
+        if type(self._host) in NUMBERS:
             return bool(self._host)
         if (self._made or self._host).size != 1:
             which = "with more than one element" if self.size else "that is empty"

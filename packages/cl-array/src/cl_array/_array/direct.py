@@ -28,7 +28,7 @@ from cl_array._array.clarray import CLArray
 from cl_array._array.usages import UNSEEN, VALUE, OwnUsage, is_lent, lend
 from cl_array._base import tuning
 from cl_array._base.dtypes import DType
-from cl_array._base.errstate import ignoring, is_acting, quiet
+from cl_array._base.errstate import DEFAULT, IGNORING, is_acting, quiet, settings
 from cl_array._base.exact import DTYPES, IF_ROUNDED, MISTAKES, NUMBERS, matches_numpy, typed
 from cl_array._base.layout import broadcast
 from cl_array._base.order import order_of_copy, strides_in
@@ -231,13 +231,35 @@ def _operands(operands: Sequence[Any]) -> tuple[list[Any], cl.Device] | None:
 def attempt(function: Callable[..., Any], device: cl.Device, *arguments: Any) -> CLArray | None:
     """The array for what a function returns, unless that is None."""
     try:
+        if settings() is DEFAULT:
+            result = IGNORING.copy().run(function, *arguments)
         # A function that declines must not have reported an error, since the kernels' path will.
-        if is_acting() and ignoring().run(function, *arguments) is None:
+        elif is_acting() and IGNORING.copy().run(function, *arguments) is None:
             return None
-        result = quiet().run(function, *arguments)
+        else:
+            result = quiet().run(function, *arguments)
     except MISTAKES:
         return None
     return None if result is None else value_array(result, device)
+
+
+def _ready(operands: Sequence[Any]) -> tuple[list[Any], cl.Device] | None:
+    """The usual case of `_operands`: numbers, and small arrays of one shape that the host has."""
+    device = shape = None
+    found = []
+    for operand in operands:
+        if type(operand) is CLArray:
+            if operand._usage.queue is not HOST or (device or operand._device) is not operand._device:
+                return None
+            device, operand = operand._device, operand._host
+            if type(operand) is np.ndarray:
+                if operand.size > tuning.DIRECT_UP_TO or (shape or operand.shape) != operand.shape:
+                    return None
+                shape = operand.shape
+        elif type(operand) not in NUMBERS:
+            return None
+        found.append(operand)
+    return None if device is None or not tuning.DIRECT_UP_TO else (found, device)
 
 
 def apply(function: Callable[..., Any], *operands: Any) -> CLArray | None:
@@ -246,7 +268,7 @@ def apply(function: Callable[..., Any], *operands: Any) -> CLArray | None:
         values = readable(array)
         found = None if values is None else ([values], array._device)
     else:
-        found = _operands(operands)
+        found = _ready(operands) or _operands(operands)
     if found is None:
         return None
     if "correctly_rounded_divide_sqrt" in found[1].features:

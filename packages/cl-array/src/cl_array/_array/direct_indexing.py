@@ -13,9 +13,10 @@ from cl_array._array.clarray import CLArray
 from cl_array._array.direct import apply, assigned, attempt, claimed, readable, serves, value_array, viewed
 from cl_array._array.subscripts import BASIC_ENTRIES
 from cl_array._base import exact, tuning
-from cl_array._base.dtypes import UINT64
+from cl_array._base.dtypes import BOOL, INT64, UINT64
 from cl_array._base.errstate import quiet
 from cl_array._base.exact import DTYPES, MISTAKES, NUMBERS, REAL_NUMBERS
+from cl_core.extend import HOST
 
 
 def _plain_key(key: Any) -> tuple[tuple[Any, ...], bool] | None:
@@ -78,6 +79,21 @@ def _selects_few(array: CLArray, entries: tuple[Any, ...]) -> bool:
         elif not isinstance(entry, int | np.integer):
             return False
     return tuning.is_small(count * math.prod(map(math.prod, picks)), array._device)
+
+
+def pick(array: CLArray, key: CLArray) -> CLArray | None:
+    """The usual case of `read` with one index array, written out: the host has both, and they are small."""
+    host, index = array._host, key._host
+    if key._usage.queue is not HOST or key._device is not array._device or type(index) is not np.ndarray:
+        return None
+    if not (index.dtype is INT64 or index.dtype is BOOL) or not (index.ndim and host.ndim):
+        return None
+    if host.size > tuning.DIRECT_UP_TO or index.size * host[:1].size > tuning.DIRECT_UP_TO:
+        return None
+    try:
+        return value_array(host[index], array._device)
+    except MISTAKES:
+        return None
 
 
 def read(array: CLArray, key: Any) -> CLArray | None:

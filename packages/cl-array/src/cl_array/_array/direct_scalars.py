@@ -9,6 +9,7 @@ import numpy as np
 import cl_core as cl
 from cl_array._array.clarray import CLArray
 from cl_array._array.direct import apply, readable, value_array
+from cl_array._array.direct_kernels import round_trip
 from cl_array._array.usages import VALUE
 from cl_array._base import exact, tuning
 from cl_array._base.errstate import quiet
@@ -82,8 +83,9 @@ def small_binary(
         is_real = kind in REAL_NUMBERS and (array._made or array._host).dtype.type in REAL_NUMBERS
         if (ufunc is np.power or not is_real) and (result := of_scalars(ufunc, left, right)) is not None:
             return result
-    is_ready = tuning.is_small(size, array._device) and readable(array) is not None
-    return apply(function, left, right) if is_ready else None
+    if not tuning.is_small(size, array._device) or readable(array) is None:
+        return None
+    return round_trip(ufunc, left, right) if (result := apply(function, left, right)) is None else result
 
 
 def _number(scalar: CLArray) -> Any:

@@ -12,8 +12,9 @@ import numpy as np
 from cl_array._array import recording, upcalls
 from cl_array._array.usages import VALUE
 from cl_array._base import exact, tuning
+from cl_array._base.dtypes import FLOAT64
 from cl_array._base.errstate import DEFAULT, is_acting, quiet, run_ignoring, settings
-from cl_array._base.exact import MISTAKES, NUMBERS, REAL_NUMBERS
+from cl_array._base.exact import MISTAKES, NUMBERS, PLAIN_SCALARS
 from cl_array._base.layout import broadcast
 from cl_core.extend import HOST
 
@@ -44,8 +45,6 @@ def is_foreign(other: object) -> bool:
 
 
 def _stay_small(x: Any, y: Any) -> bool:
-    if x.size * y.size <= tuning.DIRECT_UP_TO:
-        return True
     shape = broadcast(x.shape, y.shape)
     return shape is not None and math.prod(shape) <= tuning.DIRECT_UP_TO
 
@@ -55,36 +54,54 @@ def binary_directly(ufunc: np.ufunc, otherwise: _Binary, is_reflected: bool = Fa
     is_product = ufunc is np.multiply
     function = operator.mul if is_product else exact.UFUNCS[ufunc]
 
+    of_scalars: Any = exact.OF_PLAIN_SCALARS.get(ufunc)
+    scalars = PLAIN_SCALARS if of_scalars else frozenset()
+
     def directly(self: Any, other: Any) -> Any:
+        x = self._host
+        if type(x) in scalars:  # Then it is a value.
+            device = self._device
+            y = other._host if type(other) is type(self) and other._device is device else other
+            if type(y) in scalars and settings() is DEFAULT:
+                result = _new(type(self))
+                try:
+                    result._host = (
+                        run_ignoring(of_scalars, y, x) if is_reflected else run_ignoring(of_scalars, x, y)
+                    )
+                except _DECLINED:
+                    return otherwise(self, other)
+                result._usage = VALUE
+                result._device = device
+                result._made = result._base = None
+                result._is_scalar = True
+                return result
         if self._usage.queue is not HOST or (settings() is not DEFAULT and is_acting()):
             return otherwise(self, other)
-        x, kind = self._host, type(self)
-        if not self._is_scalar and x.size > tuning.DIRECT_UP_TO:
-            return otherwise(self, other)
-        if type(other) is kind:
-            y = other._host
+        if type(other) is type(self):
             if other._usage.queue is not HOST or other._device is not self._device:
                 return otherwise(self, other)
-            if not other._is_scalar and not (
-                y.size <= tuning.DIRECT_UP_TO if self._is_scalar else x.shape == y.shape or _stay_small(x, y)
-            ):
-                return otherwise(self, other)
-        elif type(other) in REAL_NUMBERS:
-            y = other
-        elif type(other) in NUMBERS:
-            y = exact.typed([other, x])[0]
+            y = other._host
+            if (size := x.size * y.size) > tuning.DIRECT_UP_TO and not (self._is_scalar and other._is_scalar):
+                size = x.size if x.shape == y.shape else 0 if _stay_small(x, y) else size
+                if size > tuning.DIRECT_UP_TO:
+                    return otherwise(self, other)
+        elif type(other) in NUMBERS and (x.size <= tuning.DIRECT_UP_TO or self._is_scalar):
+            y = exact.typed([other, x])[0] if type(other) is complex else other
         else:
             return otherwise(self, other)
         try:
             values = run_ignoring(function, y, x) if is_reflected else run_ignoring(function, x, y)
-            if is_product and (type(x) is _ndarray or type(y) is _ndarray) and values.dtype.kind == "c":
+            is_complex_product = is_product and values.dtype is not FLOAT64 and values.dtype.kind == "c"
+            if is_complex_product and (type(x) is _ndarray or type(y) is _ndarray):
                 values = run_ignoring(exact.complex_product, x, y, values)
         except _DECLINED:
             return otherwise(self, other)
         if values is None:
             return otherwise(self, other)
-        result = _new(kind)
-        result._host, result._usage, result._device = values, VALUE, self._device
+        result = _new(type(self))
+        result._host = values
+        result._usage = VALUE
+        result._device = self._device
         result._made = result._base = None
         result._is_scalar = type(values) is not _ndarray
         return result
@@ -231,7 +248,9 @@ def _unary(ufunc: np.ufunc) -> _Unary:
 
     def small(self: Any) -> CLArray | None:
         result = upcalls.direct_scalars.of_scalars(ufunc, self) if self._is_scalar else None
-        return upcalls.direct.apply(function, self) if result is None else result
+        if result is None and (result := upcalls.direct.apply(function, self)) is None:
+            return upcalls.direct_kernels.round_trip(ufunc, self)
+        return result
 
     def general(self: Any) -> CLArray:
         return upcalls.application.pending_unary(ufunc, self) if (result := small(self)) is None else result

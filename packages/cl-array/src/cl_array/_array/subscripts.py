@@ -43,16 +43,21 @@ class Subscripts:
     _is_scalar: bool
 
     def __getitem__(self: Any, key: Any) -> CLArray:
-        host, usage = self._host, self._usage
-        if usage.queue is not HOST or self._is_scalar:
+        if self._usage.queue is not HOST or self._is_scalar:
             return upcalls.indexing.read(self, key)
-        if type(key) is tuple:
+        host, usage = self._host, self._usage
+        if type(key) is int:
+            pass
+        elif type(key) is tuple:
             for entry in key:
                 if type(entry) not in BASIC_ENTRIES and not is_known_index(entry):
                     return upcalls.indexing.read(self, key)
         elif type(key) not in BASIC_ENTRIES:
-            if type(key) is not type(self) or type(key._host) not in INDICES or not key._is_scalar:
+            if type(key) is not type(self):
                 return upcalls.indexing.read(self, key)
+            if type(key._host) not in INDICES:
+                picked = upcalls.direct_indexing.pick(self, key)
+                return upcalls.indexing.read(self, key) if picked is None else picked
             key = key._host
         try:
             part = host[key]
@@ -60,10 +65,14 @@ class Subscripts:
             raise_if_from_key(error)
             return upcalls.indexing.read(self, key)
         array: CLArray = _new(type(self))
-        array._host, array._device, array._made = part, self._device, None
+        array._host = part
+        array._device = self._device
         if type(part) is not _ndarray:
-            array._usage, array._base, array._is_scalar = VALUE, None, True
+            array._usage = VALUE
+            array._made = array._base = None
+            array._is_scalar = True
             return array
+        array._made = None
         if part.size > tuning.DIRECT_UP_TO or (usage is VALUE and (usage := lend(self, host)) is VALUE):
             return upcalls.indexing.read(self, key)
         array._usage, array._base, array._is_scalar = usage, self if self._base is None else self._base, False
@@ -76,18 +85,26 @@ class Subscripts:
             if type(value) is not type(self):
                 values = value if type(value) in REAL_NUMBERS else None
             elif value._usage.queue is HOST and value._device is self._device:
-                values = value._host if value._host.dtype is host.dtype else None
+                values = value._host
+                if values.dtype is not host.dtype:
+                    values = None
             else:
                 values = None
             if type(key) is tuple:
+                is_element = len(key) == host.ndim
                 for entry in key:
-                    if type(entry) not in BASIC_ENTRIES and not is_known_index(entry):
-                        values = None
-            elif type(key) not in BASIC_ENTRIES and not is_known_index(key):
-                values = None
+                    if type(entry) is not int:
+                        is_element = False
+                        if type(entry) not in BASIC_ENTRIES and not is_known_index(entry):
+                            values = None
+            elif not (is_element := type(key) is int and host.ndim == 1) and type(key) not in BASIC_ENTRIES:
+                values = values if is_known_index(key) else None
+            place = key
             try:
-                if values is not None:
-                    place = key
+                if is_element:
+                    if type(values) is _ndarray:
+                        values = None
+                elif values is not None:
                     if type(part := host[key]) is _ndarray:
                         host, place = part, ...
                         if part.size > tuning.DIRECT_UP_TO:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         creation,
         direct,
         direct_indexing,
+        direct_kernels,
         direct_scalars,
         float_errors,
         indexing,

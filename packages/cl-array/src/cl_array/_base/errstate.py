@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-_IGNORING = contextvars.Context()
-_IGNORING.run(np.seterr, all="ignore")
-(_VARIABLE,) = _IGNORING  # NumPy keeps its settings in a context variable, as an object that never changes.
+IGNORING = contextvars.Context()
+"""In a copy of this context, NumPy ignores all errors."""
+IGNORING.run(np.seterr, all="ignore")
+(_VARIABLE,) = IGNORING  # NumPy keeps its settings in a context variable, as an object that never changes.
 settings, DEFAULT = _VARIABLE.get, contextvars.Context().run(_VARIABLE.get)
 
-run_ignoring = _IGNORING.copy().run
+run_ignoring = IGNORING.copy().run
 """Calls a function with all errors ignored. It raises RuntimeError if another call is under way."""
 
 
@@ -24,8 +25,8 @@ def _context(current: object) -> contextvars.Context:
         name: action for name, action in np.geterr().items() if action not in ("ignore", "warn")
     }
     if not actions:
-        return _IGNORING
-    context = _IGNORING.copy()
+        return IGNORING
+    context = IGNORING.copy()
     context.run(np.seterr, **actions)
     context.run(np.seterrcall, np.geterrcall())
     return context
@@ -33,14 +34,9 @@ def _context(current: object) -> contextvars.Context:
 
 def quiet() -> contextvars.Context:
     """A context in which NumPy does not warn, since kernels cannot. Its other actions still apply."""
-    return _IGNORING.copy() if settings() is DEFAULT else _context(settings()).copy()
-
-
-def ignoring() -> contextvars.Context:
-    """A context in which NumPy ignores all errors."""
-    return _IGNORING.copy()
+    return IGNORING.copy() if settings() is DEFAULT else _context(settings()).copy()
 
 
 def is_acting() -> bool:
     """Whether some floating-point error is to raise, call, print or log."""
-    return settings() is not DEFAULT and _context(settings()) is not _IGNORING
+    return settings() is not DEFAULT and _context(settings()) is not IGNORING

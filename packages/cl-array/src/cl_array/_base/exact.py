@@ -50,7 +50,19 @@ def typed(operands: list[Any]) -> list[Any]:
 def _giving(function: Exact, dtypes: frozenset[DType]) -> Exact:
     def checked(*operands: Any) -> Any:
         result = function(*operands)
-        return result if result.dtype in dtypes else None
+        return result if result.dtype is FLOAT64 or result.dtype in dtypes else None
+
+    return checked
+
+
+def _dividing(function: Exact, dtypes: frozenset[DType]) -> Exact:
+    """`_giving` for two operands, which does not compute a quotient of complex arrays only to drop it."""
+
+    def checked(first: Any, second: Any) -> Any:
+        if type(first) is np.ndarray and first.dtype is not FLOAT64 and first.dtype.kind == "c":
+            return None
+        result = function(first, second)
+        return result if result.dtype is FLOAT64 or result.dtype in dtypes else None
 
     return checked
 
@@ -78,6 +90,8 @@ def _absolute(values: Any) -> Any:
 
 def _power(base: Any, exponent: Any) -> Any:
     """The constant powers that a kernel computes by multiplying."""
+    if type(exponent) is int and exponent == 2 and getattr(base, "dtype", None) is FLOAT64:
+        return base * base
     if (
         type(exponent) not in (int, float)
         or exponent not in (2, 3, 4)
@@ -136,7 +150,7 @@ UFUNCS: dict[np.ufunc, Exact] = {
     **{ufunc: _giving(ufunc, DTYPES) for ufunc in (np.positive, np.conjugate)},
     **{f: _extreme(f) for f in EXTREMES},
     # OpenCL need not round a quotient or a root correctly in float32.
-    np.divide: _giving(operator.truediv, _REALS - {FLOAT32}),
+    np.divide: _dividing(operator.truediv, _REALS - {FLOAT32}),
     np.floor_divide: _giving(operator.floordiv, _REALS - {FLOAT32}),
     np.remainder: _giving(operator.mod, _REALS - {FLOAT32}),
     np.sqrt: _giving(np.sqrt, _REALS - {FLOAT32}),
@@ -144,13 +158,20 @@ UFUNCS: dict[np.ufunc, Exact] = {
 }
 
 IF_ROUNDED: dict[Exact, Exact] = {
-    UFUNCS[np.divide]: _giving(operator.truediv, _REALS),
+    UFUNCS[np.divide]: _dividing(operator.truediv, _REALS),
     UFUNCS[np.sqrt]: _giving(np.sqrt, _REALS),
 }
 """What replaces some of those functions on a device that rounds quotients and roots of float32 correctly."""
 
 OF_SCALARS: dict[np.ufunc, Exact] = {**OPERATORS, np.divide: operator.truediv, np.power: operator.pow}
 """What computes a ufunc of scalars in its place, where that is not exact and so is always NumPy's work."""
+
+
+PLAIN_SCALARS = REAL_NUMBERS - {np.float32}
+OF_PLAIN_SCALARS: dict[np.ufunc, Exact] = {
+    **OPERATORS, np.divide: operator.truediv, np.floor_divide: operator.floordiv, np.remainder: operator.mod,
+}  # fmt: skip
+"""The operators that are exact for all scalars of those types."""
 
 
 def is_open(ufunc: np.ufunc, last: Any) -> bool:
@@ -162,6 +183,8 @@ def is_open(ufunc: np.ufunc, last: Any) -> bool:
 
 def where(condition: Any, first: Any, second: Any) -> Any:
     """`np.where`, but a Python int that does not fit raises, where NumPy would wrap it."""
+    if type(first) is np.ndarray is type(second) and first.dtype is second.dtype:
+        return np.where(condition, first, second)
     dtype = np.result_type(first, second)
     if dtype not in DTYPES:
         return None

@@ -46,6 +46,7 @@ MOST_FROZEN_COPIES = 4  # For this many sets of captured values, a vectorized fu
 DIRECT_UP_TO = 1 << 15
 # Any other device needs copies for that, so only arrays of up to this size come to the host for it.
 MIRRORED_UP_TO = 1 << 13
+ROUND_TRIP_UP_TO = 1 << 11  # On a CPU, the host waits for a function such as `exp` of so few elements.
 EMPTY_VALUE_UP_TO = 64  # So short an array from `empty` starts in NumPy's memory.
 
 # Element-wise kernels.

@@ -144,17 +144,13 @@ def kernel(function: Callable[..., None] | None = None, /, **options: Any) -> Ca
         with schedule.lock:  # No write may come between reading the graph and enqueuing the kernel.
             return launch_resolved(tuple(map(_resolved, arguments)), **sizes)
 
-    @functools.lru_cache(256)
-    def site(readers: tuple[Any, ...]) -> Any:
-        return compiler.resizable_site(built)
-
     def launch_resolved(
         arguments: tuple[Any, ...], global_size: Any, local_size: Any = None, **others: Any
     ) -> Any:
         # A loop that passes different expressions in turn would otherwise search the variants each time.
         readers = tuple([each.read for each in arguments if type(each) is FusedInput])
         if readers and not others and len(arguments) == function.__code__.co_argcount:
-            return site(readers)(global_size, local_size, None, arguments)
+            return site_for(built, readers)(global_size, local_size, None, arguments)
         return built(*arguments, global_size=global_size, local_size=local_size, **others)
 
     return launch
@@ -163,6 +159,12 @@ def kernel(function: Callable[..., None] | None = None, /, **options: Any) -> Ca
 def view_kernel(**options: Any) -> Callable[[Callable[..., None]], Callable[[], Any]]:
     """Decorate a kernel that takes views rather than arrays, and so launches sooner. `name()` gives it."""
     return lambda function: functools.cache(lambda: build_kernel(function, **options))
+
+
+@functools.lru_cache(1024)
+def site_for(built: Any, *key: object) -> Any:
+    """A launcher that first tries the variant that it last used. A loop's calls differ in their keys."""
+    return compiler.resizable_site(built)
 
 
 @kernel

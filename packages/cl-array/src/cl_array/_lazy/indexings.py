@@ -56,5 +56,7 @@ class Packing:
 
     pack: Callable[[Any], View]
     """Materialises the node, without waiting."""
+    condition: Any = None
+    """If the mask was computed from the first operand alone, as in `x[x > 0]`, then how."""
     uses: int = 0
     """How many kernels have read the first operand in the node's place."""

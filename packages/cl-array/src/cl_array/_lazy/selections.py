@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from cl_array._base import tuning
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, gather
 from cl_array._lazy.indexings import Packing
 from cl_array._lazy.overwrite import hand_over, overwrite, redefine
+from cl_array._lazy.tracing import trace
 from cl_array._planning.expression import choice
+from cl_core.extend import overlap
 
 
 def _spread(node: Node, found: dict[Node, Node], selections: list[Node]) -> Node | None:
@@ -65,15 +69,43 @@ def among_neutrals(node: Node, neutral: Any) -> Node | None:
     return None if found is None else found[0]
 
 
+def condition_of(mask: Node, values: Node) -> Any:
+    """A key for how a pending mask follows from one stored node, or None if it depends on anything else."""
+    with schedule.lock:
+        if mask.view is not None or mask.weight > tuning.SLICED_WEIGHT:
+            return None
+        outline, operands, _, read, moved, _ = trace(mask, packs=False)
+    numbers = [each for each in operands if each is not values.view]
+    if read != (values,) or moved or not all(isinstance(each, np.generic) for each in numbers):
+        return None
+    return outline, [each.tobytes() for each in numbers]
+
+
+def _stored_equal(mask: Node, value: Node) -> Node:
+    """The mask, or else an equal one that a value has selected by, as in `x[x > 0] = f(x[x > 0])`.
+
+    While a selection is pending, neither its array nor its mask has been written. Hold the graph's lock.
+    """
+    if mask.view is None:
+        for part in gather((value,), {}):
+            condition = part.indexing.condition if type(part.indexing) is Packing else None
+            if condition is not None and condition == condition_of(mask, part.operands[0]):
+                return part.operands[1]  # type: ignore[no-any-return]
+    return mask
+
+
 def write_in_place(target: Node, mask: Node, value: Node) -> bool:
     """Do `target[mask] = value` in one kernel, if the value is an expression of selections by that mask.
 
-    The target and the mask are stored, and have one shape. The value has the target's dtype.
+    The target is stored, and has the mask's shape and the value's dtype.
     """
-    assert target.view is not None and mask.view is not None
+    assert target.view is not None
     allocation = target.view.allocation
     with schedule.lock:
-        if mask.view.allocation is allocation or (found := _in_place(value, target, mask)) is None:
+        mask = _stored_equal(mask, value)
+        if mask.view is None or mask.view.allocation is allocation or overlap(mask.view, target.view):
+            return False
+        if (found := _in_place(value, target, mask)) is None:
             return False
         whole, selection = found
         operation, (_, _, ends), indexing = selection.operation, selection.operands, selection.indexing

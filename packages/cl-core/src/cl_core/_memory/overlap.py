@@ -54,6 +54,8 @@ def _are_apart(first: _Layout, second: _Layout, distance: int) -> bool:
 def _intersect(first: _Layout, second: _Layout, distance: int, effort: Any) -> bool:
     if 0 in first[0] or 0 in second[0] or _are_apart(first, second, distance):
         return False
+    if first[1] == (first[2],) and second[1] == (second[2],):  # Two runs of bytes that are not apart.
+        return True
     try:
         return np.shares_memory(_without_memory(0, first), _without_memory(distance, second), effort)
     except np.exceptions.TooHardError:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,8 @@ from cl_array._array.creation import allocate, as_array, as_arrays, empty_like
 from cl_array._array.inspection import result_type
 from cl_array._array.views import along, atleast_1d, atleast_2d, atleast_3d, reshape
 from cl_array._base.dtypes import DType, checked_dtype
-from cl_array._base.layout import padded
-from cl_array._base.order import joined_order, order_like
+from cl_array._base.layout import Ints, padded
+from cl_array._base.order import joined_order, order_of_copy
 from cl_array._functions.construction.placing import by_order, can_place, placed
 from cl_array._planning import placements
 
@@ -156,27 +157,39 @@ def roll(a: ArrayLike, shift: Any, axis: Axes = None) -> CLArray:
     shape = a.shape
     if axis is None:
         return roll(a, shift, 0) if len(shape) == 1 else reshape(roll(reshape(a, -1), shift, 0), shape)
+    if type(shift) is not int or type(axis) is not int:
+        shift, axis = (each if type(each) is int else as_integers(each) for each in (shift, axis))
+    cuts, blocks = _cuts(shape, shift, axis)
+    if (values := direct.readable(a)) is not None:
+        return direct.value_array(_moved(values, blocks, np.empty_like(values)), a._device)
+    view = a.__cl_view__()
+    order = order_of_copy(shape, view.strides, view.dtype.itemsize)
+    if can_place([a], shape, order):
+        operation = placements.extended("roll", by_order([cut > 0 for cut in cuts], order), view.dtype)
+        return placed(operation, [a], shape, order, [-cut for cut in cuts])
+    result: CLArray = _moved(a, blocks, empty_like(a))
+    return result
+
+
+@functools.lru_cache(1024)
+def _cuts(shape: Ints, shift: Any, axis: Any) -> tuple[Ints, tuple[Any, ...]]:
+    """How far a roll moves along each axis, and the new and the old key of each block."""
     cuts = [0] * len(shape)
-    is_single = type(shift) is int and type(axis) is int
-    for amount, each in [(shift, axis)] if is_single else np.broadcast(as_integers(shift), as_integers(axis)):
+    for amount, each in [(shift, axis)] if type(shift) is type(axis) is int else np.broadcast(shift, axis):
         each = as_axis(each, len(shape))
         cuts[each] = (cuts[each] + operator.index(amount)) % max(shape[each], 1)
     moves = []
     for cut, extent in zip(cuts, shape, strict=True):
         wrapped = [(slice(cut), slice(extent - cut, None))] if cut else []
         moves.append([(slice(cut, None), slice(extent - cut)), *wrapped])
-    if (small := direct.rearrange(_moved, [a], moves, np.empty_like)) is not None:
-        return small
-    if can_place([a], shape, order := order_like(a)):
-        operation = placements.extended("roll", by_order([cut > 0 for cut in cuts], order), a.dtype)
-        return placed(operation, [a], shape, order, [-cut for cut in cuts])
-    result: CLArray = _moved([a], moves, empty_like)
-    return result
+    blocks = [
+        ((*[to for to, _ in block], ...), (*[at for _, at in block], ...))
+        for block in itertools.product(*moves)
+    ]
+    return tuple(cuts), tuple(blocks)
 
 
-def _moved(sources: list[Any], moves: list[list[tuple[slice, slice]]], like: Callable[[Any], Any]) -> Any:
-    """A new array with the blocks of one source. Each axis has pairs of a new place and an old one."""
-    result: Any = like(sources[0])
-    for block in itertools.product(*moves):
-        result[(*[to for to, _ in block], ...)] = sources[0][(*[origin for _, origin in block], ...)]
+def _moved(source: Any, blocks: tuple[Any, ...], result: Any) -> Any:
+    for to, origin in blocks:
+        result[to] = source[origin]
     return result

@@ -20,7 +20,7 @@ from cl_array._planning.expression import Operation
 
 def can_place(sources: Sequence[CLArray], shape: Ints, order: Order) -> bool:
     """Whether a result of some shape and memory order that is made of some arrays should stay pending."""
-    dtype, device, size = sources[0].dtype, sources[0].device, math.prod(shape)
+    dtype, device, size = sources[0].dtype, sources[0]._device, math.prod(shape)
     if not (HAS_COMPILER and 0 < len(shape) <= tuning.FUSED_RANK and len(sources) <= tuning.FUSED_PARTS):
         return False
     if dtype not in NUMBER_DTYPES or fitted(dtype, device) != dtype:
@@ -29,7 +29,10 @@ def can_place(sources: Sequence[CLArray], shape: Ints, order: Order) -> bool:
     has_short_rows = shape[order[-1] if order else -1] < tuning.SHORT_LINE and size >= tuning.COPY_KERNEL_FROM
     if has_short_rows or size * dtype.itemsize > device.max_allocation_size:
         return False
-    return all(x.size and x.dtype == dtype and x.__cl_view__().allocation.access != "w" for x in sources)
+    for source in sources:
+        if not source.size or (view := source.__cl_view__()).dtype != dtype or view.allocation.access == "w":
+            return False
+    return True
 
 
 def by_order(values: Sequence[Any], order: Order) -> tuple[Any, ...]:
@@ -44,7 +47,7 @@ def placed(
 
     The operation sees the arrays among its operands with their axes `by_order`.
     """
-    nodes = [_transposed(each, order) if isinstance(each, CLArray) else each for each in operands]
+    nodes = [_transposed(each, order) if type(each) is CLArray else each for each in operands]
     placement = Placement(by_order(range(len(shape)), order), by_order(starts, order))
     strides = strides_in(order, shape, operation.dtype.itemsize)
     return pending_array(indexed(shape, strides, operation, tuple(nodes), placement))

@@ -13,6 +13,7 @@ from cl_array._array.arguments import ArrayLike, Axes, are_numbers, common_devic
 from cl_array._array.assignment import checked_output
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import as_arrays, asarray
+from cl_array._array.direct_kernels import round_trip
 from cl_array._array.operators import binary_directly, unary_directly
 from cl_array._array.pending import pending_array
 from cl_array._array.scalars import as_result
@@ -36,6 +37,7 @@ class Ufunc:
         self.nin, self.nout, self.identity = self._original.nin, self._original.nout, self._original.identity
         # The call with no options, if the first operand is a CLArray.
         self._plain: Any = self._without_options
+        self._plain_count = self.nin if self.nout == 1 else -1
         if self.nin == self.nout == 1:
             self._plain = unary_directly(
                 self._original, recording.unary(self._original, self._small, self._plain)
@@ -50,7 +52,9 @@ class Ufunc:
         result = None
         if type(first) is not CLArray or first._is_scalar:
             result = direct_scalars.of_scalars(self._original, *operands)
-        return direct.apply(self._exact, *operands) if result is None and self._exact else result
+        if result is None and self._exact:
+            result = direct.apply(self._exact, *operands)
+        return round_trip(self._original, *operands) if result is None else result
 
     def _without_options(self, *operands: Any) -> CLArray:
         if (result := self._small(*operands)) is not None:
@@ -65,12 +69,17 @@ class Ufunc:
 
     @property
     def __signature__(self) -> inspect.Signature:
-        _, out, *options = inspect.signature(self.__call__).parameters.values()
+        _, out, *options = inspect.signature(self._call).parameters.values()
         names = ["x"] if self.nin == 1 else ["x1", "x2"]
         operands = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
         return inspect.Signature([*operands, out.replace(kind=out.POSITIONAL_OR_KEYWORD), *options])
 
-    def __call__(
+    def __call__(self, *operands: ArrayLike, **options: Any) -> Any:
+        if not options and len(operands) == self._plain_count and type(operands[0]) is CLArray:
+            return self._plain(*operands)
+        return self._call(*operands, **options)
+
+    def _call(
         self,
         *operands: ArrayLike,
         out: Any = None,

@@ -157,11 +157,11 @@ def _write_masked(a: CLArray, mask: Any, values: CLArray) -> bool:
     if not (is_plain and isinstance(mask, CLArray) and mask.ndim == a.ndim and values.ndim == 1):
         return False
     common_device((a, mask))
+    if values.size and write_in_place(a._node, mask._node, values._node):
+        return True
     if overlap(mask, view):
         return False
     if not values.size and mask.size and not tally(mask).count:
-        return True
-    if write_in_place(a._node, mask._node, values._node):
         return True
     return unpack(mask, _unaliased(values, view), a)
 

@@ -11,7 +11,7 @@ from cl_array._base.dtypes import DType
 from cl_array._base.groups import in_groups
 from cl_array._base.language import clc, compiler
 from cl_array._base.layout import new_view, pieces
-from cl_array._functions.kernels import divided, view_kernel
+from cl_array._functions.kernels import divided, site_for, view_kernel
 from cl_array._functions.linalg.product_operands import accumulator_dtype, add_parts, matrix_of, transposes
 from cl_core.extend import View
 
@@ -112,7 +112,8 @@ def thin_product(out: View, left: View, right: View, sizes: tuple[int, int, int,
         target, items = out, group.rows * group.lanes
         if parts > 1:
             target = new_view((batches * parts, rows, columns), accumulator_dtype(out.dtype), device)
-        _multiply()(left, right, target, parts, reach, group, global_size=groups * items, local_size=items)
+        site = site_for(_multiply(), group, left.strides, right.strides)
+        site(groups * items, items, None, (left, right, target, parts, reach, group))
         if parts > 1:
             add_parts(out, transposes(target) if len(out.shape) == 1 and transposed else target, parts)
 

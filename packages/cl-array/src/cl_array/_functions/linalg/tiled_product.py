@@ -13,7 +13,7 @@ from cl_array._base.dtypes import DType
 from cl_array._base.groups import in_groups
 from cl_array._base.language import clc
 from cl_array._base.layout import new_view, pieces
-from cl_array._functions.kernels import divided, view_kernel
+from cl_array._functions.kernels import divided, site_for, view_kernel
 from cl_array._functions.linalg import tilings
 from cl_array._functions.linalg.product_operands import accumulator_dtype, add_parts, matrix_of, transposes
 from cl_array._functions.linalg.thin_product import thin_product
@@ -60,9 +60,8 @@ def _multiply_each(left: Any, right: Any, out: Any) -> None:
 
 def _launch(tiling: Any, shape: tuple[int, int, int], *arguments: Any, subtract: bool = False) -> cl.Event:
     size = tilings.groups(tiling, *shape) * tiling.items
-    event: cl.Event = _multiply_tiles()(
-        *arguments, (tiling, subtract), global_size=size, local_size=tiling.items
-    )
+    site = site_for(_multiply_tiles(), tiling, subtract, arguments[0].strides, arguments[1].strides)
+    event: cl.Event = site(size, tiling.items, None, (*arguments, (tiling, subtract)))
     return event
 
 

@@ -22,6 +22,7 @@ from cl_array._functions.primitives.compaction import collect, pack, tally
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, indexed, stored
 from cl_array._lazy.indexings import Packing
+from cl_array._lazy.selections import condition_of
 from cl_array._planning.expression import Operation
 from cl_core.extend import View
 
@@ -51,14 +52,16 @@ def _pack_node(group: int, node: Node) -> View:
 def selected(mask: CLArray, values: CLArray) -> CLArray:
     """`values[mask]`, for numbers and a mask of one shape. It waits for the count, but may stay pending."""
     dtype, device = values.dtype, values.device
-    is_open = all(array.__cl_view__().allocation.access != "w" for array in (mask, values))
+    is_open = values.__cl_view__().allocation.access != "w"
+    condition = condition_of(mask._node, values._node)
+    is_open &= mask.__cl_view__().allocation.access != "w"
     if not (is_open and mask.size and fitted(dtype, device) == dtype):
         return pack(mask, as_bits(values)).view(dtype)
     counted = tally(mask)
     if not counted.count:
         return allocate((0,), dtype, device)
     operands = (values._node, mask._node, counted.ends._node)
-    packing = Packing(functools.partial(_pack_node, counted.group))
+    packing = Packing(functools.partial(_pack_node, counted.group), condition)
     node = indexed((counted.count,), (dtype.itemsize,), _selecting(dtype), operands, packing)
     result = pending_array(node)
     if counted.count * tuning.SPARSE_MASK < mask.size and mask.size * dtype.itemsize > tuning.launch_cost(

@@ -35,7 +35,7 @@ from cl_array._base.dtypes import (
 )
 from cl_array._base.errstate import is_acting
 from cl_array._base.groups import in_groups, with_work_of
-from cl_array._base.layout import Ints, reduced_shape
+from cl_array._base.layout import Ints, pieces, reduced_shape, restrided
 from cl_array._base.order import strides_descend
 from cl_array._base.tuning import is_cpu
 from cl_array._functions.elementwise import choosing, ufuncs
@@ -49,15 +49,29 @@ from cl_array._lazy.selections import among_neutrals
 from cl_array._planning import reducers
 from cl_array._planning.expression import work_of
 from cl_array._planning.reducers import Reducer
-from cl_array._planning.reductions import plan_reduction
+from cl_array._planning.reductions import ReductionPlan, plan_reduction
 from cl_core.extend import HOST, Allocation, View
 
 _ORDERLESS = (np.add, np.multiply, np.maximum, np.minimum)
 _LOGICAL = (np.logical_and, np.logical_or)
 
 
-def _flat(size: int, dtype: DType, device: cl.Device) -> View:
-    return View(Allocation(device, size * dtype.itemsize), 0, (size,), (dtype.itemsize,), dtype)
+def _launch_passes(
+    plan: ReductionPlan, inputs: list[Any], reducer: Reducer, extras: Any, device: cl.Device
+) -> View:
+    passes, shape, strides = plan
+    for launch, given, room in passes[:-1]:
+        # The parts of the states share an allocation.
+        spacing = pieces(room * max([part.itemsize for part in reducer.start]), 16) * 16
+        allocation, outputs = Allocation(device, spacing * len(reducer.start)), []
+        for number, part in enumerate(reducer.start):
+            outputs.append(View(allocation, number * spacing, (room,), (part.itemsize,), part.dtype))
+        launch([*inputs, *outputs, extras], given)
+        inputs = outputs
+    (launch, given, _), dtype = passes[-1], reducer.dtype
+    result = View(Allocation(device, math.prod(shape) * dtype.itemsize), 0, shape, strides, dtype)
+    launch([*inputs, result, extras], given)
+    return result
 
 
 def run_reduction(
@@ -67,36 +81,24 @@ def run_reduction(
 
     If `neutral` is given, elements of that value do not change the result.
     """
-    final, device = None, node.device
+    device, whole = node.device, None
     with schedule.lock:
-        is_pending = node.view is None and neutral is not None and len(over) == len(node.shape) == 1
-        if is_pending and (whole := among_neutrals(node, neutral)) is not None:
-            node, over, final = whole, tuple(range(len(whole.shape))), (1,) if keepdims else ()
-        outline, operands = schedule.traced_for_reading(node)[:2]
+        if neutral is not None and node.view is None and len(over) == len(node.shape) == 1:
+            whole = among_neutrals(node, neutral)
+        if whole is not None:
+            node, over = whole, tuple(range(len(whole.shape)))
+        traced = schedule.traced_for_reading(node)
 
         def attempt(group: int) -> View:
-            passes, shape, strides = plan_reduction(
-                outline, node.shape, node.dtype, over, keepdims, reducer, device, group
-            )
-            inputs, dtype = operands, reducer.dtype
-            for launch, given, room in passes:
-                if room:
-                    outputs = [_flat(room, part.dtype, device) for part in reducer.start]
-                else:
-                    if final is not None:
-                        shape, strides = final, (dtype.itemsize,) * len(final)
-                    outputs = [
-                        View(Allocation(device, math.prod(shape) * dtype.itemsize), 0, shape, strides, dtype)
-                    ]
-                launch([*inputs, *outputs, extras], given)
-                inputs = outputs
-            return outputs[0]
+            plan = plan_reduction(traced[0], node.shape, node.dtype, over, keepdims, reducer, device, group)
+            return _launch_passes(plan, traced[1], reducer, extras, device)
 
-        if is_cpu(device) and not reducer.ordered:
-            view = with_work_of(node.size * work_of(outline), device, in_groups, device, attempt)
+        if device.type == "cpu" and not reducer.ordered:
+            view = with_work_of(node.size * work_of(traced[0]), device, in_groups, device, attempt)
         else:
             view = in_groups(device, attempt)
-
+    if whole is not None and keepdims:
+        view = restrided(view, (1,), (view.dtype.itemsize,))
     result = CLArray(view)
     result._is_scalar = not view.shape
     return result
@@ -113,11 +115,14 @@ def reduce_directly(
     return direct.attempt(function, x._device, *options, values, axes, keepdims)
 
 
-def sum_at_once(x: CLArray) -> CLArray | None:
-    """The usual case of `reduce_directly`, written out: the sum of all of a float64 array that is ready."""
+def whole_at_once(ufunc: np.ufunc, x: CLArray) -> CLArray | None:
+    """The usual cases of `reduce_directly`, written out: all of a float64 array that is ready."""
     values = x._host
     if x._usage.queue is HOST and values.dtype is FLOAT64 and 0 < values.size <= tuning.DIRECT_UP_TO:
-        return direct.attempt(exact_sums.rounded_sum, x._device, values)
+        if ufunc is np.add:
+            return direct.attempt(exact_sums.rounded_sum, x._device, values)
+        if ufunc in exact.EXTREMES and (result := ufunc.reduce(values, None)):  # A zero needs a closer look.
+            return direct.value_array(result, x._device)
     return None
 
 
@@ -170,10 +175,10 @@ def fold(
     where: ArrayLike = True,
 ) -> CLArray:
     """What `ufunc.reduce` does."""
-    is_whole = ufunc is np.add and axis is dtype is out is initial is None and where is True and not keepdims
+    is_whole = axis is dtype is out is initial is None and where is True and not keepdims
     if type(x) is not CLArray or x._usage is UNSEEN:
         x = as_numbers(x, ufunc.__name__)
-    elif is_whole and (found := sum_at_once(x)) is not None:
+    elif is_whole and (found := whole_at_once(ufunc, x)) is not None:
         return found
     form = x._made or x._host
     axes = reduced_axes(axis, len(form.shape))
@@ -307,14 +312,22 @@ def ptp(a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False
 
 
 def _locator(name: str, beats: np.ufunc, summary: str) -> Callable[..., CLArray]:
+    skips_nans = name.startswith("nan")
+
     def locate(a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> CLArray:
+        if type(a) is CLArray and axis is out is None and not keepdims and a._usage.queue is HOST:
+            values = a._host  # The usual case of what follows.
+            if values.dtype is FLOAT64 and 0 < values.size <= tuning.DIRECT_UP_TO and not skips_nans:
+                return direct.value_array(
+                    values.argmax() if beats is np.greater else values.argmin(), a._device
+                )
         a = as_numbers(a, name)
         axes = reduced_axes(None if axis is None else operator.index(axis), a.ndim)
         if _is_over_nothing(a, axes):
             raise ValueError(f"attempt to get {name} of an empty sequence")
         if not a.size:
             return deliver(_constant(a, axes, keepdims, 0, INT64), out)
-        if name.startswith("nan") and a.dtype.kind in "fc":
+        if skips_nans and a.dtype.kind in "fc":
             gaps = ufuncs.isnan(a)
             if any(all(gaps, axes)):
                 raise ValueError("All-NaN slice encountered")

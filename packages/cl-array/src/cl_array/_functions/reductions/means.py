@@ -96,7 +96,7 @@ def _averager(name: str, summary: str) -> Callable[..., CLArray]:
     ) -> CLArray:
         a = as_numbers(a, name)
         is_whole = name == "mean" and axis is dtype is out is None and where is True and not keepdims
-        if is_whole and (total := folds.sum_at_once(a)) is not None:
+        if is_whole and (total := folds.whole_at_once(np.add, a)) is not None:
             return total / float(a.size)
         where = _without_nans(a, where) if name.startswith("nan") else where
         if dtype is None and isinstance(out, CLArray) and a.dtype.kind in "iu" and out.dtype.kind in "iu":
