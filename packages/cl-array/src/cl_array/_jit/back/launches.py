@@ -11,6 +11,7 @@ from typing import Any
 import cl_core as cl
 from cl_array._base.language import clc, compiler
 from cl_array._jit.back import layout
+from cl_array._jit.back.cores import CoreWriter
 from cl_array._jit.back.items import ItemWriter
 from cl_array._jit.back.kernels import KernelWriter, Scratch, iterations
 from cl_array._jit.back.runtime import Slots
@@ -52,7 +53,7 @@ def _scratch(body: Body) -> dict[Buffer, Expr]:
 
 
 def _on_cpu(device: cl.Device) -> type[KernelWriter]:
-    return StoppableWriter if {"int64_atomics", "shared_memory"} <= device.features else KernelWriter
+    return StoppableWriter if "shared_memory" in device.features else CoreWriter
 
 
 def write_inline(

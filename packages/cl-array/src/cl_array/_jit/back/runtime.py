@@ -25,6 +25,8 @@ STATUS = np.dtype(np.int64)
 """Every kernel that can fail writes the first slot of this dtype, so its last write waits for them all."""
 STOP, TOKEN = Var(INT64), object()
 """The slot that stops a kernel when it holds a token, and the parameter for that token."""
+ZERO_BITS = 18
+"""So many of a token's lowest bits are zero."""
 COPIED_BYTES = 1 << 16
 """A result up to this size gets memory of NumPy's own, rather than keep the device's."""
 _KEPT_BYTES, _LEAST_CHARGE = 1 << 18, 1 << 13
@@ -146,10 +148,8 @@ class Run:
         """Prepare for kernels that look at a slot for `token`."""
         if self._stop is None:
             extend.finish(slots.allocation)  # Its memory may have served work that is still under way.
-            self._stop, self.token = (
-                (extend.host_twin(slots), place),
-                int.from_bytes(os.urandom(8)) >> 2 | 1 << 62,
-            )
+            self.token = (int.from_bytes(os.urandom(8)) >> ZERO_BITS + 2 << ZERO_BITS) | 1 << 62
+            self._stop = extend.host_twin(slots), place
 
     def stop(self) -> None:
         """Make the kernels leave their `while` loops."""
