@@ -12,6 +12,9 @@ import cl_array as xp
 import cl_compiler as clc
 import cl_core as cl
 from cl_array._jit.back import estimates
+from fuzz.functions import plans
+
+RNG = np.random.default_rng(0)
 
 
 @contextlib.contextmanager
@@ -59,3 +62,20 @@ def agrees(function, *calls, strict=True):
 def floats(*shape, dtype=np.float64):
     """An array of distinct small numbers of both signs."""
     return (np.random.default_rng(0).permutation(math.prod(shape)).reshape(shape) - 2.5).astype(dtype)
+
+
+def numbers(*shape):
+    """An array of small whole numbers, whose sums are exact in any order."""
+    return RNG.integers(1, 8, shape).astype(np.float32)
+
+
+def run(function, *arguments):
+    """Compare a call on CLArrays with NumPy's to the bit, and give the kinds of plan that it ran with."""
+    ours, observer = [xp.array(each) if np.ndim(each) else each for each in arguments], plans.Observer()
+    found = xp.jit(function, strict=True)._run(tuple(ours), {}, observer)
+    expected = function(*arguments)
+    np.testing.assert_equal(
+        [each.get() if isinstance(each, xp.CLArray) else each for each in (*ours, *(found or ()))],
+        [*arguments, *(expected or ())],
+    )
+    return observer.kinds

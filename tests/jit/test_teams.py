@@ -13,13 +13,7 @@ from cl_array._jit.back.steps import Team
 from cl_array._jit.host import regions
 from cl_array._jit.passes.forms import tiling
 from fuzz.functions import plans
-from jit_checks import assert_same
-
-RNG = np.random.default_rng(0)
-
-
-def numbers(*shape):
-    return RNG.integers(1, 8, shape).astype(np.float32)
+from jit_checks import RNG, assert_same, numbers, run
 
 
 def eliminate(a, totals):
@@ -44,17 +38,6 @@ def follow(a, places):
     for _ in range(1000):
         a[:] = a[places] + 1
         places[int(a.argmax())] += 1
-
-
-def run(function, *arguments):
-    ours, observer = [xp.array(each) if np.ndim(each) else each for each in arguments], plans.Observer()
-    found = xp.jit(function, strict=True)._run(tuple(ours), {}, observer)
-    expected = function(*arguments)
-    np.testing.assert_equal(
-        [each.get() if isinstance(each, xp.CLArray) else each for each in (*ours, *(found or ()))],
-        [*arguments, *(expected or ())],
-    )
-    return observer.kinds
 
 
 @pytest.mark.parametrize("team", [Team.WARP, Team.COLUMN, Team.DEVICE], ids=lambda team: team.name)

@@ -15,7 +15,7 @@ from cl_array._jit.back.program import flattened
 from cl_array._jit.back.steps import Host, Launch, Team
 from cl_array._jit.host import regions
 from cl_array._jit.ir.statements import Loop, Product, While, walk
-from cl_array._jit.passes.forms import sweeps
+from cl_array._jit.passes.forms import staging, sweeps
 from cl_core.extend import quirks
 
 
@@ -61,11 +61,18 @@ def at_random(seed, simulates=False):
     def fastest(options):
         return min(options, key=lambda each: each.time * rng.lognormvariate(0, spread))
 
+    staged = planning.Planner._staged
+
+    def favoured(*arguments):
+        return (each._replace(time=each.time * rng.choice([1, 1e-6])) for each in staged(*arguments))
+
     with (
+        mock.patch.object(planning.Planner, "_staged", favoured),
         mock.patch.object(regions, "helper_of", lambda device: None if device.type == "cpu" else cpu),
-        mock.patch.multiple(planning, _GPU_CHUNKS=chunks, _TILED_FROM=0),
+        mock.patch.multiple(planning, _GPU_CHUNKS=chunks, _TILED_FROM=0, _LEAST_GAIN_OF_ARRAYS=0),
         mock.patch.multiple(sharing, WIDTHS=widths, fastest=fastest),
         nvidias_teams(rng.random() < 0.5, simulates),
+        mock.patch.multiple(staging, _SHORTEST_PART=2, _SHORTEST_RUN=2, _RUN_UNIT=2),
         mock.patch.multiple(sweeps, _FEWEST_ROWS=0, _ROWS=2),
         mock.patch.object(estimates.Sizes, "extent", lambda sizes, value: chosen[value]),
         mock.patch.multiple(estimates, uncompiled=lambda *arguments: math.inf, **machines),

@@ -59,15 +59,16 @@ def _multiply_each(left: Any, right: Any, out: Any) -> None:
 
 
 def _launch(tiling: Any, shape: tuple[int, int, int], *arguments: Any, subtract: bool = False) -> cl.Event:
-    size = tilings.groups(tiling, *shape) * tiling.items
-    site = site_for(_multiply_tiles(), tiling, subtract, arguments[0].strides, arguments[1].strides)
+    size, (left, right, out) = tilings.groups(tiling, *shape) * tiling.items, arguments[:3]
+    site = site_for(_multiply_tiles(), tiling, subtract, out.dtype, out.strides, left.strides, right.strides)
     event: cl.Event = site(size, tiling.items, None, (*arguments, (tiling, subtract)))
     return event
 
 
 def _trial(device: cl.Device, dtype: DType) -> Callable[[Any], cl.Event]:
     side, length = tuning.SEARCH_PRODUCT
-    left, right = (zeros(shape, dtype=dtype, device=device) for shape in ((side, length), (length, side)))
+    shapes = (side, length), (length, side)
+    left, right = (zeros(shape, dtype=dtype, device=device).__cl_view__() for shape in shapes)
     out = new_view((side, side), dtype, device)
     return lambda tiling: _launch(tiling, (1, side, side), left, right, out, 1, length)
 
@@ -101,7 +102,12 @@ def multiply_into(out: CLArray, left: CLArray, right: CLArray, subtract: bool = 
     Each has up to three axes, and a matrix stands for a whole stack. Without `subtract`, one operand may be a
     vector. No element of `out` may be one of an operand.
     """
-    first, second, target = left.__cl_view__(), right.__cl_view__(), out.__cl_view__()
+    first, second = left.__cl_view__(), right.__cl_view__()
+    multiply_views(out.__cl_view__(), first, second, subtract)
+
+
+def multiply_views(target: View, first: View, second: View, subtract: bool = False) -> None:
+    """The same for views."""
     shape, strides = target.shape, target.strides
     if 0 in shape:
         return
@@ -114,7 +120,9 @@ def multiply_into(out: CLArray, left: CLArray, right: CLArray, subtract: bool = 
     is_tiny = length <= tuning.SHORT_PRODUCT and rows * columns < tuning.FEW_RESULTS
     if subtract:
         _by_tiles(target, first, second, sizes, subtract)
-    elif len(shape) > 1 and (is_tiny or tuning.is_cpu(out._device)) and target.dtype.itemsize >= 4:
+    elif (
+        len(shape) > 1 and (is_tiny or tuning.is_cpu(target.allocation.device)) and target.dtype.itemsize >= 4
+    ):
         _multiply_each()(first, second, target, global_size=(batches, rows, columns))
     elif rows <= tuning.THIN_PRODUCT or columns <= tuning.THIN_PRODUCT:
         thin_product(target, first, second, sizes)

@@ -94,13 +94,16 @@ class Sizes:
         """The same, if every number that comes from an array is 1."""
         self._definitions: dict[Expr, Expr] = {}
         """The first value of each integer that statements set."""
+        self._values: dict[Expr, float | None] = {}
         self._loops: dict[Expr, Loop] = {}
         self._outermost: set[Origin] | None = None
         """Where the `while` loops are that stand directly in the region, which is learnt first."""
 
     def of(self, value: Expr) -> float | None:
         """A typical value, or None if it depends on data."""
-        return _value(value, self._known.__getitem__)
+        if (found := self._values.get(value)) is None:
+            found = self._values[value] = _value(value, self._known.__getitem__)
+        return found
 
     def _guess(self, value: Expr) -> int:
         return int(_value(value, lambda node: self._guessed.get(node, 1)) or 0)
@@ -166,7 +169,10 @@ class Sizes:
                 self._loops[statement.counter] = statement
                 start, stop = self.of(statement.start), self.of(statement.stop)
                 if start is not None and stop is not None:
-                    self._known[statement.counter] = int(start + stop) // 2
+                    middle = int(start + stop) // 2
+                    if self._known.setdefault(statement.counter, middle) != middle:
+                        self._known[statement.counter] = middle
+                        self._values.clear()
                 self._guessed[statement.counter] = self._guess(statement.start + statement.stop) // 2
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import cl_core as cl
@@ -19,6 +21,7 @@ from cl_array._jit.back.scratch import is_private, scratch_sizes
 from cl_array._jit.back.sharing import Crew, Sharing, crews_of, start_of
 from cl_array._jit.back.steps import Form, Host, Inline, Launch, Step, Team
 from cl_array._jit.ir.arrays import View
+from cl_array._jit.ir.bounds import Bounds
 from cl_array._jit.ir.combiners import IN_ORDER
 from cl_array._jit.ir.expressions import Buffer, Expr, Var, nodes
 from cl_array._jit.ir.facts import Facts
@@ -43,8 +46,9 @@ from cl_array._jit.ir.statements import (
     walk,
     with_bodies,
 )
-from cl_array._jit.passes.context import inside, with_facts
+from cl_array._jit.passes.context import descend, inside, with_facts
 from cl_array._jit.passes.forms import (
+    distribution,
     edges,
     jamming,
     pooling,
@@ -61,11 +65,15 @@ _CHUNKS_PER_CORE = 8
 _GPU_CHUNKS = 1024
 _GAP = 3_000
 """What a GPU loses between two kernels, while the host is ahead of it."""
+_PRODUCT_LAUNCHES, _PRODUCT_START = 1.5, 6_000
+"""For the library's product on a GPU: the host's time in launches, and the least time of its kernels."""
 _LARGEST_KERNEL = 4_000
-_FEW_TERMS, _MOST_TERMS, _FEW_RESULTS = 32, 1 << 24, 2048
+_FEW_TERMS, _FEW_ITERATIONS, _FEW_RESULTS, _FEW_LINES = 32, 256, 2048, 32768
+_BYTES_BETWEEN = 1 << 27
+_MULTIPLYING = distribution.arrays_first, distribution.one_by_one
 _TILED_FROM = 1 << 24
 _LANES = 16
-_LEAST_GAIN_OF_COPY = 1.2
+_LEAST_GAIN_OF_COPY, _LEAST_GAIN_OF_ARRAYS = 1.2, 2
 _WAKING, _CROWDING = 10_000, 1.1
 
 
@@ -107,9 +115,12 @@ class Planner:
             used = own_effects(each)
             for buffer in used.reads | used.writes:
                 self._users[buffer].add(each)
+        self._bounds = Bounds(body)
         self._from_data = _data_dependent(body)
         self._derived: dict[Any, Any] = {}
         self._stages: set[Statement] = set()
+        self._originals: dict[Statement, Statement] = {}
+        """For a statement with stages in it, the one that it stands for."""
         self._transposed: set[Statement] = set()
         """The statements that already work on transposed copies."""
         self._crews = [Crew(Team.ITEM, 1)] if self.on_cpu else crews_of(device)
@@ -182,7 +193,7 @@ class Planner:
         if isinstance(statement, Bind):
             return None
         carried = getattr(statement, "carried", ())
-        inner = set(walk([statement]))
+        inner = set(walk([self._originals.get(statement, statement)]))
         live = [e for e in statement.effects.defines if e in self._results or not self._users[e] <= inner]
         found = pooling.pooled(self._tuned([statement], facts), carried, live)
         return found if found and self._fits(found.body) else None
@@ -190,6 +201,13 @@ class Planner:
     def _inline(self, statement: Statement, facts: Facts, crew: Crew) -> Choice:
         if jumps([statement]) or (pooled := self._derive(self._pooled, statement, facts)) is None:
             return _IMPOSSIBLE
+        best = self._in_kernel(pooled, crew)
+        staged = self._with_stages(statement, facts, crew) if crew.team is Team.DEVICE else statement
+        if staged is not statement and (pooled := self._derive(self._pooled, staged, facts)) is not None:
+            return min(best, self._in_kernel(pooled, crew), key=_time)
+        return best
+
+    def _in_kernel(self, pooled: pooling.Pooled, crew: Crew) -> Choice:
         time, steps = 0.0, list[Step]()
         for each in self._learnt([*pooled.before, *pooled.body, *pooled.after]):
             if isinstance(each, Allocate | Bind) or (each in pooled.after and isinstance(each, If)):
@@ -215,8 +233,12 @@ class Planner:
             return  # The host reads no element.
         if isinstance(statement, Product):
             # On a CPU, the library's threads and the driver's take the cores from each other.
-            call = machine.wait + machine.eager * 2.5 if self.on_cpu else machine.eager
-            yield Choice(call + self.estimator.product(statement), (Host(statement),))
+            time = self.estimator.product(statement)
+            if self.on_cpu:
+                time += machine.wait + machine.eager * 2.5
+            else:
+                time = _queued(machine.launch * _PRODUCT_LAUNCHES, time + _PRODUCT_START)
+            yield Choice(time, (Host(statement),))
             yield self._block(statement.body, facts)
         elif isinstance(statement, If):
             sides = [
@@ -239,7 +261,7 @@ class Planner:
             yield from self._parallel(statement, facts)
             if self.on_cpu and statement not in self._transposed:
                 yield from self._with_transposes(statement, facts)
-            yield from () if self.on_cpu or statement in self._stages else self._staged(statement, facts)
+            yield from () if self.on_cpu else self._staged(statement, facts)
         elif not isinstance(statement, Assign | Check) and not statement.effects.writes:
             yield Choice(_HOST_STATEMENT, (Host(statement),))
 
@@ -253,25 +275,88 @@ class Planner:
         return 0 if self._from_data.isdisjoint(value.variables) else self.estimator.machine.wait
 
     def _staged(self, loop: Loop, facts: Facts) -> Iterator[Choice]:
-        """The forms in stages that may pay at these sizes. None has much memory between its stages."""
-        extent, forms = self.estimator.sizes.extent, list[Any]()
-        count = math.prod(extent(each.count) for each in reshaping.nest_of(loop, 16 * loop.independent).loops)
-        if not loop.independent:
-            forms += [staging.terms_first] * (_FEW_TERMS < count < _MOST_TERMS)
-        elif count < _FEW_RESULTS:
-            forms += [staging.in_parts] * any(
-                extent(each.count) > _FEW_RESULTS for each in walk(loop.body) if isinstance(each, Loop)
-            )
-        elif arrays := staging.counted_into(loop):
-            forms += [staging.with_copies] * all(
-                math.prod(map(extent, each.shape)) < _FEW_RESULTS for each in arrays
-            )
-        if loop.independent and count >= _FEW_RESULTS:
+        if loop.independent and (count := self._iterations(loop)) >= _FEW_RESULTS:
             yield from self._tiled(loop, facts, count)
-        for make in forms:
-            if (stages := self._derive(make, loop)) is not None:
+        yield from (self._block(stages, facts) for stages in self._stages_of(loop, facts))
+
+    def _iterations(self, loop: Loop) -> float:
+        loops = reshaping.nest_of(loop).loops if loop.independent else [loop]
+        return math.prod(self.estimator.sizes.extent(each.count) for each in loops)
+
+    def _stages_of(self, loop: Loop, facts: Facts) -> Iterator[Body]:
+        """The forms in stages that may pay at these sizes. None has much memory between its stages."""
+        for make, *details in () if loop in self._stages else self._forms(loop, facts):
+            if (stages := self._derive(make, loop, *details)) is None:
+                continue
+            between = [each.buffer for each in self._learnt(stages) if isinstance(each, Allocate)]
+            # These keep an array for each iteration, so a guess at its size will not do.
+            extent = self._most if make in _MULTIPLYING else self.estimator.sizes.extent
+            if not sum(math.prod(map(extent, e.shape)) * e.dtype.itemsize for e in between) <= _BYTES_BETWEEN:
+                continue
+            if make is distribution.arrays_first:
+                first, second = (self.estimator.serial([each]).time for each in stages[-2:])
+                if first < second * _LEAST_GAIN_OF_ARRAYS:
+                    continue
+                self._stages.update(walk(stages[-1:]))
+            elif make is not distribution.one_by_one:
                 self._stages.update(walk(stages))
-                yield self._block(self._learnt(stages), facts)
+            yield stages
+
+    def _most(self, extent: Expr) -> float:
+        """The greatest value that an extent can have anywhere in the region."""
+        bound = self._bounds.bound(extent, True)
+        found = None if bound is None else self.estimator.sizes.of(bound)
+        return math.inf if found is None else found
+
+    def _restaged(self, body: Body, facts: Facts, crew: Crew) -> Body:
+        """Statements with their loops in stages, wherever that is faster within the kernel of a crew."""
+
+        def time(part: Body) -> float:
+            return sum(self._sharing.inline(each, crew)[0] for each in part)
+
+        made: Body = []
+        for statement, known in with_facts(body, facts):
+            stages = self._stages_of(statement, known) if isinstance(statement, Loop) else ()
+            forms = [self._restaged(each, known, crew) for each in stages]
+            forms.insert(0, [self._with_stages(statement, known, crew)])
+            made += min(forms, key=time) if len(forms) > 1 else forms[0]
+        return made
+
+    def _with_stages(self, statement: Statement, facts: Facts, crew: Crew) -> Statement:
+        """A serial statement with its bodies so changed."""
+        if not statement.has_loops or getattr(statement, "independent", False):
+            return statement
+        made = descend(statement, facts, functools.partial(self._restaged, crew=crew))
+        found: Statement = self._derived.setdefault((statement, *map(tuple, bodies(made))), made)
+        self._originals[found] = self._originals.get(statement, statement)
+        return found
+
+    def _forms(self, loop: Loop, facts: Facts) -> Iterator[tuple[Any, ...]]:
+        """The functions that derive those forms from a loop, each with its other arguments."""
+        extent, count = self.estimator.sizes.extent, self._iterations(loop)
+        if loop.is_running:
+            yield from [(staging.running_in_parts,)] * (count > _FEW_RESULTS)
+        elif not loop.independent:
+            yield from [(distribution.numbers_first, facts)] * (count > _FEW_TERMS)
+            yield from [(distribution.arrays_first, facts)] * (count > _FEW_TERMS)
+        elif count >= _FEW_RESULTS:
+            is_long = self._longest(reshaping.nest_of(loop).body) > _FEW_ITERATIONS * 4
+            yield from [(staging.running_in_parts,)] * (is_long and count < _FEW_LINES)
+            sizes = [math.prod(map(extent, each.shape)) for each in staging.counted_into(loop)]
+            yield from [(staging.with_copies,)] * (bool(sizes) and max(sizes) < _FEW_RESULTS)
+        elif self._longest(reshaping.nest_of(loop).body) > _FEW_RESULTS:
+            yield from [(staging.in_parts,), (staging.running_in_parts,)]
+            yield from [(distribution.one_by_one,)] * (count < _FEW_ITERATIONS)
+
+    def _longest(self, body: Body) -> float:
+        """The most iterations of any nest among some statements."""
+        extent = self.estimator.sizes.extent
+        counts = (
+            (extent(each.count) if isinstance(each, Loop) else 1) * self._longest(inner)
+            for each in body
+            for inner in bodies(each)
+        )
+        return max(counts, default=1)
 
     def _tiled(self, loop: Loop, facts: Facts, count: float) -> Iterator[Choice]:
         """A nest with tiles along one axis, and along two, if its inner loops are long enough to matter."""
@@ -281,7 +366,6 @@ class Planner:
             if (body := self._derive(tiling.tiled, loop)) is None:
                 return
             (loop,) = body
-            self._stages.update(walk(body))
             yield from self._launches(loop, facts)
 
     def _parallel(self, loop: Loop, facts: Facts) -> Iterator[Choice]:
@@ -312,11 +396,9 @@ class Planner:
 
     def _private(self, loop: Loop, facts: Facts) -> Loop | None:
         """An independent loop as a launch has it."""
-        found = pooling.pooled(promotion.promote(loop.body, inside(loop, facts)), (), ())
-        if found is None:
-            return None
-        made: Any = with_bodies(loop, lambda body: found.before + found.body)
-        return made if self._fits([made]) else None
+        promoted = replace(loop, body=promotion.promote(loop.body, inside(loop, facts)))
+        made = pooling.for_each_iteration(promoted)
+        return made if made is not None and self._fits([made]) else None
 
     def _launches(self, given: Loop, facts: Facts) -> Iterator[Choice]:
         if (loop := self._derive(self._private, given, facts)) is None:
@@ -327,9 +409,10 @@ class Planner:
             yield from (
                 Choice(start + time, (launch,)) for time, launch in self._on_cores(loop, bool(scratch))
             )
-        else:  # A GPU runs one kernel while the host launches the next.
-            for time, launch in self._sharing.launch(loop):
-                yield Choice(max(start, time + _GAP) + min(start, time) / 4, (launch,))
+        else:
+            yield from (
+                Choice(_queued(start, time), (launch,)) for time, launch in self._sharing.launch(loop)
+            )
 
     def _nests(self, loop: Loop) -> Iterator[tuple[list[Loop], Body, float]]:
         """The loops, the body and the iterations of the nest at each depth."""
@@ -350,6 +433,11 @@ class Planner:
             blocks = min(math.ceil(items / _LANES) if split in each.loops else items, BLOCKS_PER_CORE * cores)
             share = math.ceil(blocks / cores) / max(blocks, 1)
             yield _on_all_cores(time * share), Launch(loops[0], len(loops), Form.BLOCKS, vectors=each.loops)
+
+
+def _queued(launch: float, kernel: float) -> float:
+    """What a GPU's launch takes. It runs one kernel while the host launches the next."""
+    return max(launch, kernel + _GAP) + min(launch, kernel) / 4
 
 
 def _on_all_cores(time: float) -> float:

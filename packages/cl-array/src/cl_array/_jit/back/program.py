@@ -184,6 +184,7 @@ class _ProgramWriter(Writer):
         """Whether nothing that the host reads from the device can affect a launch."""
         self._waits = itertools.count(runtime.LAST_WAIT + 1)
         self._code_size = functools.cache(code_size)
+        self._scratch_sizes = functools.cache(lambda statement: (scratch_sizes([statement]) or {}).values())
 
     def _wait(self) -> ast.expr:
         return ast.Constant(next(self._waits))
@@ -271,7 +272,7 @@ class _ProgramWriter(Writer):
             return
         if self.pending:
             together = effects(each.statement for each in (*self.pending, step))
-            sizes = [(scratch_sizes([each.statement]) or {}).values() for each in (*self.pending, step)]
+            sizes = [self._scratch_sizes(each.statement) for each in (*self.pending, step)]
             is_known = all(size.variables.isdisjoint(together.assigns) for each in sizes for size in each)
             teams = {(each.team, each.width) for each in (*self.pending, step) if each.team is not Team.ITEM}
             is_long = bool(teams) and sum(map(self._code_size, (*self.pending, step))) > LARGEST_CODE

@@ -15,6 +15,7 @@ from cl_array._array.clarray import CLArray
 from cl_array._array.scalars import as_result
 from cl_array._base.language import compiler
 from cl_array._functions.linalg.products import matmul
+from cl_array._functions.linalg.tiled_product import multiply_views
 from cl_array._jit.ir.expressions import WIDE, Var
 from cl_array._jit.ir.kinds import INT64, DType, single
 from cl_array._jit.ir.statements import Origin
@@ -225,6 +226,13 @@ class Run:
                 np.errstate(all="ignore"),
             ):
                 np.matmul(one, other, out.reshape(rows, columns))
+            return result
+        if len(left.shape) == len(right.shape) == 2 and left.shape[1] and self.device.type != "cpu":
+            shape, size = (left.shape[0], right.shape[1]), left.dtype.itemsize
+            result = self.allocate(shape[0] * shape[1], left.dtype)
+            multiply_views(
+                View(result.allocation, 0, shape, (shape[1] * size, size), left.dtype), left, right
+            )
             return result
         return flat(matmul(CLArray(left), CLArray(right)).__cl_view__())
 

@@ -14,6 +14,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import cl_core as cl
+from cl_array._jit.back import items as _items
 from cl_array._jit.back import layout, meeting
 from cl_array._jit.back.estimates import Sizes
 from cl_array._jit.back.scratch import is_private
@@ -37,7 +38,7 @@ from cl_array._jit.ir.statements import (
     own_values,
     walk,
 )
-from cl_array._jit.passes.accumulation import can_share
+from cl_array._jit.passes.accumulation import can_share, running_total
 from cl_array._jit.passes.forms.batching import LOADS_IN_FLIGHT, batch_of, loads_first
 from cl_array._jit.passes.forms.reshaping import fastest_last, nest_of
 
@@ -50,6 +51,8 @@ _INDEX, _DIVISION = 2, 8
 """In additions: an address, and finding one more counter from the number of an iteration."""
 _BARRIER = {Team.WARP: 10, Team.COLUMN: 80, Team.GROUP: 50, Team.DEVICE: 1100}
 _REDUCTION = {Team.WARP: 150, Team.COLUMN: 550, Team.GROUP: 350, Team.DEVICE: 2200}
+_SCAN, _SCAN_STEPS = {Team.WARP: 200, Team.GROUP: 800}, 30
+"""For a term from each item of a team: the latency of their running total, and each item's additions."""
 _HANDED = 0.7
 """How often a statement that one part of a team runs needs a barrier of its own."""
 _CROWD = 6000
@@ -136,6 +139,34 @@ class _Nest(NamedTuple):
     """The counter along which accesses are adjacent."""
 
 
+class _Straight(NamedTuple):
+    """What an item does in some statements, without their bodies, at any size."""
+
+    operations: float
+    chains: float
+    """More additions for the latency of long operations, in which each step awaits the last."""
+    accesses: list[tuple[Expr, bool]]
+    """Those to memory, and whether each is read."""
+    read: set[Buffer]
+    gathered: set[Buffer]
+    """Those of which an index must be read first."""
+
+
+def _straight(body: Body) -> _Straight:
+    parts = list(nodes(value for each in body for value in own_values(each)))
+    loads = set(nodes(value for each in body for value in expressions(each)))
+    found = [node for node in parts if type(node) is Load and node.operands and not is_private(node.head)]
+    read, costs = [each for each in found if each in loads], list(map(cost_of, parts))
+    loaded = {each.variable for each in body if isinstance(each, Assign) and each.value.buffers}
+    return _Straight(
+        sum(costs) + len(body) / 2,
+        2 * sum(each for each in costs if each > 3),
+        [(each, each in loads) for each in found],
+        {each.head for each in read},
+        {e.head for e in read if any(at.buffers or not loaded.isdisjoint(at.variables) for at in e.operands)},
+    )
+
+
 class Crew(NamedTuple):
     """The team of a kernel of inline steps, and the width of its groups."""
 
@@ -197,6 +228,7 @@ class Sharing:
         self._smaller[Team.GROUP] = [Team.ITEM, *warps, Team.COLUMN]
         self._smaller[Team.DEVICE] = [*self._smaller[Team.GROUP], Team.GROUP]
         self._stride, self._nbytes = functools.cache(sizes.stride), functools.cache(self._count_bytes)
+        self._level = functools.cache(self._find_level)
         self._memo: dict[Any, Cost] = {}
 
     def _items(self, team: Team, width: int) -> int:
@@ -207,8 +239,8 @@ class Sharing:
     def _count_bytes(self, buffer: Buffer) -> float:
         return math.prod(map(self.sizes.extent, buffer.shape)) * buffer.dtype.itemsize
 
-    def _level(self, access: Expr) -> _Level:
-        nbytes = self._nbytes(access.head)
+    def _find_level(self, buffer: Buffer) -> _Level:
+        nbytes = self._nbytes(buffer)
         return next(each for each in _LEVELS if nbytes <= each.nbytes)
 
     def _straight(self, body: Body, place: _Place) -> Cost:
@@ -216,33 +248,24 @@ class Sharing:
         lane = place.lane if place.team is Team.ITEM else None
         if (key := (lane, place.is_single, *body)) in self._memo:
             return self._memo[key]
-        values = [value for each in body for value in own_values(each)]
-        loads = {node for each in body for node in nodes(expressions(each)) if type(node) is Load}
-        found = [node for node in nodes(values) if type(node) is Load and not is_private(node.head)]
-        found = [node for node in found if node.operands]
-        operations = cost(values) + len(body) / 2
-        work, seen = (operations + _INDEX * len(found)) * _ISSUE, set()
-        for access in found:
-            size = access.head.dtype.itemsize
-            nbytes = min(self._stride(access, lane) * size, _SECTOR) if lane is not None else 0
-            is_near = (kind := (access.head, access in loads)) in seen  # As a stencil's other points are.
-            work += nbytes * (_LEVELS[0] if is_near else self._level(access)).byte
+        if (known := (_Straight, *body)) not in self._derived:
+            self._derived[known] = _straight(body)
+        found: _Straight = self._derived[known]
+        work, seen = (found.operations + _INDEX * len(found.accesses)) * _ISSUE, set()
+        for access, is_read in found.accesses if lane is not None else ():
+            nbytes = min(self._stride(access, lane) * access.head.dtype.itemsize, _SECTOR)
+            is_near = (access.head, is_read) in seen  # As a stencil's other points are.
+            work += nbytes * (_LEVELS[0] if is_near else self._level(access.head)).byte
             work += _SCATTERED * (nbytes >= _SECTOR)
-            seen.add(kind)
+            seen.add((access.head, is_read))
         for store in (each for each in body if isinstance(each, Store) and each.atomic):
             sectors = self._nbytes(store.buffer) / _SECTOR  # The additions to each take turns.
             work += max(_ATOMIC, _TURN * self.units / max(sectors, 1))
-        read = [each for each in found if each in loads]
-        stall = max((self._level(each).latency[place.is_single] for each in read), default=0)
-        loaded = {each.variable for each in body if isinstance(each, Assign) and each.value.buffers}
-        gathers = [
-            e for e in read if any(at.buffers or not loaded.isdisjoint(at.variables) for at in e.operands)
-        ]
-        again = max((self._level(each).latency[place.is_single] for each in gathers), default=0)
-        chains = 2 * sum(
-            each for each in map(cost_of, nodes(values)) if each > 3
-        )  # Each step awaits the last.
-        self._memo[key] = Cost((operations + chains) * _OPERATION + stall + again, work, stall)
+        stall, again = (
+            max((self._level(each).latency[place.is_single] for each in buffers), default=0)
+            for buffers in (found.read, found.gathered)
+        )
+        self._memo[key] = Cost((found.operations + found.chains) * _OPERATION + stall + again, work, stall)
         return self._memo[key]
 
     def _batch(self, body: Body, serial: Loop | None = None, in_flight: int = LOADS_IN_FLIGHT) -> int:
@@ -263,6 +286,8 @@ class Sharing:
         return total
 
     def _statement(self, statement: Statement, place: _Place) -> Cost:
+        if place.team is Team.WARP and place.width > layout.WARP:  # Its group makes no difference to it.
+            place = place._replace(width=layout.WARP)
         if (key := (statement, place)) not in self._memo:
             is_item = place.team is Team.ITEM
             self._memo[key] = (
@@ -315,6 +340,8 @@ class Sharing:
                 rivals = 1 if is_common else place.width / size
                 time = max(found.time, found.work * rivals) + _BARRIER[team] * is_common * _HANDED
                 yield Cost(time, found.work * rivals, 0, found.choices | {Share(statement, team, smaller)})
+        if isinstance(statement, Loop) and team in _SCAN and running_total(statement):
+            yield self._scanned(statement, place, items)
         if isinstance(statement, Loop) and can_share(statement):
             ending = _REDUCTION[team] * (1 + (len(statement.reductions) - 1) / 4) * bool(statement.reductions)
             ending = max(ending, _BARRIER[team] * is_common)
@@ -322,6 +349,14 @@ class Sharing:
                 yield found._replace(
                     time=found.time + ending, work=found.work + self._ending(statement, team, items)
                 )
+
+    def _scanned(self, loop: Loop, place: _Place, items: int) -> Cost:
+        """For a team to compute a running total together."""
+        each = self._body(loop.body, _Place(Team.ITEM, 0, loop.counter, place.is_single, True))
+        rounds = math.ceil(self.sizes.extent(loop.count) / items)
+        time = rounds * (each.time + _SCAN[place.team]) + _BARRIER[place.team]
+        work = rounds * items * (each.work + _SCAN_STEPS * _ISSUE)
+        return Cost(time, work, 0, each.choices | {Share(loop, place.team, Team.ITEM, 1)})
 
     @staticmethod
     def _ending(loop: Loop, team: Team, items: float) -> float:
@@ -381,10 +416,20 @@ class Sharing:
             return
         finding = _DIVISION * (depth - 1) * (size > 1 or not is_launch)
         rounds, most = math.ceil(count / teams), 1
-        if team is Team.ITEM and not is_launch and count >= 2 * teams:
+        if (
+            team is Team.ITEM
+            and not is_launch
+            and (count > teams if _items.PREDICATED else count >= 2 * teams)
+        ):
             is_cramped = place.width >= _WIDE and not place.is_dealt
             most = self._batch(nest.body, None, LOADS_IN_FLIGHT // (1 + is_cramped))
-        waits, batch = min((_waits(rounds, 1 << power), 1 << power) for power in range(most.bit_length()))
+        waits, batch = min(
+            (
+                math.ceil(rounds / (1 << power)) if _items.PREDICATED else _waits(rounds, 1 << power),
+                1 << power,
+            )
+            for power in range(most.bit_length())
+        )
         latency = rounds * (each.time + finding * _OPERATION - each.stall) + waits * each.stall
         work = (each.work + finding * _ISSUE * size) * max(count, layout.WARP / size)
         if team is Team.COLUMN and place.width < _WIDE:

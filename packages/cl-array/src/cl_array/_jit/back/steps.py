@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -97,6 +98,11 @@ class Host:
 Step = Inline | Launch | Host
 
 
+@functools.lru_cache(1024)
+def _own_size(statement: Statement) -> int:
+    return sum(len(node.operands) for node in nodes(own_values(statement))) + 1
+
+
 def code_size(step: Inline | Launch) -> int:
     """Roughly how many operations a GPU's kernel has for a step, with each copy of a batched loop."""
     copies = {each.statement: each.batch + (each.batch > 1) for each in step.shared if each.depth}
@@ -107,6 +113,6 @@ def code_size(step: Inline | Launch) -> int:
         shared = (
             _SHARING + _REDUCTION * len(getattr(statement, "reductions", ())) if statement in copies else 0
         )
-        return sum(len(node.operands) for node in nodes(own_values(statement))) + 1 + inner + shared
+        return _own_size(statement) + inner + shared
 
     return size(step.statement if isinstance(step, Inline) else step.loop)

@@ -29,7 +29,7 @@ from cl_array._jit.back.scratch import scratch_sizes
 from cl_array._jit.back.steps import Share, Team
 from cl_array._jit.back.syntax import UNCHECKED, applied, assign, item, name
 from cl_array._jit.ir.bounds import Bounds
-from cl_array._jit.ir.combiners import combined, neutral
+from cl_array._jit.ir.combiners import combined, last, neutral
 from cl_array._jit.ir.expressions import (
     ONE,
     TRUE,
@@ -38,12 +38,15 @@ from cl_array._jit.ir.expressions import (
     Expr,
     Var,
     call,
+    compare,
     const,
     converted,
     counter,
     load,
     nodes,
     product,
+    quotient,
+    select,
 )
 from cl_array._jit.ir.facts import Facts, Preconditions, at_least_zero
 from cl_array._jit.ir.kinds import INT, DType, Kind
@@ -70,6 +73,7 @@ from cl_array._jit.ir.statements import (
     walk,
 )
 from cl_array._jit.passes import dependence
+from cl_array._jit.passes.accumulation import running_total
 from cl_array._jit.passes.forms.reshaping import fastest_last, nest_of
 
 _MOST_PAIRS = 16
@@ -293,7 +297,7 @@ class TeamWriter(ItemWriter):
         elif share is not None and share.depth:
             used = statement.effects
             self.access(used.reads - used.defines, used.writes - used.defines, self.team, statement)
-            self._share(share)
+            self._share(share) if getattr(statement, "independent", False) else self._scan(share)
         elif layout.is_followed(statement, self.team, self.shared):
             self._follow(statement)
         else:
@@ -430,6 +434,37 @@ class TeamWriter(ItemWriter):
         for variable, function in loop.reductions:
             total = combined(function, earlier[variable], variable)
             self.lines.append(assign(self.name_of(variable), self.value(total)))
+
+    def _scan(self, share: Share) -> None:
+        """Write a running total, for as many terms at a time as the team has items."""
+        loop, is_warp = share.statement, self.team is Team.WARP
+        assert isinstance(loop, Loop)
+        running = running_total(loop)
+        assert running is not None
+        origin, total, function = loop.origin, running.total, running.function
+        lane, size = self.layout.place(Team.ITEM, self.team)
+        self.own.update((tile := Var(INT), term := Var(total.kind)))
+        place = loop.start + tile * size + lane
+        is_inside = compare(operator.lt, place, loop.stop)
+        value = call(select, term.kind, is_inside, running.term, neutral(function, term.kind))
+
+        def write() -> None:
+            clamped = Assign(origin, loop.counter, call(min, INT, place, loop.stop - 1))
+            with self.within(Team.ITEM):
+                self.body([clamped, *running.before, Assign(origin, term, value)])
+                scan = clc.sub_group_scan if is_warp else clc.group_scan
+                prefix = self.call(scan, self.outside(function), self.value(term))
+                self.lines.append(assign(self.name_of(term), prefix))
+                self.body([Assign(origin, total, combined(function, total, term))])
+                self.body([If(origin, is_inside, running.after, [])])
+            if is_warp:
+                whole = self.call(clc.shuffle, *self.values(total, size - 1))
+            else:
+                whole = self.call(clc.group_reduce, self.outside(last), self.value(total))
+            self.lines.append(assign(self.name_of(total), whole))
+
+        self.loop(tile, self.call(range, self.value(quotient(loop.count + size - 1, size))), write)
+        self._stop_after_failure()
 
     def _scratch_for_each(self, share: Share, loop: Loop) -> None:
         loops, body = nest_of(loop, share.depth)

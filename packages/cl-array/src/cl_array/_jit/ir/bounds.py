@@ -37,8 +37,14 @@ class Bounds:
                 self.loops[statement.counter] = statement
             elif isinstance(statement, Assign):
                 self.values.setdefault(statement.variable, []).append(statement.value)
-            for each in getattr(statement, "carried", ()):  # It also has its value from before the loop.
-                self.values.setdefault(each, []).append(each)
+        # These also have a value from before: a loop carries them, or they are read before they are set.
+        earlier = {each for statement in walk(body) for each in getattr(statement, "carried", ())}
+        used: set[Var] = set()
+        for statement in body:
+            earlier |= used & statement.effects.assigns
+            used |= statement.effects.uses
+        for variable in earlier:
+            self.values.pop(variable, None)
 
     def bound(self, value: Expr, upper: bool) -> Expr | None:
         """A value from outside the statements that an integer never passes."""

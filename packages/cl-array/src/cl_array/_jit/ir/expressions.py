@@ -455,18 +455,18 @@ def substitute(value: Expr, mapping: Mapping[Var, Expr]) -> Expr:
 
 def nodes(values: Iterable[Expr]) -> Iterator[Expr]:
     """Each distinct node of some expressions, after its operands."""
-    seen: set[Expr] = set()
+    found: dict[Expr, None] = {}
 
-    def visit(node: Expr) -> Iterator[Expr]:
-        seen.add(node)
+    def visit(node: Expr) -> None:
         for each in node.operands:
-            if each not in seen:
-                yield from visit(each)
-        yield node
+            if each not in found:
+                visit(each)
+        found[node] = None
 
     for value in values:
-        if value not in seen:
-            yield from visit(value)
+        if value not in found:
+            visit(value)
+    return iter(found)
 
 
 def is_fixed(value: Expr) -> bool:

@@ -45,6 +45,11 @@ class Statement:
     origin: Origin
 
     @functools.cached_property
+    def has_loops(self) -> bool:
+        """Whether it is a loop, or has one in it. Ask only once its bodies are complete."""
+        return isinstance(self, Loop | While) or any(map(has_loops, bodies(self)))
+
+    @functools.cached_property
     def effects(self) -> Effects:
         """Ask only once the statement's bodies are complete."""
         values = expressions(self)
@@ -183,6 +188,8 @@ class Loop(Statement):
     """Why it is not independent."""
     in_library: bool = False
     """Whether it stands for a part of a library's function, and so costs CPython little."""
+    is_running: bool = False
+    """Whether it stores a running total, as `cumsum` does, whose terms may be grouped in any way."""
     column_sums: tuple[Buffer, Any] | None = None
     """If it only combines each row into a vector, which it may do in any order: that, and the operation."""
 
@@ -362,4 +369,4 @@ def jumps(body: Iterable[Statement]) -> set[type]:
 
 def has_loops(body: Iterable[Statement]) -> bool:
     """Whether there is a loop among some statements, at any depth."""
-    return any(isinstance(statement, Loop | While) for statement in walk(body))
+    return any(statement.has_loops for statement in body)

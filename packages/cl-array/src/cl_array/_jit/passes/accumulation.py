@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cl_array._jit.ir.combiners import IN_ORDER, larger, last, smaller
 from cl_array._jit.ir.expressions import EXACT, ONE, Call, Expr, Poly, Var, bare, select, split
 from cl_array._jit.ir.facts import Facts
-from cl_array._jit.ir.statements import Assign, Body, If, Loop, bodies, expressions, jumps, walk
+from cl_array._jit.ir.statements import (
+    Assign,
+    Body,
+    If,
+    Loop,
+    Store,
+    bodies,
+    effects,
+    expressions,
+    jumps,
+    walk,
+)
 from cl_array._jit.passes.context import inside
 
 _COMMUTATIVE = (
@@ -30,6 +41,25 @@ _KEEPS = {operator.gt: larger, operator.ge: larger, operator.lt: smaller, operat
 def can_share(loop: Loop) -> bool:
     """Whether a loop's iterations may be dealt out in any order."""
     return loop.independent and not any(function in IN_ORDER for _, function in loop.reductions)
+
+
+class Running(NamedTuple):
+    """The body of a loop that stores a running total."""
+
+    before: Body
+    total: Var
+    function: Any
+    term: Expr
+    after: Body
+
+
+def running_total(loop: Loop) -> Running | None:
+    """The parts of such a loop, if its terms may be grouped in any way."""
+    match loop.body if loop.is_running else []:
+        case [*before, Assign(variable=total, value=Call(operands=(old, term)) as value), Store() as store]:
+            if old is total and not effects(before).writes:
+                return Running(before, total, value.head, term, [store])
+    return None
 
 
 def _operations(value: Expr, total: set[Var]) -> set[Any]:

@@ -9,8 +9,19 @@ import functools
 
 from cl_array._jit.ir.expressions import Expr, Var, is_fixed, sampled, substitute
 from cl_array._jit.ir.facts import Facts
-from cl_array._jit.ir.statements import Assign, Body, Check, Loop, While, walk, with_bodies
-from cl_array._jit.passes.context import guards
+from cl_array._jit.ir.statements import (
+    Assign,
+    Body,
+    Check,
+    If,
+    Loop,
+    Statement,
+    While,
+    jumps,
+    walk,
+    with_bodies,
+)
+from cl_array._jit.passes.context import established, guards
 
 _LARGEST = 60
 """The operations of a condition, which the host evaluates at each call."""
@@ -40,17 +51,18 @@ def assume_checks(body: Body, facts: Facts, keeps_facts: bool) -> Body:
         if not others and (found := formula(value)) is not None:
             formulas[variable] = found
 
-    def holds(check: Check) -> bool:
-        if keeps_facts and guards(check):
+    def holds(check: Statement) -> bool:
+        raises = isinstance(check, If) and not check.otherwise and not jumps([check])
+        if not (raises or isinstance(check, Check)) or (keeps_facts and guards(check)):
             return False
-        condition = formula(check.condition)
+        condition = None if (needed := established(check)) is None else formula(needed)
         return condition is not None and bool(sampled(condition) and facts.assume(condition))
 
     def without(part: Body, in_loop: bool) -> Body:
         return [
             with_bodies(each, functools.partial(without, in_loop=in_loop or isinstance(each, Loop | While)))
             for each in part
-            if not (in_loop and isinstance(each, Check) and holds(each))
+            if not (in_loop and holds(each))
         ]
 
     return without(body, False)

@@ -108,7 +108,7 @@ class Fusion:
             return False
 
         is_dear = self.storage == CPU_STORAGE and cost([producer.value]) > _FEW
-        if is_dear and any(getattr(each.statement, "ordered", False) for each in users):
+        if is_dear and any(_is_serial(each.statement) for each in users):
             return False  # A CPU would compute it in a serial loop, with no vectors.
 
         def before(user: _Later) -> Body:
@@ -137,6 +137,13 @@ class Fusion:
             user.statement = statement
         self.fused.setdefault(producer.origin, set()).update(each.origin for each in changed)
         return True
+
+
+def _is_serial(statement: Statement) -> bool:
+    """Whether a statement stands for an array operation that goes through its elements in order."""
+    while isinstance(statement, Loop) and statement.in_library and statement.independent:
+        statement = statement.body[-1]
+    return bool(getattr(statement, "ordered", False) or getattr(statement, "is_running", False))
 
 
 def _reads(
@@ -196,7 +203,8 @@ def _pays(producer: Map, reads: list[tuple[Expr, bool]], storage: int) -> bool:
         return len(reads) == 1 and not is_repeated
     price = cost([value])
     if is_repeated:
-        return price <= 1 or (price <= _FEW and not value.buffers)
+        loads = sum(type(node) is Load for node in parts)  # Beside a load, a GPU has time for some additions.
+        return price <= 1 or (price <= _FEW and loads <= (storage == GPU_STORAGE))
     return price * (len(reads) - 1) <= storage and (len(reads) == 1 or max(map(cost_of, parts)) < FUNCTION)
 
 

@@ -64,6 +64,12 @@ def adjacency(values: Sequence[Expr], variable: Var) -> int:
     return score
 
 
+def _continues(inner: Expr, function: object, counters: Sequence[Var]) -> bool:
+    """Whether the term of a reduction is another of its kind, over ranges that do not depend on it."""
+    is_alike = type(inner) is Reduce and inner.head[0] is function
+    return is_alike and all(each.variables.isdisjoint(counters) for each in inner.operands[1:])
+
+
 class _Lowering:
     def __init__(self, by_rows: bool) -> None:
         self.by_rows = by_rows
@@ -92,6 +98,9 @@ class _Lowering:
             if type(node) is not Reduce:
                 return None
             (function, counters), (value, *extents) = node.head, node.operands
+            while _continues(value, function, counters):  # A sum of sums is one sum, in one nest.
+                counters, (value, *inner) = counters + value.head[1], value.operands
+                extents += inner
             fresh = {each: counter(limit=each.limit) for each in counters}
             total = Var(node.kind, "total")
             step = self.scalar(Assign(origin, total, combined(function, total, substitute(value, fresh))))

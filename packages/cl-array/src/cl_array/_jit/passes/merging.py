@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 
 from cl_array._jit.ir.arrays import may_alias
-from cl_array._jit.ir.expressions import ONE, Buffer, Expr, Load, Var, load, nodes, rewrite
+from cl_array._jit.ir.expressions import ONE, Buffer, Const, Expr, Load, Var, load, nodes, rewrite
 from cl_array._jit.ir.facts import Facts
 from cl_array._jit.ir.statements import (
     Allocate,
@@ -32,6 +32,7 @@ from cl_array._jit.passes.lowering import adjacency
 
 _MOST_ARRAYS = 24
 _MOST_STATEMENTS = 80
+_SHORT = 4
 
 
 def moved(loop: Loop, position: Expr) -> Body | None:
@@ -70,8 +71,13 @@ def _walks_across(loop: Loop) -> set[bool]:
             if type(node) is Load
         )
         for each in inner
-        if each.reductions
+        if each.reductions and not _is_short(each)
     }
+
+
+def _is_short(loop: Loop) -> bool:
+    """Whether a loop goes along an axis such as that of a 3 x 3 matrix."""
+    return type(loop.count) is Const and loop.count.head <= _SHORT
 
 
 def _merged(first: Loop, second: Loop, facts: Facts, on_cpu: bool) -> Loop | None:
@@ -105,7 +111,8 @@ def _merged(first: Loop, second: Loop, facts: Facts, on_cpu: bool) -> Loop | Non
         return None
     inner = _merge_neighbours(loop.body, inside(loop, facts), on_cpu)
     counts = [sum(isinstance(each, Loop) for each in part) for part in (inner, first.body, body)]
-    return dataclasses.replace(loop, body=inner) if counts[0] <= max(counts[1:]) else None
+    is_plain = counts[0] <= max(counts[1:]) or all(_is_short(e) for e in walk(inner) if isinstance(e, Loop))
+    return dataclasses.replace(loop, body=inner) if is_plain else None
 
 
 def _merge_neighbours(body: Body, facts: Facts, on_cpu: bool) -> Body:

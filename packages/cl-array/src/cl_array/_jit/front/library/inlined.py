@@ -48,7 +48,8 @@ def _bincount(t: Tracer, x: Value, /, weights: Value = None, minlength: Value = 
     is_plain = bins.ndim == 1 == getattr(weights, "ndim", 1) and bins.dtype.kind == "i"
     # With no elements, NumPy gives integers even for weights.
     require(t, "bincount", is_plain and (weights is None or t.facts.holds(bins.size - 1)))
-    fits = any(t.facts.holds(length - 1 - most) for most in ceilings.of_elements(t, bins, keep))
+    forms = length, t.pin(length)  # An operand of an array operation is known only by its variable.
+    fits = any(t.facts.holds(n - 1 - most) for most in ceilings.of_elements(t, bins, keep) for n in forms)
     return t.trusted(recipes.bincount, bins, keep, weights, length, const(fits), dtype)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from cl_array._jit.front import arrays, numbers
 from cl_array._jit.front.library import creation, shaping
-from cl_array._jit.front.tracer import Tracer
+from cl_array._jit.front.tracer import COSTLY, Tracer
 from cl_array._jit.front.values import Masked, Unsupported, Value, require_packed
 from cl_array._jit.ir.arrays import AXES, View
 from cl_array._jit.ir.combiners import neutral
@@ -20,6 +20,7 @@ from cl_array._jit.ir.expressions import (
     ONE,
     ZERO,
     Expr,
+    Var,
     both,
     call,
     compare,
@@ -34,9 +35,8 @@ from cl_array._jit.ir.expressions import (
     within,
 )
 from cl_array._jit.ir.kinds import BOOL, INT, INT64, DType, Kind
-from cl_array._jit.ir.statements import Loop
+from cl_array._jit.ir.statements import Assign, Body, Loop, Store
 
-_LONG_ROW = 512
 _COMBINERS: dict[np.ufunc, Any] = {
     np.add: operator.add,
     np.multiply: operator.mul,
@@ -277,13 +277,39 @@ def _norm(t: Tracer, x: Value, ord: Value = None, axis: Value = None, keepdims: 
     raise Unsupported("this norm is left to NumPy", library=True)
 
 
+def _along_lines(t: Tracer, view: View, along: int, function: Any, dtype: DType) -> View:
+    """A running total for each position on the other axes."""
+    made, total, origin = arrays.allocate(t, view.shape, dtype), Var(Kind(dtype)), t.origin
+    at = [counter(limit=magnitude(extent)) for extent in view.shape]
+    first = neutral(function, total.kind)
+    if function is operator.add and dtype.kind in "fc":
+        first = const(-first.head)  # Adding -0.0 changes no float.
+    steps: Body = [
+        Assign(origin, total, call(function, total.kind, total, numbers.as_type(view.at(at), dtype))),
+        Store(origin, made.buffer, made.place(at), total),
+    ]
+    # NumPy rounds float16 at each step, which changes the sum too much for another order to pass for it.
+    options: dict[str, Any] = {"carried": (total,), "is_running": dtype != np.float16, "in_library": True}
+    body = [
+        Assign(origin, total, first),
+        Loop(origin, at[along], ZERO, view.shape[along], ONE, steps, **options),
+    ]
+    for axis in reversed([each for each in view.order if each != along]):
+        body = [Loop(origin, at[axis], ZERO, view.shape[axis], ONE, body, independent=True, in_library=True)]
+    t.spend(2 * COSTLY)
+    for statement in body:
+        t.emit(statement)
+    return made
+
+
 def _running(t: Tracer, a: Value, axis: Value = None, *, function: Any) -> View:
     view = shaping.ravel(t, a) if axis is None else arrays.as_array(t, a)
     along = shaping.axis_of(t, ZERO if axis is None else axis, view.ndim)
-    is_alone = not t.loop_depth and t.device.type != "cpu" and along == view.order[-1]
-    if is_alone and (view.ndim == 1 or t.facts.holds(view.shape[along] - _LONG_ROW)):
-        raise Unsupported("a long running total is left to the library's parallel scan", library=True)
-    made = arrays.copy(t, view, t.limited(np.cumsum(np.ones(1, view.dtype)).dtype))
+    dtype = t.limited(np.cumsum(np.ones(1, view.dtype)).dtype)
+    has_neutral = dtype.kind != "c" or function is operator.add  # A complex infinity times 1 has a NaN in it.
+    if has_neutral and (t.device.type != "cpu" or along == view.order[-1]):
+        return _along_lines(t, view, along, function, dtype)
+    made = arrays.copy(t, view, dtype)
     index, extent, rest = counter(limit=magnitude(view.shape[along])), view.shape[along], [*view.shape]
     del rest[along]
 

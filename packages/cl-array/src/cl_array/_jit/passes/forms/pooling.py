@@ -104,11 +104,29 @@ class _Pool:
         return chosen
 
 
+def for_each_iteration(loop: Loop) -> Loop | None:
+    """An independent loop in which each iteration has pools of its own, if that can be done."""
+    found = pooled(loop.body, (), ())
+    return None if found is None else dataclasses.replace(loop, body=found.before + found.body)
+
+
+def _inner_pools(body: Body) -> Body:
+    """Statements whose independent loops have their own pools, and so stay independent."""
+    made: Body = []
+    for each in body:
+        if isinstance(each, Loop) and each.independent and any(b.sources for b in each.effects.defines):
+            made.append(for_each_iteration(each) or each)
+        else:
+            made.append(with_bodies(each, _inner_pools))
+    return made
+
+
 def pooled(body: Body, carried: Collection[object], live: Collection[Buffer]) -> Pooled | None:
     """Rewrite the handles that statements bind, if that can be done.
 
     Those in `carried` were bound before the statements, and those in `live` are used after them.
     """
+    body = _inner_pools(body) if any(each.sources for each in effects(body).defines) else body
     binds = [each for each in walk(body) if isinstance(each, Bind)]
     if not binds:
         return Pooled([], body, [])

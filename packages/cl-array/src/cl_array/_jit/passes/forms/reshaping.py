@@ -21,6 +21,7 @@ from cl_array._jit.ir.expressions import (
     load,
     magnitude,
     quotient,
+    substitute,
 )
 from cl_array._jit.ir.facts import Facts, at_least_zero
 from cl_array._jit.ir.kinds import INT
@@ -37,6 +38,7 @@ from cl_array._jit.ir.statements import (
     jumps,
     renamed,
     substituted,
+    walk,
     with_bodies,
 )
 from cl_array._jit.passes import dependence, merging
@@ -80,6 +82,24 @@ def nest_of(loop: Loop, depth: int = 16) -> Nest:
     return Nest(loops, before + loops[-1].body)
 
 
+def around(loops: Sequence[Loop], body: Body) -> Body:
+    """The loops of a nest, around another body."""
+    for loop in reversed(loops):
+        body = [dataclasses.replace(loop, body=body)]
+    return body
+
+
+def with_own_names(body: Body) -> Body:
+    """A stage with new variables. One that another stage sets too would seem to pass between them."""
+    assigned = dict.fromkeys(each.variable for each in walk(body) if isinstance(each, Assign))
+    names = {each: Var(each.kind, each.head, each.limit, each.is_extent) for each in assigned}
+    for old in [each.buffer for each in walk(body) if isinstance(each, Allocate)]:
+        if (shape := tuple(substitute(extent, names) for extent in old.shape)) != old.shape:
+            new = Buffer(old.dtype, shape, old.name)
+            body = _reallocated(merging.redirected(body, {old: lambda at, new=new: (new, at)}), old, new)
+    return renamed(body, names)
+
+
 def fastest_last(loops: Sequence[Loop], body: Body) -> list[Loop]:
     """The loops of a nest, with the one along which accesses are adjacent innermost."""
     if len(loops) == 1:
@@ -102,8 +122,7 @@ def in_memory_order(body: Body) -> Body:
         ):
             loops, inner = nest_of(statement)
             if (order := fastest_last(loops, inner)) != loops and not has_loops(inner):
-                for loop in reversed(order):
-                    inner = [statement := dataclasses.replace(loop, body=inner)]
+                (statement,) = around(order, inner)
         made.append(statement)
     return made
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import operator
+from typing import Any
 
 from cl_array._jit.ir.arrays import may_alias
+from cl_array._jit.ir.bounds import Bounds
 from cl_array._jit.ir.combiners import combined, neutral
-from cl_array._jit.ir.costs import FUNCTION, cost
 from cl_array._jit.ir.expressions import (
     ONE,
     ZERO,
@@ -22,7 +23,6 @@ from cl_array._jit.ir.expressions import (
     magnitude,
     product,
     quotient,
-    rewrite,
 )
 from cl_array._jit.ir.facts import at_least_zero
 from cl_array._jit.ir.kinds import INT, Kind
@@ -30,98 +30,125 @@ from cl_array._jit.ir.statements import (
     Allocate,
     Assign,
     Body,
-    Check,
+    If,
     Loop,
-    Statement,
     Store,
-    While,
-    body_values,
     effects,
-    has_loops,
-    jumps,
     renamed,
     walk,
-    with_expressions,
 )
-from cl_array._jit.passes.accumulation import can_share
-from cl_array._jit.passes.context import guards
-from cl_array._jit.passes.forms.reshaping import flattened, nest_of
+from cl_array._jit.passes.accumulation import can_share, running_total
+from cl_array._jit.passes.forms.reshaping import around, fastest_last, flattened, nest_of, with_own_names
 from cl_array._jit.passes.lowering import nest
 from cl_array._jit.passes.merging import moved, redirected
 
 _PARTS = 1 << 17
 """About how many partial totals fill a GPU."""
 _SHORTEST_PART = 8
+_RUNS, _SHORTEST_RUN, _RUN_UNIT = 8192, 256, 32
+"""For running totals: the parts in all, their least length, and what their lengths are multiples of."""
 _COPIES = 128
 
 _serial = operator.attrgetter("serial")
 
 
-def _around(loops: list[Loop], body: Body) -> Body:
-    for loop in reversed(loops):
-        body = [dataclasses.replace(loop, body=body)]
-    return body
+def _reduction_in(body: Body) -> Loop | None:
+    """The reduction with which a body begins, after its assignments and under any condition."""
+    first = next((each for each in body if not isinstance(each, Assign)), None)
+    if isinstance(first, If) and not first.otherwise:
+        return _reduction_in(first.then)
+    return first if isinstance(first, Loop) and first.reductions and can_share(first) else None
 
 
-def _with_own_variables(body: Body) -> Body:
-    """A first stage. A variable that the second one sets too would seem to pass from one to the other."""
-    assigned = dict.fromkeys(each.variable for each in walk(body) if isinstance(each, Assign))
-    return renamed(body, {each: Var(each.kind, each.head, each.limit, each.is_extent) for each in assigned})
+def _in_place_of(body: Body, made: Body, ends: bool) -> Body:
+    """A body with statements in place of that reduction. If it `ends` there, what follows is left out."""
+    place, first = next(each for each in enumerate(body) if not isinstance(each[1], Assign))
+    if isinstance(first, If):
+        made = [dataclasses.replace(first, then=_in_place_of(first.then, made, ends))]
+    return [*body[:place], *made, *([] if ends else body[place + 1 :])]
 
 
-def long_reduction(loop: Loop) -> Loop | None:
-    """The reduction with which each iteration of an independent nest begins, if it writes nothing."""
-    first = next((each for each in nest_of(loop).body if not isinstance(each, Assign)), None)
-    if not (isinstance(first, Loop) and first.reductions and can_share(first)) or loop.reductions:
+def _parts_of(loops: list[Loop], inner: Loop, shortest: int, in_all: int) -> Expr | None:
+    """Into how many parts to cut a loop inside a nest."""
+    count = Bounds([*loops[:1]]).bound(inner.count, True)
+    if count is None or any(each.step is not ONE for each in loops):
         return None
-    count = flattened(first).count
-    is_plain = not first.effects.writes and count.variables.isdisjoint(loop.effects.assigns)
-    return first if is_plain and not count.buffers else None
+    most = quotient(const(in_all), call(max, INT, product(at_least_zero(each.count) for each in loops), ONE))
+    return call(max, INT, call(min, INT, quotient(count, shortest), most), ONE)
 
 
 def in_parts(loop: Loop) -> Body | None:
     """A nest of a few long reductions as one that sums interleaved parts of them, and one that adds those."""
-    if (given := long_reduction(loop)) is None:
-        return None
     loops, body = nest_of(loop)
-    before, after = body[: body.index(given)], body[body.index(given) + 1 :]
+    if loop.reductions or (given := _reduction_in(body)) is None or given.effects.defines:
+        return None
     inner, origin = flattened(given), given.origin
-    shape = [at_least_zero(each.count) for each in loops]
-    most = quotient(const(_PARTS), call(max, INT, product(shape), ONE))
-    parts, part, step = (
-        Var(INT, limit=_PARTS, is_extent=True),
-        counter(limit=_PARTS),
-        counter(limit=magnitude(inner.count)),
-    )
-    wanted = call(max, INT, call(min, INT, quotient(inner.count, _SHORTEST_PART), most), ONE)
-    if any(each.step is not ONE for each in loops) or (terms := moved(inner, part + parts * step)) is None:
+    # Each part repeats what precedes the reduction, while other parts write.
+    before = _in_place_of(body, [], ends=True)
+    if any(may_alias(one, other) for one in effects(before).reads for other in given.effects.writes):
+        return None
+    wanted, shape = _parts_of(loops, inner, _SHORTEST_PART, _PARTS), [at_least_zero(e.count) for e in loops]
+    parts, part = Var(INT, limit=_PARTS, is_extent=True), counter(limit=_PARTS)
+    step = counter(limit=magnitude(inner.count))
+    if wanted is None or (terms := moved(inner, part + parts * step)) is None:
         return None
     place = (part, *(each.counter - each.start for each in loops))
     arrays = {variable: Buffer(variable.kind.dtype, (parts, *shape)) for variable, _ in inner.reductions}
     steps = quotient(inner.count - part + parts - 1, parts)
     first: Body = [
-        *before,
-        *(
-            Assign(origin, variable, neutral(function, variable.kind))
-            for variable, function in inner.reductions
-        ),
+        *(Assign(origin, each, neutral(function, each.kind)) for each, function in inner.reductions),
         dataclasses.replace(inner, counter=step, start=ZERO, stop=steps, body=terms),
         *(Store(origin, array, place, variable) for variable, array in arrays.items()),
     ]
     totals: Body = [
-        Assign(
-            origin,
-            variable,
-            combined(function, variable, converted(load(arrays[variable], place), variable.kind)),
-        )
-        for variable, function in inner.reductions
+        Assign(origin, each, combined(function, each, converted(load(arrays[each], place), each.kind)))
+        for each, function in inner.reductions
     ]
-    second = [*before, dataclasses.replace(inner, counter=part, start=ZERO, stop=parts, body=totals), *after]
+    second = dataclasses.replace(inner, counter=part, start=ZERO, stop=parts, body=totals)
+    first = with_own_names(_in_place_of(body, first, ends=True))
     return [
         Assign(origin, parts, wanted),
         *(Allocate(origin, array) for array in arrays.values()),
-        *nest(origin, [part], [parts], _around(loops, _with_own_variables(first))),
-        *_around(loops, second),
+        *nest(origin, [part], [parts], around(loops, first)),
+        *around(loops, _in_place_of(body, [second], ends=False)),
+    ]
+
+
+def running_in_parts(loop: Loop) -> Body | None:
+    """A few long running totals as the totals of their parts, and then each part after the earlier ones."""
+    loops, body = nest_of(loop) if loop.independent else ([], [loop])
+    *before, inner = body or [loop]
+    if not isinstance(inner, Loop) or (running := running_total(inner)) is None or loop.reductions:
+        return None
+    is_across = bool(loops) and fastest_last([*loops, inner], inner.body)[-1] is not inner
+    wanted = _parts_of(loops, inner, _SHORTEST_RUN, _PARTS if is_across else _RUNS)
+    if wanted is None or not all(isinstance(each, Assign) for each in before):
+        return None
+    origin, function, total = inner.origin, running.function, running.total
+    parts, part, other = Var(INT, limit=_RUNS, is_extent=True), counter(limit=_RUNS), counter(limit=_RUNS)
+    length = quotient(inner.count + _RUN_UNIT * parts - 1, _RUN_UNIT * parts) * _RUN_UNIT
+    start = inner.start + part * length
+    inner = dataclasses.replace(inner, start=start, stop=call(min, INT, start + length, inner.stop))
+    row, own = tuple(each.counter - each.start for each in loops), Var(total.kind)
+    sums = Buffer(total.kind.dtype, (*(at_least_zero(each.count) for each in loops), parts))
+    options: dict[str, Any] = {"carried": (own,), "reductions": ((own, function),), "independent": True}
+    adding: Body = [*running.before, Assign(origin, own, combined(function, own, running.term))]
+    first: Body = [
+        Assign(origin, own, neutral(function, own.kind)),
+        dataclasses.replace(inner, body=adding, is_running=False, **options),
+        Store(origin, sums, (*row, part), own),
+    ]
+    earlier: Body = [Assign(origin, own, combined(function, own, load(sums, (*row, other))))]
+    second: Body = [
+        Assign(origin, own, total),
+        *nest(origin, [other], [part], earlier, **options),
+        *renamed([inner], {total: own}),
+    ]
+    stages = [nest(origin, [part], [parts], with_own_names([*before, *each])) for each in (first, second)]
+    return [
+        Assign(origin, parts, call(min, INT, wanted, const(_RUNS))),
+        Allocate(origin, sums),
+        *(each for stage in stages for each in around(loops, stage)),
     ]
 
 
@@ -157,84 +184,3 @@ def with_copies(loop: Loop) -> Body:
         after += nest(origin, at, array.shape, adding)
     targets = {array: lambda at, to=spread: (to, (copy, *at)) for array, spread in copies.items()}
     return [*before, *redirected([loop], targets), *after]
-
-
-def _pinned(body: Body, loop: Loop, bound: set[Var]) -> Body:
-    """Give a variable to each costly operand that needs no earlier iteration, in an assignment that does."""
-    made: Body = []
-
-    def rule(node: Expr) -> Expr | None:
-        if not node.variables.isdisjoint(bound) or _reads_written(node.buffers, loop):
-            return None
-        if cost([node]) < FUNCTION:
-            return node
-        made.append(pin := Assign(loop.origin, Var(node.kind), node))
-        return pin.variable
-
-    for each in body:
-        is_plain = isinstance(each, Assign | Store) and not _is_free(each, loop, bound)
-        changed = with_expressions(each, lambda value: rewrite(value, rule)) if is_plain else each
-        made.append(changed)
-    return made
-
-
-def _reads_written(reads: frozenset[Buffer], loop: Loop) -> bool:
-    return any(may_alias(one, other) for one in reads for other in loop.effects.writes | loop.effects.defines)
-
-
-def _is_free(statement: Statement, loop: Loop, bound: set[Var]) -> bool:
-    used = statement.effects
-    if used.writes or used.defines or not bound.isdisjoint(used.uses | used.assigns):
-        return False
-    return not _reads_written(used.reads, loop) and not any(isinstance(e, While) for e in walk([statement]))
-
-
-def _checks(body: Body) -> bool:
-    return any(isinstance(each, Check) for each in walk(body))
-
-
-def _waiting(loop: Loop) -> tuple[set[Var], int]:
-    """The variables that wait for an earlier iteration, and where the first check of one is."""
-    bound, size, end = {each for each in loop.carried if isinstance(each, Var)}, -1, len(loop.body)
-    while size < (size := len(bound)):
-        for place, each in enumerate(loop.body):
-            if place >= end or not _is_free(each, loop, bound):
-                bound |= each.effects.assigns
-                end = min(end, place) if _checks([each]) else end  # What follows may rely on it.
-    return bound, end
-
-
-def terms_first(loop: Loop) -> Body | None:
-    """A serial loop after an independent one, which computes the terms that need no earlier iteration."""
-    if jumps(loop.body) or loop.step is not ONE or not all(isinstance(each, Var) for each in loop.carried):
-        return None
-    bound, end = _waiting(loop)
-    body = _pinned(loop.body[:end], loop, bound)
-    free = [each for each in body if _is_free(each, loop, bound)]
-    body += loop.body[end:]
-    # The second stage runs even if the first fails, so it repeats the checks of the subscripts that it forms.
-    early = effects(free).assigns
-    rest = [e for e in body if e not in free or (guards(e) and early.isdisjoint(e.effects.uses))]
-    needed = sorted(early & effects(rest).uses, key=_serial)
-    if not needed or (not has_loops(free) and cost(body_values(free)) < FUNCTION):
-        return None
-    for variable in needed:
-        first_use = next(
-            place for place, each in enumerate(body) if each in rest and variable in each.effects.uses
-        )
-        is_set = any(isinstance(each, Assign) and each.variable is variable for each in free)
-        # After a failure the terms are garbage, which must not pass for an index that was checked.
-        is_trusted = variable.kind.family in "ib" and _checks(free)
-        if not is_set or is_trusted or variable in effects(body[first_use:]).assigns:
-            return None
-    origin, place = loop.origin, (loop.counter - loop.start,)
-    arrays = {each: Buffer(each.kind.dtype, (at_least_zero(loop.count),)) for each in needed}
-    stores = [Store(origin, array, place, variable) for variable, array in arrays.items()]
-    loads = [Assign(origin, each, converted(load(array, place), each.kind)) for each, array in arrays.items()]
-    return [
-        *(Allocate(origin, array) for array in arrays.values()),
-        dataclasses.replace(
-            loop, body=_with_own_variables([*free, *stores]), independent=True, carried=(), reason=""
-        ),
-        dataclasses.replace(loop, body=[*loads, *rest]),
-    ]
