@@ -57,7 +57,8 @@ def _plan(form: Form, dtypes: tuple[DType | None, ...], size: int) -> tuple[Any,
 def round_trip(ufunc: np.ufunc, *operands: Any) -> CLArray | None:
     """A ufunc of numbers and of tiny arrays of one shape, if the host has those and need not wait long."""
     device = shape = None
-    given, entry = [], [ufunc]
+    given: list[Any] = []
+    entry: list[Any] = [ufunc]
     for operand in operands:
         if type(operand) is CLArray:
             device = device or operand._device

@@ -99,7 +99,8 @@ class Recording:
         # Equal floats can differ, in the sign of a zero.
         keys = [(id(command), operands[0], repr(operands[1:])) for command, operands, _ in captured if is_fit]
         if is_fit := is_fit and len(set(keys)) <= _MOST_KERNELS:
-            bound = {key: self._bound(*each[:2], inputs) for key, each in dict(zip(keys, captured)).items()}  # noqa: B905
+            distinct = dict(zip(keys, captured, strict=True))
+            bound = {key: self._bound(each[0], each[1], inputs) for key, each in distinct.items()}
             ends = sorted(self._pauses)
             self._stages = [
                 ([bound[key] for key in keys[start:end]], self._pauses[end])

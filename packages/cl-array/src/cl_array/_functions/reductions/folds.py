@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import math
 import operator
@@ -62,7 +63,7 @@ def _launch_passes(
     passes, shape, strides = plan
     for launch, given, room in passes[:-1]:
         # The parts of the states share an allocation.
-        spacing = pieces(room * max([part.itemsize for part in reducer.start]), 16) * 16
+        spacing = pieces(room * builtins.max([part.itemsize for part in reducer.start]), 16) * 16
         allocation, outputs = Allocation(device, spacing * len(reducer.start)), []
         for number, part in enumerate(reducer.start):
             outputs.append(View(allocation, number * spacing, (room,), (part.itemsize,), part.dtype))

@@ -37,7 +37,7 @@ class StoppableWriter(CoreWriter):
             ]
 
         def look() -> None:
-            # The place seems to change, so that the load stays in the loop. An atomic one would prevent vectors.
+            # The place seems to change, so the load stays in the loop. An atomic one would prevent vectors.
             token, place = self.parameter(TOKEN), ast.Constant(self.slots.place(STOP)[1])
             slot = item(
                 self.parameter(STATUS), applied(operator.add, place, self.call(_zero, name(count), token))

@@ -272,9 +272,10 @@ class CompiledRegion:
             raise
         except BaseException:
             run.stop()
-            for each in (lambda: wait(runtime.LAST_WAIT), lambda: exchange.finish(self._written)):
-                with contextlib.suppress(runtime.Failed):  # Kernels may fail on what a stopped one left.
-                    each()
+            with contextlib.suppress(runtime.Failed):  # Kernels may fail on what a stopped one left.
+                wait(runtime.LAST_WAIT)
+            with contextlib.suppress(runtime.Failed):
+                exchange.finish(self._written)
             raise
         exchange.finish(self._written)
         return computed
