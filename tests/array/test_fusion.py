@@ -298,3 +298,11 @@ def test_threads_share_a_pending_expression(device):
     for thread in threads:
         thread.join()
     assert results == {number: {100} for number in range(4)}
+
+
+def test_a_much_used_pending_copy_is_written_where_kernels_cannot_write():
+    a, target = xp.arange(4), xp.asarray(np.zeros(4, np.int64), access="r")
+    a[...] = kept = a + 1
+    for _ in range(200):
+        target[...] = kept
+    assert target.tolist() == kept.tolist() == [1, 2, 3, 4]

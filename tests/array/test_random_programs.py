@@ -31,6 +31,8 @@ REARRANGED = [
     "np.concatenate([{0}, {1}], 1)[:, {2}:][:, :4]",
     "({0} + {1}).T",
     "({0} * 3)[::-1]",
+    "np.gcd({0}, {1})",
+    "({0} + np.gcd({1}[{2}], 6))",
     "({0} + (np.roll({1}, {2}, 0) - {0})[{2}])",
     "({0} + ({1} + 1)[{2}, :, None])",
 ]
@@ -41,10 +43,12 @@ MASKED = [
     "s = {0}[m]",
     "s = {0}[m] - {1}[m]",
     "s += 1",
+    "t = {0} * 3; u = t + {1}; {0}[...] = u; {1} += t - u",
     "{0}[m] = {0}[m] * 3 + {1}[m]",
     "{0}[m] += {1}[1, 1]",
     "s = {0}[m] + {1}.T[m]; {0}[m] = s",
     "{0}[m] = {1}[m][::-1]",
+    "s = {0}[{0} > {2}] - 1; {0}[{0} > {2}] = s",
     "{0} += s.sum().astype('i4')",
     "check(s)",
 ]
@@ -172,12 +176,18 @@ THRESHOLDS = [
     {},
     {"DIRECT_UP_TO": 12},
     {"DIRECT_UP_TO": SIDE * SIDE},
+    {"DIRECT_UP_TO": SIDE * SIDE, "ROUND_TRIP_UP_TO": SIDE, "MIRRORED_UP_TO": SIDE},
     {"SPARSE_MASK": 1.5, "SLICED_WEIGHT": 18, **FREE_LAUNCHES},
     {"PACK_COST": 0.05, "MOST_UNPACKED_USES": 1, "FUSED_PARTS": 1, **FREE_LAUNCHES},
     {"FUSED_RANK": 1, "FREE_ARITHMETIC": 0.3},
     {
         "LARGE": 1,
         "COPY_KERNEL_FROM": 2,
+        "CPU_FILL_KERNEL_FROM": 2,
+        "GPU_FILL_KERNEL_FROM": 2,
+        "CPU_SHARE": 2,
+        "CPU_SECOND_PASS_FROM": 1,
+        "GPU_ONE_PASS": 1,
         "GPU_TUNED_FROM": 1,
         "REDUCTION_BATCH_FROM": 1,
         "FINELY_PLANNED_FROM": 0,
@@ -189,7 +199,7 @@ THRESHOLDS = [
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 2, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, *range(3, 48)))]
+    "seed", [0, 3, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, *range(4, 48)))]
 )
 def test_random_program_with_rolls_pads_and_masks_agrees_with_numpy(device, monkeypatch, request, seed):
     ours = [module for name, module in sys.modules.items() if name.startswith("cl_array._")]

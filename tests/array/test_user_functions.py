@@ -183,3 +183,25 @@ def test_narrow_integers_reach_a_vectorized_function_as_python_ints(device):
         same(xp.vectorize(function, otypes)(xp.asarray(a), b), np.vectorize(function, otypes)(a, b))
     with pytest.raises(OverflowError, match="otypes"):
         xp.vectorize(lambda x: x * x)(xp.asarray(a)).get()
+
+
+@pytest.mark.filterwarnings("ignore:overflow encountered")
+def test_elements_reach_a_vectorized_function_as_python_numbers(device):
+    for function, dtype in ((lambda x: 1 / x, "f4"), (lambda x: 1 / x, "c8"), (lambda x: 1 // x, "i8")):
+        with pytest.raises(ZeroDivisionError):
+            xp.vectorize(function)(xp.asarray([1, 0], dtype=dtype)).get()
+    cases = [(lambda x: x + x > 1, np.array([True, False])), (lambda x: x * x / x, np.float16([1000]))]
+    if "fp64" in device.features:
+        cases += [(lambda x: x * x / x, np.float32([1e30])), (lambda x: x > 0.1, np.float32([0.1]))]
+    for function, host in cases:
+        same(xp.vectorize(function)(xp.asarray(host)), np.vectorize(function)(host))
+
+
+def test_a_vectorized_division_by_a_positive_number_fuses():
+    scaled, a = xp.vectorize(lambda x, width: x / width), xp.asarray(np.float32([1, 2]))
+    with commands() as names:
+        result = scaled(a, 0.5) + 1
+    assert (len(names), result.tolist()) == (1, [3, 5])
+    with pytest.raises(ZeroDivisionError):
+        scaled(a, 0.0).get()
+    assert scaled(a, np.float32(0)).tolist() == [np.inf] * 2  # As in NumPy, a scalar keeps its type.

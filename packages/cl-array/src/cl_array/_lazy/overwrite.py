@@ -13,6 +13,7 @@ from cl_array._lazy.graph import (
     Node,
     cast,
     converted,
+    copied,
     form_for,
     gather,
     nearest_owned,
@@ -139,7 +140,8 @@ def _write_among(
     places = traced[5]
     places[value] = 0
     beside = [node for node in needed if node.shape == target.shape and places.get(node) is not None]
-    if beside and not fits(traced[1], len(beside) + 1, target):
+    # The driver may have to make a copy, as into memory that kernels cannot write.
+    if beside and (copied(value) or not fits(traced[1], len(beside) + 1, target)):
         beside = []
     if len(beside) < len(needed):
         _materialise(_in_groups([node for node in needed if node not in beside], parts))

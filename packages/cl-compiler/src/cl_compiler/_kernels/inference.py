@@ -47,17 +47,17 @@ def _probe(note: Any, function: Callable[..., Any], *operands: Any) -> None:
     _observe(note, function(*operands))
 
 
-def _reports(body: nodes.Body) -> bool:
-    checks = (nodes.Require, nodes.Index, nodes.Print)
+def _reports(body: nodes.Body, failing: bool) -> bool:
+    checks = (nodes.Require, nodes.Index, nodes.Print) if failing else (nodes.Print,)
     return any(isinstance(step, checks) and step.report for step in walk.walk(body))
 
 
 def infer(
-    function: Callable[..., Any], dtypes: Sequence[DType | type], device: cl.Device
+    function: Callable[..., Any], dtypes: Sequence[DType | type], device: cl.Device, *, failing: bool = True
 ) -> tuple[DType | tuple[DType, ...], bool]:
     """The dtype, or tuple of them, that a function gives for numbers; and whether it has effects.
 
-    Failing, printing, writing an array and drawing random numbers are effects.
+    Printing, writing an array and drawing random numbers are effects. So is failing, with `failing`.
     Python's `bool`, `int`, `float` and `complex` stand for Python numbers.
     """
     seen: list[Any] = []
@@ -71,6 +71,9 @@ def infer(
     if not seen:
         raise TypeError("the function raises an exception on every path, so its result has no dtype")
     kernel = translation.kernel
-    reports = any(_reports(body) and _reports(simplify(body, body is kernel.body)) for body in kernel.bodies)
+    reports = any(
+        _reports(body, failing) and _reports(simplify(body, body is kernel.body), failing)
+        for body in kernel.bodies
+    )
     draws = Seed() in translation.inputs.sources.values()
     return seen[-1], reports or draws or bool(walk.written_buffers(kernel))

@@ -14,6 +14,7 @@ from cl_array._array.assignment import checked_output
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import as_arrays, asarray
 from cl_array._array.direct_kernels import round_trip
+from cl_array._array.float_errors import check_whole
 from cl_array._array.operators import binary_directly, unary_directly
 from cl_array._array.pending import pending_array
 from cl_array._array.scalars import as_result
@@ -152,6 +153,8 @@ class Ufunc:
         out: Any = None,
     ) -> CLArray:
         """Combine the elements from each index up to the next, along an axis."""
+        if is_acting():
+            check_whole(self._original.reduceat, array, indices, axis, dtype)
         return upcalls.segments.ufunc_reduceat(self._original, array, indices, axis, dtype, out)
 
     def outer(self, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Any:
@@ -161,6 +164,8 @@ class Ufunc:
 
     def at(self, a: CLArray, indices: Any, b: ArrayLike | None = None, /) -> None:
         """Update in place, once for each time that an element is selected."""
+        if is_acting() and type(a) is CLArray:
+            check_whole(self._original.at, a, indices, *(() if b is None else (b,)))
         upcalls.advanced.ufunc_at(self._original, a._as_target() if isinstance(a, CLArray) else a, indices, b)
 
     def __reduce__(self) -> str:

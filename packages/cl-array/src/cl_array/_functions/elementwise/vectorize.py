@@ -14,11 +14,11 @@ from cl_array._array.arguments import ArrayLike
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate
-from cl_array._array.float_errors import check_results
+from cl_array._array.float_errors import check_calls
 from cl_array._array.inspection import result_type
 from cl_array._array.pending import pending_array
 from cl_array._array.scalars import as_result
-from cl_array._base.dtypes import NUMBER_DTYPES, DType, check_computable, checked_dtype, fitted
+from cl_array._base.dtypes import NUMBER_DTYPES, UINT64, DType, check_computable, checked_dtype, fitted
 from cl_array._base.errstate import is_acting
 from cl_array._base.language import compiler, require_compiler
 from cl_array._base.tuning import FUNCTION_COST, MOST_FROZEN_COPIES
@@ -30,6 +30,10 @@ from cl_array._lazy.graph import Node
 from cl_array._lazy.launch import compute_anew
 from cl_array._lazy.tracing import trace
 from cl_array._planning.expression import Operation
+
+_Kinds = tuple[OperandType, ...]
+
+_LEAST_NORMAL = 2.0**-126  # Of float32, which a device may use for Python's floats.
 
 
 def _call(function: Callable[..., Any], *operands: Any) -> Any:
@@ -49,7 +53,7 @@ def _as(number: Any, result: Any) -> Any:
 
 
 @functools.cache
-def _calling(casts: tuple[type | None, ...], dtype: DType | None) -> Operation:
+def _calling(casts: tuple[Any, ...], dtype: DType | None) -> Operation:
     """The operation that calls its first operand, so that each launch checks what that function captures."""
     if dtype is None:
         return Operation(_call, (None, *casts), np.dtype(bool), FUNCTION_COST, is_opaque=True)
@@ -59,14 +63,39 @@ def _calling(casts: tuple[type | None, ...], dtype: DType | None) -> Operation:
     )
 
 
-def _is_narrow(kind: OperandType) -> bool:
-    return isinstance(kind, np.dtype) and kind.kind in "iu" and kind.itemsize < 8
+def _python_type(operand: Any, kind: OperandType) -> type | None:
+    """The type to which NumPy's `vectorize` converts an array's elements. Scalars stay as they are.
+
+    So does uint64, since a kernel's Python int cannot hold it.
+    """
+    is_scalar = operand._is_scalar if type(operand) is CLArray else isinstance(operand, np.generic)
+    return None if is_scalar or isinstance(kind, type) or kind == UINT64 else type(kind.type().item())
 
 
-def _infer(function: Any, frozen: object, kinds: tuple[OperandType, ...], device: cl.Device) -> list[Any]:
-    known = [] if frozen is None else _known(frozen, kinds, device)
+def _passed(casts: tuple[Any, ...], kinds: _Kinds) -> _Kinds:
+    return tuple([cast or kind for cast, kind in zip(casts, kinds, strict=True)])
+
+
+def _positive(number: float) -> float:
+    """A positive float as it is, in a form from which the compiler can tell its sign."""
+    return number if number > 0 else 1.0
+
+
+def _is_positive(value: Any) -> bool:
+    return type(value) is float and value >= _LEAST_NORMAL
+
+
+def _infer(
+    function: Any, frozen: object, kinds: _Kinds, device: cl.Device, casts: Any = (), failing: bool = True
+) -> list[Any]:
+    """What the compiler infers of a function, whose operands go through any `casts` first."""
+
+    def with_casts(*operands: Any) -> Any:
+        return function(*[x if cast is None else cast(x) for cast, x in zip(casts, operands, strict=True)])
+
+    known = [] if frozen is None else _known(frozen, kinds, device, casts, failing)
     if not known:
-        known[:] = compiler.infer(function, kinds, device)
+        known[:] = compiler.infer(with_casts if casts else function, kinds, device, failing=failing)
     return known
 
 
@@ -77,7 +106,7 @@ def _picking(place: int, dtype: DType) -> Operation:
 
 
 @functools.lru_cache(1024)
-def _known(frozen: object, kinds: tuple[OperandType, ...], device: cl.Device) -> list[Any]:
+def _known(frozen: object, kinds: _Kinds, *options: object) -> list[Any]:
     """The cache entry for the compiler's inference on a frozen copy. The caller fills it."""
     return []
 
@@ -123,7 +152,7 @@ class Vectorized:
     def __init__(
         self, function: Callable[..., Any], otypes: Sequence[DTypeLike] | None = None, widens: bool = False
     ) -> None:
-        """`widens` passes narrow integers as Python ints, as NumPy's `vectorize` does, so that none wraps."""
+        """`widens` passes Python's numbers, as NumPy's `vectorize` does, in place of NumPy's scalars."""
         functools.update_wrapper(self, function, updated=())
         self.__wrapped__: Callable[..., Any] = function
         self._otypes, self._widens = otypes, widens
@@ -140,24 +169,35 @@ class Vectorized:
                 raise TypeError(f"a vectorized function takes numbers, not records of {kind}; pass fields")
             if not isinstance(kind, type) and type(values[place]) is not Node:
                 values[place] = kind.type(values[place])
+        casts = tuple(map(_python_type, operands, kinds)) if self._widens else (None,) * len(kinds)
         if not is_acting():
-            return self._apply(values, kinds, device, out)
+            return self._apply(values, kinds, casts, device, out)
+        function, passed = self.__wrapped__, _passed(casts, kinds)
+        if _infer(function, frozen_copy(function)[0], passed, device, failing=False)[1]:
+            raise ValueError(
+                "np.errstate cannot check a function that prints, draws random numbers or writes to an "
+                'array, since that would call it twice; call it under `with np.errstate(all="ignore"):`'
+            )
         with np.errstate(all="ignore"):
-            result = self._apply(values, kinds, device, None)
+            result = self._apply(values, kinds, casts, device, None)
         several = result if isinstance(result, tuple) else (result,)
-        check_results(np.frompyfunc(self.__wrapped__, len(values), len(several)), several, values)
+        check_calls(function, several, values, [getattr(kind, "type", kind) for kind in passed])
         return result if out is None else deliver(result, out)
 
-    def _apply(self, values: list[Any], kinds: tuple[OperandType, ...], device: cl.Device, out: Any) -> Any:
+    def _apply(self, values: list[Any], kinds: _Kinds, casts: Any, device: cl.Device, out: Any) -> Any:
         function = self.__wrapped__
         frozen, is_complete = frozen_copy(function)
-        casts = tuple([int if self._widens and _is_narrow(kind) else None for kind in kinds])
-        passed = tuple([cast or kind for cast, kind in zip(casts, kinds, strict=True)])
+        passed = _passed(casts, kinds) if any(casts) else kinds
         inferred, has_effects = _infer(function, frozen, passed, device)
+        if has_effects and is_complete and any(map(_is_positive, values)):
+            # A division by a number that is known at the call need not keep the function from fusing.
+            signed = tuple([_positive if _is_positive(x) else y for x, y in zip(values, casts, strict=True)])
+            if not _infer(function, frozen, passed, device, signed)[1]:
+                casts, has_effects = signed, False
         if self._otypes is not None:
             dtypes = _chosen(self._otypes, inferred, device)
         else:  # NumPy too finds the dtype from a call with its own scalars.
-            dtypes = _infer(function, frozen, kinds, device)[0] if any(casts) else inferred
+            dtypes = inferred if passed is kinds else _infer(function, frozen, kinds, device)[0]
         has_effects |= not isinstance(dtypes, tuple) and dtypes.kind in "iu" and dtypes != inferred
 
         if isinstance(dtypes, tuple):

@@ -31,7 +31,7 @@ from cl_array._base.tuning import is_cpu
 from cl_array._functions.elementwise import choosing, ufuncs
 from cl_array._functions.elementwise.choosing import masked
 from cl_array._functions.elementwise.composites import replace_nan
-from cl_array._functions.elementwise.vectorize import vectorize
+from cl_array._functions.elementwise.vectorize import Vectorized
 from cl_array._functions.host import with_numpy, would_round_integers
 from cl_array._functions.reductions import folds
 from cl_array._functions.reductions.folds import fold, named, reduce_directly, reduced_axes, run_reduction
@@ -136,7 +136,7 @@ def _spread(name: str, summary: str) -> Callable[..., CLArray]:
         working = wanted if a.dtype.kind in "iu" and wanted.kind in "iu" else working
         # Two passes, since `mean(x**2) - mean(x)**2` can lose all precision.
         deviation = a - (_quotient(a, axes, working, True, where) if mean is None else mean)
-        squares = ufuncs.square(deviation) if deviation.dtype.kind != "c" else vectorize(_norm)(deviation)
+        squares = ufuncs.square(deviation) if deviation.dtype.kind != "c" else Vectorized(_norm)(deviation)
         del deviation
         result = _quotient(squares, axes, real_dtype(working), keepdims, where, lost)
         if skips and lost:
