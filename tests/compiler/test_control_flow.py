@@ -209,6 +209,35 @@ def test_iteration_helpers():
     agree(walk, i32(*VALUES), i32(1, 2, 3), zeros(14, dtype=int))
 
 
+def test_a_key_is_computed_once_for_each_item():
+    def choose(a, calls, out):
+        def distance(x):
+            calls[0] += 1
+            return abs(x - 5) + calls[0] % 3
+
+        out[0] = (
+            min(a, key=distance),
+            max((x for x in a if x < 9), key=distance),
+            max(a[0], a[1], 7, key=distance),
+        )
+        out[1, :2] = max(enumerate(a), key=lambda pair: (pair[1] % 2, distance(pair[1])))
+        out[1, 2] = min(range(len(a)), key=lambda k: a[k])
+
+    agree(choose, i32(*VALUES), zeros(1, dtype=int), zeros(2, 3, dtype=int))
+
+
+def test_a_generator_computes_each_item_when_it_is_asked_for():
+    def generate(a, out):
+        for k, x in enumerate(a[j] * 2 for j in range(3)):
+            a[k + 1] = x
+        total = a[0]
+        for x in (total * j * k for j in (1, 2) for k in (1, 2)):
+            total += x
+        out[:] = total, any(a[j * k] > 0 for j in (1, 100) for k in (1, 2))
+
+    agree(generate, i32(*VALUES), zeros(2, dtype=int))
+
+
 def test_unpacking():
     def unpack(m, out):
         (a, b), (c, d) = m

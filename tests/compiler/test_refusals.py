@@ -208,14 +208,14 @@ def test_code_that_a_driver_rejects_is_saved(monkeypatch, tmp_path):
     assert saved.read_text() == "kernel void broken("
 
 
-def test_a_generator_that_is_computed_at_once_must_not_see_its_input_change(device):
+def test_a_generator_whose_clauses_run_at_once_must_not_see_their_input_change(device):
     def through_memory(a, out):
-        for k, x in enumerate(a[j] for j in range(3)):
+        for k, x in enumerate(y for y in a[:3]):
             a[k + 1] = x
 
     def through_a_variable(a, out):
         total = a[0]
-        for x in (total * j * k for j in (1, 2) for k in (1, 2)):
+        for x in (j * k for j in (1, 2) for k in (1, total)):
             total += x
         out[0] = total
 
@@ -228,7 +228,7 @@ def test_a_generator_that_is_computed_at_once_must_not_see_its_input_change(devi
 
     a, out = np.int32([1, 2, 3, 4]), np.zeros(3, np.int32)
     for function in (through_memory, through_a_variable):
-        with pytest.raises(clc.CompileError, match=r"computed at once, but `(a|total)` changes"):
+        with pytest.raises(clc.CompileError, match=r"run at once, but `(a|total)` changes"):
             clc.kernel(function)(a, out, global_size=1)
     clc.kernel(unchanged)(a, out, global_size=1)
     assert out.tolist() == [2, 6, 12]

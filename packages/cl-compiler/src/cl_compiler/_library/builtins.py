@@ -164,8 +164,44 @@ def _reduce(context: Context, function: PyValue, iterable: PyValue, /, *initial:
     return _reduce_items(context, "reduce", function, iterable)
 
 
-def _best(better: Callable[[Any, Any], Any], key: Callable[[Any], Any], one: Any, other: Any) -> Any:
-    return other if better(key(other), key(one)) else one
+def _best(better: Any, key: Any, iterable: Iterable[Any], name: str, best: Any, rank: Any) -> Any:
+    started = False
+    for item in iterable:
+        own = key(item)
+        if not started or better(own, rank):
+            best, rank = item, own
+        started = True
+    if not started:
+        raise ValueError(f"{name}() iterable argument is empty")
+    return best
+
+
+def _better_pair(better: Any, key: Any, best: tuple[Any, Any], item: Any) -> tuple[Any, Any]:
+    own = key(item)
+    return (item, own) if better(own, best[1]) else best
+
+
+def _blank(value: PyValue) -> PyValue:
+    """What joins with a number or a tuple of them, and leaves its type as it is."""
+    return tuple(map(_blank, value)) if isinstance(value, tuple) else False
+
+
+def _by_key(name: str, context: Context, iterable: PyValue, key: PyValue) -> PyValue:
+    """`key` is called once for each item, since it may draw a random number or meet other work-items."""
+    better, items = operator.lt if name == "min" else operator.gt, iteration.items_of(context, iterable)
+    if isinstance(items, iteration.Sequence) and items.unrolled:
+        if not (values := iteration.unpack(context, items)):
+            raise Refusal(f"{name}() iterable argument is empty")
+        best: Any = values[0], context.call(key, values[0])
+        for item in values[1:]:
+            best = context.call(_better_pair, better, key, best, item)
+        return cast(PyValue, best[0])
+    checkpoint = context.kernel.checkpoint()
+    with context.inside([]):  # Only the forms of these are kept.
+        item = context.call(_first, items)
+        blanks = _blank(item), _blank(context.call(key, item))
+    context.kernel.rollback(checkpoint)
+    return context.call(_best, better, key, items, name, *blanks)
 
 
 def _pair(name: str, context: Context, one: PyValue, other: PyValue) -> PyValue:
@@ -177,10 +213,10 @@ def _pair(name: str, context: Context, one: PyValue, other: PyValue) -> PyValue:
 
 
 def _extreme(name: str, context: Context, first: PyValue, /, *rest: PyValue, key: PyValue = None) -> PyValue:
-    function: PyValue = Lowering(functools.partial(_pair, name))
+    iterable = (first, *rest) if rest else first
     if key is not None:
-        function = Partial(_best, (operator.lt if name == "min" else operator.gt, key))
-    return _reduce_items(context, name, function, (first, *rest) if rest else first)
+        return _by_key(name, context, iterable, key)
+    return _reduce_items(context, name, Lowering(functools.partial(_pair, name)), iterable)
 
 
 for _builtin in (min, max):

@@ -49,7 +49,7 @@ class Deferral:
     memories: frozenset[Memory]
     position: Position | None
     is_early: bool = False
-    """The opposite case: a generator that is computed here, where Python would wait for each use."""
+    """The opposite case: a generator whose clauses run here, where Python would wait for each use."""
 
 
 @dataclass(frozen=True, slots=True)

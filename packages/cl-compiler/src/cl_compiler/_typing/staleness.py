@@ -29,7 +29,7 @@ def _line(position: Position | None) -> str:
 def too_early(deferral: Deferral, changed: str, position: Position | None) -> Refusal:
     """The refusal of a generator whose input changes between its items."""
     problem = (
-        f"the generator of {_line(deferral.position)} is computed at once, but {changed} changes meanwhile"
+        f"the clauses of the generator of {_line(deferral.position)} run at once, but {changed} changes later"
     )
     return Refusal(
         problem, "Write plain loops, or a list comprehension if the old values are meant.", position

@@ -36,25 +36,37 @@ def comprehend(context: Interpreter, node: ast.GeneratorExp | ast.ListComp) -> P
     def exhaust() -> Sequence:
         first = len(context.kernel.events)
         with context.within(frame):
-            items = sequence_of(context, tuple(_run_clauses(context, node, 0, source)))
-        return (
-            items if isinstance(node, ast.ListComp) else _computed_early(context, node, outer, items, first)
-        )
+            rounds = [dict(frame.variables) for _ in _run_clauses(context, node, 0, source)]
+
+        def item(place: Operand) -> PyValue:
+            assert isinstance(place, Constant)
+            frame.variables = dict(rounds[int(place.value)])
+            with context.within(frame):
+                return context.evaluate(node.elt)
+
+        items = replace(sequence_of(context, (None,) * len(rounds)), item=item)
+        return _with_early_clauses(context, node, outer, items, first)
 
     if isinstance(node, ast.ListComp):
-        return mutation.new_list(context, unpack(context, exhaust()))
+        with context.within(frame):
+            items = tuple(context.evaluate(node.elt) for _ in _run_clauses(context, node, 0, source))
+        return mutation.new_list(context, unpack(context, items))
     return Generator(source, produce, exhaust) if len(node.generators) == 1 else exhaust()
 
 
-def _computed_early(
-    context: Interpreter, node: ast.GeneratorExp, outer: Frame, items: Sequence, first_event: int
+def _with_early_clauses(
+    context: Interpreter,
+    node: ast.GeneratorExp | ast.ListComp,
+    outer: Frame,
+    items: Sequence,
+    first_event: int,
 ) -> Sequence:
-    """A generator's items, each refused if Python, which computes it only when asked, could get another."""
+    """A generator's items, each refused if Python, which runs the clauses later, could get another."""
     events = staleness.flat(context.kernel.events[first_event:])
     read = frozenset(event.memory for event in events if isinstance(event, Access) and not event.write)
     deferral = Deferral(read, context.position, is_early=True)
     context.kernel.events.append(deferral)
-    names = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+    names = {part.id for clause in node.generators for part in ast.walk(clause) if isinstance(part, ast.Name)}
     names -= {name for clause in node.generators for name in assigned_names(clause.target)}
     seen = {name: outer.variables[name] for name in sorted(names) if name in outer.variables}
 
@@ -70,7 +82,8 @@ def _computed_early(
 
 def _run_clauses(
     context: Interpreter, node: ast.GeneratorExp | ast.ListComp, depth: int, source: PyValue
-) -> Iterator[PyValue]:
+) -> Iterator[None]:
+    """Bind the clauses' variables for each item in turn."""
     clause = node.generators[depth]
     items = unpack(context, source)
     with context.unrolling(len(items)):
@@ -79,7 +92,7 @@ def _run_clauses(
             if not all(_known_truth(context, test) for test in clause.ifs):
                 continue
             if depth + 1 == len(node.generators):
-                yield context.evaluate(node.elt)
+                yield
             else:
                 inner = context.evaluate(node.generators[depth + 1].iter)
                 yield from _run_clauses(context, node, depth + 1, inner)
