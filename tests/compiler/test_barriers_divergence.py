@@ -1,6 +1,7 @@
 """Barriers, group operations and shuffles involve the items that reach them in the same round."""
 
 import dataclasses
+import functools
 import linecache
 import operator
 import random
@@ -66,6 +67,20 @@ def test_each_side_of_a_branch_has_its_own_operation(target):
 
     odd = X % 2 == 1
     check(sides, among(odd) + ~odd * np.cumsum(~odd, 1) + 100 * GROUP)
+
+
+def test_items_meet_in_the_same_call_that_a_built_in_makes():
+    fold = functools.reduce
+
+    def calls(x, out):
+        i = clc.global_id()
+        out[i] = sum(map(lambda k: total(1) if x[i] != k else 0, (0, 1, 2)))  # noqa: C417
+        out[i] += 100 * fold(lambda so_far, k: so_far + (total(1) if x[i] != k else 0), (0, 1, 2), 0)
+        out[i] += 10_000 * max((0, 1, 2), key=lambda k: total(1) * 3 + k if x[i] != k else 0)
+
+    counts = np.array([among(k != X, 1) for k in range(3)])
+    largest = np.argmax((counts * 3 + np.arange(3)[:, None, None]) * (counts > 0), 0)
+    check(calls, 101 * counts.sum(0) + 10_000 * largest)
 
 
 def test_items_meet_in_the_same_round_whatever_they_skipped(target):

@@ -1,4 +1,4 @@
-"""Recompile a function with a local variable that counts the iterations of each loop.
+"""Recompile a function with variables that count the iterations of each loop, and of `map` and its kin.
 
 The alternative is `sys.settrace`, but debuggers and coverage tools need that hook for themselves.
 """
@@ -8,13 +8,42 @@ import __future__
 
 import ast
 import copy
+import functools
+import itertools
+from collections.abc import Callable
 from types import CodeType
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from cl_compiler._source import Definition, matching
 
-_ENUMERATE = "<enumerate>"
-GLOBALS = {_ENUMERATE: enumerate}
+
+def _numbered(function: Any, iterations: Any, *arguments: Any) -> Any:
+    iteration = next(iterations)  # noqa: F841  # It is read from this frame.
+    return function(*arguments)
+
+
+NUMBERED = _numbered.__code__
+"""The code through which a built-in calls a function. Its variable `iteration` counts the calls."""
+
+
+def _numbering(built_in: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*arguments: Any, **options: Any) -> Any:
+        if options.get("key"):
+            options["key"] = functools.partial(_numbered, options["key"], itertools.count())
+        elif built_in in (map, functools.reduce):
+            arguments = functools.partial(_numbered, arguments[0], itertools.count()), *arguments[1:]
+        return built_in(*arguments, **options)
+
+    return call
+
+
+_ENUMERATE, _ID, _MAPPING, _KEYED = "<enumerate>", "<id>", "<mapping>", "<keyed>"
+GLOBALS = {
+    _ENUMERATE: enumerate,
+    _ID: id,
+    _MAPPING: {id(each): _numbering(each) for each in (map, functools.reduce)}.get,
+    _KEYED: {id(each): _numbering(each) for each in (min, max, sorted)}.get,
+}
 """What the new code needs besides the function's own globals."""
 
 Loop: TypeAlias = ast.For | ast.While | ast.comprehension
@@ -24,6 +53,25 @@ def counter(loop: Loop) -> str:
     """The name of the local variable that counts a loop's iterations. No program can spell it."""
     start = loop.iter if isinstance(loop, ast.comprehension) else loop
     return f"<iteration {start.lineno}:{start.col_offset}>"
+
+
+def _table_for(call: ast.AST) -> str | None:
+    """The global that has the built-ins which a call may be of, if it can be handing them a function."""
+    if not isinstance(call, ast.Call):
+        return None
+    callee = call.func
+    while isinstance(callee, ast.Attribute):
+        callee = callee.value
+    if not isinstance(callee, ast.Name):
+        return None
+    if any(each.arg == "key" for each in call.keywords):
+        return _KEYED
+    return _MAPPING if call.args[1:] and not isinstance(call.args[0], ast.Constant) else None
+
+
+def may_repeat(node: ast.AST) -> bool:
+    """Whether a node is a loop, or may be a call of a built-in that loops."""
+    return isinstance(node, Loop) or _table_for(node) is not None
 
 
 def with_counters(source: Definition, code: CodeType) -> CodeType:
@@ -44,6 +92,15 @@ class _Counting(ast.NodeTransformer):
 
     def visit_While(self, loop: ast.While) -> list[ast.stmt]:
         return self.visit_For(loop)
+
+    def visit_Call(self, call: ast.Call) -> ast.Call:
+        self.generic_visit(call)
+        if table := _table_for(call):  # The look-up runs no Python, so a debugger makes no stop for it.
+            key = ast.Call(ast.Name(_ID, ast.Load()), [call.func], [])
+            call.func = ast.copy_location(
+                ast.Call(ast.Name(table, ast.Load()), [key, call.func], []), call.func
+            )
+        return call
 
     def visit_comprehension(self, loop: ast.comprehension) -> ast.comprehension:
         self.generic_visit(loop)

@@ -45,7 +45,7 @@ class _Outline:
         self._ranks = itertools.count()
         self._spots: dict[object, _Spot] = {}
         self._visit(source.node, ())
-        has_loops = any(isinstance(node, counting.Loop) for node in ast.walk(source.node))
+        has_loops = any(map(counting.may_repeat, ast.walk(source.node)))
         self.counting = counting.with_counters(source, code) if has_loops else None
 
     def spot(self, code: CodeType, offset: int) -> _Spot:
@@ -161,7 +161,10 @@ class Progress:
             key = id(each.f_code), each.f_lasti
             if key not in self._spots:
                 outline = self._outlines.get(key[0])
-                self._spots[key] = outline.spot(each.f_code, key[1]) if outline else ((key[1], False, 0),)
+                counter = "iteration" if each.f_code is counting.NUMBERED else 0
+                self._spots[key] = (
+                    outline.spot(each.f_code, key[1]) if outline else ((key[1], False, counter),)
+                )
             for rank, is_branch, number in self._spots[key]:
                 place.append(
                     (rank, is_branch, each.f_locals.get(number, 0) if isinstance(number, str) else number)
