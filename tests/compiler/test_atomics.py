@@ -121,6 +121,21 @@ def test_floats_end_on_nan_and_order_zeros(device, target, fastmath):
             np.testing.assert_array_equal(sums, held + 32 * offered)
 
 
+def test_a_sum_keeps_denormals_where_plain_addition_does(device):
+    @clc.kernel
+    def add(plain, atomic, addends):
+        i = clc.global_id()
+        plain[i] += addends[i]
+        clc.atomic_add(atomic, i, addends[i])
+
+    plain, addends = (
+        np.float32([1e-40, 1e-40, 0, 3e-38, 1e-40]),
+        np.float32([1e-40, 0, 1e-44, -2.9e-38, 1e-30]),
+    )
+    add(plain, atomic := plain.copy(), addends, global_size=5)
+    assert atomic.tobytes() == plain.tobytes()
+
+
 def test_views_fields_and_complex_numbers(device, target):
     @clc.kernel
     def scatter(table, bins, waves):

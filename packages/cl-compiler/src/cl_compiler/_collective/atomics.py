@@ -14,7 +14,7 @@ from cl_compiler._front.arrays import elements
 from cl_compiler._intrinsics import work_item
 from cl_compiler._ir import nodes
 from cl_compiler._ir.builder import Builder, integer
-from cl_compiler._ir.operations import AtomicOp, Op
+from cl_compiler._ir.operations import AtomicOp, Builtin, Op
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Space, Type, Value, Variable
 from cl_compiler._typing import structure
 from cl_compiler._typing.context import Context
@@ -28,6 +28,8 @@ Index = int | np.integer[Any] | tuple[int | np.integer[Any], ...]
 
 _BITS = {Type.F32: Type.I32, Type.F64: Type.I64}
 _INFINITY = {Type.I32: 0x7F80_0000, Type.I64: 0x7FF0_0000_0000_0000}
+_HIDES_DENORMALS = 2.0**-101
+"""NVIDIA's atomic sum of global float32 flushes denormals. An addend of this size hides that."""
 
 
 def _simulate(name: str, array: NDArray[Any], index: Index, update: Callable[..., Any], *values: Any) -> Any:
@@ -187,17 +189,24 @@ def _update_float(
             _retry(context, address, offered.type, lambda old: _extreme(context, op, old, offered), True)
         )
     addend = value if op is AtomicOp.ADD else context.compute(Op.NEG, value)
-    if "ptx" in context.device.features:
+
+    def by_swapping(lazy: bool) -> Operand:
+        def add(old: Operand) -> Operand:
+            return bits(context.compute(Op.ADD, number(old), addend))
+
+        return number(_retry(context, address, _BITS[type], add, lazy))
+
+    if "ptx" not in context.device.features:
+        return by_swapping(False)
+    if type is Type.F64 or address[0].space is not Space.GLOBAL:
         return _native(context, AtomicOp.ADD, address, addend)
-    return number(
-        _retry(
-            context,
-            address,
-            _BITS[type],
-            lambda old: bits(context.compute(Op.ADD, number(old), addend)),
-            False,
-        )
-    )
+    old = Variable(type, "old")
+    is_tiny = context.compute(Op.LT, context.compute(Builtin.FABS, addend), Constant(type, _HIDES_DENORMALS))
+    with context.when(is_tiny) as otherwise:
+        context.assign(old, by_swapping(True))
+    with context.inside(otherwise):
+        context.assign(old, _native(context, AtomicOp.ADD, address, addend))
+    return context.read(old)
 
 
 def _retry(
