@@ -74,6 +74,15 @@ def test_complex_powers_and_logarithms_of_zero_and_infinity(device):
     compare(["x ** -1 == 3"], [(each, 0j) for each in numbers])
 
 
+def test_constant_powers_and_moduli_overflow():
+    compare(
+        ["x ** 2 > 1", "x ** 3 > 1", "(-x) ** 2.0 > 1"], [(x, 0.0) for x in (2.0, 1e120, -1e200, math.inf)]
+    )
+    compare(["x ** 2 == 1", "x ** 3 == 1"], [(x, 0j) for x in (2j, 1e120j, 1e160 + 1j, 1e200 + 2e200j)])
+    compare(["abs(x) > 1"], [(complex(x, x), 0j) for x in (2, 1e200, 1.7e308, math.inf)])
+    compare(["x ** 2 > 1"], [(np.float64(1e200), 0.0)], raises=False)
+
+
 def test_parts_and_roundings_of_a_python_float_are_pythons(device):
     expressions = ["1 / cmath.sqrt(x).imag", "1 / math.sqrt(x * x).conjugate()", "1 / round(math.sin(x), 2)"]
     compare(expressions, [(np.float32(x), 0) for x in (0, -4)])
@@ -110,7 +119,7 @@ def test_an_answer_that_a_kernel_cannot_hold_is_refused(device):
 
 def test_float32_may_overflow_where_infinity_gives_pythons_answer(device):
     expressions = ["1 / (1 + 2 * math.exp(x))", "math.exp(x) > 5", "1 / math.cosh(x) ** 2"]
-    compare(expressions, [(np.float32(x), 0) for x in (1, 100, 1000)])
+    compare(expressions, [(np.float32(x), 0) for x in (1, 50, 100, 1000)])
 
 
 def test_float32_may_overflow_where_python_rounds_to_it_too(device):

@@ -7,6 +7,7 @@ import cmath
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -110,7 +111,7 @@ _UNDERFLOW = (
 
 
 @functools.cache
-def _largest_argument(function: Function, type: Type) -> float:
+def _largest_argument(function: Function, type: Type, *others: float) -> float:
     """The last float of a type at which a rising function has a result of that type."""
     dtype = np.dtype(f"f{type.size}")
 
@@ -119,12 +120,16 @@ def _largest_argument(function: Function, type: Type) -> float:
 
     def overflows(bits: int) -> bool:
         try:
-            return bool(function(number(bits)) > float(np.finfo(dtype).max))
+            return bool(function(number(bits), *others) > float(np.finfo(dtype).max))
         except OverflowError:
             return True
 
     infinity = int(np.array(math.inf, dtype).view(f"i{type.size}"))
     return number(bisect.bisect(range(infinity), False, key=overflows) - 1)
+
+
+def _constant_exponent(function: Function, parts: list[Operand]) -> float | None:
+    return known(parts[-1]) if function in (operator.pow, math.pow) else None
 
 
 def _overflows(t: _Tests, function: Function, parts: list[Operand], result: Operand, type: Type) -> Operand:
@@ -134,9 +139,12 @@ def _overflows(t: _Tests, function: Function, parts: list[Operand], result: Oper
         return t.all(t.less(_largest_argument(function, type), x), t.less(x, math.inf))
     if function not in _GROWING:
         return FALSE
-    exponent = known(parts[-1]) if function in (operator.pow, math.pow) else None
-    if exponent is not None and 0 <= exponent <= (_LONGEST_PRODUCT if function is operator.pow else 1):
-        return FALSE  # `x ** 2` is as fast as `x * x`, and overflows like it.
+    exponent = _constant_exponent(function, parts)
+    if exponent is not None and 0 <= exponent < math.inf:
+        limit, size = _largest_argument(math.pow, type, exponent), t.size(parts[0])
+        if limit >= float(np.finfo(f"f{size.type.size}").max):
+            return FALSE
+        return t.all(t.less(limit, size), t.less(size, math.inf))
     if exponent is not None and -math.inf < exponent < 0:
         return t.infinite(result)  # An infinite base gives zero.
     return t.all(t.infinite(result), t.finite(*(part for part in parts if part.type.is_float)))
@@ -152,10 +160,18 @@ def _fails_as_complex(t: _Tests, function: Function, parts: list[Operand], resul
     """Python's powers, and its logarithms to a base, let infinite operands give NaN."""
     if function is operator.pow:
         x, y, real, imaginary = parts
-        if known(imaginary) == 0 and known(real) in range(_LONGEST_PRODUCT + 1):
-            return FALSE  # It overflows like a product, as a float's power does.
+        if known(imaginary) == 0 and (count := known(real)) in range(_LONGEST_PRODUCT + 1):
+            if sys.version_info >= (3, 14):
+                return t.all(t.apply(Op.NOT, t.finite(*results)), t.finite(x, y))
+            # CPython multiplies, and raises for an infinite part. It starts from 1, which makes NaNs of a
+            # repeated square whose parts have both overflowed.
+            is_square = int(count or 0).bit_count() == 1
+            survives = t.any(*map(t.finite, results)) if is_square else TRUE
+            return t.all(t.infinite(*results), survives, t.finite(x, y))
         is_pole = t.all(t.zero(x, y), t.any(t.less(real, 0), t.apply(Op.NE, imaginary, 0)))
         return t.any(is_pole, t.all(t.apply(Op.NOT, t.finite(*results)), t.finite(*parts)))
+    if function is abs:
+        return t.all(t.infinite(*results), t.finite(*parts))
     if function is cmath.log and parts[2:]:
         return t.all(t.any(t.zero(parts[2]), t.apply(Op.EQ, parts[2], 1)), t.zero(parts[3]))
     return _is_spoilt(t, parts, results)
@@ -208,7 +224,8 @@ def check_function(
             context.body += check(lambda: _fails_as_complex(t, function, parts, outputs))
         return
     context.body += (strict := check(lambda: fails_in(first.type)))
-    if first.type is Type.F32 and function in _EXPONENTIAL:
+    is_rising = function in _EXPONENTIAL or (_constant_exponent(function, parts) or 0) > 1
+    if first.type is Type.F32 and is_rising and strict:
         context.kernel.range_checks.append((first, strict, check(lambda: fails_in(Type.F64))))
 
 

@@ -100,6 +100,8 @@ def _as_pythons(context: Context, function: Callable[..., Any], numbers: tuple[A
         check_divisor(context, function, convert(context, numbers[1], first.dtype), flag)
     elif ufunc is np.power:
         check_function(context, function, [convert(context, n, first.dtype) for n in numbers], first, flag)
+    elif ufunc is np.absolute and kind_of(context, numbers[0])[0].kind == "c":
+        check_function(context, abs, numbers, first, flag)
     marked = tuple(python_if(each, flag) for each in results)
     return marked if isinstance(result, tuple) else marked[0]
 
