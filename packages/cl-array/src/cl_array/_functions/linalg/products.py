@@ -200,10 +200,10 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> CLArray:
         if left.shape[one] != right.shape[other]:
             raise ValueError(f"shape-mismatch for sum: lengths {left.shape[one]} and {right.shape[other]}")
     summed = as_axes(first, left.ndim), as_axes(second, right.ndim)
+    length = math.prod([left.shape[axis] for axis in first])
     left = moveaxis(left, summed[0], range(left.ndim - len(summed[0]), left.ndim))
     right = moveaxis(right, summed[1], range(len(summed[1])))
     rows, columns = left.shape[: left.ndim - len(summed[0])], right.shape[len(summed[1]) :]
-    length = math.prod([left.shape[axis] for axis in first])
     product = matmul(left.reshape(math.prod(rows), length), right.reshape(length, math.prod(columns)))
     return product.reshape(rows + columns)
 

@@ -9,30 +9,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from cl_array._jit.back.kernels import KernelWriter, iterations
-from cl_array._jit.back.syntax import UNCHECKED, applied, assign, name
-from cl_array._jit.ir.expressions import TRUE, Expr, Var, call, compare, nodes, quotient, select
+from cl_array._jit.back.syntax import applied, assign, name
+from cl_array._jit.ir.expressions import Expr, Var, quotient
 from cl_array._jit.ir.facts import at_least_zero
 from cl_array._jit.ir.kinds import INT
-from cl_array._jit.ir.statements import Assign, Body, If, Loop, body_values
+from cl_array._jit.ir.statements import Body, Loop
 from cl_array._jit.passes.forms.batching import Loaded, batch_of, loads_first
-
-PREDICATED = True
-
-
-def _only_if(test: Expr, body: Body) -> Body:
-    """Statements with no effect unless a test holds. A driver would move the loads for a branch into it."""
-    if test is TRUE:
-        return body
-    assignments = [each for each in body if isinstance(each, Assign)]
-    if len(assignments) < len(body) or any(node.head in UNCHECKED for node in nodes(body_values(body))):
-        return [If(body[0].origin, test, body, [])]
-    made: Body = []
-    used: set[Var] = set()
-    for each in assignments:
-        used |= each.value.variables
-        kept = call(select, each.variable.kind, test, each.value, each.variable)
-        made.append(replace(each, value=kept) if each.variable in used else each)
-    return made
 
 
 class ItemWriter(KernelWriter):
@@ -55,13 +37,7 @@ class ItemWriter(KernelWriter):
         loads, rest = self._loaded(body)
         super().iteration([*loads, *rest])
 
-    def _batch(
-        self,
-        loaded: Loaded,
-        counters: Sequence[Var],
-        starts: Sequence[Callable[[], object]],
-        tests: Sequence[Expr] = (),
-    ) -> None:
+    def _batch(self, loaded: Loaded, counters: Sequence[Var], starts: Sequence[Callable[[], object]]) -> None:
         """Write the loads of some iterations, and then the rest of each. `starts` set their counters."""
         variables = [*map(self.name_of, (*counters, *(each.variable for each in loaded.loads)))]
         copies = [[self.name_of(object()) for _ in variables] for _ in starts]
@@ -69,9 +45,9 @@ class ItemWriter(KernelWriter):
             start()
             self.body([*loaded.loads])
             self.lines += map(assign, own, map(name, variables))
-        for own, test in zip(copies, tests or [TRUE] * len(copies), strict=True):
+        for own in copies:
             self.lines += map(assign, variables, map(name, own))
-            self.body(_only_if(test, loaded.rest))
+            self.body(loaded.rest)
 
     def serial_loop(self, loop: Loop) -> None:
         if loop in self.vectors:
@@ -93,23 +69,6 @@ class ItemWriter(KernelWriter):
     def deal_items(self, loops: Sequence[Loop], body: Body, first: Expr, step: Expr, batch: int) -> None:
         """Write a loop over every so many of a nest's iterations, in batches for as long as they are full."""
         loaded = self._loaded(body)
-        if batch > 1 and PREDICATED:
-            place, count = self.named(first), self.named(iterations(loops))
-            tests = [compare(operator.lt, place + step * offset, count) for offset in range(1, batch)]
-
-            def begin(offset: int) -> None:
-                own = call(select, INT, tests[offset - 1], place + step * offset, place) if offset else place
-                self.position(loops, self.named(own))
-
-            def rounds() -> None:
-                starts = [functools.partial(begin, offset) for offset in range(batch)]
-                self._batch(loaded, [each.counter for each in loops], starts, [TRUE, *tests])
-                self.lines.append(assign(self.name_of(place), self.value(place + step * batch)))
-
-            self.lines.append(
-                ast.While(applied(operator.lt, *self.values(place, count)), self.block(rounds), [])
-            )
-            return
         if batch > 1:
             place, last = self.named(first), self.named(iterations(loops) - step * (batch - 1))
 
