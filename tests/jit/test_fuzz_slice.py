@@ -10,7 +10,7 @@ from fuzz.functions.trial import trial
 
 FINDINGS = sorted((Path(__file__).parents[1] / "fuzz/functions/findings").glob("*.txt"))
 CPU_PLANS = {"one work-item", "a work-item for each block of iterations", "vectors", "a loop on the host"}
-GPU_PLANS = {"one work-item", "one work-group", "a work-item for each iteration", "a loop on the host"}
+GPU_PLANS = {"one work-item", "one work-group", "a work-item for each iteration"}
 
 
 def run(seeds, **options):
@@ -30,6 +30,9 @@ def test_random_functions_agree_with_cpython_and_compile(device):
     assert counts["calls that agree"] >= 24
     for plan in CPU_PLANS if device.type == "cpu" else GPU_PLANS:
         assert counts[f"functions with {plan}"], plan
+    assert (
+        counts["functions with a loop on the host"] or "ptx" in device.features
+    )  # There a kernel has the loop.
 
 
 def test_their_kernels_have_no_race(device):

@@ -14,7 +14,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import cl_core as cl
-from cl_array._jit.back import items as _items
 from cl_array._jit.back import layout, meeting
 from cl_array._jit.back.estimates import Sizes
 from cl_array._jit.back.scratch import is_private
@@ -416,20 +415,10 @@ class Sharing:
             return
         finding = _DIVISION * (depth - 1) * (size > 1 or not is_launch)
         rounds, most = math.ceil(count / teams), 1
-        if (
-            team is Team.ITEM
-            and not is_launch
-            and (count > teams if _items.PREDICATED else count >= 2 * teams)
-        ):
+        if team is Team.ITEM and not is_launch and count >= 2 * teams:
             is_cramped = place.width >= _WIDE and not place.is_dealt
             most = self._batch(nest.body, None, LOADS_IN_FLIGHT // (1 + is_cramped))
-        waits, batch = min(
-            (
-                math.ceil(rounds / (1 << power)) if _items.PREDICATED else _waits(rounds, 1 << power),
-                1 << power,
-            )
-            for power in range(most.bit_length())
-        )
+        waits, batch = min((_waits(rounds, 1 << power), 1 << power) for power in range(most.bit_length()))
         latency = rounds * (each.time + finding * _OPERATION - each.stall) + waits * each.stall
         work = (each.work + finding * _ISSUE * size) * max(count, layout.WARP / size)
         if team is Team.COLUMN and place.width < _WIDE:
