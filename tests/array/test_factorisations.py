@@ -283,7 +283,9 @@ def test_nan_and_infinity(gpu, shape):
         a[1, 2, 1] = bad
         for part in xp.linalg.qr(a):
             assert xp.isfinite(part).all(axis=(1, 2)).tolist() == [True, False, True]
-    agree(lambda m, a: m.linalg.svdvals(a), a, rtol=1e-4)
+    values = xp.linalg.svdvals(a).get()  # For an infinity, NumPy gives NaN before 2.6, and then raises.
+    np.testing.assert_allclose(values[::2], np.linalg.svdvals(a[::2]), 1e-4)
+    assert np.isnan(values[1]).all()
 
 
 def test_eigh_gives_nan_where_numpy_does(gpu):

@@ -286,7 +286,7 @@ def test_the_gamma_function_that_stands_in_for_mesas(device, dtype, monkeypatch)
         pytest.skip("the device has no fp64")
     monkeypatch.setattr(device, "_quirks", dataclasses.replace(quirks(device), has_rough_library=True))
 
-    @clc.kernel
+    @clc.kernel(boundscheck=False)  # So that poles give their values.
     def gamma(x):
         x[clc.global_id()] = math.gamma(x[clc.global_id()])
 
