@@ -26,14 +26,20 @@ pytestmark = [
 ]
 
 
+def can_be_interrupted(frame, event, function):
+    """Python handles no signal just before a C call, nor between taking a lock and its `with` block."""
+    if event == "c_return":
+        return function.__name__ != "__enter__" or sys.version_info < (3, 15)
+    return event == "call" or (event == "return" and frame.f_code.co_name != "take_lock")
+
+
 def run_with_hook(action, place, hook):
     """Run an action, with a hook at one of its calls and returns. Gives how many of those it made."""
     count = 0
 
     def profile(frame, event, argument):
         nonlocal count
-        # Python handles no signal just before a C call, so `with lock:` may rely on that.
-        if event in ("call", "return", "c_return") and frame.f_code is not run_with_hook.__code__:
+        if can_be_interrupted(frame, event, argument) and frame.f_code is not run_with_hook.__code__:
             count += 1
             if count - 1 == place:
                 hook()

@@ -7,7 +7,6 @@ import itertools
 import os
 import sys
 import tempfile
-import threading
 import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -39,7 +38,7 @@ from cl_compiler._typing import limits
 from cl_compiler._typing.draft import Options, Site
 from cl_compiler._typing.inputs import ArgumentError
 from cl_compiler._typing.meanings import Meanings
-from cl_core.extend import Launcher, parameter_limit, quirks
+from cl_core.extend import Launcher, new_lock, parameter_limit, quirks
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -53,7 +52,7 @@ _GROUP_STACK = 1 << 20
 _SHORT_KERNEL = 128
 """So many statements add one short kernel's cost to the queue's estimate of an item's work."""
 _PACK_ARGUMENTS = "Pack numbers or arrays of one dtype in one array."
-_stack_lock = threading.Lock()
+_stack_lock = new_lock()
 _stages_running = 0
 
 

@@ -1,6 +1,7 @@
 """What a compiler, an array library or a plug-in builds on. See docs/extending-core.md."""
 
 from ._base.errors import GroupSizeError
+from ._base.locks import new_lock
 from ._devices.device import quirks
 from ._devices.selection import Selector, activate
 from ._drivers.capabilities import FEATURES
@@ -67,6 +68,7 @@ __all__ = [
     "is_claimable",
     "is_nearly_idle",
     "is_worth_waiting",
+    "new_lock",
     "overlap",
     "parameter_limit",
     "prepare_launch",

@@ -6,7 +6,6 @@ KeyboardInterrupt can come at any call, so each watch is installed before anythi
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections.abc import Sequence
 
@@ -19,11 +18,11 @@ from cl_array._lazy.reuse import reused_by_reader, worth_materialising
 from cl_array._lazy.tracers import Trace
 from cl_array._lazy.tracing import trace, trace_all
 from cl_array._lazy.weights import SURELY_FIT, fits, weigh
-from cl_core.extend import UNAFFECTED, Allocation, View, track
+from cl_core.extend import UNAFFECTED, Allocation, View, new_lock, track
 
 _MAX_KERNEL_WEIGHT = 244
 
-lock = threading.RLock()
+lock = new_lock()
 
 
 class Watch:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-import threading
 from typing import Any, Self
 
 import numpy as np
@@ -38,12 +37,12 @@ from cl_array._functions.host import host_form
 from cl_array._functions.indexing import taking
 from cl_array._functions.primitives import cumulative, sampling, searching
 from cl_array._functions.reductions import folds
-from cl_core.extend import Selector
+from cl_core.extend import Selector, new_lock
 
 PICKLE_FORMAT = 1
 
 # It is held only while a counter is incremented, so all generators can share it.
-_counting = threading.Lock()
+_counting = new_lock()
 
 
 def _float_dtype(dtype: DTypeLike | None, device: cl.Device) -> DType:

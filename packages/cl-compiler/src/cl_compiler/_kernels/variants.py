@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
-import threading
 import types
 import warnings
 from collections.abc import Hashable
@@ -23,7 +22,7 @@ from cl_compiler._launch.signature import Signature
 from cl_compiler._typing.draft import Options
 from cl_compiler._typing.layout import digest
 from cl_compiler._typing.paths import Test
-from cl_core.extend import view_of
+from cl_core.extend import new_lock, view_of
 
 _MOST_VARIANTS = 1024
 _MOST_SPECIALISED = 6
@@ -63,7 +62,7 @@ class Variants:
         """Where a new launch site starts: the target last asked for, a launch function, and its variant."""
         self._variants: dict[Hashable, list[Variant]] = {}
         self._changes: collections.Counter[str] = collections.Counter()
-        self._compiling = threading.RLock()
+        self._compiling = new_lock()
 
     def launch(
         self,

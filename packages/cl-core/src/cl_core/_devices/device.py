@@ -12,6 +12,7 @@ import pyopencl
 
 from .._base import fork, notebook
 from .._base.errors import DeviceError
+from .._base.locks import new_lock
 from .._drivers.capabilities import Capabilities, query, restrict
 from .._drivers.helper import Helper, Target
 from .._drivers.quirks import Quirks, identify
@@ -21,7 +22,7 @@ from .sub_buffers import SubBuffers
 
 every_device: list[Device] = []
 _by_context: dict[tuple[int, int], Device] = {}
-_interning = threading.RLock()
+_interning = new_lock()
 
 
 class Platform:
@@ -65,7 +66,7 @@ class DeviceState:
         self.pool = Pool(device, self.on_cpu)
         self.sub_buffers = SubBuffers(self, device._quirks.races_on_sub_buffers)
         # Held while a command is ordered, given its arguments and enqueued; never while waiting.
-        self.lock: AbstractContextManager[Any] = threading.RLock()
+        self.lock: AbstractContextManager[Any] = new_lock()
         self._side_queue: pyopencl.CommandQueue | None = None
 
     def helper(self, mode: BuildMode) -> Helper:

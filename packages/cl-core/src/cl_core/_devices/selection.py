@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 import os
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +15,7 @@ import pyopencl
 
 from .._base import fork
 from .._base.errors import DeviceError, NoDeviceError
+from .._base.locks import new_lock
 from .._drivers import capabilities, settings
 from .._drivers.helper import has_interpreter
 from .._drivers.problems import (
@@ -42,7 +42,7 @@ _activated: ContextVar[Device | None] = ContextVar("cl_core.activated", default=
 _default: Device | None = None
 _inventory: Inventory | None = None
 _unlisted: dict[int, Device] = {}
-_discovering = threading.RLock()
+_discovering = new_lock()
 
 
 @dataclass(frozen=True)

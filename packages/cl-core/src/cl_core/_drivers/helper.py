@@ -9,13 +9,13 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import weakref
 from collections.abc import Mapping
 from typing import IO, Any, NamedTuple
 
 from pyopencl import _cl
 
+from .._base.locks import new_lock
 from . import helper_main
 from .quirks import Quirks
 from .settings import BuildMode, build_variables
@@ -118,7 +118,7 @@ class Helper:
 
     def __init__(self, target: Target, quirks: Quirks, mode: BuildMode) -> None:
         self._target, self._quirks, self._mode = target, quirks, mode
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._idle: _Process | None = None
         self._started = False
 

@@ -11,11 +11,12 @@ from time import perf_counter, sleep
 
 import pyopencl
 
+from .._base.locks import new_lock
 from .waiting import status
 
 _watched: list[tuple[pyopencl.Event, Callable[[], object]]] = []
-_lock = threading.Lock()
-_running = threading.RLock()
+_lock = new_lock()
+_running = new_lock()
 _watching = False
 
 

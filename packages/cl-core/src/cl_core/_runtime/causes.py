@@ -7,10 +7,10 @@ have none. A cause is closed, and dropped, once none of its launches can still r
 
 from __future__ import annotations
 
-import threading
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from .._base.locks import new_lock
 from . import reports
 from .reports import Failure, Log
 
@@ -20,7 +20,7 @@ _FEWEST_TO_SWEEP = 256
 # Oldest first, so that one pass closes a whole chain. Call `sweep` when there are `sweep_at` of them.
 unswept: list[Cause] = []
 sweep_at = _FEWEST_TO_SWEEP
-_sweeping = threading.RLock()
+_sweeping = new_lock()
 
 
 class Cause:

@@ -7,7 +7,6 @@ import json
 import linecache
 import os
 import textwrap
-import threading
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pyopencl
 
 from .._base import notebook
+from .._base.locks import new_lock
 from . import lines, pending, waiting
 from .lines import Line
 from .stream import streams
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from .queue import Queue
 
 active: list[Profile] = []
-_switching = threading.Lock()
+_switching = new_lock()
 _MOST_UNREAD = 1024
 _MOST_LINES, _CODE_WIDTH = 20, 48
 _NOTABLE_NANOSECONDS = 1_000_000  # A line that uses no device is shown if it takes longer.

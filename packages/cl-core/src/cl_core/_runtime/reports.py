@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import sys
-import threading
 import warnings
 import weakref
 from collections.abc import Iterator, Sequence
@@ -15,6 +14,7 @@ import numpy as np
 import pyopencl
 from pyopencl import _cl
 
+from .._base.locks import new_lock
 from .._devices.pool import Block
 from . import waiting
 
@@ -99,7 +99,7 @@ class Log:
         self._milestone: tuple[int, pyopencl.Event | None] = (0, None)
         self._stream = weakref.ref(stream)
         self._pages: list[Page] = []
-        self._reading = threading.RLock()
+        self._reading = new_lock()
 
     def open_page(self, stream: Stream) -> Page:
         """Start a page for the next launches. The caller holds the device's lock."""

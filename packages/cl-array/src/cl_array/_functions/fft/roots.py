@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +14,7 @@ import cl_core as cl
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import upload
 from cl_array._base.dtypes import DType
+from cl_core.extend import new_lock
 
 _MOST_BYTES = 256 << 20
 
@@ -22,7 +22,7 @@ _MOST_TABLES = 256
 
 _tables: OrderedDict[tuple[Any, ...], CLArray] = OrderedDict()
 
-_lock = threading.Lock()
+_lock = new_lock()
 
 
 def roots(powers: ArrayLike, order: int) -> NDArray[np.complex128]:

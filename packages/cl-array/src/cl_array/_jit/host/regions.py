@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -32,8 +31,9 @@ from cl_array._jit.ir.facts import Facts, Preconditions
 from cl_array._jit.ir.statements import Assign, Loop, Origin, While, effects, walk
 from cl_array._jit.passes.pipeline import optimise
 from cl_core import extend
+from cl_core.extend import new_lock
 
-compiling = threading.RLock()
+compiling = new_lock()
 """Held while a region is traced or planned, since equal expressions must be one object."""
 
 _ENTRY = 18_000
