@@ -139,6 +139,7 @@ def test_a_mask_that_is_written_twice_is_computed_once():
     [
         "a[...] = np.arange(37) - 18; a[a < -2] = a[a > 2] + 1; a[a > 9] = a[a > 9][::-1]",
         "a[...] = np.arange(37); b[...] = a[:, ::-1]; b[b > 9] = a[a > 9]",
+        "n = a > 2; a[n] = a[a > 2] * 0; c = n.T + 0; n[0] = False",
         "a[...] = np.arange(37); v = a[a > 9]; a[...] = a[:, ::-1].copy(); a[a > 9] = v",
         "v = a[m] * 2; w = v + 1; a[m] = v; c = v - 1; a[...] = 0",
         "v = a[m]; m[0] = ~m[0]; w = a[m]; a[m] = w + 1; a += 1",

@@ -30,9 +30,8 @@ def test_random_functions_agree_with_cpython_and_compile(device):
     assert counts["calls that agree"] >= 24
     for plan in CPU_PLANS if device.type == "cpu" else GPU_PLANS:
         assert counts[f"functions with {plan}"], plan
-    assert (
-        counts["functions with a loop on the host"] or "ptx" in device.features
-    )  # There a kernel has the loop.
+    # On NVIDIA's GPUs, a kernel that spans the device takes such loops.
+    assert counts["functions with a loop on the host"] or "ptx" in device.features
 
 
 def test_their_kernels_have_no_race(device):

@@ -153,7 +153,7 @@ def _write_among(
     if beside:
         _write_beside(target, value, traced, beside, is_handed_over)
     elif is_handed_over:
-        hand_over(target, value, lambda: _write_watched(target, value, traced), _become_copy)
+        hand_over(target, value, lambda: _write_watched(target, value, traced), become_copy)
     elif is_read:
         _write_watched(target, value, traced)
     else:
@@ -209,7 +209,7 @@ def _write_beside(
         for node, view in zip(others, views, strict=True):
             schedule.settle(node, view)
         if is_handed_over:
-            _become_copy(value, target)
+            become_copy(value, target)
 
     try:
         if is_watched:
@@ -274,5 +274,6 @@ def redefine(value: Node, operation: Operation, operands: tuple[Node, ...], pack
             schedule.watch(operand)
 
 
-def _become_copy(value: Node, target: Node) -> None:
+def become_copy(value: Node, target: Node) -> None:
+    """Make a pending node into a copy of a stored one that has the same elements."""
     redefine(value, conversion(value.dtype, value.dtype), (target,), None)

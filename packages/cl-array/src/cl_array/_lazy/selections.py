@@ -10,7 +10,7 @@ from cl_array._base import tuning
 from cl_array._lazy import schedule
 from cl_array._lazy.graph import Node, gather
 from cl_array._lazy.indexings import Packing
-from cl_array._lazy.overwrite import hand_over, overwrite, redefine
+from cl_array._lazy.overwrite import become_copy, hand_over, overwrite, redefine
 from cl_array._lazy.tracing import trace
 from cl_array._planning.expression import choice
 from cl_core.extend import overlap
@@ -90,6 +90,7 @@ def _stored_equal(mask: Node, value: Node) -> Node:
         for part in gather((value,), {}):
             condition = part.indexing.condition if type(part.indexing) is Packing else None
             if condition is not None and condition == condition_of(mask, part.operands[0]):
+                become_copy(mask, part.operands[1])  # Or else the write would have to compute it first.
                 return part.operands[1]  # type: ignore[no-any-return]
     return mask
 
