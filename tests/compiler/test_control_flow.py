@@ -238,6 +238,13 @@ def test_a_generator_computes_each_item_when_it_is_asked_for():
     agree(generate, i32(*VALUES), zeros(2, dtype=int))
 
 
+def test_the_conjugate_of_a_real_array_is_that_array():
+    def clear(a):
+        a.conj()[0] = 0
+
+    agree(clear, i32(*VALUES))
+
+
 def test_unpacking():
     def unpack(m, out):
         (a, b), (c, d) = m

@@ -63,6 +63,8 @@ def attribute(context: Context, array: AnyArray, name: str) -> PyValue:
         return _ATTRIBUTES[name](context, array)
     if isinstance(array, Array) and name in (array.dtype.names or ()):
         return elements.field(context, array, name)
+    if name in ("conj", "conjugate") and array.dtype.kind != "c":
+        return Partial(np.asarray, (array,))  # Unlike the function, the method gives a real array itself.
     function = getattr(np if name in _SAME_AS_FUNCTION else np.ndarray, name, None)
     if not callable(function) or context.meanings.layer_of(function) is None:
         raise Refusal(f"an array has no attribute `{name}` in a kernel", "Index it in a loop instead.")
