@@ -76,6 +76,34 @@ def test_values_and_indices_may_overlap_the_target(device):
     np.testing.assert_array_equal(a.get(), np.argsort(order))
 
 
+@pytest.mark.parametrize(
+    "statement",
+    ["a[i] = own(a[1:])", "a[own(a[1:])] = i", "np.add.at(a, i, own(a[1:]))", "a[::-1][i] = own(a[:-1])"],
+)
+def test_operands_may_overlap_the_target_beyond_its_first_element(device, statement):
+    def run(lib, a, i):
+        exec(statement, {"np": lib, "a": a, "i": i, "own": np.copy if lib is np else lambda part: part})
+
+    rng = np.random.default_rng(0)
+    agree(run, rng.permutation(5000), rng.permutation(5000)[1:])
+
+
+def test_indices_are_checked_together_and_again_only_after_a_write(device):
+    m, i, j = xp.zeros((3, 4), "i4"), xp.asarray(np.array([0, 2])), xp.asarray(np.array([3, -4]))
+    for downloads in (1, 0):
+        with cl.profile() as profile:
+            xp.add.at(m, (i, j), 1)
+        assert [record.name for record in profile.records].count("device to host") == downloads
+    with pytest.raises(IndexError, match="axis 0 with size 3"):
+        m[j, j]
+    i[1] = 3
+    with pytest.raises(IndexError, match="index 3 is out of bounds for axis 0"):
+        m[i, j]
+    with pytest.raises(IndexError, match=str(2**63)):
+        m[0, xp.asarray(np.uint64([2**63]))]
+    assert m.tolist() == [[0, 0, 0, 2], [0] * 4, [2, 0, 0, 0]]
+
+
 def test_an_expression_is_read_before_a_write_by_index(device):
     a = xp.asarray(CUBE[0, 0])
     doubled = a * 2

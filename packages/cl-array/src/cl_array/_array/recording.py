@@ -92,7 +92,8 @@ def binary(ufunc: np.ufunc, small: _Function, otherwise: _Function, is_reflected
                 size = prod(shape)
         elif (key := type(number := other._host)) not in NUMBERS or other._device is not self._device:
             return otherwise(self, other)
-        if (size <= tuning.DIRECT_UP_TO or not shape) and (result := small(self, other, size)) is not None:
+        is_small = size <= tuning.DIRECT_UP_TO and tuning.is_small(size, node.device)
+        if (is_small or not shape) and (result := small(self, other, size)) is not None:
             return result
 
         if takes_constants and (key is int or key is float) and other in CONSTANT_EXPONENTS:
@@ -121,7 +122,8 @@ def unary(ufunc: np.ufunc, small: _Function, otherwise: _Function) -> _Function:
         node = self._made
         if node is None or (settings() is not DEFAULT and is_acting()):
             return otherwise(self)
-        if (node.size <= tuning.DIRECT_UP_TO or not node.shape) and (result := small(self)) is not None:
+        is_small = node.size <= tuning.DIRECT_UP_TO and tuning.is_small(node.size, node.device)
+        if (is_small or not node.shape) and (result := small(self)) is not None:
             return result
         form = known.get(entry := (ufunc, node.form)) or upcalls.application.result_form(entry)
         if form is None or node.size > form.largest:

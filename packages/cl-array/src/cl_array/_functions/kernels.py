@@ -95,7 +95,7 @@ def fused(arrays: CLArray | Sequence[CLArray], *groups: Sequence[int]) -> FusedI
 
     Each group of axes is flattened into one index. With no groups there is one flat index.
     """
-    arrays = tuple(arrays) if isinstance(arrays, Sequence) else (arrays,)
+    arrays = tuple(arrays) if type(arrays) is not CLArray else (arrays,)
     roots, axes = [array._node for array in arrays], tuple(map(tuple, groups))
     if all(root.view is not None for root in roots):
         return traced(roots, axes)
@@ -147,10 +147,10 @@ def kernel(function: Callable[..., None] | None = None, /, **options: Any) -> Ca
     def launch_resolved(
         arguments: tuple[Any, ...], global_size: Any, local_size: Any = None, **others: Any
     ) -> Any:
-        # A loop that passes different expressions in turn would otherwise search the variants each time.
-        readers = tuple([each.read for each in arguments if type(each) is FusedInput])
-        if readers and not others and len(arguments) == function.__code__.co_argcount:
-            return site_for(built, readers)(global_size, local_size, None, arguments)
+        # A loop that passes different kinds of arguments in turn would otherwise search the variants.
+        if not others and len(arguments) == function.__code__.co_argcount:
+            kinds = [each.read if type(each) is FusedInput else type(each) for each in arguments]
+            return site_for(built, local_size, *kinds)(global_size, local_size, None, arguments)
         return built(*arguments, global_size=global_size, local_size=local_size, **others)
 
     return launch

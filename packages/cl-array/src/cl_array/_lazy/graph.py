@@ -81,7 +81,7 @@ class Node:
     recompute_cost: float  # What `reuse` has charged for recomputing this value in other kernels.
     indexing: Window | Placement | Packing | None  # None if the operation is element-wise.
     strides: Ints  # Only a pending node with an indexing has these: those that NumPy would give it.
-    tally: Any  # For a stored mask, what `compaction` has counted; for indices, what `rows` has found.
+    tally: Any  # For a stored mask, what `compaction` has counted; for indices, what `bounds` has found.
 
     def __init__(
         self,

@@ -214,7 +214,7 @@ def build(
     if dtype is not None:
         dtype = checked_dtype(dtype, device)
     operations, loop = _resolve(ufunc, kinds, arrays, device, dtype, casting)
-    operation = operations[output]
+    operation, last = operations[output], values[-1]
     for number, kind in enumerate(arrays):
         if kind is None:
             try:
@@ -230,7 +230,7 @@ def build(
         base, exponent = values
         if loop[1].kind == "i" and _has_negatives(operands[1]):
             raise ValueError("Integers to negative integer powers are not allowed.")
-        if arrays[1] is None and exponent in CONSTANT_EXPONENTS:
+        if arrays[1] is None and last in CONSTANT_EXPONENTS:
             power = _constant_power(operation.casts[0], operation.dtype, exponent.real.item())
             return combine(power, [base], device)
     return combine(operation, values, device)
@@ -248,16 +248,20 @@ def _usual_loop(
 
 
 def result_form(entry: tuple[Any, ...]) -> Form | None:
-    """The form for a ufunc and its operands' forms, or types if they are numbers. None means `build`."""
+    """The form for a ufunc and its operands' forms, or types if they are numbers. None means `build`.
+
+    A Python number that is one of `CONSTANT_EXPONENTS` needs `power_form` instead.
+    """
     ufunc, *operands = entry
     devices = {each.device for each in operands if type(each) is Form}
-    if len(devices) != 1 or ufunc is np.power or ufunc is np.float_power:  # An exponent must be inspected.
+    if len(devices) != 1 or ufunc is np.float_power:
         return None
     device = devices.pop()
     operation, loop = _usual_loop(ufunc, tuple([x.dtype if type(x) is Form else x for x in operands]), device)
-    if (
-        ufunc in _COMPARISONS and loop[0].kind != loop[1].kind
-    ):  # So must a float among integers, without fp64.
+    # `build` must inspect an exponent that may be negative or constant, and a float among integers.
+    if ufunc is np.power and (loop[1].kind not in "fc" or operands[1] in NUMBERS - {int, float}):
+        return None
+    if ufunc in _COMPARISONS and loop[0].kind != loop[1].kind:
         return None
     key = [each if type(each) is Form else loop[place].type for place, each in enumerate(operands)]
     return forms.remember(entry, forms.form_of((operation, *key), device))  # type: ignore[no-any-return]
@@ -265,7 +269,7 @@ def result_form(entry: tuple[Any, ...]) -> Form | None:
 
 def power_form(base: Form, exponent: float) -> Form | None:
     """`result_form` for one of the constant powers."""
-    if base.dtype.kind != "f":
+    if base.dtype.kind not in "fc":
         return None
     _usual_loop(np.power, (base.dtype, float), base.device)
     form = forms.form_of((_constant_power(None, base.dtype, float(exponent)), base), base.device)

@@ -19,6 +19,7 @@ from cl_array._base import exact
 from cl_array._base.dtypes import BOOL, NUMBER_DTYPES, DType, check_computable, fitted
 from cl_array._base.language import require_compiler
 from cl_array._functions.elementwise.application import OperandType, array_kinds, casts, classify, combine
+from cl_array._lazy.graph import Node
 from cl_array._planning.expression import Operation
 
 
@@ -47,15 +48,20 @@ def where(condition: ArrayLike, x1: ArrayLike | None = None, x2: ArrayLike | Non
         return as_array(condition).nonzero()
     if (chosen := direct.apply(exact.where, condition, x1, x2)) is not None:
         return chosen
+    result = pending_array(choice_node(condition, x1, x2))
+    result._is_scalar = False
+    return result
+
+
+def choice_node(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike) -> Node:
+    """The node for `where`. Pass it at once to `pending_array` or `assign_node`."""
     values, kinds, device = classify((condition, x1, x2))
     arrays = array_kinds(values)
     operation = _selection(kinds, arrays, device)
     for number, dtype in enumerate((BOOL, operation.dtype, operation.dtype)):
         if arrays[number] is None:
             values[number] = dtype.type(values[number])
-    result = pending_array(combine(operation, values, device))
-    result._is_scalar = False
-    return result
+    return combine(operation, values, device)
 
 
 def select(condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0) -> CLArray:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import operator
 from typing import Any
 
 import numpy as np
 
 from cl_array._array.arguments import ArrayLike, check_numbers, check_target, common_device
-from cl_array._array.assignment import assign
+from cl_array._array.assignment import assign_node
 from cl_array._array.clarray import CLArray
 from cl_array._array.creation import allocate, as_arrays, asarray, in_order
 from cl_array._array.inspection import result_type
@@ -115,14 +116,15 @@ def _fitting(values: CLArray, shape: Shape) -> CLArray:
 
 def update(selection: Selection, values: CLArray | None, op: np.ufunc | None = None) -> None:
     """Assign values of its dtype to a selection, or update it by a ufunc. Operands may overlap it."""
-    view = selection.view
+    view = selection.reach
     if not view.writable:
         raise ValueError("assignment destination is read-only")
     if values is not None:
         values = _unaliased(_fitting(values, selection.shape), view)
     if math.prod(selection.shape):
         indices = [_unaliased(index, view) for index in selection.indices]
-        scatter(dataclasses.replace(selection, indices=indices), values, op)
+        is_same = all(map(operator.is_, indices, selection.indices))
+        scatter(selection if is_same else dataclasses.replace(selection, indices=indices), values, op)
 
 
 def as_values(value: ArrayLike, a: CLArray) -> CLArray:
@@ -145,7 +147,8 @@ def write_indexed(a: CLArray, key: tuple[Any, ...], value: ArrayLike) -> None:
         _, mask = as_arrays(a, entries[0])
         if mask.ndim < a.ndim:
             mask = mask.reshape(mask.shape + (1,) * (a.ndim - mask.ndim))
-        assign(a, choosing.where(mask, values, a))
+        a.__cl_view__()  # The node must read the target's memory, since nothing will materialise it in time.
+        assign_node(a, choosing.choice_node(mask, values, a))
     elif not (is_masked and _write_masked(a, entries[0], values)):
         update(select(a, entries), values)
 

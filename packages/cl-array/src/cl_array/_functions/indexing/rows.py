@@ -2,33 +2,14 @@
 
 from __future__ import annotations
 
-import collections
 from typing import Any
 
-import cl_core as cl
-from cl_array._array.arguments import out_of_bounds
 from cl_array._array.clarray import CLArray
-from cl_array._base.dtypes import INT64, NUMBER_DTYPES, UINT64, fitted
+from cl_array._base.dtypes import NUMBER_DTYPES, UINT64, fitted
 from cl_array._base.language import clc
 from cl_array._base.layout import new_view
+from cl_array._functions.indexing.bounds import Indices, check_on_device, surely_fit
 from cl_array._functions.kernels import kernel
-from cl_core import extend
-from cl_core.extend import View
-
-_zeros: dict[cl.Device, list[View]] = collections.defaultdict(list)
-"""Numbers that are still zero, since the kernels that were given them found no stray index."""
-
-
-class _Checked:
-    """Says that a stored array's indices fit an extent, until its memory is written."""
-
-    __slots__ = ("__weakref__", "extent", "is_current")
-
-    def __init__(self, extent: int) -> None:
-        self.extent, self.is_current = extent, True
-
-    def evaluate(self) -> None:
-        self.is_current = False
 
 
 @kernel
@@ -62,19 +43,14 @@ def rows_at(a: CLArray, indices: CLArray) -> CLArray | None:
         and fitted(dtype, device) == dtype
     ):
         return None
-    source, picks, node, extent = a.__cl_view__(), indices.__cl_view__(), indices._node, len(a)
+    is_checked = surely_fit(indices, len(a))
+    source, picks = a.__cl_view__(), indices.__cl_view__()
     result = new_view(picks.shape + source.shape[1:], dtype, device)
-    if (known := node.tally) is not None and known.is_current and known.extent <= extent:
+    if is_checked:
         _take(source, picks, result, None, global_size=result.shape)
-        return CLArray(result)
-    picks.allocation.defer(known := _Checked(extent))
-    try:
-        stray = _zeros[device].pop()
-    except IndexError:
-        extend.fill(stray := new_view((1,), INT64, device), 0)
-    _take(source, picks, result, stray, global_size=result.shape)
-    if index := int(extend.read(stray)[0]):  # Zero fits every extent.
-        raise out_of_bounds(index, 0, extent)
-    _zeros[device].append(stray)
-    node.tally = known
+    else:
+        check_on_device(
+            [Indices(indices, 0, len(a))],
+            lambda _, strays: _take(source, picks, result, strays, global_size=result.shape),
+        )
     return CLArray(result)

@@ -15,12 +15,13 @@ import cl_core as cl
 from cl_array._array import arguments
 from cl_array._array.arguments import common_device, invalid_index, out_of_bounds, too_many_indices
 from cl_array._array.clarray import CLArray
-from cl_array._array.creation import asarray, zeros
+from cl_array._array.creation import asarray
 from cl_array._array.views import broadcast_to
 from cl_array._base.dtypes import INT64
 from cl_array._base.language import clc
-from cl_array._base.layout import Shape, StridedAxis, merged_axes
-from cl_array._functions.kernels import FusedInput, divided, elements, fused, kernel
+from cl_array._base.layout import Shape, StridedAxis, merged_axes, restrided
+from cl_array._functions.indexing.bounds import Indices, checked, is_stray
+from cl_array._functions.kernels import FusedInput, divided, elements, fused
 from cl_array._functions.primitives.compaction import nonzero, pack
 from cl_core.extend import View
 
@@ -64,6 +65,11 @@ def coordinates(where: Addressing) -> Any:
     return outer, clc.global_id(first), inner
 
 
+def _spread(array: CLArray, shape: Shape) -> CLArray:
+    """An array in a shape, and in memory: a kernel that writes may read it."""
+    return array if array.__cl_view__().shape == shape else broadcast_to(array, shape)
+
+
 @dataclass(frozen=True)
 class Selection:
     """The elements that an index selects, in three parts: sliced axes, indexed axes, more sliced axes.
@@ -97,10 +103,19 @@ class Selection:
         """The launch with a work-item for each element. Kept axes with only one element are left out."""
         return tuple(extent for part, extent in enumerate(self.extents) if part == 1 or extent > 1)
 
+    @property
+    def reach(self) -> View:
+        """The elements that any indices could select. `view` may have only the first."""
+        axes = [axis for axis in (*self.before, *self.indexed, *self.after) if axis[0] != 1]
+        return restrided(
+            self.view, tuple([extent for extent, _ in axes]), tuple([stride for _, stride in axes])
+        )
+
     def source(self, values: CLArray) -> FusedInput:
         """Values that broadcast to the selection, with one index for each part."""
-        cuts = (0, len(self.before), len(self.before) + len(self.picks), len(self.shape))
-        return fused(broadcast_to(values, self.shape), *itertools.starmap(range, itertools.pairwise(cuts)))
+        shape = self.shape
+        cuts = (0, len(self.before), len(self.before) + len(self.picks), len(shape))
+        return fused(_spread(values, shape), *itertools.starmap(range, itertools.pairwise(cuts)))
 
     def addressing(self, dtype: np.dtype[Any]) -> Addressing:
         """The kernel argument for a selection that is not empty, with its elements seen as a dtype."""
@@ -114,7 +129,7 @@ class Selection:
         before, indexed, after = (
             tuple((extent, stride // unit) for extent, stride in part) for part in parts
         )
-        indices = fused([broadcast_to(index, self.picks) for index in self.indices])
+        indices = fused([_spread(index, self.picks) for index in self.indices])
         return Addressing(memory, -low // unit, before, indexed, after, indices)
 
 
@@ -123,34 +138,6 @@ def slices_at(a: CLArray, indices: CLArray, axis: int, *, distinct: bool = False
     view = a.__cl_view__()
     axes = list(zip(view.shape, view.strides, strict=True))
     return Selection(view, axes[:axis], [axes[axis]], axes[axis + 1 :], [indices], indices.shape, distinct)
-
-
-def _stray(index: Any, extent: Any) -> Any:
-    return (index < -extent) | (index >= extent)
-
-
-@kernel
-def _find_stray(indices: FusedInput, extent: Any, found: Any) -> None:
-    (index,) = elements(indices, clc.global_id(0))
-    if _stray(index, extent):
-        found[0] = index
-
-
-def checked_indices(indices: Any, axis: int, extent: int, device: cl.Device) -> CLArray:
-    """Integer indices as a stored array, or an IndexError. Checking indices on the device waits for it."""
-    if isinstance(indices, np.ndarray):
-        strays = indices[_stray(indices, extent)]
-        if strays.size:
-            raise out_of_bounds(int(strays[0]), axis, extent)
-        return asarray(indices, dtype=INT64, device=device)
-    stored = CLArray(indices.__cl_view__())
-    if stored.size:
-        found = zeros(1, dtype=stored.dtype, device=device)
-        _find_stray(fused(stored), np.int64(extent), found, global_size=stored.size)
-        # Zero is out of range only on an empty axis, where every index is.
-        if (stray := int(found.get()[0])) or not extent:
-            raise out_of_bounds(stray, axis, extent)
-    return stored
 
 
 def as_entry(entry: Any) -> Any:
@@ -198,7 +185,9 @@ def _mask_indices(
 
 
 def _broadcast_picks(indices: Sequence[Any]) -> Shape:
-    shapes = [index.shape for index in indices]
+    shapes: list[Shape] = [index.shape for index in indices]
+    if len(set(shapes)) == 1:
+        return shapes[0]
     try:
         return np.broadcast_shapes(*shapes)
     except ValueError:
@@ -239,7 +228,7 @@ def select(a: CLArray, entries: Sequence[Any]) -> Selection:
                 found += _mask_indices(entry, covered, device)
             elif isinstance(entry, int):
                 extent, stride = covered[0]
-                if _stray(entry, extent):
+                if is_stray(entry, extent):
                     raise out_of_bounds(entry, axis, extent)
                 shift += entry % extent * stride
             else:
@@ -255,9 +244,13 @@ def select(a: CLArray, entries: Sequence[Any]) -> Selection:
         distinct = (
             len({index % max(found[0][1][0], 1) for index in indices[0].ravel().tolist()}) == indices[0].size
         )
-    for number, axis in unchecked.items():
-        if math.prod(picks) or not indices[number].ndim:
-            indices[number] = checked_indices(indices[number], axis, view.shape[axis], device)
+    wanted = {
+        number: Indices(indices[number], axis, view.shape[axis])
+        for number, axis in unchecked.items()
+        if math.prod(picks) or not indices[number].ndim
+    }
+    for number, index in zip(wanted, checked(list(wanted.values()), device), strict=True):
+        indices[number] = index
     # As in NumPy, the indexed axes stay in place if the index arrays are adjacent, and else come first.
     cut = places[0][1] if places[-1][0] - places[0][0] == len(places) - 1 else 0
     moved = View(view.allocation, view.offset + shift, (), (), view.dtype, view.writable)

@@ -22,7 +22,8 @@ from cl_array._base.order import order_letter, order_like
 from cl_array._functions.construction import joining
 from cl_array._functions.construction.ranges import arange
 from cl_array._functions.indexing.advanced import as_values, gather, gather_by_key, update
-from cl_array._functions.indexing.selection import Selection, as_entry, checked_indices, is_mask, slices_at
+from cl_array._functions.indexing.bounds import checked_indices
+from cl_array._functions.indexing.selection import Selection, as_entry, is_mask, slices_at
 from cl_array._functions.primitives import cumulative, searching
 from cl_array._functions.primitives.compaction import flatnonzero, unravelled
 from cl_array._functions.reductions import folds

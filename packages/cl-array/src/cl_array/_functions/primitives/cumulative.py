@@ -64,8 +64,9 @@ def _scan(ufunc: np.ufunc, include_initial: bool, array: CLArray, axis: int) -> 
     result = allocate(shape, array.dtype, array.device)
     slabs = as_slabs(result, axis)
     if include_initial:
-        slabs[:, 0] = ufunc.identity
-        slabs = slabs[:, 1:]
+        whole = CLArray(slabs)
+        whole[:, 0] = ufunc.identity
+        slabs = whole[:, 1:].__cl_view__()
     scan_into(ufunc, array, axis, slabs)
     return result
 

@@ -15,9 +15,10 @@ from cl_array._array.creation import allocate
 from cl_array._base import tuning
 from cl_array._base.groups import in_groups
 from cl_array._base.language import clc
-from cl_array._base.layout import pieces
+from cl_array._base.layout import dense_strides, new_view, pieces, restrided
 from cl_array._base.tuning import SHORT_LINE, STRIP, is_cpu
 from cl_array._functions.kernels import FusedInput, divided, element, fused, kernel
+from cl_core.extend import View
 
 Combine = Callable[[Any, Any], Any]
 
@@ -113,13 +114,13 @@ def _scan_strips(op: Combine, source: FusedInput, out: Any, strips: int) -> None
             out[slab, row, column] = op(out[slab, row - 1, column], element(source, slab, row, column))
 
 
-def scan_into(op: Combine, a: CLArray, axis: int, out: CLArray) -> None:
+def scan_into(op: Combine, a: CLArray, axis: int, out: View) -> None:
     """Scan an array along an axis into new memory of its dtype, shaped (outer, length, inner)."""
     if a.size:
         in_groups(a.device, lambda largest: _scan(op, a, axis, out, largest))
 
 
-def _scan(op: Combine, a: CLArray, axis: int, out: CLArray, largest_group: int) -> None:
+def _scan(op: Combine, a: CLArray, axis: int, out: View, largest_group: int) -> None:
     device = a.device
     outer, length, inner = out.shape
     source = fused(a, range(axis), (axis,), range(axis + 1, a.ndim))
@@ -144,10 +145,10 @@ def _scan(op: Combine, a: CLArray, axis: int, out: CLArray, largest_group: int) 
         # An odd run length avoids bank conflicts in local memory.
         run = 64 // max(a.dtype.itemsize, 4) - 1
         small = min(tuning.SMALL_GROUP, largest_group)
-        group = items = small if length <= 2 * small * run else largest_group
+        group = items = small if length <= small * run else largest_group
         function, extras, chunk = _scan_tiles, (run,), group * run
 
-    def launch(carries: CLArray | None, target: CLArray | None, totals: CLArray | None, chunks: int) -> None:
+    def launch(carries: View | None, target: View | None, totals: View | None, chunks: int) -> None:
         arguments = op, source, carries, target, totals, _Cut(length, inner, chunk, chunks), *extras
         function(*arguments, global_size=lines * chunks * items, local_size=group)
 
@@ -155,15 +156,17 @@ def _scan(op: Combine, a: CLArray, axis: int, out: CLArray, largest_group: int) 
     # One chunk reads no carries. Passing `out` in place of None avoids compiling a second kernel.
     carries = out
     if chunks > 1:
-        totals = allocate((outer, chunks - 1, inner), a.dtype, device)
+        totals, carries = (new_view((outer, chunks - 1, inner), out.dtype, device) for _ in range(2))
         launch(None, None, totals, chunks - 1)
-        carries = scanned(op, totals, 1)
+        scan_into(op, CLArray(totals), 1, carries)
     launch(carries, out, None, chunks)
 
 
-def as_slabs(a: CLArray, axis: int) -> CLArray:
-    """An array as (outer, length, inner) around an axis."""
-    return a.reshape(math.prod(a.shape[:axis]), a.shape[axis], math.prod(a.shape[axis + 1 :]))
+def as_slabs(a: CLArray, axis: int) -> View:
+    """The memory of an array in C order, as (outer, length, inner) around an axis."""
+    view = a.__cl_view__()
+    shape = math.prod(view.shape[:axis]), view.shape[axis], math.prod(view.shape[axis + 1 :])
+    return restrided(view, shape, dense_strides(shape, view.dtype.itemsize))
 
 
 def scanned(op: Combine, a: CLArray, axis: int) -> CLArray:
