@@ -116,6 +116,40 @@ def test_reductions_of_awkward_numbers_do_not_depend_on_the_path(served, x):
     assert [bits(each.get()) for each in program(xp.asarray(x))] == list(map(bits, by_kernels(program, x)))
 
 
+@pytest.mark.parametrize("dtype", ["i2", "f4", "f8"])
+def test_running_totals_do_not_depend_on_the_path(served, dtype):
+    def program(a):
+        return [a.cumsum(), a.cumsum(0), a.T.cumprod(0)]
+
+    x = (np.random.default_rng(0).normal(size=(40, 9)) * 99).astype(dtype)
+    results = program(xp.asarray(x) * 1)
+    assert ran_directly(results[0]) == (served.type == "cpu" or dtype == "i2")
+    assert results[2].strides == x.T.cumprod(0).strides
+    assert [bits(each.get()) for each in results] == list(map(bits, by_kernels(program, x)))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
+def test_powers_and_quotients_in_place_do_not_depend_on_the_path(served, dtype):
+    def program(a):
+        quotient = a * 1
+        quotient /= a[::-1]
+        return [a**1.7, 2**a, a**a, a**3, a**2.000000001, a ** a.dtype.type(1.5), quotient]
+
+    x = (np.random.default_rng(0).random(37) + 0.5).astype(dtype)
+    results = program(xp.asarray(x) * 1)
+    assert [bits(each.get()) for each in results] == list(map(bits, by_kernels(program, x)))
+    np.testing.assert_allclose([each.get() for each in results], program(x), 1e-5)
+
+
+def test_an_index_array_and_its_values_may_overlap_the_target(served):
+    order = np.random.default_rng(0).permutation(50)
+    a, expected = xp.asarray(order) + 0, order.copy()
+    a[a[1:]] = a[:-1]
+    expected[order[1:]] = order[:-1]
+    assert ran_directly(a)
+    assert a.tolist() == expected.tolist()
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_sums_along_short_axes_do_not_depend_on_the_path(served, dtype):
     def program(a):

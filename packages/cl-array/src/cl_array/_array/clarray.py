@@ -331,9 +331,9 @@ class CLArray(ScalarProtocols, Subscripts, Operators):
     var = _method("var")
 
     def __len__(self) -> int:
-        if not self.shape:
+        if not (shape := (self._made or self._host).shape):
             raise TypeError("len() of unsized object")
-        return self.shape[0]
+        return shape[0]  # type: ignore[no-any-return]
 
     def __iter__(self) -> Iterator[CLArray]:
         if not self.shape:

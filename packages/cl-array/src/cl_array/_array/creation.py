@@ -141,7 +141,9 @@ def _from_scalars(data: Any, dtype: DTypeLike | None) -> CLArray | None:
     found = direct_scalars.from_scalars(data)
     if found is None or found[0].dtype.kind == "O" or (dtype is not None and found[0].dtype != dtype):
         return None
-    return from_result(*found)
+    host, device = found
+    is_small = direct.takes(host.size, host.dtype, device)
+    return direct.value_array(host, device) if is_small else from_result(host, device)
 
 
 def from_result(host: NDArray[Any], device: cl.Device) -> CLArray:
@@ -247,6 +249,10 @@ def astype(
 ) -> CLArray:
     """The values in another dtype. With `copy=False`, an array that has the dtype is returned as it is."""
     array = as_array(x)
+    if order == "K" and casting == "unsafe" and device is None and dtype is not None:
+        own, wanted = array.dtype, checked_dtype(dtype, array._device)
+        if wanted != own and own in exact.DTYPES and fitted(own, array._device) is own:
+            return as_result_if(array, _converted(array, wanted))
     if casting != "unsafe":
         check_cast(array.dtype, dtype, casting)
     dtype = float if dtype is None else dtype
@@ -284,14 +290,12 @@ def empty(
     return _unfilled(_layout(shape, dtype, order, device))
 
 
-def _unfilled(layout: _Layout) -> CLArray:
+def _unfilled(layout: _Layout, is_for_host: bool = False) -> CLArray:
     shape, dtype, device, order = layout
+    size = math.prod(shape)
     # A longer array may well be for a kernel to write, and would then be moved for nothing.
-    if (
-        order is None
-        and (size := math.prod(shape)) <= tuning.EMPTY_VALUE_UP_TO
-        and direct.takes(size, dtype, device)
-    ):
+    is_for_host |= size <= tuning.EMPTY_VALUE_UP_TO
+    if order is None and is_for_host and direct.takes(size, dtype, device):
         return direct.value_array(np.zeros(shape, dtype), device)
     return allocate(*layout)
 
@@ -361,7 +365,8 @@ def empty_like(
     device: Selector | None = None,
 ) -> CLArray:
     """An uninitialised array with the shape, dtype and device of another."""
-    return _unfilled(_layout_like(x, dtype, order, shape, device))
+    is_for_host = type(x) is CLArray and x._usage.queue is extend.HOST
+    return _unfilled(_layout_like(x, dtype, order, shape, device), is_for_host)
 
 
 def zeros_like(

@@ -81,19 +81,33 @@ def _selects_few(array: CLArray, entries: tuple[Any, ...]) -> bool:
     return tuning.is_small(count * math.prod(map(math.prod, picks)), array._device)
 
 
-def pick(array: CLArray, key: CLArray) -> CLArray | None:
-    """The usual case of `read` with one index array, written out: the host has both, and they are small."""
+def _ready_index(array: CLArray, key: CLArray) -> Any:
+    """NumPy's form of an index array, if the host has that and the array, and they are small."""
     host, index = array._host, key._host
     if key._usage.queue is not HOST or key._device is not array._device or type(index) is not np.ndarray:
         return None
     if not (index.dtype is INT64 or index.dtype is BOOL) or not (index.ndim and host.ndim):
         return None
-    if host.size > tuning.DIRECT_UP_TO or index.size * host[:1].size > tuning.DIRECT_UP_TO:
+    is_small = host.size <= tuning.DIRECT_UP_TO and index.size * host.size <= tuning.DIRECT_UP_TO * len(host)
+    return index if is_small and host.size else None
+
+
+def pick(array: CLArray, key: CLArray) -> CLArray | None:
+    """The usual case of `read` with one index array, written out."""
+    if (index := _ready_index(array, key)) is None:
         return None
     try:
-        return value_array(host[index], array._device)
+        return value_array(array._host[index], array._device)
     except MISTAKES:
         return None
+
+
+def put(array: CLArray, key: CLArray, values: Any) -> bool:
+    """`pick` for writing a number, or NumPy's form of an array of the same dtype."""
+    if (index := _ready_index(array, key)) is None:
+        return False
+    # Either may overlap the target.
+    return assigned(array, index.copy(), values.copy() if type(values) is np.ndarray else values)
 
 
 def read(array: CLArray, key: Any) -> CLArray | None:

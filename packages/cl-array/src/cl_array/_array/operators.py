@@ -27,7 +27,8 @@ _Unary = Callable[[Any], "CLArray"]
 _OWN_PRODUCT = (list, tuple, np.matrix)
 
 _IN_PLACE: dict[np.ufunc, _Binary] = {
-    np.add: operator.iadd, np.subtract: operator.isub, np.multiply: operator.imul,
+    np.add: operator.iadd, np.subtract: operator.isub,
+    np.multiply: operator.imul, np.divide: operator.itruediv,
     np.bitwise_and: operator.iand, np.bitwise_or: operator.ior, np.bitwise_xor: operator.ixor,
 }  # fmt: skip
 
@@ -189,6 +190,7 @@ def _product(is_reflected: bool) -> _Binary:
 
 def _in_place(ufunc: np.ufunc) -> _Binary:
     function = _IN_PLACE.get(ufunc)
+    inexact = "c" if ufunc is np.multiply else "fc" if ufunc is np.divide else ""  # Kinds, but for float64.
 
     def in_place(self: Any, other: Any) -> Any:
         if self._is_scalar:
@@ -198,7 +200,7 @@ def _in_place(ufunc: np.ufunc) -> _Binary:
             y = other if type(other) in NUMBERS else None
             if type(other) is type(self) and other._device is self._device:
                 y = other._host if other._usage.queue is HOST else None
-            if y is not None and not (ufunc is np.multiply and x.dtype.kind == "c"):
+            if y is not None and (x.dtype is FLOAT64 or x.dtype.kind not in inexact):
                 with usage.lock:
                     if self._usage is usage and usage.queue is HOST:
                         usage.is_dirty = True

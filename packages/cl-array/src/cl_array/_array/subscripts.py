@@ -98,6 +98,9 @@ class Subscripts:
                         if type(entry) not in BASIC_ENTRIES and not is_known_index(entry):
                             values = None
             elif not (is_element := type(key) is int and host.ndim == 1) and type(key) not in BASIC_ENTRIES:
+                is_array = type(key) is type(self) and not key._is_scalar
+                if is_array and values is not None and upcalls.direct_indexing.put(self, key, values):
+                    return
                 values = values if is_known_index(key) else None
             place = key
             try:

@@ -131,6 +131,14 @@ def reduction(ufunc: Any, dtype: DType, is_wide: bool, values: Any, axes: Ints, 
     return None
 
 
+def running(ufunc: np.ufunc, is_serial: bool, values: Any, axis: int) -> Any:
+    """`ufunc.accumulate` in C order. `is_serial` says that a kernel would take each line in order."""
+    is_ordered = is_serial and values.dtype.kind == "f" and ufunc in (np.add, np.multiply)
+    if is_ordered or (values.dtype.kind in "iub" and ufunc in UFUNCS):
+        return ufunc.accumulate(values, axis, values.dtype, np.empty(values.shape, values.dtype))
+    return None
+
+
 def position(beats: np.ufunc, values: Any, axes: Ints, keepdims: bool) -> Any:
     """`argmax` or `argmin` over one axis or all."""
     if values.dtype.kind == "c":

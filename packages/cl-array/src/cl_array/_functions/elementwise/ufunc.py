@@ -20,6 +20,7 @@ from cl_array._array.pending import pending_array
 from cl_array._array.scalars import as_result
 from cl_array._base import exact
 from cl_array._base.errstate import is_acting
+from cl_array._base.exact import NUMBERS
 from cl_array._functions.elementwise import choosing
 from cl_array._functions.elementwise.application import build, build_binary, build_unary, put_result
 from cl_array._functions.elementwise.choosing import masked
@@ -76,8 +77,11 @@ class Ufunc:
         return inspect.Signature([*operands, out.replace(kind=out.POSITIONAL_OR_KEYWORD), *options])
 
     def __call__(self, *operands: ArrayLike, **options: Any) -> Any:
-        if not options and len(operands) == self._plain_count and type(operands[0]) is CLArray:
-            return self._plain(*operands)
+        if not options and len(operands) == self._plain_count:
+            if type(operands[0]) is CLArray:
+                return self._plain(*operands)
+            if type(operands[0]) in NUMBERS and type(operands[-1]) in NUMBERS:
+                return self._original(*operands)
         return self._call(*operands, **options)
 
     def _call(

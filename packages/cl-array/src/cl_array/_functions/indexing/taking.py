@@ -218,7 +218,7 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> CLArray
     counts, extent = _as_integers("repeats", repeats), array.shape[axis]
     if counts.ndim > 1 or counts.size not in (1, extent):
         raise ValueError(f"repeats of shape {counts.shape} do not match an axis of {extent} elements")
-    if counts.size and int(counts.min()) < 0:
+    if counts.size and int(counts.min() if counts.ndim else counts) < 0:
         raise ValueError("repeats may not contain negative values")
     front, back = array.shape[:axis], array.shape[axis + 1 :]
     if counts.size == 1:

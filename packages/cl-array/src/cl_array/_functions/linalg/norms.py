@@ -25,7 +25,8 @@ def _euclidean(a: CLArray, axes: tuple[int, ...], keepdims: bool) -> CLArray:
     if a.dtype == np.float16:
         return _euclidean(a.astype(np.float32), axes, keepdims).astype(np.float16)
     squares = a.real * a.real + a.imag * a.imag if a.dtype.kind == "c" else a * a
-    result: CLArray = ufuncs.sqrt(folds.sum(squares, axis=axes, keepdims=keepdims))
+    total = folds.sum(squares, None if len(axes) == a.ndim else axes, keepdims=keepdims)
+    result: CLArray = ufuncs.sqrt(total)
     return result
 
 

@@ -89,13 +89,12 @@ def _product_of_stacks(left: CLArray, right: CLArray, batch: tuple[int, ...]) ->
 
 
 def _as_they_are(left: Any, right: Any) -> CLArray | None:
-    """The product on a GPU, if its kernels take two operands with no preparation."""
-    if (
-        type(left) is not CLArray
-        or type(right) is not CLArray
-        or (device := left._device) is not right._device
-    ):
+    """The product, if two operands need no preparation: they are small, or a GPU's kernels take them."""
+    if type(left) is not CLArray or type(right) is not CLArray or left._device is not right._device:
         return None
+    if (small := short_product(left, right)) is not None:
+        return small
+    device = left._device
     first, second, dtype = left.shape, right.shape, left.dtype
     ranks = len(first), len(second)
     if is_cpu(device) or dtype is not right.dtype or ranks not in _PLAIN_RANKS or first[:-2] != second[:-2]:
@@ -140,10 +139,8 @@ def matmul(
         return deliver(_product_over(x1, x2, axes), out, casting)
     if casting != "same_kind":
         return deliver(matmul(x1, x2), out, casting)
-    if (small := short_product(x1, x2)) is not None:
-        return deliver(small, out)
     if (result := _as_they_are(x1, x2)) is not None:
-        return deliver(result, out)
+        return result if out is None else deliver(result, out)
     left, right = promoted("matmul", x1, x2)
     if not (left.ndim and right.ndim):
         raise ValueError("matmul: an operand is a scalar; use * to scale an array")
@@ -210,8 +207,8 @@ def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> CLArray:
 
 def dot(a: ArrayLike, b: ArrayLike, out: CLArray | None = None) -> CLArray:
     """The sums of products over the last axis of `a` and the last but one (or only) axis of `b`."""
-    if (small := short_product(a, b)) is not None:
-        return deliver(small, out)
+    if type(b) is CLArray and len(b.shape) < 3 and (result := _as_they_are(a, b)) is not None:
+        return result if out is None else deliver(result, out)
     left, right = promoted("dot", a, b)
     if not (left.ndim and right.ndim):
         return deliver(left * right, out)

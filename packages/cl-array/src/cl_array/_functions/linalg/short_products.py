@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,11 @@ from cl_array._array.float_errors import check_sums
 from cl_array._base import exact, exact_sums, tuning
 from cl_array._base.dtypes import FLOAT64, DType, fitted
 from cl_array._base.errstate import is_acting
-from cl_array._base.language import HAS_COMPILER, clc
+from cl_array._base.language import HAS_COMPILER
 from cl_array._base.layout import new_view, restrided
 from cl_array._functions.elementwise.application import product_node
 from cl_array._functions.host import uses_numpy
-from cl_array._functions.kernels import kernel
+from cl_array._functions.linalg.tiled_product import multiply_in_order
 from cl_array._functions.reductions import folds
 from cl_array._lazy.graph import Node, stored
 from cl_array._planning import reducers
@@ -40,15 +39,6 @@ def _summed(first: Node, second: Node, axis: int) -> CLArray:
     )
 
 
-@kernel
-def _multiply_in_order(left: Any, right: Any, out: Any) -> None:
-    row, column = clc.global_id(0), clc.global_id(1)
-    total = out.dtype.type(0)
-    for level in range(left.shape[1]):
-        total += left[row, level] * right[level, column]
-    out[row, column] = total
-
-
 def _as_matrix(view: View, axis: int) -> View:
     """A matrix as it is, or a vector with a new axis of extent 1 at some position."""
     if len(view.shape) == 2:
@@ -60,18 +50,13 @@ def _in_order(left: CLArray, right: CLArray, dtype: DType) -> CLArray:
     first, second = left.__cl_view__(), right.__cl_view__()
     result = new_view(first.shape[:-1] + second.shape[1:], dtype, left._device)
     out = _as_matrix(result, len(first.shape) - 1)
-    _multiply_in_order(_as_matrix(first, 0), _as_matrix(second, 1), out, global_size=out.shape)
+    multiply_in_order()(_as_matrix(first, 0), _as_matrix(second, 1), out, global_size=(1, *out.shape))
     return CLArray(result)
 
 
-def short_product(left: Any, right: Any) -> CLArray | None:
-    """`left @ right`, if they are vectors or small matrices of one dtype. A mistake gives None too."""
-    if (
-        type(left) is not CLArray
-        or type(right) is not CLArray
-        or (device := left._device) is not right._device
-    ):
-        return None
+def short_product(left: CLArray, right: CLArray) -> CLArray | None:
+    """`left @ right` on one device, for vectors or small matrices of one dtype. A mistake gives None too."""
+    device = left._device
     first, second = left._host, right._host
     if left._usage.queue is HOST is right._usage.queue and first.dtype is FLOAT64 is second.dtype:
         # The commonest cases of what follows, written out.
@@ -79,11 +64,11 @@ def short_product(left: Any, right: Any) -> CLArray | None:
             if (result := direct.attempt(exact_sums.dot, device, True, first, second)) is not None:
                 return result
         elif (
-            first.ndim == second.ndim == 2
+            0 < second.ndim <= first.ndim == 2
             and second.size < len(first) * second.size <= tuning.DIRECT_UP_TO
             and uses_numpy(device)
         ):
-            return direct.attempt(operator.matmul, device, first, second)
+            return direct.attempt(exact_sums.product_by_blas, device, first, second)
     first, second = left._made or first, right._made or second
     dtype, ranks = first.dtype, (len(first.shape), len(second.shape))
     if dtype != second.dtype or dtype not in exact.DTYPES or not (0 < ranks[0] < 3 and 0 < ranks[1] < 3):

@@ -48,7 +48,6 @@ def _multiply_tiles(left: Any, right: Any, out: Any, parts: Any, reach: Any, con
     (tile.map(_subtracted, target) if subtract else tile).store(target)
 
 
-@view_kernel(fma=True)
 def _multiply_each(left: Any, right: Any, out: Any) -> None:
     batch, row, column = clc.global_id(0), clc.global_id(1), clc.global_id(2)
     a, b = matrix_of(left, batch), matrix_of(right, batch)
@@ -56,6 +55,10 @@ def _multiply_each(left: Any, right: Any, out: Any) -> None:
     for level in range(a.shape[1]):
         total += a[row, level] * b[level, column]
     matrix_of(out, batch)[row, column] = total
+
+
+_multiply_fused = view_kernel(fma=True)(_multiply_each)
+multiply_in_order = view_kernel()(_multiply_each)  # It rounds each product, so NumPy can give the same bits.
 
 
 def _launch(tiling: Any, shape: tuple[int, int, int], *arguments: Any, subtract: bool = False) -> cl.Event:
@@ -123,7 +126,7 @@ def multiply_views(target: View, first: View, second: View, subtract: bool = Fal
     elif (
         len(shape) > 1 and (is_tiny or tuning.is_cpu(target.allocation.device)) and target.dtype.itemsize >= 4
     ):
-        _multiply_each()(first, second, target, global_size=(batches, rows, columns))
+        _multiply_fused()(first, second, target, global_size=(batches, rows, columns))
     elif rows <= tuning.THIN_PRODUCT or columns <= tuning.THIN_PRODUCT:
         thin_product(target, first, second, sizes)
     else:

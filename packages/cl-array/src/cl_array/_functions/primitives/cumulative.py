@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from cl_array._array import direct
 from cl_array._array.arguments import ArrayLike, as_axis, check_numbers, with_axis
 from cl_array._array.assignment import deliver
 from cl_array._array.clarray import CLArray
@@ -16,8 +17,10 @@ from cl_array._array.creation import allocate, as_array
 from cl_array._array.float_errors import check_sums
 from cl_array._array.inspection import carried_dtype
 from cl_array._array.views import keeping_order
+from cl_array._base import exact_sums
 from cl_array._base.dtypes import DType, checked_dtype, fitted, sum_dtype
 from cl_array._base.errstate import is_acting
+from cl_array._base.tuning import is_cpu
 from cl_array._functions.elementwise.composites import replace_nan
 from cl_array._functions.elementwise.ufunc import numpy_ufunc
 from cl_array._functions.elementwise.vectorize import accumulator_dtype
@@ -60,6 +63,11 @@ def _running(
 
 
 def _scan(ufunc: np.ufunc, include_initial: bool, array: CLArray, axis: int) -> CLArray:
+    if not (include_initial or is_acting()) and array.size and (values := direct.readable(array)) is not None:
+        is_serial = is_cpu(array._device)
+        found = direct.attempt(exact_sums.running, array._device, ufunc, is_serial, values, axis)
+        if found is not None:
+            return found
     shape = (*array.shape[:axis], array.shape[axis] + bool(include_initial), *array.shape[axis + 1 :])
     result = allocate(shape, array.dtype, array.device)
     slabs = as_slabs(result, axis)
