@@ -306,3 +306,16 @@ def test_a_much_used_pending_copy_is_written_where_kernels_cannot_write():
     for _ in range(200):
         target[...] = kept
     assert target.tolist() == kept.tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c8"])
+def test_a_series_of_powers_is_split_into_kernels_that_any_driver_builds(dtype, monkeypatch):
+    def refuse(lowered, code):
+        raise InterruptedError(clc._pipeline.inlined_size(lowered.kernel))
+
+    x = xp.ones(3, dtype)
+    monkeypatch.setattr(clc._pipeline, "build", refuse)  # Building the first would take seconds.
+    with pytest.raises(InterruptedError) as caught:
+        sum(x ** (k + 0.1) * x ** (k + 0.2) for k in range(40)).get()
+    assert caught.value.args[0] < 16_000
+    del caught

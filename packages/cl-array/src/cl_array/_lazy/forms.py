@@ -12,7 +12,6 @@ from cl_array._base import tuning
 from cl_array._planning.expression import Operation, identity
 from cl_core.extend import parameter_limit
 
-_COSTLY_STEP = 5
 _MOST_FORMS = 1 << 15
 
 known: dict[tuple[Any, ...], Any] = {}
@@ -77,6 +76,15 @@ def remember(key: tuple[Any, ...], form: Any) -> Any:
     return form
 
 
+def _weight_of(operation: Operation) -> int:
+    """About a twelfth of a step's instructions, so that no kernel is too long for a driver."""
+    if operation.cost > tuning.FUNCTION_COST or operation.function is np.power:
+        return 48
+    if operation.cost == tuning.FUNCTION_COST:
+        return 10
+    return 5 if operation.cost >= 1 or operation.dtype == np.float16 else 1
+
+
 def form_of(key: tuple[Any, ...], device: cl.Device) -> Form:
     """The form for a key: an operation, and then for each operand its form, or its type if it is no node.
 
@@ -87,7 +95,7 @@ def form_of(key: tuple[Any, ...], device: cl.Device) -> Form:
         return form
     operation, *operands = key
     form = Form(operation.dtype, device, operation)
-    form.weight, form.is_in_c_order = _COSTLY_STEP if operation.cost >= 1 else 1, True
+    form.weight, form.is_in_c_order = _weight_of(operation), True
     for operand in operands:
         if type(operand) is bool:
             form.is_in_c_order = operand
