@@ -61,10 +61,31 @@ def test_flat():
             m.flat[:: len(m) + 1] += 1
             m.flat[k] = m.T.flat[k + 1]
             first = m.flat[:2]
-            m.flat[:2] = m[1, :2]
+            m.flat[:2] = -m[1, :2]
             out[k] = first.sum() + sum(x for x in m.flat)
 
     agrees(damp, lambda: (floats(5, 5), floats(3)), lambda: (floats(5, 5), floats(25)))
+
+
+def overlapping(m, k):
+    m.flat[k + 1 : k + 5] = m.ravel()[k : k + 4]
+
+
+def wrapping(m, k):
+    m.flat[k:] = m[1, 1] * 100.5
+
+
+def infinite(m, k):
+    m.flat[k] += np.inf
+
+
+@pytest.mark.parametrize("assign", [overlapping, wrapping, infinite])
+def test_assigning_through_flat_has_its_own_rules(assign):
+    def repeat(m):
+        for k in range(3):
+            assign(m, k)
+
+    agrees(repeat, lambda: (floats(5, 6, dtype=np.int8),), strict=False)
 
 
 def test_a_while_loop_appends_more_than_one_chunk(monkeypatch):
@@ -127,6 +148,19 @@ def test_a_report_of_an_error_runs_on_the_host(capsys):
     with compiled(), pytest.raises(SystemExit, match="3"):
         jitted(np.array([1.0, 0.0]))
     assert capsys.readouterr().out == "singular\n"
+
+
+def test_a_report_need_not_read_its_unbound_variables():
+    def check(a):
+        for k in range(len(a)):
+            if a[k] > 1:
+                raise ValueError(str(last if k else "none"))  # noqa: F821
+            if a[k] < 0:
+                raise ValueError(", ".join(str(other) for other in (k, 2)))
+            last = other = k
+        return last, other
+
+    agrees(check, lambda: (np.array([3.0, 0]),), lambda: (np.array([-3.0, 0]),), strict=False)
 
 
 def test_checks_of_types_tables_and_short_lists():

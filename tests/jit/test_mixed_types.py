@@ -104,6 +104,17 @@ def test_either_sort_of_bool_keeps_its_arithmetic():
     agrees(flags, *LEVELS)
 
 
+def test_a_result_may_have_a_lower_type_than_its_operand():
+    def size(a, z, which):
+        x = 0.0
+        for k in range(len(which)):
+            if which[k]:
+                x = a[k] if which[k] == 1 else z[k]
+        return abs(x), 1j + x
+
+    agrees(size, *[lambda n=n: (floats(2), floats(2) * 1j, np.array([n, 0])) for n in range(3)])
+
+
 def test_lists_and_messages_get_each_type():
     def history(a, level):
         total, totals = 0, []

@@ -1,12 +1,14 @@
 """Loops that draw random numbers compile, and get the numbers that CPython would."""
 
 import random
+import threading
 
 import numpy as np
 import pytest
 
 import cl_array as xp
-from jit_checks import assert_same
+from cl_array._jit.host import regions
+from jit_checks import assert_same, compiled
 
 
 @pytest.fixture
@@ -97,3 +99,47 @@ def test_a_failure_leaves_the_stream_advanced(doubles):
         with pytest.raises(ValueError, match="high - low < 0"):
             function(rng, 9)
     assert generators[0].random() == generators[1].random()
+
+
+def test_two_generators_may_have_one_bit_generator():
+    def shared():
+        bits = np.random.PCG64(0)
+        return np.random.Generator(bits), np.random.Generator(bits), np.zeros(3)
+
+    jitted = xp.jit(draw)
+    with compiled():
+        jitted(np.random.default_rng(0), np.random.default_rng(1), np.zeros(3))
+        assert_same(jitted(*shared()), draw(*shared()))
+
+
+@pytest.mark.parametrize("make", [np.random.RandomState, random.Random, np.random.default_rng])
+def test_a_thread_that_draws_during_a_region_gets_other_numbers(doubles, make, monkeypatch):
+    rng, theirs, compute = make(0), [], regions.CompiledRegion._compute
+    thread = threading.Thread(target=lambda: theirs.extend(rng.random() for _ in range(3)))
+
+    def meanwhile(*arguments):
+        thread.start()
+        thread.join(0.05)
+        return compute(*arguments)
+
+    def fill(out):
+        for i in range(len(out)):
+            out[i] = rng.random()
+
+    monkeypatch.setattr(regions.CompiledRegion, "_compute", meanwhile)
+    with compiled():
+        xp.jit(fill, strict=True)(ours := np.zeros(3))
+    thread.join()
+    assert len({*ours, *theirs, *(rng.random() for _ in range(3))}) == 9
+
+
+@pytest.mark.parametrize("make", [np.random.RandomState, random.Random, np.random.default_rng])
+def test_cpython_draws_the_same_numbers_again_after_an_int_outgrows_64_bits(doubles, make):
+    def grow(rng, steps):
+        size = 1
+        for _ in range(steps):
+            size *= 1 + int(rng.random() * 1e6)
+        return size, rng.random()
+
+    with compiled():
+        assert xp.jit(grow)(make(0), 9) == grow(make(0), 9)

@@ -1,11 +1,16 @@
 """Masks whose selections must be packed, searches for positions, grids, and vectors that shrink."""
 
 import itertools
+import types
 
 import numpy as np
 import pytest
 
 import cl_array as xp
+import cl_core as cl
+from cl_array._jit.back import runtime
+from cl_array._jit.front.library import recipes
+from cl_core import extend
 from jit_checks import agrees, compiled, floats
 
 
@@ -133,3 +138,28 @@ def test_explain_binds_a_method():
     with compiled():
         assert "^" in grid.scaled.explain(floats(5))
     assert grid.scaled == grid.scaled and grid.scaled.__name__ == "scaled"
+
+
+def fails_to_list(found, flags, starts, block):
+    if flags[0]:
+        raise ValueError("the positions are not written")
+    for place in range(len(found)):
+        found[place] = place
+
+
+def test_no_kernel_follows_positions_that_a_failed_one_left_unwritten(monkeypatch):
+    def scatter(m, mask, rows):
+        m[mask] = rows
+
+    allocate, memory = runtime.Run.allocate, np.zeros((5, 500_000), np.float32)
+
+    def with_garbage(run, count, dtype):
+        view = allocate(run, count, dtype)
+        extend.fill(view, 4)
+        return view
+
+    monkeypatch.setattr(recipes, "fill_positions", types.FunctionType(fails_to_list.__code__, vars(recipes)))
+    monkeypatch.setattr(runtime.Run, "allocate", with_garbage)
+    with cl.use_device("cpu"), pytest.raises(ValueError, match="not written"):
+        xp.jit(scatter, strict=True)(memory[:3], np.ones(3, bool), np.ones_like(memory[:3]))
+    assert not memory[3:].any()

@@ -2,13 +2,14 @@
 
 import _thread
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import cl_array as xp
 import cl_core as cl
-from cl_array._jit.host import replaying
+from cl_array._jit.host import regions, replaying
 from cl_core import extend
 from jit_checks import assert_same
 
@@ -86,6 +87,37 @@ def test_a_profile_sees_a_call_that_could_be_replayed(replays):
     with cl.profile() as found:
         jitted(*inputs(0), 5.0)
     assert replays == [True, False] and found.records
+
+
+def test_a_replay_outlives_the_plan_that_it_recorded(replays, monkeypatch):
+    jitted, plan = xp.jit(gather, strict=True), regions.CompiledRegion.plan
+    for seed in range(3):
+        jitted(*inputs(seed), 6.0)
+
+    def another(region, entered):
+        found = plan(region, entered)
+        return replace(found, program=lambda: replace(found.program(), rehearsal=lambda *arguments: ()))
+
+    monkeypatch.setattr(regions.CompiledRegion, "plan", another)
+    assert_same(jitted(*inputs(3), 6.0), gather(*inputs(3), 6.0))
+    assert replays == [True, True]
+
+
+def test_other_work_on_the_queue_is_not_recorded(replays, monkeypatch):
+    program = cl.Program("kernel void count(global int *n) { n[0] += 1; }")
+    counter, wait = cl.Buffer.from_host(np.zeros(1, np.int32)), replaying.Replay._wait
+    launch = extend.Launcher(program, "count", writes=[True])
+
+    def interrupted(*arguments):
+        launch([extend.view_of(counter).allocation], (), [], (1,), None)
+        monkeypatch.setattr(replaying.Replay, "_wait", wait)
+        wait(*arguments)
+
+    monkeypatch.setattr(replaying.Replay, "_wait", interrupted)
+    jitted = xp.jit(gather, strict=True)
+    for seed in range(4):
+        jitted(*inputs(seed), 7.0)
+    assert counter.to_host()[0] == 1
 
 
 def settle(a):

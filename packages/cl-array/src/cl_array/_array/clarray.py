@@ -333,7 +333,7 @@ class CLArray(ScalarProtocols, Subscripts, Operators):
     def __len__(self) -> int:
         if not (shape := (self._made or self._host).shape):
             raise TypeError("len() of unsized object")
-        return shape[0]  # type: ignore[no-any-return]
+        return shape[0]
 
     def __iter__(self) -> Iterator[CLArray]:
         if not self.shape:

@@ -59,6 +59,7 @@ def check_elements(node: Node) -> None:
     if function is None or not node.size:
         return
     minds_underflow = _minds_underflow()
+    mask: Any
     with np.errstate(all="ignore"):
         operands = [_array_of(each) if type(each) is Node else each for each in node.operands]
         if not node.shape and function in exact.OPERATORS and node.dtype.kind in "iu":

@@ -149,7 +149,7 @@ def kernel(function: Callable[..., None] | None = None, /, **options: Any) -> Ca
     ) -> Any:
         # A loop that passes different kinds of arguments in turn would otherwise search the variants.
         if not others and len(arguments) == function.__code__.co_argcount:
-            kinds = [each.read if type(each) is FusedInput else type(each) for each in arguments]
+            kinds: list[Any] = [each.read if type(each) is FusedInput else type(each) for each in arguments]
             return site_for(built, local_size, *kinds)(global_size, local_size, None, arguments)
         return built(*arguments, global_size=global_size, local_size=local_size, **others)
 

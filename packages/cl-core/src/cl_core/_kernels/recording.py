@@ -7,7 +7,7 @@ no record, since it begins on an idle queue, uses memory that nothing else does,
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import pyopencl
@@ -19,7 +19,7 @@ from .._devices.pool import Block, bytes_at
 from .._memory.host import address_of
 from .._memory.view import View
 from .._runtime import profile, reports, waiting
-from .._runtime.allocation import wrap_block
+from .._runtime.allocation import Allocation, wrap_block
 from .._runtime.queue import current
 from .._runtime.reports import Log, LogLayout
 
@@ -82,6 +82,8 @@ class Recording:
         try:
             yield
         finally:
+            if self._stream.captured is not self._captured:  # Another recording on the queue took some.
+                self._pauses.clear()
             self._stream.captured = None
 
     def pause(self, endless_items: int = 0) -> None:
@@ -91,11 +93,16 @@ class Recording:
         """
         self._pauses.setdefault(len(self._captured), endless_items)
 
-    def seal(self) -> bool:
-        """Let go of the arrays, and say whether the commands can be replayed."""
+    def seal(self, kept: Iterable[Allocation]) -> bool:
+        """Let go of the arrays, and say whether the commands can be replayed.
+
+        They cannot if one uses any memory but the arrays and the `kept` allocations, as a stray one would.
+        """
         captured, inputs = self._captured, [view.allocation._storage for view in self.views]
         is_fit = 0 < len(captured) <= _MOST_LAUNCHES and len(captured) in self._pauses
         is_fit = is_fit and all(command.twin and not waits for command, _, waits in captured)
+        own = {*inputs, *(each._storage for each in kept)}
+        is_fit = is_fit and all(operands[0] and own.issuperset(operands[0]) for _, operands, _ in captured)
         # Equal floats can differ, in the sign of a zero.
         keys = [(id(command), operands[0], repr(operands[1:])) for command, operands, _ in captured if is_fit]
         if is_fit := is_fit and len(set(keys)) <= _MOST_KERNELS:

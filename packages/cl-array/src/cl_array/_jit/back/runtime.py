@@ -303,5 +303,5 @@ def fail(failure: Callable[..., object], values: Sequence[Any], origin: Origin) 
             ]
             place = place.caller
         error.add_note("\n".join(["It was raised in compiled code:", *lines]))
-        raise error.with_traceback(None) from None
+        raise error.with_traceback(None) from error.__cause__
     raise AssertionError("a check failed on the device, and holds on the host")

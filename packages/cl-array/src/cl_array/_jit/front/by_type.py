@@ -68,15 +68,21 @@ def operate(t: Tracer, function: Any, operands: Sequence[Number]) -> Number:
             groups.setdefault(_computation(t, function, operands, found), []).append(found)
     if not groups:
         raise PathEnded
+    promotes = all(_promotes(each) for group in groups.values() for each in group)
     sides = [
         (
             either(*[each.guard for each in group]),
-            functools.partial(_at_once, t, function, operands, key, group),
+            functools.partial(_at_once, t, function, operands, key, group, promotes),
         )
         for key, group in groups.items()
     ]
     found_number: Number = _one_of(t, sides)
     return found_number
+
+
+def _promotes(case: _Case) -> bool:
+    """Whether the result's tag is at least each operand's. That of `abs` of a complex number is not."""
+    return case.result.kind == max(*case.kinds, case.result.kind, key=mixed.KINDS.index)
 
 
 def _one_of(t: Tracer, sides: Sequence[tuple[Expr, Callable[[], Value]]]) -> Value:
@@ -110,7 +116,9 @@ def _computation(t: Tracer, function: Any, operands: Sequence[Number], case: _Ca
     )
 
 
-def _at_once(t: Tracer, function: Any, operands: Sequence[Number], dtypes: Any, group: list[_Case]) -> Number:
+def _at_once(
+    t: Tracer, function: Any, operands: Sequence[Number], dtypes: Any, group: list[_Case], promotes: bool
+) -> Number:
     """An operation for several cases that compute alike, and differ at most in their failures and types."""
     if len(group) == 1:
         return numbers.operate(t, function, *map(mixed.case, operands, group[0].kinds))
@@ -131,11 +139,14 @@ def _at_once(t: Tracer, function: Any, operands: Sequence[Number], dtypes: Any, 
     if len(kinds := mixed.kinds_of(*results)) == 1:
         return converted(value, kinds[0])
     limit = max(map(magnitude, mixed.cases(results, INT)), default=0)
-    return Mixed(kinds, _tag(operands, group), converted(value, mixed.common_kind(kinds)), {}, limit)
+    return Mixed(
+        kinds, _tag(operands, group, promotes), converted(value, mixed.common_kind(kinds)), {}, limit
+    )
 
 
-def _tag(operands: Sequence[Number], group: list[_Case]) -> Expr:
-    if all(each.result.kind == max(each.kinds, key=mixed.KINDS.index) for each in group):
+def _tag(operands: Sequence[Number], group: list[_Case], promotes: bool) -> Expr:
+    """Another group's tag may accumulate it, so outside this group it must not exceed the true one."""
+    if promotes and all(each.result.kind == max(each.kinds, key=mixed.KINDS.index) for each in group):
         return functools.reduce(functools.partial(call, max, INT), dict.fromkeys(map(mixed.tag_of, operands)))
     tag = mixed.code(group[-1].result.kind)
     for each in group[:-1]:

@@ -142,9 +142,9 @@ class Inputs:
         self.objects: dict[Any, Outside] = {}
         """For the array or tuple that stands for an outside object, by its id, that object."""
         self.generators: dict[Outside, Outside] = {}
-        """For each random generator, the copy of its state that the entry function makes."""
+        """For each random generator, the `State` that the entry function makes."""
         self.hidden: set[Buffer] = set()
-        """The arrays of those copies."""
+        """The arrays of those states."""
         self._paths: dict[str, str] = {}
         self._reached: list[Outside] = []
         self._taken: dict[str, Value] = {}

@@ -18,6 +18,7 @@ from cl_array._jit.back.program import Program, write_program
 from cl_array._jit.back.steps import Step
 from cl_array._jit.front import appending
 from cl_array._jit.front.inputs import Inputs
+from cl_array._jit.front.library.random.states import drawing
 from cl_array._jit.front.region import Region, leaves
 from cl_array._jit.front.syntax import exits
 from cl_array._jit.front.tracer import Options, inexact
@@ -180,26 +181,17 @@ class CompiledRegion:
 
     def run(self, plan: Plan, entered: tuple[Any, ...]) -> dict[str, Any] | None:
         """The new value of each variable, or None if CPython must run the statements after all."""
-        numbers, arrays, objects, _ = entered
-        if len(arrays) != len(self._places):
-            arrays = [arrays[place] for place in self._places]
         assert plan.program is not None
         program = plan.program()
+        states: list[Any] = self._states and [entered[2][place] for place in self._states]
         try:
-            if (replay := self._replays.ready.pop(numbers, None)) is not None:
-                if (computed := replay.again(program, numbers, arrays)) is not None:
-                    variables = self._make(
-                        Replayed(arrays, replay.recording.views, replay.twins), computed, objects
-                    )
-                if not replay.is_spent:
-                    self._replays.ready[numbers] = replay
-            if replay is None or computed is None:
-                variables = self._launch(program, plan, entered, arrays, replay is None)
+            if states:
+                variables = drawing(states, functools.partial(self._compute, program, plan, entered))
+            else:
+                variables = self._compute(program, plan, entered)
         except runtime.Failed as failed:
             number, *values = failed.args
         else:
-            if self._states:
-                self._save_states(objects)
             for name in self._appended:
                 lengthen, *arguments = variables.pop(name)
                 lengthen(*arguments)
@@ -209,14 +201,27 @@ class CompiledRegion:
             runtime.fail(failure or inexact, values, origin)
         except Inexact as error:
             if not self.region.writes_inputs and not self.options.strict:
+                for state in states:
+                    state.rewind()
                 return None
             (raised,) = error.args
             raised.__notes__ = error.__notes__
-        except BaseException:
-            self._save_states(objects)
-            raise
-        self._save_states(objects)
         raise raised
+
+    def _compute(self, program: Program, plan: Plan, entered: tuple[Any, ...]) -> dict[str, Any]:
+        """Replay an earlier run, or else run the program."""
+        numbers, arrays, objects, _ = entered
+        if len(arrays) != len(self._places):
+            arrays = [arrays[place] for place in self._places]
+        if (replay := self._replays.ready.pop(numbers, None)) is None:
+            return self._launch(program, plan, entered, arrays, True)
+        if (computed := replay.again(numbers, arrays)) is None:
+            self._replays.ready[numbers] = replay
+            return self._launch(program, plan, entered, arrays, False)
+        variables = self._make(Replayed(arrays, replay.recording.views, replay.twins), computed, objects)
+        if not replay.is_spent:
+            self._replays.ready[numbers] = replay
+        return variables
 
     def _launch(
         self, program: Program, plan: Plan, entered: tuple[Any, ...], arrays: Sequence[Any], may_record: bool
@@ -279,8 +284,3 @@ class CompiledRegion:
             raise
         exchange.finish(self._written)
         return computed
-
-    def _save_states(self, objects: Sequence[Any]) -> None:
-        """Move the random generators past the numbers that a run has drawn."""
-        for place in self._states:
-            objects[place].save()

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-import cl_core as cl
 from cl_array._base.language import compiler
 from cl_array._jit.back import runtime
 from cl_array._jit.back.program import Program
@@ -28,7 +27,8 @@ _LEAST_BYTES = 1 << 15
 """What a recording counts as, for its log and its kernel objects."""
 _MOST_REPLAYS, _MOST_COUNTED = 4, 32
 
-_held: weakref.WeakKeyDictionary[Replay, int] = weakref.WeakKeyDictionary()
+_held: dict[int, int] = {}
+"""The bytes of each replay, by its id. Unlike a weak dictionary, it can be summed while other threads add."""
 
 
 def _zeros(numbers: Sequence[Any]) -> list[tuple[int, str]]:
@@ -44,11 +44,13 @@ def _zeros(numbers: Sequence[Any]) -> list[tuple[int, str]]:
 class Replay(runtime.HostRun):
     """A run that keeps its memory and its launches, and can then be repeated."""
 
-    __slots__ = ("__weakref__", "_is_sealed", "_zeros", "is_spent", "recording")
+    __slots__ = ("__weakref__", "_is_sealed", "_zeros", "is_spent", "program", "recording")
 
-    def __init__(self, device: cl.Device, numbers: Sequence[Any], arrays: Sequence[Any]) -> None:
-        super().__init__(device)
-        self.recording, self._zeros = extend.Recording(device, arrays), _zeros(numbers)
+    def __init__(self, program: Program, numbers: Sequence[Any], arrays: Sequence[Any]) -> None:
+        super().__init__(program.device)
+        self.program = program
+        """The one that is recorded. The plan for the same numbers may later have another."""
+        self.recording, self._zeros = extend.Recording(program.device, arrays), _zeros(numbers)
         self._is_sealed = self.is_spent = False
         self._room = _MOST_BYTES
 
@@ -77,10 +79,11 @@ class Replay(runtime.HostRun):
         copied = {each.allocation for each in results if type(each) is View} & self.twins.keys()
         is_small = self._room >= 0 and sum(each.nbytes for each in copied) <= _MOST_COPIED
         self._is_sealed = True
-        _held[self] = _MOST_BYTES - self._room + _LEAST_BYTES
-        return is_small and self.recording.seal()
+        _held[id(self)] = _MOST_BYTES - self._room + _LEAST_BYTES
+        weakref.finalize(self, _held.pop, id(self)).atexit = False
+        return is_small and self.recording.seal(self.twins.keys())
 
-    def again(self, program: Program, numbers: Sequence[Any], arrays: Sequence[Any]) -> Sequence[Any] | None:
+    def again(self, numbers: Sequence[Any], arrays: Sequence[Any]) -> Sequence[Any] | None:
         """What the program gives for other arrays, or None if they need an ordinary run."""
         for place, text in self._zeros:
             if repr(numbers[place]) != text:
@@ -90,8 +93,8 @@ class Replay(runtime.HostRun):
             return None
         self.is_spent = perf_counter() - start > runtime.BRIEF_SECONDS  # Its wait may be deaf to Ctrl-C.
         self.end()
-        assert program.rehearsal is not None
-        return program.rehearsal(self, *numbers, *self.recording.views)
+        assert self.program.rehearsal is not None
+        return self.program.rehearsal(self, *numbers, *self.recording.views)
 
 
 class Replays:
@@ -122,7 +125,7 @@ class Replays:
         self._runs[numbers] = 0
         if len(self.ready) >= _MOST_REPLAYS:
             self.ready.clear()
-        return Replay(program.device, numbers, arrays)
+        return Replay(program, numbers, arrays)
 
     def give_up(self, numbers: tuple[Any, ...]) -> None:
         """Record no more runs with some numbers."""

@@ -9,7 +9,7 @@ import types
 
 import numpy as np
 
-from cl_array._jit.front import appending, arrays, indexing, mixed, numbers
+from cl_array._jit.front import appending, arrays, flat, indexing, mixed, numbers
 from cl_array._jit.front.inputs import is_settled
 from cl_array._jit.front.library import creation, members, table
 from cl_array._jit.front.library.random import draws
@@ -108,20 +108,12 @@ def _out_of_range(noun: str) -> None:
     raise IndexError(f"{noun} index out of range")
 
 
-def flat_line(flat: Flat, key: Value) -> View:
-    """The vector that a subscript of `a.flat` applies to."""
-    if isinstance(key, tuple) or key is None or getattr(key, "dtype", None) == np.bool_:
-        raise Unsupported("this subscript of `flat` is left to NumPy", library=True)
-    return flat.line
-
-
 def item(t: Tracer, owner: Value, key: Value) -> Value:
     """`owner[key]`."""
     if isinstance(owner, View):
         return indexing.read(t, owner, key)
     if isinstance(owner, Flat):
-        found = indexing.read(t, flat_line(owner, key), key)
-        return arrays.copy(t, found) if isinstance(found, View) else found
+        return flat.read(t, owner, key)
     is_key = isinstance(key, str) or getattr(key, "kind", None) == INT
     if isinstance(owner, Outside) and type(owner.object) is dict and is_key:
         key = t.constant(key, "the key of a dict")

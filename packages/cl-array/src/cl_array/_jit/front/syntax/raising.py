@@ -16,7 +16,7 @@ import numpy as np
 from cl_array._jit.front import mixed
 from cl_array._jit.front.syntax.liveness import mentioned
 from cl_array._jit.front.syntax.scopes import Interpreter, Scope
-from cl_array._jit.front.values import Items, Mixed, Unsupported, Value
+from cl_array._jit.front.values import Items, Mixed, PathEnded, Unsupported, Value
 from cl_array._jit.ir.expressions import FALSE, Expr
 from cl_array._jit.ir.facts import Facts
 from cl_array._jit.ir.statements import Origin
@@ -83,7 +83,9 @@ def on_host(t: Interpreter, body: Sequence[ast.stmt], before: Before) -> None:
     shown: list[Expr] = []
     try:
         makers = {name: maker(t.look_up(name), shown) for name in mentioned(*ending) if _local(t, name)}
-    except Unsupported:
+    except (Unsupported, PathEnded):
+        return
+    if len(t.body) > before.size:  # That is a check for an unbound variable, which Python might never read.
         return
     namespace = t.inputs.exactly(t.inputs.attribute(t.scope.function, "__globals__"))
     listed = ast.arguments([], list(map(ast.arg, makers)), None, [], [], None, [])

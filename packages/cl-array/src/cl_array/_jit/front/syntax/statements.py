@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from cl_array._jit.front import arrays, by_type, indexing
+from cl_array._jit.front import arrays, by_type, flat, indexing
 from cl_array._jit.front.library.iteration import unpacked
 from cl_array._jit.front.syntax import expressions, lists, loops, objects, raising
 from cl_array._jit.front.syntax.branches import branch
@@ -68,16 +68,7 @@ def bind(t: Interpreter, target: ast.expr, value: Value) -> None:
         owner = t.evaluate(target.value)
         key = t.evaluate(target.slice)
         if isinstance(owner, Flat):
-            owner = objects.flat_line(owner, key)
-            if not isinstance(value, Number):  # NumPy would repeat too few values, and drop too many.
-                value, chosen = arrays.as_array(t, value), indexing.read(t, owner, key)
-                if (
-                    not isinstance(chosen, View)
-                    or not chosen.ndim == value.ndim == 1
-                    or not t.facts.equal(chosen.size, value.size)
-                ):
-                    raise Unsupported("it assigns an array of another shape through `flat`", library=True)
-                value = arrays.copy(t, value)
+            owner = flat.target(t, owner, key, value)
         indexing.write(t, _array(owner), key, value)
     elif isinstance(target, ast.Tuple | ast.List) and not any(
         isinstance(e, ast.Starred) for e in target.elts
@@ -174,7 +165,10 @@ def _augmented(t: Interpreter, node: ast.AugAssign) -> None:
         _updated(t, function, current, t.evaluate(node.value))
         return
     key = t.evaluate(target.slice)
-    owner = objects.flat_line(owner, key) if isinstance(owner, Flat) else owner
+    if isinstance(owner, Flat):
+        value = _updated(t, function, flat.read(t, owner, key), t.evaluate(node.value))
+        indexing.write(t, flat.target(t, owner, key, value), key, value)
+        return
     current = indexing.read(t, _array(owner), key)
     operand = t.evaluate(node.value)
     if indexing.is_basic(key):

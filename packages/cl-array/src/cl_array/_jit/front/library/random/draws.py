@@ -11,7 +11,7 @@ import numpy as np
 from cl_array._jit.front import numbers
 from cl_array._jit.front.library import creation
 from cl_array._jit.front.library.random import recipes
-from cl_array._jit.front.library.random.states import STATES
+from cl_array._jit.front.library.random.states import STATES, source_of
 from cl_array._jit.front.tracer import Tracer
 from cl_array._jit.front.values import Method, Outside, Unsupported, Value
 from cl_array._jit.ir.expressions import FALSE, ONE, TRUE, ZERO, Expr, const, product
@@ -29,6 +29,14 @@ def _array(t: Tracer, generator: Outside, name: str) -> Value:
     inputs = t.inputs
     for other in inputs.generators:
         inputs.expect(f"({generator.path} is {other.path}) is {generator.object is other.object}")
+        if generator.object is not other.object:
+            is_shared, source = (
+                source_of(generator.object) is source_of(other.object),
+                inputs.constant(source_of),
+            )
+            inputs.expect(f"({source}({generator.path}) is {source}({other.path})) is {is_shared}")
+            if is_shared:
+                raise _left_to_python("from two generators that have one bit generator")
     state = next(
         (each for other, each in inputs.generators.items() if other.object is generator.object), None
     )
