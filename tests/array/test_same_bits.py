@@ -56,13 +56,15 @@ def test_the_order_of_these_sums_matters(device):
 
 
 def test_a_sum_of_a_large_selection_is_that_of_its_copy(device):
-    host = cancelling((210, 400), 0)[1:, 1:]
-    a, mask = xp.asarray(host), xp.asarray(np.broadcast_to(np.arange(399) % 3 > 0, host.shape).copy())
-    copy = xp.asarray(a[mask].get())
-    assert bits(copy.sum().get()) != bits(xp.where(mask, a, 0).sum().get())
-    assert [bits(x.get()) for x in (a[mask].sum(), a[mask].mean())] == [
-        bits(x.get()) for x in (copy.sum(), copy.mean())
-    ]
+    mask, order_matters = xp.asarray(np.tile(np.arange(399) % 3 > 0, (209, 1))), []
+    for seed in range(6):
+        a = xp.asarray(cancelling((210, 400), seed)[1:, 1:])
+        copy = xp.asarray(a[mask].get())
+        order_matters.append(bits(copy.sum().get()) != bits(xp.where(mask, a, 0).sum().get()))
+        assert [bits(x.get()) for x in (a[mask].sum(), a[mask].mean())] == [
+            bits(x.get()) for x in (copy.sum(), copy.mean())
+        ]
+    assert any(order_matters)
 
 
 INEXACT = [

@@ -72,7 +72,7 @@ def among_neutrals(node: Node, neutral: Any) -> Node | None:
 def condition_of(mask: Node, values: Node) -> Any:
     """A key for how a pending mask follows from one stored node, or None if it depends on anything else."""
     with schedule.lock:
-        if mask.view is not None or mask.weight > tuning.SLICED_WEIGHT:
+        if mask.view is not None:
             return None
         outline, operands, _, read, moved, _ = trace(mask, packs=False)
     numbers = [each for each in operands if each is not values.view]
