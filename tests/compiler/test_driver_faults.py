@@ -298,3 +298,69 @@ def test_the_gamma_function_that_stands_in_for_mesas(device, dtype, monkeypatch)
     np.testing.assert_array_max_ulp(found[: len(x)], np.array([*map(math.gamma, x.tolist())], dtype), 16)
     wanted = [math.inf, -math.inf, math.nan, math.nan, math.inf, math.nan, math.inf, 0, 1, 120, 362880]
     np.testing.assert_array_equal(found[len(x) :], wanted)
+
+
+def alternating(x):
+    sign = 1.0
+    for _ in range(3):
+        sign = -sign
+    return x * sign
+
+
+NEGATIONS = {
+    "plain": lambda x: -x,
+    "inside a function": lambda x: np.floor(-x),
+    "a product": lambda x: x * -1,
+    "a quotient": lambda x: x / -1,
+    "a difference": lambda x: -0.0 - x,
+    "a sign from a loop": alternating,
+    "a sign from an integer": lambda x: x * np.float32(sum(k - 2 for k in range(1, 3 + int(x > 1e9) * 0))),
+    "a flipped bit": lambda x: ((x + 1).view(np.uint32) ^ np.uint32(1 << 31)).view(np.float32),
+    "a conjugate": lambda x: (np.complex64(1j) * x).conjugate().imag,
+}
+
+
+@pytest.mark.parametrize("negate", NEGATIONS.values(), ids=NEGATIONS)
+def test_each_item_keeps_its_own_negation_over_a_barrier(target, negate):
+    @clc.kernel
+    def twice(a, out):
+        i = clc.global_id()
+        out[0, i] = negated = negate(a[i])
+        clc.barrier()
+        out[1, i] = negated
+
+    a, out = np.arange(1, 73, dtype=np.float32), np.zeros((2, 72), np.float32)
+    twice(a, out, global_size=72, local_size=36)
+    assert out.tolist() == [[negate(x) for x in a]] * 2
+
+
+@pytest.mark.parametrize("options", [{}, {"fma": True}, {"fastmath": True}], ids=str)
+def test_a_negation_that_the_driver_makes_stays_with_its_item(target, options):
+    @clc.kernel(**options)
+    def butterflies(a, out, rounds):
+        i = clc.global_id()
+        x, total = a[i] + 1, np.float32(0)
+        weight = np.exp2(-a[i])
+        share = weight / clc.group_reduce(np.maximum, weight)
+        for k in range(rounds):
+            clc.barrier()
+            total = a[i] * np.float32(k) - x * total - x
+        out[:, i] = total, share
+
+    a, out = np.arange(8, dtype=np.float32), np.zeros((2, 8), np.float32)
+    butterflies(a, out, 2, global_size=8, local_size=4)
+    np.testing.assert_allclose(out, [a + (a + 1) * a, 0.5 ** (a % 4)], rtol=1e-5)
+
+
+def test_each_item_keeps_its_own_private_array_over_a_barrier(target):
+    @clc.kernel
+    def pick(a, out, k, rounds):
+        i = clc.global_id()
+        mine = np.array([a[i], a[i] + 100, a[i] + 200])
+        for step in range(rounds):
+            clc.barrier()
+            out[step, i] = mine[k % 3]
+
+    a, out = np.arange(16, dtype=np.int32), np.zeros((2, 16), np.int32)
+    pick(a, out, 1, 2, global_size=16, local_size=8)
+    assert out.tolist() == [(a + 100).tolist()] * 2

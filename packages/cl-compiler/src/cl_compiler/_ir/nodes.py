@@ -79,6 +79,8 @@ class Load(Statement):
     index: Operand
     aligned: bool = False
     """Whether the address is aligned for the whole vector."""
+    volatile: bool = False
+    """Whether the driver must neither drop nor move this load of a scalar. Our own passes may do both."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

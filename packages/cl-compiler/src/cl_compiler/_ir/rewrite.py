@@ -14,6 +14,13 @@ _Operands = tuple[Operand, ...]
 EXCHANGES = frozenset({SubGroupOp.BARRIER, SubGroupOp.SHUFFLE, SubGroupOp.ALL, SubGroupOp.ANY})
 
 
+def waits(statement: nodes.Statement) -> bool:
+    """Whether a statement itself makes work-items wait for each other."""
+    return type(statement) is nodes.Barrier or (
+        type(statement) is nodes.SubGroup and statement.op in EXCHANGES
+    )
+
+
 def _report(report: nodes.Report | None, values: _Operands) -> nodes.Report | None:
     return None if report is None else nodes.Report(report.site, values)
 
@@ -23,7 +30,9 @@ REBUILD: dict[type[nodes.Statement], Callable[[Any, _Operands, tuple[Value, ...]
     nodes.Query: lambda old, ins, outs: nodes.Query(old.position, outs[0], old.op, old.axis),
     nodes.Read: lambda old, ins, outs: nodes.Read(old.position, outs[0], old.variable),
     nodes.Assign: lambda old, ins, outs: nodes.Assign(old.position, old.variable, ins[0]),
-    nodes.Load: lambda old, ins, outs: nodes.Load(old.position, outs, old.memory, ins[0], old.aligned),
+    nodes.Load: lambda old, ins, outs: nodes.Load(
+        old.position, outs, old.memory, ins[0], old.aligned, old.volatile
+    ),
     nodes.Store: lambda old, ins, outs: nodes.Store(old.position, old.memory, ins[0], ins[1:], old.aligned),
     nodes.Atomic: lambda old, ins, outs: nodes.Atomic(
         old.position, outs[0], old.op, old.memory, ins[0], ins[1:]

@@ -97,6 +97,7 @@ class _Printer:
             case nodes.Load() | nodes.Store() | nodes.Atomic():
                 detail = statement.op.value + " " if isinstance(statement, nodes.Atomic) else ""
                 detail += "aligned " * getattr(statement, "aligned", False)
+                detail += "volatile " * getattr(statement, "volatile", False)
                 place = f"{self.name(statement.memory)}[{self.name(statement.index)}]"
                 return f"{kind} {detail}{place} {self.listed(operands[1:])}"
             case nodes.SubGroup(op=op):

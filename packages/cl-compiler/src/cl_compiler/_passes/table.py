@@ -18,8 +18,10 @@ from cl_compiler._passes.checks.prove import prove
 from cl_compiler._passes.checks.reports import ReportLowering
 from cl_compiler._passes.drivers.guarded_loads import vary_addresses
 from cl_compiler._passes.drivers.id_comparisons import protect_guards
+from cl_compiler._passes.drivers.lasting_privates import name_after_barriers
 from cl_compiler._passes.drivers.loop_fences import fence_loops
 from cl_compiler._passes.drivers.loop_heads import start_with_barriers
+from cl_compiler._passes.drivers.negations import hide_negations
 from cl_compiler._passes.drivers.private_accesses import protect_accesses
 from cl_compiler._passes.drivers.private_widths import widen_private_arrays
 from cl_compiler._passes.drivers.quotients import correct_quotients, is_inexact
@@ -157,6 +159,8 @@ PASSES = (
     Pass("loop-heads", lambda job: start_with_barriers(job.kernel.body), "quirks.copies_barriers"),
     Pass("private-accesses", lambda job: protect_accesses(job.kernel), "quirks.misjudges_accesses"),
     Pass("unwritten-privates", lambda job: clear_private_arrays(job.kernel), "quirks.drops_unwritten_paths"),
+    Pass("lasting-privates", lambda job: name_after_barriers(job.kernel), "quirks.shares_private_arrays"),
+    Pass("negations", lambda job: hide_negations(job.kernel), "quirks.shares_negations"),
     Pass("signature", _signature),
 )
 

@@ -64,6 +64,8 @@ class Quirks:
     """It can delete a path that leaves a private array unwritten, even if that path never reads it."""
     copies_barriers: bool = False
     """It can unroll a loop with a barrier for only some of a group's items."""
+    shares_negations: bool = False
+    """After a barrier, all items of a group can have the same item's result of a float negation."""
     misses_exact_powers: bool = False
     """Its float64 `pow` can be an ulp off where the result is exact, as for `13.0 ** 4.0`."""
     longest_kernel: int = sys.maxsize
@@ -76,6 +78,8 @@ class Quirks:
     """It can miscompile a barrier that a group can skip."""
     forwards_stores_over_barriers: bool = False
     """It assumes that a barrier leaves a local array unchanged."""
+    shares_private_arrays: bool = False
+    """A group can get one copy of a private array that lasts over a barrier."""
     shuffles_are_barriers: bool = False
     """All sub-groups of a group must reach each shuffle together."""
     overstates_sub_groups: bool = False
@@ -106,6 +110,7 @@ _INTEL_CPU = Quirks(
     misjudges_accesses=True,
     drops_unwritten_paths=True,
     copies_barriers=True,
+    shares_negations=True,
     misses_exact_powers=True,
     longest_kernel=60_000,
     longest_vectorised=16_000,
@@ -178,6 +183,7 @@ def identify(platform_name: str, platform_version: str, driver_version: str = ""
             version=version,
             defaults=_POCL_7 if version >= (7,) else (),
             needs_linker=version < (5,),
+            shares_private_arrays=version >= (7,),
             misjudges_barriers=version < (7,),
         )
     if platform_name == "Intel(R) OpenCL" or platform_name.startswith("Intel(R) CPU Runtime"):

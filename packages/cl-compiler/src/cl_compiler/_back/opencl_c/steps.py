@@ -194,6 +194,10 @@ class Steps:
 
     def load(self, step: nodes.Load) -> None:
         index, type, count = self.take(step.index), step.results[0].type, len(step.results)
+        if step.volatile:
+            pointer = self.address(step.memory, index, f"volatile {TYPE_NAMES[type]}")
+            self.effect(step.results[0], f"({TYPE_NAMES[type]})*{pointer}")
+            return
         if count == 1:
             self.define(step.results[0], self.place(step.memory, index, type))
             return

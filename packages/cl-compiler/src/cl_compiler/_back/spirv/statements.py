@@ -103,7 +103,8 @@ class Statements(Arithmetic):
         whole = self.module.vector(type, count)
         if count == 1 or step.aligned:
             pointer = self.address(step.memory, step.index, whole)
-            loaded = self.make(Opcode.LOAD, whole, pointer, spec.ACCESS_ALIGNED, type.size * count)
+            access = spec.ACCESS_ALIGNED | spec.ACCESS_VOLATILE * step.volatile
+            loaded = self.make(Opcode.LOAD, whole, pointer, access, type.size * count)
         else:
             pointer = self.address(step.memory, step.index, self.types[type])
             loaded = self.library("vloadn", whole, self.module.constant(Type.U64, 0), pointer, count)
