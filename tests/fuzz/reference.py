@@ -207,4 +207,8 @@ def run(text, launch):
                         pass
                     except FAILURES as error:
                         failures |= _failures(error, item)
+                    except TypeError:  # NumPy has no root of an int past 64 bits, where a kernel must raise.
+                        if not (own := {each for each in arithmetic.overflows if each.item == item}):
+                            raise
+                        failures |= own
     return Expected(wholes, failures, arithmetic.overflows)
