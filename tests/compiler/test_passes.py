@@ -135,6 +135,12 @@ def kept_over_a_barrier(x, k):
     x[0] = pair[k[0] & 1]
 
 
+def negated_before_a_barrier(x, k):
+    negated = -x[0] if k[0] else x[0] * -1
+    clc.barrier()
+    x[1] = negated
+
+
 def free_sum(x, k):
     total = x[0]
     for j in independent(range(len(x))):
@@ -170,6 +176,8 @@ CASES = {
     "loop-heads": (guarded_rounds, INTEL),
     "private-accesses": (private_loop, INTEL),
     "unwritten-privates": (kept_over_a_barrier, INTEL),
+    "lasting-privates": (kept_over_a_barrier, POCL),
+    "negations": (negated_before_a_barrier, INTEL),
     "signature": (sine, GPU),
 }
 ARGUMENTS = np.zeros(8, np.float32), np.zeros(8, np.int32)

@@ -35,10 +35,19 @@ def _gamma(x: Term) -> Term:
     )
 
 
+def _log_gamma(x: Term) -> Term:
+    """Mesa's is negative at minus infinity."""
+    return x.apply(Builtin.LGAMMA).replaced(x.equals(-math.inf), math.inf)
+
+
 def _fma(x: Term, y: Term, addend: Term) -> Term:
     """Mesa's emulation can give a zero the wrong sign."""
     fused, plain = x.fma(y, addend), x * y + addend
     return fused.replaced(x.equals(0) | y.equals(0), plain)
 
 
-REPLACED: dict[Op | Builtin, Callable[..., Term]] = {Builtin.TGAMMA: _gamma, Builtin.FMA: _fma}
+REPLACED: dict[Op | Builtin, Callable[..., Term]] = {
+    Builtin.TGAMMA: _gamma,
+    Builtin.LGAMMA: _log_gamma,
+    Builtin.FMA: _fma,
+}
