@@ -8,6 +8,13 @@ import pytest
 import cl_core as cl
 
 
+@pytest.fixture
+def with_fp64():
+    """Skips a test that needs float64's digits or dtypes where float32 would stand in without an error."""
+    if "fp64" not in cl.device().features:
+        pytest.skip("needs fp64")
+
+
 def _refusals(error):
     while error is not None:
         yield error

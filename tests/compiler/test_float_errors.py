@@ -74,9 +74,7 @@ def test_complex_powers_and_logarithms_of_zero_and_infinity(device):
     compare(["x ** -1 == 3"], [(each, 0j) for each in numbers])
 
 
-def test_constant_powers_and_moduli_overflow():
-    if "fp64" not in cl.device().features:
-        pytest.skip("the numbers need fp64")
+def test_constant_powers_and_moduli_overflow(with_fp64):
     compare(
         ["x ** 2 > 1", "x ** 3 > 1", "(-x) ** 2.0 > 1"], [(x, 0.0) for x in (2.0, 1e120, -1e200, math.inf)]
     )

@@ -231,7 +231,7 @@ def test_clip_promotes_its_three_operands_at_once():
         lambda a, at: np.where(np.ones(2, bool), 1.0, a[at]),
     ],
 )
-def test_fusion_keeps_the_check_of_an_index_that_it_has_no_use_for(function):
+def test_fusion_keeps_the_check_of_an_index_that_it_has_no_use_for(with_fp64, function):
     agrees(function, *[lambda at=at: (floats(3), np.array(at)) for at in ([0, 1], [0, 3])])
 
 

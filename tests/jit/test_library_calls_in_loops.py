@@ -71,7 +71,7 @@ def repeat(function, arguments, count):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_call_compiles_with_its_loop(case):
+def test_a_call_compiles_with_its_loop(with_fp64, case):
     function, *arguments = CASES[case]
     jitted = xp.jit(repeat)
     try:

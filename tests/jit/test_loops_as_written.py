@@ -44,7 +44,7 @@ def test_functions_of_a_window(function):
     agrees(each_row, *[lambda first=first: (with_nans(), first) for first in range(3)])
 
 
-def test_windows_of_integers_and_of_nothing_but_nans():
+def test_windows_of_integers_and_of_nothing_but_nans(with_fp64):
     def summary(m):
         for row in m:
             row.sort()

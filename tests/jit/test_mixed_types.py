@@ -40,7 +40,7 @@ def test_a_sum_that_adds_nothing_is_still_an_int():
         lambda total: (max(total, 0.5), min(total, 1), total or 7.0, (total, 1.5)[int(total > 0)]),
     ],
 )
-def test_what_follows_from_it_depends_on_its_type(use):
+def test_what_follows_from_it_depends_on_its_type(with_fp64, use):
     agrees(lambda a, level: use(total_above(a, level)), *LEVELS, strict=False)
 
 
@@ -71,7 +71,7 @@ def test_a_narrow_integer_wraps_only_while_it_is_one():
     )
 
 
-def test_a_python_float_is_not_rounded_until_it_meets_a_float32():
+def test_a_python_float_is_not_rounded_until_it_meets_a_float32(with_fp64):
     def first_above(a, level):
         found = 0.1
         for value in a:
@@ -168,7 +168,7 @@ def test_a_tag_leaves_reductions_parallel():
         lambda x: 1 / float(x),
     ],
 )
-def test_pythons_floats_fail_as_in_python(function):
+def test_pythons_floats_fail_as_in_python(with_fp64, function):
     def apply(a):
         for value in a:
             found = function(value)
@@ -178,7 +178,7 @@ def test_pythons_floats_fail_as_in_python(function):
     agrees(apply, *[lambda each=each: (each,) for each in samples], strict=False)
 
 
-def test_a_complex_power_after_a_write_is_refused():
+def test_a_complex_power_after_a_write_is_refused(with_fp64):
     def roots(a):
         for i in range(len(a)):
             a[i] = abs(float(a[i]) ** 0.5)

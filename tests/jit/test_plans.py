@@ -159,11 +159,11 @@ def test_a_loop_that_stays_in_python_warns_once():
     def collect(a):
         found = []
         for x in a:
-            found.insert(0, x * 2)
+            found.insert(len(found) // 2, x * 2)
         return found
 
     with pytest.warns(xp.PerformanceWarning, match="found.insert") as caught:
-        assert collect(np.arange(3)) == collect(np.arange(3)) == [4, 2, 0]
+        assert collect(np.arange(3)) == collect(np.arange(3)) == [2, 4, 0]
     assert len(caught) == 1
     assert "in Python" in collect.explain(np.arange(3))
 

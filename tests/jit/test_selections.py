@@ -105,7 +105,7 @@ def test_a_long_selection_keeps_its_order(device):
     np.testing.assert_array_equal(sieve(numbers, 3), sieve.__wrapped__(numbers, 3))
 
 
-def test_a_list_that_two_variables_share_is_changed_for_both():
+def test_a_list_that_two_variables_share_is_changed_for_both(with_fp64):
     def change(a):
         shape = [len(a), 2]
         kept = (shape,)
