@@ -151,7 +151,8 @@ def test_a_tree_reduction_needs_no_check_and_no_vote(device):
     # PoCL gets one more barrier after the loop.
     (loop,) = [step for step in walk.walk(kernel.body) if isinstance(step, nodes.Loop)]
     assert sum(isinstance(step, nodes.Barrier) for step in walk.walk(loop.body)) == 1
-    assert lowered(tree, ramp(128), zeros(1), size=128, group=128).log is not None
+    if cl.device().max_work_group_size > 64:
+        assert lowered(tree, ramp(128), zeros(1), size=128, group=128).log is not None
 
 
 @pytest.fixture

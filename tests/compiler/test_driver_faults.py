@@ -330,7 +330,7 @@ def test_each_item_keeps_its_own_negation_over_a_barrier(target, negate):
         out[1, i] = negated
 
     a, out = np.arange(1, 73, dtype=np.float32), np.zeros((2, 72), np.float32)
-    twice(a, out, global_size=72, local_size=36)
+    twice(a, out, global_size=72, local_size=24)
     assert out.tolist() == [[negate(x) for x in a]] * 2
 
 
@@ -364,3 +364,16 @@ def test_each_item_keeps_its_own_private_array_over_a_barrier(target):
     a, out = np.arange(16, dtype=np.int32), np.zeros((2, 16), np.int32)
     pick(a, out, 1, 2, global_size=16, local_size=8)
     assert out.tolist() == [(a + 100).tolist()] * 2
+
+
+@pytest.mark.parametrize("function", [np.tanh, np.expm1])
+def test_a_function_of_a_nan_that_the_driver_can_foresee(target, function):
+    @clc.kernel
+    def fill(a, out):
+        made = np.float32(0)
+        for _ in range(2):
+            made *= np.inf
+        out[:] = function(a[0] + np.nan), function(made), function(np.nan if a[0] > 0 else a[0]), a[0]
+
+    fill(np.ones(1, np.float32), out := np.zeros(4, np.float32), global_size=1)
+    np.testing.assert_array_equal(out, [np.nan, np.nan, np.nan, 1])

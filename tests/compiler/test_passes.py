@@ -141,6 +141,10 @@ def negated_before_a_barrier(x, k):
     x[1] = negated
 
 
+def function_of_nan(x, k):
+    x[0] = np.exp(x[0] + np.nan)
+
+
 def free_sum(x, k):
     total = x[0]
     for j in independent(range(len(x))):
@@ -165,6 +169,7 @@ CASES = {
     "epilogue": (checked, INTEL),
     "clean-up": (early_return, GPU),
     "zero-quotients": (quotient, _device("cpu", "rusticl", name="llvmpipe")),
+    "constant-operands": (function_of_nan, POCL),
     "functions": (sine, WITH_FMA),
     "exact-results": (logarithm, GPU),
     "quotients": (quotient, GPU),

@@ -16,6 +16,7 @@ from cl_compiler._passes.barriers.split_groups import check_split_groups
 from cl_compiler._passes.checks.deferred_failures import defer_failures
 from cl_compiler._passes.checks.prove import prove
 from cl_compiler._passes.checks.reports import ReportLowering
+from cl_compiler._passes.drivers.constant_operands import hide_operands
 from cl_compiler._passes.drivers.guarded_loads import vary_addresses
 from cl_compiler._passes.drivers.id_comparisons import protect_guards
 from cl_compiler._passes.drivers.lasting_privates import name_after_barriers
@@ -151,6 +152,7 @@ PASSES = (
     Pass("exact-results", lambda job: correct_functions(job.kernel, job.device)),
     Pass("quotients", lambda job: correct_quotients(job.kernel, job.device), "divides_inexactly"),
     # These hide things from a driver's optimiser, so no pass that simplifies may come after them.
+    Pass("constant-operands", lambda job: hide_operands(job.kernel), "quirks.misfolds_functions"),
     Pass("guarded-loads", lambda job: vary_addresses(job.kernel), "quirks.loads_for_no_item"),
     Pass("sum-order", lambda job: keep_order(job.kernel), "quirks.reorders_sums"),
     Pass("id-comparisons", lambda job: protect_guards(job.kernel), "quirks.bounds_loops_by_ids"),

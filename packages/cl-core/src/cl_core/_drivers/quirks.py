@@ -78,6 +78,8 @@ class Quirks:
     """It can miscompile a barrier that a group can skip."""
     forwards_stores_over_barriers: bool = False
     """It assumes that a barrier leaves a local array unchanged."""
+    misfolds_functions: bool = False
+    """A function of constants, such as `tanh(nan)`, can delete its result or the code around it."""
     shares_private_arrays: bool = False
     """A group can get one copy of a private array that lasts over a barrier."""
     shuffles_are_barriers: bool = False
@@ -148,6 +150,7 @@ _POCL = Quirks(
     races_on_sub_buffers=True,
     longest_kernel=16_000,
     misjudges_loops=True,
+    misfolds_functions=True,
     forwards_stores_over_barriers=True,
     shuffles_are_barriers=True,
 )

@@ -23,11 +23,11 @@ def name_after_barriers(kernel: nodes.KernelIR) -> None:
         # An array with only constant indices becomes variables.
         arrays = list(dict.fromkeys(each.memory for each in accesses if type(each.index) is not Constant))
         named = _visit(body, arrays, set(), set())
-        body[:0] = [_touch(array, None) for array in arrays if array in named]
+        body[:0] = [_touch(array) for array in arrays if array in named]
 
 
-def _touch(array: Memory, after: nodes.Statement | None) -> nodes.Load:
-    return nodes.Load(after and after.position, (Value(array.element),), array, integer(0), volatile=True)
+def _touch(array: Memory) -> nodes.Load:
+    return nodes.Load(None, (Value(array.element),), array, integer(0), volatile=True)
 
 
 def _visit(body: nodes.Body, arrays: list[Memory], before: set[Memory], later: set[Memory]) -> set[Memory]:
@@ -46,7 +46,7 @@ def _visit(body: nodes.Body, arrays: list[Memory], before: set[Memory], later: s
                 named |= _visit(inner, arrays, earlier, later)
             if rewrite.waits(step):
                 lasting = [array for array in arrays if array in earlier and array in later]
-                body[place + 1 : place + 1] = [_touch(array, step) for array in lasting]
+                body[place + 1 : place + 1] = [_touch(array) for array in lasting]
                 named.update(lasting)
         later = later | used[place]
     return named
