@@ -1,11 +1,12 @@
 """Tests that take no `device` run on the default one, and are written for a CPU with fp64.
 
-Where the default device is anything else, the packages' own refusal of such a test makes it a skip.
+Where the device is anything else, or its groups are small, a refusal by the packages makes the test a skip.
 """
 
 import pytest
 
 import cl_core as cl
+from cl_core.extend import GroupSizeError
 
 
 @pytest.fixture
@@ -21,6 +22,12 @@ def _refusals(error):
         error = error.__cause__ or error.__context__
 
 
+def _asks_for_too_large_a_group(item, error):
+    """The tests of kernels give groups of up to 256 items. Arrays and jit must work with any limit."""
+    is_refused = isinstance(error, GroupSizeError) and item.path.parent.name not in ("array", "jit")
+    return is_refused and cl.device().max_work_group_size < 256
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
     try:
@@ -28,8 +35,10 @@ def pytest_runtest_call(item):
     except (Exception, pytest.fail.Exception) as failure:
         for error in _refusals(failure):
             if isinstance(error, cl.NoDeviceError) and "cpu" in str(error):
-                if all(device.type != "cpu" for device in cl.devices()):
-                    pytest.skip("needs a CPU device")
+                if not any(each.type == "cpu" and "shared_memory" in each.features for each in cl.devices()):
+                    pytest.skip("needs a CPU device that shares the host's memory")
+            elif _asks_for_too_large_a_group(item, error):
+                pytest.skip("the device's groups are too small")
             elif (
                 "fp64" in str(error)
                 and "device" not in item.fixturenames

@@ -24,10 +24,11 @@ kernel void spin(global uint *a, long steps)
 
 
 def pytest_generate_tests(metafunc):
-    """`driver` is each selector under test but "baseline", for tests of what is the same on both."""
+    """`driver` is each selector under test but the restricted ones, for tests of what those share."""
     if "driver" in metafunc.fixturenames:
         selectors = metafunc.config.getoption("--device") or ["default"]
-        metafunc.parametrize("driver", [each for each in selectors if each != "baseline"] or ["baseline"])
+        whole = [each for each in selectors if each.split(":")[0] not in ("baseline", "discrete", "random")]
+        metafunc.parametrize("driver", whole or ["baseline" if "baseline" in selectors else "default"])
 
 
 @functools.cache

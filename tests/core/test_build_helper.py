@@ -49,9 +49,16 @@ def during_builds(monkeypatch):
     actions, send = [], helper._Process._send
 
     def send_and_act(self, message):
-        send(self, message)
-        if "code" in message and actions:
+        if "code" not in message or not actions:
+            return send(self, message)
+        os.kill(
+            self.process.pid, signal.SIGSTOP
+        )  # On a busy machine, it could else finish before the action.
+        try:
+            send(self, message)
             actions.pop(0)(self.process.pid)
+        finally:
+            os.kill(self.process.pid, signal.SIGCONT)
 
     monkeypatch.setattr(helper._Process, "_send", send_and_act)
     return actions

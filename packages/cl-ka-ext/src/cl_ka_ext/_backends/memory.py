@@ -124,7 +124,8 @@ class OnCPU(WithHostArrays):
         if self._platform is not None:
             raise cl.NoDeviceError(f"{device} is not a CPU that works on NumPy arrays in place")
         raise cl.NoDeviceError(
-            'the "cpu" back end needs a CPU driver; install one with: pip install "cl-core[cpu]"'
+            'the "cpu" back end needs a CPU driver that works on NumPy arrays in place; '
+            'install one with: pip install "cl-core[cpu]"'
         )
 
     def activate(self) -> cl.Device:
