@@ -24,7 +24,9 @@ def _refusals(error):
 
 def _asks_for_too_large_a_group(item, error):
     """The tests of kernels give groups of up to 256 items. Arrays and jit must work with any limit."""
-    is_refused = isinstance(error, GroupSizeError) and item.path.parent.name not in ("array", "jit")
+    is_refused = (
+        isinstance(error, GroupSizeError) or "work-items, and" in str(error)
+    ) and item.path.parent.name not in ("array", "jit")
     return is_refused and cl.device().max_work_group_size < 256
 
 

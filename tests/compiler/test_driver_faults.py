@@ -377,3 +377,16 @@ def test_a_function_of_a_nan_that_the_driver_can_foresee(target, function):
 
     fill(np.ones(1, np.float32), out := np.zeros(4, np.float32), global_size=1)
     np.testing.assert_array_equal(out, [np.nan, np.nan, np.nan, 1])
+
+
+def test_each_item_has_its_own_private_array_between_barriers(target):
+    @clc.kernel
+    def pick(a, out, k):
+        i = clc.global_id()
+        x = a[i]
+        clc.barrier()
+        out[i] += np.array([x, x + 100, x + 200])[(i + k) % 3]
+
+    a, out = np.arange(64, dtype=np.int32), np.zeros(64, np.int64)
+    pick(a, out, 1, global_size=64, local_size=16)
+    assert out.tolist() == (a + (a + 1) % 3 * 100).tolist()

@@ -17,7 +17,7 @@ def check(seed):
         for i in range(len(rows)):
             plain["work"](rows, wanted, 1, i)
     litter()
-    size = (4, 24, 36)[seed % 3]
+    size = (4, 24, 18)[seed % 3]
     clc.kernel(define(text))(rows, found, 1, global_size=len(rows), local_size=size)
     np.testing.assert_array_equal(found, wanted, f"seed {seed}, groups of {size}:\n{text}")
 

@@ -5,6 +5,7 @@ from threads_backend import ThreadsBackend
 
 import cl_core as cl
 from cl_ka_ext.testing import KaSuite, KiSuite
+from restrictions import resolve
 
 
 class OpenCL:
@@ -17,8 +18,12 @@ class CPU:
     @pytest.fixture
     def backend(self, request, require):
         """The CPU driver among the devices under test, else the best one."""
-        chosen = [cl.device(name) for name in request.config.getoption("--device") or () if name != "default"]
-        found = [each for each in (*chosen, *cl.devices()) if "shared_memory" in each.features]
+        chosen = map(resolve, request.config.getoption("--device") or ())
+        found = [
+            each
+            for each in (*chosen, *cl.devices())
+            if each.type == "cpu" and "shared_memory" in each.features
+        ]
         with cl.use_device(require(found, "a CPU driver")[0]):
             yield self.interface.backend("cpu")
 

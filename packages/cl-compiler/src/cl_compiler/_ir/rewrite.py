@@ -21,6 +21,10 @@ def waits(statement: nodes.Statement) -> bool:
     )
 
 
+def has_waits(kernel: nodes.KernelIR) -> bool:
+    return any(waits(step) for body in kernel.bodies for step in walk.walk(body))
+
+
 def _report(report: nodes.Report | None, values: _Operands) -> nodes.Report | None:
     return None if report is None else nodes.Report(report.site, values)
 

@@ -81,7 +81,7 @@ class Quirks:
     misfolds_functions: bool = False
     """A function of constants, such as `tanh(nan)`, can delete its result or the code around it."""
     shares_private_arrays: bool = False
-    """A group can get one copy of a private array that lasts over a barrier."""
+    """In a kernel with barriers, the items of a group can share a private array."""
     shuffles_are_barriers: bool = False
     """All sub-groups of a group must reach each shuffle together."""
     overstates_sub_groups: bool = False

@@ -1,7 +1,8 @@
-"""Make PoCL 7 give each work-item its own copy of a private array that lasts over a barrier.
+"""Keep PoCL 7 from sharing a private array among the work-items of a kernel with barriers.
 
-It does so only if the array is named on both sides of a barrier. Its optimiser may compute every address
-beforehand, and the group then shares one array. A volatile load after the barrier stays where it is.
+It gives each item a copy only if the array is named on both sides of a barrier, and its optimiser may compute
+every address beforehand. A volatile load after the barrier stays where it is. Any other array has one copy,
+which is right only while items take turns. A volatile load also stops it from running them as a vector.
 """
 
 from __future__ import annotations
@@ -13,28 +14,26 @@ from cl_compiler._ir.types import Constant, Memory, Space, Value
 
 def name_after_barriers(kernel: nodes.KernelIR) -> None:
     """Rewrite a kernel in place."""
+    if not rewrite.has_waits(kernel):
+        return
     for body in kernel.bodies:
-        steps = list(walk.walk(body))
-        if not any(map(rewrite.waits, steps)):
-            continue
+        steps = walk.walk(body)
         accesses = [
             s for s in steps if isinstance(s, nodes.Load | nodes.Store) and s.memory.space is Space.PRIVATE
         ]
         # An array with only constant indices becomes variables.
         arrays = list(dict.fromkeys(each.memory for each in accesses if type(each.index) is not Constant))
-        named = _visit(body, arrays, set(), set())
-        body[:0] = [_touch(array) for array in arrays if array in named]
+        if arrays:
+            _visit(body, arrays, set(), set())
+            body[:0] = map(_touch, arrays)
 
 
 def _touch(array: Memory) -> nodes.Load:
     return nodes.Load(None, (Value(array.element),), array, integer(0), volatile=True)
 
 
-def _visit(body: nodes.Body, arrays: list[Memory], before: set[Memory], later: set[Memory]) -> set[Memory]:
-    """Add the loads to a body, given the memories that may be used around it. Return those that they name."""
-    named: set[Memory] = set()
-    if not arrays:
-        return named
+def _visit(body: nodes.Body, arrays: list[Memory], before: set[Memory], later: set[Memory]) -> None:
+    """Add the loads after a body's barriers, given the memories that may be used around it."""
     used = [set(walk.uses([step]).memories) for step in body]
     for place in reversed(range(len(body))):
         step = body[place]
@@ -43,10 +42,8 @@ def _visit(body: nodes.Body, arrays: list[Memory], before: set[Memory], later: s
             if isinstance(step, nodes.Loop | nodes.For):
                 earlier, later = earlier | used[place], later | used[place]
             for inner in walk.bodies(step):
-                named |= _visit(inner, arrays, earlier, later)
+                _visit(inner, arrays, earlier, later)
             if rewrite.waits(step):
                 lasting = [array for array in arrays if array in earlier and array in later]
                 body[place + 1 : place + 1] = [_touch(array) for array in lasting]
-                named.update(lasting)
         later = later | used[place]
-    return named

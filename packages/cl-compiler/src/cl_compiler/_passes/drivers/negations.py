@@ -22,9 +22,9 @@ _PASSING_ON = (nodes.Assign, nodes.Store, nodes.Call, nodes.Return)
 
 def hide_negations(kernel: nodes.KernelIR) -> None:
     """Rewrite a kernel in place, if its items wait for each other. That takes away its fast math."""
-    steps = list(walk.walk([step for body in kernel.bodies for step in body]))
-    if not any(map(rewrite.waits, steps)):
+    if not rewrite.has_waits(kernel):
         return
+    steps = walk.walk([step for body in kernel.bodies for step in body])
     kernel.fast_math = False
     products = {step.result for step in steps if type(step) is nodes.Compute and step.op is Op.MUL}
     for body in kernel.bodies:
