@@ -216,6 +216,8 @@ def test_a_loop_of_products_compiles_in_jit(device, convert):
 
 
 def test_a_small_product_on_a_cpu_has_the_kernels_bits_and_sees_new_data(direct):
+    if cl.device().type != "cpu":
+        pytest.skip("the default device is no CPU")
     host = sp.random_array((40, 30), density=0.4, format="csr", rng=0)
     matrix, x = xp.sparse.csr_array(host), xp.asarray(np.random.default_rng(0).random(30))
     for _ in range(2):

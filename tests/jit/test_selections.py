@@ -89,7 +89,7 @@ CASES = {
 def test_it_compiles_and_gives_numpys_answer(case):
     agrees(CASES[case], lambda: (floats(5, 6),))
     if "match" not in case and "another" not in case and "no bins" not in case:
-        with compiled():
+        with compiled(), cl.use_device("cpu"):  # A GPU leaves some of these to the library.
             explanation = xp.jit(CASES[case], strict=True).explain(floats(5, 6))
         assert "library call" not in explanation and "in Python" not in explanation
 
