@@ -172,3 +172,18 @@ def test_products_with_a_very_tall_matrix(device, monkeypatch):
     monkeypatch.setattr(tuning, "TALL_PRODUCT_FROM", 2049)
     tall, small = whole_numbers((2100, 3), low=-9, high=9), whole_numbers((3, 2), low=-9, high=9)
     agree(lambda np, a, b: [a @ b, a[:2049] @ b[:, 0], a.T @ a[:, 1:], a[:2048] @ b], tall, small)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("lengths", [(2, 2), (2, 3), (3, 2)])
+def test_cross_takes_vectors_of_two_elements_if_numpy_does(device, lengths):
+    a, b = (np.random.default_rng(seed).integers(-9, 9, (4, length)) for seed, length in enumerate(lengths))
+    with pytest.raises(ValueError, match="3 elements"):
+        xp.linalg.cross(xp.asarray(a), xp.asarray(b))
+    try:
+        expected = np.cross(a, b[0])
+    except ValueError:
+        with pytest.raises(ValueError, match="3-dimensional"):
+            xp.cross(xp.asarray(a), xp.asarray(b[0]))
+    else:
+        np.testing.assert_array_equal(xp.cross(xp.asarray(a), xp.asarray(b[0])).get(), expected)

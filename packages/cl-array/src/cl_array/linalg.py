@@ -64,7 +64,10 @@ __all__ = [
 
 def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> CLArray:
     """The cross products of vectors of three elements along an axis."""
-    return products.cross(x1, x2, axis=axis)
+    left, right = products.promoted("cross", x1, x2)
+    if (lengths := (left.shape[axis], right.shape[axis])) != (3, 3):
+        raise ValueError(f"cross takes vectors of 3 elements, not {lengths[0]} and {lengths[1]}")
+    return products.cross(left, right, axis=axis)
 
 
 def diagonal(x: ArrayLike, /, *, offset: int = 0) -> CLArray:

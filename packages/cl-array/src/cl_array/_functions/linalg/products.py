@@ -243,16 +243,28 @@ def kron(a: ArrayLike, b: ArrayLike) -> CLArray:
 def cross(
     a: ArrayLike, b: ArrayLike, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
 ) -> CLArray:
-    """The cross products of vectors of three elements, broadcast over the other axes."""
+    """The cross products of vectors, broadcast over the other axes. Older NumPy also takes two elements."""
     left, right = promoted("cross", a, b)
     if axis is not None:
         axisa = axisb = axisc = axis
     left, right = moveaxis(left, axisa, -1), moveaxis(right, axisb, -1)
-    if left.shape[-1] != 3 or right.shape[-1] != 3:
-        raise ValueError(f"cross takes vectors of 3 elements, not {left.shape[-1]} and {right.shape[-1]}")
-    result = allocate(np.broadcast_shapes(left.shape, right.shape), left.dtype, left.device)
+    lengths = left.shape[-1], right.shape[-1]
+    if not {2, 3}.issuperset(lengths):
+        raise ValueError(f"cross takes vectors of 3 elements, not {lengths[0]} and {lengths[1]}")
+    if 2 in lengths:
+        np.cross(np.zeros(lengths[0]), np.zeros(lengths[1]))  # This warns or raises, by NumPy's release.
+
+    def component(j: int, k: int) -> CLArray:
+        if j == lengths[0] or k == lengths[1]:
+            return -(left[..., k] * right[..., j])
+        first = left[..., j] * right[..., k]
+        return first if k == lengths[0] or j == lengths[1] else first - left[..., k] * right[..., j]
+
+    if lengths == (2, 2):
+        return component(0, 1)
+    result = allocate((*np.broadcast_shapes(left.shape[:-1], right.shape[:-1]), 3), left.dtype, left.device)
     for i, j, k in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
-        result[..., i] = left[..., j] * right[..., k] - left[..., k] * right[..., j]
+        result[..., i] = component(j, k)
     return moveaxis(result, -1, axisc)
 
 
