@@ -441,3 +441,18 @@ def test_a_function_of_a_plain_number_combines_with_host_arrays(device):
     host = np.ones(2)
     host -= 0.5 * xp.sqrt(4.0)
     assert host.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "source", ["a[0] = big", "a[:] = big", "a.fill(big)", "np.pad(a, 1, constant_values=big)"]
+)
+def test_a_scalar_result_that_does_not_fit_raises(device, either_path, source):
+    for module in (np, xp):
+        names = {"np": module, "a": module.zeros(3, "i4"), "big": module.full(3, 2**40).max()}
+        with pytest.raises(OverflowError):
+            exec(source, names)
+        assert not names["a"].any()
+
+
+def test_a_pad_keeps_the_sign_of_its_zero(device, either_path):
+    assert np.signbit(xp.pad(xp.ones(1, "f4"), 1, constant_values=-0.0).get()).tolist() == [True, False, True]

@@ -237,3 +237,7 @@ def test_fusion_keeps_the_check_of_an_index_that_it_has_no_use_for(with_fp64, fu
 
 def test_the_sum_of_no_rows_is_a_number():
     agrees(lambda a: sum(a), lambda: (floats(2, 3),), lambda: (floats(0, 3),))
+
+
+def test_take_checks_no_index_where_there_are_no_rows():
+    agrees(lambda a: np.take(a, 5, 1) + 1, lambda: (np.ones((0, 3), "f4"),), lambda: (np.ones((2, 3), "f4"),))

@@ -160,8 +160,16 @@ def _write_part(part: Node, value: Any) -> bool:
 
 def write(array: CLArray, key: Any, value: Any) -> None:
     """`array[key] = value`."""
-    if type(value) is CLArray and value._is_scalar and value.dtype.kind == "f" and array.dtype.kind == "i":
-        value = float(value)  # NumPy raises if such a scalar does not fit, so this waits.
+    if type(value) is CLArray and value._is_scalar and array.dtype.kind == "i":
+        # NumPy raises if a scalar does not fit, so this waits.
+        if value.dtype.kind == "f":
+            value = float(value)
+        elif (
+            value.dtype.kind in "iu"
+            and value.dtype != array.dtype
+            and not np.can_cast(value.dtype, array.dtype)
+        ):
+            value = value.get()[()]
     node = array._made
     if node is not None and node.view is not None and (part := part_of(array, key)):
         if _is_for_numpy(node, part) and direct_indexing.write(array, key, value):

@@ -102,7 +102,9 @@ def _copied(x: CLArray, shape: Shape, widths: list[Any], mode: str, settings: li
     if not x.size or x.dtype.names or any(repr(each) != repr(setting) for pair in settings for each in pair):
         return None
     if mode == "constant":
-        constants.append(np.asarray(setting or 0).astype(x.dtype)[()])
+        cell = np.empty(1, x.dtype)
+        cell[:] = np.asarray(0 if setting is None else setting)[()]  # It may raise, as in NumPy.
+        constants.append(cell[0])
     elif (
         mode not in placements.EXTENSIONS
         or setting == "odd"

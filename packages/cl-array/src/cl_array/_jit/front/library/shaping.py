@@ -314,7 +314,10 @@ def _take(t: Tracer, a: Value, indices: Value, axis: Value = None) -> Value:
     view = arrays.as_array(t, a) if axis is not None else ravel(t, a)
     if arrays.kind_of_operand(key := arrays.operand(t, indices)).family != "i":
         raise Unsupported("it takes with indices that are not integers", library=True)
-    found = indexing.read(t, view, (*[_ALL] * axis_of(t, ZERO if axis is None else axis, view.ndim), key))
+    along = axis_of(t, ZERO if axis is None else axis, view.ndim)
+    if not t.facts.holds(*[extent - 1 for extent in view.shape[:along]]):  # Then NumPy checks no index.
+        raise Unsupported("it takes from an array that may have no rows", library=True)
+    found = indexing.read(t, view, (*[_ALL] * along, key))
     return arrays.copy(t, found) if isinstance(found, View) and isinstance(key, Expr) else found
 
 
