@@ -27,7 +27,8 @@ def served(device, direct):
 def cpu(served):
     if "shared_memory" not in served.features:
         pytest.skip("the host reaches this device's memory only through a mirror")
-    return served
+    with cl.Queue():  # Another test may have shared the default one with pyopencl.
+        yield served
 
 
 def ran_directly(array):

@@ -30,9 +30,8 @@ def replays(device, monkeypatch):
     monkeypatch.setattr(replaying, "_LONGEST_SECONDS", 60)
     monkeypatch.setattr(replaying.runtime, "BRIEF_SECONDS", 60)
     monkeypatch.setattr(replaying, "_MOST_REPLAYS", 99)
-    monkeypatch.setattr(replaying, "_held", {})  # The functions of other tests may have used up the room.
-    cl.synchronize()
-    return outcomes
+    with cl.Queue():  # Another test may have shared the default one with pyopencl.
+        yield outcomes
 
 
 def gather(a, places, scale):
