@@ -261,7 +261,7 @@ def cross(
         return first if k == lengths[0] or j == lengths[1] else first - left[..., k] * right[..., j]
 
     if lengths == (2, 2):
-        return as_result(component(0, 1))
+        return component(0, 1)[...]  # NumPy gives no scalar here.
     result = allocate((*np.broadcast_shapes(left.shape[:-1], right.shape[:-1]), 3), left.dtype, left.device)
     for i, j, k in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
         result[..., i] = component(j, k)
