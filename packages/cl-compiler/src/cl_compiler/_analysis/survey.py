@@ -8,7 +8,7 @@ from typing import Any
 
 from cl_compiler._ir import nodes
 from cl_compiler._ir.operations import HIGH_LEVEL
-from cl_compiler._ir.rewrite import EXCHANGES
+from cl_compiler._ir.rewrite import waits
 from cl_compiler._ir.types import Constant, Label, Memory, Operand, Space, Type, Value, Variable
 from cl_compiler._ir.walk import BODIES
 
@@ -80,7 +80,7 @@ class Survey:
                         self._changes.append(statement)
             elif kind is nodes.Break or kind is nodes.Continue:
                 self.jumps[statement.label] += 1
-            elif kind is nodes.Barrier or (kind is nodes.SubGroup and statement.op in EXCHANGES):
+            elif waits(statement):
                 self._barriers += 1
             elif kind in BODIES:
                 height = max(height, self._scan_nest(statement))
